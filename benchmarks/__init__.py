@@ -1,0 +1,1 @@
+"""Times soop beside its peers. Run `python -m benchmarks --help`."""

@@ -1,0 +1,22 @@
+"""The little that estimators need from pandas and polars frames."""
+
+from typing import Any
+
+import numpy as np
+from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
+
+from soop.runtime.arrays import Array
+
+
+def is_frame(X: Any) -> bool:
+    return type(X) is not np.ndarray and (is_pandas_dataframe(X) or is_polars_dataframe(X))
+
+
+def numeric_values(frame: Any) -> Array | None:
+    """The frame as one float matrix, if it converts by itself: no text and no nullable pandas columns."""
+    if is_pandas_dataframe(frame) and hasattr(frame, "sparse"):
+        return None
+    values = frame.to_numpy()
+    if values.dtype.kind not in "fiub":
+        return None
+    return values if values.dtype == np.float32 else values.astype(np.float64, copy=False)

@@ -1,0 +1,1 @@
+"""Training. Engines take plain arrays and know nothing of scikit-learn."""

@@ -1,0 +1,1 @@
+"""What all estimators share: checks of parameters, inputs, targets and weights."""

@@ -1,0 +1,30 @@
+"""What happens around every `fit`."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from soop.estimator.parameters import check_parameters
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def fitting(method: Method) -> Method:
+    """Check the parameters first, and leave the estimator as it was if the fit fails or is interrupted.
+
+    Half of a new model beside half of an old one could send a kernel out of bounds. The method must
+    replace fitted attributes rather than change them in place.
+    """
+
+    @wraps(method)
+    def guarded(self: Any, *args: Any, **keywords: Any) -> Any:
+        check_parameters(self)
+        before = dict(vars(self))
+        try:
+            return method(self, *args, **keywords)
+        except BaseException:
+            vars(self).clear()
+            vars(self).update(before)
+            raise
+
+    return cast(Method, guarded)

@@ -1,0 +1,76 @@
+"""Checks of `X`. Plain arrays and frames take a short path, since for one row the checks are the cost."""
+
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import assert_all_finite, check_array, validate_data
+
+from soop.columns.frames import is_frame, numeric_values
+
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def check_fitted(estimator: Any) -> None:
+    if "n_features_in_" not in vars(estimator):
+        raise NotFittedError(f"This {type(estimator).__name__} instance is not fitted yet. Call 'fit' first.")
+
+
+def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
+    """Record the number and names of the columns of `X`, or compare them with those recorded."""
+    names = vars(estimator).get("feature_names_in_")
+    if names is None and type(X) is np.ndarray and X.ndim == 2:
+        if reset:
+            estimator.n_features_in_ = X.shape[1]
+        if X.shape[1] == estimator.n_features_in_:
+            return
+    elif not reset and names is not None and is_frame(X) and np.asarray(X.columns).tolist() == names.tolist():
+        return
+    validate_data(estimator, X, reset=reset, skip_check_array=True)
+
+
+def as_matrix(estimator: Any, X: Any, sparse: Literal["csr", "csc", False]) -> Any:
+    """`X` as a non-empty float32 or float64 matrix in any layout, without copying where it is one already."""
+    values = numeric_values(X) if is_frame(X) else X
+    if type(values) is np.ndarray and values.ndim == 2 and values.size and values.dtype in _FLOATS:
+        return values
+    matrix = check_array(
+        X, accept_sparse=sparse, dtype=_FLOATS, ensure_all_finite=False, estimator=estimator, input_name="X"
+    )
+    if isinstance(matrix, np.ndarray):
+        return matrix
+    matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)  # ours to tidy
+    matrix.check_format()  # kernels trust the indices
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    return matrix
+
+
+def numeric_matrix(
+    estimator: Any,
+    X: Any,
+    *,
+    reset: bool,
+    sparse: Literal["csr", "csc", False] = "csr",
+    finite: bool | Literal["allow-nan"] = True,
+) -> Any:
+    """The checked `X` of a learner that takes only numbers. `reset` is for `fit`."""
+    if not reset:
+        check_fitted(estimator)
+    if is_frame(X):  # a wrong column explains more than the error that converting it would give
+        check_columns(estimator, X, reset=reset)
+    matrix = as_matrix(estimator, X, sparse)
+    if not is_frame(X):
+        check_columns(estimator, matrix, reset=reset)
+    if finite:
+        check_finite(estimator, matrix, allow_nan=finite == "allow-nan")
+    return matrix
+
+
+def check_finite(estimator: Any, matrix: Any, *, allow_nan: bool = False) -> None:
+    values = matrix if isinstance(matrix, np.ndarray) else matrix.data
+    with np.errstate(over="ignore", invalid="ignore"):
+        surely_finite = np.isfinite(values.sum())
+    if not surely_finite:
+        assert_all_finite(values, allow_nan=allow_nan, estimator_name=type(estimator).__name__, input_name="X")

@@ -1,0 +1,80 @@
+"""Rules for the values of parameters. An estimator lists its own in `_rules`."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+class InvalidParameterError(ValueError, TypeError):
+    """Both kinds of error, as in scikit-learn."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    accepts: Callable[[Any], bool]
+    wording: str
+
+    def __or__(self, other: "Rule") -> "Rule":
+        return Rule(lambda value: self.accepts(value) or other.accepts(value), f"{self.wording} or {other.wording}")
+
+
+def _within(kind: Rule, low: float, high: float, brackets: str) -> Rule:
+    def accepts(value: Any) -> bool:
+        if not kind.accepts(value):
+            return False
+        above = value >= low if brackets[0] == "[" else value > low
+        return above and (value <= high if brackets[1] == "]" else value < high)
+
+    return Rule(accepts, f"{kind.wording} in the range {brackets[0]}{low}, {high}{brackets[1]}")
+
+
+def instance_of(kinds: Any, wording: str) -> Rule:
+    return Rule(lambda value: isinstance(value, kinds), wording)
+
+
+def whole(low: int, high: float = math.inf) -> Rule:
+    return _within(instance_of(Integral, "an int"), low, high, "[)" if high == math.inf else "[]")
+
+
+def real(low: float = -math.inf, high: float = math.inf, brackets: str = "[)") -> Rule:
+    return _within(instance_of(Real, "a float"), low, high, brackets)
+
+
+def fraction(brackets: str, high: float = 1.0) -> Rule:
+    """A share, for parameters where an int means a count instead."""
+    kind = Rule(lambda value: isinstance(value, Real) and not isinstance(value, Integral), "a float")
+    return _within(kind, 0.0, high, brackets)
+
+
+def one_of(*names: str) -> Rule:
+    wording = repr(names[0]) if len(names) == 1 else f"a str among {{{', '.join(map(repr, names))}}}"
+    return Rule(lambda value: isinstance(value, str) and value in names, wording)
+
+
+def has_methods(*names: str) -> Rule:
+    wording = f"an object implementing {' and '.join(map(repr, names))}"
+    return Rule(lambda value: all(callable(getattr(value, name, None)) for name in names), wording)
+
+
+NONE = instance_of(type(None), "None")
+FLAG = instance_of((bool, np.bool_), "a bool")
+DICT = instance_of(dict, "a dict")
+CALLABLE = Rule(callable, "a callable")
+ARRAY = Rule(lambda value: hasattr(value, "__len__") and not isinstance(value, str | dict), "an array-like")
+SEED = whole(0, 2**32 - 1) | instance_of(np.random.RandomState, "a RandomState") | NONE
+VERBOSITY = whole(0) | FLAG
+JOBS = Rule(lambda value: isinstance(value, Integral) and value != 0, "a non-zero int") | NONE
+
+
+def check_parameters(estimator: Any) -> None:
+    for name, rule in estimator._rules.items():
+        value = getattr(estimator, name)
+        if not rule.accepts(value):
+            owner = type(estimator).__name__
+            raise InvalidParameterError(
+                f"The {name!r} parameter of {owner} must be {rule.wording}. Got {value!r} instead."
+            )

@@ -1,0 +1,28 @@
+"""Checks of `sample_weight`."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from soop.runtime.arrays import Floats
+
+
+def row_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    """Finite, non-negative weights that are not all zero. The result may be the caller's array: only read it."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = np.ascontiguousarray(sample_weight, dtype=np.float64)
+    if weights.ndim != 1:
+        raise ValueError("Sample weights must be 1D array or scalar.")
+    if len(weights) != n_rows:
+        raise ValueError(f"sample_weight.shape == {weights.shape}, expected ({n_rows},): one weight per row.")
+    if not np.isfinite(weights).all():
+        raise ValueError(f"Input sample_weight contains {'NaN' if np.isnan(weights).any() else 'infinity'}.")
+    if weights.min() < 0:
+        raise ValueError(f"Negative values in data passed to `sample_weight`, first in row {np.argmax(weights < 0)}.")
+    if not weights.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    return weights

@@ -1,0 +1,25 @@
+"""Array annotations. Each carries the dtype and dimensions that a `Struct` field needs."""
+
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+Bools: TypeAlias = Annotated[Array, np.bool_, 1]
+Bytes: TypeAlias = Annotated[Array, np.uint8, 1]
+Int8s: TypeAlias = Annotated[Array, np.int8, 1]
+Int32s: TypeAlias = Annotated[Array, np.int32, 1]
+Ints: TypeAlias = Annotated[Array, np.int64, 1]
+UInt16s: TypeAlias = Annotated[Array, np.uint16, 1]
+UInt32s: TypeAlias = Annotated[Array, np.uint32, 1]
+UInt64s: TypeAlias = Annotated[Array, np.uint64, 1]
+Float32s: TypeAlias = Annotated[Array, np.float32, 1]
+Floats: TypeAlias = Annotated[Array, np.float64, 1]
+
+ByteTable: TypeAlias = Annotated[Array, np.uint8, 2]
+Int32Table: TypeAlias = Annotated[Array, np.int32, 2]
+IntTable: TypeAlias = Annotated[Array, np.int64, 2]
+Float32Table: TypeAlias = Annotated[Array, np.float32, 2]
+FloatTable: TypeAlias = Annotated[Array, np.float64, 2]

@@ -1,0 +1,102 @@
+"""The disk cache of compiled kernels.
+
+Each signature has a file of its own, replaced atomically, and there is no index for processes to race
+on. A file starts with a hash of the sources and of its own content, so that a stale or a damaged one
+is simply a miss.
+"""
+
+import contextlib
+import hashlib
+import os
+import pickle
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import config, types
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
+from platformdirs import user_cache_path
+
+from soop.runtime.sources import source_stamp
+
+_SEAL_BYTES = hashlib.sha256().digest_size
+_announced: set[str] = set()
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("SOOP_CACHE_DIR") or user_cache_path("soop", appauthor=False))
+
+
+class KernelCache(NullCache):
+    """What Numba's dispatcher asks before and after it compiles one signature of a kernel."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._stamp = source_stamp(function.__module__)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        try:
+            content = self._path(signature, context.codegen()).read_bytes()
+        except OSError:
+            content = b""
+        seal, payload = content[:_SEAL_BYTES], content[_SEAL_BYTES:]
+        if seal == self._seal(signature, payload):
+            return CompileResult._rebuild(context, *pickle.loads(payload))
+        _announce(self._function.__module__)
+        return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if compiled.library.has_dynamic_globals:  # addresses that hold in this process only
+            return
+        payload = dumps(compiled._reduce())
+        with contextlib.suppress(OSError):  # with nowhere to write, each process compiles for itself
+            _replace(self._path(signature, compiled.codegen), self._seal(signature, payload) + payload)
+
+    def _path(self, signature: Any, codegen: Any) -> Path:
+        """One slot per installation, machine and signature: new sources overwrite what the old ones left."""
+        function = self._function
+        slot = (
+            function.__code__.co_filename,
+            [str(argument) for argument in signature],
+            codegen.magic_tuple(),
+            (sys.version, numba.__version__, np.__version__),
+            (config.BOUNDSCHECK, str(config.OPT), config.LOOP_VECTORIZE, config.SLP_VECTORIZE),
+        )
+        name = function.__qualname__.rpartition(">.")[2]
+        return cache_folder() / f"{name}-{hashlib.sha256(repr(slot).encode()).hexdigest()[:24]}"
+
+    def _seal(self, signature: Any, payload: bytes) -> bytes:
+        stamps = [self._stamp, *map(source_stamp, _class_modules(signature))]
+        return hashlib.sha256("".join(stamps).encode() + payload).digest()
+
+
+def _class_modules(arguments: Iterable[Any]) -> Iterator[str]:
+    """Where the arguments' classes are defined: their methods are compiled into the kernel."""
+    for argument in arguments:
+        if hasattr(argument, "instance_class"):
+            yield argument.instance_class.__module__
+        if isinstance(argument, types.BaseTuple):
+            yield from _class_modules(argument)
+
+
+def _replace(path: Path, content: bytes) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # private, since loading runs the content
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        draft.write_bytes(content)
+        draft.replace(path)
+
+
+def _announce(module_name: str) -> None:
+    package = sys.modules[module_name.rpartition(".")[0] or module_name]
+    family = getattr(package, "KERNEL_FAMILY", package.__name__)
+    if family not in _announced:
+        _announced.add(family)
+        print(f"soop: compiling {family} for this machine (once; `soop warmup` does it ahead)", file=sys.stderr)

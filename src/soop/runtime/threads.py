@@ -1,0 +1,152 @@
+"""Tasks on soop's own threads. The caller works too, and Ctrl-C stops all of them.
+
+Numba's `prange` is not used: each of its back ends fails under fork or under concurrent callers.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from itertools import count
+from multiprocessing import parent_process
+from typing import Any, TypeVar
+
+import joblib
+from joblib.parallel import get_active_backend
+
+Result = TypeVar("Result")
+
+_MOST_THREADS = 1024
+_WAIT_SECONDS = 0.1  # Windows delivers Ctrl-C only between waits
+_GRACE_SECONDS = 0.5
+
+
+class _Abandoned(BaseException):
+    """Ends a task whose job has failed or been interrupted on another thread."""
+
+
+class _Current(threading.local):
+    job: "_Job | None" = None
+
+
+_current = _Current()
+
+
+def thread_count(n_jobs: int | None = None) -> int:
+    """How many threads `n_jobs` stands for, here and now.
+
+    `None` is every core that is ours: a CPU quota, a joblib worker or a task of soop's own each leave
+    fewer. Negative values count back from that, as in joblib. `SOOP_NUM_THREADS` caps them all.
+    """
+    if n_jobs == 0:
+        raise ValueError("n_jobs=0 has no meaning: use None, a positive count, or -1 for every core")
+    if n_jobs is None or n_jobs < 0:
+        n_jobs = max(1, _available_cores() + 1 + (n_jobs or -1))
+    return min(int(n_jobs), _count_from_environment("SOOP_NUM_THREADS") or _MOST_THREADS)
+
+
+def _available_cores() -> int:
+    if _current.job is not None:
+        return _current.job.threads_per_task
+    if get_active_backend()[0].nesting_level:
+        # joblib tells its worker processes their share of the cores in this variable.
+        share = os.environ.get("OMP_NUM_THREADS", "") if parent_process() else ""
+        return min(int(share), _cores()) if share.isdigit() else 1
+    return _cores()
+
+
+@cache
+def _cores() -> int:
+    return joblib.cpu_count()  # knows affinity masks and container quotas
+
+
+def _count_from_environment(name: str) -> int | None:
+    text = os.environ.get(name, "").strip()
+    if text and not (text.isdigit() and int(text) > 0):
+        raise ValueError(f"{name} must be a positive whole number, not {text!r}")
+    return int(text) if text else None
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="soop")  # starts a thread only if none is idle
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_cores.cache_clear)
+
+
+class _Job:
+    def __init__(self, task: Callable[[int], Any], n_tasks: int, threads_per_task: int) -> None:
+        self.task, self.threads_per_task = task, threads_per_task
+        self.parent = _current.job
+        self.results: list[Any] = [None] * n_tasks
+        self.error: BaseException | None = None
+        self._next_task = count()
+        self._n_helping = 0
+        self._helpers_changed = threading.Condition()
+
+    def work(self) -> None:
+        outer, _current.job = _current.job, self
+        try:
+            while (index := next(self._next_task)) < len(self.results):
+                checkpoint()
+                self.results[index] = self.task(index)
+        except BaseException as error:
+            if self.error is None or isinstance(error, KeyboardInterrupt):
+                self.error = error
+        finally:
+            _current.job = outer
+
+    def help(self) -> None:
+        with self._helpers_changed:
+            self._n_helping += 1
+        self.work()
+        with self._helpers_changed:
+            self._n_helping -= 1
+            self._helpers_changed.notify()
+
+    def wait_for_helpers(self, seconds: float) -> bool:
+        """A helper that has not started yet will find no task left, so nobody waits for it."""
+        with self._helpers_changed:
+            return self._helpers_changed.wait_for(lambda: not self._n_helping, seconds)
+
+
+def run_tasks(task: Callable[[int], Result], n_tasks: int, n_threads: int) -> list[Result]:
+    """`[task(i) for i in range(n_tasks)]`, started in order on up to `n_threads` threads.
+
+    A task should take a few tenths of a millisecond at least, and call `checkpoint` several times a
+    second. The first error stops the other tasks and is raised here.
+    """
+    n_workers = max(1, min(n_threads, n_tasks))
+    job = _Job(task, n_tasks, threads_per_task=max(1, n_threads // n_workers))
+    try:
+        for _ in range(n_workers - 1):
+            _pool().submit(job.help)
+        job.work()
+        while not isinstance(job.error, KeyboardInterrupt) and not job.wait_for_helpers(_WAIT_SECONDS):
+            pass
+    except BaseException as error:
+        job.error = error
+    if job.error is not None:
+        job.wait_for_helpers(_GRACE_SECONDS)  # not for ever: a helper may be in the compiler
+        raise job.error
+    return job.results
+
+
+def run_blocks(task: Callable[[int, int], Result], n_items: int, block: int, n_threads: int) -> list[Result]:
+    """`task(start, stop)` over blocks of a fixed size, so that results do not depend on the threads."""
+    if 0 < n_items <= block:
+        return [task(0, n_items)]
+    return run_tasks(lambda i: task(i * block, min(n_items, (i + 1) * block)), -(-n_items // block), n_threads)
+
+
+def checkpoint() -> None:
+    """Leave the current task if its job has been stopped. Only the main thread sees Ctrl-C by itself."""
+    job = _current.job
+    while job is not None:
+        if job.error is not None:
+            raise _Abandoned
+        job = job.parent

@@ -1,0 +1,75 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from soop.runtime.arrays import Floats, FloatTable
+from soop.runtime.kernel import helper, inline, kernel
+from soop.runtime.span import span, view_as
+from soop.runtime.struct import Struct
+
+
+class Counter(Struct):
+    calls: int = 0
+    used: bool = False
+
+
+class Summer(Struct):
+    table: FloatTable
+    sums: Floats
+    counter: Counter
+    total: float = 0.0
+
+    @inline
+    def term(self, value):
+        return value
+
+
+class Squarer(Summer):
+    @helper
+    def term(self, value):
+        return value * value
+
+
+@kernel
+def sum_rows(state):
+    for row in range(len(state.table)):
+        tail = state.table[row][1:]
+        state.sums[row] = state.term(state.table[row, 0])
+        for column in range(len(tail)):
+            state.sums[row] += state.term(tail[column])
+        state.total += state.sums[row]
+    state.counter.calls += 1
+    state.counter.used = True
+
+
+@kernel
+def second_word(array):
+    words = view_as(span(array), np.uint16)
+    return words[1], len(words)
+
+
+@pytest.mark.parametrize(("kind", "power"), [(Summer, 1), (Squarer, 2)])
+def test_methods_follow_the_class_and_scalars_are_shared(kind, power):
+    table = np.arange(12.0).reshape(3, 4)
+    state = kind(table=table, sums=np.zeros(3), counter=Counter(calls=4))
+    sum_rows(state)
+    np.testing.assert_array_equal(state.sums, (table**power).sum(axis=1))
+    assert (state.total, state.counter.calls, state.counter.used) == ((table**power).sum(), 5, True)
+
+
+def test_a_copy_points_at_its_own_arrays():
+    state = Summer(table=np.ones((2, 2)), sums=np.zeros(2), counter=Counter())
+    copy = pickle.loads(pickle.dumps(state))
+    sum_rows(copy)
+    assert (state.sums.sum(), copy.sums.sum()) == (0, 4)
+
+
+@pytest.mark.parametrize("table", [np.ones((2, 2), np.float32), np.ones(4), np.ones((2, 4))[:, ::2]])
+def test_an_array_that_a_kernel_would_misread_is_refused(table):
+    with pytest.raises(TypeError, match="table must be"):
+        Summer(table=table, sums=np.zeros(2), counter=Counter())
+
+
+def test_bytes_read_as_words():
+    assert second_word(np.array([7, 300, 9], np.uint16).view(np.uint8)) == (300, 3)
