@@ -1,0 +1,3 @@
+"""The losses of the boosters and the linear models."""
+
+KERNEL_FAMILY = "losses"

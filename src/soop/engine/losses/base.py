@@ -1,0 +1,76 @@
+"""What a loss is, and the one loop that applies it to a block of rows."""
+
+import numpy as np
+
+from soop.runtime.arrays import Array, Floats, FloatTable
+from soop.runtime.kernel import helper, inline, kernel
+from soop.runtime.masked import load_until, store_until
+from soop.runtime.struct import Struct
+from soop.runtime.vector import Vector, lane_numbers, lane_sum, splat, where
+
+LANES = 8
+
+
+class Rows(Struct):
+    """The rows that a loss reads and writes. Tables have one line per output, and a column per row.
+
+    Leave `weights` empty if all are 1, and `gradients` and `curvatures` if only the value is wanted.
+    """
+
+    targets: Floats
+    scores: FloatTable
+    weights: Floats = np.empty(0)
+    gradients: FloatTable = np.empty((0, 0))
+    curvatures: FloatTable = np.empty((0, 0))
+
+    @inline
+    def weights_until(self, start: int, stop: int) -> Vector:
+        """A vector of weights, 0 in lanes that would pass `stop`."""
+        if len(self.weights):
+            return load_until(self.weights, start, stop, LANES)
+        return where(lane_numbers(LANES) < stop - start, 1.0, 0.0)
+
+
+class Loss(Struct):
+    """A loss of one score per row. A new one needs only `terms` and, unless it is the identity, its link."""
+
+    has_constant_curvature = False
+
+    @inline
+    def terms(self, targets: Vector, scores: Vector) -> tuple[Vector, Vector, Vector]:
+        """The value and its first two derivatives by the score, on float32 or float64 vectors of any length.
+
+        A caller pays only for the terms that it uses.
+        """
+        raise NotImplementedError
+
+    @helper
+    def evaluate(self, rows: Rows, start: int, stop: int, with_value: bool) -> float:
+        """Fill in the weighted derivatives of `rows[start:stop]`. Return their weighted loss, or 0 if not asked."""
+        totals = splat(0.0, LANES)
+        for first in range(start, stop, LANES):
+            weights, targets = rows.weights_until(first, stop), load_until(rows.targets, first, stop, LANES)
+            values, gradients, curvatures = self.terms(targets, load_until(rows.scores[0], first, stop, LANES))
+            if with_value:
+                totals += weights * values
+            if len(rows.gradients):
+                store_until(rows.gradients[0], first, stop, weights * gradients)
+                store_until(rows.curvatures[0], first, stop, weights * curvatures)
+        return lane_sum(totals)
+
+    def link(self, means: Array) -> Array:
+        """From predictions on the scale of the target to scores."""
+        return means
+
+    def inverse_link(self, scores: Array) -> Array:
+        return scores
+
+    def best_constant(self, targets: Floats, weights: Floats | None) -> Floats:
+        """The score of least loss that ignores the columns, one per output."""
+        return self.link(np.array([np.average(targets, weights=weights)]))
+
+
+@kernel
+def evaluate(loss: Loss, rows: Rows, start: int, stop: int, with_value: bool) -> float:
+    """`Loss.evaluate`, for Python."""
+    return loss.evaluate(rows, start, stop, with_value)

@@ -1,0 +1,93 @@
+"""Losses for classes, whose targets are the class numbers 0, 1, 2 and so on."""
+
+import numpy as np
+from scipy.special import expit, logit, softmax
+
+from soop.engine.losses.base import LANES, Loss, Rows
+from soop.runtime.arrays import Array, Floats
+from soop.runtime.elementary import exp, log
+from soop.runtime.kernel import helper, inline
+from soop.runtime.masked import load_until, store_until
+from soop.runtime.vector import Vector, lane_sum, maximum, splat, where
+
+_LEAST_SHARE = 10 * np.finfo(np.float64).eps  # keeps the score of a class without weight finite
+
+
+class Binomial(Loss):
+    """The log loss of two classes. The score is the log odds."""
+
+    @inline
+    def terms(self, targets: Vector, scores: Vector) -> tuple[Vector, Vector, Vector]:
+        odds = exp(-abs(scores))
+        total = 1.0 + odds
+        likelier = 1.0 / total
+        rarer = odds * likelier
+        # Both lines keep their relative precision when the rarer class has a probability far below 1e-16.
+        values = log(total) + (odds - (total - 1.0)) * likelier + (maximum(scores, 0.0) - targets * scores)
+        gradients = where(scores > 0.0, (1.0 - targets) - rarer, rarer - targets)
+        return values, gradients, likelier * rarer
+
+    def link(self, means: Array) -> Array:
+        return logit(np.clip(means, _LEAST_SHARE, 1 - _LEAST_SHARE))
+
+    def inverse_link(self, scores: Array) -> Array:
+        return expit(scores)
+
+
+class Exponential(Binomial):
+    """AdaBoost's loss. The score is half the log odds."""
+
+    @inline
+    def terms(self, targets: Vector, scores: Vector) -> tuple[Vector, Vector, Vector]:
+        signs = 1.0 - 2.0 * targets
+        values = exp(signs * scores)
+        return values, signs * values, values
+
+    def link(self, means: Array) -> Array:
+        return super().link(means) / 2
+
+    def inverse_link(self, scores: Array) -> Array:
+        return expit(2 * scores)
+
+
+class Multinomial(Loss):
+    """The log loss of a softmax, with one line of scores per class. The curvature is the Hessian's diagonal."""
+
+    n_classes: int
+
+    @helper
+    def evaluate(self, rows: Rows, start: int, stop: int, with_value: bool) -> float:
+        totals = splat(0.0, LANES)
+        for first in range(start, stop, LANES):
+            weights, targets = rows.weights_until(first, stop), load_until(rows.targets, first, stop, LANES)
+            highest = splat(-np.inf, LANES)
+            for label in range(self.n_classes):
+                highest = maximum(highest, load_until(rows.scores[label], first, stop, LANES))
+            total = true_scores = splat(0.0, LANES)
+            for label in range(self.n_classes):
+                scores = load_until(rows.scores[label], first, stop, LANES) - highest
+                true_scores = where(targets == label, scores, true_scores)
+                odds = exp(scores)
+                total += odds
+                if len(rows.gradients):
+                    store_until(rows.gradients[label], first, stop, odds)
+            if with_value:
+                totals += weights * (log(total) - true_scores)
+            inverse = 1.0 / total
+            for label in range(len(rows.gradients)):
+                shares = load_until(rows.gradients[label], first, stop, LANES) * inverse
+                store_until(rows.gradients[label], first, stop, weights * where(targets == label, shares - 1.0, shares))
+                store_until(rows.curvatures[label], first, stop, weights * shares * (1.0 - shares))
+        return lane_sum(totals)
+
+    def link(self, means: Array) -> Array:
+        """Classes run along the first axis, here and in `inverse_link`."""
+        scores = np.log(np.maximum(means, _LEAST_SHARE))
+        return scores - scores.mean(axis=0)
+
+    def inverse_link(self, scores: Array) -> Array:
+        return softmax(scores, axis=0)
+
+    def best_constant(self, targets: Floats, weights: Floats | None) -> Floats:
+        totals = np.bincount(targets.astype(np.intp), weights, minlength=self.n_classes)
+        return self.link(totals / totals.sum())
