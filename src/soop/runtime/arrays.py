@@ -23,3 +23,20 @@ Int32Table: TypeAlias = Annotated[Array, np.int32, 2]
 IntTable: TypeAlias = Annotated[Array, np.int64, 2]
 Float32Table: TypeAlias = Annotated[Array, np.float32, 2]
 FloatTable: TypeAlias = Annotated[Array, np.float64, 2]
+
+
+def read_only(array: Array) -> Array:
+    """A view for passing to a kernel, which Numba would otherwise compile for writable and read-only apart."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def narrowed(values: Array) -> Array:
+    """Non-negative numbers in the smallest dtype that holds them exactly."""
+    top = values.max(initial=0)
+    if top < 2**32:
+        whole = values.astype(np.min_scalar_type(int(top)))
+        if (whole == values).all():
+            return whole
+    return values

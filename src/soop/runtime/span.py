@@ -81,6 +81,12 @@ def view_as(typing: Any, source: Any, dtype: Any) -> Any:
     return SpanType(dtype.dtype)(source, dtype), generate
 
 
+@intrinsic
+def width_of(typing: Any, table: Any) -> Any:
+    """The length of the rows of a two-dimensional span, which may have none."""
+    return types.intp(table), lambda context, builder, _, args: builder.extract_value(args[0], 2)
+
+
 def _item_type(owner: Any, index: Any) -> Any:
     if not isinstance(owner, SpanType):
         return None

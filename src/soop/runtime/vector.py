@@ -320,3 +320,14 @@ def mask_bits(typing: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), ir.IntType(64))
 
     return types.int64(mask), generate
+
+
+@intrinsic
+def compress(typing: Any, vector: Any, mask: Any) -> Any:
+    """The lanes where `mask` holds, moved to the front. The lanes behind them hold anything."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lanes = args[0].type
+        return call_llvm(builder, "experimental.vector.compress", lanes, *args, lanes(ir.Undefined))
+
+    return vector(vector, mask), generate

@@ -1,0 +1,162 @@
+"""Which columns are categorical, what their levels are, and a table as a matrix of numbers and codes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from narwhals.dependencies import is_pandas_dataframe
+
+from soop.columns.frames import is_frame
+from soop.runtime.arrays import Array, Bools, Floats, Ints
+
+_FEW_ROWS = 16  # up to here, one conversion to objects is quicker than fetching each column
+_TEXT = ("string", "bytes", "mixed", "mixed-integer")
+
+
+@dataclass(frozen=True)
+class Schema:
+    """`levels` has the categories of each categorical column in the order of their codes, and None elsewhere."""
+
+    levels: tuple[Array | None, ...]
+
+    @property
+    def is_categorical(self) -> Bools:
+        return np.array([levels is not None for levels in self.levels])
+
+    @property
+    def n_levels(self) -> Ints:
+        """Per column; -1 for numbers."""
+        return np.array([-1 if levels is None else len(levels) for levels in self.levels])
+
+    @cached_property
+    def _codes(self) -> list[dict[Any, int] | None]:
+        return [None if found is None else {level: code for code, level in enumerate(found)} for found in self.levels]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Schema, (self.levels,)
+
+    def encode(self, table: Any) -> Array:
+        """Categories match by value. A missing or unknown one becomes NaN."""
+        matrix = np.empty(table.shape, order="F")
+        if len(table) <= _FEW_ROWS:
+            cells = table.to_numpy(object) if is_pandas_dataframe(table) else table
+            try:
+                for row, values in enumerate(cells.rows() if is_frame(cells) else cells.tolist()):
+                    pairs = zip(values, self._codes, strict=True)
+                    matrix[row] = [value if codes is None else codes.get(value, np.nan) for value, codes in pairs]
+                return matrix
+            except (TypeError, ValueError):
+                pass  # a date, pd.NA or a mistake: the general path knows which
+        for index, codes in enumerate(self._codes):
+            column = _column(table, index)
+            if codes is None:
+                matrix[:, index] = _numbers(column, table, index)
+            else:
+                places, distinct = _factorize(column)
+                matrix[:, index] = np.array([*(codes.get(value, np.nan) for value in distinct), np.nan])[places]
+        return matrix
+
+
+def learn_schema(table: Any, categorical_features: Any) -> Schema:
+    """The schema of a frame or a two-dimensional array, with `categorical_features` as scikit-learn spells it."""
+    chosen = _chosen(table, categorical_features)
+    return Schema(tuple(_levels(_column(table, i)) if chosen[i] else None for i in range(table.shape[1])))
+
+
+def needs_schema(X: Any, categorical_features: Any) -> bool:
+    """Whether `X` may be more than a matrix of numbers."""
+    if not (categorical_features is None or isinstance(categorical_features, str)):
+        return (len(categorical_features) > 0 and _chosen(X, categorical_features).any()) or is_frame(X)
+    if is_pandas_dataframe(X):
+        return any(dtype.kind not in "fiub" or isinstance(dtype, pd.CategoricalDtype) for dtype in X.dtypes)
+    return is_frame(X) and not all(dtype.is_integer() or dtype.is_float() for dtype in X.dtypes)
+
+
+def _chosen(table: Any, wanted: Any) -> Bools:
+    n_columns = np.shape(table)[1] if not is_frame(table) else table.shape[1]
+    if isinstance(wanted, str):
+        return np.array([is_frame(table) and _holds_categories(_column(table, i)) for i in range(n_columns)])
+    entries = [] if wanted is None else list(wanted)
+    if entries and all(isinstance(entry, bool | np.bool_) for entry in entries):
+        if len(entries) != n_columns:
+            raise ValueError(
+                f"categorical_features set as a boolean mask must have shape (n_features,), got: ({len(entries)},)"
+            )
+        return np.array(entries)
+    if entries and all(isinstance(entry, str) for entry in entries):
+        entries = _positions(table, entries)
+    if not all(isinstance(entry, Integral) for entry in entries):
+        kinds = ", ".join(sorted({type(entry).__name__ for entry in entries}))
+        raise ValueError(f"categorical_features must be an array-like of bool, int or str, got: {kinds}.")
+    if not all(0 <= entry < n_columns for entry in entries):
+        raise ValueError("categorical_features set as integer indices must be in [0, n_features - 1]")
+    return np.isin(np.arange(n_columns), entries)
+
+
+def _positions(table: Any, names: list[str]) -> list[int]:
+    if not is_frame(table):
+        raise ValueError(
+            "categorical_features should be passed as an array of integers or as a boolean mask "
+            "when the model is fitted on data without feature names."
+        )
+    positions = {name: index for index, name in enumerate(table.columns)}
+    for name in names:
+        if name not in positions:
+            raise ValueError(
+                f"categorical_features has an item value '{name}' which is not a valid feature name of the "
+                f"training data. Observed feature names: {list(positions)}"
+            )
+    return [positions[name] for name in names]
+
+
+def _column(table: Any, index: int) -> Any:
+    """One column as a pandas Series or a NumPy array."""
+    if is_pandas_dataframe(table):
+        return table.iloc[:, index]
+    if not is_frame(table):
+        return table[:, index]
+    column = table.to_series(index)
+    return column.to_numpy() if column.dtype.is_numeric() else column.to_pandas(use_pyarrow_extension_array=True)
+
+
+def _holds_categories(column: Any) -> bool:
+    dtype = column.dtype
+    if dtype == np.dtype(object):
+        return pd.api.types.infer_dtype(column) in _TEXT
+    is_dictionary = isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type")
+    return is_dictionary or isinstance(dtype, pd.CategoricalDtype) or issubclass(dtype.type, str | bytes)
+
+
+def _factorize(column: Any) -> tuple[Ints, list[Any]]:
+    """Each row's place among the distinct values, or -1 if it is missing."""
+    places, distinct = pd.factorize(column)
+    return places, distinct.tolist()
+
+
+def _levels(column: Any) -> Array:
+    distinct = _factorize(column)[1]
+    try:
+        distinct.sort()  # so that codes do not depend on the order of the rows
+    except TypeError:
+        distinct.sort(key=repr)
+    return np.fromiter(distinct, object, len(distinct))
+
+
+def _numbers(column: Any, table: Any, index: int) -> Floats:
+    if column.dtype.kind in "fiub" and isinstance(column.dtype, np.dtype):
+        return np.asarray(column)
+    series = pd.Series(column)
+    if series.dtype.kind == "M" or pd.api.types.infer_dtype(series) in ("date", "datetime"):
+        series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC")
+    if series.dtype.kind == "m":
+        series = series.dt.total_seconds()
+    try:
+        if series.dtype.kind == "c":
+            raise TypeError("Complex data not supported")
+        return series.astype(object if _holds_categories(series) else series.dtype).to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        name = table.columns[index] if is_frame(table) else index
+        raise ValueError(f"Column {name!r} is not categorical, so it must hold numbers: {error}") from None

@@ -1,0 +1,3 @@
+"""The one representation of trees, for every tree learner."""
+
+KERNEL_FAMILY = "tree prediction"

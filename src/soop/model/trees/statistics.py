@@ -1,0 +1,131 @@
+"""What the training rows looked like at each node, stored for the leaves and derived for the rest."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from soop.model.trees.nodes import FEATURE_SHIFT, Nodes
+from soop.model.trees.trees import NODES, Trees, join_trees
+from soop.runtime.arrays import Array, Floats, FloatTable, Ints, narrowed, read_only
+from soop.runtime.kernel import kernel
+
+# How a parent's value and impurity follow from its children's.
+SQUARES, LOGARITHMS, STORED = "squares", "logarithms", "stored"
+
+
+class Impurity(NamedTuple):
+    merging: str
+    scale: float = 1.0  # averages over outputs, and turns nats into bits
+    is_two_class: bool = False  # the one stored value is the second class's share
+
+
+class NodeTable(NamedTuple):
+    """Every node's statistics."""
+
+    n_rows: Ints
+    weights: Floats
+    impurities: Floats
+    values: FloatTable  # as wide as the trees' leaves
+
+
+class FittedTrees(NamedTuple):
+    """Trees with their statistics, in node order and in the narrowest exact dtypes."""
+
+    trees: Trees
+    impurity: Impurity
+    leaf_rows: Array
+    leaf_weights: Array
+    leaf_impurities: Array
+    split_impurities: Floats  # these two are empty unless the merging is STORED
+    split_values: FloatTable
+
+    def select(self, first: int, stop: int) -> "FittedTrees":
+        # Each tree has one leaf more than it has splits.
+        begin, end = self.trees.starts[[first, stop], NODES]
+        leaves, splits = slice((begin + first) // 2, (end + stop) // 2), slice((begin - first) // 2, (end - stop) // 2)
+        parts = [array[leaves] for array in self[2:5]] + [array[splits] for array in self[5:]]  # type: ignore[index]
+        return FittedTrees(self.trees.select(first, stop), self.impurity, *parts)
+
+    def node_table(self) -> NodeTable:
+        nodes = self.trees.nodes
+        is_leaf, n_nodes = nodes["jump"] == 0, len(nodes)
+        table = NodeTable(np.zeros(n_nodes, np.int64), *np.zeros((2, n_nodes)), np.zeros((n_nodes, self.trees.width)))  # type: ignore[call-arg]
+        for column, stored in zip(table, (*self[2:5], self.trees.leaf_values()), strict=True):
+            column[is_leaf] = stored
+        merging, scale, is_two_class = self.impurity
+        _merge_upwards(read_only(nodes), *table, merging == LOGARITHMS, float(scale), bool(is_two_class))
+        if merging == STORED:
+            table.impurities[~is_leaf], table.values[~is_leaf] = self.split_impurities, self.split_values
+        return table
+
+    def impurity_decreases(self, n_features: int) -> Floats:
+        """Each column's weighted decrease in impurity, summed over all splits."""
+        nodes, table = self.trees.nodes, self.node_table()
+        splits = np.flatnonzero(nodes["jump"])
+        left, costs = splits + nodes["jump"][splits], table.weights * table.impurities
+        decreases = np.maximum(costs[splits] - costs[left] - costs[left + 1], 0)
+        return np.bincount(nodes["test"][splits] >> FEATURE_SHIFT, decreases, n_features).astype(np.float64)
+
+    def check(self, n_features: int, n_outputs: int) -> None:
+        self.trees.check(n_features, n_outputs)
+        n_leaves = (len(self.trees.nodes) + self.trees.n_trees) // 2
+        n_stored = n_leaves - self.trees.n_trees if self.impurity.merging == STORED else 0
+        shapes = [(n_leaves,)] * 3 + [(n_stored,), (n_stored, self.trees.width)]
+        if [np.shape(array) for array in self[2:]] != shapes:
+            raise ValueError("the trees are damaged: their statistics do not match their nodes")
+
+
+def with_statistics(trees: Trees, impurity: Impurity, table: NodeTable) -> FittedTrees:
+    """Keep of `table` only what cannot be derived. Its values are read only where the merging is STORED."""
+    is_leaf = trees.nodes["jump"] == 0
+    leaves = np.flatnonzero(is_leaf)
+    splits = np.flatnonzero(~is_leaf) if impurity.merging == STORED else leaves[:0]
+    n_rows, weights, impurities = (narrowed(column[leaves]) for column in table[:3])
+    return FittedTrees(trees, impurity, n_rows, weights, impurities, table.impurities[splits], table.values[splits])
+
+
+def join_fitted(parts: Sequence[FittedTrees]) -> FittedTrees:
+    if len(parts) == 1:
+        return parts[0]
+    if len({part.impurity for part in parts}) > 1:  # a warm start changed the criterion
+        stored = parts[0].impurity._replace(merging=STORED)
+        parts = [with_statistics(part.trees, stored, part.node_table()) for part in parts]
+    arrays = (np.concatenate(column) for column in zip(*(part[2:] for part in parts), strict=True))
+    return FittedTrees(join_trees([part.trees for part in parts]), parts[0].impurity, *arrays)
+
+
+@kernel
+def _merge_upwards(
+    nodes: Nodes,
+    n_rows: Ints,
+    weights: Floats,
+    impurities: Floats,
+    values: FloatTable,
+    is_logarithmic: bool,
+    scale: float,
+    is_two_class: bool,
+) -> None:
+    for parent in range(len(nodes) - 1, -1, -1):
+        if nodes[parent].jump == 0:
+            continue
+        left = parent + np.int64(nodes[parent].jump)
+        n_rows[parent] = n_rows[left] + n_rows[left + 1]
+        weights[parent] = weights[left] + weights[left + 1]
+        left_share, right_share = weights[left] / weights[parent], weights[left + 1] / weights[parent]
+        between = 0.0
+        for column in range(values.shape[1]):
+            first, second = values[left, column], values[left + 1, column]
+            values[parent, column] = first if first == second else left_share * first + right_share * second
+            for _ in range(1 + is_two_class):
+                mean = left_share * first + right_share * second
+                if not is_logarithmic:
+                    between += left_share * right_share * (first - second) ** 2
+                if is_logarithmic and first > 0:
+                    between += left_share * first * math.log(first / mean)
+                if is_logarithmic and second > 0:
+                    between += right_share * second * math.log(second / mean)
+                first, second = 1 - first, 1 - second
+        within = left_share * impurities[left] + right_share * impurities[left + 1]
+        impurities[parent] = within + scale * max(between, 0.0)

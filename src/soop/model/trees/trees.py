@@ -1,0 +1,109 @@
+"""Any number of trees, end to end in shared arrays."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from soop.model.trees.nodes import FEATURE_SHIFT, LEVEL_LIST, LEVEL_MASK, LOW_HALF, Nodes
+from soop.runtime.arrays import Array, FloatTable, Int32s, Ints, IntTable
+from soop.runtime.struct import Struct
+
+NODES, LEVELS, VECTORS = range(3)
+
+
+class Trees(Struct):
+    """Every reference inside a tree is relative to that tree, so trees are joined and cut out by copying.
+
+    With `vectors` one column wide, a leaf's value is a number for the tree's output column. Otherwise it
+    names a vector: a value v below the width is the v-th unit vector, as in a pure leaf of class v, and any
+    other is row v - width of the tree's `vectors`.
+    """
+
+    nodes: Nodes
+    levels: Int32s
+    vectors: FloatTable
+    starts: IntTable  # where each tree begins in those three, and a last row for their ends
+    output_columns: Ints  # per tree; all zero unless trees take turns over the outputs, as in boosting
+    has_levels: bool
+
+    @property
+    def n_trees(self) -> int:
+        return len(self.output_columns)
+
+    @property
+    def width(self) -> int:
+        return self.vectors.shape[1]
+
+    def select(self, first: int, stop: int) -> "Trees":
+        """A view of a run of the trees."""
+        begin, end = self.starts[first], self.starts[stop]
+        return Trees(
+            nodes=self.nodes[begin[NODES] : end[NODES]],
+            levels=self.levels[begin[LEVELS] : end[LEVELS]],
+            vectors=self.vectors[begin[VECTORS] : end[VECTORS]],
+            starts=self.starts[first : stop + 1] - begin,
+            output_columns=self.output_columns[first:stop],
+            has_levels=self.has_levels,
+        )
+
+    def leaf_values(self) -> Array:
+        """One row for each leaf, in the order of the nodes."""
+        leaves = np.flatnonzero(self.nodes["jump"] == 0)
+        named = self.nodes["value"][leaves]
+        if self.width == 1:
+            return named[:, None]
+        named = named.astype(np.int64)
+        values, is_unit = np.zeros((len(leaves), self.width)), named < self.width
+        values[is_unit, named[is_unit]] = 1
+        values[~is_unit] = self.vectors[(self.starts[self._owners(leaves), VECTORS] + named - self.width)[~is_unit]]
+        return values
+
+    def check(self, n_features: int, n_outputs: int) -> None:
+        """Raise `ValueError` unless kernels can follow every reference. For arrays that came from a file."""
+        sizes = (len(self.nodes), len(self.levels), len(self.vectors))
+        _require(self.starts.shape == (self.n_trees + 1, 3) and self.width >= 1, "table of trees")
+        _require(not self.starts[0].any() and tuple(self.starts[-1]) == sizes, "table of trees")
+        extents = np.diff(self.starts, axis=0)
+        _require(self.starts.min() >= 0 and (extents >= (1, 0, 0)).all(), "table of trees")
+        _require(((self.output_columns >= 0) & (self.output_columns <= n_outputs - self.width)).all(), "output column")
+
+        jumps, tests = self.nodes["jump"].astype(np.int64), self.nodes["test"]
+        splits, leaves = np.flatnonzero(jumps), np.flatnonzero(jumps == 0)
+        left = splits + jumps[splits]
+        _require((left + 1 < self.starts[self._owners(splits) + 1, NODES]).all(), "child")
+        n_parents = np.bincount(np.concatenate([left, left + 1, self.starts[:-1, NODES]]), minlength=len(jumps))
+        _require((n_parents == 1).all(), "child")
+        _require((tests >> FEATURE_SHIFT < n_features).all() and not tests[leaves].any(), "column")
+        _require(np.isin(tests[splits] & (2**FEATURE_SHIFT - 1), (1, 3, LEVEL_MASK, LEVEL_LIST)).all(), "test")
+        _require(self.has_levels or not (tests & (LEVEL_MASK | LEVEL_LIST)).any(), "test")
+
+        lists = np.flatnonzero(tests & LEVEL_LIST)
+        bits = self.nodes["value"][lists].view(np.int64)
+        first, length = bits >> 32, bits & LOW_HALF
+        _require(((first >= 0) & (length > 0) & (first + length <= extents[self._owners(lists), LEVELS])).all(), "list")
+        if self.width > 1:
+            named = self.nodes["value"][leaves]
+            _require(((named >= 0) & (named < self.width + extents[self._owners(leaves), VECTORS])).all(), "leaf")
+
+    def _owners(self, nodes: Ints) -> Ints:
+        return np.searchsorted(self.starts[:, NODES], nodes, side="right") - 1
+
+
+def _require(holds: object, part: str) -> None:
+    if not holds:
+        raise ValueError(f"the trees are damaged: a {part} is out of range")
+
+
+def join_trees(parts: Sequence[Trees]) -> Trees:
+    if len(parts) == 1:
+        return parts[0]
+    extents = np.concatenate([np.zeros((1, 3), np.int64), *(np.diff(part.starts, axis=0) for part in parts)])
+    return Trees(
+        # As bytes: NumPy copies records field by field, several times slower.
+        nodes=np.concatenate([part.nodes.view(np.uint8) for part in parts]).view(parts[0].nodes.dtype),
+        levels=np.concatenate([part.levels for part in parts]),
+        vectors=np.concatenate([part.vectors for part in parts]),
+        starts=extents.cumsum(axis=0),
+        output_columns=np.concatenate([part.output_columns for part in parts]),
+        has_levels=any(part.has_levels for part in parts),
+    )

@@ -1,0 +1,169 @@
+"""`tree_`: one tree in the arrays and the node numbering that scikit-learn uses, derived on demand."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_matrix, issparse
+
+from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, Nodes, right_levels
+from soop.model.trees.predict import find_leaves
+from soop.model.trees.statistics import FittedTrees, NodeTable
+from soop.runtime.arrays import Array, Floats, Ints, IntTable, read_only
+from soop.runtime.kernel import kernel
+
+LEAF, UNDEFINED = -1, -2
+
+
+class TreeView:
+    """Read-only arrays by node. A categorical split has a NaN threshold: see `right_codes`."""
+
+    def __init__(self, fitted: FittedTrees, n_features: int, n_classes: Sequence[int], *, in_preorder: bool) -> None:
+        """`n_classes` has 1 for each regression output. Trees grown best-first keep the order of growth."""
+        self._fitted = fitted
+        self.n_features, self.n_classes = n_features, np.array(n_classes, np.intp)
+        self.n_outputs, self.max_n_classes = len(n_classes), int(max(n_classes))
+        self.node_count = self.capacity = len(fitted.trees.nodes)
+        self.n_leaves = (self.node_count + 1) // 2
+        shape = np.empty((4, self.node_count), np.int64)
+        _trace(read_only(fitted.trees.nodes), shape)
+        _, preorder, self._depths, self._parents = shape
+        self._numbers = preorder if in_preorder else np.arange(self.node_count)
+        self.max_depth = int(self._depths.max())
+
+    def _renumbered(self, by_storage: Array) -> Array:
+        by_number = np.empty_like(by_storage)
+        by_number[self._numbers] = by_storage
+        return read_only(by_number)
+
+    def _children(self, side: int) -> Ints:
+        jumps = self._fitted.trees.nodes["jump"]
+        children = self._numbers[np.arange(self.node_count) + jumps + side * (jumps > 0)]
+        return self._renumbered(np.where(jumps > 0, children, LEAF))
+
+    @cached_property
+    def children_left(self) -> Ints:
+        return self._children(0)
+
+    @cached_property
+    def children_right(self) -> Ints:
+        return self._children(1)
+
+    @cached_property
+    def feature(self) -> Ints:
+        nodes = self._fitted.trees.nodes
+        return self._renumbered(np.where(nodes["jump"], nodes["test"].astype(np.int64) >> FEATURE_SHIFT, UNDEFINED))
+
+    @cached_property
+    def threshold(self) -> Floats:
+        nodes = self._fitted.trees.nodes
+        cuts = np.where(nodes["test"] & THRESHOLD, nodes["value"], np.nan)
+        return self._renumbered(np.where(nodes["jump"], cuts, UNDEFINED))
+
+    @cached_property
+    def missing_go_to_left(self) -> Array:
+        trees = self._fitted.trees
+        tests = trees.nodes["test"]
+        goes_left = (tests != 0) & (tests & MISSING_RIGHT == 0)
+        for node in np.flatnonzero(goes_left & (tests & THRESHOLD == 0)):
+            goes_left[node] = right_levels(trees.nodes, int(node), trees.levels)[0] != 0
+        return self._renumbered(goes_left.astype(np.uint8))
+
+    def right_codes(self, node: int) -> Ints:
+        """The codes of the categories that go right at a categorical split. All others go left."""
+        if not np.isnan(self.threshold[node]):
+            raise ValueError(f"node {node} is not a categorical split")
+        levels = right_levels(self._fitted.trees.nodes, self._places[node], self._fitted.trees.levels)
+        return levels[levels > 0].astype(np.int64) - 1
+
+    @cached_property
+    def _places(self) -> Ints:
+        return self._renumbered(np.arange(self.node_count))
+
+    @cached_property
+    def _table(self) -> NodeTable:
+        return NodeTable(*map(self._renumbered, self._fitted.node_table()))
+
+    @property
+    def n_node_samples(self) -> Ints:
+        return self._table.n_rows
+
+    @property
+    def weighted_n_node_samples(self) -> Floats:
+        return self._table.weights
+
+    @property
+    def impurity(self) -> Floats:
+        return self._table.impurities
+
+    @cached_property
+    def value(self) -> Array:
+        stored = self._table.values
+        if self._fitted.impurity.is_two_class:
+            stored = np.hstack([1 - stored, stored])
+        value = np.zeros((self.node_count, self.n_outputs, self.max_n_classes))
+        value[:, np.arange(self.max_n_classes) < self.n_classes[:, None]] = stored
+        return read_only(value)
+
+    def compute_node_depths(self) -> Ints:
+        """The root has depth 1 here, as in scikit-learn."""
+        return self._renumbered(self._depths + 1)
+
+    def compute_feature_importances(self, normalize: bool = True) -> Floats:
+        decreases = self._fitted.impurity_decreases(self.n_features)
+        total = decreases.sum() if normalize else self._fitted.leaf_weights.sum(dtype=np.float64)
+        return decreases / total if total > 0 else decreases
+
+    def number_leaves(self, leaves: Array) -> Ints:
+        """From the places that `find_leaves` gives to node numbers."""
+        return self._numbers[leaves]
+
+    def paths_to(self, leaves: Array) -> Any:
+        """A CSR matrix that marks, for each of those places, the nodes from the root down."""
+        ends = np.cumsum(self._depths[leaves] + 1)
+        visited = np.empty(ends[-1], np.int64)
+        _climb(self._parents, leaves.astype(np.int64), ends, visited)
+        parts = (np.ones(len(visited), np.intp), self._numbers[visited], np.r_[0, ends])
+        return csr_matrix(parts, shape=(len(leaves), self.node_count))
+
+    def _find(self, X: Any) -> Array:
+        X = csr_matrix(X) if issparse(X) else np.asarray(X)
+        if X.ndim != 2 or X.shape[1] != self.n_features or not X.shape[0]:
+            raise ValueError(f"X must have rows of {self.n_features} columns, but its shape is {X.shape}")
+        return find_leaves(self._fitted.trees, X)[0]
+
+    def apply(self, X: Any) -> Ints:
+        return self.number_leaves(self._find(X))
+
+    def decision_path(self, X: Any) -> Any:
+        return self.paths_to(self._find(X))
+
+    def predict(self, X: Any) -> Array:
+        values = self.value[self.apply(X)]
+        return values[:, 0] if self.n_outputs == 1 else values
+
+
+@kernel
+def _trace(nodes: Nodes, shape: IntTable) -> None:
+    """Each node's subtree size, preorder number, depth and parent. Children are stored after their parents."""
+    sizes, preorder, depths, parents = shape[0], shape[1], shape[2], shape[3]
+    for node in range(len(nodes) - 1, -1, -1):
+        left = node + np.int64(nodes[node].jump)
+        sizes[node] = 1 + sizes[left] + sizes[left + 1] if left > node else 1
+    preorder[0], depths[0], parents[0] = 0, 0, LEAF
+    for node in range(len(nodes)):
+        left = node + np.int64(nodes[node].jump)
+        if left > node:
+            preorder[left], preorder[left + 1] = preorder[node] + 1, preorder[node] + 1 + sizes[left]
+            depths[left] = depths[left + 1] = depths[node] + 1
+            parents[left] = parents[left + 1] = node
+
+
+@kernel
+def _climb(parents: Ints, leaves: Ints, ends: Ints, visited: Ints) -> None:
+    for row in range(len(leaves)):
+        node, place = leaves[row], ends[row]
+        while node != LEAF:
+            place -= 1
+            visited[place], node = node, parents[node]
