@@ -1,0 +1,116 @@
+"""Weighted totals of columns, and of categories."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from soop.model.linear.matrix import BLOCK_VALUES, Matrix, NotFiniteError, SparseMatrix
+from soop.model.linear.products import Compressed, sparse_add
+from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
+from soop.runtime.kernel import kernel
+from soop.runtime.span import span
+
+MOST_CELLS = 2**27  # classes times categories
+
+
+@kernel
+def _add_dense_rows(block: FloatTable, labels: Int32s, weights: Floats, totals: FloatTable) -> None:
+    for index in range(len(block)):
+        row, line, weight = span(block)[index], span(totals)[span(labels)[index]], span(weights)[index]
+        for column in range(len(row)):
+            line[column] += weight * row[column]
+
+
+@kernel
+def _add_sparse_rows(block: Compressed, labels: Int32s, weights: Floats, totals: FloatTable) -> None:
+    for row in range(len(labels)):
+        sparse_add(block, row, span(weights)[row], span(totals)[span(labels)[row]])
+
+
+def column_totals(matrix: Matrix, labels: Int32s, weights: Floats, n_classes: int) -> FloatTable:
+    def count(start: int, stop: int) -> FloatTable:
+        totals = np.zeros((n_classes, matrix.n_columns))
+        if isinstance(matrix, SparseMatrix):
+            _add_sparse_rows(matrix.block(start, stop), labels[start:stop], weights[start:stop], totals)
+        else:
+            _add_dense_rows(matrix.dense_block(start, stop), labels[start:stop], weights[start:stop], totals)
+        return totals
+
+    size = n_classes * matrix.n_columns
+    totals = matrix.sum_blocks(
+        count, max(matrix.block_rows(1), 8 * size * matrix.n_rows // (matrix.values.size + 1)), size
+    )
+    if not np.isfinite(totals).all():
+        raise NotFiniteError
+    return totals
+
+
+@dataclass(frozen=True)
+class CategoryCounts:
+    """`table` has a row per category, column after column, and a column per class."""
+
+    sizes: Ints
+    table: FloatTable
+
+    def __add__(self, other: "CategoryCounts") -> "CategoryCounts":
+        sizes = np.maximum(self.sizes, other.sizes)
+        return CategoryCounts(sizes, self.grown(sizes).table + other.grown(sizes).table)
+
+    def grown(self, sizes: Ints) -> "CategoryCounts":
+        """With empty categories added to reach `sizes`."""
+        added = sizes - self.sizes
+        if not added.any():
+            return self
+        _require_room(sizes, self.table.shape[1])
+        return CategoryCounts(sizes, np.insert(self.table, np.repeat(self.sizes.cumsum(), added), 0.0, axis=0))
+
+
+def _require_room(sizes: Floats, n_classes: int) -> None:
+    if sizes.sum(dtype=float) * n_classes > MOST_CELLS:
+        raise ValueError(
+            f"Column {sizes.argmax()} has category codes up to {sizes.max() - 1:.0f}, and the counts would pass "
+            f"{MOST_CELLS:,} cells. Number each column's categories from 0, or give the column the category dtype."
+        )
+
+
+@kernel
+def _find_highest(block: FloatTable, highest: Floats) -> None:
+    tops = span(highest)
+    for index in range(len(block)):
+        row = span(block)[index]
+        for column in range(len(row)):
+            tops[column] = row[column] if row[column] > tops[column] else tops[column]
+
+
+@kernel
+def _add_categories(block: FloatTable, labels: Int32s, weights: Floats, firsts: Ints, table: FloatTable) -> None:
+    for index in range(len(block)):
+        row, label, weight = span(block)[index], span(labels)[index], span(weights)[index]
+        for column in range(len(row)):
+            if row[column] >= 0.0:
+                span(table)[span(firsts)[column] + int(row[column]), label] += weight
+
+
+def category_counts(matrix: Matrix, labels: Int32s, weights: Floats, n_classes: int) -> CategoryCounts:
+    """The whole part of each value is its category."""
+
+    def find_highest(start: int, stop: int) -> Floats:
+        highest = np.zeros(matrix.n_columns)
+        _find_highest(matrix.dense_block(start, stop), highest)
+        return highest
+
+    block = max(1, BLOCK_VALUES // matrix.n_columns)
+    highest = np.max(matrix.each_block(find_highest, block), axis=0)
+    if highest.max() == np.inf:
+        raise NotFiniteError
+    _require_room(highest + 1, n_classes)
+    sizes = highest.astype(np.int64) + 1
+    firsts, n_categories = sizes.cumsum() - sizes, int(sizes.sum())
+
+    def count(start: int, stop: int) -> FloatTable:
+        table = np.zeros((n_categories, n_classes))
+        _add_categories(matrix.dense_block(start, stop), labels[start:stop], weights[start:stop], firsts, table)
+        return table
+
+    size = n_categories * n_classes
+    return CategoryCounts(sizes, matrix.sum_blocks(count, max(block, size // matrix.n_columns), size))

@@ -1,0 +1,62 @@
+"""`X` as a `Matrix`, for the linear models and naive Bayes.
+
+One pass is all that some of them need, so NaN and infinity are looked for only once a result shows them.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+
+from soop.estimator.inputs import check_columns, check_finite, check_fitted, numeric_matrix
+from soop.model.linear.matrix import DenseMatrix, Matrix, NotFiniteError, SparseMatrix
+from soop.runtime.arrays import FloatTable
+
+_MOST_COLUMNS = 2**31 - 1
+
+
+def as_rows(estimator: Any, X: Any, *, reset: bool, sparse: bool = True, distinct: bool = True) -> Matrix:
+    """`reset` is for `fit`. Without `distinct`, a sparse row may hold a column twice: a product adds both."""
+    if not reset:
+        check_fitted(estimator)
+    if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
+        check_columns(estimator, X, reset=reset)
+        return DenseMatrix(X)
+    if sparse and issparse(X) and X.ndim == 2 and X.dtype.kind in "fiub" and min(X.shape) > 0:
+        if X.shape[1] > _MOST_COLUMNS:
+            raise ValueError(f"X has {X.shape[1]} columns, and the limit is {_MOST_COLUMNS}.")
+        matrix = _sparse(X.tocsr())
+        if matrix.n_rows == X.shape[0] and matrix.is_well_formed(distinct=distinct):
+            check_columns(estimator, np.empty((0, X.shape[1])), reset=reset)
+            return matrix
+    values = numeric_matrix(estimator, X, reset=reset, sparse="csr" if sparse else False, finite=False)
+    if isinstance(values, np.ndarray):
+        return DenseMatrix(values)
+    matrix = _sparse(values)
+    if not matrix.is_well_formed(distinct=False):
+        raise ValueError("X is a damaged sparse matrix: its indices point outside it.")
+    return matrix
+
+
+def _sparse(X: Any) -> SparseMatrix:
+    return SparseMatrix(X.indptr, X.indices, X.data, X.shape[1])
+
+
+def checked_scores(estimator: Any, matrix: Matrix, scores: FloatTable, *, allow_nan: bool = False) -> FloatTable:
+    """`scores`, unless they show a value in `matrix` that is not finite."""
+    line = scores[0]
+    if not (math.isfinite(line[0]) if len(line) == 1 else np.isfinite(line).all()):
+        check_finite(estimator, matrix.values, allow_nan=allow_nan)
+    return scores
+
+
+@contextmanager
+def naming_bad_values(estimator: Any, matrix: Matrix, *, allow_nan: bool = False) -> Iterator[None]:
+    try:
+        yield
+    except NotFiniteError:
+        check_finite(estimator, matrix.values, allow_nan=allow_nan)
+        raise ValueError("The values of X, y or the weights are too large: their sums overflow. Scale them.") from None

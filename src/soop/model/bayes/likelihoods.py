@@ -1,0 +1,86 @@
+"""Tables of joint log likelihoods, with one line per class."""
+
+import numpy as np
+
+from soop.model.linear.matrix import BLOCK_VALUES, Matrix, for_kernel
+from soop.model.linear.products import LANES, load_doubles, store_down
+from soop.runtime.arrays import Floats, FloatTable, Ints
+from soop.runtime.kernel import kernel
+from soop.runtime.span import span
+from soop.runtime.vector import lane_sum, multiply_add, splat, where
+
+
+@kernel
+def _score_gaussians(
+    block: FloatTable,
+    means: FloatTable,
+    slopes: FloatTable,
+    peaks: FloatTable,
+    priors: Floats,
+    scores: FloatTable,
+    start: int,
+) -> None:
+    for index in range(len(block)):
+        row = span(block)[index]
+        for label in range(len(means)):
+            sums = splat(0.0, LANES)
+            for first in range(0, len(row), LANES):
+                values = load_doubles(row, first)
+                distances = (values - load_doubles(span(means)[label], first)) * load_doubles(
+                    span(slopes)[label], first
+                )
+                terms = multiply_add(-distances, distances, load_doubles(span(peaks)[label], first))
+                sums += where(values == values, terms, 0.0)
+            span(scores)[label, start + index] = lane_sum(sums) + span(priors)[label]
+
+
+@kernel
+def _score_categories(
+    block: FloatTable, firsts: Ints, table: FloatTable, priors: Floats, scores: FloatTable, start: int
+) -> bool:
+    has_bad_value, places = False, span(firsts)
+    for index in range(len(block)):
+        row = span(block)[index]
+        for first in range(0, len(priors), LANES):
+            sums = load_doubles(span(priors), first)
+            for column in range(len(row)):
+                value = row[column]
+                if 0.0 <= value < places[column + 1] - places[column]:
+                    sums += load_doubles(span(table)[places[column] + int(value)], first)
+                else:
+                    has_bad_value |= value < 0.0 or value == np.inf
+            store_down(span(scores), first, start + index, sums)
+    return has_bad_value
+
+
+def _block_rows(matrix: Matrix, n_classes: int) -> int:
+    return max(16, BLOCK_VALUES // (matrix.n_columns * n_classes))
+
+
+def gaussian_scores(matrix: Matrix, means: FloatTable, variances: FloatTable, log_priors: Floats) -> FloatTable:
+    """A column of infinite variance is left out."""
+    if not means.shape == variances.shape == (len(log_priors), matrix.n_columns):
+        raise ValueError(f"Means and variances of shape {means.shape} do not suit {matrix.n_columns} columns.")
+    peaks = np.where(variances < np.inf, -0.5 * np.log(2 * np.pi * variances), 0.0)
+    model = [for_kernel(part) for part in (means, (2 * variances) ** -0.5, peaks, log_priors)]
+    scores = np.empty((len(means), matrix.n_rows))
+
+    def score(start: int, stop: int) -> None:
+        _score_gaussians(matrix.dense_block(start, stop), model[0], model[1], model[2], model[3], scores, start)
+
+    matrix.each_block(score, _block_rows(matrix, len(means)))
+    return scores
+
+
+def category_scores(matrix: Matrix, sizes: Ints, table: FloatTable, log_priors: Floats) -> FloatTable | None:
+    """`table` has a row per category, column after column. None if the matrix has a negative or infinite value."""
+    firsts = np.zeros(matrix.n_columns + 1, np.int64)
+    np.cumsum(sizes, out=firsts[1:])
+    if table.shape != (firsts[-1], len(log_priors)) or sizes.min() < 0 or sizes.max() > len(table):
+        raise ValueError(f"Log probabilities of shape {table.shape} do not suit the numbers of categories.")
+    table, log_priors, scores = for_kernel(table), for_kernel(log_priors), np.empty((len(log_priors), matrix.n_rows))
+
+    def score(start: int, stop: int) -> bool:
+        return _score_categories(matrix.dense_block(start, stop), firsts, table, log_priors, scores, start)
+
+    return None if any(matrix.each_block(score, _block_rows(matrix, 4 + len(log_priors) // 4))) else scores

@@ -1,0 +1,136 @@
+"""Products of a block of rows with a few vectors, which BLAS serves badly or not at all.
+
+`multiply_*` sets `scores[:, start:stop]` to `weights @ block.T`. `accumulate_*` adds
+`factors[:, start:stop] @ block` to `totals`. The `interleaved` forms keep the outputs of a column side by side.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from soop.runtime.arrays import Array, Floats, FloatTable, Int32s, Ints
+from soop.runtime.kernel import inline, kernel
+from soop.runtime.masked import load_until, store_until
+from soop.runtime.span import span
+from soop.runtime.vector import Vector, convert, lane_numbers, lane_sum, minimum, multiply_add, splat, take
+
+LANES = 8
+_ROWS_AT_ONCE = 16
+
+
+class Compressed(NamedTuple):
+    """Rows in CSR form."""
+
+    starts: Ints
+    columns: Int32s
+    values: Floats
+
+
+@inline
+def load_doubles(row: Array, first: int) -> Vector:
+    return convert(load_until(row, first, len(row), LANES), np.float64)
+
+
+@inline
+def store_down(scores: FloatTable, first_line: int, row: int, values: Vector) -> None:
+    for lane in range(min(LANES, len(scores) - first_line)):
+        scores[first_line + lane, row] = values[lane]
+
+
+@kernel
+def multiply_dense(block: Array, weights: FloatTable, offsets: Floats, scores: FloatTable, start: int) -> None:
+    for output in range(len(weights)):
+        line, results = span(weights)[output], span(scores)[output][start:]
+        for index in range(len(block)):
+            row, sums = span(block)[index], splat(0.0, LANES)
+            for first in range(0, len(row), LANES):
+                sums = multiply_add(load_doubles(row, first), load_doubles(line, first), sums)
+            results[index] = lane_sum(sums) + offsets[output]
+
+
+@kernel
+def accumulate_dense(block: Array, factors: FloatTable, start: int, totals: FloatTable) -> None:
+    for output in range(len(totals)):
+        line, scales = span(totals)[output], span(factors)[output][start:]
+        for group in range(0, len(block), _ROWS_AT_ONCE):
+            for first in range(0, len(line), LANES):
+                sums = splat(0.0, LANES)
+                for index in range(group, min(group + _ROWS_AT_ONCE, len(block))):
+                    sums = multiply_add(load_doubles(span(block)[index], first), scales[index], sums)
+                store_until(line, first, len(line), sums + load_doubles(line, first))
+
+
+@inline
+def sparse_dot(rows: Compressed, row: int, line: Floats) -> float:
+    starts, columns, values = span(rows.starts), span(rows.columns), span(rows.values)
+    sums, stop = splat(0.0, 4), starts[row + 1]
+    for first in range(starts[row], stop, 4):
+        weights = take(line, load_until(columns, first, stop, 4))
+        sums = multiply_add(load_until(values, first, stop, 4), weights, sums)
+    return lane_sum(sums)
+
+
+@inline
+def sparse_add(rows: Compressed, row: int, scale: float, line: Floats) -> None:
+    starts, columns, values = span(rows.starts), span(rows.columns), span(rows.values)
+    for entry in range(starts[row], starts[row + 1]):
+        line[columns[entry]] += scale * values[entry]
+
+
+@kernel
+def multiply_sparse(block: Compressed, weights: FloatTable, offsets: Floats, scores: FloatTable, start: int) -> None:
+    for output in range(len(weights)):
+        line, results = span(weights)[output], span(scores)[output][start:]
+        for row in range(len(block.starts) - 1):
+            results[row] = sparse_dot(block, row, line) + offsets[output]
+
+
+@kernel
+def accumulate_sparse(block: Compressed, factors: FloatTable, start: int, totals: FloatTable) -> None:
+    for output in range(len(totals)):
+        line, scales = span(totals)[output], span(factors)[output][start:]
+        for row in range(len(block.starts) - 1):
+            if scales[row] != 0.0:
+                sparse_add(block, row, scales[row], line)
+
+
+@kernel
+def multiply_interleaved(
+    block: Compressed, weights: FloatTable, offsets: Floats, scores: FloatTable, start: int
+) -> None:
+    starts, columns, values = span(block.starts), span(block.columns), span(block.values)
+    for row in range(len(starts) - 1):
+        for first in range(0, len(offsets), LANES):
+            sums = load_doubles(span(offsets), first)
+            for entry in range(starts[row], starts[row + 1]):
+                sums = multiply_add(load_doubles(span(weights)[columns[entry]], first), values[entry], sums)
+            store_down(span(scores), first, start + row, sums)
+
+
+@kernel
+def accumulate_interleaved(block: Compressed, factors: FloatTable, start: int, totals: FloatTable) -> None:
+    starts, columns, values = span(block.starts), span(block.columns), span(block.values)
+    n_outputs, n_rows = factors.shape
+    for row in range(len(starts) - 1):
+        for first in range(0, n_outputs, LANES):
+            scales = take(factors, minimum(lane_numbers(LANES) + first, n_outputs - 1) * n_rows + (start + row))
+            for entry in range(starts[row], starts[row + 1]):
+                line = span(totals)[columns[entry]]
+                store_until(line, first, n_outputs, multiply_add(scales, values[entry], load_doubles(line, first)))
+
+
+@kernel
+def is_well_formed(rows: Compressed, n_columns: int, last_rows: Ints) -> bool:
+    """Whether all indices are in range. Given a zeroed `last_rows` per column, also that none is repeated in a row."""
+    starts, columns, seen = span(rows.starts), span(rows.columns), span(last_rows)
+    faulty = starts[0] != 0 or starts[len(starts) - 1] != len(columns) or len(columns) != len(rows.values)
+    for row in range(len(starts) - 1):
+        faulty |= starts[row] > starts[row + 1]
+    for entry in range(len(columns)):
+        faulty |= (columns[entry] < 0) | (columns[entry] >= n_columns)
+    if len(seen) and not faulty:
+        for row in range(1, len(starts)):
+            for entry in range(starts[row - 1], starts[row]):
+                faulty |= seen[columns[entry]] == row
+                seen[columns[entry]] = row
+    return not faulty

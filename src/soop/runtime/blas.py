@@ -1,0 +1,51 @@
+"""BLAS on one thread: its own threads would make sums depend on their number, and fight with ours."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+import scipy.linalg  # noqa: F401  (loads SciPy's copy of BLAS, so that it is found too)
+from threadpoolctl import ThreadpoolController
+
+
+class _Limit:
+    """The setting is process-wide, so the first to come sets it and the last to go restores it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.n_holders = 0
+        self.counts_before: list[int] = []
+
+    def forget(self) -> None:
+        self.lock, self.n_holders = threading.Lock(), 0
+
+
+_limit = _Limit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_limit.forget)
+
+
+@cache
+def _libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    with _limit.lock:
+        if not _limit.n_holders:
+            _limit.counts_before = [library.num_threads for library in _libraries()]
+            for library in _libraries():
+                library.set_num_threads(1)
+        _limit.n_holders += 1
+    try:
+        yield
+    finally:
+        with _limit.lock:
+            _limit.n_holders -= 1
+            if not _limit.n_holders:
+                for library, count in zip(_libraries(), _limit.counts_before, strict=True):
+                    library.set_num_threads(count)
