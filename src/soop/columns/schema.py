@@ -38,6 +38,17 @@ class Schema:
     def __reduce__(self) -> tuple[Any, ...]:
         return Schema, (self.levels,)
 
+    def extended(self, other: "Schema") -> "Schema":
+        """This schema, with the categories that only `other` has put after its own."""
+        if not np.array_equal(self.is_categorical, other.is_categorical):
+            raise ValueError("A warm start needs the same numeric and categorical columns as the first fit.")
+        return Schema(
+            tuple(
+                None if codes is None or more is None else _objects(list(codes | dict.fromkeys(more)))
+                for codes, more in zip(self._codes, other.levels, strict=True)
+            )
+        )
+
     def encode(self, table: Any) -> Array:
         """Categories match by value. A missing or unknown one becomes NaN."""
         matrix = np.empty(table.shape, order="F")
@@ -142,7 +153,11 @@ def _levels(column: Any) -> Array:
         distinct.sort()  # so that codes do not depend on the order of the rows
     except TypeError:
         distinct.sort(key=repr)
-    return np.fromiter(distinct, object, len(distinct))
+    return _objects(distinct)
+
+
+def _objects(values: list[Any]) -> Array:
+    return np.fromiter(values, object, len(values))
 
 
 def _numbers(column: Any, table: Any, index: int) -> Floats:

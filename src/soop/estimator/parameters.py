@@ -70,6 +70,11 @@ VERBOSITY = whole(0) | FLAG
 JOBS = Rule(lambda value: isinstance(value, Integral) and value != 0, "a non-zero int") | NONE
 
 
+def keep_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
+    """The whole body of an `__init__`, given its `locals()`."""
+    vars(estimator).update({name: arguments[name] for name in estimator._rules})
+
+
 def check_parameters(estimator: Any) -> None:
     for name, rule in estimator._rules.items():
         value = getattr(estimator, name)

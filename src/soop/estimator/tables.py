@@ -15,17 +15,22 @@ CATEGORICAL_FEATURES = ARRAY | one_of("from_dtype") | NONE
 
 
 def training_table(
-    estimator: Any, X: Any, categorical_features: Any, sparse: Literal["csr", "csc", False]
+    estimator: Any, X: Any, categorical_features: Any, sparse: Literal["csr", "csc", False], known: Schema | None = None
 ) -> tuple[Any, Schema | None]:
-    """A float matrix of numbers and category codes, with the schema that made it if `X` needed one."""
+    """A float matrix of numbers and category codes, with the schema that made it if `X` needed one.
+
+    For a warm start, the categories of a `known` schema keep their codes.
+    """
     is_explicit = not (categorical_features is None or isinstance(categorical_features, str))
     if is_explicit and not issparse(X):
         X = _as_table(estimator, X)
-    if not needs_schema(X, categorical_features):
+    if known is None and not needs_schema(X, categorical_features):
         return numeric_matrix(estimator, X, reset=True, sparse=sparse, finite=False), None
     table = _as_table(estimator, X)
     check_columns(estimator, table, reset=True)
     schema = learn_schema(table, categorical_features)
+    if known is not None:
+        schema = known.extended(schema)
     return schema.encode(table), schema
 
 

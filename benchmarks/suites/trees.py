@@ -1,0 +1,93 @@
+"""One tree, random forests and extra trees."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.metrics import accuracy_score, r2_score
+
+from benchmarks.data import Data, Tables, classes, curve
+from benchmarks.workload import Target, Workload, imported
+
+TREE = Target("One tree, fit", "fit", 5, 2.5)
+FOREST = Target("Random forest, fit", "fit", 2.5, 1.5)
+EXTRA = Target("Extra trees, fit", "fit", 2, 1.2)
+BATCH = Target("Random forest, batch prediction", "predict", 2, 1.3)
+ONE_ROW = Target("Random forest, one row", "one row", 10, 5)
+SIZE = Target("Random forest, size of the fitted model", "model size", 3, 3, against=("scikit-learn",))
+PEAK = Target("Random forest, peak memory of a fit", "peak memory", 1, 1, against=("scikit-learn",))
+
+
+class Ydf:
+    """Grows the forest that scikit-learn's defaults describe."""
+
+    def __init__(self, kind: str, n_estimators: int) -> None:
+        import ydf
+
+        ydf.verbose(0)
+        self._is_regression = kind == "Regressor"
+        self._learner = ydf.RandomForestLearner(
+            label="y",
+            task=ydf.Task.REGRESSION if self._is_regression else ydf.Task.CLASSIFICATION,
+            num_trees=n_estimators,
+            max_depth=-1,
+            min_examples=1,
+            compute_oob_performances=False,
+            num_threads=2,
+            **({"num_candidate_attributes_ratio": 1.0} if self._is_regression else {}),
+        )
+
+    def fit(self, X: Any, y: Any) -> "Ydf":
+        self._model = self._learner.train({"x": X, "y": y})
+        return self
+
+    def predict(self, X: Any) -> Any:
+        scores = self._model.predict({"x": X})
+        if self._is_regression:
+            return scores
+        return np.array(self._model.label_classes(), int)[
+            scores.argmax(axis=1) if scores.ndim == 2 else scores.round().astype(int)
+        ]
+
+    def score(self, X: Any, y: Any) -> float:
+        return (r2_score if self._is_regression else accuracy_score)(y, self.predict(X))
+
+
+def _tables(tables: Tables) -> list[tuple[str, str, int, Callable[[], Data]]]:
+    """Each with its kind of estimator and its number of trees, which is lower where peers take minutes."""
+    return [
+        ("small 500 x 20", "Classifier", 100, partial(classes, 500, 20)),
+        ("spam", "Classifier", 100, partial(tables.coded, "spam")),
+        ("adult", "Classifier", 100, partial(tables.coded, "adult")),
+        ("h1n1", "Classifier", 100, partial(tables.coded, "h1n1")),
+        ("airline", "Classifier", 100, partial(tables.coded, "airline")),
+        ("flights", "Classifier", 20, partial(tables.coded, "flights")),
+        ("letter, 26 classes", "Classifier", 100, partial(tables.coded, "letter")),
+        ("california", "Regressor", 100, partial(tables.coded, "california")),
+        ("diamonds", "Regressor", 100, partial(tables.coded, "diamonds")),
+        ("continuous regression 20k x 20", "Regressor", 20, partial(curve, 20_000, 20)),
+        ("continuous 20k x 30, 20 classes", "Classifier", 40, partial(classes, 20_000, 30, 20)),
+        ("wide 20k x 500", "Classifier", 20, partial(classes, 20_000, 500)),
+        ("tall 1M x 28", "Classifier", 6, partial(classes, 1_000_000, 28)),
+        ("sparse sms_spam", "Classifier", 100, partial(tables.word_counts, "sms_spam")),
+    ]
+
+
+def workloads(tables: Tables) -> Iterator[Workload]:
+    for name, kind, n_trees, data in _tables(tables):
+        is_tall, is_sparse = name.startswith("tall"), name.startswith("sparse")
+        tree = {"random_state": 0}
+        ours, theirs = (imported(f"{library}.tree.DecisionTree{kind}", **tree) for library in ("soop", "sklearn"))
+        yield Workload(f"{name}, one tree", data, ours, {"scikit-learn": theirs}, [TREE], also_one_thread=True)
+
+        forest = {"n_estimators": n_trees, "n_jobs": 2, **tree}
+        for family, label in (("RandomForest", "trees"), ("ExtraTrees", "extra trees")):
+            ours, theirs, intel = (
+                imported(f"{library}.ensemble.{family}{kind}", **forest) for library in ("soop", "sklearn", "sklearnex")
+            )
+            peers, targets = {"scikit-learn": theirs} | ({} if is_sparse else {"intelex": intel}), [EXTRA]
+            if family == "RandomForest":
+                peers |= {} if is_sparse else {"ydf": partial(Ydf, kind, n_trees)}
+                targets = [FOREST, BATCH, ONE_ROW, SIZE, *[PEAK] * is_tall]
+            yield Workload(f"{name}, {n_trees} {label}", data, ours, peers, targets)

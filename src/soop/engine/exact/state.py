@@ -1,0 +1,150 @@
+"""The working memory of a split search. One thread owns it, and reuses it from node to node."""
+
+from typing import Annotated, TypeAlias
+
+import numpy as np
+
+from soop.engine.exact.columns import RankedColumns
+from soop.runtime.arrays import Array, Floats, Int8s, Int32s, Int32Table, Ints, IntTable
+from soop.runtime.kernel import inline
+from soop.runtime.random import Stream
+from soop.runtime.struct import Struct
+
+NO_GAIN = -np.inf
+NOT_KEPT = -1
+
+TALLY = np.dtype([(name, np.int64) for name in ("line", "first_run", "stop_run", "total")] + [("rate", np.float64)])
+WINDOW = np.dtype([("low", np.int64), ("high", np.int64), ("bound", np.float64)])
+Tallies: TypeAlias = Annotated[Array, TALLY, 1]
+Windows: TypeAlias = Annotated[Array, WINDOW, 1]
+
+
+class Rules(Struct):
+    """The limits on growth, resolved to counts."""
+
+    max_depth: int
+    max_leaves: int  # 0 grows depth-first, without a limit
+    max_features: int
+    min_split_rows: int
+    min_leaf_rows: int
+    min_leaf_share: float  # of the tree's weight
+    min_decrease: float
+    random_cuts: bool
+    directions: Int8s  # per column: 1 if predictions must rise with it, -1 if they must fall; or empty
+
+
+class Node(Struct):
+    """The node under study: a slice of the tree's members, their amounts, and a summary of them."""
+
+    members: Ints
+    weights: Floats
+    start: int = 0
+    size: int = 0
+
+    amounts: IntTable  # by line, from place 0. Samples of the node follow from `first_spare` on.
+    first_spare: int
+    edges: IntTable  # by sample, where each run starts and the last one ends. Sample 0 is the whole node.
+    n_runs: int = 0
+    n_lines: int
+    counts_rows: bool  # if so, the last line is 1 for every row
+
+    tallies: Tallies  # the channels, then those for weight and count. A rate is a total per unit of weight.
+    n_channels: int = 0
+    n_tallies: int = 0
+    weight_tally: int = 0  # classes need no tally of their own for it: it comes last, as the sum of the channels
+
+    weight: float = 0.0
+    values: Floats  # the prediction: per output, or per run
+    impurity: float = 0.0
+    is_pure: bool = False
+
+    weight_scale: float = 0.0  # amounts per unit of weight
+    value_scale: float = 0.0  # a channel's rate is (value - value_offset) * value_scale
+    value_offset: float = 0.0
+    total: float = 0.0  # the weight, in amounts
+    cost: float = 0.0  # the gain of a perfect split
+    reach: float = 0.0  # the most that one row can add to the channels per unit of weight; see `criteria`
+
+    least_weight: float = 0.0  # of a child, in amounts
+    floor: float = 0.0  # the bounds that monotone constraints above put on values here
+    ceiling: float = 0.0
+
+    @inline
+    def own_members(self) -> Ints:
+        return self.members[self.start : self.start + self.size]
+
+    @inline
+    def has_classes(self) -> bool:
+        return self.weight_tally == self.n_tallies
+
+
+class Cuts(Struct):
+    """Candidate cuts with their tallies and gains."""
+
+    keys: Int32s
+    gains: Floats
+    table: Ints  # a row of `stride` entries for each tally
+    stride: int = 0
+    count: int = 0
+    shift: int = 0  # if positive, neighbouring cuts are 2**shift keys apart and others hide between them
+
+    @inline
+    def tally(self, index: int) -> Ints:
+        return self.table[index * self.stride :]
+
+
+class Best(Struct):
+    """The best split of the node so far."""
+
+    merit: float = NO_GAIN  # the gain, discounted if the column could memorise rows
+    gain: float = NO_GAIN
+    feature: int = 0
+    cut: int = 0
+    keys_row: int = NOT_KEPT  # the row of `Search.keys` that still holds its keys
+    missing_key: int = 0
+    threshold: float = 0.0  # of a random cut
+    middle: float = 0.0  # halfway between the children's values, for a constrained column
+    right_levels: Ints
+    n_right_levels: int = 0
+
+
+class Search(Struct):
+    columns: RankedColumns
+    rules: Rules
+    node: Node
+    cuts: Cuts
+    best: Best
+    random: Stream
+
+    features: Int32s
+    swaps: Int32s
+    constant_in: Ints  # per column: the slice of members, as start << 32 | stop, where it last proved constant
+    n_visited: int = 0
+    n_counted: int = 0
+    has_candidate: bool = False
+    work_left: int = 0
+
+    keys: Int32Table  # two rows, so that the best column's keys outlive the next gather
+    keys_row: int = 0
+    direction: int = 0
+    trust: float = 1.0
+    least_left: float = 0.0
+    is_leading: bool = False  # whether the scan under way holds the best split
+
+    windows: Windows
+    bases: IntTable  # row 0 is all zeros; row w + 1 has each tally of the rows below window w
+    sample_ranges: IntTable  # the lowest and highest key that each sample covers
+
+    places: Int32s  # for sparse tables: each row's place in the node, if it is a member
+    pairs: Ints
+    spare: Ints
+    counters: Ints
+
+    @inline
+    def own_keys(self) -> Int32s:
+        return self.keys[self.keys_row]
+
+    @inline
+    def tolerance(self) -> float:
+        """Gains this close are a tie, which rounding must not decide."""
+        return self.node.cost * 2.0**-44

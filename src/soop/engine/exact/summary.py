@@ -1,0 +1,132 @@
+"""Turns the rows of a node into amounts, tallies and a prediction. Scores are in `criteria`."""
+
+import numpy as np
+
+from soop.engine.exact.columns import row_of
+from soop.engine.exact.lanes import LANES, first_lanes, scale_below, sum_reals, to_amounts
+from soop.engine.exact.state import Node
+from soop.runtime.arrays import Floats, FloatTable
+from soop.runtime.intrinsics import trailing_zeros
+from soop.runtime.kernel import helper, inline
+from soop.runtime.span import view_as
+from soop.runtime.vector import lane_max, lane_min, lane_sum, load, mask_bits, maximum, minimum, splat, store, where
+
+_AMOUNT_BITS = 50
+
+
+@inline
+def _set_tally(node: Node, index: int, line: int, first_run: int, stop_run: int, total: int) -> None:
+    tally = node.tallies[index]
+    tally.line, tally.first_run, tally.stop_run, tally.total = line, first_run, stop_run, total
+
+
+@inline
+def _weigh(node: Node, start: int, stop: int) -> int:
+    """Fill line 0. No row gets less than 1, so a side has weight exactly if it has rows."""
+    weights, amounts, total = node.weights[node.start :], node.amounts[0], splat(0, LANES)
+    for place in range(start, stop, LANES):
+        some = maximum(to_amounts(load(weights, place, LANES) * node.weight_scale), 1)
+        store(amounts, place, some)
+        total += where(first_lanes(stop - place), some, 0)
+    return lane_sum(total)
+
+
+@inline
+def _finish(node: Node, n_tallies: int, total: int) -> None:
+    node.total, node.n_tallies = total, n_tallies + node.counts_rows
+    if node.counts_rows:
+        _set_tally(node, n_tallies, node.n_lines - 1, 0, node.n_runs, node.size)
+    for channel in range(node.n_channels):
+        node.tallies[channel].rate = node.tallies[channel].total / node.total
+
+
+@helper
+def summarise_classes(node: Node) -> None:
+    members, size, edges = node.members[node.start :], node.size, node.edges[0]
+    node.weight = sum_reals(node.weights[node.start :], size)
+    node.is_pure = members[0] >> 32 == members[size - 1] >> 32
+    if node.is_pure:
+        node.n_runs, node.values[0] = 1, 1.0
+        return
+    n_runs = 1
+    for place in range(1, size, LANES):
+        differs = (load(members, place, LANES) ^ load(members, place - 1, LANES)) >> 32 != 0
+        starts = mask_bits(differs & first_lanes(size - place))
+        while starts:
+            edges[n_runs] = place + trailing_zeros(starts)
+            n_runs, starts = n_runs + 1, starts & (starts - 1)
+    edges[n_runs] = size
+    node.n_runs = node.n_channels = n_runs
+    node.weight_scale, node.value_scale, node.value_offset = scale_below(node.weight, _AMOUNT_BITS), 1.0, 0.0
+    total = 0
+    for run in range(n_runs):
+        _set_tally(node, run, 0, run, run + 1, _weigh(node, edges[run], edges[run + 1]))
+        total += node.tallies[run].total
+    _finish(node, n_runs, total)
+    node.weight_tally = node.n_tallies
+    for run in range(n_runs):
+        node.values[run] = node.tallies[run].rate
+
+
+@inline
+def output_values(node: Node, output: int) -> Floats:
+    """Where the members' targets wait, until their amounts replace them."""
+    return view_as(node.amounts[1 + output], np.float64)
+
+
+@helper
+def summarise_outputs(node: Node, targets: FloatTable, is_centred: bool) -> None:
+    """Find the means, and one scale that brings all targets within 1 of their mean or of zero."""
+    members, weights, size = node.own_members(), node.weights[node.start :], node.size
+    node.is_pure = size == 1
+    if node.is_pure:
+        node.weight = weights[0]
+        for output in range(len(targets)):
+            node.values[output] = targets[output, row_of(members[0])]
+        return
+    node.weight = sum_reals(weights, size)
+    node.weight_scale = scale_below(node.weight, _AMOUNT_BITS)
+    spread = largest = 0.0
+    for output in range(len(targets)):
+        column, values = targets[output], output_values(node, output)
+        for place in range(size):
+            values[place] = column[row_of(members[place])]
+        first = values[0]  # measuring from it keeps the digits of targets with a large offset
+        low = high = splat(first, LANES)
+        excess = splat(0.0, LANES)
+        for place in range(0, size, LANES):
+            inside = first_lanes(size - place)
+            some = where(inside, load(values, place, LANES), first)
+            low, high = minimum(low, some), maximum(high, some)
+            excess += where(inside, load(weights, place, LANES) * node.weight_scale * (some - first), 0.0)
+        node.values[output] = first + lane_sum(excess) / (node.weight * node.weight_scale)
+        spread, largest = max(spread, lane_max(high) - lane_min(low)), max(largest, lane_max(high))
+    node.is_pure = spread == 0
+    node.value_scale = scale_below(spread if is_centred else largest, 0)
+    node.value_offset = node.values[0] if is_centred else 0.0
+
+
+@helper
+def fill_output_lines(node: Node, n_outputs: int, is_centred: bool) -> float:
+    """Replace the targets by amounts. Returns the weighted sum of their scaled squares."""
+    size, weights = node.size, node.weights[node.start :]
+    node.n_runs, node.n_channels, node.weight_tally, node.edges[0, 1] = 1, n_outputs, n_outputs, size
+    _set_tally(node, n_outputs, 0, 0, 1, _weigh(node, 0, size))
+    squares, reach = splat(0.0, LANES), 0.0
+    for output in range(n_outputs):
+        values, centre = output_values(node, output), node.values[output] if is_centred else 0.0
+        total, farthest = splat(0, LANES), splat(0.0, LANES)
+        for place in range(0, size, LANES):
+            inside = first_lanes(size - place)
+            scaled = where(inside, (load(values, place, LANES) - centre) * node.value_scale, 0.0)
+            weighted = where(inside, load(weights, place, LANES) * node.weight_scale * scaled, 0.0)
+            amounts = to_amounts(weighted)
+            if not is_centred:  # a side must have a positive sum exactly if it has a positive target
+                amounts = where(scaled > 0, maximum(amounts, 1), amounts)
+            store(node.amounts[1 + output], place, amounts)
+            total, squares, farthest = total + amounts, squares + weighted * scaled, maximum(farthest, abs(scaled))
+        _set_tally(node, output, 1 + output, 0, 1, lane_sum(total))
+        reach += lane_max(farthest) ** 2
+    node.reach = reach
+    _finish(node, n_outputs + 1, node.tallies[n_outputs].total)
+    return lane_sum(squares)

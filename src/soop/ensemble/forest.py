@@ -1,0 +1,299 @@
+"""What the forests share: sampling, warm starts, out-of-bag scores and the list of members."""
+
+import warnings
+from collections.abc import Iterator
+from copy import copy
+from numbers import Integral
+from operator import is_
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from scipy.sparse import hstack, issparse
+from sklearn.exceptions import DataConversionWarning
+from sklearn.metrics import accuracy_score, r2_score
+
+from soop.engine.exact.forest import grow_forest, out_of_bag_means
+from soop.engine.exact.grower import Grower
+from soop.engine.exact.pruning import prune
+from soop.engine.exact.sampling import Bootstrap, new_bootstrap
+from soop.estimator.fitting import fitting
+from soop.estimator.inputs import check_fitted
+from soop.estimator.parameters import CALLABLE, FLAG, JOBS, NONE, VERBOSITY, fraction, one_of, whole
+from soop.estimator.seeds import seed_from
+from soop.model.trees.predict import find_leaves
+from soop.model.trees.statistics import FittedTrees, join_fitted
+from soop.runtime.arrays import Array, Floats, FloatTable, Ints
+from soop.runtime.progress import progress_bar
+from soop.runtime.threads import thread_count
+from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, ClassMean, Problem, TreeMean, ValueMean, balancing_weights
+from soop.tree.limits import GROWTH_RULES
+from soop.tree.single import BaseDecisionTree
+
+_FOREST_RULES = GROWTH_RULES | {
+    "n_estimators": whole(1),
+    "bootstrap": FLAG,
+    "oob_score": FLAG | CALLABLE,
+    "n_jobs": JOBS,
+    "verbose": VERBOSITY,
+    "warm_start": FLAG,
+    "max_samples": whole(1) | fraction("()", high=np.inf) | NONE,
+}
+_OUT_OF_BAG = ("oob_score_", "oob_decision_function_", "oob_prediction_")
+
+
+class _Members(NamedTuple):
+    estimators: list[Any]  # handed to the user, who may change it
+    sources: list[FittedTrees]  # what it held when the forest last matched it
+
+
+class BaseForest(TreeMean):
+    _member: ClassVar[type[BaseDecisionTree]]
+    _seeds: Ints
+
+    @fitting
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the forest on an array, a sparse matrix or a data frame. `y` may have several columns."""
+        if not self.bootstrap and self.max_samples is not None:
+            raise ValueError(
+                "`max_sample` cannot be set if `bootstrap=False`: switch it on, or leave max_samples None."
+            )
+        if not self.bootstrap and self.oob_score:
+            raise ValueError("Out of bag estimation only available if bootstrap=True")
+        kept = [self._fitted_trees()] if self.warm_start and "_trees" in vars(self) else []
+        earlier = copy(self) if kept else None
+        random_cuts = self._member().splitter == "random"
+        problem = self._pose(
+            X, y, sample_weight, random_cuts=random_cuts, known=earlier._schema if earlier is not None else None
+        )
+        if self.n_outputs_ == 1 and np.asarray(y).ndim == 2:
+            warnings.warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 3)
+        if earlier is not None:
+            self._check_continues(earlier)
+
+        seeds = np.random.default_rng(seed_from(self.random_state)).integers(2**31 - 1, size=self.n_estimators)
+        n_kept = len(self._seeds) if kept else 0
+        seeds[:n_kept] = self._seeds if kept else 0
+        self._seeds, self._sampling = seeds, (problem.X.shape[0], self._count_draws(problem))
+        self._draw_weights = problem.weights.copy() if self.bootstrap and problem.weights is not None else None
+        self._member_parameters = {name: getattr(self, name) for name in self.estimator_params}
+        self._trees = join_fitted([*kept, self._grow(problem, seeds[n_kept:])] if n_kept < len(seeds) else kept)
+        for name in _OUT_OF_BAG:
+            vars(self).pop(name, None)
+        if self.oob_score:
+            self._score_out_of_bag(problem)
+        return self
+
+    def _check_continues(self, earlier: "BaseForest") -> None:
+        n_kept = len(earlier._seeds)
+        if self.n_estimators < n_kept:
+            raise ValueError(
+                f"n_estimators={self.n_estimators} must be larger or equal to len(estimators_)={n_kept} "
+                "when warm_start==True"
+            )
+        for name in ("n_features_in_", "n_outputs_", "feature_names_in_", "classes_", "is_categorical_"):
+            before, now = getattr(earlier, name, None), getattr(self, name, None)
+            if not (all(map(np.array_equal, before, now)) if isinstance(now, list) else np.array_equal(before, now)):
+                raise ValueError(f"A warm start needs data like the first fit's, but {name} was {before} and is {now}.")
+        if self.n_estimators == n_kept:
+            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4)
+
+    def _count_draws(self, problem: Problem) -> int:
+        n_rows = problem.X.shape[0]
+        if not self.bootstrap:
+            return 0
+        if self.max_samples is None or isinstance(self.max_samples, Integral):
+            return int(self.max_samples or n_rows)
+        total = n_rows if problem.weights is None else problem.weights.sum()
+        n_draws = max(1, int(self.max_samples * total))
+        if n_draws < max(10, n_rows ** (1 / 3)):
+            warnings.warn(
+                f"max_samples={self.max_samples} of a total weight of {total:g} results in a low number ({n_draws}) "
+                "of bootstrap samples. Pass an integer to set their number.",
+                stacklevel=4,
+            )
+        return n_draws
+
+    def _bootstrap(self) -> Bootstrap:
+        return new_bootstrap(*self._sampling, self._draw_weights)
+
+    def _grow(self, problem: Problem, seeds: Ints) -> FittedTrees:
+        rows, n_threads = self._bootstrap() if self.bootstrap else problem.weights, thread_count(self.n_jobs)
+        with progress_bar(type(self).__name__, len(seeds), "tree", shown=bool(self.verbose)) as advance:
+
+            def grow_batch(grower: Grower, first: int, stop: int) -> FittedTrees:
+                grown = self._grow_batch(grower, seeds[first:stop], rows, problem)
+                advance(stop - first)
+                return prune(grown, self.ccp_alpha) if self.ccp_alpha else grown
+
+            return grow_forest(
+                self._rank(problem, n_threads), problem.task, problem.rules, len(seeds), n_threads, grow_batch
+            )
+
+    def _grow_batch(self, grower: Grower, seeds: Ints, rows: Any, problem: Problem) -> FittedTrees:
+        return grower.grow(seeds, rows)
+
+    def _score_out_of_bag(self, problem: Problem) -> None:
+        X = problem.X.tocsr() if issparse(problem.X) else problem.X
+        means = out_of_bag_means(self._trees.trees, X, self._bootstrap(), self._seeds, self.n_jobs)
+        is_scored = ~np.isnan(means[:, 0])
+        if not is_scored.all():
+            warnings.warn(
+                f"Some inputs do not have OOB scores: every tree drew {np.count_nonzero(~is_scored)} of the rows. "
+                "They are NaN and left out of oob_score_. More trees would cover them.",
+                stacklevel=4,
+            )
+        predicted, score = self._keep_out_of_bag(means)
+        pair = (
+            np.squeeze(rows[is_scored], axis=1 if self.n_outputs_ == 1 else ()) for rows in (problem.y.T, predicted)
+        )
+        self.oob_score_ = (self.oob_score if callable(self.oob_score) else score)(*pair) if is_scored.any() else np.nan
+
+    def _keep_out_of_bag(self, means: FloatTable) -> tuple[Array, Any]:
+        """Set the public attribute. Returns predictions with a column per output, and their usual metric."""
+        raise NotImplementedError
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class, or the mean of the trees' values."""
+        return self._predict(X)
+
+    def apply(self, X: Any) -> Ints:
+        """`[row, tree]`: the number of the row's leaf."""
+        leaves = find_leaves(self._fitted_trees().trees, self._matrix(X), self.n_jobs)
+        return np.stack(
+            [tree.tree_.number_leaves(found) for tree, found in zip(self._new_members(), leaves, strict=True)], axis=1
+        )
+
+    def decision_path(self, X: Any) -> tuple[Any, Ints]:
+        """A sparse matrix with a 1 for each node that a row passes, and where each tree's columns start."""
+        leaves = find_leaves(self._fitted_trees().trees, self._matrix(X), self.n_jobs)
+        paths = [tree.tree_.paths_to(found) for tree, found in zip(self._new_members(), leaves, strict=True)]
+        return hstack(paths, format="csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
+
+    @property
+    def estimator_params(self) -> tuple[str, ...]:
+        return tuple(name for name in self._member._rules if name != "splitter")
+
+    @property
+    def estimator(self) -> BaseDecisionTree:
+        return self._member()
+
+    @property
+    def estimator_(self) -> BaseDecisionTree:
+        check_fitted(self)
+        return self.estimator
+
+    @property
+    def estimators_samples_(self) -> list[Array]:
+        """The rows that each tree drew, with repeats."""
+        self._fitted_trees()
+        bootstrap = self._bootstrap()
+        every_row = np.arange(bootstrap.n_rows, dtype=np.int32)
+        return [bootstrap.drawn_rows(seed) if bootstrap.n_draws else every_row for seed in self._seeds]
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The trees as estimators, made on first use. Changing or replacing the list changes the forest."""
+        check_fitted(self)
+        if "_views" not in vars(self):
+            members = list(self._new_members())
+            self._views = _Members(members, [member._trees for member in members])
+        return self._views.estimators
+
+    @estimators_.setter
+    def estimators_(self, members: list[Any]) -> None:
+        self._views = _Members(members, [])
+
+    def _new_members(self) -> Iterator[Any]:
+        if "_views" in vars(self):
+            yield from map(copy, self._views.estimators)  # so that the caller's `tree_` is not kept alive
+            return
+        template = self._member(**self._member_parameters)
+        shared = ["n_features_in_", "n_outputs_", "n_classes_", "_schema"] + ["feature_names_in_"] * bool(self._schema)
+        vars(template).update({name: vars(self)[name] for name in shared if name in vars(self)})
+        if hasattr(self, "classes_"):  # as in scikit-learn, members know the classes by their numbers
+            numbers = [np.arange(size, dtype=np.float64) for size in self._output_sizes()]
+            template.classes_ = numbers[0] if self.n_outputs_ == 1 else numbers
+        template._describe_growth()
+        for index, seed in enumerate(self._seeds.tolist()):
+            member = copy(template)
+            member.random_state, member._trees = seed, self._trees.select(index, index + 1)
+            yield member
+
+    def _fitted_trees(self) -> FittedTrees:
+        check_fitted(self)
+        if "_views" in vars(self):
+            members, sources = self._views
+            current = [getattr(member, "_trees", None) for member in members]
+            if not current or len(current) != len(sources) or not all(map(is_, current, sources)):
+                self._adopt(members)
+        return self._trees
+
+    def _adopt(self, members: list[Any]) -> None:
+        def layout(model: Any) -> tuple[Any, ...]:
+            levels = [found if found is None else found.tolist() for found in model.categories_]
+            return model._output_sizes(), levels
+
+        if not len(members) or not all(
+            isinstance(tree, BaseDecisionTree) and layout(tree) == layout(self) for tree in members
+        ):
+            raise ValueError("estimators_ must hold soop trees with the forest's columns, categories and classes.")
+        sources = [member._trees for member in members]
+        self._seeds = np.array([seed_from(member.random_state) for member in members])
+        self._trees, self._views = join_fitted(sources), _Members(members, sources)
+
+    def __getstate__(self) -> dict[str, Any]:
+        if "_views" in vars(self):
+            self._fitted_trees()
+        return super().__getstate__()
+
+    def __len__(self) -> int:
+        return self._fitted_trees().trees.n_trees
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+
+class ForestClassifier(ClassMean, BaseForest):
+    _rules: ClassVar = (
+        _FOREST_RULES
+        | CLASSIFIER_RULES
+        | {"class_weight": CLASSIFIER_RULES["class_weight"] | one_of("balanced_subsample")}
+    )
+
+    def predict_proba(self, X: Any) -> Any:
+        """The mean of the trees' class shares; a list of such arrays for several outputs."""
+        return self._predict_proba(X)
+
+    def _class_weights(self, y: Array, labels: Array, weights: Floats | None) -> Floats | None:
+        if not isinstance(self.class_weight, str):
+            return super()._class_weights(y, labels, weights)
+        return None if self._balances_each_sample() else balancing_weights(labels, weights)
+
+    def _balances_each_sample(self) -> bool:
+        return self.bootstrap and self.class_weight == "balanced_subsample"
+
+    def _grow_batch(self, grower: Grower, seeds: Ints, rows: Any, problem: Problem) -> FittedTrees:
+        if not self._balances_each_sample():
+            return grower.grow(seeds, rows)
+        counts = ((seed, rows.counts(seed)) for seed in seeds)
+        return join_fitted([grower.grow([seed], drawn * balancing_weights(problem.y, drawn)) for seed, drawn in counts])
+
+    def _keep_out_of_bag(self, means: FloatTable) -> tuple[Array, Any]:
+        if self.n_outputs_ > 1 and set(self.n_classes_) != {2}:
+            raise ValueError(
+                "The type of target cannot be used to compute OOB estimates: each output needs two classes."
+            )
+        shares = self._probabilities(means)
+        self.oob_decision_function_ = shares if self.n_outputs_ == 1 else np.stack(shares, axis=2)
+        return self.oob_decision_function_.argmax(axis=1).reshape(len(means), -1), accuracy_score
+
+
+class ForestRegressor(ValueMean, BaseForest):
+    _rules: ClassVar = _FOREST_RULES | REGRESSOR_RULES
+
+    def _keep_out_of_bag(self, means: FloatTable) -> tuple[Array, Any]:
+        self.oob_prediction_ = means[:, 0] if self.n_outputs_ == 1 else means
+        return means, r2_score

@@ -1,0 +1,189 @@
+"""What a tree and a forest share: both are the mean of some exact trees."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.utils import compute_sample_weight
+
+from soop.columns.schema import Schema
+from soop.engine.exact.columns import RankedColumns
+from soop.engine.exact.ranking import rank_columns
+from soop.engine.exact.state import Rules
+from soop.engine.exact.task import Task, classification, regression
+from soop.estimator.inputs import check_fitted
+from soop.estimator.parameters import DICT, NONE, Rule, instance_of, one_of
+from soop.estimator.tables import prediction_table, training_table
+from soop.estimator.targets import encode_classes, regression_target, target_array
+from soop.estimator.weights import row_weights
+from soop.model.trees.predict import add_predictions
+from soop.model.trees.statistics import FittedTrees
+from soop.runtime.arrays import Array, Bools, Floats, FloatTable
+from soop.tree.limits import resolve_rules
+
+CLASSIFIER_RULES = {
+    "criterion": one_of("gini", "entropy", "log_loss"),
+    "class_weight": DICT | instance_of(list, "a list of dicts") | one_of("balanced") | NONE,
+}
+# "friedman_mse" has always chosen the same splits as "squared_error".
+REGRESSOR_RULES = {"criterion": one_of("squared_error", "absolute_error", "poisson", "friedman_mse")}
+
+
+class Problem(NamedTuple):
+    """Checked input, ready for the engine."""
+
+    X: Any
+    y: Array  # a row per output: numbers, or class numbers
+    weights: Floats | None  # those of the rows times those of their classes
+    task: Task
+    rules: Rules
+
+
+class TreeMean(MultiOutputMixin, BaseEstimator):
+    _rules: ClassVar[dict[str, Rule]]
+    _trees: FittedTrees
+    _schema: Schema | None
+
+    def _pose(self, X: Any, y: Any, sample_weight: Any, *, random_cuts: bool, known: Schema | None = None) -> Problem:
+        """Check the input and set the attributes that describe it. Categories keep their `known` codes."""
+        X, self._schema = training_table(self, X, self.categorical_features, "csc", known)
+        targets, weights, task = self._read_targets(y, row_weights(sample_weight, X.shape[0]), X.shape[0])
+        self.n_outputs_ = len(targets)
+        vars(self).pop("_views", None)
+        return Problem(
+            X, targets, weights, task, resolve_rules(self, X.shape, task, self._schema, random_cuts=random_cuts)
+        )
+
+    def _read_targets(self, y: Any, weights: Floats | None, n_rows: int) -> tuple[Array, Floats | None, Task]:
+        raise NotImplementedError
+
+    def _predict(self, X: Any) -> Array:
+        raise NotImplementedError
+
+    def _rank(self, problem: Problem, n_threads: int) -> RankedColumns:
+        n_levels = None if self._schema is None else self._schema.n_levels
+        return rank_columns(problem.X, n_levels, n_threads, for_random_cuts=problem.rules.random_cuts)
+
+    def _fitted_trees(self) -> FittedTrees:
+        check_fitted(self)
+        return self._trees
+
+    def _matrix(self, X: Any) -> Any:
+        check_fitted(self)
+        return prediction_table(self, X, self._schema)
+
+    def _mean(self, X: Any) -> FloatTable:
+        X, trees = self._matrix(X), self._fitted_trees().trees
+        sums = np.zeros((X.shape[0], trees.width))
+        add_predictions(trees, X, sums, getattr(self, "n_jobs", None))
+        sums /= trees.n_trees
+        return sums
+
+    def _output_sizes(self) -> list[int]:
+        return np.atleast_1d(getattr(self, "n_classes_", [1] * self.n_outputs_)).tolist()
+
+    def _check_loaded(self) -> None:
+        """Raise `ValueError` if state that came from a file does not fit together."""
+        sizes = self._output_sizes()
+        self._trees.check(self.n_features_in_, 1 if sizes == [2] else sum(sizes))
+
+    @property
+    def is_categorical_(self) -> Bools | None:
+        check_fitted(self)
+        return self._schema.is_categorical if self._schema and self._schema.is_categorical.any() else None
+
+    @property
+    def categories_(self) -> list[Array | None]:
+        """Each column's categories in the order of their codes, or None for a numeric column."""
+        check_fitted(self)
+        return list(self._schema.levels) if self._schema else [None] * self.n_features_in_
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each column's share of the decrease in impurity, averaged over the trees."""
+        fitted = self._fitted_trees()
+        total = np.zeros(self.n_features_in_)
+        for tree in range(fitted.trees.n_trees):
+            total += _shares(fitted.select(tree, tree + 1).impurity_decreases(self.n_features_in_))
+        return _shares(total)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        state.pop("_views", None)  # `tree_` or `estimators_`, which are derived on demand
+        return state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
+        if tags.classifier_tags:
+            tags.classifier_tags.multi_label = True
+        return tags
+
+
+def _shares(amounts: Floats) -> Floats:
+    return amounts / amounts.sum() if amounts.any() else amounts
+
+
+class ClassMean(ClassifierMixin, TreeMean):
+    def _read_targets(self, y: Any, weights: Floats | None, n_rows: int) -> tuple[Array, Floats | None, Task]:
+        y = target_array(self, y, n_rows, multi_output=True).reshape(n_rows, -1)
+        classes, codes = zip(*map(encode_classes, y.T), strict=True)
+        labels, n_classes = np.stack(codes), [len(found) for found in classes]
+        self.classes_: Any = classes[0] if len(classes) == 1 else list(classes)
+        self.n_classes_: Any = n_classes[0] if len(classes) == 1 else np.array(n_classes)
+        by_class = None if self.class_weight is None else self._class_weights(y, labels, weights)
+        if by_class is not None:
+            weights = row_weights(by_class if weights is None else by_class * weights, n_rows)
+        return labels, weights, classification(labels, n_classes, self.criterion)
+
+    def _class_weights(self, y: Array, labels: Array, weights: Floats | None) -> Floats | None:
+        return (
+            balancing_weights(labels)
+            if self.class_weight == "balanced"
+            else compute_sample_weight(self.class_weight, y)
+        )
+
+    def _probabilities(self, means: FloatTable) -> Any:
+        if self.n_outputs_ > 1:
+            return np.split(means, np.cumsum(self.n_classes_)[:-1], axis=1)
+        return np.concatenate([1 - means, means], axis=1) if self.n_classes_ == 2 else means
+
+    def _predict_proba(self, X: Any) -> Any:
+        return self._probabilities(self._mean(X))
+
+    def _predict(self, X: Any) -> Array:
+        means = self._mean(X)
+        if self.n_outputs_ == 1:
+            return self.classes_.take(means[:, 0] > 0.5 if self.n_classes_ == 2 else means.argmax(axis=1))
+        pairs = zip(self.classes_, self._probabilities(means), strict=True)
+        return np.stack([classes[shares.argmax(axis=1)] for classes, shares in pairs], axis=1)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of `predict_proba`."""
+        shares = self._predict_proba(X)
+        with np.errstate(divide="ignore"):
+            return [np.log(output) for output in shares] if self.n_outputs_ > 1 else np.log(shares)
+
+
+def balancing_weights(labels: Array, weights: Floats | None = None) -> Floats:
+    """Factors that give every class of each output the same total weight."""
+    factors = np.ones(labels.shape[1])
+    for output in labels:
+        totals = np.bincount(output, weights)
+        factors *= (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf))[output]
+    return factors
+
+
+class ValueMean(RegressorMixin, TreeMean):
+    def _read_targets(self, y: Any, weights: Floats | None, n_rows: int) -> tuple[Array, Floats | None, Task]:
+        targets = regression_target(self, y, n_rows, multi_output=True).reshape(n_rows, -1).T
+        if self.criterion == "poisson" and targets.min() < 0:
+            raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
+        if self.criterion == "poisson" and not targets.any():
+            raise ValueError("Sum of y is not positive which is necessary for Poisson regression.")
+        criterion = "squared_error" if self.criterion == "friedman_mse" else self.criterion
+        return targets, weights, regression(targets, criterion)
+
+    def _predict(self, X: Any) -> Array:
+        means = self._mean(X)
+        return means[:, 0] if self.n_outputs_ == 1 else means

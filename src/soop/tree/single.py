@@ -1,0 +1,189 @@
+"""The single trees."""
+
+from typing import Any, ClassVar, Self
+
+from sklearn.base import clone
+from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import UNUSED
+
+from soop.engine.exact.grower import Grower
+from soop.engine.exact.pruning import prune, pruning_path
+from soop.estimator.fitting import fitting
+from soop.estimator.parameters import keep_parameters, one_of
+from soop.estimator.seeds import seed_from
+from soop.model.trees.predict import find_leaves
+from soop.model.trees.view import TreeView
+from soop.runtime.arrays import Array, Ints
+from soop.runtime.threads import thread_count
+from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, ClassMean, TreeMean, ValueMean
+from soop.tree.limits import GROWTH_RULES, feature_count
+
+_TREE_RULES = GROWTH_RULES | {"splitter": one_of("best", "random")}
+_NOT_METADATA = {"check_input": UNUSED}
+
+
+class BaseDecisionTree(TreeMean):
+    """Where scikit-learn has `check_input`, False lets a method skip the checks of `X`.
+
+    Here the checks are too cheap to be worth the risk, so they always run.
+    """
+
+    __metadata_request__fit: ClassVar = _NOT_METADATA
+    __metadata_request__predict: ClassVar = _NOT_METADATA
+
+    @fitting
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
+        """Grow the tree on an array, a sparse matrix or a data frame. `y` may have several columns."""
+        problem = self._pose(X, y, sample_weight, random_cuts=self.splitter == "random")
+        grower = Grower(self._rank(problem, thread_count()), problem.task, problem.rules)
+        grown = grower.grow([seed_from(self.random_state)], problem.weights)
+        self._trees = prune(grown, self.ccp_alpha) if self.ccp_alpha else grown
+        self._describe_growth()
+        return self
+
+    def _describe_growth(self) -> None:
+        self.max_features_ = feature_count(self.max_features, self.n_features_in_)
+        self._in_preorder = self.max_leaf_nodes is None or self.ccp_alpha > 0
+
+    @property
+    def tree_(self) -> TreeView:
+        """The nodes as read-only arrays, named and numbered as in scikit-learn."""
+        fitted = self._fitted_trees()
+        if "_views" not in vars(self):
+            self._views = TreeView(fitted, self.n_features_in_, self._output_sizes(), in_preorder=self._in_preorder)
+        return self._views
+
+    def predict(self, X: Any, check_input: bool = True) -> Array:
+        """The most probable class, or the value, of each row's leaf."""
+        return self._predict(X)
+
+    def apply(self, X: Any, check_input: bool = True) -> Ints:
+        """The number of each row's leaf."""
+        return self.tree_.number_leaves(self._leaves(X))
+
+    def decision_path(self, X: Any, check_input: bool = True) -> Any:
+        """A sparse matrix with a 1 for each node that a row passes."""
+        return self.tree_.paths_to(self._leaves(X))
+
+    def _leaves(self, X: Any) -> Array:
+        return find_leaves(self._fitted_trees().trees, self._matrix(X))[0]
+
+    def get_depth(self) -> int:
+        return self.tree_.max_depth
+
+    def get_n_leaves(self) -> int:
+        return self.tree_.n_leaves
+
+    def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
+        """The `ccp_alphas` at which the full tree loses splits, and the leaves' total `impurities` from each on."""
+        alphas, impurities = pruning_path(clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)._trees)
+        return Bunch(ccp_alphas=alphas, impurities=impurities)
+
+
+class DecisionTreeClassifier(ClassMean, BaseDecisionTree):
+    """An exact CART classifier that takes missing values, and category or text columns.
+
+    The parameters and attributes are scikit-learn's; docs/trees.md describes what soop adds.
+
+    >>> DecisionTreeClassifier().fit([[0.0], [1.0]], ["no", "yes"]).predict([[0.8]]).tolist()
+    ['yes']
+    """
+
+    _rules: ClassVar = _TREE_RULES | CLASSIFIER_RULES
+    __metadata_request__predict_proba: ClassVar = _NOT_METADATA
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        random_state: Any = None,
+        class_weight: Any = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+    ) -> None:
+        keep_parameters(self, locals())
+
+    def predict_proba(self, X: Any, check_input: bool = True) -> Any:
+        """The classes' shares of the weight in each row's leaf; a list of such arrays for several outputs."""
+        return self._predict_proba(X)
+
+
+class DecisionTreeRegressor(ValueMean, BaseDecisionTree):
+    """An exact CART regressor. It takes the same input as `DecisionTreeClassifier`."""
+
+    _rules: ClassVar = _TREE_RULES | REGRESSOR_RULES
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "best",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = None,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        random_state: Any = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+    ) -> None:
+        keep_parameters(self, locals())
+
+
+class ExtraTreeClassifier(DecisionTreeClassifier):
+    """A classifier that takes the best of one random cut per column, meant for ensembles."""
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "gini",
+        splitter: str = "random",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = "sqrt",
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        random_state: Any = None,
+        class_weight: Any = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+    ) -> None:
+        keep_parameters(self, locals())
+
+
+class ExtraTreeRegressor(DecisionTreeRegressor):
+    """A regressor that takes the best of one random cut per column, meant for ensembles."""
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "squared_error",
+        splitter: str = "random",
+        max_depth: int | None = None,
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_features: float | str | None = 1.0,
+        max_leaf_nodes: int | None = None,
+        min_impurity_decrease: float = 0.0,
+        random_state: Any = None,
+        ccp_alpha: float = 0.0,
+        monotonic_cst: Any = None,
+        categorical_features: Any = "from_dtype",
+    ) -> None:
+        keep_parameters(self, locals())

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from scipy.sparse import csc_matrix
+
+from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from tests.trees.reference import check_tree, random_table, random_target, random_weights
+
+CRITERIA = ["gini", "entropy", "squared_error", "poisson", "absolute_error"]
+
+
+def new_tree(criterion, **parameters):
+    kind = DecisionTreeClassifier if criterion in ("gini", "entropy") else DecisionTreeRegressor
+    return kind(criterion=criterion, random_state=0, **parameters)
+
+
+def random_limits(rng):
+    return {
+        "min_samples_leaf": rng.choice([1, 1, 2, 5]),
+        "min_samples_split": rng.choice([2, 2, 9]),
+        "min_weight_fraction_leaf": rng.choice([0, 0, 0.03]),
+    }
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("seed", range(12))
+def test_every_node_of_a_small_tree(criterion, seed):
+    rng = np.random.default_rng(seed)
+    X = random_table(rng, rng.integers(2, 70), rng.integers(1, 4), missing=0.3)
+    y, weights = random_target(rng, X, criterion, rng.choice([1, 1, 2])), random_weights(rng, len(X))
+    check_tree(new_tree(criterion, **random_limits(rng)).fit(X, y, weights), X, y, weights)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("seed", range(8))
+def test_the_top_of_a_tree_large_enough_for_bins_and_windows(criterion, seed):
+    rng = np.random.default_rng(100 + seed)
+    X = random_table(rng, rng.integers(200, 700), 2, missing=0.1)
+    X[:, 0] = rng.normal(size=len(X))
+    y, weights = random_target(rng, X, criterion, rng.choice([1, 1, 1, 2])), random_weights(rng, len(X))
+    check_tree(new_tree(criterion, max_depth=2, **random_limits(rng)).fit(X, y, weights), X, y, weights)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA[:4])
+@pytest.mark.parametrize("seed", range(10))
+def test_the_best_subset_of_few_categories(criterion, seed):
+    rng = np.random.default_rng(200 + seed)
+    X = random_table(rng, 80, 2)
+    X[:, 0] = rng.choice([np.nan, 0, 1, 2, 3, 5, 8][rng.integers(5) :], len(X))
+    y, weights = random_target(rng, X, criterion, rng.choice([1, 1, 2])), random_weights(rng, len(X))
+    y = y + 1 if criterion == "poisson" else y
+    model = new_tree(criterion, max_depth=3, categorical_features=[0], **random_limits(rng))
+    check_tree(model.fit(X, y, weights), X, y, weights)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("splitter", ["best", "random"])
+@pytest.mark.parametrize("seed", range(4))
+def test_statistics_match_the_routed_rows_whatever_the_search(criterion, splitter, seed):
+    rng = np.random.default_rng(300 + seed)
+    X = random_table(rng, 400, 4, missing=0.2)
+    X[:, 0], X[:, 1] = rng.integers(0, 14, len(X)), rng.integers(0, 90, len(X))
+    y, weights = random_target(rng, X[:, 1:3], criterion, rng.choice([1, 1, 2])), random_weights(rng, len(X))
+    growth = {"max_leaf_nodes": [None, 30][seed % 2], "max_depth": 6, "ccp_alpha": [0, 1e-3][seed // 2]}
+    model = new_tree(
+        criterion, splitter=splitter, max_features=2, categorical_features=[0, 1], **growth, **random_limits(rng)
+    )
+    check_tree(model.fit(X, y, weights), X, y, weights, is_optimal=False)
+
+
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("splitter", ["best", "random"])
+@pytest.mark.parametrize("seed", range(5))
+def test_sparse_input_gives_the_dense_tree(criterion, splitter, seed):
+    rng = np.random.default_rng(400 + seed)
+    X = random_table(rng, rng.integers(5, 1500), 8, missing=0.05)
+    X[rng.random(X.shape) < rng.random(8) ** 0.5] = 0
+    y, weights = random_target(rng, X, criterion, rng.choice([1, 1, 2])), random_weights(rng, len(X))
+    parameters = {"splitter": splitter, "max_features": 4, **random_limits(rng)}
+    dense, sparse = (new_tree(criterion, **parameters).fit(table, y, weights) for table in (X, csc_matrix(X)))
+    for name in ("feature", "threshold", "missing_go_to_left", "value", "impurity"):
+        np.testing.assert_array_equal(getattr(dense.tree_, name), getattr(sparse.tree_, name))
+    np.testing.assert_array_equal(dense.predict(X), sparse.predict(csc_matrix(X)))
