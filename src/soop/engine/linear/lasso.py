@@ -1,0 +1,197 @@
+"""Proximal Newton steps, for a smooth loss with an L1 or elastic-net penalty.
+
+Each step minimises a quadratic model plus the penalty by coordinate descent: on the Hessian where that is
+affordable, and otherwise on the columns themselves.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from soop.engine.linear.curvature import centred_gradient, cholesky, solve_factored
+from soop.engine.linear.objective import Objective, Point, Step
+from soop.model.linear.matrix import SparseMatrix
+from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
+from soop.runtime.kernel import inline, kernel
+from soop.runtime.random import keyed_below
+from soop.runtime.span import span
+from soop.runtime.struct import Struct
+from soop.runtime.threads import checkpoint
+
+_MOST_GRAM_PARAMETERS = 1500
+_DEAREST_HESSIAN = 60  # passes
+_MOST_ROUNDS = 100
+_INNER_SHARE = 1e-3  # a model is solved once a round gains this share of all rounds so far
+
+
+@inline
+def _best_value(value: float, slope: float, curvature: float, l1: float) -> float:
+    """The soft threshold."""
+    pull = curvature * value - slope
+    return (max(pull - l1, 0.0) + min(pull + l1, 0.0)) / curvature if curvature > 0.0 else value
+
+
+@kernel
+def _sweep_hessian(hessian: FloatTable, slopes: Floats, values: Floats, l1: Floats, n_sweeps: int) -> None:
+    for _ in range(n_sweeps):
+        for index in range(len(values)):
+            line = span(hessian)[index]
+            best = _best_value(values[index], slopes[index], line[index], l1[index])
+            if move := best - values[index]:
+                values[index] = best
+                for other in range(len(line)):
+                    span(slopes)[other] += move * line[other]
+
+
+class _HessianModel:
+    def __init__(self, objective: Objective) -> None:
+        self._objective, design = objective, objective.design
+        self._centre = design.centre if objective.has_free_intercept else np.zeros(design.n_columns)
+        self._l1, self._l2 = np.tile(objective.l1, objective.n_outputs), np.tile(objective.l2, objective.n_outputs)
+
+    def minimise(self, point: Point) -> FloatTable:
+        objective, l1 = self._objective, self._l1
+        hessian, width = objective.loss_hessian(self._centre), len(objective.l2)
+        diagonal = hessian.reshape(-1)[:: len(hessian) + 1]
+        diagonal += self._l2
+        diagonal += np.where(diagonal > 0, 1e-14 * diagonal, 1e-12)
+        if not objective.penalty.has_intercept:
+            diagonal[width - 1 :: width] = 0.0
+        start, values = point.parameters.ravel(), point.parameters.flatten()
+        gradient = centred_gradient(point.gradient, self._centre).ravel()
+        slopes, gain = gradient.copy(), 0.0
+        for _ in range(_MOST_ROUNDS):
+            checkpoint()
+            _sweep_hessian(hessian, slopes, values, l1, 5 + len(values) // 30)
+            is_exact = self._solve_support(hessian, slopes, values)
+            before, gain = gain, l1 @ (abs(start) - abs(values)) - (values - start) @ (gradient + slopes) / 2
+            if gain - before <= (_INNER_SHARE if is_exact else _INNER_SHARE**2) * gain or gain <= 0:
+                break
+        values = values.reshape(point.parameters.shape)
+        values[:, -1] -= (values - point.parameters)[:, :-1] @ self._centre
+        return values
+
+    def _solve_support(self, hessian: FloatTable, slopes: Floats, values: Floats) -> bool:
+        """Head for the minimum among points of the same signs, which sweeps alone near slowly on correlated columns."""
+        support = np.flatnonzero(((values != 0) | (self._l1 == 0)) & (hessian.diagonal() > 0))
+        if not len(support):
+            return True
+        lines, signs = hessian[support], np.sign(values[support]) * self._l1[support]
+        moves = -solve_factored(cholesky(lines[:, support], 1e-14), slopes[support] + signs)
+        crossing = np.flatnonzero(signs * (values[support] + moves) < 0)
+        if len(crossing):
+            shares = -values[support[crossing]] / moves[crossing]
+            moves *= shares.min()
+            first = crossing[shares.argmin()]
+            moves[first] = -values[support[first]]
+        values[support] += moves
+        slopes += moves @ lines
+        return not len(crossing)
+
+
+class _Columns(Struct):
+    """The matrix in CSC form with a last column of ones, and a quadratic model on it."""
+
+    starts: Ints
+    rows: Int32s
+    entries: Floats
+    l1: Floats
+    l2: Floats
+    masses: FloatTable
+    couplings: Floats  # per row, 1 over its total mass if there are several outputs, and otherwise 0
+    gradient: FloatTable  # of the loss alone
+    values: FloatTable
+    moved: FloatTable  # the change in each score
+    mean_moved: Floats  # its mean over a row's outputs, by mass
+
+
+@kernel(reassociate=True)
+def _sweep_columns(model: _Columns, active: Ints, seed: int) -> float:
+    """Visit the active parameters in a random order, and return the gain."""
+    gain = 0.0
+    for turn in range(len(active)):
+        other = turn + keyed_below(seed, turn, len(active) - turn)
+        active[turn], active[other] = active[other], active[turn]
+        output, column = divmod(active[turn], len(model.l1))
+        masses, moved, value = model.masses[output], model.moved[output], model.values[output, column]
+        slope, curvature = model.gradient[output, column] + model.l2[column] * value, model.l2[column] + 1e-12
+        for entry in range(model.starts[column], model.starts[column + 1]):
+            row = model.rows[entry]
+            pull = model.entries[entry] * masses[row]
+            slope += pull * (moved[row] - model.mean_moved[row])
+            curvature += pull * model.entries[entry] * (1.0 - masses[row] * model.couplings[row])
+        best = _best_value(value, slope, curvature, model.l1[column])
+        if move := best - value:
+            model.values[output, column] = best
+            gain += model.l1[column] * (abs(value) - abs(best)) - move * (slope + curvature * move / 2)
+            for entry in range(model.starts[column], model.starts[column + 1]):
+                row = model.rows[entry]
+                moved[row] += move * model.entries[entry]
+                model.mean_moved[row] += move * model.entries[entry] * masses[row] * model.couplings[row]
+    return gain
+
+
+class _ColumnModel:
+    def __init__(self, objective: Objective, seed: int) -> None:
+        self._objective, self._seed = objective, seed
+        matrix, n_rows = objective.design.matrix, objective.design.n_rows
+        self._centre = np.zeros(matrix.n_columns)
+        if isinstance(matrix, SparseMatrix):
+            columns = matrix.as_scipy.tocsc()
+            self._starts = np.append(columns.indptr, columns.nnz + n_rows).astype(np.int64)
+            self._rows = np.concatenate([columns.indices, np.arange(n_rows)], dtype=np.int32)
+            self._entries = np.concatenate([columns.data, np.ones(n_rows)])
+        else:
+            self._centre = objective.design.moments[0] if objective.has_free_intercept else self._centre
+            lines = np.ones((matrix.n_columns + 1, n_rows))
+            np.subtract(matrix.values.T, self._centre[:, None], out=lines[:-1])
+            self._starts, self._rows, self._entries = SparseMatrix.from_dense(lines).rows
+
+    def minimise(self, point: Point) -> FloatTable:
+        objective, masses = self._objective, self._objective.masses()
+        gradient = centred_gradient(point.gradient, self._centre)
+        wanted = (point.parameters != 0) | (abs(gradient) >= objective.l1)
+        wanted[:, -1] = objective.penalty.has_intercept
+        model = _Columns(
+            starts=self._starts,
+            rows=self._rows,
+            entries=self._entries,
+            l1=objective.l1,
+            l2=objective.l2,
+            masses=masses,
+            couplings=(len(masses) > 1) / np.maximum(masses.sum(axis=0), 1e-300),
+            gradient=gradient - objective.l2 * point.parameters,
+            values=point.parameters.copy(),
+            moved=np.zeros(masses.shape),
+            mean_moved=np.zeros(masses.shape[1]),
+        )
+        active, total = np.flatnonzero(wanted), 0.0
+        for _ in range(_MOST_ROUNDS):
+            checkpoint()
+            self._seed += 1
+            total += (gain := _sweep_columns(model, active, self._seed))
+            if gain <= _INNER_SHARE * total:
+                break
+        model.values[:, -1] -= (model.values - point.parameters)[:, :-1] @ self._centre
+        return model.values
+
+
+def lasso_steps(objective: Objective, start: FloatTable, precision: float, seed: int) -> Iterator[Step]:
+    def penalty(parameters: FloatTable) -> float:
+        return float((abs(parameters) @ objective.l1).sum())
+
+    point, design = objective.at(start), objective.design
+    is_affordable = start.size <= _MOST_GRAM_PARAMETERS and objective.passes_per_hessian() <= _DEAREST_HESSIAN
+    is_tall = design.n_rows >= design.n_columns or start.size <= 200
+    model = _HessianModel(objective) if is_affordable and is_tall else _ColumnModel(objective, seed)
+    while True:
+        goal, value = model.minimise(point), point.value + penalty(point.parameters)
+        direction = goal - point.parameters
+        promise = point.value - value + penalty(goal) + float(np.vdot(point.gradient, direction))
+        for length in 0.5 ** np.arange(50):
+            trial = objective.at(goal if length == 1 else point.parameters + length * direction)
+            if trial.value + penalty(trial.parameters) <= value * (1 + 1e-14) + 0.01 * length * promise:
+                break
+        is_stalled = trial.value + penalty(trial.parameters) >= value and -promise <= 1e-9 * value
+        point = trial
+        yield Step(point.parameters, is_stalled or -promise <= precision * value)

@@ -1,0 +1,41 @@
+"""The method of multipliers, for losses with a corner: the hinge, the tube and Crammer and Singer's.
+
+Rounding the corner gives a smooth problem, in which only the rows near the corner are curved. Shifting each score
+by `rounding` times its last slope makes that problem's minimum converge to the true one with the corner still round.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from soop.engine.linear.objective import Objective, Step
+from soop.engine.linear.smooth import smooth_steps
+from soop.engine.losses.base import Rows, evaluate
+from soop.runtime.arrays import FloatTable
+
+_SHARPENING = 0.25
+_SHARP = 1e-300
+
+
+def multiplier_steps(objective: Objective, start: FloatTable, precision: float) -> Iterator[Step]:
+    """The loss's `rounding` is where to begin. Converged once the duality gap is the share `precision` of the value."""
+    loss, rows, parameters = objective.loss, objective.rows, start
+    inverse_weights = 1 / np.where(objective.weights > 0, objective.weights, np.inf)
+    objective.shifts = np.zeros(rows.scores.shape)
+    share, finest = 0.1, 1e-9 * loss.rounding
+    while True:
+        for parameters, is_solved in smooth_steps(objective, parameters, max(share, precision) / 30):  # noqa: B020
+            if not is_solved:
+                yield Step(parameters, False)
+        rounding, slopes = loss.rounding, rows.gradients * inverse_weights
+        plain = Rows(targets=rows.targets, scores=rows.scores, weights=rows.weights)
+        bound = evaluate(loss, plain, 0, len(rows.targets), True)
+        bound += float(np.vdot(rows.gradients, rounding / 2 * slopes - objective.shifts))
+        rows.scores[:] -= objective.shifts
+        loss.rounding = _SHARP
+        value = evaluate(loss, plain, 0, len(rows.targets), True)
+        total = value + float((parameters**2 @ objective.l2).sum()) / 2
+        was_precise, share = share <= 30 * precision, min(share, (value - bound) / total if total else 0.0)
+        yield Step(parameters, was_precise and value - bound <= precision * total)
+        loss.rounding = max(rounding * _SHARPENING, finest)
+        objective.shifts = loss.rounding * slopes

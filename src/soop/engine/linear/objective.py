@@ -1,0 +1,114 @@
+"""The weighted sum of a loss over the rows, plus `l2/2 · ‖w‖² + l1 · ‖w‖₁`."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from soop.engine.linear.design import Design
+from soop.engine.losses.base import Loss, Rows, evaluate
+from soop.engine.losses.classification import Multinomial
+from soop.model.linear.matrix import NotFiniteError, for_kernel
+from soop.runtime.arrays import Floats, FloatTable
+
+
+class Penalty(NamedTuple):
+    """With `intercept_scaling`, the intercept is penalised as the weight of a column of that constant value."""
+
+    l2: float
+    l1: float = 0.0
+    has_intercept: bool = True
+    intercept_scaling: float = math.inf
+
+
+class Point(NamedTuple):
+    """`value` and `gradient` leave out the L1 term."""
+
+    parameters: FloatTable
+    value: float
+    gradient: FloatTable
+
+
+class Step(NamedTuple):
+    """What a solver yields after each iteration."""
+
+    parameters: FloatTable
+    is_converged: bool
+
+
+class Objective:
+    def __init__(
+        self, design: Design, loss: Loss, targets: Floats, penalty: Penalty, weights: Floats | None = None
+    ) -> None:
+        """`weights` replace those of the design, which then serve only to scale the columns."""
+        self.design, self.loss, self.penalty = design, loss, penalty
+        self.n_outputs = getattr(loss, "n_classes", 1)
+        self.weights = design.weights if weights is None else weights
+        scores, gradients, curvatures = np.empty((3, self.n_outputs, design.n_rows))
+        self.rows = Rows(targets=targets, scores=scores, gradients=gradients, curvatures=curvatures)
+        if design.is_weighted or weights is not None:
+            self.rows.weights = self.weights
+        self.l2, self.l1 = np.empty((2, design.n_columns + 1))
+        self.l2[:-1], self.l2[-1] = penalty.l2, penalty.l2 / penalty.intercept_scaling**2
+        self.l1[:-1], self.l1[-1] = penalty.l1, penalty.l1 / penalty.intercept_scaling
+        self.shifts: FloatTable | None = None  # added to the scores
+        self.n_passes = 0
+
+    @property
+    def has_free_intercept(self) -> bool:
+        return self.penalty.has_intercept and self.penalty.intercept_scaling == math.inf
+
+    def zeros(self) -> FloatTable:
+        return np.zeros((self.n_outputs, self.design.n_columns + 1))
+
+    def at(self, parameters: FloatTable) -> Point:
+        """One pass over the matrix, which leaves `rows` at these parameters."""
+        matrix, rows = self.design.matrix, self.rows
+        weights, intercepts = matrix.arranged(parameters[:, :-1]), for_kernel(parameters[:, -1])
+
+        def measure(start: int, stop: int) -> Floats:
+            matrix.multiply(weights, intercepts, rows.scores, start, stop)
+            if self.shifts is not None:
+                rows.scores[:, start:stop] += self.shifts[:, start:stop]
+            sums = np.empty(parameters.size + 1)
+            sums[-1] = evaluate(self.loss, rows, start, stop, True)
+            gradient = sums[:-1].reshape(parameters.shape)
+            gradient[:, :-1] = matrix.accumulate(rows.gradients, start, stop)
+            gradient[:, -1] = rows.gradients[:, start:stop].sum(axis=1) if self.penalty.has_intercept else 0.0
+            return sums
+
+        sums = matrix.sum_blocks(measure, matrix.block_rows(self.n_outputs), parameters.size)
+        if not self.n_passes and not (np.isfinite(sums).all() and np.isfinite(rows.scores[0]).all()):
+            raise NotFiniteError
+        self.n_passes += 1
+        pulls = self.l2 * parameters
+        value = float(sums[-1] + np.vdot(pulls, parameters) / 2)
+        pulls += sums[:-1].reshape(parameters.shape)
+        return Point(parameters, value, pulls)
+
+    def masses(self) -> FloatTable:
+        """With one output, each row's curvature. With more, the `m` of its Hessian `diag(m) - m mᵀ / sum(m)`."""
+        if type(self.loss) is not Multinomial:
+            return self.rows.curvatures
+        masses = self.rows.gradients.copy()
+        masses[self.rows.targets.astype(np.intp), np.arange(self.design.n_rows)] += self.weights
+        return masses
+
+    def passes_per_hessian(self) -> float:
+        curvatures = self.rows.curvatures
+        n_curved = np.count_nonzero(curvatures[0] > 0 if self.n_outputs == 1 else curvatures.any(axis=0))
+        return self.design.passes_per_gram(self.n_outputs, int(n_curved))
+
+    def loss_hessian(self, centre: Floats) -> FloatTable:
+        """For the flattened parameters of a model on the columns less `centre`."""
+        masses = self.masses()
+        if self.n_outputs == 1:
+            return self.design.gram(np.sqrt(masses), centre)
+        hessian = self.design.gram(masses / np.sqrt(np.maximum(masses.sum(axis=0), 1e-300)), centre)
+        hessian *= -1
+        # Moving all scores together changes nothing, so each block row sums to 0. That gives the diagonal blocks.
+        blocks = hessian.reshape(self.n_outputs, len(self.l2), self.n_outputs, len(self.l2))
+        outputs = np.arange(self.n_outputs)
+        blocks[outputs, :, outputs, :] = 0.0
+        blocks[outputs, :, outputs, :] = -blocks.sum(axis=2)
+        return hessian

@@ -1,0 +1,92 @@
+"""Newton's method and L-BFGS as one solver, for a smooth loss with an L2 penalty.
+
+An iteration builds a model of the Hessian, then takes about as many L-BFGS steps from it as the model cost. With
+few columns that is Newton's method. With many, the model is diagonal until a whole Hessian would have been cheaper.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from soop.engine.linear.curvature import MOST_PARAMETERS, DiagonalCurvature, FullCurvature
+from soop.engine.linear.line_search import search
+from soop.engine.linear.objective import Objective, Point, Step
+from soop.runtime.arrays import Floats, FloatTable, Ints
+from soop.runtime.kernel import kernel
+from soop.runtime.span import span
+
+_MEMORY = 10
+_DIAGONAL_STEPS = 10
+_CHEAP_HESSIAN = 3.0  # passes
+_NEGLIGIBLE = 1e-6  # share of the objective per unit of weight, at which separable classes count as fitted
+
+
+@kernel(reassociate=True)
+def _project(
+    probes: FloatTable, pushes: FloatTable, scales: Floats, shares: Floats, slots: Ints, vector: Floats
+) -> None:
+    """Either loop of the two-loop recursion: the first starts with `shares` of 0, and leaves them for the second."""
+    entries = span(vector)
+    for slot in slots:
+        probe, push, product = span(probes)[slot], span(pushes)[slot], 0.0
+        for index in range(len(entries)):
+            product += probe[index] * entries[index]
+        shares[slot] = share = scales[slot] * product - shares[slot]
+        for index in range(len(entries)):
+            entries[index] -= share * push[index]
+
+
+class _Memory:
+    """The last few steps, and how the gradient changed over each."""
+
+    def __init__(self, size: int) -> None:
+        self._steps, self._changes = np.empty((2, _MEMORY, size))
+        self._scales = np.empty(_MEMORY)
+        self.slots: list[int] = []
+
+    def add(self, old: Point, new: Point) -> None:
+        slot = self.slots.pop(0) if len(self.slots) == _MEMORY else min(set(range(_MEMORY)) - set(self.slots))
+        np.subtract(new.parameters.ravel(), old.parameters.ravel(), out=self._steps[slot])
+        np.subtract(new.gradient.ravel(), old.gradient.ravel(), out=self._changes[slot])
+        if (product := self._steps[slot] @ self._changes[slot]) > 1e-300:
+            self._scales[slot] = 1 / product
+            self.slots.append(slot)
+
+    def solve(self, gradient: FloatTable, curvature: FullCurvature | DiagonalCurvature) -> FloatTable:
+        if not self.slots:
+            return curvature.solve(gradient)
+        step, shares, last = gradient.copy(), np.zeros(_MEMORY), self.slots[-1]
+        _project(self._steps, self._changes, self._scales, shares, np.array(self.slots[::-1]), step.ravel())
+        step = curvature.solve(step)
+        change = self._changes[last].reshape(gradient.shape)
+        if (stiffness := self._scales[last] * np.vdot(change, curvature.solve(change))) > 0:
+            step /= stiffness
+        _project(self._changes, self._steps, self._scales, shares, np.array(self.slots), step.ravel())
+        return step
+
+
+def smooth_steps(objective: Objective, start: FloatTable, precision: float) -> Iterator[Step]:
+    """Converged once the objective is estimated to be within the share `precision` of its minimum."""
+    point, memory = objective.at(start), _Memory(start.size)
+    least = 0.0 if objective.penalty.l2 else _NEGLIGIBLE * objective.weights.sum()
+    gains: list[float] = []
+    while True:
+        price = objective.passes_per_hessian() if start.size <= MOST_PARAMETERS else np.inf
+        if is_full := price <= max(_CHEAP_HESSIAN, objective.n_passes):
+            memory.slots.clear()
+            gains.clear()
+        curvature = FullCurvature(objective) if is_full else DiagonalCurvature(objective)
+        for remaining in reversed(range(max(1, int(price)) if is_full else _DIAGONAL_STEPS)):
+            direction = -memory.solve(point.gradient, curvature)
+            slope = float(np.vdot(point.gradient, direction))
+            old, (point, length) = point, search(objective, point, direction, slope) if slope < 0 else (point, 0.0)
+            gains.append(abs(slope) * max(1.0, length) / 2)
+            # At a linear rate, the last fifth of the steps gained more than is left to gain.
+            recent = sum(gains[-1 - len(gains) // 5 :])
+            is_stalled = point.value >= old.value and gains[-1] <= 1e-9 * point.value
+            if is_stalled or recent <= precision * max(point.value, least):
+                yield Step(point.parameters, True)
+                return
+            if remaining or not is_full:
+                memory.add(old, point)
+        yield Step(point.parameters, False)

@@ -1,0 +1,117 @@
+"""What the linear estimators share, linear SVMs included: prediction from `coef_` and `intercept_`."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy.sparse import csr_array, csr_matrix, issparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.class_weight import compute_class_weight
+
+from soop.engine.linear.solve import Solution
+from soop.estimator.inputs import check_fitted
+from soop.estimator.matrices import as_rows, checked_scores
+from soop.estimator.parameters import DICT, NONE, one_of
+from soop.estimator.targets import encode_classes, target_array
+from soop.model.linear.decisions import best_classes
+from soop.runtime.arrays import Array, Floats, FloatTable, Int32s
+
+CLASS_WEIGHT = DICT | one_of("balanced") | NONE
+
+
+def precision_of(X: Any) -> Any:
+    """The dtype of coefficients and predictions, which as in scikit-learn follows float32 input."""
+    return np.float32 if getattr(X, "dtype", None) == np.dtype(np.float32) else np.float64
+
+
+class LinearModel(BaseEstimator):
+    coef_: Any
+    intercept_: Any
+
+    def _scores(self, X: Any) -> FloatTable:
+        """One line per output."""
+        matrix = as_rows(self, X, reset=False, distinct=False)
+        matrix.n_jobs = vars(self).get("n_jobs")
+        weights, offsets = self.coef_, np.asarray(self.intercept_).reshape(-1)
+        if type(weights) is not np.ndarray:
+            weights = weights.toarray() if issparse(weights) else np.asarray(weights)
+        weights = weights[None] if weights.ndim == 1 else weights
+        offsets = offsets.repeat(len(weights)) if len(offsets) < len(weights) else offsets
+        return checked_scores(self, matrix, matrix.scores(weights, offsets))
+
+    def _as_output(self, values: Array, X: Any) -> Array:
+        return values.astype(np.float32) if precision_of(self.coef_) == precision_of(X) == np.float32 else values
+
+    def _count_iterations(self, solutions: Sequence[Solution]) -> int:
+        """The most that any output took, with a warning if that was not enough."""
+        count = max(solution.n_iterations for solution in solutions)
+        if not all(solution.is_converged for solution in solutions):
+            warnings.warn(
+                f"{type(self).__name__} failed to converge, increase the number of iterations (max_iter={count}), "
+                "scale the columns or regularise more.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        return count
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class LinearRegressor(RegressorMixin, LinearModel):
+    def predict(self, X: Any) -> Array:
+        scores = self._scores(X)
+        return self._as_output(scores[0] if np.ndim(self.coef_) == 1 else scores.T, X)
+
+
+class LinearClassifier(ClassifierMixin, LinearModel):
+    classes_: Array
+    class_weight: Any
+
+    def _encode(self, y: Any, n_rows: int) -> Int32s:
+        self.classes_, labels = encode_classes(target_array(self, y, n_rows))
+        if len(self.classes_) < 2:
+            raise ValueError(
+                "This solver needs samples of at least 2 classes in the data, "
+                f"but the data contains only one class: {self.classes_[0]}"
+            )
+        return labels
+
+    def _with_class_weights(self, labels: Int32s, weights: Floats | None) -> Floats | None:
+        if self.class_weight is None:
+            return weights
+        if isinstance(self.class_weight, str):
+            totals = np.bincount(labels, weights)
+            factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+        else:
+            factors = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
+        combined = factors[labels] if weights is None else factors[labels] * weights
+        if not (np.isfinite(factors).all() and factors.min() >= 0 and combined.any()):
+            raise ValueError("class_weight must be finite and non-negative, and leave some row with a weight.")
+        return combined
+
+    def decision_function(self, X: Any) -> Array:
+        """A score per row and class. With two classes, one per row, which is positive for `classes_[1]`."""
+        scores = self._scores(X)
+        return self._as_output(scores[0] if len(scores) == 1 else scores.T, X)
+
+    def predict(self, X: Any) -> Array:
+        scores = self._scores(X)
+        return self.classes_.take((scores[0] > 0).view(np.uint8) if len(scores) == 1 else best_classes(scores))
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a sparse matrix, which is smaller after an L1 penalty."""
+        check_fitted(self)
+        self.coef_ = (csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix)(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        check_fitted(self)
+        if issparse(self.coef_):
+            self.coef_ = self.coef_.toarray()
+        return self

@@ -1,0 +1,224 @@
+"""Logistic regression."""
+
+import math
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.callback import CallbackSupportMixin, with_callbacks
+
+from soop.engine.linear.design import Design
+from soop.engine.linear.objective import Objective, Penalty
+from soop.engine.linear.solve import solve
+from soop.engine.losses.classification import Binomial, Multinomial
+from soop.estimator.fitting import fitting
+from soop.estimator.matrices import as_rows, naming_bad_values
+from soop.estimator.parameters import FLAG, JOBS, NONE, SEED, VERBOSITY, Rule, one_of, real, whole
+from soop.estimator.seeds import seed_from
+from soop.estimator.weights import row_weights
+from soop.linear_model.base import CLASS_WEIGHT, LinearClassifier, precision_of
+from soop.model.linear.decisions import probabilities
+from soop.runtime.arrays import Array, FloatTable
+from soop.runtime.progress import progress_bar
+
+_L2_SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky", "sag")
+_UNSET = one_of("deprecated")  # how scikit-learn spells a default that it is retiring
+
+
+class LogisticRegression(CallbackSupportMixin, LinearClassifier):
+    """Binary or multinomial logistic regression, which converges whatever the scales of the columns.
+
+    It minimises the weighted sum of log losses plus `alpha * (l1_ratio * |w| + (1 - l1_ratio) / 2 * w**2)`.
+    Give the strength as `alpha` or as its inverse `C`. `penalty` is the older way to choose `l1_ratio`.
+
+    The method follows from the shape of the data, so `solver` and `dual` only limit which penalties are allowed,
+    as they do in scikit-learn. `"liblinear"` also penalises the intercept, as the weight of a column whose
+    value is `intercept_scaling`. The fit ends when the objective is within about `100 * tol**2` of its minimum,
+    relatively. `random_state` orders coordinate descent, which only large L1 problems use.
+
+    >>> LogisticRegression().fit([[0], [1], [4], [5]], ["no", "no", "yes", "yes"]).predict([[6]]).tolist()
+    ['yes']
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        "penalty": one_of("l1", "l2", "elasticnet") | NONE | _UNSET,
+        "alpha": real(0),
+        "C": real(0, brackets="(]") | _UNSET,
+        "l1_ratio": real(0, 1, "[]") | NONE,
+        "dual": FLAG | _UNSET,
+        "tol": real(0),
+        "fit_intercept": FLAG,
+        "intercept_scaling": real(0, brackets="()") | _UNSET,
+        "class_weight": CLASS_WEIGHT,
+        "random_state": SEED,
+        "solver": one_of("auto", *_L2_SOLVERS, "liblinear", "newton-cd", "newton-cd-gram", "saga"),
+        "max_iter": whole(0),
+        "verbose": VERBOSITY,
+        "warm_start": FLAG,
+        "n_jobs": JOBS,
+    }
+
+    def __init__(
+        self,
+        penalty: str | None = "deprecated",
+        *,
+        alpha: float = 1.0,
+        C: Any = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: Any = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: Any = 1,
+        class_weight: Any = None,
+        random_state: Any = None,
+        solver: str = "auto",
+        max_iter: int = 100,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.penalty = penalty
+        self.alpha = alpha
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+
+    @with_callbacks
+    @fitting
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        penalty = self._penalty()
+        matrix = as_rows(self, X, reset=True)
+        matrix.n_jobs = self.n_jobs
+        labels = self._encode(y, matrix.n_rows)
+        if self.solver == "liblinear" and len(self.classes_) > 2:
+            raise ValueError(
+                "The 'liblinear' solver does not support multiclass classification (n_classes >= 3). "
+                "Use another solver, or wrap the estimator in a OneVsRestClassifier."
+            )
+        design = Design(matrix, self._with_class_weights(labels, row_weights(sample_weight, matrix.n_rows)))
+        loss = Binomial() if len(self.classes_) == 2 else Multinomial(n_classes=len(self.classes_))
+        objective = Objective(design, loss, labels.astype(np.float64), penalty)
+        start, seed = self._start(objective), seed_from(self.random_state) if penalty.l1 else 0
+        dtype = np.float64 if self.solver == "liblinear" else precision_of(matrix.values if not issparse(X) else X)
+
+        def attributes(parameters: FloatTable) -> dict[str, Array]:
+            parameters = parameters.copy()
+            if len(parameters) > 1:  # a softmax ignores what all classes share
+                shared = slice(-1 if penalty.l1 else 0, None)
+                parameters[:, shared] -= parameters[:, shared].mean(axis=0)
+            weights = matrix.arranged(parameters[:, :-1])
+            return {"coef_": weights.astype(dtype), "intercept_": parameters[:, -1].astype(dtype)}
+
+        with naming_bad_values(self, matrix), self._watching(X, y, start, attributes) as watch:
+            solution = solve(objective, start, self.tol, self.max_iter, seed, watch)
+            vars(self).update(attributes(solution.parameters))
+            self.n_iter_ = np.array([self._count_iterations([solution])], np.int32)
+        lasso_name = "newton-cd-gram" if matrix.n_rows >= matrix.n_columns else "newton-cd"
+        self.solver_ = self.solver if self.solver != "auto" else lasso_name if penalty.l1 else "lbfgs"
+        return self
+
+    def _penalty(self) -> Penalty:
+        if self.C not in (1, "deprecated") and self.alpha != 1:
+            raise ValueError("You must set either 'alpha' or the deprecated 'C', but not both.")
+        strength = self.alpha if self.C in (1, "deprecated") else 1 / self.C
+        if self.penalty == "elasticnet" and self.l1_ratio is None:
+            raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
+        if self.penalty is None and (strength not in (0, 1) or self.l1_ratio):
+            warnings.warn("Setting penalty=None will ignore the C and l1_ratio parameters", stacklevel=5)
+        share = {"l1": 1.0, "l2": 0.0}.get(self.penalty or "l2", self.l1_ratio or 0.0)
+        if self.penalty and self.l1_ratio and share != self.l1_ratio:
+            warnings.warn(f"Inconsistent values: penalty={self.penalty} with l1_ratio={self.l1_ratio}.", stacklevel=5)
+        strength = strength if self.penalty else 0.0
+        self._check_solver(strength, share if strength else 0.0)
+        scaling = 1.0 if self.intercept_scaling == "deprecated" else self.intercept_scaling
+        if self.solver != "liblinear":
+            if scaling != 1:
+                warnings.warn("intercept_scaling matters only with solver='liblinear'.", stacklevel=5)
+            scaling = math.inf
+        return Penalty(strength * (1 - share), strength * share, self.fit_intercept, scaling)
+
+    def _check_solver(self, strength: float, share: float) -> None:
+        solver, is_dual = self.solver, self.dual not in (False, "deprecated")
+        if solver in _L2_SOLVERS and share:
+            raise ValueError(f"Solver '{solver}' supports only 'l2' penalties with l1_ratio=0, got l1_ratio={share}.")
+        if is_dual and (solver != "liblinear" or share):
+            raise ValueError(f"Solver {solver} supports only dual=False, got dual=True (l1_ratio={share}).")
+        if solver == "liblinear" and 0 < share < 1:
+            raise ValueError(
+                "Only solvers 'newton-cd', 'newton-cd-gram' and 'saga' support elasticnet penalty "
+                "with 0 < l1_ratio < 1, got solver=liblinear."
+            )
+        if solver == "liblinear" and not strength:
+            raise ValueError("Using alpha=0 (C=np.inf) is not supported for the liblinear solver.")
+
+    def _start(self, objective: Objective) -> FloatTable:
+        start = objective.zeros()
+        if self.warm_start and hasattr(self, "coef_"):
+            if self.coef_.shape != start[:, :-1].shape:
+                raise ValueError(
+                    f"warm_start: the last fit's coef_ is of shape {self.coef_.shape}, "
+                    f"expected shape {start[:, :-1].shape} for this data."
+                )
+            start[:, :-1] = self.coef_.toarray() if issparse(self.coef_) else self.coef_
+            start[:, -1] = self.intercept_ if self.fit_intercept else 0.0
+        elif objective.has_free_intercept and self.max_iter:
+            start[:, -1] = objective.loss.best_constant(objective.rows.targets, objective.weights)
+        return start
+
+    @contextmanager
+    def _watching(
+        self, X: Any, y: Any, start: FloatTable, attributes: Callable[[FloatTable], dict[str, Array]]
+    ) -> Iterator[Callable[[FloatTable], bool]]:
+        """Report each iteration to the progress bar and to scikit-learn's callbacks, which may ask to stop."""
+        whole_fit = self._init_callback_context(max_subtasks=self.max_iter + 1)
+
+        def state(parameters: FloatTable) -> dict[str, Any]:
+            return {"estimator": self, "X": X, "y": y, "reconstruction_attributes": lambda: attributes(parameters)}
+
+        def watch(parameters: FloatTable) -> bool:
+            nonlocal iteration
+            advance(1)
+            is_stopped = iteration.call_on_fit_task_end(**state(parameters))
+            iteration = None if is_stopped else whole_fit.subcontext(task_name="iteration")
+            if iteration:
+                iteration.call_on_fit_task_begin(**state(parameters))
+            return is_stopped
+
+        whole_fit.call_on_fit_task_begin(estimator=self, X=X, y=y)
+        iteration: Any = whole_fit.subcontext(task_name="iteration")
+        iteration.call_on_fit_task_begin(**state(start))
+        with progress_bar("Logistic regression", None, " iterations", shown=bool(self.verbose)) as advance:
+            yield watch
+        if iteration:
+            iteration.call_on_fit_task_end(estimator=self)
+        whole_fit.call_on_fit_task_end(estimator=self, X=X, y=y, reconstruction_attributes={})
+
+    def _probabilities(self, X: Any, *, as_logarithms: bool) -> Array:
+        scores = self._scores(X)
+        if len(scores) == 1:
+            scores = np.concatenate([np.zeros(scores.shape), scores])
+        return self._as_output(probabilities(scores, as_logarithms=as_logarithms), X)
+
+    def predict_proba(self, X: Any) -> Array:
+        return self._probabilities(X, as_logarithms=False)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        return self._probabilities(X, as_logarithms=True)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = self.solver != "liblinear"
+        return tags
