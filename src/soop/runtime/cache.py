@@ -23,6 +23,7 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from platformdirs import user_cache_path
 
+from soop.runtime.compiler import package_setting
 from soop.runtime.sources import source_stamp
 
 _SEAL_BYTES = hashlib.sha256().digest_size
@@ -95,8 +96,7 @@ def _replace(path: Path, content: bytes) -> None:
 
 
 def _announce(module_name: str) -> None:
-    package = sys.modules[module_name.rpartition(".")[0] or module_name]
-    family = getattr(package, "KERNEL_FAMILY", package.__name__)
+    family = package_setting(module_name, "KERNEL_FAMILY", module_name)
     if family not in _announced:
         _announced.add(family)
         print(f"soop: compiling {family} for this machine (once; `soop warmup` does it ahead)", file=sys.stderr)

@@ -14,6 +14,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from soop.runtime.cache import KernelCache
+from soop.runtime.compiler import HelperCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -42,22 +43,31 @@ def kernel(function: Any = None, /, *, reassociate: bool = False) -> Any:
     if function.__closure__:
         raise TypeError(f"kernel {function.__qualname__} is a closure, whose values the cache cannot see")
     options = {"nogil": True, "forceinline": False, "fastmath": reassociate and _REASSOCIATION}
-    dispatcher = CPUDispatcher(function, targetoptions=_OPTIONS | options)
+    dispatcher = CPUDispatcher(function, targetoptions=_OPTIONS | options, pipeline_class=KernelCompiler)
     dispatcher._cache = KernelCache(function)
     return dispatcher
 
 
 def helper(function: Function) -> Function:
     """Compile a function that kernels call. Called from Python, it runs as Python."""
-    return _Helper(function, targetoptions=_OPTIONS | {"no_cpython_wrapper": True, "forceinline": False})
+    return _Helper(function, is_inlined=False)
 
 
 def inline(function: Function) -> Function:
     """A `helper` that is always inlined: for small bodies, and for any that takes or returns a vector."""
-    return _Helper(function, targetoptions=_OPTIONS | {"no_cpython_wrapper": True, "forceinline": True})
+    return _Helper(function, is_inlined=True)
 
 
 class _Helper(CPUDispatcher):
+    def __init__(self, function: Any, *, is_inlined: bool) -> None:
+        options = {"no_cpython_wrapper": True, "forceinline": is_inlined}
+        super().__init__(function, targetoptions=_OPTIONS | options, pipeline_class=HelperCompiler)
+
+    def add_overload(self, compiled: Any) -> None:
+        # Callers look a function up by its entry point. A helper has no machine code, so any token serves.
+        compiled = self.overloads[tuple(compiled.signature.args)] = compiled._replace(entry_point=object())
+        self.targetctx.insert_user_function(compiled.entry_point, compiled.fndesc, [compiled.library])
+
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         return self.py_func(*args, **keywords)
 

@@ -35,4 +35,5 @@ def _read(module_name: str) -> tuple[bytes, list[str]]:
     imported = [name.decode() for name in _IMPORTED_NAME.findall(source)]
     # `from package import module` names only the package in its first word.
     imported += [value.__name__ for value in vars(module).values() if isinstance(value, ModuleType)]
+    imported.append(module.__package__ or module_name)  # its settings steer the compiler
     return hashlib.sha256(source).digest(), imported
