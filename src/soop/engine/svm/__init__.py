@@ -1,0 +1,7 @@
+"""Training of kernel SVMs. `docs/svm.md` walks through the solver.
+
+A *point* is a training row. A *variable* is one of a point's two multipliers, on its positive or its
+negative *side*. A *group* is the variables whose sum is fixed. A *round* optimises a *block* of them.
+"""
+
+KERNEL_FAMILY = "kernel SVMs"

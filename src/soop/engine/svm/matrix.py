@@ -1,0 +1,304 @@
+"""What the solver asks of a kernel matrix, and three ways to answer.
+
+`focus(rows)` fixes the points whose sums are kept up to date. `stage(rows, weights)` readies one product
+with them, and `apply(start, stop, seat)` adds a run of it to `sums`. `stage_gram()` likewise readies
+the block's own kernel values, always in float64, and returns how many parts `fill_gram(part, seat)` must fill.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from soop.engine.svm.algebra import add_multiple, dot
+from soop.engine.svm.block import Block
+from soop.model.kernels.normals import add_exactly
+from soop.model.kernels.points import Points, mean_width
+from soop.model.kernels.tiles import (
+    GROUP,
+    STRIP,
+    SingleSources,
+    SingleTiles,
+    Sources,
+    Tiles,
+    add_sums,
+    fill_table,
+    make_sources,
+    make_tiles,
+)
+from soop.runtime.arrays import Bytes, Float32s, Floats, FloatTable, Int32s, Ints
+from soop.runtime.crew import Board, new_board
+from soop.runtime.intrinsics import prefetch
+from soop.runtime.kernel import helper, inline
+from soop.runtime.struct import Struct
+from soop.runtime.vector import lane_numbers, store, take
+
+# Nanoseconds, roughly. They steer caching and shrinking, which must not depend on a clock.
+_LINK_COST = 0.3
+_COLUMN_COST = 0.017
+_READ_COST = 0.25
+_CACHED_FROM = 1.3
+
+
+class Matrix(Struct):
+    board: Board
+    block: Block
+    is_filling_gram: bool = False  # what the crew's tasks are
+    sizes: Floats
+    sums: Floats = np.empty(0)
+    n_focused: int = 0
+    value_cost: float = 1.0  # of a kernel value that is not at hand
+    effort: float = 0.0
+
+
+class StoredMatrix(Matrix):
+    """A precomputed kernel."""
+
+    table: FloatTable
+    focused: Ints
+    n_staged: int = 0
+    staged_rows: Ints
+    staged_weights: Floats
+
+    @helper
+    def focus(self, rows: Ints) -> None:
+        for point in range(len(rows)):
+            self.focused[point] = rows[point]
+
+    @helper
+    def stage_gram(self) -> int:
+        self.effort += self.block.size**2 * self.value_cost
+        return -(-self.block.size // STRIP)
+
+    @helper
+    def fill_gram(self, part: int, seat: int) -> None:
+        block = self.block
+        for member in range(part * STRIP, min((part + 1) * STRIP, block.size)):
+            values, row = self.table[block.rows[member]], block.gram_row(member)
+            for other in range(block.width):
+                row[other] = values[block.rows[min(other, block.size - 1)]]
+
+    @helper
+    def stage(self, rows: Ints, weights: Floats, in_round: bool) -> None:
+        self.n_staged = len(rows)
+        for source in range(len(rows)):
+            self.staged_rows[source], self.staged_weights[source] = rows[source], weights[source]
+        self.effort += len(rows) * self.n_focused * self.value_cost
+
+    @helper
+    def apply(self, start: int, stop: int, seat: int) -> None:
+        sums, columns = self.sums[start:stop], self.focused[start:stop]
+        for source in range(self.n_staged):
+            values, weight = self.table[self.staged_rows[source]], self.staged_weights[source]
+            for point in range(len(sums)):
+                sums[point] += weight * values[columns[point]]
+
+
+class _MatrixOfPoints(Matrix):
+    points: Points
+    gram_sources: Sources
+    gram_tiles: Tiles
+
+    @helper
+    def stage_gram(self) -> int:
+        rows = self.block.rows[: self.block.size]
+        self.gram_sources.pack(rows)
+        self.gram_tiles.pack(rows)
+        self.effort += len(rows) ** 2 * _cost_of(self.gram_sources) / 2
+        return self.gram_tiles.n_tiles()
+
+    @helper
+    def fill_gram(self, part: int, seat: int) -> None:
+        """One tile's columns down to the diagonal, and their mirror image."""
+        gram, stride, start = self.block.gram, self.block.stride, part * self.gram_tiles.lanes
+        stop = min(start + self.gram_tiles.lanes, self.block.size)
+        fill_table(self.gram_sources, stop, self.gram_tiles, part, seat, gram, stride)
+        for member in range(start, stop):
+            for other in range(0, start, GROUP):
+                store(gram, member * stride + other, take(gram, (lane_numbers(GROUP) + other) * stride + member))
+
+
+class LinearMatrix(_MatrixOfPoints):
+    """The sources of a product add up to one direction, so their number hardly matters."""
+
+    focused: Ints
+    direction: Floats
+    errors: Floats
+
+    @helper
+    def focus(self, rows: Ints) -> None:
+        for point in range(len(rows)):
+            self.focused[point] = rows[point]
+
+    @helper
+    def stage(self, rows: Ints, weights: Floats, in_round: bool) -> None:
+        points, direction = self.points, self.direction
+        for column in range(len(direction)):
+            direction[column] = self.errors[column] = 0.0
+        for source in range(len(rows)):
+            if points.is_sparse:
+                for stored in range(points.starts[rows[source]], points.starts[rows[source] + 1]):
+                    direction[points.columns[stored]] += weights[source] * points.values[stored]
+            elif in_round:  # one round's changes are small, and so is their rounding
+                add_multiple(direction, weights[source], points.table[rows[source]])
+            else:
+                add_exactly(direction, self.errors, weights[source], points.table[rows[source]])
+        add_multiple(direction, 1.0, self.errors)
+        self.effort += self.n_focused * self.value_cost
+
+    @helper
+    def apply(self, start: int, stop: int, seat: int) -> None:
+        points, direction = self.points, self.direction
+        for point in range(start, stop):
+            row, total = self.focused[point], 0.0
+            if points.is_sparse:
+                for stored in range(points.starts[row], points.starts[row + 1]):
+                    total += direction[points.columns[stored]] * points.values[stored]
+            else:
+                total = dot(direction, points.table[row])
+            self.sums[point] += total
+
+
+class ComputedMatrix(_MatrixOfPoints):
+    """Values are computed when needed. Costly rows are cached until the cache is full or the focus changes."""
+
+    sources: Sources
+    tiles: Tiles
+    precision_cost: float  # relative to float64
+    fresh_rows: Ints
+    fresh_weights: Floats
+    cache: Floats
+    slots: Int32s  # for each row, one more than its place in the cache
+    owners: Ints
+    n_cached: int = 0
+    is_full: bool = False
+    first_filled: int = -1  # the slot of the first source, or -1 if the sources are not being cached
+    n_read: int = 0
+    read_slots: Ints
+    read_weights: Floats
+
+    @inline
+    def _stride(self) -> int:
+        return self.tiles.n_tiles() * self.tiles.lanes
+
+    @helper
+    def focus(self, rows: Ints) -> None:
+        self.tiles.pack(rows)
+        for slot in range(self.n_cached):
+            self.slots[self.owners[slot]] = 0
+        self.n_cached, self.is_full = 0, False
+
+    @helper
+    def stage(self, rows: Ints, weights: Floats, in_round: bool) -> None:
+        n_fresh = self.n_read = 0
+        for source in range(len(rows)):
+            if self.slots[rows[source]]:
+                self._read(rows[source], weights[source])
+            else:
+                self.fresh_rows[n_fresh], self.fresh_weights[n_fresh] = rows[source], weights[source]
+                n_fresh += 1
+        self.sources.pack(self.fresh_rows[:n_fresh])
+        self.first_filled = -1
+        if n_fresh:
+            cost = _cost_of(self.sources)
+            self.value_cost = cost * self.precision_cost
+            if in_round and cost > _CACHED_FROM:
+                self._reserve(n_fresh)
+        self.effort += self.n_focused * (n_fresh * self.value_cost + self.n_read * _READ_COST * self.precision_cost)
+
+    @inline
+    def _read(self, row: int, weight: float) -> None:
+        self.read_slots[self.n_read], self.read_weights[self.n_read] = self.slots[row] - 1, weight
+        self.n_read += 1
+
+    @inline
+    def _reserve(self, n_fresh: int) -> None:
+        if self.n_cached + n_fresh + GROUP > min(len(self.owners), len(self.cache) // self._stride()):
+            self.is_full = True
+            return
+        self.first_filled = self.n_cached
+        for source in range(n_fresh):
+            self.owners[self.n_cached] = row = self.fresh_rows[source]
+            self.slots[row] = self.n_cached = self.n_cached + 1
+            self._read(row, self.fresh_weights[source])
+
+    @helper
+    def apply(self, start: int, stop: int, seat: int) -> None:
+        sources, tiles, stride = self.sources, self.tiles, self._stride()
+        for tile in range(start // tiles.lanes, -(-stop // tiles.lanes) if sources.count else 0):
+            if self.first_filled < 0:
+                add_sums(sources, self.fresh_weights, tiles, tile, seat, self.sums)
+            else:
+                fill_table(sources, sources.count, tiles, tile, seat, self.cache[self.first_filled * stride :], stride)
+        sums = self.sums[start:stop]
+        for source in range(self.n_read):
+            upcoming = self.read_slots[min(source + 2, self.n_read - 1)] * stride
+            for point in range(start, stop, tiles.lanes // 4):
+                prefetch(self.cache, upcoming + point)
+            values, weight = self.cache[self.read_slots[source] * stride + start :], self.read_weights[source]
+            for point in range(len(sums)):
+                sums[point] += weight * values[point]
+
+
+class RoughMatrix(ComputedMatrix):
+    """The same in float32: twice as fast."""
+
+    sources: SingleSources
+    tiles: SingleTiles
+    cache: Float32s
+
+
+@inline
+def _cost_of(sources: Sources) -> float:
+    n_groups = -(-sources.count // GROUP)
+    return _LINK_COST + _COLUMN_COST * sources.starts[n_groups] / n_groups
+
+
+def stored_matrix(table: FloatTable, block: Block, n_points: int) -> StoredMatrix:
+    return StoredMatrix(
+        board=new_board(1, 0),
+        block=block,
+        sizes=np.sqrt(np.abs(table.diagonal())),
+        table=table,
+        focused=np.empty(n_points, np.int64),
+        staged_rows=np.empty(block.capacity, np.int64),
+        staged_weights=np.empty(block.capacity),
+    )
+
+
+def linear_matrix(points: Points, n_seats: int, block: Block, n_points: int) -> LinearMatrix:
+    return LinearMatrix(
+        **_point_fields(points, n_seats, block),
+        value_cost=3 + mean_width(points) * (1 if points.is_sparse else 0.2),
+        focused=np.empty(n_points, np.int64),
+        direction=np.empty(points.n_columns),
+        errors=np.empty(points.n_columns),
+    )
+
+
+def computed_matrix(
+    points: Points, n_seats: int, block: Block, n_points: int, cache: Bytes, dtype: type
+) -> ComputedMatrix:
+    return (RoughMatrix if dtype is np.float32 else ComputedMatrix)(
+        **_point_fields(points, n_seats, block),
+        sources=make_sources(points, block.capacity, dtype),
+        tiles=make_tiles(points, n_points, dtype, n_seats),
+        precision_cost=0.5 if dtype is np.float32 else 1.0,
+        fresh_rows=np.empty(block.capacity, np.int64),
+        fresh_weights=np.empty(block.capacity),
+        cache=cache.view(dtype),
+        slots=np.zeros(len(points.offsets), np.int32),
+        owners=np.empty(n_points + block.capacity, np.int64),
+        read_slots=np.empty(block.capacity, np.int64),
+        read_weights=np.empty(block.capacity),
+    )
+
+
+def _point_fields(points: Points, n_seats: int, block: Block) -> dict[str, Any]:
+    return {
+        "board": new_board(1, 0),
+        "block": block,
+        "sizes": points.sizes,
+        "points": points,
+        "gram_sources": make_sources(points, block.capacity, np.float64),
+        "gram_tiles": make_tiles(points, block.capacity, np.float64, n_seats),
+    }

@@ -1,0 +1,191 @@
+"""The solver's compiled loop: choose a block, optimise it, and add its changes to every gradient."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from soop.engine.svm.block import LANES, LARGEST_BLOCK, Block, make_block, step_pairs
+from soop.engine.svm.matrix import Matrix
+from soop.engine.svm.newton import ActiveSet, make_active_set, step_together
+from soop.engine.svm.problem import Problem
+from soop.engine.svm.selection import Selection, choose_block, keep, make_selection
+from soop.model.kernels.tiles import GROUP
+from soop.runtime.arrays import Floats, Ints
+from soop.runtime.crew import LEADER, NO_BATCH, Crew
+from soop.runtime.kernel import helper, inline, kernel
+from soop.runtime.span import span
+from soop.runtime.struct import Struct
+from soop.runtime.threads import checkpoint
+
+_TASK_POINTS = 256
+_FEWEST_SHARED_POINTS = 1000
+_GRAM_TILE = 32
+_BLOCK_REDUCTION = 0.2  # a block is solved only this far, since the points outside it will move the optimum
+_MOST_NEWTON_EFFORT = 5e7
+_SLOW_ROUNDS = 20
+
+
+class Workspace(Struct):
+    block: Block
+    active: ActiveSet
+    selection: Selection
+    changed_rows: Ints
+    changes: Floats
+    n_steps: int = 0
+    most_steps: int = 0
+    n_rounds: int = 0
+    n_slow_rounds: int = 0  # since the gap last halved
+    milestone: float = 0.0
+    is_stuck: bool = False
+    travel: float = 0.0  # the sum of |change| * size, which bounds the rounding that the gradient has gathered
+
+
+def make_workspace(n_points: int) -> Workspace:
+    block = make_block(2 * n_points)
+    return Workspace(
+        block=block,
+        active=make_active_set(block),
+        selection=make_selection(n_points, block),
+        changed_rows=np.empty(block.capacity, np.int64),
+        changes=np.empty(block.capacity),
+    )
+
+
+@kernel
+def run_rounds(
+    work: Workspace, matrix: Any, problem: Problem, tolerance: float, most_rounds: int, most_effort: float
+) -> None:
+    """Run rounds until the gap is within `tolerance` or a limit is met. The matrix is focused on the problem."""
+    block, last_round, last_effort = work.block, work.n_rounds + most_rounds, matrix.effort + most_effort
+    if work.selection.n_kept < 0:
+        _begin(work, problem)
+    work.is_stuck = False
+    while True:
+        choose_block(work.selection, problem, block)
+        is_spent = work.n_steps >= work.most_steps or work.n_rounds >= last_round or matrix.effort >= last_effort
+        if problem.gap <= tolerance or is_spent or work.is_stuck:
+            return
+        block.width = -(-block.size // LANES) * LANES
+        block.stride = -(-block.size // _GRAM_TILE) * _GRAM_TILE + LANES
+        _share(matrix, matrix.stage_gram(), True)
+        matrix.effort += _optimise_block(work, max(tolerance / 2, _BLOCK_REDUCTION * problem.gap)) + len(problem.rows)
+        n_changed = _commit(work, problem, matrix.sizes)
+        _multiply(matrix, work.changed_rows[:n_changed], work.changes[:n_changed], True)
+
+
+@kernel
+def focus(matrix: Any, rows: Ints) -> None:
+    matrix.n_focused = len(rows)
+    matrix.focus(span(rows))
+
+
+@kernel
+def add_product(matrix: Any, rows: Ints, weights: Floats) -> None:
+    """`matrix.sums += K[focus, rows] @ weights`, for no more rows than a block holds unless the kernel is linear."""
+    _multiply(matrix, span(rows), span(weights), False)
+
+
+def call(function: Callable[[], None], matrix: Matrix, n_threads: int) -> None:
+    """Call `run_rounds` or `add_product` on this matrix, with helpers if there is enough to share."""
+    checkpoint()
+    if n_threads == 1 or matrix.n_focused < _FEWEST_SHARED_POINTS:
+        function()
+        return
+    crew = Crew(n_threads, matrix.n_focused // _TASK_POINTS + LARGEST_BLOCK // GROUP)
+    crew.serve = partial(_serve, matrix)
+    alone, matrix.board = matrix.board, crew.board
+    crew.lead(function)
+    matrix.board = alone
+
+
+@kernel
+def _serve(matrix: Any, seat: int, last: int) -> int:
+    while True:
+        last = matrix.board.wait_for_batch(last)
+        if last == NO_BATCH:
+            return last
+        _take_tasks(matrix, last, seat)
+
+
+@inline
+def _multiply(matrix: Any, rows: Ints, weights: Floats, in_round: bool) -> None:
+    matrix.stage(rows, weights, in_round)
+    _share(matrix, -(-matrix.n_focused // _TASK_POINTS), False)
+
+
+@helper
+def _share(matrix: Any, n_tasks: int, is_filling_gram: bool) -> None:
+    matrix.is_filling_gram = is_filling_gram
+    _take_tasks(matrix, matrix.board.post(n_tasks, False), LEADER)
+    matrix.board.wait_until_finished()
+
+
+@helper
+def _take_tasks(matrix: Any, batch: int, seat: int) -> None:
+    task = -1
+    while True:
+        task = matrix.board.claim(batch, seat, task)
+        if task < 0:
+            return
+        if matrix.is_filling_gram:
+            matrix.fill_gram(task, seat)
+        else:
+            matrix.apply(task * _TASK_POINTS, min((task + 1) * _TASK_POINTS, matrix.n_focused), seat)
+
+
+@helper
+def _begin(work: Workspace, problem: Problem) -> None:
+    work.selection.n_kept, work.n_slow_rounds, work.milestone = 0, 0, np.inf
+    for point in range(len(problem.rows)):
+        problem.note_moves(point)
+        for side in range(2):
+            if problem.is_free(side, point):
+                keep(work.selection, point, side)
+
+
+@helper
+def _optimise_block(work: Workspace, target: float) -> float:
+    """Pair steps first, and Newton steps if those crawl. Returns the effort."""
+    block = work.block
+    block.prepare()
+    step_cost = 30 + 0.3 * block.width
+    patience = int(3 * block.size + block.size**3 / (50 * step_cost))  # about the price of the factorisation
+    n_steps, gap = step_pairs(block, target, min(patience, work.most_steps - work.n_steps))
+    work.n_steps += n_steps
+    effort = n_steps * step_cost
+    if gap > target and work.n_steps < work.most_steps:
+        most_steps = min(8 * block.size, work.most_steps - work.n_steps)
+        work.n_steps += step_together(work.active, target, most_steps, _MOST_NEWTON_EFFORT)
+        effort += work.active.effort
+    return effort
+
+
+@helper
+def _commit(work: Workspace, problem: Problem, sizes: Floats) -> int:
+    """Copy the block's values back, list the changes, and choose what the next block keeps."""
+    block, selection = work.block, work.selection
+    selection.n_kept = n_changed = n_free = 0
+    for member in range(block.size):
+        point, side = block.points[member], block.sides[member]
+        change = block.values[member] - problem.values[side, point]
+        if change != 0:
+            problem.values[side, point] = block.values[member]
+            problem.note_moves(point)
+            work.changed_rows[n_changed], work.changes[n_changed] = block.rows[member], change
+            work.travel += abs(change) * sizes[block.rows[member]]
+            n_changed += 1
+        if block.is_free(member):
+            keep(selection, point, side)
+            n_free += 1
+    work.n_rounds += 1
+    work.n_slow_rounds += 1
+    work.is_stuck = n_changed == 0 or not work.travel < np.inf
+    if problem.gap < work.milestone / 2:
+        work.milestone, work.n_slow_rounds = problem.gap, 0
+    elif work.n_slow_rounds > _SLOW_ROUNDS and n_free > selection.most_kept:
+        # Free variables that take turns in the block undo each other's work.
+        selection.most_kept = min(selection.most_kept * 3 // 2, block.capacity - selection.n_new)
+        work.n_slow_rounds = 0
+    return n_changed

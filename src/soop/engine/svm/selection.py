@@ -1,0 +1,109 @@
+"""The choice of each round's block: the worst violators, and the free variables of the round before."""
+
+import numpy as np
+
+from soop.engine.svm.block import Block
+from soop.engine.svm.problem import FALL, FAR, RISE, Problem
+from soop.runtime.arrays import Bools, Floats, FloatTable, Ints, IntTable
+from soop.runtime.intrinsics import trailing_zeros
+from soop.runtime.kernel import helper, inline
+from soop.runtime.struct import Struct
+from soop.runtime.vector import load, mask_bits
+
+_LANES = 32
+
+
+class Selection(Struct):
+    """Variable `2 * point + side` is more urgent the lower its slope if it is to rise, and the higher if to fall."""
+
+    n_new: int = 0
+    most_kept: int = 0
+    n_kept: int = 0
+    kept: Ints  # youngest first
+    taken: Bools
+    urgencies: FloatTable  # a heap for each group and direction, least urgent on top
+    candidates: IntTable
+
+
+def make_selection(n_points: int, block: Block) -> Selection:
+    return Selection(
+        kept=np.empty(block.capacity, np.int64),
+        taken=np.zeros(2 * n_points, np.bool_),
+        urgencies=np.empty((4, block.capacity)),
+        candidates=np.empty((4, block.capacity), np.int64),
+    )
+
+
+@inline
+def _replace_top(urgencies: Floats, candidates: Ints, urgency: float, candidate: int) -> None:
+    place = 0
+    while 2 * place + 1 < len(urgencies):
+        child = 2 * place + 1
+        child += urgencies[min(child + 1, len(urgencies) - 1)] < urgencies[child]
+        if urgencies[child] >= urgency:
+            break
+        urgencies[place], candidates[place] = urgencies[child], candidates[child]
+        place = child
+    urgencies[place], candidates[place] = urgency, candidate
+
+
+@helper
+def _gather(problem: Problem, group: int, direction: int, urgencies: Floats, candidates: Ints) -> float:
+    """Fill a heap with the most urgent variables, and return the greatest urgency."""
+    sign, greatest = 2.0 * direction - 1, -FAR
+    for place in range(len(urgencies)):
+        urgencies[place] = -FAR
+    for side in range(group, group + 3 - problem.n_groups):
+        shift, bit = (1 - 2 * side) * problem.epsilon, 1 << (2 * side + direction)
+        for start in range(0, len(problem.gradient), _LANES):
+            can_move = (load(problem.moves, start, _LANES) & bit) != 0
+            lanes = mask_bits(can_move & ((load(problem.gradient, start, _LANES) + shift) * sign > urgencies[0]))
+            while lanes:
+                point = start + trailing_zeros(lanes)
+                lanes &= lanes - 1
+                urgency = problem.slope(side, point) * sign
+                if urgency > urgencies[0]:
+                    _replace_top(urgencies, candidates, urgency, 2 * point + side)
+                    greatest = max(greatest, urgency)
+    return greatest
+
+
+@helper
+def _admit(selection: Selection, problem: Problem, block: Block, variable: int) -> None:
+    if selection.taken[variable] or block.size == block.capacity:
+        return
+    selection.taken[variable] = True
+    member, point, side = block.size, variable >> 1, variable & 1
+    block.points[member], block.sides[member], block.rows[member] = point, side, problem.rows[point]
+    block.groups[member] = side * (problem.n_groups - 1)
+    block.slopes[member], block.values[member] = problem.slope(side, point), problem.values[side, point]
+    block.lower[member] = -problem.caps[1, point] if side else 0.0
+    block.upper[member] = 0.0 if side else problem.caps[0, point]
+    block.size += 1
+
+
+@helper
+def choose_block(selection: Selection, problem: Problem, block: Block) -> None:
+    """Fill the block's members, and bring `problem.gap` up to date."""
+    block.size, block.n_groups, problem.gap = 0, problem.n_groups, -FAR
+    length = selection.n_new // (2 * problem.n_groups)
+    for group in range(problem.n_groups):
+        rise, fall = 2 * group + RISE, 2 * group + FALL
+        to_rise = _gather(problem, group, RISE, selection.urgencies[rise][:length], selection.candidates[rise])
+        to_fall = _gather(problem, group, FALL, selection.urgencies[fall][:length], selection.candidates[fall])
+        problem.gap = max(problem.gap, to_rise + to_fall)
+        for place in range(length):
+            for heap, opposite in ((rise, to_fall), (fall, to_rise)):
+                if selection.urgencies[heap, place] + opposite > 0:
+                    _admit(selection, problem, block, selection.candidates[heap, place])
+    for place in range(selection.n_kept):
+        _admit(selection, problem, block, selection.kept[place])
+    for member in range(block.size):
+        selection.taken[2 * block.points[member] + block.sides[member]] = False
+
+
+@inline
+def keep(selection: Selection, point: int, side: int) -> None:
+    if selection.n_kept < selection.most_kept:
+        selection.kept[selection.n_kept] = 2 * point + side
+        selection.n_kept += 1

@@ -1,0 +1,119 @@
+"""A fitted support vector machine: one output, or one for each pair of classes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from soop.model.kernels.expansion import Expansion, Terms
+from soop.model.kernels.normals import normals_of
+from soop.model.kernels.pairs import pair_numbers
+from soop.model.kernels.points import KERNELS, Kernel, centred
+from soop.model.kernels.tiles import padded
+from soop.runtime.arrays import Array, Bools, Floats, FloatTable, Int32s
+from soop.runtime.threads import run_blocks, thread_count
+
+_BLOCK_COST = 3e8  # multiply-adds: a few milliseconds
+_BLOCK_VALUES = 2**19  # of input or output, so that a block stays in the cache
+
+
+@dataclass
+class KernelMachine:
+    """The layout is LIBSVM's. Support vectors are sorted by class, `counts` of each, and a regression has one class.
+
+    A vector of class `a` has its coefficient against class `b` in row `b - (b > a)` of `coefficients`.
+    """
+
+    kernel: Kernel | None  # None if the rows to predict are kernel values against the training rows
+    support: Int32s
+    vectors: Any
+    counts: Int32s
+    coefficients: FloatTable
+    intercepts: Floats
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Whatever a kernel indexes with is derived again, from checked fields."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def check(self) -> None:
+        n_classes, n_vectors = len(self.counts), len(self.support)
+        sound = (
+            self.counts.min() >= 0
+            and self.counts.sum() == n_vectors
+            and self.coefficients.shape == (max(1, n_classes - 1), n_vectors)
+            and self.intercepts.shape == (max(1, n_classes * (n_classes - 1) // 2),)
+        )
+        if self.kernel is not None:
+            sound &= self.kernel.name in KERNELS and self.kernel.degree >= 0
+            sound &= self.vectors.shape == (n_vectors, len(self.kernel.centre))
+        if not sound:
+            raise ValueError("The parts of this support vector machine do not fit together.")
+        if sparse.issparse(self.vectors):
+            self.vectors.check_format()
+
+    def decide(self, X: Any, finish: Callable[[FloatTable], Array] = np.asarray) -> Array:
+        """`finish` of the decision values, which have a column for each output and exist a block at a time."""
+        return self._by_blocks(X, lambda block: finish(self._sums(block) + self.intercepts))
+
+    def is_positive(self, X: Any) -> Bools:
+        """`decide(X) >= 0` for a machine with one output, but faster."""
+        if self._expansion is None:
+            return self.decide(X)[:, 0] >= 0
+        expansion = self._expansion
+        return self._by_blocks(X, lambda block: expansion.signs(block, self.intercepts[0]) >= 0)
+
+    @cached_property
+    def normals(self) -> Any:
+        """The linear kernel's weights, with a row for each output. They are sparse if the vectors are."""
+        assert self.kernel is not None
+        return normals_of(centred(self.vectors, self.kernel.centre), self._terms)
+
+    @cached_property
+    def _terms(self) -> Terms:
+        self.check()
+        vectors, rivals = np.nonzero(self.coefficients.T)
+        values, outputs = self.coefficients[rivals, vectors].astype(np.float64), rivals
+        if len(self.counts) > 2:
+            classes = np.repeat(np.arange(len(self.counts)), self.counts)[vectors]
+            outputs = pair_numbers(len(self.counts))[classes, rivals + (rivals >= classes)]
+        starts = np.searchsorted(vectors, np.arange(len(self.support) + 1))
+        return Terms(
+            n_outputs=len(self.intercepts), starts=starts, outputs=np.ascontiguousarray(outputs), weights=values
+        )
+
+    @cached_property
+    def _expansion(self) -> Expansion | None:
+        if self.kernel is None or self.kernel.name == "linear":
+            return None
+        return Expansion(self.kernel, self.vectors, self._terms)
+
+    @cached_property
+    def _directions(self) -> Any:
+        """`normals` transposed, and dense unless that is large."""
+        normals = self.normals
+        stays_sparse = sparse.issparse(normals) and normals.shape[0] * normals.shape[1] > 16 * _BLOCK_VALUES
+        return normals.T.tocsr() if stays_sparse else _dense(normals).T.copy()
+
+    def _sums(self, X: Any) -> FloatTable:
+        if self._expansion is not None:
+            return self._expansion.sums(X)
+        if self.kernel is None:
+            return X[:, self.support] @ self._terms.as_matrix()
+        return _dense(X @ self._directions)
+
+    def _by_blocks(self, X: Any, task: Callable[[Any], Array]) -> Array:
+        n_rows, is_sparse = X.shape[0], sparse.issparse(X)
+        block = _BLOCK_VALUES // max(len(self.intercepts), X.nnz // n_rows if is_sparse else X.shape[1])
+        if self._expansion is not None:  # a sparse block costs more to set up
+            block = min(block, int(_BLOCK_COST * (8 if is_sparse else 1) / (1 + self._expansion.cost_per_row)))
+        block = padded(max(1, block))
+        if n_rows <= block:
+            return task(X)
+        return np.concatenate(run_blocks(lambda start, stop: task(X[start:stop]), n_rows, block, thread_count()))
+
+
+def _dense(matrix: Any) -> Array:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix

@@ -1,0 +1,261 @@
+"""The hot loop: kernel values between groups of four *sources* and a *tile* of other points.
+
+A tile is stored by column, each column a *line* as wide as a few vector registers. A group lists only
+the columns in which one of its sources is not zero. Each listed column then costs one load of a line
+and four multiply-adds, whether the data are dense, one-hot or sparse.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba.core.registry import cpu_target
+
+from soop.model.kernels.points import Points
+from soop.runtime.arrays import Array, Float32s, Floats, Int32s, Ints
+from soop.runtime.kernel import helper, inline
+from soop.runtime.struct import Struct
+from soop.runtime.vector import Vector, convert, load, multiply_add, splat, store
+
+# Four lines of sums must stay in registers.
+_LINE_BYTES = 256 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 64
+_SINGLE_LANES, _DOUBLE_LANES = _LINE_BYTES // 4, _LINE_BYTES // 8
+WIDEST_TILE = 64
+GROUP = 4
+STRIP = 32  # sources whose values with one tile are held at a time
+
+
+def padded(count: int) -> int:
+    """Room for `count` values in whole tiles."""
+    return -(-count // WIDEST_TILE) * WIDEST_TILE
+
+
+def aligned(count: int, dtype: Any = np.float64, make: Any = np.empty) -> Array:
+    """An array that starts on a cache line, since a vector that straddles two loads at half speed."""
+    memory = make(count + 16, dtype)
+    start = -memory.ctypes.data % 64 // memory.itemsize
+    return memory[start : start + count]
+
+
+class Sources(Struct):
+    """Group `g` has the entries `starts[g]` to `starts[g + 1]`, each a column and four values."""
+
+    points: Points
+    count: int = 0
+    starts: Ints
+    columns: Int32s
+    values: Floats
+    offsets: Floats
+
+    @helper
+    def pack(self, rows: Ints) -> None:
+        self.count = len(rows)
+        for group in range(-(-len(rows) // GROUP)):
+            members = rows[GROUP * group : GROUP * (group + 1)]
+            for member in range(GROUP):
+                self.offsets[GROUP * group + member] = self.points.offsets[members[min(member, len(members) - 1)]]
+            if self.points.is_sparse:
+                self.starts[group + 1] = self._list_sparse(members, self.starts[group])
+            else:
+                self.starts[group + 1] = self._list_dense(members, self.starts[group])
+
+    @inline
+    def _list_dense(self, members: Ints, entry: int) -> int:
+        table, last = self.points.table, len(members) - 1
+        rows = table[members[0]], table[members[min(1, last)]], table[members[min(2, last)]], table[members[last]]
+        keep_zeros = self.points.by_differences
+        for column in range(self.points.n_columns):
+            self.columns[entry] = column
+            needed = keep_zeros
+            for member in range(GROUP):
+                value = rows[member][column]
+                self.values[GROUP * entry + member] = value
+                needed |= value != 0
+            entry += needed
+        return entry
+
+    @inline
+    def _list_sparse(self, members: Ints, entry: int) -> int:
+        points = self.points
+        for member in range(len(members)):
+            for stored in range(points.starts[members[member]], points.starts[members[member] + 1]):
+                self.columns[entry] = points.columns[stored]
+                for other in range(GROUP):
+                    self.values[GROUP * entry + other] = points.values[stored] if other == member else 0.0
+                entry += 1
+        return entry
+
+
+class SingleSources(Sources):
+    values: Float32s
+    offsets: Float32s
+
+
+class Tiles(Struct):
+    """The points `rows[:count]`. Dense tiles are all laid out; a thread spreads a sparse one while it needs it."""
+
+    points: Points
+    lanes: int
+    count: int = 0
+    rows: Ints
+    lines: Floats
+    offsets: Floats
+    strips: Floats  # each thread's room for STRIP lines
+
+    @inline
+    def line(self, values: Array, start: int) -> Vector:
+        return load(values, start, _DOUBLE_LANES)
+
+    @inline
+    def zeros(self) -> Vector:
+        return splat(0.0, _DOUBLE_LANES)
+
+    @inline
+    def n_tiles(self) -> int:
+        return -(-self.count // self.lanes)
+
+    @inline
+    def strip(self, seat: int) -> Array:
+        return self.strips[seat * STRIP * self.lanes : (seat + 1) * STRIP * self.lanes]
+
+    @helper
+    def pack(self, rows: Ints) -> None:
+        """The last tile is filled up with copies of the last point."""
+        points, lanes = self.points, self.lanes
+        self.count = len(rows)
+        for tile in range(self.n_tiles()):
+            for lane in range(lanes):
+                row = rows[min(tile * lanes + lane, len(rows) - 1)]
+                self.rows[tile * lanes + lane] = row
+                self.offsets[tile * lanes + lane] = points.offsets[row]
+                if not points.is_sparse:
+                    lines, values = self._lines(tile), points.table[row]
+                    for column in range(len(values)):
+                        lines[column * lanes + lane] = values[column]
+
+    @inline
+    def open(self, tile: int, seat: int) -> Array:
+        if not self.points.is_sparse:
+            return self._lines(tile)
+        self._spread(tile, seat, False)
+        return self._lines(seat)
+
+    @inline
+    def close(self, tile: int, seat: int) -> None:
+        if self.points.is_sparse:
+            self._spread(tile, seat, True)
+
+    @inline
+    def _lines(self, place: int) -> Array:
+        length = self.points.n_columns * self.lanes
+        return self.lines[place * length : (place + 1) * length]
+
+    @helper
+    def _spread(self, tile: int, seat: int, erase: bool) -> None:
+        points, lanes, lines = self.points, self.lanes, self._lines(seat)
+        for lane in range(min(lanes, self.count - tile * lanes)):
+            row = self.rows[tile * lanes + lane]
+            for stored in range(points.starts[row], points.starts[row + 1]):
+                lines[points.columns[stored] * lanes + lane] = 0.0 if erase else points.values[stored]
+
+
+class SingleTiles(Tiles):
+    lines: Float32s
+    offsets: Float32s
+    strips: Float32s
+
+    @inline
+    def line(self, values: Array, start: int) -> Vector:
+        return load(values, start, _SINGLE_LANES)
+
+    @inline
+    def zeros(self) -> Vector:
+        return splat(np.float32(0), _SINGLE_LANES)
+
+
+def make_sources(points: Points, capacity: int, dtype: type) -> Sources:
+    n_groups = -(-capacity // GROUP)
+    n_entries = n_groups * points.n_columns
+    if points.is_sparse:  # a row may come twice
+        n_entries = min(2 * len(points.values), capacity * int(np.diff(points.starts).max(initial=0)))
+    return (SingleSources if dtype is np.float32 else Sources)(
+        points=points,
+        starts=np.zeros(n_groups + 1, np.int64),
+        columns=np.empty(n_entries, np.int32),
+        values=np.empty(GROUP * n_entries, dtype),
+        offsets=np.empty(GROUP * n_groups, dtype),
+    )
+
+
+def make_tiles(points: Points, capacity: int, dtype: type, n_seats: int = 1) -> Tiles:
+    kind, lanes = (SingleTiles, _SINGLE_LANES) if dtype is np.float32 else (Tiles, _DOUBLE_LANES)
+    room = padded(capacity)
+    n_laid_out, make = (n_seats * lanes, np.zeros) if points.is_sparse else (room, np.empty)
+    return kind(
+        points=points,
+        lanes=lanes,
+        rows=np.empty(room, np.int64),
+        lines=aligned(n_laid_out * points.n_columns, dtype, make),
+        offsets=np.empty(room, dtype),
+        strips=aligned(n_seats * STRIP * lanes, dtype),
+    )
+
+
+@helper
+def evaluate(
+    sources: Sources, start: int, stop: int, tiles: Tiles, tile: int, lines: Array, out: Array, stride: int
+) -> None:
+    """Write the kernel's values for the sources `start` to `stop` as lines of `out`, `stride` apart.
+
+    `start` begins a group, `out` has room for the whole of the last one, and `lines` is the opened tile.
+    """
+    values, lanes = sources.values, tiles.lanes
+    offsets = tiles.line(tiles.offsets, tile * lanes)
+    for source in range(start, stop, GROUP):
+        entries = range(sources.starts[source // GROUP], sources.starts[source // GROUP + 1])
+        place = (source - start) * stride
+        if sources.points.by_differences:
+            for member in range(GROUP):
+                total = tiles.zeros()
+                for entry in entries:
+                    difference = tiles.line(lines, sources.columns[entry] * lanes) - values[GROUP * entry + member]
+                    total = multiply_add(difference, difference, total)
+                store(out, place + member * stride, total * -0.5)
+        else:
+            first, second = offsets + sources.offsets[source], offsets + sources.offsets[source + 1]
+            third, fourth = offsets + sources.offsets[source + 2], offsets + sources.offsets[source + 3]
+            for entry in entries:
+                line = tiles.line(lines, sources.columns[entry] * lanes)
+                first = multiply_add(line, values[GROUP * entry], first)
+                second = multiply_add(line, values[GROUP * entry + 1], second)
+                third = multiply_add(line, values[GROUP * entry + 2], third)
+                fourth = multiply_add(line, values[GROUP * entry + 3], fourth)
+            store(out, place, first)
+            store(out, place + stride, second)
+            store(out, place + 2 * stride, third)
+            store(out, place + 3 * stride, fourth)
+    for source in range(stop - start):
+        store(out, source * stride, sources.points.apply_link(tiles.line(out, source * stride)))
+
+
+@helper
+def fill_table(sources: Sources, count: int, tiles: Tiles, tile: int, seat: int, table: Array, stride: int) -> None:
+    """One tile's columns of a flat table that has a row of kernel values for each of `count` sources."""
+    lines = tiles.open(tile, seat)
+    for start in range(0, count, STRIP):
+        corner = table[start * stride + tile * tiles.lanes :]
+        evaluate(sources, start, min(start + STRIP, count), tiles, tile, lines, corner, stride)
+    tiles.close(tile, seat)
+
+
+@helper
+def add_sums(sources: Sources, weights: Floats, tiles: Tiles, tile: int, seat: int, sums: Floats) -> None:
+    """`sums[i] += weights @ K(sources, i)` for the points of one tile. Strips are added up in float64."""
+    lanes, strip, lines = tiles.lanes, tiles.strip(seat), tiles.open(tile, seat)
+    for start in range(0, sources.count, STRIP):
+        stop = min(start + STRIP, sources.count)
+        evaluate(sources, start, stop, tiles, tile, lines, strip, lanes)
+        total = tiles.zeros()
+        for source in range(stop - start):
+            total = multiply_add(tiles.line(strip, source * lanes), weights[start + source], total)
+        store(sums, tile * lanes, tiles.line(sums, tile * lanes) + convert(total, np.float64))
+    tiles.close(tile, seat)

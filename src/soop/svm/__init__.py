@@ -1,0 +1,6 @@
+"""Support vector machines."""
+
+from soop.svm.classifiers import SVC, NuSVC
+from soop.svm.regressors import SVR, NuSVR
+
+__all__ = ["SVC", "SVR", "NuSVC", "NuSVR"]
