@@ -12,7 +12,7 @@ from sklearn.callback import CallbackSupportMixin, with_callbacks
 
 from soop.engine.linear.design import Design
 from soop.engine.linear.objective import Objective, Penalty
-from soop.engine.linear.solve import solve
+from soop.engine.linear.solve import Watch, solve
 from soop.engine.losses.classification import Binomial, Multinomial
 from soop.estimator.fitting import fitting
 from soop.estimator.matrices import as_rows, naming_bad_values
@@ -181,14 +181,14 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
     @contextmanager
     def _watching(
         self, X: Any, y: Any, start: FloatTable, attributes: Callable[[FloatTable], dict[str, Array]]
-    ) -> Iterator[Callable[[FloatTable], bool]]:
+    ) -> Iterator[Watch]:
         """Report each iteration to the progress bar and to scikit-learn's callbacks, which may ask to stop."""
         whole_fit = self._init_callback_context(max_subtasks=self.max_iter + 1)
 
-        def state(parameters: FloatTable) -> dict[str, Any]:
-            return {"estimator": self, "X": X, "y": y, "reconstruction_attributes": lambda: attributes(parameters)}
+        def state(parameters: Callable[[], FloatTable]) -> dict[str, Any]:
+            return {"estimator": self, "X": X, "y": y, "reconstruction_attributes": lambda: attributes(parameters())}
 
-        def watch(parameters: FloatTable) -> bool:
+        def watch(parameters: Callable[[], FloatTable]) -> bool:
             nonlocal iteration
             advance(1)
             is_stopped = iteration.call_on_fit_task_end(**state(parameters))
@@ -199,7 +199,7 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
 
         whole_fit.call_on_fit_task_begin(estimator=self, X=X, y=y)
         iteration: Any = whole_fit.subcontext(task_name="iteration")
-        iteration.call_on_fit_task_begin(**state(start))
+        iteration.call_on_fit_task_begin(**state(lambda: start))
         with progress_bar("Logistic regression", None, " iterations", shown=bool(self.verbose)) as advance:
             yield watch
         if iteration:

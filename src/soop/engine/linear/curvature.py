@@ -1,11 +1,12 @@
 """Two models of the Hessian, each of which turns a gradient into a step whatever the scales of the columns."""
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
 
+from soop.engine.linear.cholesky import cholesky, solve_factored
 from soop.engine.linear.objective import Objective
-from soop.model.linear.matrix import NotFiniteError
 from soop.runtime.arrays import Floats, FloatTable
+from soop.runtime.kernel import kernel
+from soop.runtime.span import span
 
 MOST_PARAMETERS = 3000  # whose whole Hessian is factored: 72 MB and a fifth of a second
 
@@ -15,24 +16,6 @@ def centred_gradient(gradient: FloatTable, centre: Floats) -> FloatTable:
     gradient = gradient.copy()
     gradient[:, :-1] -= gradient[:, -1:] * centre
     return gradient
-
-
-def cholesky(matrix: FloatTable, damping: float) -> FloatTable:
-    """Of a positive semidefinite matrix, with the diagonal raised by as small a share as will do."""
-    diagonal = matrix.diagonal()
-    diagonal = np.where(diagonal > 0, diagonal, 1.0)
-    while damping < 100:
-        factor = matrix.copy()
-        factor.reshape(-1)[:: len(matrix) + 1] = diagonal * (1 + damping)
-        factor, failure = dpotrf(factor.T, lower=True, overwrite_a=True, clean=False)
-        if not failure:
-            return factor
-        damping = max(100 * damping, 1e-15)
-    raise NotFiniteError
-
-
-def solve_factored(factor: FloatTable, right: FloatTable) -> FloatTable:
-    return dpotrs(factor, right, lower=True)[0]
 
 
 class FullCurvature:
@@ -58,6 +41,30 @@ class FullCurvature:
         return step
 
 
+@kernel(reassociate=True)
+def _solve_diagonal(
+    gradient: FloatTable, means: Floats, inverses: FloatTable, scalars: FloatTable, step: FloatTable
+) -> None:
+    for output in range(len(gradient)):
+        slopes, scales, line = span(gradient)[output], span(inverses)[output], span(step)[output]
+        total, intercept_inverse, coupling, overlap = (
+            scalars[output, 0],
+            scalars[output, 1],
+            scalars[output, 2],
+            scalars[output, 3],
+        )
+        along, last = 0.0, len(means)
+        for column in range(last):
+            along += slopes[column] * scales[column] * span(means)[column]
+        pull = total * intercept_inverse * slopes[last]
+        pull += coupling * (along - pull * overlap) / (1.0 + coupling * overlap)
+        along = 0.0
+        for column in range(last):
+            line[column] = scales[column] * (slopes[column] - pull * span(means)[column])
+            along += line[column] * span(means)[column]
+        line[last] = (slopes[last] - total * along) * intercept_inverse
+
+
 class DiagonalCurvature:
     """The Hessian as it would be if centred columns were uncorrelated and all rows equally curved.
 
@@ -70,18 +77,14 @@ class DiagonalCurvature:
         totals = np.maximum(objective.rows.curvatures.sum(axis=1), 1e-9 * objective.weights.sum())
         diagonal = totals[:, None] * variances + objective.penalty.l2
         self._inverses = 1 / np.where(diagonal > 0, diagonal, np.inf)
-        self._scaled_means = self._inverses * self._means
-        self._totals = totals
-        self._intercept_inverses = 1 / (totals + (objective.l2[-1] if objective.penalty.has_intercept else np.inf))
-        coupling = totals * objective.l2[-1] * self._intercept_inverses if objective.penalty.has_intercept else totals
-        self._couplings = coupling / (1 + coupling * (self._scaled_means @ self._means))
+        if objective.penalty.has_intercept:
+            intercept_inverses = 1 / (totals + objective.l2[-1])
+            couplings = totals * objective.l2[-1] * intercept_inverses
+        else:
+            intercept_inverses, couplings = 0 * totals, totals
+        self._scalars = np.stack([totals, intercept_inverses, couplings, self._inverses @ self._means**2], axis=1)
 
     def solve(self, gradient: FloatTable) -> FloatTable:
-        step = np.empty_like(gradient)
-        weights = step[:, :-1]
-        np.multiply(gradient[:, :-1], self._inverses, out=weights)
-        weights -= (self._totals * self._intercept_inverses * gradient[:, -1])[:, None] * self._scaled_means
-        if self._couplings.any():
-            weights -= (self._couplings * (weights @ self._means))[:, None] * self._scaled_means
-        step[:, -1] = (gradient[:, -1] - self._totals * (weights @ self._means)) * self._intercept_inverses
+        step = np.empty(gradient.shape)
+        _solve_diagonal(gradient, self._means, self._inverses, self._scalars, step)
         return step

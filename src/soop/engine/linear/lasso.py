@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from soop.engine.linear.curvature import centred_gradient, cholesky, solve_factored
+from soop.engine.linear.cholesky import cholesky, solve_factored
+from soop.engine.linear.curvature import centred_gradient
 from soop.engine.linear.objective import Objective, Point, Step
 from soop.model.linear.matrix import SparseMatrix
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
@@ -21,6 +22,8 @@ from soop.runtime.threads import checkpoint
 _MOST_GRAM_PARAMETERS = 1500
 _DEAREST_HESSIAN = 60  # passes
 _MOST_ROUNDS = 100
+_STEP_POWERS = np.linspace(0, 1, 5)[:, None]
+_COLUMN_SHARE = 1e-2
 _INNER_SHARE = 1e-3  # a model is solved once a round gains this share of all rounds so far
 
 
@@ -37,7 +40,8 @@ def _sweep_hessian(hessian: FloatTable, slopes: Floats, values: Floats, l1: Floa
         for index in range(len(values)):
             line = span(hessian)[index]
             best = _best_value(values[index], slopes[index], line[index], l1[index])
-            if move := best - values[index]:
+            move = best - values[index]
+            if move != 0.0:
                 values[index] = best
                 for other in range(len(line)):
                     span(slopes)[other] += move * line[other]
@@ -77,13 +81,18 @@ class _HessianModel:
         if not len(support):
             return True
         lines, signs = hessian[support], np.sign(values[support]) * self._l1[support]
-        moves = -solve_factored(cholesky(lines[:, support], 1e-14), slopes[support] + signs)
-        crossing = np.flatnonzero(signs * (values[support] + moves) < 0)
+        square = lines[:, support]
+        moves = -solve_factored(cholesky(square, 1e-14), slopes[support] + signs)
+        old = values[support]
+        crossing = np.flatnonzero(signs * (old + moves) < 0)
         if len(crossing):
-            shares = -values[support[crossing]] / moves[crossing]
-            moves *= shares.min()
-            first = crossing[shares.argmin()]
-            moves[first] = -values[support[first]]
+            # Stopping each value at 0 usually gains most. Stopping all where the first reaches 0 is sure to gain.
+            shares = -old[crossing] / moves[crossing]
+            choices = shares.min() ** _STEP_POWERS * moves
+            choices[:, crossing] = np.where(
+                abs(choices[:, crossing]) < abs(old[crossing]) * (1 - 1e-12), choices[:, crossing], -old[crossing]
+            )
+            moves = choices[((slopes[support] + signs + choices @ square / 2) * choices).sum(axis=1).argmin()]
         values[support] += moves
         slopes += moves @ lines
         return not len(crossing)
@@ -93,42 +102,62 @@ class _Columns(Struct):
     """The matrix in CSC form with a last column of ones, and a quadratic model on it."""
 
     starts: Ints
-    rows: Int32s
+    rows: Int32s  # empty if every entry is stored
     entries: Floats
     l1: Floats
     l2: Floats
     masses: FloatTable
-    couplings: Floats  # per row, 1 over its total mass if there are several outputs, and otherwise 0
+    couplings: Floats  # per row, 1 over its total mass; empty if there is one output
     gradient: FloatTable  # of the loss alone
+    curvatures: FloatTable  # 0 until first needed
     values: FloatTable
-    moved: FloatTable  # the change in each score
-    mean_moved: Floats  # its mean over a row's outputs, by mass
+    pulls: FloatTable  # the change in each score, times its mass
+    mean_moves: Floats  # the mean change of a row's scores, by mass
+
+    @inline
+    def row_of(self, column: int, entry: int) -> int:
+        return self.rows[entry] if len(self.rows) else entry - self.starts[column]
 
 
 @kernel(reassociate=True)
-def _sweep_columns(model: _Columns, active: Ints, seed: int) -> float:
-    """Visit the active parameters in a random order, and return the gain."""
-    gain = 0.0
+def _sweep_columns(model: _Columns, active: Ints, seed: int) -> tuple[float, int]:
+    """Visit the active parameters in a random order. Return the gain, and how many stay active at the front."""
+    gain, n_kept, is_coupled = 0.0, 0, len(model.couplings) > 0
     for turn in range(len(active)):
-        other = turn + keyed_below(seed, turn, len(active) - turn)
-        active[turn], active[other] = active[other], active[turn]
-        output, column = divmod(active[turn], len(model.l1))
-        masses, moved, value = model.masses[output], model.moved[output], model.values[output, column]
-        slope, curvature = model.gradient[output, column] + model.l2[column] * value, model.l2[column] + 1e-12
-        for entry in range(model.starts[column], model.starts[column + 1]):
-            row = model.rows[entry]
-            pull = model.entries[entry] * masses[row]
-            slope += pull * (moved[row] - model.mean_moved[row])
-            curvature += pull * model.entries[entry] * (1.0 - masses[row] * model.couplings[row])
-        best = _best_value(value, slope, curvature, model.l1[column])
-        if move := best - value:
-            model.values[output, column] = best
-            gain += model.l1[column] * (abs(value) - abs(best)) - move * (slope + curvature * move / 2)
-            for entry in range(model.starts[column], model.starts[column + 1]):
-                row = model.rows[entry]
-                moved[row] += move * model.entries[entry]
-                model.mean_moved[row] += move * model.entries[entry] * masses[row] * model.couplings[row]
-    return gain
+        place = turn + keyed_below(seed, turn, len(active) - turn)
+        index, active[place] = active[place], active[turn]
+        output, column = divmod(index, len(model.l1))
+        masses, pulls, value = model.masses[output], model.pulls[output], model.values[output, column]
+        first, stop, l1 = model.starts[column], model.starts[column + 1], model.l1[column]
+        slope = model.gradient[output, column] + model.l2[column] * value
+        for entry in range(first, stop):
+            row = model.row_of(column, entry)
+            slope += model.entries[entry] * (
+                pulls[row] - masses[row] * model.mean_moves[row] if is_coupled else pulls[row]
+            )
+        if value != 0.0 or abs(slope) >= 0.9 * l1:
+            active[n_kept] = index
+            n_kept += 1
+        if value == 0.0 and abs(slope) <= l1:
+            continue
+        curvature = model.curvatures[output, column]
+        if curvature == 0.0:
+            curvature = model.l2[column] + 1e-12
+            for entry in range(first, stop):
+                row = model.row_of(column, entry)
+                share = 1.0 - masses[row] * model.couplings[row] if is_coupled else 1.0
+                curvature += model.entries[entry] * model.entries[entry] * masses[row] * share
+            model.curvatures[output, column] = curvature
+        model.values[output, column] = best = _best_value(value, slope, curvature, l1)
+        move = best - value
+        gain += l1 * (abs(value) - abs(best)) - move * (slope + curvature * move / 2)
+        for entry in range(first, stop):
+            row = model.row_of(column, entry)
+            pull = move * model.entries[entry] * masses[row]
+            pulls[row] += pull
+            if is_coupled:
+                model.mean_moves[row] += pull * model.couplings[row]
+    return gain, n_kept
 
 
 class _ColumnModel:
@@ -145,7 +174,11 @@ class _ColumnModel:
             self._centre = objective.design.moments[0] if objective.has_free_intercept else self._centre
             lines = np.ones((matrix.n_columns + 1, n_rows))
             np.subtract(matrix.values.T, self._centre[:, None], out=lines[:-1])
-            self._starts, self._rows, self._entries = SparseMatrix.from_dense(lines).rows
+            self._starts, self._rows, self._entries = (
+                np.arange(len(lines) + 1) * n_rows,
+                np.empty(0, np.int32),
+                lines.ravel(),
+            )
 
     def minimise(self, point: Point) -> FloatTable:
         objective, masses = self._objective, self._objective.masses()
@@ -159,18 +192,20 @@ class _ColumnModel:
             l1=objective.l1,
             l2=objective.l2,
             masses=masses,
-            couplings=(len(masses) > 1) / np.maximum(masses.sum(axis=0), 1e-300),
+            couplings=1 / np.maximum(masses.sum(axis=0), 1e-300) if len(masses) > 1 else np.empty(0),
             gradient=gradient - objective.l2 * point.parameters,
             values=point.parameters.copy(),
-            moved=np.zeros(masses.shape),
-            mean_moved=np.zeros(masses.shape[1]),
+            curvatures=np.zeros(gradient.shape),
+            pulls=np.zeros(masses.shape),
+            mean_moves=np.zeros(masses.shape[1]),
         )
         active, total = np.flatnonzero(wanted), 0.0
         for _ in range(_MOST_ROUNDS):
             checkpoint()
             self._seed += 1
-            total += (gain := _sweep_columns(model, active, self._seed))
-            if gain <= _INNER_SHARE * total:
+            gain, n_kept = _sweep_columns(model, active, self._seed)
+            total, active = total + gain, active[:n_kept]
+            if gain <= _COLUMN_SHARE * total:
                 break
         model.values[:, -1] -= (model.values - point.parameters)[:, :-1] @ self._centre
         return model.values

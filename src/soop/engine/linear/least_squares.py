@@ -7,9 +7,11 @@ import numpy as np
 from scipy import linalg
 from scipy.optimize import nnls
 
-from soop.engine.linear.curvature import cholesky, solve_factored
+from soop.engine.linear.cholesky import cholesky, solve_factored
 from soop.engine.linear.design import Design
-from soop.model.linear.matrix import BLOCK_VALUES, DenseMatrix, NotFiniteError
+from soop.engine.linear.gram import gram
+from soop.engine.linear.row_space import row_gram
+from soop.model.linear.matrix import NotFiniteError
 from soop.runtime.arrays import Floats, FloatTable
 
 _WELL_CONDITIONED = 1e-6  # least eigenvalue of a correlation matrix that leaves ten digits without refinement
@@ -46,8 +48,7 @@ class LeastSquares:
     def descent(self, residuals: FloatTable) -> FloatTable:
         """The weighted products of the residuals with the centred columns."""
         pulls = residuals * self.design.weights if self.design.is_weighted else residuals
-        products = self.design.matrix.weighted_sums(pulls) - pulls.sum(axis=1, keepdims=True) * self.means
-        return products
+        return self.design.matrix.weighted_sums(pulls) - pulls.sum(axis=1, keepdims=True) * self.means
 
     def fitted(self, coefficients: FloatTable) -> FloatTable:
         return self.design.matrix.scores(coefficients, -(coefficients @ self.means))
@@ -55,12 +56,14 @@ class LeastSquares:
     def _covariance(self) -> FloatTable:
         design = self.design
         centre = design.centre if self.has_intercept else self.means
-        gram = design.gram(np.sqrt(design.weights)[None], centre)
+        sums = gram(
+            design.matrix, np.sqrt(design.weights)[None] if design.is_weighted else design.weights[None], centre
+        )
         if not self.has_intercept:
-            return gram[:-1, :-1].copy()
-        shifts = gram[-1, :-1] / gram[-1, -1]
+            return sums[:-1, :-1].copy()
+        shifts = sums[-1, :-1] / sums[-1, -1]
         self.means = centre + shifts
-        return gram[:-1, :-1] - gram[-1, -1] * shifts[:, None] * shifts
+        return sums[:-1, :-1] - sums[-1, -1] * shifts[:, None] * shifts
 
     def _whitened(self) -> tuple[FloatTable, FloatTable]:
         """A dense copy of the columns, and the targets, both centred and scaled by the roots of the weights."""
@@ -90,11 +93,11 @@ class LeastSquares:
         if not ridges.all():
             return self.ridge_by_svd(ridges) if ridges.any() else self.shortest(1e-7)
         values, targets = self._whitened() if self.is_wide else (None, self.targets)
-        gram = self._covariance() if values is None else _row_gram(values)
-        self._is_constant, identity = gram.diagonal() == 0, np.eye(len(gram))
-        factors = {ridge: cholesky(gram + ridge * identity, 0.0) for ridge in set(ridges)}
+        square = self._covariance() if values is None else row_gram(values)
+        self._is_constant, identity = square.diagonal() == 0, np.eye(len(square))
+        factors = {ridge: cholesky(square + ridge * identity, 0.0) for ridge in set(ridges)}
         # A pivot is the share of a column that the earlier ones do not explain.
-        least = min((factor.diagonal() ** 2 / (gram.diagonal() + ridge)).min() for ridge, factor in factors.items())
+        least = min((factor.diagonal() ** 2 / (square.diagonal() + ridge)).min() for ridge, factor in factors.items())
         if least < (100 * _RESOLVED if values is None else _WELL_CONDITIONED / 100):
             return self.ridge_by_svd(ridges)
 
@@ -134,7 +137,7 @@ class LeastSquares:
 
     def _shortest_wide(self, cutoff: float) -> Line:
         values, targets = self._whitened()
-        strengths, directions = np.linalg.eigh(_row_gram(values))
+        strengths, directions = np.linalg.eigh(row_gram(values))
         rank = np.count_nonzero(self.design.weights) - self.has_intercept
         if not rank or strengths[-rank] <= max(_WELL_CONDITIONED, cutoff**2) * strengths[-1]:
             return self._shortest_by_svd(cutoff)
@@ -184,13 +187,3 @@ class LeastSquares:
             )
             descents[output] = nnls(factor.T / lengths, right, maxiter=30 * len(factor))[0] / lengths
         return self.line(descents)
-
-
-def _row_gram(values: FloatTable) -> FloatTable:
-    def square(start: int, stop: int) -> FloatTable:
-        return values[:, start:stop] @ values[:, start:stop].T
-
-    gram = DenseMatrix(values.T).sum_blocks(square, max(1024, BLOCK_VALUES // len(values)), len(values) ** 2)
-    if not np.isfinite(gram.trace()):
-        raise NotFiniteError
-    return gram

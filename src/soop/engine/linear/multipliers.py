@@ -13,7 +13,7 @@ from soop.engine.linear.smooth import smooth_steps
 from soop.engine.losses.base import Rows, evaluate
 from soop.runtime.arrays import FloatTable
 
-_SHARPENING = 0.25
+_EASY_ROUND = 5  # passes
 _SHARP = 1e-300
 
 
@@ -24,7 +24,8 @@ def multiplier_steps(objective: Objective, start: FloatTable, precision: float) 
     objective.shifts = np.zeros(rows.scores.shape)
     share, finest = 0.1, 1e-9 * loss.rounding
     while True:
-        for parameters, is_solved in smooth_steps(objective, parameters, max(share, precision) / 30):  # noqa: B020
+        passes_before = objective.n_passes
+        for parameters, is_solved in smooth_steps(objective, parameters, max(share, precision) / 30, strict=True):  # noqa: B020
             if not is_solved:
                 yield Step(parameters, False)
         rounding, slopes = loss.rounding, rows.gradients * inverse_weights
@@ -37,5 +38,6 @@ def multiplier_steps(objective: Objective, start: FloatTable, precision: float) 
         total = value + float((parameters**2 @ objective.l2).sum()) / 2
         was_precise, share = share <= 30 * precision, min(share, (value - bound) / total if total else 0.0)
         yield Step(parameters, was_precise and value - bound <= precision * total)
-        loss.rounding = max(rounding * _SHARPENING, finest)
+        # A sharper corner takes fewer rounds, but makes each harder.
+        loss.rounding = max(rounding * (0.1 if objective.n_passes - passes_before <= _EASY_ROUND else 0.5), finest)
         objective.shifts = loss.rounding * slopes

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from soop.engine.linear.design import Design
+from soop.engine.linear.gram import gram
 from soop.engine.losses.base import Loss, Rows, evaluate
 from soop.engine.losses.classification import Multinomial
 from soop.model.linear.matrix import NotFiniteError, for_kernel
@@ -103,8 +104,8 @@ class Objective:
         """For the flattened parameters of a model on the columns less `centre`."""
         masses = self.masses()
         if self.n_outputs == 1:
-            return self.design.gram(np.sqrt(masses), centre)
-        hessian = self.design.gram(masses / np.sqrt(np.maximum(masses.sum(axis=0), 1e-300)), centre)
+            return gram(self.design.matrix, np.sqrt(masses), centre)
+        hessian = gram(self.design.matrix, masses / np.sqrt(np.maximum(masses.sum(axis=0), 1e-300)), centre)
         hessian *= -1
         # Moving all scores together changes nothing, so each block row sums to 0. That gives the diagonal blocks.
         blocks = hessian.reshape(self.n_outputs, len(self.l2), self.n_outputs, len(self.l2))

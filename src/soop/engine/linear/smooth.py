@@ -11,11 +11,12 @@ import numpy as np
 from soop.engine.linear.curvature import MOST_PARAMETERS, DiagonalCurvature, FullCurvature
 from soop.engine.linear.line_search import search
 from soop.engine.linear.objective import Objective, Point, Step
+from soop.engine.losses.margin import Hinge
 from soop.runtime.arrays import Floats, FloatTable, Ints
 from soop.runtime.kernel import kernel
 from soop.runtime.span import span
 
-_MEMORY = 10
+_MEMORY = 6
 _DIAGONAL_STEPS = 10
 _CHEAP_HESSIAN = 3.0  # passes
 _NEGLIGIBLE = 1e-6  # share of the objective per unit of weight, at which separable classes count as fitted
@@ -65,8 +66,15 @@ class _Memory:
         return step
 
 
-def smooth_steps(objective: Objective, start: FloatTable, precision: float) -> Iterator[Step]:
-    """Converged once the objective is estimated to be within the share `precision` of its minimum."""
+def _excess_bound(objective: Objective, point: Point) -> float:
+    return float((point.gradient**2 / objective.l2).sum()) / 2
+
+
+def smooth_steps(objective: Objective, start: FloatTable, precision: float, *, strict: bool = False) -> Iterator[Step]:
+    """Converged once the objective is estimated to be within the share `precision` of its minimum.
+
+    Sharp corners make that estimate too hopeful, so `strict` asks for the proof that the penalty's curvature gives.
+    """
     point, memory = objective.at(start), _Memory(start.size)
     least = 0.0 if objective.penalty.l2 else _NEGLIGIBLE * objective.weights.sum()
     gains: list[float] = []
@@ -76,7 +84,9 @@ def smooth_steps(objective: Objective, start: FloatTable, precision: float) -> I
             memory.slots.clear()
             gains.clear()
         curvature = FullCurvature(objective) if is_full else DiagonalCurvature(objective)
-        for remaining in reversed(range(max(1, int(price)) if is_full else _DIAGONAL_STEPS)):
+        # The Hessian of a piecewise quadratic changes by whole rows at each step, and soon misleads.
+        n_full_steps = 1 if isinstance(objective.loss, Hinge) else max(1, int(price))
+        for remaining in reversed(range(n_full_steps if is_full else _DIAGONAL_STEPS)):
             direction = -memory.solve(point.gradient, curvature)
             slope = float(np.vdot(point.gradient, direction))
             old, (point, length) = point, search(objective, point, direction, slope) if slope < 0 else (point, 0.0)
@@ -84,7 +94,10 @@ def smooth_steps(objective: Objective, start: FloatTable, precision: float) -> I
             # At a linear rate, the last fifth of the steps gained more than is left to gain.
             recent = sum(gains[-1 - len(gains) // 5 :])
             is_stalled = point.value >= old.value and gains[-1] <= 1e-9 * point.value
-            if is_stalled or recent <= precision * max(point.value, least):
+            allowed = precision * max(point.value, least)
+            if strict and recent <= allowed and _excess_bound(objective, point) > 30 * allowed:
+                allowed *= 1e-4 * is_full
+            if is_stalled or recent <= allowed:
                 yield Step(point.parameters, True)
                 return
             if remaining or not is_full:

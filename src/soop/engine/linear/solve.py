@@ -1,8 +1,11 @@
 """Which solver takes which objective, and the loop that runs it."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
 
 from soop.engine.linear.crammer_singer import CrammerSinger
 from soop.engine.linear.curvature import MOST_PARAMETERS
@@ -15,7 +18,10 @@ from soop.engine.losses.margin import Hinge
 from soop.runtime.arrays import FloatTable
 from soop.runtime.blas import one_blas_thread
 
+Watch: TypeAlias = Callable[[Callable[[], FloatTable]], bool]
+
 _DEAR_HESSIAN = 30  # passes
+_MOST_WIDE_ROWS = 1500  # whose products with each other cost some 40 passes
 
 
 class Solution(NamedTuple):
@@ -24,16 +30,20 @@ class Solution(NamedTuple):
     is_converged: bool
 
 
-def solve(
-    objective: Objective, start: FloatTable, tol: float, max_iter: int, seed: int, watch: Callable[[FloatTable], bool]
-) -> Solution:
-    """`watch` sees the parameters after each iteration, and ends the fit by returning True."""
-    solution = Solution(start, 0, False)
+def solve(objective: Objective, start: FloatTable, tol: float, max_iter: int, seed: int, watch: Watch) -> Solution:
+    """`watch` is called after each iteration with a way to get the parameters. It ends the fit by returning True."""
+    solution, design, penalty = Solution(start, 0, False), objective.design, objective.penalty
+    is_wide = not design.is_sparse and design.n_rows <= min(design.n_columns / 2, _MOST_WIDE_ROWS)
     with one_blas_thread():
+        restored: Callable[[FloatTable], FloatTable] = np.asarray
+        if is_wide and penalty.l2 and not penalty.l1:
+            space, design = design.in_row_space(penalty.l2)
+            objective = Objective(design, objective.loss, objective.rows.targets, penalty, objective.weights)
+            start, restored = space.reduced(start), space.restored
         for count, step in enumerate(islice(_steps(objective, start, tol, seed), max_iter), 1):
-            solution = Solution(step.parameters, count, watch(step.parameters) or step.is_converged)
-            if solution.is_converged:
-                break
+            is_stopped = watch(partial(restored, step.parameters))
+            if step.is_converged or is_stopped or count == max_iter:
+                return Solution(restored(step.parameters), count, step.is_converged or is_stopped)
     return solution
 
 
@@ -45,11 +55,12 @@ def _steps(objective: Objective, start: FloatTable, tol: float, seed: int) -> It
     if objective.penalty.l1:
         yield from lasso_steps(objective, start, precision, seed)
         return
-    price = design.passes_per_gram(1, min(design.n_rows, 4 * design.n_columns))
-    if isinstance(loss, Hinge) and price > _DEAR_HESSIAN:
-        # On badly scaled columns the dual crawls, and then the primal takes over.
-        patience = None if has_corner and start.size > MOST_PARAMETERS else int(min(price, 200))
-        for step in islice(dual_steps(objective, precision, seed), patience):
-            yield step
-        start = step.parameters
+    if isinstance(loss, Hinge | CrammerSinger):
+        price = design.passes_per_gram(objective.n_outputs, min(design.n_rows, 4 * design.n_columns))
+        if price > (_DEAR_HESSIAN if design.n_rows > 2 * design.n_columns else 2):
+            # On badly scaled columns the dual crawls, and then the primal takes over.
+            patience = None if has_corner and start.size > MOST_PARAMETERS else int(min(20 * price, 500))
+            for step in islice(dual_steps(objective, precision, seed), patience):
+                yield step
+            start = step.parameters.copy()
     yield from (multiplier_steps if has_corner else smooth_steps)(objective, start, precision)

@@ -63,11 +63,10 @@ def accumulate_dense(block: Array, factors: FloatTable, start: int, totals: Floa
 @inline
 def sparse_dot(rows: Compressed, row: int, line: Floats) -> float:
     starts, columns, values = span(rows.starts), span(rows.columns), span(rows.values)
-    sums, stop = splat(0.0, 4), starts[row + 1]
-    for first in range(starts[row], stop, 4):
-        weights = take(line, load_until(columns, first, stop, 4))
-        sums = multiply_add(load_until(values, first, stop, 4), weights, sums)
-    return lane_sum(sums)
+    total = 0.0
+    for entry in range(starts[row], starts[row + 1]):
+        total += values[entry] * line[columns[entry]]
+    return total
 
 
 @inline
