@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from numbers import Integral
 from typing import Any
 
@@ -148,7 +149,8 @@ def _factorize(column: Any) -> tuple[Ints, list[Any]]:
 
 
 def _levels(column: Any) -> Array:
-    distinct = _factorize(column)[1]
+    places, distinct = _factorize(column)
+    distinct = list(compress(distinct, np.bincount(places + 1)[1:]))  # an enum also lists levels that no row has
     try:
         distinct.sort()  # so that codes do not depend on the order of the rows
     except TypeError:

@@ -23,6 +23,10 @@ def row_weights(sample_weight: Any, n_rows: int) -> Floats | None:
         raise ValueError(f"Input sample_weight contains {'NaN' if np.isnan(weights).any() else 'infinity'}.")
     if weights.min() < 0:
         raise ValueError(f"Negative values in data passed to `sample_weight`, first in row {np.argmax(weights < 0)}.")
-    if not weights.any():
+    with np.errstate(over="ignore"):
+        total = weights.sum()
+    if total == np.inf:
+        raise ValueError("Sample weights must have a finite sum.")
+    if total == 0:
         raise ValueError("Sample weights must contain at least one non-zero number.")
     return weights

@@ -16,3 +16,4 @@ window    A range of keys that may hide a better cut. Its rows are copied out to
 """
 
 KERNEL_FAMILY = "trees and forests"
+KERNEL_LOOPS_ARE_SHORT = True

@@ -4,14 +4,34 @@ from typing import Annotated, TypeAlias
 
 import numpy as np
 
+from soop.engine.exact.lanes import LANES, LARGEST_KEY, first_lanes
 from soop.runtime.arrays import Array, Bytes, ByteTable, Floats, Int32s, Ints
 from soop.runtime.kernel import helper, inline
 from soop.runtime.span import view_as
 from soop.runtime.struct import Struct
+from soop.runtime.vector import (
+    convert,
+    lane_max,
+    lane_min,
+    lane_numbers,
+    load,
+    maximum,
+    minimum,
+    reinterpret,
+    shuffle,
+    splat,
+    store,
+    take,
+    where,
+)
 
 NO_KEY = -(2**31)
 
-# width: bytes per rank. missing: the rank of NaN, or NO_KEY. n_levels: 0 unless the column is categorical.
+NOT_STORED = -1
+_HALVES = 2 * LANES
+
+# width: bytes per key. missing: the key of NaN, or NO_KEY. n_levels: 0 unless the column is categorical.
+# first_value: where its distinct values start, or NOT_STORED.
 COLUMN = np.dtype([(name, np.int64) for name in ("width", "missing", "n_levels", "first_value")])
 ColumnFacts: TypeAlias = Annotated[Array, COLUMN, 1]
 
@@ -36,15 +56,21 @@ class RankedColumns(Struct):
     """A categorical column holds levels instead of ranks.
 
     The stored entries of a sparse table are ranked all together, as one long column that ends in a zero.
+
+    Random cuts must find the key of a threshold, and a search of many values would miss the cache at every step.
+    So `for_random_cuts` gives those columns their values' `image` instead of ranks, raised where it takes that
+    to tell two values apart.
     """
 
     n_rows: int
     facts: ColumnFacts
     ranks: ByteTable
-    values: Floats  # each column's distinct values, or empty if thresholds are read from the source
+    values: Floats  # distinct values by rank; for columns without them, thresholds are read from the source
+    for_random_cuts: bool
     source: Source
     entry_starts: Ints  # the layout of a sparse table, as in CSC; otherwise empty
     entry_rows: Int32s
+    entry_ranks: Int32s
     zero: int = NO_KEY
 
     @inline
@@ -55,22 +81,15 @@ class RankedColumns(Struct):
     def value(self, feature: int, rank: int) -> float:
         return self.values[self.facts[feature].first_value + rank]
 
-    @inline
-    def entry_rank(self, entry: int) -> int:
-        ranks, width = self.ranks[0], self.facts[0].width
-        if width == 1:
-            return np.int64(ranks[entry])  # type: ignore[return-value]
-        return np.int64(view_as(ranks, np.uint16)[entry] if width == 2 else view_as(ranks, np.int32)[entry])  # type: ignore[return-value]
-
     @helper
-    def gather(self, feature: int, members: Ints, keys: Int32s) -> tuple[int, int]:
-        """Copy the members' ranks in a dense column to `keys`, and return the lowest and the highest."""
+    def gather(self, feature: int, members: Ints, size: int, keys: Int32s) -> tuple[int, int]:
+        """Copy the first members' ranks in a dense column to `keys`, and return the lowest and the highest."""
         ranks, width = self.ranks[feature], self.facts[feature].width
         if width == 1:
-            return _gather(ranks, members, keys)
+            return _gather(ranks, members, size, keys)
         if width == 2:
-            return _gather(view_as(ranks, np.uint16), members, keys)
-        return _gather(view_as(ranks, np.int32), members, keys)
+            return _gather(view_as(ranks, np.uint16), members, size, keys)
+        return _gather(view_as(ranks, np.int32), members, size, keys)
 
 
 @inline
@@ -80,10 +99,26 @@ def row_of(member: int) -> int:
 
 
 @inline
-def _gather(ranks: Array, members: Ints, keys: Int32s) -> tuple[int, int]:
-    low = high = ranks[row_of(members[0])]
-    for place in range(len(members)):
-        rank = ranks[row_of(members[place])]
-        keys[place] = rank
-        low, high = min(low, rank), max(high, rank)
-    return np.int64(low), np.int64(high)  # type: ignore[return-value]
+def image(value: float) -> int:
+    """A key that rises with the value: the top 31 bits of it as a float32."""
+    bits = np.int64(reinterpret(np.float32(value), np.int32))
+    return ((bits ^ ((bits >> 31) & LARGEST_KEY)) >> 1) + 2**30  # type: ignore[return-value]
+
+
+@inline
+def value_of_image(key: int) -> float:
+    bits = (key - 2**30) << 1
+    return np.float64(reinterpret(np.int32(bits ^ ((bits >> 31) & LARGEST_KEY)), np.float32))
+
+
+@inline
+def _gather(ranks: Array, members: Ints, size: int, keys: Int32s) -> tuple[int, int]:
+    halves = view_as(members, np.uint32)
+    low, high = splat(np.int32(LARGEST_KEY), LANES), splat(np.int32(0), LANES)
+    for place in range(0, size, LANES):  # what lies past the last member is some row too
+        some_halves = load(halves, 2 * place, _HALVES)
+        some = convert(take(ranks, shuffle(some_halves, some_halves, 2 * lane_numbers(LANES))), np.int32)
+        store(keys, place, some)
+        inside = first_lanes(size - place)
+        low, high = where(inside, minimum(low, some), low), where(inside, maximum(high, some), high)
+    return np.int64(lane_min(low)), np.int64(lane_max(high))  # type: ignore[return-value]

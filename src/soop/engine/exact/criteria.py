@@ -21,7 +21,7 @@ from soop.runtime.vector import Vector, lane_sum, load, maximum, minimum, multip
 
 
 class Criterion(Struct):
-    """A subclass adds `summarise`, `gains`, `bounds` and `needs_masses`."""
+    """A subclass adds `summarise`, `gains`, `bounds`, `isolation_gain` and `needs_masses`."""
 
     targets: FloatTable  # a row per output; none if the members' classes are the target
     impurity_scale: float
@@ -49,17 +49,23 @@ class Squares(Criterion):
             node.cost = 0.0 if node.is_pure else fill_output_lines(node, len(self.targets), True)
         else:
             summarise_classes(node)
-            cost, rarest = 0.0, 1.0
+            cost = 0.0
             for channel in range(0 if node.is_pure else node.n_channels):
                 tally = node.tallies[channel]
-                cost, rarest = cost + tally.rate * (node.total - tally.total), min(rarest, tally.rate)
-            node.cost, node.reach = cost, 2 - 2 * rarest - cost / node.total
+                cost += tally.rate * (node.total - tally.total)
+            node.cost, node.reach = cost, 2 - 2 * node.rarest - cost / node.total
         if not node.is_pure:
             node.impurity = self.impurity_scale * node.cost / node.total / node.value_scale / node.value_scale
 
     @inline
     def needs_masses(self) -> bool:
         return len(self.targets) > 0
+
+    @inline
+    def isolation_gain(self, node: Node, weight: float) -> float:
+        """The most that splitting off up to that weight can gain."""
+        bounded = weight < node.total and self.scores_tallies()
+        return node.reach * weight * node.total / (node.total - weight) if bounded else math.inf
 
     @inline
     def gains(self, search: Search, column: int, left_weight: Vector) -> Vector:
@@ -136,6 +142,13 @@ class Logarithms(Criterion):
     @inline
     def needs_masses(self) -> bool:
         return False
+
+    @inline
+    def isolation_gain(self, node: Node, weight: float) -> float:
+        """The small side is at best all of the rarest class; chi-squared bounds the divergence of the rest."""
+        if len(self.targets) or weight >= node.total:
+            return math.inf
+        return weight * (-math.log(node.rarest) + weight / (node.total - weight) / node.rarest)
 
     @inline
     def gains(self, search: Search, column: int, left_weight: Vector) -> Vector:

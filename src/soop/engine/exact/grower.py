@@ -22,9 +22,12 @@ class Grower:
     """Grows any number of trees, one call after another. It serves one thread; the columns can serve many."""
 
     def __init__(self, columns: RankedColumns, task: Task, rules: Rules) -> None:
+        if rules.random_cuts and not columns.for_random_cuts:
+            raise ValueError("Random cuts need columns that were ranked for them.")
         self._impurity = task.impurity._replace(merging=STORED) if len(rules.directions) else task.impurity
         self._no_sampling = new_bootstrap(columns.n_rows, 0)
         self._counts = np.empty(columns.n_rows)
+        self._all_features = np.arange(len(columns.facts), dtype=np.int32)
         search, slots = new_workspace(columns, task, rules)
         self._growth = Growth(
             search=search,
@@ -32,12 +35,12 @@ class Grower:
             output=new_output(columns.n_rows, task.width, task.n_classes, len(slots.levels), self._impurity),
             bootstrap=self._no_sampling,
             seeds=np.empty(0, np.int64),
+            all_features=self._all_features,
             all_members=task.members,
             row_weights=self._counts,
             stack=np.empty(64, BUD),
             heap=np.empty(min(rules.max_leaves, columns.n_rows), BUD),
         )
-        self._all_features = search.features
         self.retarget(task)
 
     def retarget(self, task: Task) -> None:
@@ -60,7 +63,8 @@ class Grower:
             if weights.shape != self._counts.shape or not 0 < weights.sum() < np.inf:
                 raise ValueError("Row weights must have a positive, finite sum.")
             growth.bootstrap, growth.row_weights = self._no_sampling, weights
-        growth.search.features = self._all_features if features is None else np.unique(features).astype(np.int32)
+        growth.all_features = self._all_features if features is None else self._all_features[np.unique(features)]
+        growth.search.features = np.empty_like(growth.all_features)
         growth.seeds = np.array(seeds, np.int64)
         growth.output.clear(len(seeds))
         while True:

@@ -7,15 +7,16 @@ import numpy as np
 
 from soop.engine.exact.categories import Slots, copy_right_levels
 from soop.engine.exact.columns import row_of
+from soop.engine.exact.division import divide, reunite
 from soop.engine.exact.output import Output
-from soop.engine.exact.sampling import Bootstrap
-from soop.engine.exact.split import begin_search, continue_search, divide
+from soop.engine.exact.sampling import LEFT_KEY, RIGHT_KEY, SHUFFLE_KEY, Bootstrap
+from soop.engine.exact.split import begin_search, continue_search
 from soop.engine.exact.state import NO_GAIN, Search
 from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, set_levels
 from soop.model.trees.trees import LEVELS
-from soop.runtime.arrays import Array, Floats, Ints
+from soop.runtime.arrays import Array, Floats, Int32s, Ints
 from soop.runtime.kernel import helper, inline, kernel
-from soop.runtime.random import keyed_bits
+from soop.runtime.random import keyed_below, keyed_bits
 from soop.runtime.struct import Struct
 
 FINISHED, PAUSED, OUT_OF_ROOM = range(3)
@@ -35,6 +36,7 @@ class Growth(Struct):
     bootstrap: Bootstrap
 
     seeds: Ints  # one per tree
+    all_features: Int32s
     all_members: Ints  # every row, sorted by class
     row_weights: Floats  # the bootstrap's counts, if there is one
     n_drawn: int = 0
@@ -81,14 +83,19 @@ def _plant(growth: Growth) -> None:
     search.work_left -= growth.n_drawn - first
     if growth.n_drawn < bootstrap.n_draws:
         return
+    for row in range(len(bootstrap.draw_weights)):
+        weights[row] *= bootstrap.draw_weights[row]
     size = 0
     for index in range(len(weights)):
         node.members[size] = member = growth.all_members[index]
         node.weights[size] = weight = weights[row_of(member)]
         size += weight > 0
-    for feature in range(len(search.constant_in)):
-        search.constant_in[feature] = 0
-    search.work_left -= len(weights) + len(search.constant_in)
+    for index in range(len(search.features)):
+        other = keyed_below(keyed_bits(seed, SHUFFLE_KEY), index, index + 1)
+        search.features[index] = search.features[other]
+        search.features[other] = growth.all_features[index]
+        search.constant_in[growth.all_features[index]] = 0
+    search.work_left -= len(weights) + len(search.features)
     root = growth.stack[0]
     root.index, root.start, root.size, root.depth, root.seed = growth.output.n_nodes, 0, size, 0, seed
     root.floor, root.ceiling = -math.inf, math.inf
@@ -160,8 +167,8 @@ def _branch(growth: Growth) -> None:
     output.nodes[right.index].jump = output.n_nodes - right.index
     right.depth += 1
     growth.stack[growth.n_stacked + 1] = right
-    left.index, left.size, left.seed = output.n_nodes, left.n_left, keyed_bits(left.seed, -3)
-    right.index, right.seed = output.n_nodes + 1, keyed_bits(right.seed, -4)
+    left.index, left.size, left.seed = output.n_nodes, left.n_left, keyed_bits(left.seed, LEFT_KEY)
+    right.index, right.seed = output.n_nodes + 1, keyed_bits(right.seed, RIGHT_KEY)
     right.start, right.size = right.start + left.size, right.size - left.size
     if right.direction > 0:
         left.ceiling = right.floor = right.middle
@@ -196,4 +203,5 @@ def _take_best(growth: Growth) -> None:
     if growth.n_leaves < growth.search.rules.max_leaves:
         _branch(growth)
     else:
+        reunite(growth.search, growth.stack[0].start, growth.stack[0].n_left, growth.stack[0].size)
         growth.n_stacked = 1

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from soop.engine.exact.columns import NO_KEY
+from soop.engine.exact.columns import NO_KEY, NOT_STORED, image, value_of_image
 from soop.engine.exact.lanes import KEY_LANES, key_range, sum_up_to
 from soop.engine.exact.state import NOT_KEPT, Search
 from soop.runtime.intrinsics import choose
@@ -11,7 +11,6 @@ from soop.runtime.kernel import helper, inline
 from soop.runtime.vector import load, store, where
 
 _LARGEST = sys.float_info.max
-_FEW_ROWS = 24
 
 
 @helper
@@ -49,7 +48,7 @@ def split_numbers(search: Search, criterion: Any, feature: int, sample: int, low
             missing_weight = sum_up_to(search.own_keys(), node.amounts[0], 0, node.size, missing_key)
             search.least_left = max(node.least_weight, missing_weight + 1)
         if search.rules.random_cuts:
-            threshold, cut = _draw_cut(search, feature, sample, low, high)
+            threshold, cut = _draw_cut(search, feature, low, high)
             criterion.try_cut(search, sample, cut)
             search.best.threshold = choose(search.is_leading, threshold, search.best.threshold)
         else:
@@ -58,20 +57,19 @@ def split_numbers(search: Search, criterion: Any, feature: int, sample: int, low
 
 
 @inline
-def _draw_cut(search: Search, feature: int, sample: int, low: int, high: int) -> tuple[float, int]:
+def _draw_cut(search: Search, feature: int, low: int, high: int) -> tuple[float, int]:
     """A threshold uniform between the lowest and the highest value, and the cut that it stands for."""
-    columns, node, share = search.columns, search.node, search.random.uniform()
-    least, most = columns.value(feature, low), columns.value(feature, high)
+    columns, share = search.columns, search.random.uniform()
+    has_images = columns.facts[feature].first_value == NOT_STORED
+    least = value_of_image(low) if has_images else columns.value(feature, low)
+    most = value_of_image(high) if has_images else columns.value(feature, high)
     threshold = min(least * (1 - share) + most * share, _LARGEST)
+    if has_images:  # beyond the range of float32, images are merely consecutive
+        cut = image(threshold) if abs(threshold) < _LARGEST else low + int(share * (high - low))
+        return threshold, max(low, min(cut, high - 1))
     if not least <= threshold < most:
         threshold = least
     cut, length = low, high - low
-    start, stop = node.edges[sample, 0], node.edges[sample, node.n_runs]
-    if stop - start <= _FEW_ROWS and length > _FEW_ROWS:  # these loads do not wait for each other, as a search's do
-        for place in range(start, stop):
-            key = max(low, min(search.own_keys()[place], high))
-            cut = max(cut, choose(columns.value(feature, key) <= threshold, key, low))
-        return threshold, cut
     while length > 1:
         half = length >> 1
         cut, length = choose(columns.value(feature, cut + half) <= threshold, cut + half, cut), length - half

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from soop.engine.exact.columns import COLUMN, NO_KEY, ColumnFacts, RankedColumns, Source
+from soop.engine.exact.columns import COLUMN, NO_KEY, NOT_STORED, ColumnFacts, RankedColumns, Source, image
+from soop.engine.exact.lanes import LARGEST_KEY
 from soop.model.trees.nodes import MOST_FEATURES
 from soop.runtime.arrays import Array, Bytes, ByteTable, Floats, Ints, IntTable
 from soop.runtime.kernel import helper, inline, kernel
@@ -21,26 +22,33 @@ _BLOCK_CELLS = 2**17
 _BLOCK_COLUMNS = 4  # of a row-major table: half a cache line for each pass over it
 _CELLS_PER_THREAD = 20_000
 _SMALL_CELLS = 2**22
+_FEW_VALUES = 256
 
 
 def rank_columns(X: Any, n_levels: Ints | None, n_threads: int, *, for_random_cuts: bool = False) -> RankedColumns:
     """`X` is a float matrix, dense or CSC. `n_levels` is -1 for numbers; other columns hold codes or NaN.
 
-    The distinct values of a large dense table would take twice the memory of its ranks. Only random cuts
-    need them, so otherwise the result refers to `X`, which must not change while it is in use.
+    Storing all the distinct values of a large dense table would take twice the memory of its ranks. The result
+    refers to `X` instead, which must not change while it is in use.
     """
     if X.shape[0] > MOST_ROWS or X.shape[1] > MOST_FEATURES:
         raise ValueError(f"Trees take at most {MOST_ROWS:,} rows and {MOST_FEATURES:,} columns, not {X.shape}.")
     if isinstance(X, np.ndarray):
-        return _rank_dense(X, n_levels, n_threads, keeps_values=for_random_cuts or X.size <= _SMALL_CELLS)
-    columns = _rank_dense(np.append(X.data, 0.0)[:, None], None, 1, keeps_values=True)
+        most_stored = MOST_ROWS if X.size <= _SMALL_CELLS and not for_random_cuts else _FEW_VALUES
+        return _rank_dense(X, n_levels, n_threads, most_stored, for_random_cuts)
+    columns = _rank_dense(np.append(X.data[: X.nnz], 0.0)[:, None], None, 1, X.nnz + 1, for_random_cuts=False)
+    columns.for_random_cuts = True  # as all its values are stored
     columns.n_rows, columns.facts = X.shape[0], columns.facts.repeat(X.shape[1])
     columns.entry_starts, columns.entry_rows = X.indptr.astype(np.int64), np.ascontiguousarray(X.indices, np.int32)
+    columns.entry_ranks = columns.ranks[0].view(f"u{columns.facts['width'][0]}")[: X.nnz].astype(np.int32)
+    columns.ranks = np.empty((0, 0), np.uint8)
     columns.zero = np.searchsorted(columns.values, 0.0)
     return columns
 
 
-def _rank_dense(X: Array, n_levels: Ints | None, n_threads: int, *, keeps_values: bool) -> RankedColumns:
+def _rank_dense(
+    X: Array, n_levels: Ints | None, n_threads: int, most_stored: int, for_random_cuts: bool
+) -> RankedColumns:
     n_rows, n_columns = X.shape
     if not (X.flags.aligned and (X.flags.c_contiguous or X.flags.f_contiguous)):
         X = X.copy()
@@ -51,11 +59,11 @@ def _rank_dense(X: Array, n_levels: Ints | None, n_threads: int, *, keeps_values
     facts = np.zeros(n_columns, COLUMN)
     if n_levels is not None:
         facts["n_levels"] = n_levels + 1
-    widest = 2 if max(n_rows, facts["n_levels"].max()) <= 2**16 else 4
+    widest = 2 if max(n_rows, facts["n_levels"].max()) <= 2**16 and not for_random_cuts else 4
     ranks = np.empty((n_columns, (n_rows * widest + 7) & -8), np.uint8)  # a narrow column touches only its start
     n_values = np.zeros(n_columns, np.int64)
     # Finding ranks by counting is quadratic in the distinct values: this keeps it linear in the rows.
-    few = min(4 * math.isqrt(n_rows), 4096)
+    few = min(4 * math.isqrt(n_rows), _FEW_VALUES if for_random_cuts else 4096)
 
     def rank_block(start: int, stop: int) -> Floats:
         block = np.empty((stop - start, n_rows), np.int64)
@@ -66,22 +74,25 @@ def _rank_dense(X: Array, n_levels: Ints | None, n_threads: int, *, keeps_values
         for some in np.array_split(unranked, len(unranked) if n_rows > _BLOCK_CELLS else 1) if len(unranked) else ():
             checkpoint()
             unsorted = block[some]
-            _rank_by_order(unsorted, unsorted.argsort(axis=1), some, block, *outputs)
-        kept = np.arange(n_values[start:stop].max() if keeps_values else 0)
-        return block.view(np.float64)[:, : len(kept)][kept < n_values[start:stop, None]]
+            _rank_by_order(unsorted, unsorted.argsort(axis=1), some, for_random_cuts, block, *outputs)
+        n_stored = np.where(n_values[start:stop] <= most_stored, n_values[start:stop], 0)
+        return block.view(np.float64)[:, : n_stored.max()][np.arange(n_stored.max()) < n_stored[:, None]]
 
     n_threads = max(1, min(n_threads, X.size // _CELLS_PER_THREAD))
     columns_at_once = max(_BLOCK_CELLS // n_rows, _BLOCK_COLUMNS if n_rows < 2**19 else 1)
     values = run_blocks(rank_block, n_columns, min(columns_at_once, -(-n_columns // n_threads)), n_threads)
-    facts["first_value"] = np.cumsum(n_values) - n_values
+    is_stored = n_values <= most_stored
+    facts["first_value"] = np.where(is_stored, np.cumsum(n_values * is_stored) - n_values, NOT_STORED)
     return RankedColumns(
         n_rows=n_rows,
         facts=facts,
         ranks=ranks,
         values=np.concatenate(values),
+        for_random_cuts=for_random_cuts,
         source=source,
         entry_starts=np.empty(0, np.int64),
         entry_rows=np.empty(0, np.int32),
+        entry_ranks=np.empty(0, np.int32),
     )
 
 
@@ -175,6 +186,7 @@ def _rank_by_order(
     unsorted: IntTable,
     orders: IntTable,
     columns: Ints,
+    for_random_cuts: bool,
     block: IntTable,
     facts: ColumnFacts,
     ranks: ByteTable,
@@ -190,9 +202,23 @@ def _rank_by_order(
             count += ascending[place] != ascending[place - 1]
         n_values[column] = count
         _describe(facts[column], count, ascending[len(order) - 1] == _NAN)
+        if for_random_cuts and count > _FEW_VALUES:
+            _write_images(ascending, order, count, facts[column], view_as(span(ranks)[column], np.int32))
+            continue
         rank, previous, width = 0, ascending[0], facts[column].width
         for place in range(len(order)):
             rank += ascending[place] != previous
             previous = ascending[place]
             ascending[rank] = _flip(previous)
             _write(span(ranks)[column], width, order[place], rank)
+
+
+@inline
+def _write_images(ascending: Ints, order: Ints, count: int, facts: Any, keys: Array) -> None:
+    key, previous = -1, _EMPTY
+    for place in range(len(order)):
+        if ascending[place] != previous:
+            previous, count = ascending[place], count - 1
+            key = min(max(key + 1, image(reinterpret(_flip(previous), np.float64))), LARGEST_KEY - 2 - count)
+        keys[order[place]] = key
+    facts.width, facts.missing = 4, key if previous == _NAN else NO_KEY

@@ -8,7 +8,11 @@ from soop.runtime.kernel import inline, kernel
 from soop.runtime.random import keyed_bits, keyed_uniform
 from soop.runtime.struct import Struct
 
-_DRAWS_KEY = -2  # sets a tree's draws apart from the seeds of its nodes
+# What a tree's or a node's seed is keyed by to give other seeds. Its own draws have positive keys.
+DRAWS_KEY, SHUFFLE_KEY, LEFT_KEY, RIGHT_KEY = range(-5, -1)
+
+_GIANT = 1000  # times the median weight
+_CROWDING_OUT = 9  # times the weight of all other rows
 
 
 class Bootstrap(Struct):
@@ -19,10 +23,11 @@ class Bootstrap(Struct):
     rows: Int32s  # these three are by cell, one for each row with a positive weight; empty if all rows are alike
     aliases: Int32s
     shares: Floats
+    draw_weights: Floats  # by row, what each draw of it weighs; empty if always 1
 
     @inline
     def draw(self, seed: int, index: int) -> int:
-        position = keyed_uniform(keyed_bits(seed, _DRAWS_KEY), index)
+        position = keyed_uniform(keyed_bits(seed, DRAWS_KEY), index)
         if not len(self.rows):
             return int(position * self.n_rows)
         position *= len(self.rows)
@@ -35,17 +40,36 @@ class Bootstrap(Struct):
         return rows
 
     def counts(self, seed: int) -> Floats:
-        return np.bincount(self.drawn_rows(seed), minlength=self.n_rows).astype(np.float64)
+        """The rows' weights in the tree with that seed."""
+        counts = np.bincount(self.drawn_rows(seed), minlength=self.n_rows).astype(np.float64)
+        return counts * self.draw_weights if len(self.draw_weights) else counts
 
 
 def new_bootstrap(n_rows: int, n_draws: int, weights: Floats | None = None) -> Bootstrap:
-    """No draws stands for no sampling."""
-    rows = np.empty(0, np.int32) if weights is None else np.flatnonzero(weights).astype(np.int32)
-    shares = np.empty(0) if weights is None else weights[rows] / weights.sum() * len(rows)
-    bootstrap = Bootstrap(n_rows=n_rows, n_draws=n_draws, rows=rows, aliases=rows.copy(), shares=shares)
+    """Weights are the odds of being drawn. No draws stands for no sampling."""
+    if weights is None:
+        rows, shares, draw_weights = np.empty(0, np.int32), np.empty(0), np.empty(0)
+    else:
+        rows, draw_weights = np.flatnonzero(weights).astype(np.int32), _tame_giants(weights)
+        odds = (weights / draw_weights if len(draw_weights) else weights)[rows]
+        shares = odds / odds.sum() * len(rows)
+    bootstrap = Bootstrap(
+        n_rows=n_rows, n_draws=n_draws, rows=rows, aliases=rows.copy(), shares=shares, draw_weights=draw_weights
+    )
     if weights is not None:
         _pair_cells(bootstrap, np.flatnonzero(shares < 1), np.flatnonzero(shares >= 1))
     return bootstrap
+
+
+def _tame_giants(weights: Floats) -> Floats:
+    """A few huge rows would take every draw. They get half of the draws instead, and weigh that much more."""
+    positive = weights[weights > 0]
+    if positive.max() / _GIANT > positive.min():
+        is_giant = weights / _GIANT > np.median(positive)
+        excess = weights[is_giant].sum() / weights[~is_giant].sum()
+        if excess > _CROWDING_OUT:
+            return np.where(is_giant, min(excess, 1e250), 1.0)
+    return np.empty(0)
 
 
 @kernel

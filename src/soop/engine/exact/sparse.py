@@ -1,47 +1,62 @@
 """Keys from a sparse column, in time that follows its stored entries."""
 
-import numpy as np
+from typing import Any
 
 from soop.engine.exact.columns import row_of
-from soop.engine.exact.sorting import sort_pairs
+from soop.engine.exact.lanes import LANES, LARGEST_KEY, first_lanes, sum_up_to
 from soop.engine.exact.state import Search
-from soop.runtime.intrinsics import bit_length, choose
+from soop.runtime.intrinsics import bit_count, bit_length, choose
 from soop.runtime.kernel import helper
+from soop.runtime.vector import compress, lane_max, lane_min, load, mask_bits, maximum, minimum, splat, store, where
 
 LUMPED_SAMPLE = 1
 
 
 @helper
 def note_places(search: Search) -> None:
-    members = search.node.own_members()
+    members, weights, heaviest = search.node.own_members(), search.node.amounts[0], 0
+    search.first_place = first = search.next_first_place
+    search.next_first_place += len(members)
     for place in range(len(members)):
-        search.places[row_of(members[place])] = place
+        search.places[row_of(members[place])], heaviest = first + place, max(heaviest, weights[place])
+    search.heaviest, search.least_entries = heaviest, 0
+
+
+@helper
+def raise_least_entries(search: Search, criterion: Any) -> None:
+    """One side of any cut holds stored entries alone, and most columns have too few of them to beat the best."""
+    needed = search.best.merit + search.tolerance() / 2
+    while criterion.isolation_gain(search.node, search.least_entries * search.heaviest) < needed:
+        search.least_entries += 1
 
 
 @helper
 def find_entries(search: Search, feature: int) -> tuple[int, int, int]:
     """Put the members' stored entries in `pairs`, as place and rank. Returns their count and the keys' range."""
     columns, members, pairs = search.columns, search.node.own_members(), search.pairs
-    first, stop, rows, count = columns.entry_starts[feature], columns.entry_starts[feature + 1], columns.entry_rows, 0
+    first, stop = columns.entry_starts[feature], columns.entry_starts[feature + 1]
+    rows, ranks, count = columns.entry_rows, columns.entry_ranks, 0
     if stop - first <= len(members) * bit_length(stop - first):
         search.work_left -= stop - first
+        first_place = search.first_place
         for entry in range(first, stop):
-            place = np.int64(search.places[rows[entry]])  # stale for other rows, so it is checked
-            pairs[count] = place << 32 | columns.entry_rank(entry)
-            count += (place < len(members)) & (row_of(members[min(place, len(members) - 1)]) == rows[entry])
+            place = search.places[rows[entry]] - first_place
+            pairs[count] = place << 32 | ranks[entry]
+            count += place >= 0
     else:
         search.work_left -= 8 * len(members)
-        for place in range(len(members)):  # type: ignore[assignment]
+        for place in range(len(members)):
             row, entry, length = row_of(members[place]), first, stop - first
             while length > 1:
                 half = length >> 1
                 entry, length = choose(rows[entry + half] <= row, entry + half, entry), length - half
-            pairs[count] = place << 32 | columns.entry_rank(entry)
+            pairs[count] = place << 32 | ranks[entry]
             count += rows[entry] == row
-    low = high = columns.zero if count < len(members) else row_of(pairs[0])
-    for index in range(count):
-        low, high = min(low, row_of(pairs[index])), max(high, row_of(pairs[index]))
-    return count, low, high
+    low = high = splat(columns.zero if count < len(members) else row_of(pairs[0]), LANES)
+    for index in range(0, count, LANES):
+        ranks = where(first_lanes(count - index), load(pairs, index, LANES) & LARGEST_KEY, low)
+        low, high = minimum(low, ranks), maximum(high, ranks)
+    return count, lane_min(low), lane_max(high)
 
 
 @helper
@@ -59,23 +74,25 @@ def spread_entries(search: Search, count: int) -> None:
 def lump_zeros(search: Search, count: int) -> None:
     """Make `LUMPED_SAMPLE` of the stored entries and, for each run, one row that stands for all its zeros."""
     node, keys, pairs = search.node, search.own_keys(), search.pairs
-    if node.n_runs > 1 and count > 1:
-        sort_pairs(pairs, count, search.spare, search.counters)
-    edges, index = node.edges[LUMPED_SAMPLE], 0
-    edges[0] = free = node.first_spare
+    edges, picked = node.edges[LUMPED_SAMPLE], search.spare
+    edges[0] = first = node.first_spare
     for run in range(node.n_runs):
-        while index < count and pairs[index] >> 32 < node.edges[0, run + 1]:
-            keys[free] = row_of(pairs[index])
-            for line in range(node.n_lines):
-                node.amounts[line, free] = node.amounts[line, pairs[index] >> 32]
-            index, free = index + 1, free + 1
-        keys[free] = search.columns.zero
+        n_picked = 0
+        for index in range(0, count, LANES):
+            some = load(pairs, index, LANES)
+            in_run = (some >> 32 >= node.edges[0, run]) & (some >> 32 < node.edges[0, run + 1])
+            store(picked, n_picked, compress(some, in_run))
+            n_picked += bit_count(mask_bits(in_run & first_lanes(count - index)))
+        for index in range(n_picked):
+            keys[first + index] = row_of(picked[index])
+        keys[first + n_picked] = search.columns.zero
         for line in range(node.n_lines):
-            node.amounts[line, free] = 0
-        edges[run + 1] = free = free + 1
+            amounts = node.amounts[line]
+            for index in range(n_picked):
+                amounts[first + index] = amounts[picked[index] >> 32]
+            amounts[first + n_picked] = 0
+        edges[run + 1] = first = first + n_picked + 1
     for index in range(node.n_tallies):
         tally = node.tallies[index]
-        amounts, stop, rest = node.amounts[tally.line], edges[tally.stop_run], tally.total
-        for place in range(edges[tally.first_run], stop):
-            rest -= amounts[place]
-        amounts[stop - 1] = rest
+        amounts, stop = node.amounts[tally.line], edges[tally.stop_run]
+        amounts[stop - 1] = tally.total - sum_up_to(keys, amounts, edges[tally.first_run], stop, LARGEST_KEY)

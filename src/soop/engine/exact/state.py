@@ -63,6 +63,7 @@ class Node(Struct):
     value_offset: float = 0.0
     total: float = 0.0  # the weight, in amounts
     cost: float = 0.0  # the gain of a perfect split
+    rarest: float = 0.0  # the lowest rate of a class
     reach: float = 0.0  # the most that one row can add to the channels per unit of weight; see `criteria`
 
     least_weight: float = 0.0  # of a child, in amounts
@@ -116,9 +117,10 @@ class Search(Struct):
     best: Best
     random: Stream
 
-    features: Int32s
+    features: Int32s  # the columns to choose from, shuffled for each tree
     swaps: Int32s
     constant_in: Ints  # per column: the slice of members, as start << 32 | stop, where it last proved constant
+    first_visited: int = 0
     n_visited: int = 0
     n_counted: int = 0
     has_candidate: bool = False
@@ -135,7 +137,11 @@ class Search(Struct):
     bases: IntTable  # row 0 is all zeros; row w + 1 has each tally of the rows below window w
     sample_ranges: IntTable  # the lowest and highest key that each sample covers
 
-    places: Int32s  # for sparse tables: each row's place in the node, if it is a member
+    places: Ints  # for sparse tables: by row, `first_place` plus its place in the node, or less if it is no member
+    first_place: int = 0
+    next_first_place: int = 1
+    heaviest: float = 0.0  # for sparse tables: the greatest weight of a member, in amounts
+    least_entries: int = 0  # a sparse column with fewer cannot beat the best split
     pairs: Ints
     spare: Ints
     counters: Ints

@@ -64,8 +64,11 @@ def summarise_classes(node: Node) -> None:
         total += node.tallies[run].total
     _finish(node, n_runs, total)
     node.weight_tally = node.n_tallies
+    rarest = 1.0
     for run in range(n_runs):
         node.values[run] = node.tallies[run].rate
+        rarest = min(rarest, node.values[run])
+    node.rarest = rarest
 
 
 @inline

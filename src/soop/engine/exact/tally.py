@@ -7,10 +7,11 @@ import numpy as np
 
 from soop.engine.exact.lanes import KEY_LANES, LANES, first_key_lanes, first_lanes, padded, sum_up_to
 from soop.engine.exact.state import Cuts, Node, Search
-from soop.runtime.arrays import Int32s, Ints
+from soop.runtime.arrays import Ints
 from soop.runtime.intrinsics import bit_length, choose
 from soop.runtime.kernel import helper, inline
-from soop.runtime.vector import Vector, convert, lane_numbers, load, minimum, splat, store, where
+from soop.runtime.span import view_as
+from soop.runtime.vector import Vector, convert, lane_numbers, lane_sum, load, minimum, reinterpret, splat, store, where
 
 MOST_BINS = 2048
 _FEW_CUTS = 4
@@ -74,37 +75,47 @@ def tally_few_cuts(search: Search, sample: int, base: Ints, low: int, count: int
 
 
 @inline
-def _scatter(
-    keys: Int32s, amounts: Ints, sums: Ints, width: int, origin: int, shift: int, base: int, is_absolute: bool
-) -> None:
-    for column in range(0, width, LANES):
+def _scatter(search: Search, sample: int, index: int, row: int, base: int, pile: int) -> None:
+    """Add up one tally by bin, as running sums. In a row other than its own, it adds absolute amounts."""
+    node, bins, sums = search.node, view_as(search.pairs, np.int32), search.cuts.tally(row)
+    amounts, start, stop = _rows_of(node, sample, index)
+    width, first = search.cuts.stride - LANES, node.edges[sample, 0]
+    for column in range(0, width + LANES, LANES):
         store(sums, column, splat(0, LANES))
-    for place in range(len(keys)):
-        sums[(keys[place] - origin) >> shift] += abs(amounts[place]) if is_absolute else amounts[place]
-    for column in range(width):
-        base += sums[column]
-        sums[column] = base
+    bins, amounts = bins[start - first : stop - first], amounts[start:]
+    for place in range(len(bins) if row == index else 0):
+        sums[bins[place]] += amounts[place]
+    for place in range(0 if row == index else len(bins)):
+        sums[bins[place]] += abs(amounts[place])
+    sums[pile] = lane_sum(load(sums, width, LANES))
+    for column in range(0, width, 2):
+        sums[column] = base = base + sums[column]
+        sums[column + 1] = base = base + sums[column + 1]
 
 
 @helper
 def tally_bins(search: Search, sample: int, base: Ints, low: int, high: int, shift: int, with_masses: bool) -> None:
-    """Add each row to a bin of 2**shift keys. The lowest key, often a pile of zeros, has a bin to itself.
+    """Add each row to a bin of 2**shift keys. The lowest key, often all the zeros, has a bin to itself.
 
     Column `cuts.count` closes the last bin. Masses are tallies of absolute amounts, one for each channel.
     """
-    node, cuts, keys = search.node, search.cuts, search.own_keys()
-    origin = low - (1 << shift) + 1
+    node, cuts, keys = search.node, search.cuts, search.own_keys()[search.node.edges[sample, 0] :]
+    size, origin = node.edges[sample, node.n_runs] - node.edges[sample, 0], low - (1 << shift) + 1
     cuts.count, cuts.shift = (high - origin) >> shift, shift
-    cuts.stride = width = padded(cuts.count) + LANES
+    width = padded(cuts.count) + LANES
+    cuts.stride = width + LANES
     for column in range(0, width, LANES):
         store(cuts.keys, column, convert(minimum(((lane_numbers(LANES) + column) << shift) + low, high), np.int32))
-    for index in range(node.n_tallies):
-        amounts, start, stop = _rows_of(node, sample, index)
-        _scatter(keys[start:stop], amounts[start:], cuts.tally(index), width, origin, shift, base[index], False)
+    # Additions to one bin wait for each other, so what looks like the fullest bin is spread over spare columns.
+    pile = (choose(keys[0] == keys[size - 1], keys[0], keys[size >> 1]) - origin) >> shift
+    spare_columns = convert((lane_numbers(KEY_LANES) & (LANES - 1)) + width, np.uint32)
+    for place in range(0, size, KEY_LANES):
+        bins = reinterpret(load(keys, place, KEY_LANES) - origin, np.uint32) >> shift
+        store(view_as(search.pairs, np.uint32), place, where(bins == pile, spare_columns, bins))
+    for index in range(node.n_tallies + node.n_channels * with_masses):
+        is_mass = index >= node.n_tallies
+        _scatter(search, sample, index - node.n_tallies * is_mass, index, 0 if is_mass else base[index], pile)
     add_up_classes(node, cuts, width)
-    for channel in range(node.n_channels if with_masses else 0):
-        amounts, start, stop = _rows_of(node, sample, channel)
-        _scatter(keys[start:stop], amounts[start:], cuts.tally(node.n_tallies + channel), width, origin, shift, 0, True)
 
 
 @helper
