@@ -3,9 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from copy import copy
-from numbers import Integral
-from operator import is_
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.sparse import hstack, issparse
@@ -16,6 +14,8 @@ from soop.engine.exact.forest import grow_forest, out_of_bag_means
 from soop.engine.exact.grower import Grower
 from soop.engine.exact.pruning import prune
 from soop.engine.exact.sampling import Bootstrap, new_bootstrap
+from soop.ensemble.members import MemberViews, Views, check_warm_start, member_seeds, tree_members
+from soop.ensemble.sampling import count_draws, forget_out_of_bag, out_of_bag_score
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
 from soop.estimator.parameters import CALLABLE, FLAG, JOBS, NONE, VERBOSITY, fraction, one_of, whole
@@ -38,15 +38,9 @@ _FOREST_RULES = GROWTH_RULES | {
     "warm_start": FLAG,
     "max_samples": whole(1) | fraction("()", high=np.inf) | NONE,
 }
-_OUT_OF_BAG = ("oob_score_", "oob_decision_function_", "oob_prediction_")
 
 
-class _Members(NamedTuple):
-    estimators: list[Any]  # handed to the user, who may change it
-    sources: list[FittedTrees]  # what it held when the forest last matched it
-
-
-class BaseForest(TreeMean):
+class BaseForest(MemberViews, TreeMean):
     _member: ClassVar[type[BaseDecisionTree]]
     _seeds: Ints
 
@@ -68,50 +62,21 @@ class BaseForest(TreeMean):
         if self.n_outputs_ == 1 and np.asarray(y).ndim == 2:
             warnings.warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 3)
         if earlier is not None:
-            self._check_continues(earlier)
+            check_warm_start(self, earlier)
 
-        seeds = np.random.default_rng(seed_from(self.random_state)).integers(2**31 - 1, size=self.n_estimators)
+        seeds = member_seeds(self.random_state, self.n_estimators)
         n_kept = len(self._seeds) if kept else 0
         seeds[:n_kept] = self._seeds if kept else 0
-        self._seeds, self._sampling = seeds, (problem.X.shape[0], self._count_draws(problem))
+        n_rows = problem.X.shape[0]
+        n_draws = count_draws(self.max_samples, n_rows, problem.weights) if self.bootstrap else 0
+        self._seeds, self._sampling = seeds, (n_rows, n_draws)
         self._draw_weights = problem.weights.copy() if self.bootstrap and problem.weights is not None else None
         self._member_parameters = {name: getattr(self, name) for name in self.estimator_params}
         self._trees = join_fitted([*kept, self._grow(problem, seeds[n_kept:])] if n_kept < len(seeds) else kept)
-        for name in _OUT_OF_BAG:
-            vars(self).pop(name, None)
+        forget_out_of_bag(self)
         if self.oob_score:
             self._score_out_of_bag(problem)
         return self
-
-    def _check_continues(self, earlier: "BaseForest") -> None:
-        n_kept = len(earlier._seeds)
-        if self.n_estimators < n_kept:
-            raise ValueError(
-                f"n_estimators={self.n_estimators} must be larger or equal to len(estimators_)={n_kept} "
-                "when warm_start==True"
-            )
-        for name in ("n_features_in_", "n_outputs_", "feature_names_in_", "classes_", "is_categorical_"):
-            before, now = getattr(earlier, name, None), getattr(self, name, None)
-            if not (all(map(np.array_equal, before, now)) if isinstance(now, list) else np.array_equal(before, now)):
-                raise ValueError(f"A warm start needs data like the first fit's, but {name} was {before} and is {now}.")
-        if self.n_estimators == n_kept:
-            warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4)
-
-    def _count_draws(self, problem: Problem) -> int:
-        n_rows = problem.X.shape[0]
-        if not self.bootstrap:
-            return 0
-        if self.max_samples is None or isinstance(self.max_samples, Integral):
-            return int(self.max_samples or n_rows)
-        total = n_rows if problem.weights is None else problem.weights.sum()
-        n_draws = max(1, int(self.max_samples * total))
-        if n_draws < max(10, n_rows ** (1 / 3)):
-            warnings.warn(
-                f"max_samples={self.max_samples} of a total weight of {total:g} results in a low number ({n_draws}) "
-                "of bootstrap samples. Pass an integer to set their number.",
-                stacklevel=4,
-            )
-        return n_draws
 
     def _bootstrap(self) -> Bootstrap:
         return new_bootstrap(*self._sampling, self._draw_weights)
@@ -135,18 +100,9 @@ class BaseForest(TreeMean):
     def _score_out_of_bag(self, problem: Problem) -> None:
         X = problem.X.tocsr() if issparse(problem.X) else problem.X
         means = out_of_bag_means(self._trees.trees, X, self._bootstrap(), self._seeds, self.n_jobs)
-        is_scored = ~np.isnan(means[:, 0])
-        if not is_scored.all():
-            warnings.warn(
-                f"Some inputs do not have OOB scores: every tree drew {np.count_nonzero(~is_scored)} of the rows. "
-                "They are NaN and left out of oob_score_. More trees would cover them.",
-                stacklevel=4,
-            )
-        predicted, score = self._keep_out_of_bag(means)
-        pair = (
-            np.squeeze(rows[is_scored], axis=1 if self.n_outputs_ == 1 else ()) for rows in (problem.y.T, predicted)
-        )
-        self.oob_score_ = (self.oob_score if callable(self.oob_score) else score)(*pair) if is_scored.any() else np.nan
+        predicted, usual_metric = self._keep_out_of_bag(means)
+        metric = self.oob_score if callable(self.oob_score) else usual_metric
+        self.oob_score_ = out_of_bag_score(metric, problem.y.T, predicted, means)
 
     def _keep_out_of_bag(self, means: FloatTable) -> tuple[Array, Any]:
         """Set the public attribute. Returns predictions with a column per output, and their usual metric."""
@@ -190,42 +146,21 @@ class BaseForest(TreeMean):
         every_row = np.arange(bootstrap.n_rows, dtype=np.int32)
         return [bootstrap.drawn_rows(seed) if bootstrap.n_draws else every_row for seed in self._seeds]
 
-    @property
-    def estimators_(self) -> list[Any]:
-        """The trees as estimators, made on first use. Changing or replacing the list changes the forest."""
-        check_fitted(self)
-        if "_views" not in vars(self):
-            members = list(self._new_members())
-            self._views = _Members(members, [member._trees for member in members])
-        return self._views.estimators
-
-    @estimators_.setter
-    def estimators_(self, members: list[Any]) -> None:
-        self._views = _Members(members, [])
-
     def _new_members(self) -> Iterator[Any]:
-        if "_views" in vars(self):
-            yield from map(copy, self._views.estimators)  # so that the caller's `tree_` is not kept alive
-            return
-        template = self._member(**self._member_parameters)
-        shared = ["n_features_in_", "n_outputs_", "n_classes_", "_schema"] + ["feature_names_in_"] * bool(self._schema)
-        vars(template).update({name: vars(self)[name] for name in shared if name in vars(self)})
+        """Copies, so that a `tree_` made for the caller is not kept alive."""
+        return map(copy, self._views.estimators) if "_views" in vars(self) else self._derive_members()
+
+    def _derive_members(self) -> Iterator[Any]:
+        classes: Any = None
         if hasattr(self, "classes_"):  # as in scikit-learn, members know the classes by their numbers
             numbers = [np.arange(size, dtype=np.float64) for size in self._output_sizes()]
-            template.classes_ = numbers[0] if self.n_outputs_ == 1 else numbers
-        template._describe_growth()
-        for index, seed in enumerate(self._seeds.tolist()):
-            member = copy(template)
-            member.random_state, member._trees = seed, self._trees.select(index, index + 1)
-            yield member
+            classes = numbers[0] if self.n_outputs_ == 1 else numbers
+        return tree_members(self, self._member(**self._member_parameters), self.n_outputs_, classes)
 
     def _fitted_trees(self) -> FittedTrees:
         check_fitted(self)
-        if "_views" in vars(self):
-            members, sources = self._views
-            current = [getattr(member, "_trees", None) for member in members]
-            if not current or len(current) != len(sources) or not all(map(is_, current, sources)):
-                self._adopt(members)
+        if (members := self._edited_members()) is not None:
+            self._adopt(members)
         return self._trees
 
     def _adopt(self, members: list[Any]) -> None:
@@ -239,7 +174,7 @@ class BaseForest(TreeMean):
             raise ValueError("estimators_ must hold soop trees with the forest's columns, categories and classes.")
         sources = [member._trees for member in members]
         self._seeds = np.array([seed_from(member.random_state) for member in members])
-        self._trees, self._views = join_fitted(sources), _Members(members, sources)
+        self._trees, self._views = join_fitted(sources), Views(members, sources)
 
     def __getstate__(self) -> dict[str, Any]:
         if "_views" in vars(self):
@@ -248,12 +183,6 @@ class BaseForest(TreeMean):
 
     def __len__(self) -> int:
         return self._fitted_trees().trees.n_trees
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.estimators_[index]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.estimators_)
 
 
 class ForestClassifier(ClassMean, BaseForest):

@@ -1,0 +1,42 @@
+"""AdaBoost and bagging, each library on its own trees."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+from benchmarks.data import Data, Tables, classes, curve
+from benchmarks.workload import Target, Workload, imported
+
+ADABOOST = Target("AdaBoost, fit", "fit", 20, 8)
+BAGGING = Target("Bagged trees, fit", "fit", 6, 3)
+
+
+def _tables(tables: Tables) -> list[tuple[str, str, Callable[[], Data]]]:
+    return [
+        ("small 500 x 20", "Classifier", partial(classes, 500, 20)),
+        ("spam", "Classifier", partial(tables.coded, "spam")),
+        ("adult", "Classifier", partial(tables.coded, "adult")),
+        ("h1n1", "Classifier", partial(tables.coded, "h1n1")),
+        ("airline", "Classifier", partial(tables.coded, "airline")),
+        ("letter, 26 classes", "Classifier", partial(tables.coded, "letter")),
+        ("continuous 20k x 28", "Classifier", partial(classes, 20_000, 28)),
+        ("wide 2k x 500", "Classifier", partial(classes, 2_000, 500)),
+        ("sparse sms_spam", "Classifier", partial(tables.word_counts, "sms_spam")),
+        ("california", "Regressor", partial(tables.coded, "california")),
+        ("diamonds", "Regressor", partial(tables.coded, "diamonds")),
+        ("continuous regression 10k x 20", "Regressor", partial(curve, 10_000, 20)),
+    ]
+
+
+def _workload(name: str, data: Callable[[], Data], estimator: str, target: Target, **parameters: Any) -> Workload:
+    ours, theirs = (
+        imported(f"{library}.ensemble.{estimator}", random_state=0, **parameters) for library in ("soop", "sklearn")
+    )
+    return Workload(name, data, ours, {"scikit-learn": theirs}, [target], also_one_thread=target is ADABOOST)
+
+
+def workloads(tables: Tables) -> Iterator[Workload]:
+    for name, kind, data in _tables(tables):
+        yield _workload(f"{name}, 50 rounds", data, f"AdaBoost{kind}", ADABOOST)
+    for name, kind, data in _tables(tables):
+        yield _workload(f"{name}, 10 bagged trees", data, f"Bagging{kind}", BAGGING, n_jobs=2)

@@ -1,0 +1,265 @@
+"""Fitting the members, and averaging what they predict."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from copy import copy
+from functools import partial
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import joblib
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_routing_for_object, process_routing
+from sklearn.utils.validation import has_fit_parameter
+
+from soop.engine.exact.forest import out_of_bag_means
+from soop.ensemble.bagging.draws import Draws, draw_columns
+from soop.ensemble.bagging.trees import grow_bagged, on_own_columns
+from soop.ensemble.clones import CLONE_RULES, CloneEnsemble
+from soop.ensemble.delegation import (
+    fitted,
+    is_routing,
+    is_thread_safe,
+    refuse_without_routing,
+    run_members,
+    take_columns,
+    take_rows,
+)
+from soop.ensemble.members import check_warm_start, member_seeds
+from soop.ensemble.sampling import count_draws, forget_out_of_bag, out_of_bag_score
+from soop.estimator.fitting import fitting
+from soop.estimator.parameters import FLAG, JOBS, NONE, fraction, keep_parameters, whole
+from soop.estimator.weights import row_weights
+from soop.model.trees.predict import add_predictions
+from soop.model.trees.statistics import join_fitted
+from soop.runtime.arrays import Array, Floats, FloatTable, Ints
+from soop.runtime.progress import progress_bar
+from soop.runtime.threads import thread_count
+
+# From a member, its columns of some rows and its metadata to a row of numbers for each of those rows.
+Opinion = Callable[[Any, Any, dict[str, Any]], FloatTable]
+_FALLBACKS = ("predict_log_proba", "predict_proba", "predict")
+
+
+class BaseBagging(CloneEnsemble):
+    _rules: ClassVar = CLONE_RULES | {
+        "max_samples": whole(1) | fraction("(]") | NONE,
+        "max_features": whole(1) | fraction("(]"),
+        "bootstrap": FLAG,
+        "bootstrap_features": FLAG,
+        "oob_score": FLAG,
+        "warm_start": FLAG,
+        "n_jobs": JOBS,
+    }
+    _draws: list[Draws]
+    _n_outputs: int
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        n_estimators: int = 10,
+        *,
+        max_samples: float | None = None,
+        max_features: float = 1.0,
+        bootstrap: bool = True,
+        bootstrap_features: bool = False,
+        oob_score: bool = False,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        keep_parameters(self, locals())
+
+    @fitting
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
+        """Fit the members on whatever they take. `sample_weight` sets the rows' chances of being drawn."""
+        if self.oob_score and not self.bootstrap:
+            raise ValueError("Out of bag estimation only available if bootstrap=True")
+        if self.oob_score and self.warm_start:
+            raise ValueError("Out of bag estimate only available if warm_start=False")
+        metadata = self._routed("fit", "fit", fit_params)
+        earlier = copy(self) if self.warm_start and "_draws" in vars(self) else None
+        X = self._read_table(X, None if earlier is None else earlier._schema)
+        y, n_rows = self._read_target(y, X.shape[0]), X.shape[0]
+        weights = self._read_weights(sample_weight, n_rows)
+        if earlier is not None:
+            check_warm_start(self, earlier)
+        self._seeds = member_seeds(self.random_state, self.n_estimators)[0 if earlier is None else len(earlier) :]
+        draws = Draws(self._seeds, n_rows, count_draws(self.max_samples, n_rows, weights), weights, self.bootstrap)
+        draws.check()
+        self._draws = [draws]
+        self.estimators_features_ = draw_columns(
+            self._seeds, self.n_features_in_, self._count_columns(), with_replacement=self.bootstrap_features
+        )
+        self._is_thread_safe = is_thread_safe(self.estimator_)
+        if len(self._seeds):
+            with progress_bar(type(self).__name__, len(self._seeds), "member", shown=bool(self.verbose)) as advance:
+                self._grow(X, y, advance) if self._grows_trees() else self._fit_members(X, y, metadata, advance)
+        if earlier is not None:
+            self._continue(earlier)
+        forget_out_of_bag(self)
+        if self.oob_score:
+            self._score_out_of_bag(X, y)
+        return self
+
+    def _read_target(self, y: Any, n_rows: int) -> Array:
+        """`y` as the members get it."""
+        raise NotImplementedError
+
+    def _opinion(self) -> Opinion:
+        """What `predict` averages."""
+        raise NotImplementedError
+
+    def _keep_out_of_bag(self, means: FloatTable) -> tuple[Array, Any]:
+        """Set the public attribute. Returns predictions with a column per output, and their metric."""
+        raise NotImplementedError
+
+    def _read_weights(self, sample_weight: Any, n_rows: int) -> Floats | None:
+        weights = row_weights(sample_weight, n_rows)
+        if weights is not None and not self.bootstrap:
+            warnings.warn(
+                f"When fitting {type(self).__name__} with sample_weight it is recommended to use bootstrap=True: "
+                "without replacement, no row counts more than once whatever its weight.",
+                stacklevel=4,
+            )
+        return None if weights is None else weights.copy()
+
+    def _count_columns(self) -> int:
+        if not isinstance(self.max_features, Integral):
+            return max(1, int(self.max_features * self.n_features_in_))
+        if self.max_features > self.n_features_in_:
+            raise ValueError(f"max_features must be <= n_features, but {self.max_features} > {self.n_features_in_}.")
+        return int(self.max_features)
+
+    def _grow(self, X: Any, y: Array, advance: Callable[[int], None]) -> None:
+        has_all_columns = self._count_columns() == self.n_features_in_ and not self.bootstrap_features
+        columns, n_threads = None if has_all_columns else self.estimators_features_, thread_count(self.n_jobs)
+        self._trees = grow_bagged(
+            self.estimator_, self._pose(X, y), self._n_levels(), self._draws[0], columns, n_threads, advance
+        )
+
+    def _fit_members(self, X: Any, y: Array, metadata: dict[str, Any], advance: Callable[[int], None]) -> None:
+        """A member that takes weights gets every row with the number of times it was drawn, and others get copies."""
+        seeds, rows_of, n_rows = self._seeds.tolist(), self._draws[0].sampler(), len(y)
+        if is_routing():
+            takes_weights = get_routing_for_object(self.estimator_).consumes("fit", ["sample_weight"])
+        else:
+            takes_weights = has_fit_parameter(self.estimator_, "sample_weight")
+
+        def prepare(index: int) -> partial[Any]:
+            member, rows = self._new_member(seeds[index]), rows_of(seeds[index])
+            table = take_columns(X, self.estimators_features_[index])
+            if takes_weights:
+                counts = np.bincount(rows, minlength=n_rows)
+                return partial(fitted, member, table, y, {**metadata, "sample_weight": counts})
+            drawn = {
+                name: take_rows(part, rows) if _length(part) == n_rows else part for name, part in metadata.items()
+            }
+            return partial(fitted, member, take_rows(table, rows), y[rows], drawn)
+
+        self._members = list(
+            run_members(prepare, len(seeds), n_rows, self.n_jobs, on_threads=self._is_thread_safe, advance=advance)
+        )
+
+    def _continue(self, earlier: Self) -> None:
+        """Put the members of earlier fits before those of this one."""
+        if not len(self._seeds):
+            vars(self).update({name: value for name, value in vars(earlier).items() if name not in self._rules})
+            return
+        if self._n_outputs != earlier._n_outputs:
+            raise ValueError(f"A warm start needs {earlier._n_outputs} outputs like the first fit's.")
+        is_same_tree = joblib.hash(self.estimator_) == joblib.hash(earlier.estimator_)
+        if self._trees is not None and earlier._trees is not None and is_same_tree:
+            self._trees, self._seeds = join_fitted([earlier._trees, self._trees]), np.r_[earlier._seeds, self._seeds]
+        else:
+            self._members, self._trees = [*earlier.estimators_, *self.estimators_], None
+            vars(self).pop("_views", None)
+        self._is_thread_safe &= earlier._is_thread_safe
+        self._passes_frames |= earlier._passes_frames
+        self._draws = earlier._draws + self._draws
+        self.estimators_features_ = [*earlier.estimators_features_, *self.estimators_features_]
+
+    def _score_out_of_bag(self, X: Any, y: Array) -> None:
+        draws, X = self._draws[0], X.tocsr() if issparse(X) and self._trees is not None else X
+        if self._trees is not None:
+            means = self._widened(out_of_bag_means(self._trees.trees, X, draws.bootstrap(), draws.seeds, self.n_jobs))
+        else:
+            means = self._means_of_unseen(X, draws)
+        predicted, metric = self._keep_out_of_bag(means)
+        self.oob_score_ = out_of_bag_score(metric, y.reshape(len(y), -1), predicted, means)
+
+    def _means_of_unseen(self, X: Any, draws: Draws) -> FloatTable:
+        rows_of, opinion = draws.sampler(), self._opinion()
+        sums, n_votes = np.zeros((draws.n_rows, getattr(self, "n_classes_", self._n_outputs))), np.zeros(draws.n_rows)
+
+        def prepare(index: int) -> partial[Any]:
+            rows = np.flatnonzero(np.bincount(rows_of(draws.seeds[index]), minlength=draws.n_rows) == 0)
+            table = take_columns(take_rows(X, rows), self.estimators_features_[index])
+            return partial(lambda member: (rows, opinion(member, table, {}) if len(rows) else 0), self._members[index])
+
+        for rows, values in self._ask(prepare, draws.n_rows):
+            sums[rows] += values
+            n_votes[rows] += 1
+        return sums / np.where(n_votes > 0, n_votes, np.nan)[:, None]
+
+    def _widened(self, means: FloatTable) -> FloatTable:
+        """From the width of the trees' leaves to that of `_opinion`."""
+        return means
+
+    def _ask(self, prepare: Callable[[int], partial[Any]], n_rows: int) -> Iterator[Any]:
+        n_members = len(self._members)
+        return run_members(prepare, n_members, n_rows, self.n_jobs, on_threads=self._is_thread_safe, prefer="threads")
+
+    def _opinions(self, opinion: Opinion, X: Any, metadata: dict[str, Any]) -> Iterator[FloatTable]:
+        """`X` comes from `_prediction_table`."""
+        members, columns = self._members, self.estimators_features_
+        if len(columns) < len(members):
+            raise ValueError(f"estimators_features_ must have the columns of each of the {len(members)} members.")
+        return self._ask(lambda i: partial(opinion, members[i], take_columns(X, columns[i]), metadata), X.shape[0])
+
+    def _mean(self, X: Any, metadata: dict[str, Any]) -> FloatTable:
+        X = self._prediction_table(X)
+        if self._trees is None:
+            return sum(self._opinions(self._opinion(), X, metadata)) / len(self._members)  # type: ignore[return-value]
+        trees = self._trees.trees
+        sums = np.zeros((X.shape[0], trees.width))
+        add_predictions(trees, X, sums, self.n_jobs)
+        sums /= trees.n_trees
+        return self._widened(sums)
+
+    def _derive_members(self) -> Iterator[Any]:
+        return map(on_own_columns, super()._derive_members(), self.estimators_features_)
+
+    @property
+    def estimators_samples_(self) -> list[Ints]:
+        """The rows that each member drew, with repeats."""
+        self._joined_trees()
+        return [rows for draws in self._draws for rows in map(draws.sampler(), draws.seeds.tolist())]
+
+    def _callee(self, caller: str) -> str:
+        """The members' method behind a method of prediction."""
+        start = 0 if caller == "predict_log_proba" else 1
+        return next((name for name in _FALLBACKS[start:] if hasattr(self._template(), name)), "predict")
+
+    def _routed(self, caller: str, callee: str | None, metadata: dict[str, Any]) -> dict[str, Any]:
+        refuse_without_routing(self, caller, metadata)
+        if not metadata:
+            return {}
+        return dict(process_routing(self, caller, **metadata)["estimator"][callee or self._callee(caller)])
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """The ensemble uses `sample_weight` itself, and passes other metadata on to the members."""
+        mapping = MethodMapping().add(caller="fit", callee="fit")
+        mapping.add(caller="decision_function", callee="decision_function")
+        for caller in _FALLBACKS:
+            mapping.add(caller=caller, callee=self._callee(caller))
+        return MetadataRouter(owner=self).add_self_request(self).add(estimator=self._template(), method_mapping=mapping)
+
+
+def _length(metadata: Any) -> int | None:
+    """Of metadata that may have an entry for each row."""
+    if isinstance(metadata, list | tuple):
+        return len(metadata)
+    return next(iter(getattr(metadata, "shape", ())), None)

@@ -1,0 +1,147 @@
+"""What bagging and AdaBoost share: their members are clones of one estimator.
+
+If that is one of soop's trees, the members are never made. The engine grows their trees, which are kept joined
+in `_trees`. Otherwise, or once the user changes `estimators_`, `_trees` is None and `_members` has them.
+"""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_array
+
+from soop.columns.frames import is_frame
+from soop.columns.schema import Schema, needs_schema
+from soop.ensemble.delegation import seed_parameters
+from soop.ensemble.members import MemberViews, tree_members
+from soop.estimator.inputs import check_columns, check_fitted
+from soop.estimator.parameters import NONE, SEED, VERBOSITY, Rule, check_parameters, has_methods, whole
+from soop.estimator.tables import prediction_table, training_table
+from soop.model.trees.statistics import FittedTrees
+from soop.runtime.arrays import Array, Ints
+from soop.tree.base import Problem
+from soop.tree.limits import resolve_rules
+from soop.tree.single import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
+
+CLONE_RULES = {
+    "estimator": has_methods("fit", "predict") | NONE,
+    "n_estimators": whole(1),
+    "random_state": SEED,
+    "verbose": VERBOSITY,
+}
+# Exactly these: a subclass may have its own `fit` or `predict`.
+_CLASSIFIERS, _REGRESSORS = (DecisionTreeClassifier, ExtraTreeClassifier), (DecisionTreeRegressor, ExtraTreeRegressor)
+
+
+class CloneEnsemble(MemberViews, MetaEstimatorMixin, BaseEstimator):
+    _rules: ClassVar[dict[str, Rule]]
+    _takes_tensors: ClassVar[bool] = False
+    _trees: FittedTrees | None
+    _members: list[Any]
+    _schema: Schema | None
+    _seeds: Ints
+    estimator_params = ()
+
+    def _default_member(self) -> Any:
+        raise NotImplementedError
+
+    def _member_classes(self) -> Array | None:
+        raise NotImplementedError
+
+    def _template(self) -> Any:
+        return self._default_member() if self.estimator is None else self.estimator
+
+    def _read_table(self, X: Any, known: Schema | None = None) -> Any:
+        """Begin a fit. Returns a matrix for the engine if `_grows_trees`, and otherwise `X` for the members."""
+        self.estimator_ = member = clone(self._template())
+        self._trees, self._members, self._schema = None, [], None
+        vars(self).pop("_views", None)
+        if self._grows_trees():
+            check_parameters(member)
+            X, self._schema = training_table(self, X, member.categorical_features, "csc", known)
+            self._passes_frames = self._schema is not None
+            return X
+        self._passes_frames = is_frame(X) and needs_schema(X, getattr(member, "categorical_features", None))
+        return self._member_table(X, reset=True)
+
+    def _grows_trees(self) -> bool:
+        return type(self.estimator_) in (_CLASSIFIERS if is_classifier(self) else _REGRESSORS)
+
+    def _member_table(self, X: Any, *, reset: bool = False) -> Any:
+        """An array or a sparse matrix, as in scikit-learn, unless only a frame can tell members of categories."""
+        if is_frame(X):
+            check_columns(self, X, reset=reset)
+            if self._passes_frames and 0 not in X.shape:
+                return X
+        table = X
+        if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"):
+            options = {"dtype": None, "ensure_all_finite": False, "allow_nd": self._takes_tensors}
+            table = check_array(X, accept_sparse=["csr", "csc"], estimator=self, input_name="X", **options)
+        if not is_frame(X):
+            check_columns(self, table, reset=reset)
+        return table
+
+    def _pose(self, X: Any, y: Array) -> Problem:
+        """The trees' task and rules. Its weights are those of their `class_weight`."""
+        tree = clone(self.estimator_)
+        targets, weights, task = tree._read_targets(y, None, X.shape[0])
+        rules = resolve_rules(tree, X.shape, task, self._schema, random_cuts=tree.splitter == "random")
+        return Problem(X, targets, weights, task, rules)
+
+    def _n_levels(self) -> Ints | None:
+        return None if self._schema is None else self._schema.n_levels
+
+    def _new_member(self, seed: int) -> Any:
+        member = clone(self.estimator_)
+        if names := list(seed_parameters(member)):
+            more = np.random.default_rng(seed).integers(2**31 - 1, size=len(names) - 1).tolist()
+            member.set_params(**dict(zip(names, [seed, *more], strict=True)))
+        return member
+
+    def _joined_trees(self) -> FittedTrees | None:
+        check_fitted(self)
+        if (members := self._edited_members()) is not None:
+            self._members, self._trees = members, None
+            vars(self).pop("_views", None)
+        return self._trees
+
+    def _prediction_table(self, X: Any) -> Any:
+        """A matrix if the trees are joined, and otherwise `X` for the members."""
+        if self._joined_trees() is not None:
+            return prediction_table(self, X, self._schema)
+        if not len(self._members):
+            raise ValueError("estimators_ is empty, so there is nothing to predict with.")
+        return self._member_table(X)
+
+    def _listed_members(self) -> list[Any]:
+        return self._members if self._joined_trees() is None else super()._listed_members()
+
+    def _derive_members(self) -> Iterator[Any]:
+        return tree_members(self, clone(self.estimator_), self._n_outputs, self._member_classes())
+
+    def _check_loaded(self) -> None:
+        """Raise `ValueError` if state that came from a file does not fit together."""
+        if self._trees is not None:
+            n_classes = len(getattr(self, "classes_", ()))
+            width = 1 if n_classes == 2 else n_classes or self._n_outputs
+            self._trees.check(self.n_features_in_, width)
+            if self._trees.trees.width != width or len(self._seeds) != self._trees.trees.n_trees:
+                raise ValueError("the trees are damaged: they do not match the ensemble")
+
+    def __len__(self) -> int:
+        joined = self._joined_trees()
+        return len(self._members) if joined is None else joined.trees.n_trees
+
+    def __getstate__(self) -> dict[str, Any]:
+        if "_views" in vars(self):
+            self._joined_trees()
+        return {name: value for name, value in super().__getstate__().items() if name != "_views"}
+
+    def __sklearn_tags__(self) -> Any:
+        tags, member = super().__sklearn_tags__(), self._template()
+        if hasattr(member, "__sklearn_tags__"):
+            accepted = get_tags(member).input_tags
+            tags.input_tags.sparse, tags.input_tags.allow_nan = accepted.sparse, accepted.allow_nan
+        return tags

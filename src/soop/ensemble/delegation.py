@@ -1,0 +1,133 @@
+"""Working with members of any kind: their input, their seeds, their metadata, and running them side by side."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import count
+from typing import Any
+
+import numpy as np
+from narwhals.dependencies import is_pandas_dataframe
+from scipy.sparse import issparse
+from sklearn import config_context, get_config
+from sklearn.pipeline import Pipeline
+from sklearn.utils.parallel import Parallel, delayed
+
+from soop.columns.frames import is_frame
+from soop.runtime.arrays import Array, Ints
+from soop.runtime.threads import checkpoint, run_tasks, thread_count
+
+_ROWS_FOR_THREADS = 1000  # with fewer, members spend their time in Python and only wait for each other
+_ROWS_PER_WAVE = 2**22  # bounds the predictions that wait to be added up
+
+
+def is_routing() -> bool:
+    return get_config()["enable_metadata_routing"]
+
+
+def refuse_without_routing(ensemble: Any, method: str, metadata: dict[str, Any]) -> None:
+    if metadata and not is_routing():
+        raise ValueError(
+            f"Passing {sorted(metadata)} to {type(ensemble).__name__}.{method} is only supported if "
+            "enable_metadata_routing=True, which sklearn.set_config sets."
+        )
+
+
+def take_rows(table: Any, rows: Array) -> Any:
+    if hasattr(table, "iloc"):
+        return table.iloc[rows]
+    if isinstance(table, list | tuple):
+        return [table[row] for row in rows]
+    return (table.tocsr() if issparse(table) and table.format != "csc" else table)[rows]
+
+
+def take_columns(X: Any, columns: Ints) -> Any:
+    if len(columns) == X.shape[1] and (columns == np.arange(len(columns))).all():
+        return X
+    if not is_frame(X):
+        return X[:, columns]
+    names = distinct_names([X.columns[column] for column in columns.tolist()])
+    if is_pandas_dataframe(X):
+        return X.iloc[:, columns].set_axis(names, axis=1)
+    return type(X)({name: X.to_series(column) for name, column in zip(names, columns.tolist(), strict=True)})
+
+
+def distinct_names(names: Sequence[Any]) -> list[Any]:
+    """A column that is drawn again becomes "name (2)". Labels that are not text give way to positions."""
+    if not all(isinstance(name, str) for name in names):
+        return list(names) if len(set(names)) == len(names) else list(range(len(names)))
+    seen: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
+    return distinct
+
+
+def seed_parameters(estimator: Any) -> dict[str, Any]:
+    """Each `random_state`, the estimator's own first and then the nested ones."""
+    found = [item for item in estimator.get_params().items() if item[0].rpartition("__")[2] == "random_state"]
+    return dict(sorted(found, key=lambda item: (item[0].count("__"), item[0])))
+
+
+def is_thread_safe(estimator: Any) -> bool:
+    """Whether it is soop's, perhaps behind scikit-learn's transformers.
+
+    Other learners may share state between fits. LIBSVM and LIBLINEAR draw from one generator per process,
+    so on threads a seed would no longer fix their result.
+    """
+
+    def is_safe(part: Any) -> bool:
+        library = type(part).__module__.partition(".")[0]
+        is_transformer = isinstance(part, Pipeline) or not hasattr(part, "predict")
+        return library == "soop" or (library == "sklearn" and is_transformer)
+
+    return all(is_safe(part) for part in (estimator, *estimator.get_params().values()) if hasattr(part, "fit"))
+
+
+def fitted(member: Any, X: Any, y: Any, metadata: dict[str, Any]) -> Any:
+    member.fit(X, y, **metadata)
+    return member
+
+
+def run_members(
+    prepare: Callable[[int], partial[Any]],
+    n_members: int,
+    n_rows: int,
+    n_jobs: int | None,
+    *,
+    on_threads: bool,
+    are_alike: bool = True,
+    prefer: str | None = None,
+    advance: Callable[[int], None] = lambda steps: None,
+) -> Iterator[Any]:
+    """The results of the calls `prepare(0)`, `prepare(1)` and so on, in that order.
+
+    Without `on_threads`, they run as in scikit-learn: in turn, unless `n_jobs` or `joblib.parallel_config` asks for
+    workers. Members that `are_alike` divide the threads among them. Others may each use all, since one of
+    them often does most of the work.
+    """
+    if not on_threads:
+        calls = (delayed(call.func)(*call.args, **call.keywords) for call in map(prepare, range(n_members)))
+        n_workers = None if n_jobs is None else min(thread_count(n_jobs), n_members)
+        for result in Parallel(n_workers, prefer=prefer, return_as="generator")(calls):
+            checkpoint()
+            advance(1)
+            yield result
+        return
+    n_threads, config = thread_count(n_jobs), get_config()
+    n_workers = min(n_threads, n_members) if n_rows >= _ROWS_FOR_THREADS else 1
+    wave = max(4 * n_workers, _ROWS_PER_WAVE // n_rows)
+    results: dict[int, Any] = {}
+
+    def work(unclaimed: Iterator[int], stop: int, worker: int) -> None:
+        with config_context(**config):  # scikit-learn's settings belong to a thread
+            while (index := next(unclaimed)) < stop:
+                checkpoint()
+                results[index] = prepare(index)()
+                advance(1)
+
+    for first in range(0, n_members, wave):
+        stop = min(n_members, first + wave)
+        run_tasks(partial(work, count(first), stop), n_workers, n_threads * (1 if are_alike else n_workers))
+        yield from map(results.pop, range(first, stop))

@@ -1,0 +1,92 @@
+"""The list of members, for ensembles that keep their trees joined: forests, bagging and AdaBoost."""
+
+import warnings
+from collections.abc import Iterator
+from copy import copy
+from operator import is_
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from soop.estimator.inputs import check_fitted
+from soop.estimator.seeds import seed_from
+from soop.model.trees.statistics import FittedTrees
+from soop.runtime.arrays import Ints
+from soop.tree.single import BaseDecisionTree
+
+
+class Views(NamedTuple):
+    estimators: list[Any]  # handed to the user, who may change it
+    sources: list[FittedTrees]  # what it held when the ensemble last matched it
+
+
+class MemberViews:
+    """Derives `estimators_` on demand, and notices when the user changes it."""
+
+    def _derive_members(self) -> Iterator[Any]:
+        raise NotImplementedError
+
+    @property
+    def estimators_(self) -> list[Any]:
+        """The fitted members. Changing or replacing the list changes the ensemble."""
+        return self._listed_members()
+
+    @estimators_.setter
+    def estimators_(self, members: list[Any]) -> None:
+        self._views = Views(members, [])
+
+    def _listed_members(self) -> list[Any]:
+        check_fitted(self)
+        if "_views" not in vars(self):
+            members = list(self._derive_members())
+            self._views = Views(members, [member._trees for member in members])
+        return self._views.estimators
+
+    def _edited_members(self) -> list[Any] | None:
+        """The list, if it no longer matches the joined trees."""
+        if "_views" not in vars(self):
+            return None
+        members, sources = self._views
+        current = [getattr(member, "_trees", None) for member in members]
+        return None if current and len(current) == len(sources) and all(map(is_, current, sources)) else members
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.estimators_)
+
+
+def member_seeds(random_state: Any, n_members: int) -> Ints:
+    """Asking for more leaves the first ones as they were."""
+    return np.random.default_rng(seed_from(random_state)).integers(2**31 - 1, size=n_members)
+
+
+def tree_members(ensemble: Any, template: BaseDecisionTree, n_outputs: int, classes: Any) -> Iterator[Any]:
+    """Copies of an unfitted tree, each with one of the ensemble's seeds and trees. Regressors have no `classes`."""
+    shared = ["n_features_in_", "n_classes_", "_schema"] + ["feature_names_in_"] * bool(ensemble._schema)
+    vars(template).update({name: vars(ensemble)[name] for name in shared if name in vars(ensemble)})
+    template.n_outputs_ = n_outputs
+    if classes is not None:
+        template.classes_ = classes
+    template._describe_growth()
+    for index, seed in enumerate(ensemble._seeds.tolist()):
+        member = copy(template)
+        member.random_state, member._trees = seed, ensemble._trees.select(index, index + 1)
+        yield member
+
+
+def check_warm_start(ensemble: Any, earlier: Any) -> None:
+    """`earlier` is a copy from before this fit, and `ensemble` has the attributes that describe the new data."""
+    n_kept = len(earlier)
+    if ensemble.n_estimators < n_kept:
+        raise ValueError(
+            f"n_estimators={ensemble.n_estimators} must be larger or equal to len(estimators_)={n_kept} "
+            "when warm_start==True"
+        )
+    for name in ("n_features_in_", "n_outputs_", "feature_names_in_", "classes_", "is_categorical_"):
+        before, now = getattr(earlier, name, None), getattr(ensemble, name, None)
+        if not (all(map(np.array_equal, before, now)) if isinstance(now, list) else np.array_equal(before, now)):
+            raise ValueError(f"A warm start needs data like the first fit's, but {name} was {before} and is {now}.")
+    if ensemble.n_estimators == n_kept:
+        warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4)
