@@ -15,6 +15,7 @@ class Rows(Struct):
     """The rows that a loss reads and writes. Tables have one line per output, and a column per row.
 
     Leave `weights` empty if all are 1, and `gradients` and `curvatures` if only the value is wanted.
+    `values`, unless it is empty, receives each row's loss whenever the total is asked for.
     """
 
     targets: Floats
@@ -22,6 +23,13 @@ class Rows(Struct):
     weights: Floats = np.empty(0)
     gradients: FloatTable = np.empty((0, 0))
     curvatures: FloatTable = np.empty((0, 0))
+    values: Floats = np.empty(0)
+
+    @inline
+    def recorded(self, start: int, stop: int, values: Vector) -> Vector:
+        if len(self.values):
+            store_until(self.values, start, stop, values)
+        return values
 
     @inline
     def weights_until(self, start: int, stop: int) -> Vector:
@@ -35,6 +43,12 @@ class Loss(Struct):
     """A loss of one score per row. A new one needs only `terms` and, unless it is the identity, its link."""
 
     has_constant_curvature = False
+    has_exponential_tails = False  # if so, a Newton step can overshoot without bound
+
+    @property
+    def leaf_quantile(self) -> float | None:
+        """For a loss without curvature: the quantile of its residuals that a boosted leaf takes."""
+        return None
 
     @inline
     def terms(self, targets: Vector, scores: Vector) -> tuple[Vector, Vector, Vector]:
@@ -52,7 +66,7 @@ class Loss(Struct):
             weights, targets = rows.weights_until(first, stop), load_until(rows.targets, first, stop, LANES)
             values, gradients, curvatures = self.terms(targets, load_until(rows.scores[0], first, stop, LANES))
             if with_value:
-                totals += weights * values
+                totals += rows.recorded(first, stop, weights * values)
             if len(rows.gradients):
                 store_until(rows.gradients[0], first, stop, weights * gradients)
                 store_until(rows.curvatures[0], first, stop, weights * curvatures)

@@ -16,6 +16,8 @@ _LEAST_SHARE = 10 * np.finfo(np.float64).eps  # keeps the score of a class witho
 class Binomial(Loss):
     """The log loss of two classes. The score is the log odds."""
 
+    has_exponential_tails = True
+
     @inline
     def terms(self, targets: Vector, scores: Vector) -> tuple[Vector, Vector, Vector]:
         odds = exp(-abs(scores))
@@ -54,6 +56,7 @@ class Multinomial(Loss):
     """The log loss of a softmax, with one line of scores per class. The curvature is the Hessian's diagonal."""
 
     n_classes: int
+    has_exponential_tails = True
 
     @helper
     def evaluate(self, rows: Rows, start: int, stop: int, with_value: bool) -> float:
@@ -72,7 +75,7 @@ class Multinomial(Loss):
                 if len(rows.gradients):
                     store_until(rows.gradients[label], first, stop, odds)
             if with_value:
-                totals += weights * (log(total) - true_scores)
+                totals += rows.recorded(first, stop, weights * (log(total) - true_scores))
             inverse = 1.0 / total
             for label in range(len(rows.gradients)):
                 shares = load_until(rows.gradients[label], first, stop, LANES) * inverse

@@ -41,6 +41,10 @@ class Pinball(Loss):
     quantile: float
     has_constant_curvature = True
 
+    @property
+    def leaf_quantile(self) -> float:
+        return self.quantile
+
     @inline
     def terms(self, targets: Vector, scores: Vector) -> tuple[Vector, Vector, Vector]:
         ones = _ones_like(scores)
@@ -55,6 +59,10 @@ class AbsoluteError(Loss):
     """Twice the pinball loss at the median."""
 
     has_constant_curvature = True
+
+    @property
+    def leaf_quantile(self) -> float:
+        return 0.5
 
     @inline
     def terms(self, targets: Vector, scores: Vector) -> tuple[Vector, Vector, Vector]:
@@ -71,6 +79,10 @@ class Huber(Loss):
     delta: float
     has_constant_curvature = True
 
+    @property
+    def leaf_quantile(self) -> float:
+        return 0.5
+
     @inline
     def terms(self, targets: Vector, scores: Vector) -> tuple[Vector, Vector, Vector]:
         errors = scores - targets
@@ -84,6 +96,8 @@ class Huber(Loss):
 
 
 class _LogLinked(Loss):
+    has_exponential_tails = True
+
     def link(self, means: Array) -> Array:
         return np.log(np.maximum(means, np.finfo(np.float64).tiny))
 

@@ -1,0 +1,54 @@
+"""The value that a boosted leaf adds to its rows' scores."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from soop.engine.boosting.draws import TRAINING
+from soop.engine.boosting.objective import Objective
+from soop.engine.boosting.quantiles import group_quantiles
+from soop.model.trees.nodes import FEATURE_SHIFT, Nodes
+from soop.runtime.arrays import Floats, Int8s, Int32s
+from soop.runtime.kernel import inline
+
+_ALWAYS_SAFE_STEP = 3.0
+
+
+@inline
+def shrunk(newton: Any, learning_rate: float, has_exponential_tails: bool) -> Any:
+    """A leaf's value from its Newton step, or an array of them.
+
+    Where the curvature vanishes, a Newton step of size v stands for a best step of about log(1 + v).
+    """
+    step = learning_rate * newton
+    if not has_exponential_tails:
+        return step
+    limit = np.maximum(np.log1p(np.abs(newton)), _ALWAYS_SAFE_STEP)
+    return np.minimum(np.maximum(step, -limit), limit)
+
+
+def leaf_quantiles(objective: Objective, leaves: Int32s, n_nodes: int, quantile: float, averaged: bool) -> Floats:
+    """By node: that quantile of the residuals of the leaf's training rows."""
+    targets, weights, roles = objective.examples
+    groups = np.where(roles == TRAINING, leaves, np.int32(-1))
+    return group_quantiles(objective.block, targets - objective.scores[0], weights, groups, n_nodes, quantile, averaged)
+
+
+def make_monotone(nodes: Nodes, values: Floats, weights: Floats, directions: Int8s) -> Floats:
+    """Clip the leaves' values so that no split goes against its column's direction."""
+    means, n_nodes = values.tolist(), len(nodes)
+    lefts = (np.arange(n_nodes) + nodes["jump"]).tolist()
+    splits = np.flatnonzero(nodes["jump"]).tolist()
+    for node in reversed(splits):
+        left = lefts[node]
+        means[node] = (weights[left] * means[left] + weights[left + 1] * means[left + 1]) / weights[node]
+    lower, upper = [-math.inf] * n_nodes, [math.inf] * n_nodes
+    for node in splits:
+        left, direction = lefts[node], directions[nodes["test"][node] >> FEATURE_SHIFT]
+        lower[left] = lower[left + 1] = lower[node]
+        upper[left] = upper[left + 1] = upper[node]
+        if direction:
+            middle = min(max(means[left] / 2 + means[left + 1] / 2, lower[node]), upper[node])
+            upper[left + int(direction < 0)] = lower[left + int(direction > 0)] = middle
+    return np.clip(values, lower, upper)

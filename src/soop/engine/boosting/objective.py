@@ -1,0 +1,258 @@
+"""The rows' running scores, with the loss and its derivatives at those scores."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from soop.engine.boosting.blocks import Block, merged_count, merged_sum, merged_sums, power_of_two
+from soop.engine.boosting.draws import ABSENT, OUT_OF_BAG, TRAINING, VALIDATION
+from soop.engine.boosting.quantiles import group_quantiles
+from soop.engine.losses.base import LANES, Loss, Rows
+from soop.runtime.arrays import Bytes, Float32Table, Floats, FloatTable, Ints
+from soop.runtime.crew import Crew
+from soop.runtime.kernel import helper, inline, kernel
+from soop.runtime.masked import load_until, store_until
+from soop.runtime.span import span
+from soop.runtime.struct import Struct
+from soop.runtime.vector import (
+    Vector,
+    convert,
+    lane_max,
+    lane_numbers,
+    lane_sum,
+    load,
+    maximum,
+    minimum,
+    multiply_add,
+    reinterpret,
+    shuffle,
+    splat,
+    where,
+)
+
+# Added to a float below 2**51, this leaves the nearest integer in the low bits. Most processors have no
+# vector instruction that converts between float64 and int64.
+_ROUNDER = 1.5 * 2.0**52
+_ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
+UNIT_BITS = 51
+
+_GRADIENT, _CURVATURE, _LOSS = range(3)
+_N_LOSSES = 3  # sums start with the loss of each role, followed by two for each output
+_CHUNK_VALUES = 512
+_FEWEST_TASK_VALUES, _MOST_TASK_VALUES = 20_000, 2**21
+
+
+@inline
+def to_units(values: Vector, scale: Vector) -> Vector:
+    return reinterpret(multiply_add(values, scale, _ROUNDER), np.int64) - _ROUNDER_BITS
+
+
+@inline
+def from_units(units: Vector) -> Vector:
+    return reinterpret(units + _ROUNDER_BITS, np.float64) - _ROUNDER
+
+
+class Examples(NamedTuple):
+    """What a booster knows of its rows, apart from their columns. Targets of a classifier are class numbers."""
+
+    targets: Floats
+    weights: Floats | None
+    roles: Bytes
+
+    def followed_by(self, other: "Examples") -> "Examples":
+        weights = None
+        if self.weights is not None or other.weights is not None:
+            parts = [np.ones(len(part.roles)) if part.weights is None else part.weights for part in (self, other)]
+            weights = np.concatenate(parts)
+        return Examples(np.r_[self.targets, other.targets], weights, np.r_[self.roles, other.roles])
+
+
+class Scores(Struct):
+    """Tables have a line per output. A booster leaves empty the form of the derivatives that it does not use."""
+
+    targets: Floats
+    weights: Floats
+    roles: Bytes
+    scores: FloatTable
+    pairs: Float32Table  # each row's weighted gradient and curvature in turn, times their `scales`
+    gradients: FloatTable  # these two are neither weighted nor scaled
+    curvatures: FloatTable
+    scales: Floats  # powers of two that bring every weighted gradient, curvature and loss below 1
+    resolution: float  # units per 1 in the sums of those
+    with_losses: bool
+
+
+class Objective:
+    """After `refresh`, the derivatives are in `state`, and `masses[output]` bounds the sums of its two pairs' sizes."""
+
+    def __init__(
+        self, loss: Loss, examples: Examples, scores: FloatTable, block: Block, *, in_pairs: bool, with_losses: bool
+    ) -> None:
+        self.loss, self.examples, self.scores, self.block = loss, examples, scores, block
+        n_outputs, n_rows = scores.shape
+        self._n_all_rows = merged_count(block, n_rows)
+        self.state = Scores(
+            targets=examples.targets,
+            weights=np.empty(0) if examples.weights is None else examples.weights,
+            roles=examples.roles,
+            scores=scores,
+            pairs=np.empty((n_outputs * in_pairs, 2 * n_rows), np.float32),
+            gradients=np.empty((n_outputs * (not in_pairs), n_rows)),
+            curvatures=np.empty((n_outputs * (not in_pairs), n_rows)),
+            scales=np.full(3, 0.5),
+            resolution=2.0 ** min(UNIT_BITS - 1, 62 - self._n_all_rows.bit_length()),
+            with_losses=with_losses,
+        )
+        self._chunks: list[Rows] = []
+        self.weigh_roles()
+
+    def weigh_roles(self) -> None:
+        """Call this after changing the roles."""
+        _, weights, roles = self.examples
+        if weights is None:
+            counts = np.array([np.count_nonzero(roles == role) for role in range(ABSENT)])
+            self._role_weights = self.block.merged(counts, np.add).tolist()
+        else:
+            self._role_weights = merged_sums(self.block, weights, roles, ABSENT + 1).tolist()
+
+    def mean_loss(self, role: int) -> float:
+        weight = self._role_weights[role]
+        return self._losses[role] / weight if weight else math.nan
+
+    def refresh(self, crew: Crew) -> None:
+        """The scales of the last round are tried first. Either way, those used depend on today's peaks alone."""
+        state = self.state
+        while True:
+            peaks, sums = self._differentiate(crew)
+            if not max(peaks[_GRADIENT], peaks[_CURVATURE]) < math.inf:
+                raise ValueError("Boosting has overflowed: lower learning_rate, or rescale y or sample_weight.")
+            scales = [power_of_two(-((math.frexp(peak)[1] + 2) // 4 * 4 + 1)) for peak in peaks]
+            if scales == state.scales.tolist():
+                break
+            state.scales[:] = scales
+        resolution, is_finite = state.resolution, peaks[_LOSS] < math.inf
+        self._losses = [total / resolution / scales[_LOSS] if is_finite else math.inf for total in sums[:_N_LOSSES]]
+        masses = [(total + self._n_all_rows) / resolution for total in sums[_N_LOSSES:]]
+        self.masses = list(zip(masses[::2], masses[1::2], strict=True))
+
+    def _differentiate(self, crew: Crew) -> tuple[list[float], list[int]]:
+        n_outputs, n_rows = self.scores.shape
+        n_tasks = n_gradient_tasks(self.scores.size, crew.n_seats)
+        while len(self._chunks) < crew.n_seats:
+            self._chunks.append(_new_chunk(n_outputs))
+
+        def differentiate(task: int, seat: int) -> tuple[Floats, Ints]:
+            peaks, sums = np.zeros(3), np.zeros(_N_LOSSES + 2 * n_outputs, np.int64)
+            start, stop = task * n_rows // n_tasks, (task + 1) * n_rows // n_tasks
+            _differentiate(self.loss, self.state, self._chunks[seat], start, stop, peaks, sums)
+            return peaks, sums
+
+        (peaks, sums), *others = crew.each(differentiate, n_tasks)
+        for other_peaks, other_sums in others:
+            peaks, sums = np.maximum(peaks, other_peaks), sums + other_sums
+        return self.block.merged(peaks, np.maximum).tolist(), self.block.merged(sums, np.add).tolist()
+
+
+def n_gradient_tasks(n_values: int, n_seats: int) -> int:
+    if n_values < _FEWEST_TASK_VALUES * n_seats:
+        return max(1, n_values // _FEWEST_TASK_VALUES)
+    return n_seats * -(-n_values // (_MOST_TASK_VALUES * n_seats))
+
+
+def best_constant(loss: Loss, examples: Examples, n_outputs: int, block: Block) -> Floats:
+    """The score that boosting starts from."""
+    targets, weights, roles = examples
+    is_training = roles == TRAINING
+    if loss.leaf_quantile is not None:
+        return group_quantiles(block, targets, weights, is_training.astype(np.int32) - 1, 1, loss.leaf_quantile, True)
+    targets, weights = targets[is_training], None if weights is None else weights[is_training]
+    if n_outputs > 1:
+        totals = merged_sums(block, weights, targets.astype(np.intp), n_outputs)
+        return loss.best_constant(np.arange(n_outputs, dtype=np.float64), totals)
+    if weights is None:
+        mean = merged_sum(block, targets) / merged_count(block, len(targets))
+    else:
+        mean = merged_sum(block, targets * weights) / merged_sum(block, weights)
+    return loss.best_constant(np.array([mean]), None)
+
+
+def _new_chunk(n_outputs: int) -> Rows:
+    size = LANES * max(4, _CHUNK_VALUES // (LANES * n_outputs))
+    scores, gradients, curvatures = np.zeros((3, n_outputs, size))
+    return Rows(
+        targets=np.zeros(size), scores=scores, gradients=gradients, curvatures=curvatures, values=np.zeros(size)
+    )
+
+
+@kernel
+def _differentiate(loss: Loss, state: Scores, chunk: Rows, start: int, stop: int, peaks: Floats, sums: Ints) -> None:
+    """The loss works on a copy of a few rows, so that its float64 results never leave the cache."""
+    for first in range(start, stop, len(chunk.targets)):
+        last = min(stop, first + len(chunk.targets))
+        _copy(state.targets[first:last], chunk.targets)
+        for output in range(len(state.scores)):
+            _copy(state.scores[output][first:last], chunk.scores[output])
+        loss.evaluate(chunk, 0, last - first, state.with_losses)
+        _collect(state, chunk, first, last, span(peaks), span(sums))
+
+
+@helper
+def _copy(source: Floats, target: Floats) -> None:
+    for place in range(0, len(source), LANES):
+        store_until(target, place, len(source), load_until(source, place, len(source), LANES))
+
+
+@inline
+def _roles_and_weights(state: Scores, row: int, stop: int) -> tuple[Vector, Vector]:
+    roles = convert(load_until(state.roles, row, stop, LANES), np.int64)
+    weights = load_until(state.weights, row, stop, LANES) if len(state.weights) else splat(1.0, LANES)
+    return where(lane_numbers(LANES) < stop - row, roles, ABSENT), weights
+
+
+@helper
+def _collect(state: Scores, chunk: Rows, first: int, stop: int, peaks: Floats, sums: Ints) -> None:
+    in_turn = (lane_numbers(16) >> 1) + (lane_numbers(16) & 1) * LANES
+    gradient_scale, curvature_scale, resolution = state.scales[_GRADIENT], state.scales[_CURVATURE], state.resolution
+    gradient_peaks = curvature_peaks = splat(0.0, LANES)
+    for output in range(len(state.scores)):
+        gradient_sums = curvature_sums = splat(0, LANES)
+        for row in range(first, stop, LANES):
+            roles, weights = _roles_and_weights(state, row, stop)
+            gradients = where(roles < VALIDATION, weights * load(chunk.gradients[output], row - first, LANES), 0.0)
+            curvatures = where(roles < VALIDATION, weights * load(chunk.curvatures[output], row - first, LANES), 0.0)
+            gradient_peaks = maximum(gradient_peaks, minimum(abs(gradients), np.inf))  # NaN counts as infinite
+            curvature_peaks = maximum(curvature_peaks, curvatures)
+            gradients, curvatures = gradients * gradient_scale, curvatures * curvature_scale
+            gradient_sums += to_units(abs(gradients), resolution)
+            curvature_sums += to_units(curvatures, resolution)
+            if len(state.pairs):
+                pairs = shuffle(convert(gradients, np.float32), convert(curvatures, np.float32), in_turn)
+                store_until(state.pairs[output], 2 * row, 2 * stop, pairs)
+        sums[_N_LOSSES + 2 * output] += lane_sum(gradient_sums)
+        sums[_N_LOSSES + 2 * output + 1] += lane_sum(curvature_sums)
+        if len(state.gradients):
+            _copy(chunk.gradients[output][: stop - first], state.gradients[output][first:])
+            _copy(chunk.curvatures[output][: stop - first], state.curvatures[output][first:])
+    peaks[_GRADIENT] = max(peaks[_GRADIENT], lane_max(gradient_peaks))
+    peaks[_CURVATURE] = max(peaks[_CURVATURE], lane_max(curvature_peaks))
+    if state.with_losses:
+        _collect_losses(state, chunk, first, stop, peaks, sums)
+
+
+@inline
+def _collect_losses(state: Scores, chunk: Rows, first: int, stop: int, peaks: Floats, sums: Ints) -> None:
+    loss_peaks, scale, resolution = splat(0.0, LANES), state.scales[_LOSS], state.resolution
+    training = out_of_bag = validation = splat(0, LANES)
+    for row in range(first, stop, LANES):
+        roles, weights = _roles_and_weights(state, row, stop)
+        losses = where(roles < ABSENT, weights * load(chunk.values, row - first, LANES), 0.0)
+        loss_peaks = maximum(loss_peaks, minimum(abs(losses), np.inf))
+        units = to_units(losses * scale, resolution)
+        training += where(roles == TRAINING, units, 0)
+        out_of_bag += where(roles == OUT_OF_BAG, units, 0)
+        validation += where(roles == VALIDATION, units, 0)
+    peaks[_LOSS] = max(peaks[_LOSS], lane_max(loss_peaks))
+    sums[TRAINING] += lane_sum(training)
+    sums[OUT_OF_BAG] += lane_sum(out_of_bag)
+    sums[VALIDATION] += lane_sum(validation)

@@ -1,0 +1,107 @@
+"""Exact weighted quantiles of many groups at once, from counts that merge over blocks.
+
+Each pass counts one digit of the keys, keeps in every group the digit that holds the wanted rank, and drops
+the rows that have another.
+"""
+
+import numpy as np
+
+from soop.engine.boosting.blocks import Block, fixed_point, merged_count
+from soop.runtime.arrays import Floats, Int32s, Ints, IntTable
+from soop.runtime.kernel import kernel
+from soop.runtime.span import span
+
+_HIGHEST = 2**63 - 1
+_LOWEST = -(2**63)
+_TIE_SLACK = 1e-13  # keeps a tie a tie, however the weights are scaled
+_UNWEIGHTED = np.empty(0, np.int64)
+
+
+def select(block: Block, keys: Ints, groups: Int32s, ranks: Ints, weights: Ints = _UNWEIGHTED) -> tuple[Ints, Ints]:
+    """Each group's least key with a weight of `rank` or more up to it, and by how much more. Group -1 is none."""
+    n_groups = len(ranks)
+    bits = min(12, max(5, (merged_count(block, len(keys)) // n_groups).bit_length() - 2))
+    prefixes, ranks, surpluses = np.zeros(n_groups, np.int64), ranks.copy(), np.zeros(n_groups, np.int64)
+    rows, n_rows, known = np.empty(len(keys), np.int32), len(keys), 0
+    while known < 64:
+        width = min(bits, 64 - known)
+        counts = np.zeros((n_groups, 1 << width), np.int64)
+        n_rows = _count_digits(keys, groups, weights, rows, n_rows, prefixes, known, width, counts)
+        _choose_digits(block.merged(counts, np.add), width, prefixes, ranks, surpluses)
+        known += width
+    return prefixes ^ _LOWEST, surpluses
+
+
+def group_quantiles(
+    block: Block, values: Floats, weights: Floats | None, groups: Int32s, n_groups: int, quantile: float, averaged: bool
+) -> Floats:
+    """Where a range of values minimises the pinball loss: its middle if `averaged`, else its lower end.
+
+    An empty group gets 0.
+    """
+    units = _UNWEIGHTED if weights is None else np.maximum(fixed_point(block, weights).units, 1)
+    totals = np.zeros((n_groups, 1), np.int64)
+    keys = _sortable(values.view(np.int64))
+    _count_digits(keys, groups, units, np.empty(len(keys), np.int32), len(keys), totals[0], 0, 0, totals)
+    totals = block.merged(totals[:, 0], np.add)
+    ranks = np.clip(np.ceil(quantile * totals * (1 - _TIE_SLACK)).astype(np.int64), 1, totals)
+    lower, surpluses = select(block, keys, groups, ranks, units)
+    upper, below = lower, ranks + surpluses
+    is_tied = (below <= quantile * totals * (1 + _TIE_SLACK)) & (below < totals)
+    if averaged and is_tied.any():
+        upper = np.full(n_groups, _HIGHEST)
+        _find_next(keys, groups, lower, upper)
+        upper = np.where(is_tied, block.merged(upper, np.minimum), lower)
+    low, high = (_sortable(np.where(totals > 0, ends, 0)).view(np.float64) for ends in (lower, upper))
+    return low / 2 + high / 2
+
+
+def _sortable(bits: Ints) -> Ints:
+    """From the bits of floats to integers in the same order, and back."""
+    keys = bits >> 63
+    keys &= _HIGHEST
+    keys ^= bits
+    return keys
+
+
+@kernel
+def _count_digits(
+    keys: Ints,
+    groups: Int32s,
+    weights: Ints,
+    rows: Int32s,
+    n_rows: int,
+    prefixes: Ints,
+    known: int,
+    width: int,
+    counts: IntTable,
+) -> int:
+    """Keep the rows whose `known` highest bits are their group's prefix, and count their next `width` bits."""
+    n_kept, mask = 0, (1 << width) - 1
+    for place in range(n_rows):
+        row = np.int64(span(rows)[place]) if known else place
+        group, key = span(groups)[row], span(keys)[row] ^ _LOWEST
+        if group < 0 or (known and (key ^ span(prefixes)[group] << (64 - known)) >> (64 - known)):
+            continue
+        span(counts)[group, key >> ((64 - known - width) & 63) & mask] += span(weights)[row] if len(weights) else 1
+        span(rows)[n_kept] = row
+        n_kept += 1
+    return n_kept
+
+
+@kernel
+def _choose_digits(counts: IntTable, width: int, prefixes: Ints, ranks: Ints, surpluses: Ints) -> None:
+    for group in range(len(ranks)):
+        line, digit, rank = span(counts)[group], 0, ranks[group]
+        while digit < len(line) - 1 and line[digit] < rank:
+            rank -= line[digit]
+            digit += 1
+        prefixes[group], ranks[group], surpluses[group] = prefixes[group] << width | digit, rank, line[digit] - rank
+
+
+@kernel
+def _find_next(keys: Ints, groups: Int32s, lower: Ints, upper: Ints) -> None:
+    for row in range(len(keys)):
+        group, key = groups[row], keys[row]
+        if group >= 0:
+            upper[group] = min(upper[group], key if key > lower[group] else _HIGHEST)

@@ -1,0 +1,134 @@
+"""The memory for growing trees, and the Python that drives the kernel."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from soop.engine.boosting.blocks import merged_count, power_of_two
+from soop.engine.boosting.objective import UNIT_BITS, Objective
+from soop.engine.histogram.growing import grow
+from soop.engine.histogram.layout import Layout
+from soop.engine.histogram.state import (
+    BRANCH,
+    BUNDLE_WORDS,
+    GROWN,
+    MERGING,
+    MOST_TILE_ROWS,
+    NEW,
+    SPLIT,
+    Growth,
+    Rules,
+)
+from soop.model.trees.codes import N_CODES
+from soop.model.trees.nodes import NODE, Nodes
+from soop.runtime.arrays import Array, FloatTable, Int32s
+from soop.runtime.crew import LEADER, Crew
+
+MOST_ROWS = 2**30  # beyond, a mass has too few bits left for the curvature
+HISTOGRAM_BYTES = 2**28
+_FEWEST_TILE_ROWS = 2048
+_ROWS_WORTH_MERGING = 1500  # per thread: counting by tiles ends in a merge of every thread's counts
+_CACHE_LINE = 64
+
+
+class GrownTree(NamedTuple):
+    nodes: Nodes
+    levels: Int32s
+    totals: FloatTable  # [node]: its rows and its curvature
+
+
+def n_tiles_for(n_rows: int, n_seats: int) -> int:
+    if n_rows < _FEWEST_TILE_ROWS * n_seats:
+        return max(1, n_rows // _FEWEST_TILE_ROWS)
+    return n_seats * -(-n_rows // (MOST_TILE_ROWS * n_seats))
+
+
+class Grower:
+    """Grows one tree at a time with the whole of `crew`."""
+
+    def __init__(self, layout: Layout, rules: Rules, objective: Objective, crew: Crew, *, keeps_leaves: bool) -> None:
+        self._objective, self._crew = objective, crew
+        self.growth = _new_growth(layout, rules, objective, crew, keeps_leaves)
+        self._curvature_bits = min(UNIT_BITS, 63 - self.growth.count_bits)
+
+    def serve(self, seat: int, last_batch: int) -> int:
+        return grow(self.growth, seat, last_batch)
+
+    def grow(self, round_number: int, output: int) -> GrownTree:
+        growth, objective = self.growth, self._objective
+        # As many units as the sums have room for, less a bit for rounding.
+        gradient_mass, curvature_mass = objective.masses[output]
+        gradient_units = growth.gradient_units = power_of_two(UNIT_BITS - 1 - math.frexp(gradient_mass)[1])
+        curvature_units = growth.curvature_units = power_of_two(
+            self._curvature_bits - 1 - math.frexp(curvature_mass)[1]
+        )
+        gradient_scale, curvature_scale, _ = objective.state.scales.tolist()
+        growth.curvature_scale = curvature_units * curvature_scale
+        growth.step_scale = curvature_units / gradient_units * (curvature_scale / gradient_scale)
+        growth.round, growth.output, growth.phase = round_number, output, NEW
+        while True:
+            grow(growth, LEADER, 0)
+            if (phase := growth.phase) == GROWN:
+                break
+            self._crew.check()
+            if phase == MERGING:
+                histogram = growth.histograms[growth.branches["histogram"][growth.counted]]
+                histogram[:] = objective.block.merged(histogram.copy(), np.add)
+        n_nodes = growth.n_nodes
+        parts = growth.nodes[:n_nodes], growth.levels[: growth.n_levels], growth.totals[:n_nodes]
+        return GrownTree(*(part.copy() for part in parts))
+
+
+def _aligned_zeros(n_lines: int, width: int, dtype: np.dtype | type = np.int64) -> Array:  # type: ignore[type-arg]
+    """A vector that straddles two cache lines costs two accesses."""
+    size = n_lines * width * np.dtype(dtype).itemsize
+    memory = np.zeros(size + _CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(n_lines, width)
+
+
+def _parts(layout: Layout, n_seats: int) -> list[int]:
+    n_bundles, width, n_bands = len(layout.n_cells), layout.band_width, len(layout.bands)
+    n_pieces = 1 if n_bands >= 4 * n_seats else n_seats // math.gcd(n_bands, n_seats)
+    firsts = {band * width + piece * width // n_pieces for band in range(n_bands) for piece in range(n_pieces)}
+    return [*sorted(first for first in firsts if first < n_bundles), n_bundles]
+
+
+def _new_growth(layout: Layout, rules: Rules, objective: Objective, crew: Crew, keeps_leaves: bool) -> Growth:
+    (n_columns, n_rows), n_seats, block = layout.columns.shape, crew.n_seats, objective.block
+    n_nodes, n_tiles, parts = rules.most_nodes, n_tiles_for(n_rows, n_seats), _parts(layout, n_seats)
+    tile_rows, n_words = -(-n_rows // n_tiles), int(layout.starts[-1])
+    n_histograms = max(3, min(n_nodes // 2 + 1, HISTOGRAM_BYTES // (8 * n_words)))
+    is_wide = len(layout.bands) >= 2 * n_seats
+    return Growth(
+        layout=layout,
+        rules=rules,
+        state=objective.state,
+        board=crew.board,
+        row_numbers=block.row_numbers(n_rows) if rules.subsample < 1 else np.empty(0, np.int64),
+        is_whole=block.is_whole,
+        count_bits=merged_count(block, n_rows).bit_length(),
+        tile_rows=tile_rows,
+        n_tiles=n_tiles,
+        parts=np.array(parts),
+        most_rows_by_parts=MOST_ROWS if is_wide else _ROWS_WORTH_MERGING * n_seats,
+        order=np.empty(n_rows, np.uint16),
+        extents=np.empty((n_nodes, 4 * n_tiles), np.int32),
+        histograms=_aligned_zeros(n_histograms, n_words),
+        free_histograms=np.empty(n_histograms, np.int64),
+        counts=_aligned_zeros(n_seats, (layout.band_width if is_wide else len(layout.n_cells)) * BUNDLE_WORDS),
+        spare_cells=_aligned_zeros(n_seats, 2 * BUNDLE_WORDS),
+        spare_rows=np.empty((n_seats, tile_rows + _CACHE_LINE), np.int32),
+        spare_keys=np.empty((n_seats, 2 * N_CODES)),
+        branches=np.empty(n_nodes, BRANCH),
+        splits=np.empty(n_nodes, SPLIT),
+        sides=np.empty((n_nodes, N_CODES), np.uint8),
+        is_allowed=np.empty((2, n_columns), np.uint8),
+        candidates=_aligned_zeros(1, 2 * len(parts), SPLIT)[0],
+        candidate_sides=np.empty((2 * len(parts), N_CODES), np.uint8),
+        on_path=np.empty(n_columns + 1, np.int64),
+        nodes=np.empty(n_nodes, NODE),
+        levels=np.empty(N_CODES * (n_nodes // 2 + 1) * layout.is_categorical.any(), np.int32),
+        totals=np.empty((n_nodes, 2)),
+        leaves=np.empty(n_rows * keeps_leaves, np.int32),
+    )

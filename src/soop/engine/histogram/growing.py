@@ -1,0 +1,174 @@
+"""The kernel that grows a tree, best leaf first, as a series of batches of tasks.
+
+    SEEDING or PARTITIONING   by tile: arrange the rows, and count the smaller child if it is large
+    SUMMING                   by part: count that child if it is small, and form its histogram
+    MERGING                   Python adds the other blocks' histograms
+    SCANNING                  by part: derive the sibling's histogram, and find both nodes' best splits
+    SCORING                   by tile, once the tree is complete: move the rows' scores
+
+A block that is the whole table scans while it sums, with the histogram still in the cache.
+"""
+
+from soop.engine.histogram.branches import (
+    add_node,
+    adopt_best_split,
+    allow_columns,
+    best_leaf,
+    can_split,
+    claim_histogram,
+    release_histogram,
+    split_leaf,
+    write_tree,
+)
+from soop.engine.histogram.histograms import column_of, subtract, sum_bundle
+from soop.engine.histogram.splits import rows_in, scan_column
+from soop.engine.histogram.state import (
+    BUNDLE_WORDS,
+    MERGING,
+    NEW,
+    NONE,
+    PARTITIONING,
+    SCANNING,
+    SCORING,
+    SEEDING,
+    SUMMING,
+    Growth,
+)
+from soop.engine.histogram.tiles import COUNTED, count_tile, partition_tile, score_tile, seed_tile
+from soop.runtime.crew import LEADER, NO_BATCH, is_for_python
+from soop.runtime.kernel import inline, kernel
+from soop.runtime.span import width_of
+
+_WORK_PER_CALL = 300_000_000  # cells touched: about a tenth of a second
+
+
+@kernel
+def grow(growth: Growth, seat: int, batch: int) -> int:
+    """The leader returns when the tree is GROWN or MERGING, or after a while. For helpers, see `Crew`."""
+    board = growth.board
+    while True:
+        if seat == LEADER:
+            n_tasks = _plan(growth)
+            if n_tasks == 0:
+                return NO_BATCH
+            batch = board.post(n_tasks, False)
+        else:
+            batch = board.wait_for_batch(batch)
+            if is_for_python(batch):
+                return batch
+        task = -1
+        while True:
+            task = board.claim(batch, seat, task)
+            if task < 0:
+                break
+            if growth.phase == SCORING:
+                score_tile(growth, task, seat)
+            elif growth.phase <= PARTITIONING:
+                _work_on_tile(growth, task, seat)
+            else:
+                _work_on_part(growth, task, seat)
+        if seat == LEADER and not board.wait_until_finished():
+            return NO_BATCH
+
+
+@inline
+def _work_on_tile(growth: Growth, tile: int, seat: int) -> None:
+    if growth.phase == SEEDING:
+        seed_tile(growth, tile, seat)
+    else:
+        partition_tile(growth, growth.splitting, tile, COUNTED, seat)
+    n_bundles, width = len(growth.layout.n_cells), growth.layout.band_width
+    for first in range(0, n_bundles if growth.is_by_tiles else 0, width):
+        count_tile(growth, tile, first, min(width, n_bundles - first), growth.counts[seat][first * BUNDLE_WORDS :])
+
+
+@inline
+def _work_on_part(growth: Growth, part: int, seat: int) -> None:
+    layout, first, stop, counts = growth.layout, growth.parts[part], growth.parts[part + 1], growth.counts[seat]
+    is_summing, n_parts = growth.phase == SUMMING, len(growth.parts) - 1
+    for tile in range(growth.n_tiles if is_summing and not growth.is_by_tiles else 0):
+        count_tile(growth, tile, first, stop - first, counts)
+    growth.candidates[part].gain = growth.candidates[n_parts + part].gain = 0
+    growth.candidates[part].column = growth.candidates[n_parts + part].column = NONE
+    for bundle in range(first, stop):
+        if is_summing:
+            sum_bundle(growth, bundle, counts[(bundle - first * (not growth.is_by_tiles)) * BUNDLE_WORDS :], seat)
+            if not growth.is_whole:
+                continue
+        for member in range(layout.first_members[bundle], layout.first_members[bundle + 1]):
+            column = layout.members[member]
+            if growth.derived != NONE:
+                subtract(column_of(growth, growth.derived, column), column_of(growth, growth.counted, column))
+            for which in range(2):
+                if growth.is_allowed[which, column]:
+                    node = growth.derived if which else growth.counted
+                    scan_column(growth, node, column, which * n_parts + part, seat)
+
+
+@inline
+def _plan(growth: Growth) -> int:
+    """Move on from the batch that has just finished. Returns the next one's number of tasks, or 0 to pause."""
+    phase, n_parts = growth.phase, len(growth.parts) - 1
+    if growth.work > _WORK_PER_CALL and phase != MERGING:
+        growth.work = 0
+        return 0
+    if phase == SCORING or (phase == SUMMING and not growth.is_whole):
+        growth.phase = phase + 1  # GROWN or MERGING
+        return 0
+    if phase == MERGING or (SEEDING <= phase <= PARTITIONING and growth.counted != NONE):
+        growth.phase = SCANNING if phase == MERGING else SUMMING
+        return n_parts
+    for which in range(1 + (growth.derived != NONE) if phase >= SUMMING else 0):
+        adopt_best_split(growth, growth.derived if which else growth.counted, which * n_parts)
+    growth.derived, growth.counted, growth.uncounted = NONE, growth.uncounted, NONE
+    if phase == NEW:
+        _plant(growth)
+    elif growth.counted != NONE:
+        growth.phase = SUMMING
+    else:
+        _split_next(growth)
+    _prepare_counting(growth)
+    return n_parts if growth.phase == SUMMING else growth.n_tiles
+
+
+@inline
+def _plant(growth: Growth) -> None:
+    growth.n_nodes, growth.n_free = 0, len(growth.free_histograms)
+    for place in range(growth.n_free):
+        growth.free_histograms[place] = growth.n_free - 1 - place
+    add_node(growth, NONE, 0, len(growth.order))
+    growth.phase, growth.counted = SEEDING, 0
+
+
+@inline
+def _split_next(growth: Growth) -> None:
+    node = best_leaf(growth)
+    if node == NONE:
+        write_tree(growth)
+        growth.phase = SCORING
+        return
+    split_leaf(growth, node)
+    parent, branches = growth.branches[node], growth.branches
+    smaller = parent.left + (2 * rows_in(growth, branches[parent.left].mass) > rows_in(growth, parent.mass))
+    larger = 2 * parent.left + 1 - smaller
+    growth.phase, growth.splitting = PARTITIONING, node
+    growth.work += 4 * rows_in(growth, parent.mass) + growth.n_nodes
+    if not can_split(growth, larger):
+        release_histogram(growth, node)
+    elif parent.histogram == NONE:
+        growth.counted, growth.uncounted = smaller, larger
+    else:
+        growth.counted, growth.derived = smaller, larger
+        branches[larger].histogram, parent.histogram = parent.histogram, NONE
+
+
+@inline
+def _prepare_counting(growth: Growth) -> None:
+    growth.is_by_tiles = False
+    if growth.counted != NONE:
+        n_rows = rows_in(growth, growth.branches[growth.counted].mass)
+        growth.is_by_tiles = growth.phase != SUMMING and n_rows > growth.most_rows_by_parts
+        growth.work += n_rows * len(growth.layout.n_cells) + 2 * width_of(growth.histograms)
+        claim_histogram(growth, growth.counted)
+        for which in range(2):
+            allow_columns(growth, growth.derived if which else growth.counted, growth.is_allowed[which])

@@ -1,0 +1,81 @@
+"""From the threads' counts to a node's histogram.
+
+Histograms hold running sums. These subtract like any others, so only the smaller child's are ever formed.
+"""
+
+from soop.engine.histogram.layout import LANES
+from soop.engine.histogram.state import BUNDLE_WORDS, Growth
+from soop.engine.histogram.tiles import add_to_cell
+from soop.runtime.arrays import Ints
+from soop.runtime.kernel import helper, inline
+from soop.runtime.vector import Vector, lane_numbers, load, shuffle, splat, store
+
+
+@inline
+def column_of(growth: Growth, node: int, column: int) -> Ints:
+    starts = growth.layout.starts
+    return growth.histograms[growth.branches[node].histogram][starts[column] : starts[column + 1]]
+
+
+@inline
+def sums_through(histogram: Ints, code: int) -> tuple[int, int]:
+    """The gradient and the mass of the codes up to `code`."""
+    word = 2 * code - (code & (LANES - 1))
+    return histogram[word], histogram[word + LANES]
+
+
+@inline
+def _running_sums(values: Vector, before: Vector) -> Vector:
+    zeros, lanes = splat(0, LANES), lane_numbers(LANES)
+    values += shuffle(zeros, values, lanes + (LANES - 1))
+    values += shuffle(zeros, values, lanes + (LANES - 2))
+    values += shuffle(zeros, values, lanes + (LANES - 4))
+    return values + before[LANES - 1]
+
+
+@helper
+def accumulate(cells: Ints, histogram: Ints) -> None:
+    """Fill a column's histogram from its cells, and clear them."""
+    zeros = gradients = masses = splat(0, LANES)
+    for word in range(0, len(histogram), 2 * LANES):
+        first, second = load(cells, word, LANES), load(cells, word + LANES, LANES)
+        store(cells, word, zeros)
+        store(cells, word + LANES, zeros)
+        gradients = _running_sums(shuffle(first, second, 2 * lane_numbers(LANES)), gradients)
+        masses = _running_sums(shuffle(first, second, 2 * lane_numbers(LANES) + 1), masses)
+        store(histogram, word, gradients)
+        store(histogram, word + LANES, masses)
+
+
+@helper
+def sum_bundle(growth: Growth, bundle: int, cells: Ints, seat: int) -> None:
+    """Fill the counted node's histograms of the bundle's columns from `cells`, and clear all that was counted."""
+    layout, n_words = growth.layout, 2 * growth.layout.n_cells[bundle]
+    for other in range(len(growth.counts) if growth.is_by_tiles else 0):
+        theirs = growth.counts[other][bundle * BUNDLE_WORDS :]
+        for word in range(0, n_words if other != seat else 0, LANES):
+            store(cells, word, load(cells, word, LANES) + load(theirs, word, LANES))
+            store(theirs, word, splat(0, LANES))
+    members = layout.members[layout.first_members[bundle] : layout.first_members[bundle + 1]]
+    if len(members) == 1:
+        accumulate(cells, column_of(growth, growth.counted, members[0]))
+        return
+    own_cells = growth.spare_cells[seat]
+    for member in range(len(members)):
+        column = members[member]
+        lowest, n_codes, repeats = layout.lowest[column], layout.n_codes[column], layout.place_values[column]
+        for cycle in range(0, n_words, 2 * repeats * (n_codes - lowest)):
+            for code in range(lowest, n_codes):
+                total, first = splat(0, 2), cycle + 2 * repeats * (code - lowest)
+                for word in range(first, first + 2 * repeats, 2):
+                    total += load(cells, word, 2)
+                add_to_cell(own_cells, 2 * code, total)
+        accumulate(own_cells, column_of(growth, growth.counted, column))
+    for word in range(0, n_words, LANES):
+        store(cells, word, splat(0, LANES))
+
+
+@inline
+def subtract(whole: Ints, part: Ints) -> None:
+    for word in range(0, len(whole), LANES):
+        store(whole, word, load(whole, word, LANES) - load(part, word, LANES))

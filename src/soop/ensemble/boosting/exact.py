@@ -1,0 +1,311 @@
+"""The exact boosters."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from soop.engine.boosting.blocks import WHOLE
+from soop.engine.boosting.draws import OUT_OF_BAG, TRAINING, VALIDATION, hold_out, initial_roles
+from soop.engine.boosting.exact import ExactBooster, Settings
+from soop.engine.boosting.loop import boost
+from soop.engine.boosting.objective import Examples
+from soop.engine.exact.task import regression
+from soop.engine.losses.base import Loss
+from soop.engine.losses.classification import Binomial, Exponential, Multinomial
+from soop.engine.losses.regression import AbsoluteError, Huber, Pinball, SquaredError
+from soop.ensemble.boosting.base import BoostedClassifier, BoostedRegressor, Boosting
+from soop.ensemble.boosting.members import Constant, fitted_init, init_scores, member_trees, starting_constant
+from soop.estimator.fitting import fitting
+from soop.estimator.inputs import check_fitted
+from soop.estimator.parameters import FLAG, NONE, VERBOSITY, has_methods, keep_parameters, one_of, real, whole
+from soop.estimator.weights import row_weights
+from soop.model.trees.boosted import BoostedTrees
+from soop.model.trees.predict import find_leaves
+from soop.model.trees.statistics import join_fitted
+from soop.runtime.arrays import Array, Floats, FloatTable
+from soop.runtime.threads import thread_count
+from soop.tree.limits import GROWTH_RULES, feature_count, resolve_rules
+
+_RULES = {name: rule for name, rule in GROWTH_RULES.items() if name != "monotonic_cst"} | {
+    "learning_rate": real(0.0),
+    "n_estimators": whole(1),
+    "subsample": real(0.0, 1.0, "(]"),
+    "criterion": one_of("squared_error", "friedman_mse", "deprecated"),
+    "verbose": VERBOSITY,
+    "warm_start": FLAG,
+    "validation_fraction": real(0.0, 1.0, "()"),
+    "n_iter_no_change": whole(1) | NONE,
+    "tol": real(0.0),
+}
+_OUT_OF_BAG_ATTRIBUTES = ("oob_scores_", "oob_improvement_", "oob_score_")
+
+Monitor = Callable[[int, Any, dict[str, Any]], bool]
+
+
+class BaseGradientBoosting(Boosting):
+    _sparse: ClassVar[Literal["csr"]] = "csr"
+    _init: Any  # the user's estimator, fitted; "zero"; or None for the model's baseline
+    _rates: Floats  # the learning rate of each round
+
+    @fitting
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, monitor: Monitor | None = None) -> Self:
+        """Fit on an array, a sparse matrix or a data frame.
+
+        `monitor(round, estimator, variables)` is called after each round, and ends the fit by returning True.
+        """
+        if self.criterion != "deprecated":
+            warnings.warn("The parameter `criterion` is deprecated. It has no effect.", FutureWarning, stacklevel=3)
+        X = self._begin(X, sparse="csc")
+        weights = row_weights(sample_weight, X.shape[0])
+        examples = Examples(self._read_targets(y, X.shape[0]), weights, initial_roles(weights, X.shape[0]))
+        self._loss = self._new_loss(examples)
+        self.max_features_ = feature_count(self.max_features, self.n_features_in_)
+        if self.n_iter_no_change is not None:
+            strata, n_strata = (examples.targets, len(self.classes_)) if is_classifier(self) else (None, 1)
+            hold_out(WHOLE, examples.roles, strata, n_strata, float(self.validation_fraction), self._seed)
+        baseline, scores = self._starting_scores(X, examples)
+        rules = resolve_rules(
+            self,
+            (np.count_nonzero(examples.roles != VALIDATION), X.shape[1]),
+            regression(examples.targets[None]),
+            self._schema,
+            random_cuts=False,
+        )
+        settings = Settings(
+            rules, self.learning_rate, self.subsample, self.ccp_alpha, getattr(self, "alpha", 0), self._seed
+        )
+        n_levels = None if self._schema is None else self._schema.n_levels
+        booster = ExactBooster(X, n_levels, examples, self._loss, scores.T.copy(), settings, thread_count())
+        history = _History(self, booster, baseline, monitor)
+        boost(booster, range(len(history.training), self.n_estimators), history.should_stop, verbose=bool(self.verbose))
+        history.publish()
+        return self
+
+    def _starting_scores(self, X: Any, examples: Examples) -> tuple[Floats, FloatTable]:
+        """The model's baseline, and each row's scores."""
+        if self._continues():
+            if self.n_estimators < self.n_estimators_:
+                raise ValueError(
+                    f"n_estimators={self.n_estimators} must be larger or equal to "
+                    f"estimators_.shape[0]={self.n_estimators_} when warm_start==True"
+                )
+            rows = X if isinstance(X, np.ndarray) else X.tocsr()
+            return self._model.baseline, self._model.scores(rows, self._start(rows))
+        baseline = np.zeros(self.n_trees_per_iteration_)
+        self._init = self.init if self.init is None or isinstance(self.init, str) else fitted_init(self, X, examples)
+        if self.init is None:
+            baseline = starting_constant(self._loss, examples, len(baseline))
+        start = self._start(X)
+        return baseline, np.tile(baseline, (X.shape[0], 1)) if start is None else start
+
+    def _start(self, X: Any) -> FloatTable | None:
+        return None if self._init is None or isinstance(self._init, str) else init_scores(self, X)
+
+    def _new_loss(self, examples: Examples) -> Loss:
+        raise NotImplementedError
+
+    @property
+    def init_(self) -> Any:
+        """The estimator that gives the first predictions, or "zero"."""
+        check_fitted(self)
+        return Constant(self._loss.inverse_link(self._model.baseline)) if self._init is None else self._init
+
+    @property
+    def n_estimators_(self) -> int:
+        """The number of rounds, which early stopping may have cut short."""
+        check_fitted(self)
+        return self._model.n_rounds
+
+    @property
+    def estimators_(self) -> Array:
+        """[round, output]: regression trees, whose values do not include the learning rate."""
+        check_fitted(self)
+        if "_views" not in vars(self):
+            self._views = member_trees(self)
+        return self._views
+
+    def apply(self, X: Any) -> Array:
+        """The number of each row's leaf in each tree: [row, round], and for a classifier [row, round, output]."""
+        X = self._matrix(X)
+        leaves = find_leaves(self._model.fitted.trees, X)
+        numbers = [tree.tree_.number_leaves(own) for tree, own in zip(self.estimators_.flat, leaves, strict=True)]
+        table = np.stack(numbers, axis=1, dtype=np.float64)
+        return table.reshape(len(table), *self.estimators_.shape) if is_classifier(self) else table
+
+    def __len__(self) -> int:
+        return self.n_estimators_
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.estimators_[index]
+
+    def __iter__(self) -> Iterator[Array]:
+        return iter(self.estimators_)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_views"}
+
+
+class _History:
+    """The losses after each round, and the rules that end a fit."""
+
+    def __init__(self, estimator: Any, booster: ExactBooster, baseline: Floats, monitor: Monitor | None) -> None:
+        self._estimator, self._booster, self._baseline, self._monitor = estimator, booster, baseline, monitor
+        before = vars(estimator) if estimator._continues() else {}
+        self._earlier = [before["_model"].fitted] if before else []
+        self.training, self._rates = list(before.get("train_score_", [])), list(before.get("_rates", []))
+        self._has_bags = estimator.subsample < 1 or "oob_scores_" in before
+        self._out_of_bag, self._improvements = (
+            list(before.get(name, [0.0] * len(self.training))) for name in _OUT_OF_BAG_ATTRIBUTES[:2]
+        )
+        self._recent = [np.inf] * (estimator.n_iter_no_change or 0)
+        self._factor = 2 if type(estimator._loss) in (SquaredError, Binomial) else 1  # to a deviance
+
+    def should_stop(self, number: int) -> bool:
+        estimator, objective = self._estimator, self._booster.objective
+        self.training.append(self._factor * objective.mean_loss(TRAINING))
+        self._rates.append(estimator.learning_rate)
+        before = self._out_of_bag[-1] if number else self._factor * self._booster.first_out_of_bag_loss
+        self._out_of_bag.append(self._factor * objective.mean_loss(OUT_OF_BAG) if estimator.subsample < 1 else 0.0)
+        self._improvements.append(before - self._out_of_bag[-1] if estimator.subsample < 1 else 0.0)
+        if self._monitor is not None:
+            self.publish()
+            if self._monitor(
+                number, estimator, {"i": number, "self": estimator, "raw_predictions": objective.scores.T}
+            ):
+                return True
+        if not self._recent:
+            return False
+        loss = self._factor * objective.mean_loss(VALIDATION)
+        is_stuck = not loss + estimator.tol < max(self._recent)
+        self._recent[number % len(self._recent)] = loss
+        return is_stuck
+
+    def publish(self) -> None:
+        """Make the estimator that of the rounds so far."""
+        estimator = self._estimator
+        for name in ("_views", *_OUT_OF_BAG_ATTRIBUTES):
+            vars(estimator).pop(name, None)
+        estimator._model = BoostedTrees(join_fitted(self._earlier + self._booster.fitted()), self._baseline)
+        estimator.train_score_, estimator._rates = np.array(self.training), np.array(self._rates, np.float64)
+        if self._has_bags:
+            estimator.oob_scores_, estimator.oob_improvement_ = np.array(self._out_of_bag), np.array(self._improvements)
+            estimator.oob_score_ = self._out_of_bag[-1]
+
+
+class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
+    """Boosted trees with exact splits. `HistGradientBoostingClassifier` is quicker on large tables.
+
+    It takes missing values, and category or text columns. The parameters and attributes are scikit-learn's,
+    with `categorical_features` as in the histogram booster.
+
+    >>> GradientBoostingClassifier().fit([[0.0], [1.0]], ["no", "yes"]).predict([[0.8]]).tolist()
+    ['yes']
+    """
+
+    _rules: ClassVar = _RULES | {
+        "loss": one_of("log_loss", "exponential"),
+        "init": one_of("zero") | has_methods("fit", "predict_proba") | NONE,
+    }
+    _least_positive = 0.0
+
+    def __init__(
+        self,
+        *,
+        loss: str = "log_loss",
+        learning_rate: float = 0.1,
+        n_estimators: int = 100,
+        subsample: float = 1.0,
+        criterion: str = "deprecated",
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_depth: int | None = 3,
+        min_impurity_decrease: float = 0.0,
+        init: Any = None,
+        random_state: Any = None,
+        max_features: float | str | None = None,
+        verbose: int = 0,
+        max_leaf_nodes: int | None = None,
+        warm_start: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int | None = None,
+        tol: float = 1e-4,
+        ccp_alpha: float = 0.0,
+        categorical_features: Any = "from_dtype",
+    ) -> None:
+        keep_parameters(self, locals())
+
+    def _new_loss(self, examples: Examples) -> Loss:
+        self.n_classes_ = len(self.classes_)
+        n_weighted = np.count_nonzero(np.bincount(examples.targets.astype(np.intp), examples.weights))
+        if n_weighted < 2:
+            raise ValueError(
+                f"y contains {n_weighted} class after sample_weight trimmed classes with zero weights, "
+                "while a minimum of 2 classes are required."
+            )
+        if self.n_classes_ == 2:
+            return Binomial() if self.loss == "log_loss" else Exponential()
+        if self.loss == "exponential":
+            raise ValueError(
+                "loss='exponential' is only suitable for a binary classification problem, "
+                f"you have n_classes={self.n_classes_}. Please use loss='log_loss' instead."
+            )
+        return Multinomial(n_classes=self.n_classes_)
+
+    def predict_log_proba(self, X: Any) -> FloatTable:
+        """The logarithm of `predict_proba`."""
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
+    def staged_decision_function(self, X: Any) -> Iterator[Array]:
+        """The scores after each round, as one column for two classes."""
+        yield from self._staged_scores(X)
+
+
+class GradientBoostingRegressor(BoostedRegressor, BaseGradientBoosting):
+    """The regressor that goes with `GradientBoostingClassifier`, and takes the same input."""
+
+    _rules: ClassVar = _RULES | {
+        "loss": one_of("squared_error", "absolute_error", "huber", "quantile"),
+        "init": one_of("zero") | has_methods("fit", "predict") | NONE,
+        "alpha": real(0.0, 1.0, "()"),
+    }
+
+    def __init__(
+        self,
+        *,
+        loss: str = "squared_error",
+        alpha: float = 0.9,
+        learning_rate: float = 0.1,
+        n_estimators: int = 100,
+        subsample: float = 1.0,
+        criterion: str = "deprecated",
+        min_samples_split: float = 2,
+        min_samples_leaf: float = 1,
+        min_weight_fraction_leaf: float = 0.0,
+        max_depth: int | None = 3,
+        min_impurity_decrease: float = 0.0,
+        init: Any = None,
+        random_state: Any = None,
+        max_features: float | str | None = None,
+        verbose: int = 0,
+        max_leaf_nodes: int | None = None,
+        warm_start: bool = False,
+        validation_fraction: float = 0.1,
+        n_iter_no_change: int | None = None,
+        tol: float = 1e-4,
+        ccp_alpha: float = 0.0,
+        categorical_features: Any = "from_dtype",
+    ) -> None:
+        keep_parameters(self, locals())
+
+    def _new_loss(self, examples: Examples) -> Loss:
+        if self.loss in ("huber", "quantile"):
+            return Huber(delta=1.0) if self.loss == "huber" else Pinball(quantile=self.alpha)
+        return SquaredError() if self.loss == "squared_error" else AbsoluteError()

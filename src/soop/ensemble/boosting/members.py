@@ -1,0 +1,82 @@
+"""The exact booster's members as scikit-learn presents them: `init_` and `estimators_`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+
+from soop.engine.boosting.blocks import WHOLE
+from soop.engine.boosting.draws import TRAINING, VALIDATION
+from soop.engine.boosting.objective import Examples, best_constant
+from soop.engine.losses.base import Loss
+from soop.runtime.arrays import Array, Floats, FloatTable
+from soop.tree.limits import GROWTH_RULES
+from soop.tree.single import DecisionTreeRegressor
+
+_LEAST_SHARE = np.finfo(np.float64).eps
+_REFUSALS_OF_WEIGHTS = ("unexpected keyword argument 'sample_weight'", "pass parameters to specific steps")
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """The default `init_`: one value, the second class's share, or every class's share."""
+
+    constant_: Floats
+
+    @property
+    def class_prior_(self) -> Floats:
+        return self.constant_ if len(self.constant_) > 1 else np.r_[1 - self.constant_, self.constant_]
+
+    def predict(self, X: Any) -> Floats:
+        return np.full(np.shape(X)[0], self.constant_[0])
+
+    def predict_proba(self, X: Any) -> FloatTable:
+        return np.tile(self.class_prior_, (np.shape(X)[0], 1))
+
+
+def starting_constant(loss: Loss, examples: Examples, n_outputs: int) -> Floats:
+    if loss.leaf_quantile is not None and examples.weights is None:  # interpolated, as in scikit-learn
+        return np.quantile(examples.targets[examples.roles == TRAINING], [loss.leaf_quantile])
+    return best_constant(loss, examples, n_outputs, WHOLE)
+
+
+def fitted_init(estimator: Any, X: Any, examples: Examples) -> Any:
+    """A copy of `init`, fitted on the checked matrix and, in a classifier, on class numbers."""
+    init, rows = clone(estimator.init, safe=False), np.flatnonzero(examples.roles != VALIDATION)
+    weights = {} if examples.weights is None else {"sample_weight": examples.weights[rows]}
+    try:
+        init.fit(X[rows], examples.targets[rows], **weights)
+    except (TypeError, ValueError) as error:
+        if weights and any(phrase in str(error) for phrase in _REFUSALS_OF_WEIGHTS):
+            raise ValueError(f"The initial estimator {type(init).__name__} does not support sample weights.") from error
+        raise
+    return init
+
+
+def init_scores(estimator: Any, X: Any) -> FloatTable:
+    shape = (X.shape[0], estimator.n_trees_per_iteration_)
+    if is_classifier(estimator):
+        shares = np.clip(estimator._init.predict_proba(X), _LEAST_SHARE, 1 - _LEAST_SHARE, dtype=np.float64)
+        scores = estimator._loss.link(shares.T if shape[1] > 1 else shares[:, 1]).T
+    else:
+        scores = estimator._init.predict(X)
+    return np.array(scores, np.float64, order="C").reshape(shape)
+
+
+def member_trees(estimator: Any) -> Array:
+    model, shared = estimator._model, ("n_features_in_", "_schema")
+    parameters = {name: getattr(estimator, name) for name in GROWTH_RULES if hasattr(estimator, name)}
+    members = np.empty((model.n_rounds, len(model.baseline)), object)
+    for index, place in enumerate(np.ndindex(members.shape)):
+        fitted, rate = model.fitted.select(index, index + 1), estimator._rates[place[0]] or 1.0
+        trees = fitted.trees
+        trees.nodes, trees.output_columns = trees.nodes.copy(), np.zeros(1, np.int64)
+        trees.nodes["value"][trees.nodes["jump"] == 0] /= rate
+        members[place] = tree = DecisionTreeRegressor(**parameters)
+        vars(tree).update({name: getattr(estimator, name) for name in shared}, n_outputs_=1)
+        if tree._schema is not None and hasattr(estimator, "feature_names_in_"):
+            tree.feature_names_in_ = estimator.feature_names_in_
+        tree._trees = fitted._replace(split_values=fitted.split_values / rate)
+        tree._describe_growth()
+    return members

@@ -1,0 +1,95 @@
+"""Early stopping for the histogram booster: a score after each round, and the rule that ends the fit."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import check_scoring
+
+from soop.engine.boosting.draws import TRAINING, VALIDATION, Purpose, draw_sample, seed_for
+from soop.engine.histogram.booster import HistogramBooster
+from soop.engine.histogram.columns import Columns
+from soop.runtime.arrays import Array, FloatTable, Ints
+
+_SCORED_TRAINING_ROWS = 10_000
+_SMALL_LOSS = 1e-3  # a loss that starts lower shrinks `tol` with it, so that a tiny target is still learned
+
+
+class EarlyStopping:
+    """Scores are higher for better. The first of each list is that of the baseline."""
+
+    def __init__(self, estimator: Any, booster: HistogramBooster, columns: Columns, *, validates: bool) -> None:
+        continues = estimator._continues()
+        self.training: list[float] = estimator.train_score_.tolist() if continues else []
+        self.validation: list[float] = estimator.validation_score_.tolist() if continues else []
+        self._lists = {TRAINING: self.training} | ({VALIDATION: self.validation} if validates else {})
+        self._watched = self.validation if validates else self.training
+        self._patience, self._tolerance = estimator.n_iter_no_change, estimator.tol
+        self._by_loss = estimator.scoring == "loss"
+        self._score: Callable[[int], float] = (
+            (lambda role: -booster.objective.mean_loss(role)) if self._by_loss else _Scorer(estimator, booster, columns)
+        )
+
+    def begin(self) -> None:
+        if not self._watched:
+            self._record()
+        if self._by_loss and 0 < -self._watched[0] < _SMALL_LOSS:
+            self._tolerance *= -self._watched[0] / _SMALL_LOSS
+
+    def should_stop(self, _: int) -> bool:
+        self._record()
+        if len(self._watched) <= self._patience:
+            return False
+        reference, *recent = self._watched[-self._patience - 1 :]
+        return not any(score > reference + self._tolerance for score in recent)
+
+    def _record(self) -> None:
+        for role, scores in self._lists.items():
+            scores.append(self._score(role))
+
+
+class _Scorer:
+    """Calls a scikit-learn scorer on a stand-in for the unfinished estimator."""
+
+    def __init__(self, estimator: Any, booster: HistogramBooster, columns: Columns) -> None:
+        objective = booster.objective
+        if not objective.block.is_whole:
+            raise ValueError("A table in several blocks can stop early only with scoring='loss'.")
+        self._scorer, self._model = check_scoring(estimator, estimator.scoring), _Unfinished(booster)
+        self._stand_in = copy.copy(estimator)
+        vars(self._stand_in).update(_model=self._model, _schema=None)
+        vars(self._stand_in).pop("feature_names_in_", None)
+        targets, weights, roles = objective.examples
+        sample = draw_sample(objective.block, roles, _SCORED_TRAINING_ROWS, seed_for(estimator._seed, Purpose.SCORING))
+        labels, X = targets, columns.matrix()
+        if is_classifier(estimator):  # some scorers need every class
+            training, labels = np.flatnonzero(roles == TRAINING), estimator.classes_[targets.astype(np.intp)]
+            sample = np.union1d(sample, training[np.unique(targets[training], return_index=True)[1]])
+        self._sets = {
+            role: (rows, X[rows], labels[rows], {} if weights is None else {"sample_weight": weights[rows]})
+            for role, rows in ((TRAINING, sample), (VALIDATION, np.flatnonzero(roles == VALIDATION)))
+        }
+
+    def __call__(self, role: int) -> float:
+        self._model.rows, self._model.X, y, weights = self._sets[role]
+        return self._scorer(self._stand_in, self._model.X, y, **weights)
+
+
+class _Unfinished:
+    """The model so far. For the rows being scored it answers from the booster's running scores."""
+
+    X: Array
+    rows: Ints
+
+    def __init__(self, booster: HistogramBooster) -> None:
+        self._booster = booster
+
+    def scores(self, X: Array, start: None) -> FloatTable:
+        return self._booster.objective.scores[:, self.rows].T if X is self.X else self._booster.model().scores(X)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._booster.model(), name)

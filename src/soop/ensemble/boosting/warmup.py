@@ -1,0 +1,30 @@
+"""Compiles the kernels of both boosters."""
+
+import numpy as np
+
+from soop.ensemble.boosting.exact import GradientBoostingClassifier, GradientBoostingRegressor
+from soop.ensemble.boosting.histogram import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from soop.runtime.crew import Crew
+
+_X = np.arange(1200.0)[:, None]
+_Y = _X[:, 0] + 1
+
+
+def histogram_boosting() -> None:
+    for loss in ("squared_error", "absolute_error", "poisson", "gamma", "quantile"):
+        model = HistGradientBoostingRegressor(loss, quantile=0.5, max_iter=2, early_stopping=True).fit(_X, _Y)
+    model.predict(_X)
+    model.feature_importances_  # noqa: B018
+    for n_classes in (2, 3):
+        HistGradientBoostingClassifier(max_iter=2, linear_leaves=True).fit(_X, _Y % n_classes).predict(_X[:1])
+    crew = Crew(2, 2)
+    crew.serve(1, 0)
+    crew.each(max, 2)
+
+
+def exact_boosting() -> None:
+    GradientBoostingClassifier(loss="exponential", n_estimators=2).fit(_X, _Y % 2).predict(_X[:1])
+    GradientBoostingRegressor(loss="huber", n_estimators=2).fit(_X, _Y)
+
+
+STEPS = [histogram_boosting, exact_boosting]

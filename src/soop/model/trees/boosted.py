@@ -1,0 +1,90 @@
+"""A boosted model: rounds of trees, one for each output, whose leaves add up to a score."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from soop.model.trees.categories import CategoryStatistics
+from soop.model.trees.linear import LinearLeaves, add_linear_predictions
+from soop.model.trees.predict import add_predictions
+from soop.model.trees.shallow import ShallowTrees, shallow_trees
+from soop.model.trees.statistics import FittedTrees
+from soop.model.trees.trees import NODES
+from soop.runtime.arrays import Floats, FloatTable, Ints
+
+_ROWS_WORTH_DERIVING, _ROWS_WORTH_CODING = 1000, 32
+
+
+@dataclass(frozen=True, eq=False)
+class BoostedTrees:
+    """The leaves' values include the learning rate. The trees see the columns that `statistics` adds."""
+
+    fitted: FittedTrees
+    baseline: Floats  # by output
+    linear: LinearLeaves | None = None
+    statistics: CategoryStatistics | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BoostedTrees, tuple(getattr(self, field.name) for field in fields(self))
+
+    @property
+    def n_rounds(self) -> int:
+        return self.fitted.trees.n_trees // len(self.baseline)
+
+    @cached_property
+    def _shallow(self) -> ShallowTrees | None:
+        return shallow_trees(self.fitted.trees)
+
+    def sources(self, n_features: int) -> Ints:
+        """For each column that the trees see, the table's column from which it stems."""
+        return np.r_[np.arange(n_features), self.statistics.sources if self.statistics else []].astype(np.int64)
+
+    def extended(self, X: Any) -> Any:
+        return X if self.statistics is None else self.statistics.extend(X)
+
+    def baselines(self, n_rows: int) -> FloatTable:
+        scores = np.empty((n_rows, len(self.baseline)))
+        scores[:] = self.baseline
+        return scores
+
+    def add_to(self, scores: FloatTable, extended: Any) -> FloatTable:
+        """Add the trees' predictions to `scores[row, output]`."""
+        fewest_rows = _ROWS_WORTH_CODING if "_shallow" in vars(self) else _ROWS_WORTH_DERIVING
+        if self.linear is not None:
+            add_linear_predictions(self.fitted.trees, self.linear, extended, scores)
+        elif len(scores) >= fewest_rows and isinstance(extended, np.ndarray) and self._shallow is not None:
+            self._shallow.add_predictions(extended, scores)
+        else:
+            add_predictions(self.fitted.trees, extended, scores)
+        return scores
+
+    def scores(self, X: Any, start: FloatTable | None = None) -> FloatTable:
+        """`start` replaces the baseline, and is overwritten."""
+        return self.add_to(self.baselines(X.shape[0]) if start is None else start, self.extended(X))
+
+    def staged_scores(self, X: Any, start: FloatTable | None = None) -> Iterator[FloatTable]:
+        scores, X, n_outputs = (
+            self.baselines(X.shape[0]) if start is None else start,
+            self.extended(X),
+            len(self.baseline),
+        )
+        for first in range(0, self.fitted.trees.n_trees, n_outputs):
+            trees = self.fitted.trees.select(first, first + n_outputs)
+            if self.linear is None:
+                add_predictions(trees, X, scores)
+            else:
+                linear = self.linear.select(*self.fitted.trees.starts[[first, first + n_outputs], NODES])
+                add_linear_predictions(trees, linear, X, scores)
+            yield scores.copy()
+
+    def check(self, n_features: int) -> None:
+        """Raise `ValueError` unless the model is safe to predict with. For arrays that came from a file."""
+        sources = self.sources(n_features)
+        if np.ndim(self.baseline) != 1 or not ((sources >= 0) & (sources < n_features)).all():
+            raise ValueError("the trees are damaged: their baseline or a column is out of range")
+        self.fitted.check(len(sources), len(self.baseline))
+        if self.linear is not None:
+            self.linear.check(len(self.fitted.trees.nodes), n_features)

@@ -1,0 +1,51 @@
+"""Values as one-byte codes: 0 for a missing value, and otherwise 1 more than the number of cuts below it."""
+
+import numpy as np
+
+from soop.runtime.arrays import Array, Bytes, Floats, FloatTable, Ints, read_only
+from soop.runtime.intrinsics import bit_count
+from soop.runtime.kernel import helper
+from soop.runtime.vector import load, mask_bits
+
+MOST_CUTS = 254
+N_CODES = 256
+TILE_ROWS = 128
+_FAN = 16
+
+
+def cut_table(cuts: list[Floats]) -> FloatTable:
+    """A line per column: its sorted cuts, filled up with infinity, and then every sixteenth of them again."""
+    table = np.full((len(cuts), N_CODES + _FAN), np.inf)
+    for line, own in zip(table, cuts, strict=True):
+        line[: len(own)] = own
+    table[:, N_CODES:] = table[:, _FAN - 1 : N_CODES : _FAN]
+    return table
+
+
+def flat_rows(X: Array) -> tuple[Floats, int, int]:
+    """Some rows as float64 in whichever order is nearer to theirs, with the steps between rows and columns."""
+    if abs(X.strides[0]) < abs(X.strides[1]):
+        return read_only(np.ascontiguousarray(X.T, np.float64).ravel()), 1, X.shape[0]
+    return read_only(np.ascontiguousarray(X, np.float64).ravel()), X.shape[1], 1
+
+
+@helper
+def encode(
+    values: Floats,
+    row_step: int,
+    column_step: int,
+    n_rows: int,
+    columns: Ints,
+    cuts: FloatTable,
+    codes: Bytes,
+    gap: int,
+) -> None:
+    """Code `columns[i]` of the first rows of `values` by `cuts[i]`, into `codes[i * gap:]`."""
+    for start in range(0, n_rows, TILE_ROWS):
+        for index in range(len(columns)):
+            line, source, target = cuts[index], values[columns[index] * column_step :], codes[index * gap :]
+            coarse = load(line, N_CODES, _FAN)
+            for row in range(start, min(n_rows, start + TILE_ROWS)):
+                x = source[row * row_step]
+                first = bit_count(mask_bits(coarse < x)) * _FAN
+                target[row] = first + bit_count(mask_bits(load(line, first, _FAN) < x)) + (x == x)
