@@ -1,0 +1,86 @@
+"""Logistic regression, linear SVMs and least squares.
+
+The score of an iterative fit is its objective per row, so that a fit which stops early shows as worse.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import logsumexp
+from sklearn.datasets import load_breast_cancer
+from sklearn.feature_extraction.text import TfidfTransformer
+
+from benchmarks.data import Data, Tables, classes, curve, split
+from benchmarks.workload import Target, Workload, imported, own_score
+
+FIT = Target("Linear SVM and logistic regression, fit", "fit", 2, 1)
+SQUARES = (Target("Least squares, fit", "fit", 2, 1), Target("Least squares, batch prediction", "predict", 2, 1))
+
+
+def documents(rows: int, words: int, n_classes: int) -> Data:
+    """TF-IDF of texts of 60 words drawn by Zipf's law. A few of the rarer ones depend on the class."""
+    random, n_rows = np.random.default_rng(0), rows * 5 // 4
+    y = random.integers(n_classes, size=n_rows)
+    drawn = (words ** random.random((n_rows, 60))).astype(np.int32) - 1
+    drawn = np.where((drawn > 30) & (random.random(drawn.shape) < 0.15), (drawn + 37 * y[:, None]) % words, drawn)
+    places = np.arange(n_rows, dtype=np.int32).repeat(60), drawn.ravel().astype(np.int32)
+    return split(TfidfTransformer().fit_transform(csr_array((np.ones(drawn.size), places), (n_rows, words))), y)
+
+
+def objective(model: Any, data: Data) -> float:
+    scores, y = data.X @ np.atleast_2d(model.coef_).T + model.intercept_, data.y[:, None]
+    is_true = y == (np.arange(scores.shape[1]) if scores.shape[1] > 1 else 1)
+    if hasattr(model, "loss"):
+        shortfalls = abs(scores - y) if hasattr(model, "epsilon") else np.where(is_true, 1 - scores, 1 + scores)
+        loss = (np.maximum(shortfalls, 0) ** (2 if "squared" in model.loss else 1)).sum()
+    else:
+        loss = (logsumexp(scores, axis=1) if scores.shape[1] > 1 else np.logaddexp(0, scores)).sum()
+        loss -= scores[is_true].sum()
+    is_liblinear = getattr(model, "solver", "liblinear") == "liblinear"
+    weights = np.append(model.coef_, model.intercept_ if is_liblinear else 0)
+    is_l1 = getattr(model, "l1_ratio", 0) == 1 or getattr(model, "penalty", "") == "l1"
+    return (loss + (abs(weights).sum() if is_l1 else weights @ weights / 2)) / len(y)
+
+
+def _workload(name: str, data: Callable[[], Data], path: str, **parameters: Any) -> Workload:
+    is_direct = path.endswith(("Ridge", "LinearRegression"))
+    peers = {"scikit-learn": imported(f"sklearn.{path}", **parameters)}
+    targets, score = (SQUARES, own_score) if is_direct else ((FIT,), objective)
+    return Workload(name, data, imported(f"soop.{path}", **parameters), peers, targets, score)
+
+
+def workloads(tables: Tables) -> Iterator[Workload]:
+    data = {
+        "cancer 455 x 30, unscaled": lambda: split(*load_breast_cancer(return_X_y=True)),
+        "spam": partial(tables.scaled, "spam"),
+        "adult": partial(tables.scaled, "adult"),
+        "airline": partial(tables.scaled, "airline"),
+        "letter, 26 classes": partial(tables.scaled, "letter"),
+        "sms_spam words": partial(tables.word_counts, "sms_spam"),
+        "texts 20k x 30k": partial(documents, 20_000, 30_000, 2),
+        "wide 20k x 500": partial(classes, 20_000, 500),
+        "tall 1M x 28": partial(classes, 1_000_000, 28),
+    }
+    logistic, svc = "linear_model.LogisticRegression", "svm.LinearSVC"
+    for name, table in data.items():
+        yield _workload(f"Logistic, {name}", table, logistic)
+    for name, table in list(data.items())[:-2]:
+        yield _workload(f"LinearSVC, {name}", table, svc)
+    yield _workload("Logistic, liblinear, cancer", data["cancer 455 x 30, unscaled"], logistic, solver="liblinear")
+    for name in ("adult", "texts 20k x 30k"):
+        yield _workload(f"Logistic, L1, {name}", data[name], logistic, l1_ratio=1)
+    for name in ("spam", "texts 20k x 30k"):
+        yield _workload(f"LinearSVC, hinge, {name}", data[name], svc, loss="hinge")
+    yield _workload("LinearSVR, 30k x 28", partial(curve, 30_000, 28), "svm.LinearSVR")
+    for name, table in {
+        "small 500 x 10": partial(curve, 500, 10),
+        "diamonds": partial(tables.scaled, "diamonds"),
+        "sms_spam words": data["sms_spam words"],
+        "wide 20k x 500": partial(curve, 20_000, 500),
+        "tall 1M x 28": partial(curve, 1_000_000, 28),
+    }.items():
+        yield _workload(f"LinearRegression, {name}", table, "linear_model.LinearRegression")
+        yield _workload(f"Ridge, {name}", table, "linear_model.Ridge")
