@@ -81,7 +81,7 @@ def learn_schema(table: Any, categorical_features: Any) -> Schema:
 def needs_schema(X: Any, categorical_features: Any) -> bool:
     """Whether `X` may be more than a matrix of numbers."""
     if not (categorical_features is None or isinstance(categorical_features, str)):
-        return (len(categorical_features) > 0 and _chosen(X, categorical_features).any()) or is_frame(X)
+        return (len(categorical_features) > 0 and bool(_chosen(X, categorical_features).any())) or is_frame(X)
     if is_pandas_dataframe(X):
         return any(dtype.kind not in "fiub" or isinstance(dtype, pd.CategoricalDtype) for dtype in X.dtypes)
     return is_frame(X) and not all(dtype.is_integer() or dtype.is_float() for dtype in X.dtypes)

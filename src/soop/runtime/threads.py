@@ -5,11 +5,12 @@ Numba's `prange` is not used: each of its back ends fails under fork or under co
 
 import os
 import threading
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from itertools import count
 from multiprocessing import parent_process
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import joblib
@@ -68,10 +69,38 @@ def _count_from_environment(name: str) -> int | None:
     return int(text) if text else None
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_MOST_THREADS, thread_name_prefix="soop")  # starts a thread only if none is idle
+class _Pool:
+    """As many threads as jobs have ever asked for at one time.
 
+    `ThreadPoolExecutor` would start another for each request that its job outran.
+    """
+
+    def __init__(self) -> None:
+        self._requests: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self._lock = threading.Lock()
+        self._n_threads = self._n_wanted = 0
+
+    @contextmanager
+    def helping(self, work: Callable[[], None], n_helpers: int) -> Iterator[None]:
+        try:
+            with self._lock:
+                self._n_wanted += n_helpers
+                while self._n_threads < min(self._n_wanted, _MOST_THREADS):
+                    threading.Thread(target=self._serve, name="soop", daemon=True).start()
+                    self._n_threads += 1
+            for _ in range(n_helpers):
+                self._requests.put(work)
+            yield
+        finally:
+            with self._lock:
+                self._n_wanted -= n_helpers
+
+    def _serve(self) -> None:
+        while True:
+            self._requests.get()()
+
+
+_pool = cache(_Pool)
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
@@ -123,11 +152,10 @@ def run_tasks(task: Callable[[int], Result], n_tasks: int, n_threads: int) -> li
     n_workers = max(1, min(n_threads, n_tasks))
     job = _Job(task, n_tasks, threads_per_task=max(1, n_threads // n_workers))
     try:
-        for _ in range(n_workers - 1):
-            _pool().submit(job.help)
-        job.work()
-        while not isinstance(job.error, KeyboardInterrupt) and not job.wait_for_helpers(_WAIT_SECONDS):
-            pass
+        with _pool().helping(job.help, n_workers - 1):
+            job.work()
+            while not isinstance(job.error, KeyboardInterrupt) and not job.wait_for_helpers(_WAIT_SECONDS):
+                pass
     except BaseException as error:
         job.error = error
     if job.error is not None:

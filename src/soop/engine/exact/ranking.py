@@ -42,7 +42,7 @@ def rank_columns(X: Any, n_levels: Ints | None, n_threads: int, *, for_random_cu
     columns.entry_starts, columns.entry_rows = X.indptr.astype(np.int64), np.ascontiguousarray(X.indices, np.int32)
     columns.entry_ranks = columns.ranks[0].view(f"u{columns.facts['width'][0]}")[: X.nnz].astype(np.int32)
     columns.ranks = np.empty((0, 0), np.uint8)
-    columns.zero = np.searchsorted(columns.values, 0.0)
+    columns.zero = int(np.searchsorted(columns.values, 0.0))
     return columns
 
 

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from soop.engine.exact.categories import Slots, split_categories
 from soop.engine.exact.columns import row_of
 from soop.engine.exact.numbers import split_numbers
@@ -52,7 +50,7 @@ def continue_search(search: Search, criterion: Any, slots: Slots) -> bool:
             place = search.n_visited
             search.swaps[place] = drawn = place + search.random.below(len(features) - place)
             features[drawn], features[place] = features[place], features[drawn]
-        feature = np.int64(features[place])
+        feature = int(features[place])
         search.n_visited, search.n_counted = search.n_visited + 1, search.n_counted + 1
         known = search.constant_in[feature]
         is_promising = (known >> 32 > node.start) | (row_of(known) < node.start + node.size)

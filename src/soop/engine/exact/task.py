@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,14 +28,14 @@ class Task(NamedTuple):
 
     def new_criterion(self) -> Criterion:
         """Each thread needs its own."""
-        shared = {"targets": self.targets, "impurity_scale": self.impurity.scale}
+        shared: dict[str, Any] = {"targets": self.targets, "impurity_scale": self.impurity.scale}
         if self.criterion in ("gini", "squared_error"):
-            return Squares(**shared)  # type: ignore[arg-type]
+            return Squares(**shared)
         if self.criterion != "absolute_error":
-            return Logarithms(**shared, needs_positive_sums=self.criterion == "poisson")  # type: ignore[arg-type]
+            return Logarithms(**shared, needs_positive_sums=self.criterion == "poisson")
         n_outputs, n_rows = self.targets.shape
         return Medians(
-            **shared,  # type: ignore[arg-type]
+            **shared,
             target_ranks=self.targets.argsort(axis=1).argsort(axis=1).astype(np.int32),
             links=np.empty((n_outputs, n_rows + 2), LINK),
             link_of=np.empty((n_outputs, n_rows), np.int32),

@@ -1,10 +1,11 @@
 """Rows through trees, in blocks on threads. `X` is a checked float matrix, dense or CSR."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from soop.model.trees.descent import WALKERS, new_scratch, visit_dense, visit_sparse
+from soop.model.trees.descent import WALKERS, Walk, new_scratch, visit_dense, visit_sparse
 from soop.model.trees.trees import Trees
 from soop.runtime.arrays import ByteTable, FloatTable, Int32Table, read_only
 from soop.runtime.threads import checkpoint, run_blocks, thread_count
@@ -14,7 +15,7 @@ _NO_SUMS = np.empty((0, 0))
 _NOT_RECORDED = np.empty((0, 0), np.int32)
 
 _WALKS_PER_THREAD = 6_000  # fewer take less time than waking a thread
-_WALKS_PER_CALL = 200_000  # a few milliseconds, or a fraction of a second in trees a thousand levels deep
+_STEPS_PER_CALL = 20_000_000
 _BLOCK_VALUES = 2**19  # each tree is fetched once per block, so blocks are as large as the cache allows
 _SPREAD_VALUES = 2**16
 
@@ -23,29 +24,31 @@ def add_predictions(
     trees: Trees, X: Any, sums: FloatTable, n_jobs: int | None = None, left_out: ByteTable = _NOTHING_LEFT_OUT
 ) -> None:
     """Add every tree's prediction to `sums`, except where `left_out[tree, row]` is set."""
-    _visit(trees, X, n_jobs, left_out, sums, _NOT_RECORDED)
+    _visit(trees, X, n_jobs, sums, _NOT_RECORDED, left_out)
 
 
 def find_leaves(trees: Trees, X: Any, n_jobs: int | None = None) -> Int32Table:
     """`[tree, row]`: the row's leaf, counted from the tree's first node."""
     found = np.empty((trees.n_trees, X.shape[0]), np.int32)
-    _visit(trees, X, n_jobs, _NOTHING_LEFT_OUT, _NO_SUMS, found)
+    _visit(trees, X, n_jobs, _NO_SUMS, found, _NOTHING_LEFT_OUT)
     return found
 
 
-def _visit(trees: Trees, X: Any, n_jobs: int | None, *outputs: Any) -> None:
+def _visit(trees: Trees, X: Any, n_jobs: int | None, sums: FloatTable, found: Int32Table, left_out: ByteTable) -> None:
     (n_rows, n_features), n_trees = X.shape, trees.n_trees
     is_dense = isinstance(X, np.ndarray)
 
     def visit_block(start: int, stop: int) -> None:
-        if is_dense:
-            visit, rows = visit_dense, [read_only(np.ascontiguousarray(X[start:stop], np.float64).ravel())]
-        else:
-            visit, rows = visit_sparse, _sparse_block(X, start, stop)  # type: ignore[assignment]
-        scratch, trees_per_call = new_scratch(), max(1, _WALKS_PER_CALL // (stop - start))
-        for first in range(0, n_trees, trees_per_call):
+        visit: Callable[..., None] = visit_dense if is_dense else visit_sparse
+        rows = (
+            [read_only(np.ascontiguousarray(X[start:stop], np.float64).ravel())]
+            if is_dense
+            else _sparse_block(X, start, stop)
+        )
+        walk, row, group = Walk(sums, found, left_out, new_scratch(), n_features, start, _STEPS_PER_CALL), 0, 0
+        while row < stop - start:
             checkpoint()
-            visit(trees, first, min(n_trees, first + trees_per_call), *rows, n_features, start, *outputs, scratch)
+            row, group = visit(trees, walk, row, group, *rows)
 
     wanted_threads = min(n_rows, n_rows * n_trees // _WALKS_PER_THREAD)
     n_threads = min(wanted_threads, thread_count(n_jobs)) if wanted_threads > 1 else 1

@@ -45,13 +45,15 @@ class FittedTrees(NamedTuple):
         # Each tree has one leaf more than it has splits.
         begin, end = self.trees.starts[[first, stop], NODES]
         leaves, splits = slice((begin + first) // 2, (end + stop) // 2), slice((begin - first) // 2, (end - stop) // 2)
-        parts = [array[leaves] for array in self[2:5]] + [array[splits] for array in self[5:]]  # type: ignore[index]
+        parts = [array[leaves] for array in self[2:5]] + [array[splits] for array in self[5:]]
         return FittedTrees(self.trees.select(first, stop), self.impurity, *parts)
 
     def node_table(self) -> NodeTable:
         nodes = self.trees.nodes
         is_leaf, n_nodes = nodes["jump"] == 0, len(nodes)
-        table = NodeTable(np.zeros(n_nodes, np.int64), *np.zeros((2, n_nodes)), np.zeros((n_nodes, self.trees.width)))  # type: ignore[call-arg]
+        table = NodeTable(
+            np.zeros(n_nodes, np.int64), np.zeros(n_nodes), np.zeros(n_nodes), np.zeros((n_nodes, self.trees.width))
+        )
         for column, stored in zip(table, (*self[2:5], self.trees.leaf_values()), strict=True):
             column[is_leaf] = stored
         merging, scale, is_two_class = self.impurity

@@ -1,0 +1,123 @@
+"""The kernel cache, seen from new processes that import a small package of kernels."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from soop.runtime.kernel import kernel
+
+MAIN = """
+from soop.runtime.kernel import kernel
+from toy.callee import shift
+
+@kernel
+def shifted(x):
+    return shift(x)
+
+@kernel
+def applied(rule, x):
+    return rule.apply(x)
+"""
+CALLEE = """
+from soop.runtime.kernel import helper
+from toy.constants import STEP
+
+@helper
+def shift(x):
+    return x + STEP
+"""
+RULE = """
+from soop.runtime.kernel import inline
+from soop.runtime.struct import Struct
+
+class Rule(Struct):
+    factor: int
+
+    @inline
+    def apply(self, x):
+        return x * self.factor
+"""
+SHOW = "from toy.main import *; from toy.rule import Rule; print(shifted(1), shifted(0.5), applied(Rule(factor=3), 2))"
+
+
+class Toy:
+    def __init__(self, folder):
+        self.folder, self.cache = folder, folder / "cache"
+        (folder / "toy").mkdir()
+        sources = {
+            "__init__": "KERNEL_FAMILY = 'toys'",
+            "main": MAIN,
+            "callee": CALLEE,
+            "constants": "STEP = 1",
+            "rule": RULE,
+        }
+        for name, source in sources.items():
+            self.write(name, source)
+
+    def write(self, name, source):
+        (self.folder / "toy" / f"{name}.py").write_text(source)
+
+    def start(self, code=SHOW, **variables):
+        environment = os.environ | {"SOOP_CACHE_DIR": str(self.cache), "NUMBA_BOUNDSCHECK": "0", **variables}
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen([sys.executable, "-B", "-c", code], cwd=self.folder, env=environment, **pipes)
+
+    def run(self, *args, **variables):
+        """What it printed, and whether it compiled."""
+        output, errors = self.start(*args, **variables).communicate()
+        assert "Traceback" not in errors
+        assert errors.count("soop: compiling toys") <= 1
+        return output.strip(), "compiling" in errors
+
+
+@pytest.fixture
+def toy(tmp_path):
+    return Toy(tmp_path)
+
+
+def test_code_is_reused_until_anything_that_it_depends_on_changes(toy):
+    assert toy.run() == ("2 1.5 6", True)
+    assert toy.run() == ("2 1.5 6", False)
+    toy.write("constants", "STEP = 2")
+    toy.write("rule", RULE.replace("x *", "x +"))
+    assert toy.run() == ("3 2.5 5", True)
+    assert len(list(toy.cache.iterdir())) == 3
+    assert toy.run(NUMBA_BOUNDSCHECK="1") == ("3 2.5 5", True)
+
+
+def test_an_upgrade_under_a_running_process_does_not_poison_the_cache(toy):
+    upgrade = "import toy.main; open('toy/constants.py', 'w').write('STEP = 5'); "
+    assert toy.run(upgrade + SHOW) == ("2 1.5 6", True)
+    assert toy.run() == ("6 5.5 6", True)
+
+
+def test_damaged_files_are_misses(toy):
+    toy.run()
+    emptied, halved, flipped = toy.cache.iterdir()
+    emptied.write_bytes(b"")
+    halved.write_bytes(halved.read_bytes()[:2000])
+    content = bytearray(flipped.read_bytes())
+    content[len(content) // 2] ^= 1
+    flipped.write_bytes(content)
+    assert toy.run() == ("2 1.5 6", True)
+    assert toy.run() == ("2 1.5 6", False)
+
+
+def test_processes_that_compile_at_once(toy):
+    calls = ["shifted(1), shifted(0.5)", "shifted(0.5), shifted(1)"] * 2
+    processes = [toy.start(f"from toy.main import *; print(sorted(({call})))") for call in calls]
+    assert {process.communicate()[0] for process in processes} == {"[1.5, 2]\n"}
+    assert toy.run("from toy.main import *; print(shifted(1), shifted(0.5))") == ("2 1.5", False)
+
+
+def test_nowhere_to_write(toy):
+    toy.cache = toy.folder / "toy" / "main.py" / "cache"
+    assert toy.run() == ("2 1.5 6", True)
+
+
+def test_a_closure_is_refused():
+    step = 1
+    with pytest.raises(TypeError, match="closure"):
+        kernel(lambda x: x + step)
