@@ -9,7 +9,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "AutoClassifier": "soop.auto",
     "AutoRegressor": "soop.auto",
+    "load": "soop.storage.model_file",
     "read_table": "soop.tables",
+    "save": "soop.storage.model_file",
 }
 _MODULES = ("ensemble", "linear_model", "naive_bayes", "svm", "tree")
 

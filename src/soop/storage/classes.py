@@ -1,0 +1,130 @@
+"""The only classes that a model file can name.
+
+To add one, add its line. A name is for ever: when a class moves or is renamed, only its address here changes.
+A class is an estimator, a `NamedTuple`, a dataclass or a `Struct`.
+"""
+
+import dataclasses
+import inspect
+from functools import cache
+from pkgutil import resolve_name
+from typing import Any, ClassVar, get_origin, get_type_hints
+
+from sklearn.base import BaseEstimator
+
+CLASSES = {
+    "DecisionTreeClassifier": "soop.tree:DecisionTreeClassifier",
+    "DecisionTreeRegressor": "soop.tree:DecisionTreeRegressor",
+    "ExtraTreeClassifier": "soop.tree:ExtraTreeClassifier",
+    "ExtraTreeRegressor": "soop.tree:ExtraTreeRegressor",
+    "RandomForestClassifier": "soop.ensemble:RandomForestClassifier",
+    "RandomForestRegressor": "soop.ensemble:RandomForestRegressor",
+    "ExtraTreesClassifier": "soop.ensemble:ExtraTreesClassifier",
+    "ExtraTreesRegressor": "soop.ensemble:ExtraTreesRegressor",
+    "Trees": "soop.model.trees.trees:Trees",
+    "FittedTrees": "soop.model.trees.statistics:FittedTrees",
+    "Impurity": "soop.model.trees.statistics:Impurity",
+    # Boosting
+    "GradientBoostingClassifier": "soop.ensemble.boosting:GradientBoostingClassifier",
+    "GradientBoostingRegressor": "soop.ensemble.boosting:GradientBoostingRegressor",
+    "HistGradientBoostingClassifier": "soop.ensemble.boosting:HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor": "soop.ensemble.boosting:HistGradientBoostingRegressor",
+    "BoostedTrees": "soop.model.trees.boosted:BoostedTrees",
+    "LinearLeaves": "soop.model.trees.linear:LinearLeaves",
+    "CategoryStatistics": "soop.model.trees.categories:CategoryStatistics",
+    "BoostingConstant": "soop.ensemble.boosting.members:Constant",
+    "BinomialLoss": "soop.engine.losses.classification:Binomial",
+    "ExponentialLoss": "soop.engine.losses.classification:Exponential",
+    "MultinomialLoss": "soop.engine.losses.classification:Multinomial",
+    "SquaredLoss": "soop.engine.losses.regression:SquaredError",
+    "AbsoluteLoss": "soop.engine.losses.regression:AbsoluteError",
+    "PinballLoss": "soop.engine.losses.regression:Pinball",
+    "HuberLoss": "soop.engine.losses.regression:Huber",
+    "PoissonLoss": "soop.engine.losses.regression:Poisson",
+    "GammaLoss": "soop.engine.losses.regression:Gamma",
+    # Ensembles of any estimator
+    "AdaBoostClassifier": "soop.ensemble:AdaBoostClassifier",
+    "AdaBoostRegressor": "soop.ensemble:AdaBoostRegressor",
+    "BaggingClassifier": "soop.ensemble:BaggingClassifier",
+    "BaggingRegressor": "soop.ensemble:BaggingRegressor",
+    "VotingClassifier": "soop.ensemble:VotingClassifier",
+    "VotingRegressor": "soop.ensemble:VotingRegressor",
+    "BaggingDraws": "soop.ensemble.bagging.draws:Draws",
+    # Support vector machines and linear models
+    "SVC": "soop.svm:SVC",
+    "SVR": "soop.svm:SVR",
+    "NuSVC": "soop.svm:NuSVC",
+    "NuSVR": "soop.svm:NuSVR",
+    "KernelMachine": "soop.model.kernels.machine:KernelMachine",
+    "Kernel": "soop.model.kernels.points:Kernel",
+    "LinearSVC": "soop.svm:LinearSVC",
+    "LinearSVR": "soop.svm:LinearSVR",
+    "LinearRegression": "soop.linear_model:LinearRegression",
+    "LogisticRegression": "soop.linear_model:LogisticRegression",
+    "Ridge": "soop.linear_model:Ridge",
+    # Naive Bayes
+    "BernoulliNB": "soop.naive_bayes:BernoulliNB",
+    "CategoricalNB": "soop.naive_bayes:CategoricalNB",
+    "ComplementNB": "soop.naive_bayes:ComplementNB",
+    "GaussianNB": "soop.naive_bayes:GaussianNB",
+    "MultinomialNB": "soop.naive_bayes:MultinomialNB",
+    "CategoryCounts": "soop.engine.bayes.counts:CategoryCounts",
+    "Moments": "soop.engine.bayes.moments:Moments",
+    # Columns
+    "Schema": "soop.columns.schema:Schema",
+    "ColumnEncoder": "soop.columns.encoder:ColumnEncoder",
+    "Column": "soop.columns.kinds:Column",
+    "ColumnFormat": "soop.columns.formats:Format",
+    "ColumnFeatures": "soop.columns.features:Features",
+    "ColumnScaling": "soop.columns.scaling:Scaling",
+    "ScaledColumn": "soop.columns.scaling:Scaled",
+    "MarkedColumn": "soop.columns.scaling:Marks",
+    # The search, and the model of a run
+    "AutoClassifier": "soop.auto:AutoClassifier",
+    "AutoRegressor": "soop.auto:AutoRegressor",
+    "AutoMember": "soop.auto.members:Member",
+    "Standing": "soop.auto.search:Standing",
+    "TableModel": "soop.auto.table_model:TableModel",
+    "TablePredictor": "soop.auto.table_model:Predictor",
+}
+
+
+@cache
+def named_class(name: str) -> Any:
+    if name not in CLASSES:
+        raise ValueError(f"{name!r:.60} is not a class that a model file can hold")
+    return resolve_name(CLASSES[name])
+
+
+def class_name(kind: type) -> str | None:
+    """None for any other class, subclasses included."""
+    namesakes = (name for name, address in CLASSES.items() if address.endswith(f":{kind.__name__}"))
+    return next((name for name in namesakes if named_class(name) is kind), None)
+
+
+@cache
+def parameter_names(kind: Any) -> tuple[str, ...]:
+    """What the class is constructed from: an estimator's parameters, or all the fields of anything else."""
+    if issubclass(kind, BaseEstimator):
+        return () if kind.__init__ is object.__init__ else tuple(inspect.signature(kind).parameters)
+    if dataclasses.is_dataclass(kind):
+        return tuple(field.name for field in dataclasses.fields(kind))
+    return tuple(kind._fields)
+
+
+@cache
+def declared_fields(kind: Any) -> dict[str, Any]:
+    """The annotations of the class and of those of its bases that are soop's."""
+    own = {name for base in kind.__mro__ if base.__module__.startswith("soop.") for name in _annotated(base)}
+    hints = get_type_hints(kind, include_extras=True)
+    return {name: hint for name, hint in hints.items() if name in own and ClassVar not in (hint, get_origin(hint))}
+
+
+def _annotated(kind: type) -> list[str]:
+    return list(inspect.get_annotations(kind))
+
+
+def stored_fields(instance: Any) -> dict[str, Any]:
+    if isinstance(instance, BaseEstimator):
+        return dict(instance.__getstate__() or {})
+    return {name: getattr(instance, name) for name in parameter_names(type(instance))}  # type: ignore[arg-type]

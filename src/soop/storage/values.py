@@ -1,0 +1,118 @@
+"""Values from other libraries that turn up as labels, categories and parameters. Each is stored as simpler ones."""
+
+import datetime
+import math
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import Bunch
+
+from soop.storage.blocks import checked_shape
+from soop.storage.errors import require
+
+
+class Form(NamedTuple):
+    kind: type
+    split: Callable[[Any], Any]  # into a sequence of parts
+    join: Callable[..., Any]
+
+
+def _pairs(mapping: Any) -> list[Any]:
+    return [part for pair in mapping.items() for part in pair]
+
+
+def _hashed(keys: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Keys made to collide would take quadratic time to insert."""
+    require(len(keys) <= 2 * len(set(map(hash, keys))) + 8, "the keys of a dict or set are repeated")
+    return keys
+
+
+def _dict(*parts: Any) -> dict[Any, Any]:
+    return dict(zip(_hashed(parts[::2]), parts[1::2], strict=True))
+
+
+def _objects(shape: Any, *items: Any) -> Any:
+    require(math.prod(checked_shape(shape)) == len(items), "an array's shape does not match its items")
+    return np.fromiter(items, object, len(items)).reshape(shape)
+
+
+def _as_text(kind: type, read: Callable[[str], Any], write: Callable[[Any], str] = str) -> Form:
+    return Form(kind, lambda value: [write(value)], lambda text: read(str.__str__(text)))
+
+
+def _compressed(kind: Any) -> Form:
+    def join(shape: Any, starts: Any, places: Any, values: Any) -> Any:
+        is_typed = starts.dtype.kind == places.dtype.kind == "i" and values.dtype.kind in "fiub"
+        require(is_typed and len(checked_shape(shape)) == 2, "a sparse matrix has parts of the wrong type")
+        # SciPy's own check passes over the starts of a matrix that claims to be empty.
+        require(starts[-1] == len(places) and (starts[:-1] <= starts[1:]).all(), "a sparse matrix is out of order")
+        matrix = kind((values, places, starts), shape=tuple(shape))
+        matrix.check_format()
+        return matrix
+
+    return Form(kind, lambda matrix: [list(matrix.shape), matrix.indptr, matrix.indices, matrix.data], join)
+
+
+def _random_state(name: Any, key: Any, position: Any, *gaussian: Any) -> Any:
+    is_sound = key.shape == (624,) and key.dtype == np.uint32 and key[1:].any() and 0 <= position <= 624
+    require(is_sound, "a random state is out of range")
+    generator = np.random.RandomState(0)
+    generator.set_state((name, key, position, *gaussian))
+    return generator
+
+
+def _range(*bounds: Any) -> range:
+    require(len(range(*bounds)) < 2**31, "a range is too long")
+    return range(*bounds)
+
+
+def _listed(values: Any) -> Any:
+    require(type(values) is np.ndarray, "an index or series holds no array")
+    return values
+
+
+# A tag is for ever, like the name of a class.
+FORMS = {
+    "float": _as_text(float, float),  # only infinities and NaN, which JSON lacks
+    "tuple": Form(tuple, tuple, lambda *items: items),
+    "dict": Form(dict, _pairs, _dict),
+    "bunch": Form(Bunch, _pairs, lambda *parts: Bunch(**_dict(*parts))),
+    "set": Form(set, lambda items: sorted(items, key=repr), lambda *items: set(_hashed(items))),
+    "range": Form(range, lambda span: [span.start, span.stop, span.step], _range),
+    "bytes": _as_text(bytes, bytes.fromhex, bytes.hex),
+    "objects": Form(np.ndarray, lambda array: [list(array.shape), *array.flat], _objects),
+    "scalar": Form(np.generic, lambda scalar: [np.array(scalar)], lambda array: array.reshape(())[()]),
+    "csr_array": _compressed(sparse.csr_array),
+    "csr_matrix": _compressed(sparse.csr_matrix),
+    "random_state": Form(np.random.RandomState, np.random.RandomState.get_state, _random_state),
+    "decimal": _as_text(Decimal, Decimal),
+    "uuid": _as_text(UUID, UUID),
+    "date": _as_text(datetime.date, datetime.date.fromisoformat),
+    "time": _as_text(datetime.time, datetime.time.fromisoformat),
+    "datetime": _as_text(datetime.datetime, datetime.datetime.fromisoformat),
+    "timedelta": Form(datetime.timedelta, lambda gap: [gap.days, gap.seconds, gap.microseconds], datetime.timedelta),
+    "pandas_timestamp": _as_text(pd.Timestamp, pd.Timestamp),
+    "pandas_timedelta": Form(pd.Timedelta, lambda gap: [gap.to_timedelta64()], pd.Timedelta),
+    "pandas_interval": Form(pd.Interval, lambda span: [span.left, span.right, span.closed], pd.Interval),
+    "pandas_period": Form(
+        pd.Period, lambda period: [period.ordinal, period.freqstr], lambda at, step: pd.Period(ordinal=at, freq=step)
+    ),
+    "pandas_index": Form(pd.Index, lambda index: [index.to_numpy()], lambda values: pd.Index(_listed(values))),
+    "pandas_series": Form(
+        pd.Series,
+        lambda series: [series.to_numpy(), series.index.to_numpy()],
+        lambda values, index: pd.Series(_listed(values), _listed(index)),
+    ),
+}
+_TAGS = {form.kind: tag for tag, form in FORMS.items()}
+
+
+def tag_of(value: Any) -> str | None:
+    if isinstance(value, np.generic | pd.Index):
+        return "scalar" if isinstance(value, np.generic) else "pandas_index"
+    return _TAGS.get(type(value))
