@@ -233,3 +233,14 @@ def test_a_tree_100_000_levels_deep():
     np.testing.assert_array_equal(tree.predict(X[::999]), y[::999])
     assert tree.decision_path(X[[0, 50_000, -1]]).sum(axis=1).max() == 100_001
     assert tree.feature_importances_.tolist() == [1]
+
+
+@pytest.mark.filterwarnings("error")
+def test_unchecked_input_skips_the_names_but_not_the_shape():
+    X = pd.DataFrame({"a": GROUPS, "b": 0})
+    tree = DecisionTreeClassifier().fit(X, GROUPS)
+    for form in (X.to_numpy(), X.add_prefix("other")):
+        np.testing.assert_array_equal(tree.predict(form, check_input=False), GROUPS)
+    with pytest.raises(ValueError, match="expecting 2 features"):
+        tree.apply(X[["a"]], check_input=False)
+    assert not hasattr(tree.fit(X, GROUPS, check_input=False), "feature_names_in_")

@@ -1,11 +1,14 @@
 """The single trees."""
 
+from collections.abc import Callable
+from copy import copy
 from typing import Any, ClassVar, Self
 
 from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
+from soop.columns.frames import is_frame
 from soop.engine.exact.grower import Grower
 from soop.engine.exact.pruning import prune, pruning_path
 from soop.estimator.fitting import fitting
@@ -22,10 +25,14 @@ _TREE_RULES = GROWTH_RULES | {"splitter": one_of("best", "random")}
 _NOT_METADATA = {"check_input": UNUSED}
 
 
-class BaseDecisionTree(TreeMean):
-    """Where scikit-learn has `check_input`, False lets a method skip the checks of `X`.
+def _bare(X: Any) -> Any:
+    return X.to_numpy() if is_frame(X) else X
 
-    Here the checks are too cheap to be worth the risk, so they always run.
+
+class BaseDecisionTree(TreeMean):
+    """With `check_input=False`, a method takes `X` as a bare matrix: column names are neither kept nor compared.
+
+    Its shape is checked all the same, since kernels rely on it.
     """
 
     __metadata_request__fit: ClassVar = _NOT_METADATA
@@ -34,7 +41,7 @@ class BaseDecisionTree(TreeMean):
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree on an array, a sparse matrix or a data frame. `y` may have several columns."""
-        problem = self._pose(X, y, sample_weight, random_cuts=self.splitter == "random")
+        problem = self._pose(X if check_input else _bare(X), y, sample_weight, random_cuts=self.splitter == "random")
         grower = Grower(self._rank(problem, thread_count()), problem.task, problem.rules)
         grown = grower.grow([seed_from(self.random_state)], problem.weights)
         self._trees = prune(grown, self.ccp_alpha) if self.ccp_alpha else grown
@@ -55,15 +62,22 @@ class BaseDecisionTree(TreeMean):
 
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The most probable class, or the value, of each row's leaf."""
-        return self._predict(X)
+        return self._call(type(self)._predict, X, check_input)
 
     def apply(self, X: Any, check_input: bool = True) -> Ints:
         """The number of each row's leaf."""
-        return self.tree_.number_leaves(self._leaves(X))
+        return self.tree_.number_leaves(self._call(BaseDecisionTree._leaves, X, check_input))
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A sparse matrix with a 1 for each node that a row passes."""
-        return self.tree_.paths_to(self._leaves(X))
+        return self.tree_.paths_to(self._call(BaseDecisionTree._leaves, X, check_input))
+
+    def _call(self, method: Callable[[Any, Any], Any], X: Any, check_input: bool) -> Any:
+        if check_input:
+            return method(self, X)
+        unnamed = copy(self)
+        unnamed.__dict__.pop("feature_names_in_", None)
+        return method(unnamed, _bare(X))
 
     def _leaves(self, X: Any) -> Array:
         return find_leaves(self._fitted_trees().trees, self._matrix(X))[0]
@@ -114,7 +128,7 @@ class DecisionTreeClassifier(ClassMean, BaseDecisionTree):
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """The classes' shares of the weight in each row's leaf; a list of such arrays for several outputs."""
-        return self._predict_proba(X)
+        return self._call(ClassMean._predict_proba, X, check_input)
 
 
 class DecisionTreeRegressor(ValueMean, BaseDecisionTree):
