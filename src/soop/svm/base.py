@@ -12,9 +12,9 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from soop.engine.svm.formulations import Formulation
-from soop.engine.svm.solver import Settings
+from soop.engine.svm.stopping import Settings
 from soop.engine.svm.training import NOT_FINITE, Job, Trained
-from soop.estimator.inputs import numeric_matrix
+from soop.estimator.inputs import as_matrix, check_finite, numeric_matrix
 from soop.estimator.parameters import CALLABLE, FLAG, VERBOSITY, Rule, one_of, real, whole
 from soop.estimator.weights import row_weights
 from soop.model.kernels.machine import KernelMachine
@@ -155,7 +155,9 @@ class KernelSVM(BaseEstimator):
         if self._training_rows is not None:
             blocks = prediction_values(self.kernel, X, self._training_rows, self._cache_bytes())
             return np.concatenate([method(machine, block, *more) for block in blocks])
-        X = numeric_matrix(self, X, reset=False)
+        if machine.kernel is None:  # scikit-learn's checks want a NaN reported before a wrong width
+            check_finite(self, as_matrix(self, X, "csr"))
+        X = numeric_matrix(self, X, reset=False, finite=machine.kernel is not None)
         if sparse.issparse(X) and not self._sparse:
             raise ValueError(f"cannot use sparse input in {type(self).__name__!r} trained on dense data")
         if machine.counts.sum() != len(machine.support):
@@ -187,7 +189,7 @@ class KernelSVM(BaseEstimator):
 
 
 def weights_of(sample_weight: Any, n_rows: int) -> Floats:
-    if np.size(sample_weight) and sample_weight is not None and np.max(sample_weight) <= 0:
+    if sample_weight is not None and np.asarray(sample_weight, dtype=np.float64).max(initial=0) <= 0:
         raise ValueError("Invalid input - all samples have zero or negative weights. One weight must be above zero.")
     weights = row_weights(sample_weight, n_rows)
     return np.ones(n_rows) if weights is None else weights

@@ -1,30 +1,43 @@
-"""Small fits that compile every kernel of the kernel SVMs."""
+"""Small fits that compile every kernel of the kernel SVMs. The linear ones warm up with the linear models."""
 
 import numpy as np
 
-from soop.svm import SVC
+from soop.engine.svm.block import make_block
+from soop.engine.svm.matrix import computed_matrix, linear_matrix, stored_matrix
+from soop.engine.svm.rounds import serve
+from soop.model.kernels.points import Kernel, place
+from soop.runtime.arrays import Array
+from soop.svm import NuSVC
 
-_ROWS = 2000  # enough for float32 and for helper threads
 
-
-def _table(n_rows: int, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+def _table(n_rows: int, n_classes: int) -> tuple[Array, Array]:
     y = np.arange(n_rows) % n_classes
-    return np.random.default_rng(0).normal(size=(n_rows, 3)) + y[:, None], y
+    return np.random.default_rng(0).normal(size=(n_rows, 3)) + 2 * y[:, None], y
 
 
-def nonlinear_svm() -> None:
-    X, y = _table(_ROWS, 2)
-    SVC(tol=1e-9).fit(X, y).predict(X)
+def nonlinear_svms() -> None:
+    X, y = _table(2000, 2)  # enough rows for float32
+    NuSVC().fit(X, y).predict(X)
     X, y = _table(60, 3)
-    model = SVC(probability=True, random_state=0).fit(X, y)
+    model = NuSVC(probability=True, random_state=0).fit(X, y)
     model.predict(X)
     model.decision_function(X)
+    NuSVC().fit(X, y > 0).decision_function(X)
 
 
-def linear_and_precomputed_svm() -> None:
+def linear_and_precomputed_svms() -> None:
     X, y = _table(60, 2)
-    SVC(kernel="linear").fit(X, y).predict(X)
-    SVC(kernel="precomputed").fit(X @ X.T, y)
+    NuSVC(kernel="linear").fit(X, y).predict(X)
+    NuSVC(kernel="precomputed").fit(X @ X.T, y)
 
 
-STEPS = [nonlinear_svm, linear_and_precomputed_svm]
+def svm_helper_threads() -> None:
+    """No fit is sure to use them, so each is started here with nothing to do."""
+    table, block = np.zeros((1, 1)), make_block(1)
+    points = place(Kernel("rbf", 1.0, 1, 0.0, np.zeros(1)), table, None)
+    computed = [computed_matrix(points, 1, block, 1, np.empty(0), dtype) for dtype in (np.float32, np.float64)]
+    for matrix in (stored_matrix(table, block, 1), linear_matrix(points, 1, block, 1), *computed):
+        serve(matrix, 1, 0)
+
+
+STEPS = [nonlinear_svms, linear_and_precomputed_svms, svm_helper_threads]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import expit
 
-from soop.engine.svm.solver import Solution
+from soop.engine.svm.stopping import Solution
 from soop.runtime.arrays import Bools, Floats
 
 N_FOLDS = 5

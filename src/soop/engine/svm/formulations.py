@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from soop.engine.svm.problem import Dual
-from soop.engine.svm.solver import Solution
+from soop.engine.svm.stopping import Solution
 from soop.runtime.arrays import Bools, Floats, FloatTable, Ints
 
 Solve = Callable[[Dual], Solution]
+
+_SIDES = np.array([[True], [False]])
 
 
 class Formulation(NamedTuple):
@@ -22,7 +24,7 @@ class Formulation(NamedTuple):
 
 def classify(solve: Solve, form: Formulation, rows: Ints, is_positive: Bools, weights: Floats) -> Solution:
     """Each point has one variable, on the side of its class. A point of weight zero only receives an output."""
-    caps = np.where([is_positive, ~is_positive], _caps(form, weights), 0.0)
+    caps = np.where(is_positive == _SIDES, _caps(form, weights), 0.0)
     if form.nu is None:
         return solve(Dual(rows, np.where(is_positive, 1.0, -1.0), caps, np.zeros(caps.shape)))
     caps /= caps.max()  # only their ratios matter, and the tolerance assumes caps near 1
@@ -43,7 +45,7 @@ def regress(solve: Solve, form: Formulation, rows: Ints, targets: Floats, weight
 
 
 def _caps(form: Formulation, weights: Floats) -> Floats:
-    return np.multiply(weights, form.C, out=np.zeros(len(weights)), where=weights > 0)  # C may be infinite
+    return weights * form.C if np.inf > form.C else np.where(weights > 0, np.inf, 0.0)
 
 
 def _filled(caps: FloatTable, total: float) -> FloatTable:

@@ -25,7 +25,7 @@ from soop.model.kernels.tiles import (
     make_sources,
     make_tiles,
 )
-from soop.runtime.arrays import Bytes, Float32s, Floats, FloatTable, Int32s, Ints
+from soop.runtime.arrays import Float32s, Floats, FloatTable, Int32s, Ints
 from soop.runtime.crew import Board, new_board
 from soop.runtime.intrinsics import prefetch
 from soop.runtime.kernel import helper, inline
@@ -37,6 +37,8 @@ _LINK_COST = 0.3
 _COLUMN_COST = 0.017
 _READ_COST = 0.25
 _CACHED_FROM = 1.3
+
+RUN = 256  # points; a product is shared out in runs
 
 
 class Matrix(Struct):
@@ -111,7 +113,7 @@ class _MatrixOfPoints(Matrix):
         """One tile's columns down to the diagonal, and their mirror image."""
         gram, stride, start = self.block.gram, self.block.stride, part * self.gram_tiles.lanes
         stop = min(start + self.gram_tiles.lanes, self.block.size)
-        fill_table(self.gram_sources, stop, self.gram_tiles, part, seat, gram, stride)
+        fill_table(self.gram_sources, stop, self.gram_tiles, part, seat, gram[start:], stride)
         for member in range(start, stop):
             for other in range(0, start, GROUP):
                 store(gram, member * stride + other, take(gram, (lane_numbers(GROUP) + other) * stride + member))
@@ -177,8 +179,9 @@ class ComputedMatrix(_MatrixOfPoints):
     read_weights: Floats
 
     @inline
-    def _stride(self) -> int:
-        return self.tiles.n_tiles() * self.tiles.lanes
+    def _n_slots(self) -> int:
+        """Each run has a region of the cache, with this many rows, so that threads keep to their own pages."""
+        return min(len(self.owners), len(self.cache) // (-(-self.n_focused // RUN) * RUN))
 
     @helper
     def focus(self, rows: Ints) -> None:
@@ -212,7 +215,7 @@ class ComputedMatrix(_MatrixOfPoints):
 
     @inline
     def _reserve(self, n_fresh: int) -> None:
-        if self.n_cached + n_fresh + GROUP > min(len(self.owners), len(self.cache) // self._stride()):
+        if self.n_cached + n_fresh + GROUP > self._n_slots():
             self.is_full = True
             return
         self.first_filled = self.n_cached
@@ -223,18 +226,19 @@ class ComputedMatrix(_MatrixOfPoints):
 
     @helper
     def apply(self, start: int, stop: int, seat: int) -> None:
-        sources, tiles, stride = self.sources, self.tiles, self._stride()
+        sources, tiles, region = self.sources, self.tiles, self.cache[start * self._n_slots() :]
         for tile in range(start // tiles.lanes, -(-stop // tiles.lanes) if sources.count else 0):
             if self.first_filled < 0:
                 add_sums(sources, self.fresh_weights, tiles, tile, seat, self.sums)
             else:
-                fill_table(sources, sources.count, tiles, tile, seat, self.cache[self.first_filled * stride :], stride)
+                corner = region[self.first_filled * RUN + tile * tiles.lanes - start :]
+                fill_table(sources, sources.count, tiles, tile, seat, corner, RUN)
         sums = self.sums[start:stop]
         for source in range(self.n_read):
-            upcoming = self.read_slots[min(source + 2, self.n_read - 1)] * stride
-            for point in range(start, stop, tiles.lanes // 4):
-                prefetch(self.cache, upcoming + point)
-            values, weight = self.cache[self.read_slots[source] * stride + start :], self.read_weights[source]
+            upcoming = self.read_slots[min(source + 2, self.n_read - 1)] * RUN
+            for point in range(0, len(sums), tiles.lanes // 4):
+                prefetch(region, upcoming + point)
+            values, weight = region[self.read_slots[source] * RUN :], self.read_weights[source]
             for point in range(len(sums)):
                 sums[point] += weight * values[point]
 
@@ -276,7 +280,7 @@ def linear_matrix(points: Points, n_seats: int, block: Block, n_points: int) -> 
 
 
 def computed_matrix(
-    points: Points, n_seats: int, block: Block, n_points: int, cache: Bytes, dtype: type
+    points: Points, n_seats: int, block: Block, n_points: int, cache: Floats, dtype: type
 ) -> ComputedMatrix:
     return (RoughMatrix if dtype is np.float32 else ComputedMatrix)(
         **_point_fields(points, n_seats, block),

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from soop.engine.svm.problem import FALL, RISE, Dual, Problem, pose, survey
-from soop.engine.svm.solver import Settings, Solution, Solver, conclude, margin_scale, step_limit
+from soop.engine.svm.solver import Solver
+from soop.engine.svm.stopping import Settings, Solution, conclude, margin_scale, step_limit
 from soop.runtime.arrays import Floats, FloatTable, Ints
 from soop.runtime.threads import checkpoint
 

@@ -1,13 +1,14 @@
 """The solver's compiled loop: choose a block, optimise it, and add its changes to every gradient."""
 
+import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from soop.engine.svm.block import LANES, LARGEST_BLOCK, Block, make_block, step_pairs
-from soop.engine.svm.matrix import Matrix
+from soop.engine.svm.matrix import RUN, Matrix
 from soop.engine.svm.newton import ActiveSet, make_active_set, step_together
 from soop.engine.svm.problem import Problem
 from soop.engine.svm.selection import Selection, choose_block, keep, make_selection
@@ -17,13 +18,15 @@ from soop.runtime.crew import LEADER, NO_BATCH, Crew
 from soop.runtime.kernel import helper, inline, kernel
 from soop.runtime.span import span
 from soop.runtime.struct import Struct
-from soop.runtime.threads import checkpoint
 
-_TASK_POINTS = 256
+Result = TypeVar("Result")
+
 _FEWEST_SHARED_POINTS = 1000
+_LEAST_SHARED_EFFORT = 5e4  # nanoseconds; less work is not worth moving its data between cores
 _GRAM_TILE = 32
 _BLOCK_REDUCTION = 0.2  # a block is solved only this far, since the points outside it will move the optimum
 _MOST_NEWTON_EFFORT = 5e7
+_MOST_NEW = 256
 _SLOW_ROUNDS = 20
 
 
@@ -35,11 +38,12 @@ class Workspace(Struct):
     changes: Floats
     n_steps: int = 0
     most_steps: int = 0
-    n_rounds: int = 0
     n_slow_rounds: int = 0  # since the gap last halved
     milestone: float = 0.0
     is_stuck: bool = False
-    travel: float = 0.0  # the sum of |change| * size, which bounds the rounding that the gradient has gathered
+    # These two bound the rounding that the gradient has gathered.
+    mass: float = 0.0  # the sum of |value| * size
+    travel: float = 0.0  # the sum of |change| * size
 
 
 def make_workspace(n_points: int) -> Workspace:
@@ -54,31 +58,53 @@ def make_workspace(n_points: int) -> Workspace:
 
 
 @kernel
+def reset(work: Workspace, most_steps: int) -> None:
+    """Forget the last dual."""
+    work.n_steps, work.most_steps, work.selection.most_kept = 0, most_steps, 0
+    work.mass = work.travel = 0.0
+
+
+@kernel
+def begin(work: Workspace, problem: Problem) -> None:
+    """Turn to a problem, or back to it. Blocks grow as the root of its size, which balances their two costs."""
+    selection, capacity = work.selection, work.block.capacity
+    n_new = min(16 + int(2 * math.sqrt(len(problem.rows))), _MOST_NEW, capacity // 2)
+    selection.n_new = max(1, n_new // (2 * LANES)) * 2 * LANES
+    selection.most_kept = min(max(selection.most_kept, selection.n_new), capacity - selection.n_new)
+    selection.n_kept, work.n_slow_rounds, work.milestone, work.is_stuck = 0, 0, np.inf, False
+    for point in range(len(problem.rows)):
+        problem.note_moves(point)
+        for side in range(2):
+            if problem.is_free(side, point):
+                keep(selection, point, side)
+
+
+@kernel
 def run_rounds(
     work: Workspace, matrix: Any, problem: Problem, tolerance: float, most_rounds: int, most_effort: float
-) -> None:
-    """Run rounds until the gap is within `tolerance` or a limit is met. The matrix is focused on the problem."""
-    block, last_round, last_effort = work.block, work.n_rounds + most_rounds, matrix.effort + most_effort
-    if work.selection.n_kept < 0:
-        _begin(work, problem)
-    work.is_stuck = False
+) -> tuple[int, bool]:
+    """Work towards `tolerance` with the matrix focused on the problem. Returns the steps and whether that is over."""
+    block, first_step, last_effort = work.block, work.n_steps, matrix.effort + most_effort
     while True:
         choose_block(work.selection, problem, block)
-        is_spent = work.n_steps >= work.most_steps or work.n_rounds >= last_round or matrix.effort >= last_effort
-        if problem.gap <= tolerance or is_spent or work.is_stuck:
-            return
+        is_over = problem.gap <= tolerance or work.n_steps >= work.most_steps or work.is_stuck
+        if is_over or most_rounds == 0 or matrix.effort >= last_effort:
+            return work.n_steps - first_step, is_over
+        most_rounds -= 1
         block.width = -(-block.size // LANES) * LANES
         block.stride = -(-block.size // _GRAM_TILE) * _GRAM_TILE + LANES
-        _share(matrix, matrix.stage_gram(), True)
+        _fill_gram(matrix)
         matrix.effort += _optimise_block(work, max(tolerance / 2, _BLOCK_REDUCTION * problem.gap)) + len(problem.rows)
         n_changed = _commit(work, problem, matrix.sizes)
         _multiply(matrix, work.changed_rows[:n_changed], work.changes[:n_changed], True)
 
 
 @kernel
-def focus(matrix: Any, rows: Ints) -> None:
+def focus(matrix: Any, rows: Ints) -> float:
+    """Returns the effort so far."""
     matrix.n_focused = len(rows)
     matrix.focus(span(rows))
+    return matrix.effort
 
 
 @kernel
@@ -87,21 +113,21 @@ def add_product(matrix: Any, rows: Ints, weights: Floats) -> None:
     _multiply(matrix, span(rows), span(weights), False)
 
 
-def call(function: Callable[[], None], matrix: Matrix, n_threads: int) -> None:
-    """Call `run_rounds` or `add_product` on this matrix, with helpers if there is enough to share."""
-    checkpoint()
-    if n_threads == 1 or matrix.n_focused < _FEWEST_SHARED_POINTS:
-        function()
-        return
-    crew = Crew(n_threads, matrix.n_focused // _TASK_POINTS + LARGEST_BLOCK // GROUP)
-    crew.serve = partial(_serve, matrix)
+def with_helpers(matrix: Matrix, n_points: int, n_threads: int, work: Callable[..., Result], *args: Any) -> Result:
+    """`work(*args)`, while other threads stand by for the tasks of this one matrix."""
+    if n_threads == 1 or n_points < _FEWEST_SHARED_POINTS:
+        return work(*args)
+    crew = Crew(n_threads, n_points // RUN + LARGEST_BLOCK // GROUP)
+    crew.serve = partial(serve, matrix)
     alone, matrix.board = matrix.board, crew.board
-    crew.lead(function)
+    result = crew.lead(partial(work, *args))
     matrix.board = alone
+    return result
 
 
 @kernel
-def _serve(matrix: Any, seat: int, last: int) -> int:
+def serve(matrix: Any, seat: int, last: int) -> int:
+    """Where a helper thread waits and works, until it has been idle for a while."""
     while True:
         last = matrix.board.wait_for_batch(last)
         if last == NO_BATCH:
@@ -111,15 +137,27 @@ def _serve(matrix: Any, seat: int, last: int) -> int:
 
 @inline
 def _multiply(matrix: Any, rows: Ints, weights: Floats, in_round: bool) -> None:
+    before = matrix.effort
     matrix.stage(rows, weights, in_round)
-    _share(matrix, -(-matrix.n_focused // _TASK_POINTS), False)
+    _run_tasks(matrix, -(-matrix.n_focused // RUN), False, matrix.effort - before)
+
+
+@inline
+def _fill_gram(matrix: Any) -> None:
+    before = matrix.effort
+    n_parts = matrix.stage_gram()
+    _run_tasks(matrix, n_parts, True, (matrix.effort - before) / 2)  # all of the result has to come back
 
 
 @helper
-def _share(matrix: Any, n_tasks: int, is_filling_gram: bool) -> None:
+def _run_tasks(matrix: Any, n_tasks: int, is_filling_gram: bool, effort: float) -> None:
     matrix.is_filling_gram = is_filling_gram
-    _take_tasks(matrix, matrix.board.post(n_tasks, False), LEADER)
-    matrix.board.wait_until_finished()
+    if effort < _LEAST_SHARED_EFFORT:
+        for task in range(n_tasks):
+            _run_task(matrix, task, LEADER)
+    else:
+        _take_tasks(matrix, matrix.board.post(n_tasks, False), LEADER)
+        matrix.board.wait_until_finished()
 
 
 @helper
@@ -129,20 +167,15 @@ def _take_tasks(matrix: Any, batch: int, seat: int) -> None:
         task = matrix.board.claim(batch, seat, task)
         if task < 0:
             return
-        if matrix.is_filling_gram:
-            matrix.fill_gram(task, seat)
-        else:
-            matrix.apply(task * _TASK_POINTS, min((task + 1) * _TASK_POINTS, matrix.n_focused), seat)
+        _run_task(matrix, task, seat)
 
 
 @helper
-def _begin(work: Workspace, problem: Problem) -> None:
-    work.selection.n_kept, work.n_slow_rounds, work.milestone = 0, 0, np.inf
-    for point in range(len(problem.rows)):
-        problem.note_moves(point)
-        for side in range(2):
-            if problem.is_free(side, point):
-                keep(work.selection, point, side)
+def _run_task(matrix: Any, task: int, seat: int) -> None:
+    if matrix.is_filling_gram:
+        matrix.fill_gram(task, seat)
+    else:
+        matrix.apply(task * RUN, min((task + 1) * RUN, matrix.n_focused), seat)
 
 
 @helper
@@ -171,15 +204,16 @@ def _commit(work: Workspace, problem: Problem, sizes: Floats) -> int:
         point, side = block.points[member], block.sides[member]
         change = block.values[member] - problem.values[side, point]
         if change != 0:
+            size = sizes[block.rows[member]]
+            work.mass += (abs(block.values[member]) - abs(problem.values[side, point])) * size
+            work.travel += abs(change) * size
             problem.values[side, point] = block.values[member]
             problem.note_moves(point)
             work.changed_rows[n_changed], work.changes[n_changed] = block.rows[member], change
-            work.travel += abs(change) * sizes[block.rows[member]]
             n_changed += 1
         if block.is_free(member):
             keep(selection, point, side)
             n_free += 1
-    work.n_rounds += 1
     work.n_slow_rounds += 1
     work.is_stuck = n_changed == 0 or not work.travel < np.inf
     if problem.gap < work.milestone / 2:

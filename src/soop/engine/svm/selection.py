@@ -2,15 +2,12 @@
 
 import numpy as np
 
-from soop.engine.svm.block import Block
+from soop.engine.svm.block import LANES, Block
 from soop.engine.svm.problem import FALL, FAR, RISE, Problem
 from soop.runtime.arrays import Bools, Floats, FloatTable, Ints, IntTable
-from soop.runtime.intrinsics import trailing_zeros
 from soop.runtime.kernel import helper, inline
 from soop.runtime.struct import Struct
-from soop.runtime.vector import load, mask_bits
-
-_LANES = 32
+from soop.runtime.vector import lane_max, lane_numbers, load, maximum, splat, store, where
 
 
 class Selection(Struct):
@@ -21,7 +18,7 @@ class Selection(Struct):
     n_kept: int = 0
     kept: Ints  # youngest first
     taken: Bools
-    urgencies: FloatTable  # a heap for each group and direction, least urgent on top
+    urgencies: FloatTable  # a row for each group and direction
     candidates: IntTable
 
 
@@ -34,38 +31,27 @@ def make_selection(n_points: int, block: Block) -> Selection:
     )
 
 
-@inline
-def _replace_top(urgencies: Floats, candidates: Ints, urgency: float, candidate: int) -> None:
-    place = 0
-    while 2 * place + 1 < len(urgencies):
-        child = 2 * place + 1
-        child += urgencies[min(child + 1, len(urgencies) - 1)] < urgencies[child]
-        if urgencies[child] >= urgency:
-            break
-        urgencies[place], candidates[place] = urgencies[child], candidates[child]
-        place = child
-    urgencies[place], candidates[place] = urgency, candidate
-
-
 @helper
 def _gather(problem: Problem, group: int, direction: int, urgencies: Floats, candidates: Ints) -> float:
-    """Fill a heap with the most urgent variables, and return the greatest urgency."""
-    sign, greatest = 2.0 * direction - 1, -FAR
-    for place in range(len(urgencies)):
-        urgencies[place] = -FAR
+    """Deal the variables into hands like cards, and find the most urgent of each. Returns the greatest urgency.
+
+    That is nearly as good a choice as the most urgent of all, and needs neither a heap nor a branch.
+    """
+    sign = 2.0 * direction - 1
+    for hand in range(0, len(urgencies), LANES):
+        store(urgencies, hand, splat(-FAR, LANES))
+    greatest = splat(-FAR, LANES)
     for side in range(group, group + 3 - problem.n_groups):
-        shift, bit = (1 - 2 * side) * problem.epsilon, 1 << (2 * side + direction)
-        for start in range(0, len(problem.gradient), _LANES):
-            can_move = (load(problem.moves, start, _LANES) & bit) != 0
-            lanes = mask_bits(can_move & ((load(problem.gradient, start, _LANES) + shift) * sign > urgencies[0]))
-            while lanes:
-                point = start + trailing_zeros(lanes)
-                lanes &= lanes - 1
-                urgency = problem.slope(side, point) * sign
-                if urgency > urgencies[0]:
-                    _replace_top(urgencies, candidates, urgency, 2 * point + side)
-                    greatest = max(greatest, urgency)
-    return greatest
+        shift, bit, hand = (1 - 2 * side) * problem.epsilon, 1 << (2 * side + direction), 0
+        for start in range(0, len(problem.gradient), LANES):
+            can_move = (load(problem.moves, start, LANES) & bit) != 0
+            urgency = where(can_move, (load(problem.gradient, start, LANES) + shift) * sign, -FAR)
+            best, variables = load(urgencies, hand, LANES), (lane_numbers(LANES) + start) * 2 + side
+            store(candidates, hand, where(urgency > best, variables, load(candidates, hand, LANES)))
+            store(urgencies, hand, maximum(urgency, best))
+            greatest = maximum(urgency, greatest)
+            hand = hand + LANES if hand + LANES < len(urgencies) else 0
+    return lane_max(greatest)
 
 
 @helper
@@ -86,16 +72,16 @@ def _admit(selection: Selection, problem: Problem, block: Block, variable: int) 
 def choose_block(selection: Selection, problem: Problem, block: Block) -> None:
     """Fill the block's members, and bring `problem.gap` up to date."""
     block.size, block.n_groups, problem.gap = 0, problem.n_groups, -FAR
-    length = selection.n_new // (2 * problem.n_groups)
+    length = max(1, selection.n_new // (2 * problem.n_groups * LANES)) * LANES
     for group in range(problem.n_groups):
         rise, fall = 2 * group + RISE, 2 * group + FALL
         to_rise = _gather(problem, group, RISE, selection.urgencies[rise][:length], selection.candidates[rise])
         to_fall = _gather(problem, group, FALL, selection.urgencies[fall][:length], selection.candidates[fall])
         problem.gap = max(problem.gap, to_rise + to_fall)
         for place in range(length):
-            for heap, opposite in ((rise, to_fall), (fall, to_rise)):
-                if selection.urgencies[heap, place] + opposite > 0:
-                    _admit(selection, problem, block, selection.candidates[heap, place])
+            for row, opposite in ((rise, to_fall), (fall, to_rise)):
+                if selection.urgencies[row, place] + opposite > 0:
+                    _admit(selection, problem, block, selection.candidates[row, place])
     for place in range(selection.n_kept):
         _admit(selection, problem, block, selection.kept[place])
     for member in range(block.size):

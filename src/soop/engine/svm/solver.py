@@ -2,43 +2,36 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property, partial
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from soop.engine.svm import rounds
-from soop.engine.svm.matrix import ComputedMatrix, LinearMatrix, Matrix, computed_matrix, linear_matrix, stored_matrix
+from soop.engine.svm.matrix import (
+    RUN,
+    ComputedMatrix,
+    LinearMatrix,
+    Matrix,
+    computed_matrix,
+    linear_matrix,
+    stored_matrix,
+)
 from soop.engine.svm.problem import Dual, Problem, pose, survey
+from soop.engine.svm.stopping import Settings, Solution, conclude, margin_scale, step_limit
 from soop.model.kernels.points import LINEAR, Points, rounding
 from soop.model.kernels.tiles import aligned, padded
 from soop.runtime.arrays import Bools, Floats, FloatTable, Ints
+from soop.runtime.threads import checkpoint
 
 _CALL_EFFORT = 5e7  # nanoseconds, roughly, between two looks at Ctrl-C
 _ROUNDS_PER_LOOK = 8
-_MOST_NEW = 256  # variables in a block
 _SMALLEST_ROUGH = 2000  # points
-_SMALLEST_SHRUNK = 1500
+_LARGEST_ROUGH_SIZE = 1e8  # keeps kernel values far inside the range of float32
+_SMALLEST_SHRUNK = 1500  # points
 _SHRINK_BELOW = 0.6  # the share of points that are contested
 _PATIENCE = 4  # work on contested points for this many times the cost of updating the others
-_MOST_CHECKS = 5
-_LEAST_MARGIN = 1e-4
-
-
-class Settings(NamedTuple):
-    tolerance: float
-    aim: float  # the gap to try for, at most `tolerance`
-    most_steps: int | None
-    shrinking: bool
-    cache_bytes: int
-
-
-class Solution(NamedTuple):
-    beta: Floats
-    outputs: Floats  # K beta, in float32 precision for points far from the margin
-    intercept: float
-    n_steps: int
-    converged: bool
+_MOST_DESCENTS = 5
 
 
 class Solver:
@@ -52,57 +45,64 @@ class Solver:
         n_threads: int,
         report: Callable[[int], None],
     ) -> None:
-        self._kernel, self._n_points, self._settings, self._report = kernel, n_points, settings, report
-        self._n_threads = n_threads
+        self._kernel, self._n_points, self._settings = kernel, n_points, settings
+        self._n_threads, self._report = n_threads, report
         self._work = rounds.make_workspace(n_points)
-        self._dimensions = (n_threads, self._work.block, n_points)
         self._rounding = rounding(kernel, np.float64) if isinstance(kernel, Points) else 2.0**-51
 
     @cached_property
     def _cache(self) -> Floats:
-        needed = 8 * padded(self._n_points) * (self._n_points + self._work.block.capacity)
+        needed = 8 * (self._n_points + RUN) * (self._n_points + self._work.block.capacity)
         return aligned(min(self._settings.cache_bytes, needed) // 8)
 
     @cached_property
     def _exact(self) -> Matrix:
-        if not isinstance(self._kernel, Points):
-            return stored_matrix(self._kernel, self._work.block, self._n_points)
-        if self._kernel.link == LINEAR:
-            return linear_matrix(self._kernel, *self._dimensions)
-        return computed_matrix(self._kernel, *self._dimensions, self._cache, np.float64)
+        kernel, block = self._kernel, self._work.block
+        if not isinstance(kernel, Points):
+            return stored_matrix(kernel, block, self._n_points)
+        if kernel.link == LINEAR:
+            return linear_matrix(kernel, self._n_threads, block, self._n_points)
+        return computed_matrix(kernel, self._n_threads, block, self._n_points, self._cache, np.float64)
 
     @cached_property
-    def _rough(self) -> Matrix | None:
-        points = self._kernel
-        if not isinstance(points, Points) or points.link == LINEAR or points.by_differences or points.sizes.max() > 1e8:
-            return None
-        return computed_matrix(points, *self._dimensions, self._cache, np.float32)
+    def _rough(self) -> Matrix:
+        """In float32, where that can work at all."""
+        exact = self._exact
+        if not isinstance(exact, ComputedMatrix) or exact.points.by_differences:
+            return exact
+        if exact.sizes.max() > _LARGEST_ROUGH_SIZE:
+            return exact
+        return computed_matrix(exact.points, self._n_threads, exact.block, self._n_points, self._cache, np.float32)
 
     def solve(self, dual: Dual) -> Solution:
         """Most of the way in float32, if that pays, and the rest in float64."""
         work, settings, n_points = self._work, self._settings, len(dual.rows)
-        work.n_steps, work.most_steps, work.selection.most_kept = 0, step_limit(settings, n_points), 0
+        most_steps = step_limit(settings, n_points)
+        rounds.reset(work, most_steps)
         problem, sizes = pose(dual, dual.start.copy()), self._exact.sizes[dual.rows]
+        matrix = self._rough if n_points >= _SMALLEST_ROUGH else self._exact
+        if dual.n_groups > 1:  # the others start from zero
+            work.mass = (np.abs(dual.start) * sizes).sum()
+            problem.gradient[:n_points] += self._shared(self._product, matrix, dual.rows, dual.rows, problem.beta())
         errors, scale = np.zeros(n_points), 1.0  # bounds on the rounding in each gradient
-        rough = self._rough if n_points >= _SMALLEST_ROUGH else None
-        matrix = rough or self._exact
-        if dual.start.any():
-            problem.gradient[:n_points] += self._product(matrix, dual.rows, dual.rows, problem.beta())
-        for _ in range(_MOST_CHECKS):
-            work.travel = (np.abs(problem.beta()) * sizes).sum() if dual.n_groups > 1 else 0.0
-            self._descend(matrix, problem, (0.9 if matrix is rough else 0.98) * settings.aim * scale)
-            errors += self._rounding_of(matrix) * work.travel * sizes
+        for _ in range(_MOST_DESCENTS):
+            self._shared(self._descend, matrix, problem, 0.9 * settings.aim * scale)
+            # A kernel value's error cancels when a change is undone, but that of the sums does not.
+            errors += self._rounding_of(matrix) * max(work.mass, work.travel / 10) * sizes
             levels = self._settle_doubts(dual, problem, errors, 0.01 * settings.tolerance * scale)
             matrix, scale = self._exact, margin_scale(dual, levels)
-            if not problem.gap > 0.98 * settings.tolerance * scale or work.n_steps >= work.most_steps:
+            if not problem.gap > 0.98 * settings.tolerance * scale or work.n_steps >= most_steps:
                 break
         return conclude(dual, problem, levels, work.n_steps, settings.tolerance)
 
     def improve(self, problem: Problem, tolerance: float, most_steps: int) -> int:
         """Narrow the gap of a problem whose gradient is known. Returns the steps taken."""
-        self._work.n_steps, self._work.most_steps = 0, most_steps
-        self._descend(self._exact, problem, tolerance)
+        rounds.reset(self._work, most_steps)
+        self._shared(self._descend, self._exact, problem, tolerance)
         return self._work.n_steps
+
+    def _shared(self, method: Callable[..., Any], matrix: Matrix, *args: Any) -> Any:
+        return rounds.with_helpers(matrix, self._n_points, self._n_threads, method, matrix, *args)
 
     def _settle_doubts(self, dual: Dual, problem: Problem, errors: Floats, negligible: float) -> Floats:
         """Compute afresh, in float64, each gradient whose error could bear on the gap. Returns the levels."""
@@ -113,7 +113,7 @@ class Solver:
             doubtful = np.flatnonzero((errors > negligible) & ~(slack > errors))
             if not len(doubtful):
                 return levels
-            outputs = self._product(self._exact, dual.rows[doubtful], dual.rows, problem.beta())
+            outputs = self._shared(self._product, self._exact, dual.rows[doubtful], dual.rows, problem.beta())
             problem.gradient[doubtful], errors[doubtful] = outputs - dual.targets[doubtful], 0.0
 
     def _descend(self, matrix: Matrix, problem: Problem, tolerance: float, n_waiting: int = 0) -> None:
@@ -122,31 +122,28 @@ class Solver:
         `n_waiting` points have been set aside. A descent returns early, to have them looked at again,
         once that would add little to what it has spent.
         """
-        work, n_points = self._work, len(problem.rows)
-        start, start_effort = problem.values.copy() if n_waiting else problem.values, matrix.effort
+        n_points = len(problem.rows)
+        start, spent = problem.values.copy() if n_waiting else problem.values, 0.0
         may_shrink = self._settings.shrinking and n_points >= _SMALLEST_SHRUNK
-        self._focus(matrix, problem)
-        focus_effort = matrix.effort
+        most_rounds = _ROUNDS_PER_LOOK if may_shrink else _ROUNDS_PER_LOOK**2
+        focus_effort = self._focus(matrix, problem)
         while True:
-            n_steps = work.n_steps
-            most_rounds = _ROUNDS_PER_LOOK * (1 if may_shrink else 8)
-            run = partial(rounds.run_rounds, work, matrix, problem, tolerance, most_rounds, _CALL_EFFORT)
-            rounds.call(run, matrix, self._n_threads)
-            self._report(work.n_steps - n_steps)
-            if problem.gap <= tolerance or work.is_stuck or work.n_steps >= work.most_steps:
-                return
-            if not problem.gap > self._noise(matrix, problem):
+            checkpoint()
+            n_steps, is_over = rounds.run_rounds(self._work, matrix, problem, tolerance, most_rounds, _CALL_EFFORT)
+            self._report(n_steps)
+            if is_over or not problem.gap > self._noise(matrix, problem):
                 return
             if n_waiting:
-                cost = self._update_cost(matrix, np.count_nonzero(problem.values != start), n_waiting + n_points)
-                if matrix.effort - start_effort > _PATIENCE * cost:
+                n_changed = 1 if isinstance(matrix, LinearMatrix) else np.count_nonzero(problem.values != start)
+                update_cost = 2e5 + (n_waiting + n_points) * (50 + (n_changed + 8) * matrix.value_cost)
+                if spent + matrix.effort - focus_effort > _PATIENCE * update_cost:
                     return
-            if may_shrink and not self._cache_is_paying(matrix, problem, matrix.effort - focus_effort):
+            if may_shrink and not _cache_is_paying(matrix, matrix.effort - focus_effort):
                 is_contested = survey(problem).slack <= 0
                 if np.count_nonzero(is_contested) < _SHRINK_BELOW * n_points:
                     self._descend_within(matrix, problem, is_contested, tolerance)
-                    self._focus(matrix, problem)
-                    focus_effort = matrix.effort
+                    spent += matrix.effort - focus_effort
+                    focus_effort = self._focus(matrix, problem)
 
     def _descend_within(self, matrix: Matrix, problem: Problem, is_contested: Bools, tolerance: float) -> None:
         """Work on the contested points alone, and then tell the others the net change."""
@@ -157,14 +154,11 @@ class Solver:
         problem.values[:, inside], problem.gradient[inside] = part.values, part.gradient[: len(inside)]
         problem.gradient[outside] += self._product(matrix, problem.rows[outside], part.rows, part.beta() - before)
 
-    def _focus(self, matrix: Matrix, problem: Problem) -> None:
-        rounds.focus(matrix, problem.rows)
+    def _focus(self, matrix: Matrix, problem: Problem) -> float:
+        """Returns the effort so far."""
         matrix.sums = problem.gradient
-        selection, capacity = self._work.selection, self._work.block.capacity
-        n_new = min(max(32, 2 * math.sqrt(len(problem.rows))), _MOST_NEW, capacity // 2)
-        selection.n_new = int(n_new) // 4 * 4
-        selection.most_kept = min(max(selection.most_kept, selection.n_new), capacity - selection.n_new)
-        selection.n_kept = -1
+        rounds.begin(self._work, problem)
+        return rounds.focus(matrix, problem.rows)
 
     def _product(self, matrix: Matrix, rows: Ints, sources: Ints, weights: Floats) -> Floats:
         """`K[rows, sources] @ weights`."""
@@ -172,48 +166,27 @@ class Solver:
         matrix.sums = sums = np.zeros(padded(len(rows)))
         if len(used):
             rounds.focus(matrix, rows)
-        affordable = 4 * _CALL_EFFORT / (len(rows) * matrix.value_cost)
-        capacity = self._work.block.capacity
-        batch = len(sources) if isinstance(matrix, LinearMatrix) else int(min(max(32, affordable), capacity))
-        for start in range(0, len(used), batch):
-            some = used[start : start + batch]
-            rounds.call(partial(rounds.add_product, matrix, sources[some], weights[some]), matrix, self._n_threads)
+        while len(used):
+            affordable = int(max(32, 4 * _CALL_EFFORT / (len(rows) * matrix.value_cost)))
+            batch = len(used) if isinstance(matrix, LinearMatrix) else min(affordable, matrix.block.capacity)
+            checkpoint()
+            rounds.add_product(matrix, sources[used[:batch]], weights[used[:batch]])
+            used = used[batch:]
         return sums[: len(rows)]
 
     def _noise(self, matrix: Matrix, problem: Problem) -> float:
-        """The typical rounding error of a gradient. A narrower gap would mean nothing."""
+        """The typical rounding error that the free variables put into a gradient. A narrower gap means nothing."""
         free = np.where(np.abs(problem.values) < problem.caps, problem.values, 0.0).sum(axis=0)
-        errors = free * np.square(matrix.sizes[problem.rows])
+        with np.errstate(over="ignore"):
+            errors = free * np.square(matrix.sizes[problem.rows])
         return self._rounding_of(matrix) * math.sqrt(np.einsum("i,i", errors, errors)) / 4
 
     def _rounding_of(self, matrix: Matrix) -> float:
         return self._rounding * (1 if matrix is self._exact else 2.0**29)  # float32 has 29 bits fewer
 
-    @staticmethod
-    def _update_cost(matrix: Matrix, n_changed: int, n_points: int) -> float:
-        n_passes = 1 if isinstance(matrix, LinearMatrix) else n_changed
-        return 2e5 + n_points * (50 + (n_passes + 8) * matrix.value_cost)
 
-    @staticmethod
-    def _cache_is_paying(matrix: Matrix, problem: Problem, effort: float) -> bool:
-        """Shrinking empties the cache. That waits until reading it has cost as much as filling it."""
-        if not isinstance(matrix, ComputedMatrix) or matrix.is_full:
-            return False
-        return effort < 2 * matrix.n_cached * len(problem.rows) * matrix.value_cost
-
-
-def step_limit(settings: Settings, n_points: int) -> int:
-    """By default far more than any problem needs that can be solved at all."""
-    return 10**7 + 1000 * n_points if settings.most_steps is None else settings.most_steps
-
-
-def margin_scale(dual: Dual, levels: Floats) -> float:
-    """The factor on the tolerance that a narrow margin calls for."""
-    return min(max((levels[0] - levels[1]) / 2, _LEAST_MARGIN), 1.0) if dual.per_margin else 1.0
-
-
-def conclude(dual: Dual, problem: Problem, levels: Floats, n_steps: int, tolerance: float) -> Solution:
-    margin = (levels[0] - levels[1]) / 2 if dual.per_margin else 1.0
-    converged = margin > 0 and problem.gap <= tolerance * min(margin, 1.0)
-    outputs, margin = problem.gradient[: len(dual.rows)] + dual.targets, abs(margin) or 1.0
-    return Solution(problem.beta() / margin, outputs / margin, -levels.sum() / (2 * margin), n_steps, converged)
+def _cache_is_paying(matrix: Matrix, effort: float) -> bool:
+    """Shrinking empties the cache. That waits until reading it has cost as much as filling it."""
+    if not isinstance(matrix, ComputedMatrix) or matrix.is_full:
+        return False
+    return effort < 2 * matrix.n_cached * matrix.n_focused * matrix.value_cost

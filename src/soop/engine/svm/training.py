@@ -10,7 +10,8 @@ import numpy as np
 from soop.engine.svm.calibration import fit_sigmoid, held_out_decisions
 from soop.engine.svm.formulations import Formulation, Solve, classify, regress
 from soop.engine.svm.piecewise import CalledKernel, PiecewiseSolver
-from soop.engine.svm.solver import Settings, Solver
+from soop.engine.svm.solver import Solver
+from soop.engine.svm.stopping import Settings
 from soop.model.kernels.machine import KernelMachine
 from soop.model.kernels.points import Kernel, Points, place, used_columns
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints

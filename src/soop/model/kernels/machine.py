@@ -14,6 +14,7 @@ from soop.model.kernels.pairs import pair_numbers
 from soop.model.kernels.points import KERNELS, Kernel, centred
 from soop.model.kernels.tiles import padded
 from soop.runtime.arrays import Array, Bools, Floats, FloatTable, Int32s
+from soop.runtime.blas import one_blas_thread
 from soop.runtime.threads import run_blocks, thread_count
 
 _BLOCK_COST = 3e8  # multiply-adds: a few milliseconds
@@ -102,7 +103,7 @@ class KernelMachine:
             return self._expansion.sums(X)
         if self.kernel is None:
             return X[:, self.support] @ self._terms.as_matrix()
-        return _dense(X @ self._directions)
+        return _dense((X if sparse.issparse(X) else np.ascontiguousarray(X, np.float64)) @ self._directions)
 
     def _by_blocks(self, X: Any, task: Callable[[Any], Array]) -> Array:
         n_rows, is_sparse = X.shape[0], sparse.issparse(X)
@@ -112,7 +113,8 @@ class KernelMachine:
         block = padded(max(1, block))
         if n_rows <= block:
             return task(X)
-        return np.concatenate(run_blocks(lambda start, stop: task(X[start:stop]), n_rows, block, thread_count()))
+        with one_blas_thread():
+            return np.concatenate(run_blocks(lambda start, stop: task(X[start:stop]), n_rows, block, thread_count()))
 
 
 def _dense(matrix: Any) -> Array:

@@ -239,10 +239,10 @@ def evaluate(
 
 @helper
 def fill_table(sources: Sources, count: int, tiles: Tiles, tile: int, seat: int, table: Array, stride: int) -> None:
-    """One tile's columns of a flat table that has a row of kernel values for each of `count` sources."""
+    """A line of kernel values for each of the first `count` sources, `stride` apart."""
     lines = tiles.open(tile, seat)
     for start in range(0, count, STRIP):
-        corner = table[start * stride + tile * tiles.lanes :]
+        corner = table[start * stride :]
         evaluate(sources, start, min(start + STRIP, count), tiles, tile, lines, corner, stride)
     tiles.close(tile, seat)
 

@@ -1,0 +1,104 @@
+"""Kernels and optimality conditions, written the slow and obvious way."""
+
+from itertools import combinations
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.datasets import make_classification
+
+
+def dense(matrix):
+    return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)
+
+
+def classes(n_rows, n_columns=6, n_classes=2, seed=0, **more):
+    shape = {"n_informative": min(n_columns, 6), "n_redundant": 0, "n_classes": n_classes, "flip_y": 0.05}
+    return make_classification(n_rows, n_columns, random_state=seed, **shape | more)
+
+
+def curve(n_rows, n_columns=5, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_columns))
+    return X, np.sin(X[:, 0]) + X[:, 1] / 2 + rng.normal(scale=0.2, size=n_rows)
+
+
+def sparse_classes(n_rows, n_classes=2, seed=0):
+    """Too sparse to be made dense, but with one full column far from zero."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(n_classes, size=n_rows)
+    X = rng.poisson(0.02, size=(n_rows, 400)).astype(float)
+    X[np.arange(n_rows), 1 + 10 * y + rng.integers(15, size=n_rows)] += 1
+    X[:, 0] = 3 + rng.normal(size=n_rows) / 4
+    return sparse.csr_array(X), y
+
+
+def kernel_values(model, left, right):
+    left, right = dense(left), dense(right)
+    if model.kernel == "rbf":
+        return np.exp(-model._gamma * cdist(left, right, "sqeuclidean"))
+    if model.kernel == "linear":
+        return left @ right.T
+    argument = model._gamma * left @ right.T + model.coef0
+    return np.tanh(argument) if model.kernel == "sigmoid" else argument**model.degree
+
+
+def outputs(model, X, beta):
+    """K beta, up to a constant. The linear kernel's is summed in extended precision where the platform has it."""
+    if model.kernel == "linear":
+        centred = (dense(X) - np.median(dense(X), axis=0)).astype(np.longdouble)
+        return (centred @ (beta @ centred)).astype(float)
+    used = beta != 0
+    return kernel_values(model, X, X[used]) @ beta[used]
+
+
+def pair_coefficients(model, y):
+    """For each pair of classes its rows, their signs and their coefficients."""
+    codes = np.searchsorted(model.classes_, y)
+    table = np.zeros((len(model.classes_) - 1, len(y)))
+    table[:, model.support_] = dense(model.dual_coef_) * (-1 if len(model.classes_) == 2 else 1)
+    for first, second in combinations(range(len(model.classes_)), 2):
+        rows = np.flatnonzero((codes == first) | (codes == second))
+        is_first = codes[rows] == first
+        yield rows, np.where(is_first, 1.0, -1.0), np.where(is_first, table[second - 1, rows], table[first, rows])
+
+
+def _gap(slopes, values, lower, upper, slack=0.0):
+    assert (values >= lower - slack).all()
+    assert (values <= upper + slack).all()
+    return slopes[values > lower + slack].max(initial=-np.inf) - slopes[values < upper - slack].min(initial=np.inf)
+
+
+def _balanced(beta):
+    return abs(beta.sum()) <= 1e-10 * np.abs(beta).sum()
+
+
+def classifier_gap(model, X, y, weights=1.0):
+    """The largest violation of the optimality conditions of an SVC or a NuSVC, having asserted its constraints."""
+    weights = weights * model.class_weight_[np.searchsorted(model.classes_, y)]
+    gaps = []
+    for rows, signs, beta in pair_coefficients(model, y):
+        assert _balanced(beta)
+        slopes = outputs(model, X[rows], beta) - signs
+        if hasattr(model, "nu"):  # the optimum of an SVC whose C makes the coefficients add up as nu says
+            C = np.abs(beta).sum() / (model.nu * weights[rows].sum())
+            groups, slack = (signs > 0, signs < 0), 1e-9 * C
+        else:
+            C, groups, slack = model.C, (signs != 0,), 0.0
+        ends = signs * C * weights[rows]
+        lower, upper = np.minimum(ends, 0), np.maximum(ends, 0)
+        gaps += [_gap(slopes[group], beta[group], lower[group], upper[group], slack) for group in groups]
+    return max(gaps)
+
+
+def regressor_gap(model, X, y, weights=1.0):
+    beta = np.zeros(len(y))
+    beta[model.support_] = dense(model.dual_coef_)[0]
+    assert _balanced(beta)
+    slopes, caps, zeros = outputs(model, X, beta) - y, model.C * weights * np.ones(len(y)), np.zeros(len(y))
+    above, below = np.maximum(beta, 0), np.minimum(beta, 0)
+    if hasattr(model, "nu"):
+        np.testing.assert_allclose(np.abs(beta).sum(), model.nu * caps.sum())
+        return max(_gap(slopes, above, zeros, caps), _gap(slopes, below, -caps, zeros))
+    slopes = np.concatenate([slopes + model.epsilon, slopes - model.epsilon])
+    return _gap(slopes, np.concatenate([above, below]), np.concatenate([zeros, -caps]), np.concatenate([caps, zeros]))

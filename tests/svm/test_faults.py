@@ -1,0 +1,262 @@
+"""Inputs on which other libraries go wrong."""
+
+import _thread
+import multiprocessing
+import os
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from numba.core.event import install_recorder
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+
+from soop.engine.svm import rounds
+from soop.svm import SVC, SVR, NuSVC, NuSVR, warmup
+from tests.svm.reference import classes, classifier_gap, curve, sparse_classes
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+MODELS = [SVC, NuSVC, SVR, NuSVR]
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_an_offset_changes_nothing(kernel):
+    X, y = classes(2100)
+    model = SVC(kernel=kernel, gamma=0.2, tol=1e-7)
+    expected = model.fit(X, y).decision_function(X)
+    assert_allclose(model.fit(X + 1e6, y).decision_function(X + 1e6), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("kernel", "gamma"), [("linear", 1.0), ("rbf", "scale"), ("rbf", 1e-5), ("poly", "scale")])
+def test_scales_far_apart_get_the_float64_answer(kernel, gamma):
+    X, y = classes(2100)
+    X *= np.logspace(-3, 5, 6)
+    model = SVC(kernel=kernel, gamma=gamma).fit(X, y)
+    assert classifier_gap(model, X, y) <= 1e-3
+    on_margin = model.support_[np.abs(model.dual_coef_[0]) < 1]
+    assert_allclose(model.decision_function(X[on_margin]), 2 * y[on_margin] - 1, atol=1e-3)
+
+
+def test_close_rows_stay_apart_beside_distant_ones():
+    rng = np.random.default_rng(0)
+    X = rng.choice([0, 1e9, 2e9], size=(400, 1)) + rng.normal(size=(400, 1))
+    y = (X[:, 0] - np.round(X[:, 0], -8)) > 0
+    model = SVC(gamma=1).fit(X, y)
+    assert classifier_gap(model, X, y) <= 1e-3
+    assert model.score(X, y) > 0.95
+
+
+@pytest.mark.parametrize(("low", "high"), [(20240312, 20240313), (1.7e9, 1.7e9 + 10), (0, 1e-9)])
+def test_two_close_groups_are_told_apart(low, high):
+    X, y = np.repeat([[low], [high]], 150, axis=0), np.repeat([0, 1], 150)
+    assert SVC().fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (1, 1e10)])
+def test_predictions_scale_and_shift_with_the_target(scale, shift):
+    X, y = curve(300)
+    expected = SVR().fit(X, y).predict(X)
+    moved = SVR(C=scale, epsilon=0.1 * scale).fit(X, y * scale + shift).predict(X)
+    assert_allclose((moved - shift) / scale, expected, atol=0.01)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_bad_input_is_named(model):
+    X, y = classes(20)
+    bad = np.where(np.arange(20) == 3, np.nan, 1.0)
+    for arguments, cause in [
+        ((X * bad[:, None], y), "NaN"),
+        ((X, y * bad), "y contains NaN"),
+        ((X, y, bad), "sample_weight contains NaN"),
+        ((X, y, np.full(20, np.inf)), "sample_weight contains infinity"),
+        ((X, y, np.zeros(20)), "zero"),
+        ((X[:0], y[:0]), "0 sample"),
+        ((X * 1e300, y), "too large"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            model().fit(*arguments)
+    with pytest.raises(ValueError, match="square"):
+        model(kernel="precomputed").fit(X, y)
+    with pytest.raises(ValueError, match="shape"):
+        model(kernel=lambda left, right: left).fit(X, y)
+
+
+def test_one_class_is_refused():
+    X, y = classes(20)
+    with pytest.raises(ValueError, match="1 class"):
+        SVC().fit(X, np.zeros(20))
+    with pytest.raises(ValueError, match="same class"):
+        SVC().fit(X, y, y)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_rows_of_weight_zero_are_left_out(model):
+    X, y = classes(150)
+    kept = np.arange(150) % 3 > 0
+    weighted = model(gamma=0.2).fit(X, y, kept)
+    assert_array_equal(X[weighted.support_], weighted.support_vectors_)
+    assert kept[weighted.support_].all()
+    assert_allclose(weighted.dual_coef_, model(gamma=0.2).fit(X[kept], y[kept]).dual_coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("model", [SVC(), NuSVC(), SVC(probability=True, random_state=0)])
+def test_a_class_of_weight_zero_leaves_the_others_their_labels(model):
+    y = np.repeat(["a", "b", "c"], 20)
+    X = np.repeat([[0.0], [5], [10]], 20, axis=0) + np.random.default_rng(0).normal(size=(60, 1)) / 2
+    assert_array_equal(model.fit(X, y, y != "a").predict(X)[20:], y[20:])
+    assert "a" not in model.predict(X)
+
+
+def test_extreme_weights():
+    X, y = np.repeat([[0.0], [1]], 50, axis=0), np.repeat([0, 1], 50)
+    assert SVC().fit(X, y, np.r_[1e6, np.ones(99)]).score(X, y) == 1
+    for model in (SVC(), NuSVC()):
+        assert model.fit(X, y, np.full(100, 1e-8)).score(X, y) == 1
+
+
+def test_a_class_of_one_row_gets_a_column():
+    X, y = classes(2001)
+    y[-1] = 2
+    probabilities = SVC(probability=True, random_state=0).fit(X, y).predict_proba(X)
+    assert probabilities.shape == (2001, 3)
+    assert_allclose(probabilities.mean(axis=0), np.bincount(y) / 2001, atol=0.03)
+
+
+def test_reordered_columns_are_refused():
+    X, y = classes(40, 3)
+    frame = pd.DataFrame(X, columns=["키", "a,b", "<script>"])
+    model = SVC().fit(frame, y)
+    assert model.feature_names_in_.tolist() == frame.columns.tolist()
+    with pytest.raises(ValueError, match="feature names"):
+        model.predict(frame.iloc[:, ::-1])
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
+def test_any_layout_gives_the_same_bits_and_compiles_nothing(kernel, monkeypatch):
+    for step in warmup.STEPS:
+        step()
+    X, y = classes(2100, n_classes=2 + (kernel == "poly"))
+    X = np.round(4 * X)
+    X.flags.writeable = y.flags.writeable = False
+    forms = [np.asfortranarray(X), np.repeat(X, 2, axis=1)[:, ::2], X.astype(np.float32), X.astype(np.int16)]
+    forms += [pd.DataFrame(X).astype("Int64"), *[sparse.coo_array(X)] * (kernel != "linear")]
+    monkeypatch.setattr("soop.runtime.threads._cores", lambda: 2)
+    with install_recorder("numba:compile") as compilations:
+        expected = SVC(kernel=kernel, C=0.1).fit(X, y).decision_function(X)
+        for form in forms:
+            assert_array_equal(SVC(kernel=kernel, C=0.1).fit(form, y).decision_function(form), expected)
+        X, y = sparse_classes(300)
+        SVR(kernel=kernel).fit(X, y).predict(X)
+    assert not compilations.buffer
+
+
+@pytest.mark.parametrize(
+    "model",
+    [SVC(kernel="poly", degree=7, gamma=4000.0), SVC(kernel="linear", C=np.inf), NuSVC(kernel="linear", nu=0.05)],
+)
+def test_a_hopeless_fit_ends_with_advice(model):
+    X, y = classes(300, 2, flip_y=0.5)
+    with pytest.warns(ConvergenceWarning, match="StandardScaler"):
+        model.fit(X, y)
+    assert model.fit_status_ == 1
+    assert np.isfinite(model.decision_function(X)).all()
+
+
+@pytest.mark.parametrize("max_iter", [0, 2, 100])
+def test_max_iter_bounds_the_steps(max_iter):
+    with pytest.warns(ConvergenceWarning, match=f"max_iter={max_iter}"):
+        model = SVC(max_iter=max_iter).fit(*classes(2500, n_classes=3))
+    assert_array_equal(model.n_iter_, [max_iter] * 3)
+
+
+@pytest.mark.parametrize("n_classes", [2, 8])
+def test_ctrl_c_stops_a_fit_at_the_next_call(n_classes, monkeypatch):
+    X, y = classes(20_000, n_classes=n_classes)
+    run_rounds, calls = rounds.run_rounds, []
+
+    def interrupting(*args):
+        calls.append(threading.current_thread() is threading.main_thread())
+        if calls[-1] and sum(calls) == 2:
+            calls.clear()
+            _thread.interrupt_main()
+        return run_rounds(*args)
+
+    monkeypatch.setattr(rounds, "run_rounds", interrupting)
+    model = SVC(C=100)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(X, y)
+    assert len(calls) <= 2 * os.cpu_count()
+    with pytest.raises(NotFittedError):
+        model.predict(X)
+
+
+def test_verbose_shows_progress(capsys):
+    SVR(verbose=True).fit(*curve(100))
+    assert "steps" in capsys.readouterr().err
+    SVC(verbose=True).fit(*classes(100, n_classes=4))
+    assert "6/6" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("model", "data"),
+    [
+        (SVC(), classes(4000)),
+        (SVC(cache_size=4), classes(2400, 90, n_classes=3)),
+        (SVC(probability=True, random_state=0), classes(900, n_classes=4)),
+        (SVC(), sparse_classes(2100)),
+        (NuSVR(), curve(2500)),
+    ],
+)
+def test_threads_do_not_change_the_bits(model, data, monkeypatch):
+    results = []
+    for n_threads in (1, 2, 5):
+        monkeypatch.setattr("soop.runtime.threads._cores", lambda n_threads=n_threads: n_threads)
+        fitted = clone(model).fit(*data)
+        results.append(getattr(fitted, "predict_proba", getattr(fitted, "decision_function", fitted.predict))(data[0]))
+    assert_array_equal(results[0], results[1])
+    assert_array_equal(results[0], results[2])
+
+
+def _fitted_decisions(_=None):
+    X, y = classes(2100)
+    return SVC().fit(X, y).decision_function(X)
+
+
+def test_concurrent_callers_get_the_same_results():
+    expected = _fitted_decisions()
+    X, y = sparse_classes(600)
+    shared = SVC().fit(X, y)
+    with ThreadPoolExecutor(8) as pool:
+        assert_array_equal(list(pool.map(_fitted_decisions, range(8))), [expected] * 8)
+        assert_array_equal(list(pool.map(shared.decision_function, [X] * 8)), [shared.decision_function(X)] * 8)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_gets_the_same_results():
+    expected = _fitted_decisions()
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_array_equal(_fitted_decisions(), expected)
+    )
+    child.start()
+    child.join()
+    assert child.exitcode == 0
+
+
+def test_cache_size_bounds_the_memory():
+    X, y = classes(5000, 80)
+    SVC().fit(X[:2000], y[:2000])
+    peaks = []
+    for cache_size in (1, 41):
+        tracemalloc.start()
+        SVC(cache_size=cache_size).fit(X, y)
+        peaks.append(tracemalloc.get_traced_memory()[1] / 2**20)
+        tracemalloc.stop()
+    assert peaks[0] < 25 + 5 * X.nbytes / 2**20  # the whole kernel matrix would take 190
+    assert peaks[1] - peaks[0] < 41

@@ -1,0 +1,116 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
+
+from soop.engine.svm.calibration import fit_sigmoid
+from soop.model.kernels.machine import KernelMachine
+from soop.model.kernels.pairs import class_probabilities
+from soop.model.kernels.points import KERNELS, Kernel, central_values
+from soop.svm import SVC, SVR, NuSVC
+from tests.svm.reference import classes, dense, kernel_values
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.mark.parametrize("seed", range(48))
+def test_kernel_sums_match_the_definition(seed):
+    rng = np.random.default_rng(seed)
+    n_vectors, n_rows = rng.choice([1, 3, 4, 31, 33, 130]), rng.choice([1, 31, 64, 65, 300])
+    n_columns, density = [(1, 1), (7, 1), (40, 0.2), (3000, 0.005)][seed // 4 % 4]
+    both = rng.normal(size=(n_vectors + n_rows, n_columns)) * (rng.random((n_vectors + n_rows, n_columns)) < density)
+    vectors, X = (sparse.csr_array(part) if density < 1 else part for part in np.split(both, [n_vectors]))
+    model = SVR(kernel=KERNELS[seed % 4], degree=int(rng.integers(8)), coef0=rng.normal())
+    model._gamma, weights = 0.1, rng.normal(size=n_vectors)
+    weights -= weights.mean()
+    kernel = Kernel(model.kernel, 0.1, model.degree, model.coef0, central_values(vectors))
+    machine = KernelMachine(kernel, np.arange(n_vectors), vectors, np.array([n_vectors]), weights[None], np.ones(1))
+    expected = kernel_values(model, X, vectors) @ weights + 1
+    assert_allclose(machine.decide(X)[:, 0], expected, rtol=1e-10, atol=1e-10)
+    assert_array_equal(machine.is_positive(X), expected >= 0)
+
+
+@pytest.mark.parametrize("kernel", ["poly", "rbf", "sigmoid"])
+def test_labels_follow_float64_right_up_to_the_boundary(kernel):
+    X, y = classes(600)
+    model = SVC(kernel=kernel).fit(X, y)
+    negative, positive = (X[model.predict(X) == label][:100] for label in (0, 1))
+    for _ in range(35):
+        middle = (negative + positive) / 2
+        is_positive = model.decision_function(middle)[:, None] > 0
+        negative, positive = np.where(is_positive, negative, middle), np.where(is_positive, middle, positive)
+    assert not model.predict(negative).any()
+    assert model.predict(positive).all()
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_a_row_gets_the_same_bits_alone_and_in_a_batch(n_classes):
+    X, y = classes(300, n_classes=n_classes)
+    model = SVC(decision_function_shape="ovo").fit(X, y)
+    batch = model.decision_function(np.tile(X, (150, 1)))
+    assert_array_equal(batch[-300:][:20], [model.decision_function(row[None])[0] for row in X[:20]])
+
+
+def test_prediction_leaves_nothing_in_a_pickle_and_checks_what_comes_out_of_one():
+    X, y = classes(200, n_classes=3)
+    model = SVC().fit(X, y)
+    saved, expected = pickle.dumps(model), model.decision_function(X)
+    assert len(pickle.dumps(model)) == len(saved)
+    assert_array_equal(pickle.loads(saved).decision_function(X), expected)
+    for field in ("vectors", "coefficients", "intercepts"):
+        damaged = copy.deepcopy(model)
+        setattr(damaged._machine, field, dense(getattr(model._machine, field))[:-1])
+        with pytest.raises(ValueError, match="do not fit together"):
+            damaged.predict(X)
+
+
+@pytest.mark.parametrize(
+    "model", [SVC(), SVC(class_weight="balanced"), SVC(C=0.01), SVC(kernel="linear"), NuSVC(class_weight="balanced")]
+)
+def test_probabilities_are_calibrated_on_imbalanced_classes(model):
+    X, y = classes(12_000, weights=[0.95], flip_y=0.01, n_clusters_per_class=1)
+    model.set_params(probability=True, random_state=0).fit(X[:2000], y[:2000])
+    X, y = X[2000:], y[2000:]
+    chances = model.predict_proba(X)[:, 1]
+    for part in np.array_split(np.argsort(chances), 10):
+        assert abs(chances[part].mean() - y[part].mean()) < 0.06
+    assert abs(chances.mean() - y.mean()) < 0.012
+    assert log_loss(y, chances) < 0.8 * log_loss(y, np.full(len(y), y.mean()))
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_predict_is_the_most_probable_class(n_classes):
+    X, y = classes(500, n_classes=n_classes, class_sep=0.5)
+    model = SVC(probability=True, random_state=0).fit(X, y)
+    probabilities = model.predict_proba(-X)
+    assert_allclose(probabilities.sum(axis=1), 1)
+    assert_allclose(np.exp(model.predict_log_proba(-X)), probabilities)
+    assert_array_equal(model.predict(-X), probabilities.argmax(axis=1))
+    assert model.score(X, y) > SVC().fit(X, y).score(X, y) - 0.03
+    assert model.probA_.shape == model.probB_.shape == model.intercept_.shape
+
+
+def test_coupling_recovers_consistent_probabilities():
+    truth = np.random.default_rng(0).dirichlet(np.ones(6), size=50)
+    first, second = np.triu_indices(6, 1)
+    logits = np.log(truth[:, first] / truth[:, second])
+    assert_allclose(class_probabilities(logits, -np.ones(15), np.zeros(15), 6), truth, atol=1e-12)
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-5, -1)])
+def test_sigmoid_is_the_logistic_fit(scale, shift):
+    rng = np.random.default_rng(0)
+    values, weights = rng.normal(size=20_000), rng.uniform(size=20_000)
+    is_positive = values + rng.logistic(size=len(values)) > 1
+    slope, intercept = fit_sigmoid(scale * values + shift, is_positive, weights)
+    expected = (
+        LogisticRegression(fit_intercept=True)
+        .fit(values[:, None], is_positive, weights)
+        .decision_function(values[:, None])
+    )
+    assert_allclose(-(slope * (scale * values + shift) + intercept), expected, atol=0.02)
