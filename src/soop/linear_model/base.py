@@ -12,11 +12,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 
 from soop.engine.linear.solve import Solution
-from soop.estimator.inputs import check_fitted
+from soop.estimator.inputs import check_finite, check_fitted
 from soop.estimator.matrices import as_rows, checked_scores
 from soop.estimator.parameters import DICT, NONE, one_of
 from soop.estimator.targets import encode_classes, target_array
 from soop.model.linear.decisions import best_classes
+from soop.model.linear.matrix import Matrix, SparseMatrix
 from soop.runtime.arrays import Array, Floats, FloatTable, Int32s
 
 CLASS_WEIGHT = DICT | one_of("balanced") | NONE
@@ -30,6 +31,13 @@ def precision_of(X: Any) -> Any:
 class LinearModel(BaseEstimator):
     coef_: Any
     intercept_: Any
+
+    def _training_matrix(self, X: Any) -> Matrix:
+        matrix = as_rows(self, X, reset=True)
+        matrix.n_jobs = vars(self).get("n_jobs")
+        if isinstance(matrix, SparseMatrix):  # its sums skip rows without a weight, and would hide their NaN
+            check_finite(self, matrix.values)
+        return matrix
 
     def _scores(self, X: Any) -> FloatTable:
         """One line per output."""

@@ -12,7 +12,7 @@ from soop.engine.linear.design import Design
 from soop.engine.linear.iterative import solve_iteratively
 from soop.engine.linear.least_squares import LeastSquares, Line
 from soop.estimator.fitting import fitting
-from soop.estimator.matrices import as_rows, naming_bad_values
+from soop.estimator.matrices import naming_bad_values
 from soop.estimator.parameters import ARRAY, FLAG, JOBS, NONE, SEED, Rule, one_of, real, whole
 from soop.estimator.targets import regression_target
 from soop.estimator.weights import row_weights
@@ -29,8 +29,7 @@ class _LeastSquaresModel(MultiOutputMixin, LinearRegressor):
     @contextmanager
     def _problem(self, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[LeastSquares, bool]]:
         """The problem, and whether `y` has a single dimension."""
-        matrix = as_rows(self, X, reset=True)
-        matrix.n_jobs = vars(self).get("n_jobs")
+        matrix = self._training_matrix(X)
         targets = regression_target(self, y, matrix.n_rows, multi_output=True)
         design = Design(matrix, row_weights(sample_weight, matrix.n_rows))
         lines = np.ascontiguousarray(targets.reshape(matrix.n_rows, -1).T)

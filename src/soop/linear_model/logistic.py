@@ -15,7 +15,7 @@ from soop.engine.linear.objective import Objective, Penalty
 from soop.engine.linear.solve import Watch, solve
 from soop.engine.losses.classification import Binomial, Multinomial
 from soop.estimator.fitting import fitting
-from soop.estimator.matrices import as_rows, naming_bad_values
+from soop.estimator.matrices import naming_bad_values
 from soop.estimator.parameters import FLAG, JOBS, NONE, SEED, VERBOSITY, Rule, one_of, real, whole
 from soop.estimator.seeds import seed_from
 from soop.estimator.weights import row_weights
@@ -100,12 +100,12 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         penalty = self._penalty()
-        matrix = as_rows(self, X, reset=True)
-        matrix.n_jobs = self.n_jobs
+        matrix = self._training_matrix(X)
         labels = self._encode(y, matrix.n_rows)
         if self.solver == "liblinear" and len(self.classes_) > 2:
             raise ValueError(
                 "The 'liblinear' solver does not support multiclass classification (n_classes >= 3). "
+                "Only binary classification is supported. "
                 "Use another solver, or wrap the estimator in a OneVsRestClassifier."
             )
         design = Design(matrix, self._with_class_weights(labels, row_weights(sample_weight, matrix.n_rows)))

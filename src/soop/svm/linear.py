@@ -11,7 +11,7 @@ from soop.engine.linear.objective import Objective, Penalty
 from soop.engine.linear.solve import Solution, solve
 from soop.engine.losses.margin import Hinge, Tube
 from soop.estimator.fitting import fitting
-from soop.estimator.matrices import as_rows, naming_bad_values
+from soop.estimator.matrices import naming_bad_values
 from soop.estimator.parameters import FLAG, SEED, VERBOSITY, Rule, one_of, real, whole
 from soop.estimator.seeds import seed_from
 from soop.estimator.targets import regression_target
@@ -114,7 +114,7 @@ class LinearSVC(LinearClassifier):
         is_joint = self.multi_class == "crammer_singer"
         joint_penalty = Penalty(1 / self.C, 0.0, self.fit_intercept, self.intercept_scaling)
         penalty = joint_penalty if is_joint else _penalty(self, self.penalty)
-        matrix = as_rows(self, X, reset=True)
+        matrix = self._training_matrix(X)
         labels, n_classes = self._encode(y, matrix.n_rows), len(self.classes_)
         plain = row_weights(sample_weight, matrix.n_rows)
         weighted = self._with_class_weights(labels, plain)
@@ -176,7 +176,7 @@ class LinearSVR(LinearRegressor):
 
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        penalty, matrix = _penalty(self, "l2"), as_rows(self, X, reset=True)
+        penalty, matrix = _penalty(self, "l2"), self._training_matrix(X)
         targets = regression_target(self, y, matrix.n_rows)
         design, loss = Design(matrix, row_weights(sample_weight, matrix.n_rows)), Tube(epsilon=self.epsilon)
         if self.loss == "epsilon_insensitive":

@@ -67,16 +67,20 @@ class _HessianModel:
         for _ in range(_MOST_ROUNDS):
             checkpoint()
             _sweep_hessian(hessian, slopes, values, l1, 5 + len(values) // 30)
-            is_exact = self._solve_support(hessian, slopes, values)
+            while not self._solve_support(hessian, slopes, values):
+                checkpoint()
             before, gain = gain, l1 @ (abs(start) - abs(values)) - (values - start) @ (gradient + slopes) / 2
-            if gain - before <= (_INNER_SHARE if is_exact else _INNER_SHARE**2) * gain or gain <= 0:
+            if gain - before <= _INNER_SHARE * gain or gain <= 0:
                 break
         values = values.reshape(point.parameters.shape)
         values[:, -1] -= (values - point.parameters)[:, :-1] @ self._centre
         return values
 
     def _solve_support(self, hessian: FloatTable, slopes: Floats, values: Floats) -> bool:
-        """Head for the minimum among points of the same signs, which sweeps alone near slowly on correlated columns."""
+        """Head for the minimum among points of the same signs, which sweeps alone near slowly on correlated columns.
+
+        Returns False if a value reached 0 on the way, which leaves a smaller support to try.
+        """
         support = np.flatnonzero(((values != 0) | (self._l1 == 0)) & (hessian.diagonal() > 0))
         if not len(support):
             return True
@@ -95,7 +99,7 @@ class _HessianModel:
             moves = choices[((slopes[support] + signs + choices @ square / 2) * choices).sum(axis=1).argmin()]
         values[support] += moves
         slopes += moves @ lines
-        return not len(crossing)
+        return not len(crossing) or bool(values[support].all())
 
 
 class _Columns(Struct):
@@ -216,6 +220,7 @@ def lasso_steps(objective: Objective, start: FloatTable, precision: float, seed:
         return float((abs(parameters) @ objective.l1).sum())
 
     point, design = objective.at(start), objective.design
+    negligible = objective.negligible_value(precision)
     is_affordable = start.size <= _MOST_GRAM_PARAMETERS and objective.passes_per_hessian() <= _DEAREST_HESSIAN
     is_tall = design.n_rows >= design.n_columns or start.size <= 200
     model = _HessianModel(objective) if is_affordable and is_tall else _ColumnModel(objective, seed)
@@ -229,4 +234,4 @@ def lasso_steps(objective: Objective, start: FloatTable, precision: float, seed:
                 break
         is_stalled = trial.value + penalty(trial.parameters) >= value and -promise <= 1e-9 * value
         point = trial
-        yield Step(point.parameters, is_stalled or -promise <= precision * value)
+        yield Step(point.parameters, is_stalled or -promise <= precision * value or value <= negligible)

@@ -8,7 +8,7 @@ import numpy as np
 from soop.engine.linear.design import Design
 from soop.engine.linear.gram import gram
 from soop.engine.losses.base import Loss, Rows, evaluate
-from soop.engine.losses.classification import Multinomial
+from soop.engine.losses.classification import Binomial, Multinomial
 from soop.model.linear.matrix import NotFiniteError, for_kernel
 from soop.runtime.arrays import Floats, FloatTable
 
@@ -59,6 +59,12 @@ class Objective:
     def has_free_intercept(self) -> bool:
         return self.penalty.has_intercept and self.penalty.intercept_scaling == math.inf
 
+    def negligible_value(self, precision: float) -> float:
+        """A log loss can fall for ever, on separable classes or a single one. At this value it counts as fitted."""
+        if not isinstance(self.loss, Binomial | Multinomial):
+            return 0.0
+        return self.weights.sum() * max(1e-14, 0.0 if self.penalty.l2 or self.penalty.l1 else precision)
+
     def zeros(self) -> FloatTable:
         return np.zeros((self.n_outputs, self.design.n_columns + 1))
 
@@ -84,7 +90,11 @@ class Objective:
         self.n_passes += 1
         pulls = self.l2 * parameters
         value = float(sums[-1] + np.vdot(pulls, parameters) / 2)
-        pulls += sums[:-1].reshape(parameters.shape)
+        gradient = sums[:-1].reshape(parameters.shape)
+        if self.n_outputs > 1 and not self.penalty.l2:
+            # The sum over classes is only rounding error, but no curvature would resist a step along it.
+            gradient -= gradient.sum(axis=0) * (abs(gradient) / np.maximum(abs(gradient).sum(axis=0), 1e-300))
+        pulls += gradient
         return Point(parameters, value, pulls)
 
     def masses(self) -> FloatTable:

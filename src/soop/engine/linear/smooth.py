@@ -19,7 +19,6 @@ from soop.runtime.span import span
 _MEMORY = 6
 _DIAGONAL_STEPS = 10
 _CHEAP_HESSIAN = 3.0  # passes
-_NEGLIGIBLE = 1e-6  # share of the objective per unit of weight, at which separable classes count as fitted
 
 
 @kernel(reassociate=True)
@@ -76,7 +75,7 @@ def smooth_steps(objective: Objective, start: FloatTable, precision: float, *, s
     Sharp corners make that estimate too hopeful, so `strict` asks for the proof that the penalty's curvature gives.
     """
     point, memory = objective.at(start), _Memory(start.size)
-    least = 0.0 if objective.penalty.l2 else _NEGLIGIBLE * objective.weights.sum()
+    negligible = objective.negligible_value(precision)
     gains: list[float] = []
     while True:
         price = objective.passes_per_hessian() if start.size <= MOST_PARAMETERS else np.inf
@@ -85,7 +84,9 @@ def smooth_steps(objective: Objective, start: FloatTable, precision: float, *, s
             gains.clear()
         curvature = FullCurvature(objective) if is_full else DiagonalCurvature(objective)
         # The Hessian of a piecewise quadratic changes by whole rows at each step, and soon misleads.
-        n_full_steps = 1 if isinstance(objective.loss, Hinge) else max(1, int(price))
+        n_full_steps = (
+            1 if isinstance(objective.loss, Hinge) else max(1, int(min(price, objective.n_passes + _CHEAP_HESSIAN)))
+        )
         for remaining in reversed(range(n_full_steps if is_full else _DIAGONAL_STEPS)):
             direction = -memory.solve(point.gradient, curvature)
             slope = float(np.vdot(point.gradient, direction))
@@ -94,10 +95,10 @@ def smooth_steps(objective: Objective, start: FloatTable, precision: float, *, s
             # At a linear rate, the last fifth of the steps gained more than is left to gain.
             recent = sum(gains[-1 - len(gains) // 5 :])
             is_stalled = point.value >= old.value and gains[-1] <= 1e-9 * point.value
-            allowed = precision * max(point.value, least)
+            allowed = precision * point.value
             if strict and recent <= allowed and _excess_bound(objective, point) > 30 * allowed:
                 allowed *= 1e-4 * is_full
-            if is_stalled or recent <= allowed:
+            if is_stalled or recent <= allowed or point.value <= negligible:
                 yield Step(point.parameters, True)
                 return
             if remaining or not is_full:

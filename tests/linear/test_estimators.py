@@ -1,0 +1,246 @@
+import _thread
+import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.sparse import csc_array, csr_array
+from sklearn.base import clone, is_classifier
+from sklearn.callback import FitCallback
+from sklearn.datasets import load_breast_cancer, load_iris, make_classification, make_moons
+from sklearn.ensemble import BaggingClassifier
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import train_test_split
+from sklearn.utils.estimator_checks import parametrize_with_checks
+from threadpoolctl import threadpool_info
+
+from soop.engine.linear.objective import Objective
+from soop.linear_model import LinearRegression, LogisticRegression, Ridge
+from soop.model.linear import matrix as matrix_module
+from soop.svm.linear import LinearSVC, LinearSVR
+
+MODELS = [
+    LogisticRegression(),
+    LogisticRegression(l1_ratio=0.5, random_state=0),
+    LinearSVC(random_state=0),
+    LinearSVC(multi_class="crammer_singer", random_state=0),
+    LinearSVR(random_state=0),
+    LinearRegression(),
+    Ridge(),
+]
+every_model = pytest.mark.parametrize("model", MODELS, ids=repr)
+
+
+def table(n_rows=90):
+    X, y = make_classification(n_rows, 6, n_informative=4, n_classes=3, random_state=0)
+    return (4 * X).round(), y
+
+
+def outputs(model, X):
+    return model.decision_function(X) if is_classifier(model) else model.predict(X)
+
+
+@parametrize_with_checks(
+    [
+        # Two checks compare weights with repeated rows to seven digits.
+        LogisticRegression(tol=1e-9),
+        LogisticRegression(solver="liblinear", l1_ratio=1, tol=1e-9),
+        LinearSVC(tol=1e-12),
+        LinearSVR(tol=1e-12),
+        LinearRegression(),
+        Ridge(),
+    ],
+    expected_failed_checks=lambda model: (
+        {"check_non_transformer_estimators_n_iter": "a direct solver has no iterations"} if type(model) is Ridge else {}
+    ),
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_textbook_experiments():
+    X, X_test, y, y_test = train_test_split(*make_moons(500, noise=0.3, random_state=42), random_state=42)
+    model = LogisticRegression(solver="liblinear").fit(X, y)
+    assert (model.score(X, y), model.score(X_test, y_test)) == pytest.approx((0.843, 0.864), abs=5e-4)
+    X, X_test, y, y_test = train_test_split(*load_breast_cancer(return_X_y=True), random_state=0)
+    bag = BaggingClassifier(LogisticRegression(solver="liblinear"), 100, oob_score=True, random_state=0).fit(X, y)
+    assert 0.960 - 1 / len(y) <= bag.score(X, y) <= 0.9625 + 1 / len(y)
+    assert bag.score(X_test, y_test) == pytest.approx(0.958, abs=0.0075)
+    assert 0.948 - 1 / len(y) <= bag.oob_score_ <= 0.9555 + 1 / len(y)
+
+
+@every_model
+def test_any_layout_gives_the_same_model_and_is_left_alone(model):
+    X, y = table()
+    expected = outputs(clone(model).fit(X, y), X)
+    frozen, doubled = X.copy(), csr_array(X / 2)
+    frozen.flags.writeable = False
+    doubled = csr_array((doubled.data.repeat(2), doubled.indices.repeat(2), 2 * doubled.indptr), X.shape)
+    forms = [frozen, np.asfortranarray(X), X.repeat(2, axis=1)[:, ::2], X.astype(int), X.astype(np.float32)]
+    forms += [X.tolist(), pd.DataFrame(X).astype("Int64"), csr_array(X), csc_array(X), doubled]
+    for form in forms:
+        before = pickle.dumps(form)
+        np.testing.assert_allclose(outputs(clone(model).fit(form, y), form), expected, atol=1e-4)
+        assert pickle.dumps(form) == before or isinstance(form, pd.DataFrame | csc_array)
+
+
+@every_model
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_threads_do_not_change_a_bit(model, form, monkeypatch):
+    monkeypatch.setattr(matrix_module, "BLOCK_VALUES", 4096)
+    monkeypatch.setattr("soop.runtime.threads._cores", lambda: 5)
+    monkeypatch.setattr("soop.svm.linear._THREADED_VALUES", 0)
+    X, y = table(2100)
+    results, blas = set(), threadpool_info()
+    for n_threads in "125":
+        monkeypatch.setenv("SOOP_NUM_THREADS", n_threads)
+        results.add(outputs(clone(model).fit(form(X), y), form(X)).tobytes())
+    with ThreadPoolExecutor(3) as pool:
+        results |= set(pool.map(lambda _: outputs(clone(model).fit(form(X), y), form(X)).tobytes(), range(3)))
+    assert len(results) == 1
+    assert threadpool_info() == blas
+
+
+@every_model
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+@pytest.mark.parametrize(("value", "cause"), [(np.nan, "NaN"), (np.inf, "infinity")])
+@pytest.mark.filterwarnings("error")
+def test_bad_numbers_are_named(model, form, value, cause):
+    X, y = table()
+    fitted, spoilt, weights = clone(model).fit(X, y), X.copy(), np.ones(len(y))
+    spoilt[7, 2], weights[7] = value, 0
+    for call in (
+        lambda: fitted.fit(form(spoilt), y),
+        lambda: fitted.fit(form(spoilt), y, weights),
+        lambda: fitted.fit(form(np.tile(spoilt[5:14], 60)), y[5:14]),
+        lambda: fitted.predict(form(spoilt)),
+        lambda: fitted.fit(X, spoilt[:, 2]),
+        lambda: fitted.fit(X, y, abs(spoilt[:, 2])),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            call()
+    with pytest.raises(ValueError, match="too large"):
+        fitted.fit(form(X * 1e200), y)
+
+
+@every_model
+def test_damaged_input_and_coefficients_never_reach_a_kernel(model):
+    X, y = table()
+    fitted, damaged = clone(model).fit(X, y), csr_array(X)
+    damaged.indices[3] = 10**6
+    with pytest.raises(ValueError, match="ind"):
+        fitted.predict(damaged)
+    fitted.coef_ = fitted.coef_[..., 1:]
+    with pytest.raises(ValueError, match="do not suit"):
+        fitted.predict(csr_array(X))
+
+
+@pytest.mark.parametrize("model", MODELS[:4], ids=repr)
+@pytest.mark.filterwarnings("error")
+def test_classes_of_no_weight_or_one_row(model):
+    X, y = load_iris(return_X_y=True)
+    fitted = clone(model).fit(X, y, (y > 0) * 1.0)
+    assert fitted.classes_.tolist() == [0, 1, 2]
+    assert fitted.score(X[50:], y[50:]) > 0.9
+    assert clone(model).fit(X, np.append(y[:-1], 9)).decision_function(X).shape == (150, 4)
+    with pytest.raises(ValueError, match="one class"):
+        clone(model).fit(X[:50], y[:50])
+
+
+@pytest.mark.parametrize(("low", "high"), [(20240312, 20240313), (1.7e9, 1.7e9 + 10), (0, 1e-9)])
+def test_two_groups_are_told_apart_wherever_they_lie(low, high):
+    X, y = np.repeat([[low], [high]], 50, axis=0), np.repeat([0, 1], 50)
+    assert LogisticRegression(alpha=0).fit(X, y).score(X, y) == 1
+    np.testing.assert_allclose(LinearRegression().fit(X, y).predict(X), y, atol=1e-7)
+
+
+def test_weights_of_any_size():
+    X, y = table()
+    tiny = LogisticRegression(alpha=1e-8).fit(X, y, np.full(len(y), 1e-8))
+    np.testing.assert_allclose(tiny.coef_, LogisticRegression().fit(X, y).coef_, atol=1e-8)
+    X, y = np.repeat([[0.0], [1]], 50, axis=0), np.repeat([0, 1], 50)
+    for model in (LogisticRegression(), LinearSVC(), LinearSVC(loss="hinge")):
+        assert model.fit(X, y, np.append(1e6, np.ones(99))).score(X, y) == 1
+
+
+def test_the_spellings_of_a_penalty_agree():
+    X, y = table()
+    for spellings in [
+        [{"C": 0.25}, {"alpha": 4}, {"alpha": 4, "C": "deprecated"}, {"C": 0.25, "penalty": "l2", "solver": "sag"}],
+        [{"l1_ratio": 1}, {"penalty": "l1", "solver": "saga"}, {"penalty": "elasticnet", "l1_ratio": 1}],
+        [{"penalty": None}, {"C": np.inf}, {"alpha": 0, "l1_ratio": 0.5}],
+    ]:
+        assert len({LogisticRegression(**options).fit(X, y).coef_.tobytes() for options in spellings}) == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (LogisticRegression(C=2, alpha=2), "not both"),
+        (LogisticRegression(solver="lbfgs", l1_ratio=1), "only 'l2'"),
+        (LogisticRegression(dual=True), "dual=False"),
+        (LogisticRegression(solver="liblinear"), "multiclass"),
+        (LogisticRegression(class_weight={0: -1}), "class_weight"),
+        (LinearSVC("l1", "hinge"), "Unsupported"),
+        (LinearSVC("l1", dual=True), "Unsupported"),
+        (LinearSVR(dual=False), "Unsupported"),
+        (Ridge([1, 2]), "penalties"),
+        (Ridge(solver="lbfgs"), "positive=True"),
+    ],
+)
+def test_contradictions_are_refused(model, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(*table())
+
+
+@pytest.mark.parametrize("model", MODELS[:5], ids=repr)
+def test_max_iter_warns_and_verbose_shows_progress(model, capsys):
+    with pytest.warns(ConvergenceWarning, match="max_iter=1"):
+        assert clone(model).set_params(max_iter=1, verbose=1).fit(*table()).n_iter_ == 1
+    assert "iterations" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("n_copies", [1, 50])
+def test_a_warm_start_begins_at_the_last_fit(n_copies):
+    X, y = table()
+    X = np.tile(X, n_copies)
+    model = LogisticRegression(warm_start=True, tol=1e-6).fit(X, y)
+    before = model.coef_
+    assert model.n_iter_ > model.sparsify().fit(X, y).n_iter_ == 1
+    np.testing.assert_allclose(model.coef_, before, atol=1e-5)
+    np.testing.assert_allclose(model.predict_proba(X), model.sparsify().predict_proba(X))
+
+
+def test_a_callback_sees_each_iteration_and_can_stop_the_fit():
+    seen = []
+
+    class StopAtThree(FitCallback):
+        def setup(self, estimator, context): ...
+        def teardown(self, estimator, context): ...
+        def on_fit_task_begin(self, estimator, context): ...
+        def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
+            seen.append(fitted_estimator.coef_)
+            return len(seen) == 3
+
+    model = LogisticRegression().set_callbacks(StopAtThree()).fit(*table())
+    assert model.n_iter_ == 3
+    assert not np.allclose(seen[1], seen[2])
+    np.testing.assert_array_equal(seen[2], model.coef_)
+
+
+def test_ctrl_c_stops_every_class_and_keeps_the_old_model(monkeypatch):
+    X, y = table()
+    model, passes, once = LinearSVC().fit(X, y), Objective.at, threading.Lock()
+    before = model.coef_
+
+    def interrupted(objective, parameters):
+        if once.acquire(blocking=False):
+            _thread.interrupt_main()
+        return passes(objective, parameters)
+
+    monkeypatch.setattr(Objective, "at", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(*table(30_000))
+    assert model.coef_ is before

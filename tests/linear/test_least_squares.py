@@ -1,0 +1,105 @@
+import numpy as np
+import pytest
+from scipy.optimize import nnls
+from scipy.sparse import csr_array
+from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
+
+from soop.linear_model import LinearRegression, Ridge
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def table(n_rows, n_columns, seed=0, density=1.0):
+    random = np.random.default_rng(seed)
+    X = (random.normal(size=(n_rows, n_columns)) + 1) * (random.random((n_rows, n_columns)) < density)
+    y = X @ random.normal(size=(n_columns, 2)) + random.normal(size=(n_rows, 2)) + 3
+    return X, y, random.choice([0, 1, 2.5], n_rows) + np.eye(n_rows)[0]
+
+
+def reference(X, y, weights, ridge, has_intercept, solve=lambda A, b: np.linalg.lstsq(A, b, rcond=1e-10)[0]):
+    means, mean = (has_intercept * np.average(values, axis=0, weights=weights) for values in (X, y))
+    roots, n_columns = np.sqrt(weights), X.shape[1]
+    lines = np.r_[roots[:, None] * (X - means), np.sqrt(ridge) * np.eye(n_columns)]
+    coefficients = solve(lines, np.r_[roots * (y - mean), np.zeros(n_columns)])
+    return coefficients, mean - means @ coefficients
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_any_shape_and_rank_gives_the_shortest_solution(seed):
+    random = np.random.default_rng(seed)
+    X, y, weights = table(random.integers(1, 40), random.integers(1, 30), seed)
+    if seed % 3 == 0:
+        X = np.c_[X, 3 * X[:, 0], np.full(len(X), 0.1)]
+    has_intercept, form = bool(seed % 4), csr_array if seed % 5 == 0 else np.asarray
+    for model, ridges in [
+        (LinearRegression(), (0, 0)),
+        (Ridge([0.3, 2]), (0.3, 2)),
+        (Ridge(0), (0, 0)),
+        (Ridge(0.3, solver="svd"), (0.3, 0.3)),
+        (Ridge(0.3, solver="lsqr", tol=1e-12), (0.3, 0.3)),
+    ]:
+        model.set_params(fit_intercept=has_intercept).fit(form(X), y, weights)
+        for target, ridge in enumerate(ridges):
+            coefficients, intercept = reference(X, y[:, target], weights, ridge, has_intercept)
+            if weights.astype(bool).sum() > has_intercept:
+                np.testing.assert_allclose(model.coef_[target], coefficients, atol=1e-7)
+                np.testing.assert_allclose(model.predict(form(X))[:, target], X @ coefficients + intercept, atol=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(50, 6), (6, 50)])
+@pytest.mark.parametrize("repeated", [False, True])
+def test_rank_and_singular_values_are_scikit_learns(shape, repeated):
+    X, y, _ = table(*shape)
+    if repeated:
+        X[1], X[:, 1] = X[0], X[:, 0]
+        X[1, 1] = X[0, 1]
+    ours, theirs = LinearRegression().fit(X, y), linear_model.LinearRegression().fit(X, y)
+    assert ours.rank_ == theirs.rank_
+    np.testing.assert_allclose(ours.singular_, theirs.singular_, atol=1e-9)
+
+
+@pytest.mark.parametrize("model", [LinearRegression(), Ridge(1e-18), LinearRegression(tol=0)], ids=repr)
+def test_units_and_offsets_do_not_change_the_fit(model):
+    X, y, _ = table(200, 6)
+    expected = LinearRegression().fit(X, y).predict(X)
+    for raw in (X * np.geomspace(1e-4, 1e8, 6), X + 1e6):
+        np.testing.assert_allclose(model.fit(raw, y).predict(raw), expected, atol=1e-7)
+    np.testing.assert_allclose(model.fit(X, y * 1e-9).predict(X), expected * 1e-9, atol=1e-18)
+    np.testing.assert_allclose(model.fit(X, y + 1e10).predict(X) - 1e10, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(("degree", "tol"), [(7, 1e-6), (12, 1e-12)])
+def test_a_polynomial_keeps_the_digits_that_the_normal_equations_would_lose(degree, tol):
+    X = np.linspace(0, 1, 300)[:, None] ** np.arange(1, degree + 1)
+    np.testing.assert_allclose(LinearRegression(tol=tol).fit(X, X.sum(axis=1)).coef_, 1, atol=1e-13 / tol**0.7)
+
+
+@pytest.mark.parametrize("scales", [1, np.geomspace(1e-2, 1e4, 400)], ids=["plain", "raw"])
+def test_large_sparse_problems_are_solved_by_iteration(scales):
+    X, y, weights = table(2500, 400, density=0.02)
+    X = X * scales
+    for model, ridge in [(LinearRegression(), 0), (Ridge(tol=1e-7), 1)]:
+        coefficients, intercept = reference(X, y[:, 0], weights, ridge, True)
+        model.fit(csr_array(X), y[:, 0], weights)
+        np.testing.assert_allclose(model.predict(X), X @ coefficients + intercept, atol=1e-3)
+    assert model.solver_ == "sparse_cg"
+    with pytest.warns(ConvergenceWarning):
+        assert Ridge(max_iter=2).fit(csr_array(X), y).n_iter_.tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("shape", [(60, 8), (12, 30)])
+@pytest.mark.parametrize("model", [LinearRegression(), Ridge(), Ridge(solver="lbfgs", tol=1e-8)], ids=repr)
+def test_positive(shape, model):
+    X, y, weights = table(*shape)
+    coefficients, intercept = reference(X, y[:, 0], weights, getattr(model, "alpha", 0), True, lambda *p: nnls(*p)[0])
+    model.set_params(positive=True).fit(X, y[:, 0], weights)
+    assert model.coef_.min() == 0
+    np.testing.assert_allclose(model.predict(X)[weights > 0], (X @ coefficients + intercept)[weights > 0], atol=1e-5)
+
+
+def test_a_line_extrapolates_a_trend():
+    years = np.linspace(1957, 2015, 300)[:, None]
+    prices = 800 - 0.4 * years[:, 0]
+    before = years[:, 0] < 2000
+    np.testing.assert_allclose(LinearRegression().fit(years[before], prices[before]).predict(years), prices, atol=1e-9)

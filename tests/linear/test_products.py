@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from scipy.special import log_softmax, softmax
+
+from soop.engine.linear.crammer_singer import CrammerSinger
+from soop.engine.linear.curvature import DiagonalCurvature, FullCurvature
+from soop.engine.linear.design import Design
+from soop.engine.linear.gram import gram
+from soop.engine.linear.objective import Objective, Penalty
+from soop.engine.losses.classification import Binomial, Multinomial
+from soop.engine.losses.margin import Tube
+from soop.model.linear import matrix as matrix_module
+from soop.model.linear.decisions import best_classes, probabilities
+from soop.model.linear.matrix import DenseMatrix, SparseMatrix
+
+
+def forms(values):
+    sparse = csr_array(values)
+    yield from map(DenseMatrix, (values, np.asfortranarray(values), values.astype(np.float32), values.astype(int)))
+    yield SparseMatrix(sparse.indptr, sparse.indices, sparse.data, values.shape[1])
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_products_match_numpy_on_any_shape_and_block(seed, monkeypatch):
+    random = np.random.default_rng(seed)
+    monkeypatch.setattr(matrix_module, "BLOCK_VALUES", 2 ** random.integers(7, 13))
+    monkeypatch.setattr(matrix_module, "_PENDING_VALUES", 100)
+    n_rows, n_columns, n_outputs = random.integers(1, 90), random.integers(1, 35), random.choice([1, 2, 3, 8, 11])
+    values = random.integers(-3, 4, (n_rows, n_columns)) * (random.random((n_rows, n_columns)) < 0.4) * 1.0
+    weights, offsets = random.normal(size=(n_outputs, n_columns)), random.normal(size=n_outputs)
+    factors = random.normal(size=(n_outputs, n_rows)) * (random.random(n_rows) < 0.8)
+    lifted = np.einsum("kn,nd->nkd", factors, np.c_[values - weights[0], np.ones(n_rows)]).reshape(n_rows, -1)
+    for matrix in forms(values):
+        np.testing.assert_allclose(matrix.scores(weights, offsets), weights @ values.T + offsets[:, None], atol=1e-12)
+        np.testing.assert_allclose(matrix.weighted_sums(factors), factors @ values, atol=1e-12)
+        np.testing.assert_allclose(gram(matrix, factors, weights[0]), lifted.T @ lifted, atol=1e-10)
+
+
+def test_a_gram_matrix_of_many_columns_and_blocks():
+    values = np.random.default_rng(0).normal(size=(1100, 720))
+    expected = np.c_[values, np.ones(1100)].T @ np.c_[values, np.ones(1100)]
+    np.testing.assert_allclose(gram(DenseMatrix(values), np.ones((1, 1100)), np.zeros(720)), expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 8), (5, 19)])
+def test_decisions(shape):
+    scores = np.random.default_rng(0).integers(-3, 3, shape) * 300.0
+    np.testing.assert_array_equal(best_classes(scores), scores.argmax(axis=0))
+    np.testing.assert_allclose(probabilities(scores, as_logarithms=False), softmax(scores.T, axis=1), atol=1e-15)
+    np.testing.assert_allclose(probabilities(scores, as_logarithms=True), log_softmax(scores.T, axis=1), atol=1e-12)
+
+
+PENALTIES = [Penalty(0.7), Penalty(0.7, intercept_scaling=2.0), Penalty(0.7, has_intercept=False)]
+
+
+@pytest.mark.parametrize("penalty", PENALTIES)
+@pytest.mark.parametrize("loss", [Binomial(), Multinomial(n_classes=3), CrammerSinger(n_classes=3)], ids=type)
+def test_the_gradient_and_the_hessian_match_differences(loss, penalty):
+    random = np.random.default_rng(0)
+    design = Design(DenseMatrix(random.normal(size=(40, 3)) + 2), random.uniform(0, 2, 40))
+    objective = Objective(design, loss, np.arange(40.0) % getattr(loss, "n_classes", 2), penalty)
+    parameters, move = 0.1 * random.normal(size=(2, *objective.zeros().shape))
+    move -= (len(move) > 1) * move.mean(axis=0)
+    move[:, -1] *= penalty.has_intercept
+    above, below, point = (objective.at(parameters + sign * 1e-6 * move) for sign in (1, -1, 0))
+    assert (above.value - below.value) / 2e-6 == pytest.approx(np.vdot(point.gradient, move), rel=1e-5)
+    np.testing.assert_allclose(
+        FullCurvature(objective).solve((above.gradient - below.gradient) / 2e-6), move, atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("penalty", PENALTIES)
+def test_the_diagonal_model_is_exact_on_uncorrelated_columns(penalty):
+    values = np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]]) * [0.1, 30] + [5, -70]
+    objective = Objective(Design(DenseMatrix(values), None), Tube(epsilon=0), np.array([1.0, 4, 2, 9]), penalty)
+    gradient = objective.at(objective.zeros()).gradient
+    np.testing.assert_allclose(DiagonalCurvature(objective).solve(gradient), FullCurvature(objective).solve(gradient))
