@@ -1,0 +1,56 @@
+"""The pieces of `_check_loaded` methods. Each raises `ValueError`, and `owner` is the instance that is checked."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, is_classifier
+
+from soop.runtime.arrays import Floats
+from soop.storage.annotations import conforms
+from soop.storage.errors import require
+
+__all__ = ["check_draws", "check_floats", "check_member", "check_types", "count_classes", "lies_within", "require"]
+
+
+def check_types(owner: Any, **annotations: Any) -> None:
+    """For fields that the class does not annotate."""
+    for name, annotation in annotations.items():
+        require(name in vars(owner), f"it lacks {name}")
+        require(conforms(vars(owner)[name], annotation), f"{name} has the wrong type")
+
+
+def check_floats(owner: Any, **shapes: tuple[int, ...]) -> None:
+    check_types(owner, **dict.fromkeys(shapes, np.ndarray))
+    for name, shape in shapes.items():
+        array = vars(owner)[name]
+        require(array.dtype == np.float64 and array.shape == shape, f"{name} is not a float array of shape {shape}")
+
+
+def count_classes(classes: Any) -> int:
+    require(type(classes) is np.ndarray and classes.ndim == 1 and len(classes), "classes_ is not an array of labels")
+    return len(classes)
+
+
+def lies_within(indices: Any, stop: int) -> bool:
+    """Whether `indices` is a row of whole numbers from 0 to below `stop`."""
+    indices = np.asarray(indices)
+    return indices.ndim == 1 and indices.dtype.kind in "iuf" and ((indices >= 0) & (indices < stop)).all().item()
+
+
+def check_member(member: Any, *, classifies: bool, n_columns: int | None, methods: Iterable[str] = ()) -> None:
+    """An estimator within another. It has passed its own checks, so this is about the fit between the two."""
+    is_usable = isinstance(member, BaseEstimator) and all(hasattr(member, name) for name in ("predict", *methods))
+    require(is_usable and is_classifier(member) == classifies, "a member is the wrong kind of estimator")
+    require(hasattr(member, "n_features_in_"), "a member is not fitted")
+    require(n_columns in (None, member.n_features_in_), "a member has other columns than it is given")
+    if classifies:
+        count_classes(member.classes_)
+
+
+def check_draws(n_rows: int, n_draws: int, weights: Floats | None) -> None:
+    """What the rows of a member are drawn again from."""
+    require(0 < n_rows < 2**31 and n_draws >= 0, "the number of rows or draws is out of range")
+    if weights is not None:
+        is_sound = weights.shape == (n_rows,) and weights.min() >= 0 and 0 < weights.max() < np.inf
+        require(is_sound, "the weights of the rows are out of range")
