@@ -71,6 +71,12 @@ class Schema:
                 matrix[:, index] = np.array([*(codes.get(value, np.nan) for value in distinct), np.nan])[places]
         return matrix
 
+    def _check_loaded(self) -> None:
+        if any(levels is not None and levels.ndim != 1 for levels in self.levels):
+            raise ValueError("a column's categories are not a row")
+        for levels in self.levels:
+            tuple(map(hash, () if levels is None else levels))
+
 
 def learn_schema(table: Any, categorical_features: Any) -> Schema:
     """The schema of a frame or a two-dimensional array, with `categorical_features` as scikit-learn spells it."""

@@ -21,6 +21,12 @@ from soop.estimator.parameters import NONE, SEED, VERBOSITY, Rule, check_paramet
 from soop.estimator.tables import prediction_table, training_table
 from soop.model.trees.statistics import FittedTrees
 from soop.runtime.arrays import Array, Ints
+from soop.storage.checks import (
+    check_member,
+    check_types,
+    count_classes,
+    require,
+)
 from soop.tree.base import Problem
 from soop.tree.limits import resolve_rules
 from soop.tree.single import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
@@ -123,12 +129,29 @@ class CloneEnsemble(MemberViews, MetaEstimatorMixin, BaseEstimator):
 
     def _check_loaded(self) -> None:
         """Raise `ValueError` if state that came from a file does not fit together."""
+        check_types(self, n_features_in_=int, estimator_=BaseEstimator, _passes_frames=bool)
+        require(hasattr(self, "classes_") == hasattr(self, "n_classes_") == is_classifier(self), "classes_ is amiss")
+        n_classes = count_classes(self.classes_) if is_classifier(self) else 0
+        if n_classes:
+            check_types(self, n_classes_=int)
+            require(self.n_classes_ == n_classes, "n_classes_ does not count classes_")
+        for member in self._members:
+            check_member(member, classifies=is_classifier(self), n_columns=None)
         if self._trees is not None:
-            n_classes = len(getattr(self, "classes_", ()))
-            width = 1 if n_classes == 2 else n_classes or self._n_outputs
+            trees, width = self._trees.trees, 1 if n_classes == 2 else n_classes or self._n_outputs
             self._trees.check(self.n_features_in_, width)
-            if self._trees.trees.width != width or len(self._seeds) != self._trees.trees.n_trees:
-                raise ValueError("the trees are damaged: they do not match the ensemble")
+            has_leaves = width == 1 or n_classes or len(trees.vectors)
+            is_sound = (
+                has_leaves
+                and self._grows_trees()
+                and not self._members
+                and self._trees.impurity.is_two_class == (n_classes == 2)
+            )
+            require(
+                is_sound and (trees.width, trees.n_trees) == (width, len(self._seeds)),
+                "the trees do not match the ensemble",
+            )
+            check_parameters(self.estimator_)
 
     def __len__(self) -> int:
         joined = self._joined_trees()

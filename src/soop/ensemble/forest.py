@@ -25,6 +25,11 @@ from soop.model.trees.statistics import FittedTrees, join_fitted
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 from soop.runtime.progress import progress_bar
 from soop.runtime.threads import thread_count
+from soop.storage.checks import (
+    check_draws,
+    check_types,
+    require,
+)
 from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, ClassMean, Problem, TreeMean, ValueMean, balancing_weights
 from soop.tree.limits import GROWTH_RULES
 from soop.tree.single import BaseDecisionTree
@@ -183,6 +188,17 @@ class BaseForest(MemberViews, TreeMean):
 
     def __len__(self) -> int:
         return self._fitted_trees().trees.n_trees
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        check_types(self, _sampling=tuple[int, int], _draw_weights=Floats | None, _member_parameters=dict[str, Any])
+        check_draws(*self._sampling, self._draw_weights)
+        require(len(self._seeds) == self._trees.trees.n_trees, "the seeds do not match the trees")
+        rules, parameters = self._member._rules, self._member_parameters.items()
+        require(
+            all(name in rules and rules[name].accepts(value) for name, value in parameters if name != "class_weight"),
+            "a parameter of the trees is out of range",
+        )
 
 
 class ForestClassifier(ClassMean, BaseForest):

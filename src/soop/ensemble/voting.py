@@ -29,6 +29,13 @@ from soop.estimator.parameters import ARRAY, FLAG, JOBS, NONE, VERBOSITY, Rule, 
 from soop.estimator.seeds import seed_from
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.runtime.arrays import Array, Floats, FloatTable
+from soop.storage.checks import (
+    check_member,
+    check_types,
+    count_classes,
+    lies_within,
+    require,
+)
 
 _RULES = {"estimators": instance_of(list, "a list"), "weights": ARRAY | NONE, "n_jobs": JOBS, "verbose": VERBOSITY}
 
@@ -188,6 +195,23 @@ class BaseVoting(TransformerMixin, NamedMembers):
                 )
         prefix = type(self).__name__.lower()
         return np.array([f"{prefix}_{name}{suffix}" for name in self._active() for suffix in suffixes], object)
+
+    def _check_loaded(self) -> None:
+        check_types(self, estimators_=list)
+        require(len(self.estimators_), "it has no members")
+        n_classes = count_classes(self.classes_) if is_classifier(self) else 0
+        is_soft = bool(n_classes) and self.voting == "soft"
+        for member in self.estimators_:
+            check_member(member, classifies=bool(n_classes), n_columns=None, methods=["predict_proba"] * is_soft)
+            if n_classes:
+                fits = len(member.classes_) == n_classes if is_soft else lies_within(member.classes_, n_classes)
+                require(fits, "a member has other classes than the ensemble")
+        if "_is_active" in vars(self):  # members that were fitted elsewhere and assigned to `estimators_` lack it
+            check_types(self, _is_active=dict[str, bool])
+            require(sum(self._is_active.values()) <= len(self.estimators_), "a named member is missing")
+        self._check_members()
+        weights = self._weights()
+        require(weights is None or len(weights) == len(self.estimators_), "the weights do not match the members")
 
 
 def _fit_member(member: Any, X: Any, y: Array, metadata: dict[str, Any], label: str | None) -> Any:

@@ -17,6 +17,11 @@ from soop.estimator.weights import row_weights
 from soop.model.linear.decisions import best_classes, probabilities
 from soop.model.linear.matrix import Matrix, for_kernel
 from soop.runtime.arrays import Array, Floats, FloatTable, Int32s
+from soop.storage.checks import (
+    check_floats,
+    check_types,
+    count_classes,
+)
 
 _LEAST_ALPHA = 1e-10
 # Stands in for log(0), so that an impossible value which is absent from a row costs 0 rather than NaN.
@@ -128,6 +133,11 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         tags.input_tags.allow_nan = self._skips_gaps
         tags.input_tags.sparse = not self._skips_gaps
         return tags
+
+    def _check_loaded(self) -> None:
+        """Raise `ValueError` if state that came from a file does not fit together."""
+        check_types(self, n_features_in_=int)
+        check_floats(self, class_count_=(count_classes(self.classes_),))
 
 
 class DiscreteNaiveBayes(NaiveBayes):

@@ -14,6 +14,11 @@ from soop.model.bayes.likelihoods import category_scores
 from soop.model.linear.matrix import DenseMatrix, Matrix
 from soop.naive_bayes.base import DiscreteNaiveBayes, possible
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
+from soop.storage.checks import (
+    check_floats,
+    check_types,
+    require,
+)
 
 
 class CategoricalNB(DiscreteNaiveBayes):
@@ -96,6 +101,16 @@ class CategoricalNB(DiscreteNaiveBayes):
         tags = super().__sklearn_tags__()
         tags.input_tags.categorical = True
         return tags
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        check_types(self, _statistics=CategoryCounts, n_categories_=Ints)
+        sizes = self.n_categories_
+        is_sound = len(sizes) == self.n_features_in_ and np.array_equal(sizes, self._statistics.sizes)
+        require(is_sound and sizes.min() > 0, "n_categories_ does not match the columns")
+        table = (sum(sizes.tolist()), len(self.classes_))
+        check_floats(self, _table=table, class_log_prior_=self.classes_.shape)
+        check_floats(self._statistics, table=table)
 
 
 def _extended(known: Schema, batch: Schema) -> Schema:

@@ -12,6 +12,9 @@ from soop.estimator.parameters import FLAG, NONE, Rule, real
 from soop.model.linear.matrix import DenseMatrix, Matrix, SparseMatrix
 from soop.naive_bayes.base import DiscreteNaiveBayes, possible
 from soop.runtime.arrays import Floats, FloatTable, Int32s
+from soop.storage.checks import (
+    check_floats,
+)
 
 
 class _CountingNaiveBayes(DiscreteNaiveBayes):
@@ -33,6 +36,12 @@ class _CountingNaiveBayes(DiscreteNaiveBayes):
 
     def _score(self, matrix: Matrix) -> FloatTable:
         return matrix.scores(self._weights, self._offsets)
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        table, line = (len(self.classes_), self.n_features_in_), self.classes_.shape
+        check_floats(self, _statistics=table, feature_count_=table, feature_log_prob_=table, _weights=table)
+        check_floats(self, class_log_prior_=line, _offsets=line)
 
 
 def _log_shares(counts: FloatTable) -> FloatTable:

@@ -9,7 +9,12 @@ from soop.estimator.parameters import ARRAY, NONE, Rule, real
 from soop.model.bayes.likelihoods import gaussian_scores
 from soop.model.linear.matrix import Matrix
 from soop.naive_bayes.base import NaiveBayes, logarithm
-from soop.runtime.arrays import Floats, FloatTable, Int32s
+from soop.runtime.arrays import Bools, Floats, FloatTable, Int32s
+from soop.storage.checks import (
+    check_floats,
+    check_types,
+    require,
+)
 
 _WIDEST_NEIGHBOUR = 1e4  # times a column's own variance
 _LEAST_SMOOTHING = 1e-100
@@ -56,3 +61,11 @@ class GaussianNB(NaiveBayes):
     def _score(self, matrix: Matrix) -> FloatTable:
         variances = np.where(self._is_constant, np.inf, self.var_)
         return gaussian_scores(matrix, self.theta_, variances, logarithm(self.class_prior_))
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        table = (len(self.classes_), self.n_features_in_)
+        check_types(self, _statistics=Moments, _is_constant=Bools)
+        check_floats(self, theta_=table, var_=table, class_prior_=self.classes_.shape)
+        check_floats(self._statistics, weights=table, means=table, squares=table)
+        require(len(self._is_constant) == self.n_features_in_, "_is_constant does not match the columns")

@@ -3,7 +3,7 @@
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin, is_classifier
 from sklearn.utils import compute_sample_weight
 
 from soop.columns.schema import Schema
@@ -18,7 +18,12 @@ from soop.estimator.targets import encode_classes, regression_target, target_arr
 from soop.estimator.weights import row_weights
 from soop.model.trees.predict import add_predictions
 from soop.model.trees.statistics import FittedTrees
-from soop.runtime.arrays import Array, Bools, Floats, FloatTable
+from soop.runtime.arrays import Array, Bools, Floats, FloatTable, Ints
+from soop.storage.checks import (
+    check_types,
+    count_classes,
+    require,
+)
 from soop.tree.limits import resolve_rules
 
 CLASSIFIER_RULES = {
@@ -84,8 +89,20 @@ class TreeMean(MultiOutputMixin, BaseEstimator):
 
     def _check_loaded(self) -> None:
         """Raise `ValueError` if state that came from a file does not fit together."""
-        sizes = self._output_sizes()
-        self._trees.check(self.n_features_in_, 1 if sizes == [2] else sum(sizes))
+        check_types(self, n_features_in_=int, n_outputs_=int)
+        width = self.n_outputs_
+        require(hasattr(self, "classes_") == hasattr(self, "n_classes_") == is_classifier(self), "classes_ is amiss")
+        if is_classifier(self):
+            check_types(self, n_classes_=int if width == 1 else Ints)
+            sizes = [count_classes(classes) for classes in ([self.classes_] if width == 1 else self.classes_)]
+            require(len(sizes) == width and sizes == self._output_sizes(), "n_classes_ does not count classes_")
+            width = 1 if sizes == [2] else sum(sizes)
+        require(self._trees.trees.width == width, "the trees' leaves do not match the outputs")
+        is_two_class = is_classifier(self) and self._output_sizes() == [2]
+        require(self._trees.impurity.is_two_class == is_two_class, "the trees' statistics do not match the outputs")
+        self._trees.check(self.n_features_in_, width)
+        # A file could claim any width, since leaves that are unit vectors take no room.
+        require(width == 1 or is_classifier(self) or len(self._trees.trees.vectors), "the trees' leaves are missing")
 
     @property
     def is_categorical_(self) -> Bools | None:

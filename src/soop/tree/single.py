@@ -18,6 +18,10 @@ from soop.model.trees.predict import find_leaves
 from soop.model.trees.view import TreeView
 from soop.runtime.arrays import Array, Ints
 from soop.runtime.threads import thread_count
+from soop.storage.checks import (
+    check_types,
+    require,
+)
 from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, ClassMean, TreeMean, ValueMean
 from soop.tree.limits import GROWTH_RULES, feature_count
 
@@ -92,6 +96,11 @@ class BaseDecisionTree(TreeMean):
         """The `ccp_alphas` at which the full tree loses splits, and the leaves' total `impurities` from each on."""
         alphas, impurities = pruning_path(clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)._trees)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        check_types(self, _in_preorder=bool, max_features_=int)
+        require(self._trees.trees.n_trees == 1, "it does not have exactly one tree")
 
 
 class DecisionTreeClassifier(ClassMean, BaseDecisionTree):

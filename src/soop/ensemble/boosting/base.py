@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 
 from soop.columns.schema import Schema
 from soop.engine.losses.base import Loss
@@ -15,6 +15,11 @@ from soop.estimator.tables import prediction_table, training_table
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.model.trees.boosted import BoostedTrees
 from soop.runtime.arrays import Array, Bools, Floats, FloatTable
+from soop.storage.checks import (
+    check_types,
+    count_classes,
+    require,
+)
 
 
 class Boosting(BaseEstimator):
@@ -59,9 +64,14 @@ class Boosting(BaseEstimator):
 
     def _check_loaded(self) -> None:
         """Raise `ValueError` if state that came from a file does not fit together."""
+        check_types(self, n_features_in_=int, n_trees_per_iteration_=int)
         self._model.check(self.n_features_in_)
-        if len(self._model.baseline) != self.n_trees_per_iteration_:
-            raise ValueError("the trees are damaged: their outputs do not match the estimator's")
+        n_classes = count_classes(self.classes_) if is_classifier(self) else 0
+        n_outputs = n_classes if n_classes > 2 else 1
+        counts = {len(self._model.baseline), self.n_trees_per_iteration_, getattr(self._loss, "n_classes", 1)}
+        require(counts == {n_outputs}, "the trees or the loss do not match the outputs")
+        is_plain = self._model.linear is None and self._model.statistics is None
+        require(is_plain or not self._sparse, "the trees are of a kind that cannot read sparse rows")
 
     @property
     def is_categorical_(self) -> Bools | None:

@@ -27,6 +27,11 @@ from soop.model.trees.predict import find_leaves
 from soop.model.trees.statistics import join_fitted
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.runtime.threads import thread_count
+from soop.storage.checks import (
+    check_floats,
+    check_member,
+    require,
+)
 from soop.tree.limits import GROWTH_RULES, feature_count, resolve_rules
 
 _RULES = {name: rule for name, rule in GROWTH_RULES.items() if name != "monotonic_cst"} | {
@@ -149,6 +154,14 @@ class BaseGradientBoosting(Boosting):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_views"}
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        check_floats(self, _rates=(self._model.n_rounds,), train_score_=(self._model.n_rounds,))
+        if not (self._init is None or isinstance(self._init, str)):
+            methods = ["predict_proba"] * is_classifier(self)
+            check_member(self._init, classifies=bool(methods), n_columns=self.n_features_in_, methods=methods)
+            require(not methods or len(self._init.classes_) == len(self.classes_), "init_ has other classes")
 
 
 class _History:

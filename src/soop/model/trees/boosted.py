@@ -82,9 +82,14 @@ class BoostedTrees:
 
     def check(self, n_features: int) -> None:
         """Raise `ValueError` unless the model is safe to predict with. For arrays that came from a file."""
-        sources = self.sources(n_features)
-        if np.ndim(self.baseline) != 1 or not ((sources >= 0) & (sources < n_features)).all():
-            raise ValueError("the trees are damaged: their baseline or a column is out of range")
-        self.fitted.check(len(sources), len(self.baseline))
+        sources, tables = self.statistics or (np.empty(0), ())
+        if not (
+            ((sources >= 0) & (sources < n_features)).all() and len(sources) == len(tables) and all(map(len, tables))
+        ):
+            raise ValueError("the trees are damaged: the statistics of their categories are out of range")
+        trees, n_outputs = self.fitted.trees, len(self.baseline)
+        self.fitted.check(n_features + len(sources), n_outputs)
+        if trees.width != 1 or trees.n_trees % n_outputs:
+            raise ValueError("the trees are damaged: they do not make whole rounds")
         if self.linear is not None:
-            self.linear.check(len(self.fitted.trees.nodes), n_features)
+            self.linear.check(len(trees.nodes), n_features)

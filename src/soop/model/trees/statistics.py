@@ -75,7 +75,8 @@ class FittedTrees(NamedTuple):
         n_leaves = (len(self.trees.nodes) + self.trees.n_trees) // 2
         n_stored = n_leaves - self.trees.n_trees if self.impurity.merging == STORED else 0
         shapes = [(n_leaves,)] * 3 + [(n_stored,), (n_stored, self.trees.width)]
-        if [np.shape(array) for array in self[2:]] != shapes:
+        is_sound = self.impurity.merging in (SQUARES, LOGARITHMS, STORED)
+        if not is_sound or [array.shape for array in self[2:] if array.dtype.kind in "iuf"] != shapes:
             raise ValueError("the trees are damaged: their statistics do not match their nodes")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from soop.model.trees.nodes import FEATURE_SHIFT, LEVEL_LIST, LEVEL_MASK, LOW_HALF, Nodes
+from soop.model.trees.nodes import FEATURE_SHIFT, LEVEL_LIST, LEVEL_MASK, LOW_HALF, MOST_FEATURES, Nodes
 from soop.runtime.arrays import Array, FloatTable, Int32s, Ints, IntTable
 from soop.runtime.struct import Struct
 
@@ -61,29 +61,40 @@ class Trees(Struct):
     def check(self, n_features: int, n_outputs: int) -> None:
         """Raise `ValueError` unless kernels can follow every reference. For arrays that came from a file."""
         sizes = (len(self.nodes), len(self.levels), len(self.vectors))
-        _require(self.starts.shape == (self.n_trees + 1, 3) and self.width >= 1, "table of trees")
+        _require(self.starts.shape == (self.n_trees + 1, 3) and min(self.n_trees, self.width) >= 1, "table of trees")
         _require(not self.starts[0].any() and tuple(self.starts[-1]) == sizes, "table of trees")
         extents = np.diff(self.starts, axis=0)
         _require(self.starts.min() >= 0 and (extents >= (1, 0, 0)).all(), "table of trees")
-        _require(((self.output_columns >= 0) & (self.output_columns <= n_outputs - self.width)).all(), "output column")
+        _require(((self.output_columns >= 0) & (self.output_columns <= n_outputs - self.width)).all(), "tree's output")
+        _require(self.levels.min(initial=0) >= 0 and n_features <= MOST_FEATURES, "level or column")
+        kinds = np.zeros(2**FEATURE_SHIFT, bool)
+        kinds[[1, 3, LEVEL_MASK, LEVEL_LIST] if self.has_levels else [1, 3]] = True
 
-        jumps, tests = self.nodes["jump"].astype(np.int64), self.nodes["test"]
-        splits, leaves = np.flatnonzero(jumps), np.flatnonzero(jumps == 0)
-        left = splits + jumps[splits]
-        _require((left + 1 < self.starts[self._owners(splits) + 1, NODES]).all(), "child")
-        n_parents = np.bincount(np.concatenate([left, left + 1, self.starts[:-1, NODES]]), minlength=len(jumps))
-        _require((n_parents == 1).all(), "child")
-        _require((tests >> FEATURE_SHIFT < n_features).all() and not tests[leaves].any(), "column")
-        _require(np.isin(tests[splits] & (2**FEATURE_SHIFT - 1), (1, 3, LEVEL_MASK, LEVEL_LIST)).all(), "test")
-        _require(self.has_levels or not (tests & (LEVEL_MASK | LEVEL_LIST)).any(), "test")
-
-        lists = np.flatnonzero(tests & LEVEL_LIST)
-        bits = self.nodes["value"][lists].view(np.int64)
-        first, length = bits >> 32, bits & LOW_HALF
-        _require(((first >= 0) & (length > 0) & (first + length <= extents[self._owners(lists), LEVELS])).all(), "list")
-        if self.width > 1:
-            named = self.nodes["value"][leaves]
-            _require(((named >= 0) & (named < self.width + extents[self._owners(leaves), VECTORS])).all(), "leaf")
+        # A run of trees at a time, which keeps the work in the cache.
+        firsts = np.unique(self.starts[:-1, NODES] >> 15, return_index=True)[1].tolist()
+        for first, stop in zip(firsts, [*firsts[1:], self.n_trees], strict=True):
+            run, sizes_of = self.select(first, stop), extents[first:stop]
+            jumps, tests = run.nodes["jump"].copy(), run.nodes["test"].copy()
+            splits, roots = np.flatnonzero(jumps != 0), run.starts[:-1, NODES]
+            _require((2 * np.diff(splits.searchsorted(run.starts[:, NODES])) + 1 == sizes_of[:, NODES]).all(), "child")
+            left, asked = splits + jumps.take(splits), tests.take(splits)
+            _require(left.max(initial=-1) + 1 < len(jumps), "child")
+            # There are as many children as nodes below roots. If none is left out, each has one parent, which is
+            # before it, and so in its own tree.
+            is_reached = np.zeros(len(jumps), bool)
+            is_reached[left] = is_reached[1:][left] = is_reached[roots] = True
+            _require(is_reached.all(), "child")
+            _require(kinds.take(asked & (len(kinds) - 1)).all() and np.count_nonzero(tests) == len(splits), "test")
+            _require(int(tests.max()) >> FEATURE_SHIFT < n_features, "column")
+            if len(lists := splits[asked & LEVEL_LIST != 0]):
+                bits = run.nodes["value"][lists].view(np.int64)
+                start, length, room = bits >> 32, bits & LOW_HALF, sizes_of[run._owners(lists), LEVELS]
+                _require(((start >= 0) & (length > 0) & (start + length <= room)).all(), "list")
+            if self.width > 1:
+                named = run.nodes["value"].copy()
+                named[splits] = 0
+                highest = np.maximum.reduceat(named, roots)
+                _require(named.min() >= 0 and (highest < self.width + sizes_of[:, VECTORS]).all(), "leaf")
 
     def _owners(self, nodes: Ints) -> Ints:
         return np.searchsorted(self.starts[:, NODES], nodes, side="right") - 1
