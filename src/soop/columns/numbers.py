@@ -1,0 +1,119 @@
+"""Numbers as people write them: 1,234.5, 1.234,5, $4.99, 12%, (30), 2015년."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from soop.columns.arrow import Values, flags, floats, groups, matches, without
+from soop.runtime.arrays import Array, Bools
+
+# A cell that is a number with a decimal point and cannot be one with a thousands point.
+SURELY_DECIMAL_POINT = r"^[-+]?(\d+\.(\d{1,2}|\d{4,})|(0?|\d{4,})\.\d+|\d\.\d+[eE][-+]?\d+)$"
+
+_CURRENCIES = ("$", "€", "£", "¥", "₩", "₹", "원")
+_SHAPE = (
+    r"^(?P<open>\()?(?P<sign>[-+])?(?P<before>[$€£¥₩₹])? ?(?P<inner>-)?"
+    r"(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?\.?)(?P<exponent>[eE][-+]?\d{1,3})?(?P<trailing>-)?"
+    # A capital straight after the digits makes a code such as 3B, not a unit.
+    r"(?P<after> ?[%$€£¥₩₹]| [\pL°][\pL/]{0,7}|[\p{Ll}\p{Lo}°][\pL/]{0,5})?(?P<close>\))?$"
+)
+_STYLES = {
+    "point": (r"^([1-9]\d{0,2}([, ']\d{3})+|[1-9]\d?(,\d\d)+,\d{3}|\d*)(\.\d*)?$", r"[, ']"),
+    "comma": (r"^([1-9]\d{0,2}([. ']\d{3})+|\d*)(,\d+)?$", r"[. ']"),
+}
+_LOOKALIKES = {"\u2212": "-", "\u2013": "-", "\u2019": "'"}
+
+
+def plain_numbers(cells: Values) -> Values | None:
+    """The quick way: the cells as numbers if all are bare ones that can be read in one way only."""
+    head = cells.slice(0, 200)
+    try:
+        if matches(head, SURELY_DECIMAL_POINT).any():
+            head.cast(pa.float64())  # a cast that fails is slow, so fail on a few cells
+            numbers = cells.cast(pa.float64())
+            return without(numbers, pc.is_nan(numbers))
+        if head.null_count == len(head) or matches(head, r"[^-\d]|^$").any():
+            return None
+        numbers = cells.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return None
+    if pc.any(pc.and_(pc.starts_with(cells, "0"), pc.greater(pc.binary_length(cells), 1))).as_py():
+        return None
+    if numbers.null_count and np.nanmax(np.abs(floats(numbers))) >= 2**53:  # pandas would round them
+        return None
+    return numbers
+
+
+def are_codes(cells: Values) -> bool:
+    """Whether digits that a number would lose matter here, as in 007, a phone number or 23 digits in a row."""
+    return bool(matches(cells, r"^(0\d+|-?\d{16,}|\+\d{9,})$").any() and not matches(cells, r"\d[.,]\d").any())
+
+
+def parse_numbers(cells: Values, counts: Array, unit: str | None) -> tuple[dict[str, Array], str]:
+    """Distinct cells by each decimal mark, with NaN for those that it cannot read, and the column's unit.
+
+    A cell in any other unit is unread. With `unit` None, the commonest one is taken.
+    """
+    parts = groups(_regular(cells), _SHAPE)
+    has = {name: flags(pc.not_equal(part, "")) for name, part in parts.items()}
+    signs = sum(has[name].astype(int) for name in ("open", "sign", "inner", "trailing"))
+    negative = (signs == 1) & ~flags(pc.equal(parts["sign"], "+"))
+    sound = (signs <= 1) & (has["open"] == has["close"])
+    units = pc.utf8_trim_whitespace(_joined(parts["before"], parts["after"]))
+    readings = {}
+    for style, (pattern, separators) in _STYLES.items():
+        digits = without(parts["digits"], pa.array(~(sound & matches(parts["digits"], pattern))))
+        digits = pc.replace_substring(pc.replace_substring_regex(digits, separators, ""), ",", ".")
+        readings[style] = floats(_joined(digits, parts["exponent"])) * np.where(negative, -1, 1)
+    fitting, unit = _in_one_unit(units, np.fmin(*map(np.abs, readings.values())), counts, unit)
+    readings = {style: np.where(fitting, numbers, np.nan) for style, numbers in readings.items()}
+    if _commas_group(parts["digits"]):
+        del readings["comma"]
+    elif not (np.abs(readings["point"]) > np.abs(readings["comma"])).any():
+        _mend_mixture(readings)
+    return readings, unit
+
+
+def _regular(cells: Values) -> Values:
+    if not pc.all(pc.string_is_ascii(cells)).as_py():
+        cells = pc.utf8_normalize(pc.replace_substring_regex(cells, r"[²³]$", ""), "NFKC")
+        for lookalike, meant in _LOOKALIKES.items():
+            cells = pc.replace_substring(cells, lookalike, meant)
+    return pc.replace_substring_regex(cells, r"^([-+]?)(?i:inf|infinity|∞)$", r"\19e999")
+
+
+def _joined(first: Values, second: Values) -> Values:
+    return pc.binary_join_element_wise(first, second, pa.scalar("", first.type))
+
+
+def _in_one_unit(units: Values, sizes: Array, counts: Array, unit: str | None) -> tuple[Bools, str]:
+    bare = flags(pc.equal(units, ""))
+    tally = pa.table({"unit": units, "count": counts}).filter(~bare & ~np.isnan(sizes))
+    tally = tally.group_by("unit", use_threads=False).aggregate([("count", "sum")])
+    n_marked, commonest = max(
+        zip(tally["count_sum"].to_pylist(), tally["unit"].to_pylist(), strict=True), default=(0, "")
+    )
+    if unit is not None:
+        unit = unit or (commonest if commonest in _CURRENCIES else "")
+        return bare | flags(pc.equal(units, unit)), unit
+    marked = flags(pc.equal(units, commonest))
+    if commonest in _CURRENCIES:
+        return bare | marked, commonest
+    if n_marked <= counts[bare].sum():
+        return bare, ""
+    return marked | (bare & (sizes == 0)), commonest
+
+
+def _commas_group(digits: Values) -> bool:
+    """Whether 1,250 stands beside 836. A format with three decimals would write 836,000, any other 1,25."""
+    grouped, short = matches(digits, r"^[1-9]\d{0,2},\d{3}$"), matches(digits, r"^[1-9]\d{0,2}$")
+    others = matches(digits, r"[^0]") & ~grouped & ~short
+    return bool(short.any() and not others.any() and (grouped & matches(digits, "0$")).any())
+
+
+def _mend_mixture(readings: dict[str, Array]) -> None:
+    """Let 3,14 stand among numbers such as 2.5."""
+    point, comma = readings["point"], readings["comma"]
+    if (np.isnan(point) & ~np.isnan(comma)).any() and (np.isnan(comma) & ~np.isnan(point)).any():
+        readings["point"] = np.where(np.isnan(point), comma, point)
+        del readings["comma"]

@@ -1,0 +1,207 @@
+"""Finds the column names among a file's first rows: below any titles, above any units."""
+
+import re
+import statistics
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from itertools import pairwise
+from typing import NamedTuple
+
+from soop.columns.arrow import trim
+from soop.columns.formats import GAPS_AMONG_VALUES
+from soop.columns.spelling import counted
+from soop.tables.cells import Row
+from soop.tables.options import Options, TableError, check_width
+
+_HEAD_ROWS, _HEAD_CELLS, _FEWEST_HEAD_ROWS = 300, 50_000, 40
+_MOST_UNIT_ROWS = 3
+_VALUE = re.compile(r"[-+(\u2212$€£¥₩ ]*[.,]?\d[\d.,:/' \u00a0TZeE+-]*[%)$€원년]?")
+_GAPS = frozenset(GAPS_AMONG_VALUES)
+
+
+class Layout(NamedTuple):
+    names: list[str]  # distinct, and never empty
+    header: list[str] | None  # as typed
+    last_line: int  # on which a row that is not data starts
+    notes: list[str]
+
+
+def looks_like_value(cell: str) -> bool:
+    """A rough test for a number or a date."""
+    return _VALUE.fullmatch(cell) is not None
+
+
+def head_of(rows: Iterable[Row], options: Options) -> list[Row]:
+    """The first rows that are not empty: enough to find the header."""
+    head: list[Row] = []
+    n_cells = 0
+    for row in rows:
+        check_width(len(row.cells))
+        if row.line >= (options.header or 0) and row.n_filled():
+            head.append(row)
+            n_cells += len(row.cells)
+            if len(head) >= _HEAD_ROWS or (n_cells > _HEAD_CELLS and len(head) >= _FEWEST_HEAD_ROWS):
+                break
+    return head
+
+
+def find_layout(head: list[Row], options: Options) -> Layout:
+    if options.header and (not head or head[0].line != options.header):
+        raise TableError(f"--header {options.header} points to a line with no names on it")
+    if not head:
+        raise TableError("it is empty")
+    if options.no_header:
+        width = statistics.mode(len(row.cells) for row in head)
+        return Layout([f"column{index + 1}" for index in range(width)], None, head[0].line - 1, [])
+    body = _Body([Row(row.line, [trim(cell) for cell in row.cells]) for row in head], options)
+    index = 0 if options.header else body.header_index()
+    stop = index + 1
+    while not options.keep_rows and stop < min(len(head) - 1, index + 1 + _MOST_UNIT_ROWS) and body.is_units(stop):
+        stop += 1
+    notes = [f"left out line {row.line}, which continues the header: {row.shown()}" for row in head[index + 1 : stop]]
+    if index:
+        notes.insert(
+            0, f"skipped {counted(index, 'line')} above the header on line {head[index].line} (--header moves it)"
+        )
+    return Layout(
+        _names(body.rows[index], body.rows[index + 1 : stop], body.rows[:index]),
+        head[index].cells,
+        head[stop - 1].line,
+        notes,
+    )
+
+
+class _Body:
+    """What ordinary rows look like, judged by the later ones of the head."""
+
+    def __init__(self, rows: list[Row], options: Options) -> None:
+        self.rows, self.gaps = rows, _GAPS | set(options.na)
+        later = rows[len(rows) // 2 :] if len(rows) > 1 else []
+        self.n_filled = statistics.median_low([row.n_filled() for row in later] or [1])
+        self.width = statistics.median_high([len(row.cells) for row in later] or [1])
+        self.value_columns = set()
+        for column in range(self.width):
+            cells = [cell for row in later if (cell := _cell(row, column)) not in self.gaps]
+            if 2 * sum(map(looks_like_value, cells)) > len(cells):
+                self.value_columns.add(column)
+
+    def values_and_words(self, row: Row) -> tuple[int, int]:
+        """How many of each the row has in the columns that hold values."""
+        cells = [cell for column in self.value_columns if (cell := _cell(row, column)) not in self.gaps]
+        n_values = sum(map(looks_like_value, cells))
+        return n_values, len(cells) - n_values
+
+    def n_recurring(self, index: int) -> int:
+        """How many of a row's words come again further down their column."""
+        row = self.rows[index]
+        below = [other for other in self.rows[index + 1 :] if other.cells != row.cells or other is self.rows[index + 1]]
+        return sum(
+            any(_cell(other, column) == cell for other in below)
+            for column, cell in enumerate(row.cells)
+            if cell not in self.gaps and not looks_like_value(cell)
+        )
+
+    def header_index(self) -> int:
+        candidates: list[int] = []
+        for index, row in enumerate(self.rows):
+            n_values, n_words = self.values_and_words(row)
+            n_filled = row.n_filled()
+            wide = 2 * n_filled > self.n_filled or (n_filled == self.width - 1 and not row.cells[0])
+            if wide and self._is_series(index) and not any(self._is_complete(earlier) for earlier in candidates):
+                return index
+            if self.value_columns:
+                is_data = n_values > 0 and (n_words == 0 or (bool(candidates) and n_values >= n_words))
+                is_data = is_data or (bool(candidates) and n_words == 0)
+            else:
+                is_data = any(map(self._is_complete, candidates)) or (wide and 2 * self.n_recurring(index) >= n_filled)
+            if is_data and n_filled >= self.n_filled:
+                break
+            if wide and not is_data:
+                candidates.append(index)
+        if not candidates:
+            row = next(row for row in self.rows if 2 * row.n_filled() > self.n_filled)
+            raise TableError(
+                f"line {row.line} looks like data, not like column names: {row.shown()}; "
+                f"give --no-header if it is data, or --header {row.line} if these are the names"
+            )
+        # Group names repeat or leave gaps, and details of the export end in a colon or an empty line.
+        return max(candidates, key=lambda index: (self._n_names(index), self._leads_on(index), -index))
+
+    def _n_names(self, index: int) -> int:
+        cells = self.rows[index].cells
+        return len(set(cells) - {""}) + (not cells[0] and all(cells[1:]) and len(set(cells)) == len(cells))
+
+    def _is_complete(self, index: int) -> bool:
+        return self._n_names(index) >= self.n_filled and self._leads_on(index)
+
+    def _leads_on(self, index: int) -> bool:
+        row, following = self.rows[index], self.rows[index + 1 : index + 2]
+        if row.cells[0].endswith(":"):
+            return False
+        return (
+            not following
+            or following[0].line == row.line + 1 + sum(cell.count("\n") for cell in row.cells)
+            or self._spaced()
+        )
+
+    def _spaced(self) -> bool:
+        """Whether an empty line follows every row."""
+        return all(second.line > first.line + 1 for first, second in pairwise(self.rows))
+
+    def _is_series(self, index: int) -> bool:
+        """Whether the row's numbers are names such as 0, 1, 2 or 2019, 2020, unlike those of the next row."""
+        first, *following = (
+            [
+                int(digits) if (digits := cell.removesuffix("년")).isdecimal() and len(cell) < 9 else -1
+                for cell in row.cells
+                if looks_like_value(cell)
+            ]
+            for row in self.rows[index : index + 2]
+        )
+        steps = {b - a for a, b in pairwise(first)}
+        if len(steps) != 1 or 0 in steps:
+            return False
+        if _are_years(first):
+            return not any(map(_are_years, following))
+        counts = len(first) > 2 and first[0] in (0, 1) and steps == {1}
+        return counts and not any({b - a for a, b in pairwise(numbers)} == {1} for numbers in following)
+
+    def is_units(self, index: int) -> bool:
+        row = self.rows[index]
+        n_values, n_words = self.values_and_words(row)
+        if set(row.cells) <= {"", "-"} and set(self.rows[index + 1].cells) - {"", "-"}:  # nothing has a unit
+            return True
+        if not n_words or 4 * n_values > n_words or self.n_recurring(index):
+            return False
+        others = [cell for column, cell in enumerate(row.cells) if column not in self.value_columns]
+        bracketed = any(re.fullmatch(r"[(\[].*[)\]]", cell) for cell in row.cells)
+        return n_words > 1 or bracketed or (len(row.cells) > 1 and all(cell in self.gaps for cell in others))
+
+
+def _are_years(numbers: list[int]) -> bool:
+    return all(1900 <= number <= 2100 for number in numbers)
+
+
+def _cell(row: Row, column: int) -> str:
+    return row.cells[column] if column < len(row.cells) else ""
+
+
+def _names(header: Row, below: list[Row], above: list[Row]) -> list[str]:
+    """A name that is missing or repeated is completed from the rows next to the header, or else numbered."""
+    names = list(header.cells)
+    for row in below + [row for row in above[-1:] if row.n_filled() > 1]:
+        uses = Counter(names)
+        for column, name in enumerate(names):
+            if not name or (uses[name] > 1 and row.line > header.line):
+                names[column] = f"{name} {_cell(row, column)}"
+    names = [unicodedata.normalize("NFC", " ".join(name.split("\n")).strip()) for name in names]
+    taken, uses = set(names), Counter[str]()
+    for column, name in enumerate(names):
+        uses[name] += 1
+        if not name or uses[name] > 1:
+            names[column] = f"{name}.{uses[name] - 1}" if name else f"Unnamed: {column}"
+            while names[column] in taken:
+                names[column] += "_"
+            taken.add(names[column])
+    return names

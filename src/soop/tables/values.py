@@ -1,0 +1,170 @@
+"""Gives each column of cells its type, and settles what a column alone leaves open."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from soop.columns.arrow import Values, as_text, flags, is_date, is_number, is_text, matches, plain, trim, without
+from soop.columns.formats import GAPS, TEXT, Format, Reading, guess_readings, known_readings, unread_by_all, with_gaps
+from soop.columns.kinds import STRAY_SHARE
+from soop.columns.spelling import Names, counted, merge_spellings, quoted
+from soop.runtime.arrays import Ints
+from soop.runtime.threads import run_tasks, thread_count
+from soop.tables.cells import Cells
+from soop.tables.options import Options, TableError
+from soop.tables.stand_ins import stand_in_notes
+
+_EAST_ASIAN = re.compile("[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7a3]")
+_THREADED_ROWS = 20_000
+
+
+class Typed(NamedTuple):
+    table: pa.Table
+    formats: dict[str, Format]
+    notes: list[str]
+
+
+class _Found(NamedTuple):
+    readings: list[Reading]
+    note: str = ""
+
+
+def type_cells(cells: Cells, options: Options, known: Mapping[str, Format] | None = None) -> Typed:
+    """The cells as numbers, dates and text. A column in `known` is read as it was in training."""
+    names, columns, known = cells.table.column_names, cells.table.columns, known or {}
+    as_typed = set(map(Names(names).get, options.as_typed))
+
+    def read(index: int) -> _Found:
+        if names[index] in as_typed and is_text(columns[index]):
+            return _Found([Reading(TEXT, with_gaps(columns[index], ("", *options.na)))])
+        return _read_column(cells, names[index], options, known.get(names[index]))
+
+    found = run_tasks(read, len(names), thread_count() if len(cells.table) > _THREADED_ROWS else 1)
+    styles = {
+        each.readings[0].format[:2] for each in found if len(each.readings) == 1 and each.readings[0].format.style
+    }
+    notes = [each.note for each in found if each.note]
+    values, formats = {}, {}
+    for name, each in zip(names, found, strict=True):
+        reading = _settle(cells, name, each.readings, options, styles, known.get(name))
+        if len(reading.unread):
+            notes.append(_unread_note(cells, name, reading))
+        values[name] = _without_numbers(reading.values, options)
+        formats[name] = reading.format._replace(style=reading.format.style or _shared_style(reading.format, styles))
+    return Typed(pa.table(values), formats, notes + ([] if known else stand_in_notes(values)))
+
+
+def _read_column(table: Cells, name: str, options: Options, known: Format | None) -> _Found:
+    cells = table.table[name]
+    if not is_text(cells):
+        own = "number" if is_number(cells) else "date" if is_date(cells) else None
+        if own is None or known is None or known.type == own:
+            return _Found([Reading(Format(own or "text", "point" if cells.type == pa.float64() else ""), plain(cells))])
+        cells = as_text(cells)
+    if known is None:
+        readings = guess_readings(cells, ("number", "date"), options.na, STRAY_SHARE)
+        if readings and len(strays := unread_by_all(readings)):
+            return _Found(
+                [Reading(TEXT, with_gaps(cells, (*GAPS, *options.na)))], _stray_note(table, name, readings[0], strays)
+            )
+    else:
+        readings = [] if known.type == "text" else known_readings(cells, known, options.na)
+    if readings:
+        return _Found(readings)
+    text = with_gaps(cells, (*GAPS, *options.na))
+    if known is None and text.null_count == len(text):
+        return _Found([Reading(TEXT, pa.nulls(len(text), pa.float64()))])
+    text, replaced = merge_spellings(text)
+    merges = ", ".join(f"{quoted(old)} as {quoted(new)}" for old, new in list(replaced.items())[:3])
+    more = f" and {counted(len(replaced) - 3, 'more spelling')} likewise" * (len(replaced) > 3)
+    return _Found([Reading(TEXT, text)], merges and f"in {name!r}, read {merges}{more}")
+
+
+def _stray_note(cells: Cells, name: str, reading: Reading, strays: Ints) -> str:
+    cell = quoted(trim(cells.table[name][strays[0]].as_py()))
+    return (
+        f"{name!r} holds {reading.format.type}s but for {counted(len(strays), 'cell')} such as {cell} on "
+        f"{cells.place(strays[0])}; if that means missing, give --na {cell}"
+    )
+
+
+def _shared_style(format: Format, styles: set[tuple[str, str]]) -> str:
+    shared = [style for kind, style in styles if kind == format.type]
+    return shared[0] if len(shared) == 1 else ""
+
+
+def _settle(
+    cells: Cells,
+    name: str,
+    readings: list[Reading],
+    options: Options,
+    styles: set[tuple[str, str]],
+    known: Format | None,
+) -> Reading:
+    first, column = readings[0], cells.table[name]
+    kind = first.format.type
+    by_style = {reading.format.style: reading for reading in readings}
+    asked, trained = options.decimal if kind == "number" else options.dates, known.style if known else ""
+    if kind == "date" and trained and not asked and "" not in by_style and trained not in by_style:
+        raise TableError(
+            f"the dates in {name!r} were {trained} in training, but here some can only be {first.format.style}; "
+            f"give --dates {first.format.style} if they all are"
+        )
+    if len(readings) == 1:
+        return first
+    only_points = kind == "number" and not matches(column, ",").any()
+    if only_points and name in cells.stored_decimals:
+        return by_style["point"]
+    if chosen := by_style.get(asked or "") or by_style.get(trained):
+        return chosen
+    east_asian = any(map(_EAST_ASIAN.search, cells.table.column_names))
+    if not east_asian and matches(column, r"^\s*\d\d/").any() and not all(len(r.unread) for r in readings):
+        readings = [reading for reading in readings if reading.format.style != "year-first"]
+    if not any(len(reading.unread) for reading in readings):
+        shared = _shared_style(first.format, styles)
+        if len(readings) == 1 or shared in by_style:
+            return by_style.get(shared, readings[0])
+        if kind == "number":
+            usual = only_points and (cells.dialect.separator != ";" if cells.dialect else cells.header is None)
+            if usual or east_asian or first.format.unit in ("$", "£", "¥", "₩", "원"):
+                return by_style["point"]
+    raise _question(cells, name, readings)
+
+
+def _question(cells: Cells, name: str, readings: list[Reading]) -> TableError:
+    first, second = readings[:2]
+    option = "--decimal" if first.format.type == "number" else "--dates"
+    choices = " or ".join(f"{option} {reading.format.style}" for reading in readings)
+    column = cells.table[name]
+    if len(first.unread) and len(second.unread):
+        rows = [np.setdiff1d(one.unread, other.unread)[0] for one, other in ((second, first), (first, second))]
+        shown = " and ".join(f"{quoted(column[row].as_py())} on {cells.place(row)}" for row in rows)
+        return TableError(f"{name!r} mixes two styles, {shown}; mend it, or give {choices} to take the rest as gaps")
+    row = int(flags(pc.not_equal(*(as_text(reading.values) for reading in (first, second)))).argmax())
+    meanings = " or ".join(str(as_text(reading.values.slice(row, 1))[0]) for reading in (first, second))
+    return TableError(
+        f"{cells.place(row)}: {quoted(column[row].as_py())} in {name!r} can be {meanings}; give {choices}"
+    )
+
+
+def _unread_note(cells: Cells, name: str, reading: Reading) -> str:
+    row, n_unread, kind = reading.unread[0], len(reading.unread), reading.format.type
+    example = f"{quoted(str(cells.table[name][row].as_py()))} on {cells.place(row)}"
+    if n_unread > len(reading.values) - reading.values.null_count and n_unread > 1:
+        raise TableError(
+            f"{name!r} should hold {kind}s, but mostly has cells such as {example}; --na takes one as a gap"
+        )
+    return f"in {name!r}, took as gaps {counted(n_unread, 'cell')} with no {kind}, such as {example}"
+
+
+def _without_numbers(values: Values, options: Options) -> Values:
+    """`--na -200` also stands for -200.0 and -200,0."""
+    for gap in options.na if is_number(values) else ():
+        with suppress(ValueError):
+            values = without(values, pc.equal(values.cast(pa.float64(), safe=False), float(gap.replace(",", "."))))
+    return values

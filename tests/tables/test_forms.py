@@ -1,0 +1,272 @@
+"""An ordinary file gives the same table as its clean twin; an ambiguous one names its line and an option."""
+
+import csv
+import gzip
+import io
+import os
+import random
+import threading
+
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from soop import read_table
+from soop.tables import TableError, TableWarning, delimited, options
+
+HEADER = ["name", "city", "age", "score"]
+ROWS = [[f"Kim, {chr(65 + i)}", ["Seoul", "Busan", "Jeju"][i % 3], 20 + i * 7 % 31, 1.25 + i] for i in range(12)]
+TWIN = pd.DataFrame(ROWS, columns=HEADER)
+
+
+def text_of(rows, separator=",", end="\n", **dialect):
+    out = io.StringIO()
+    csv.writer(out, delimiter=separator, lineterminator=end, **dialect).writerows(rows)
+    return out.getvalue()
+
+
+CLEAN = text_of([HEADER, *ROWS])
+BODY = text_of(ROWS)
+SAME = {
+    "clean": CLEAN,
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 4).replace("5.25\n", "5.25\r"),
+    "no last line end": CLEAN.rstrip(),
+    "semicolons": text_of([HEADER, *ROWS], ";"),
+    "decimal commas": text_of([HEADER, *ROWS], ";").replace(".", ","),
+    "tabs": text_of([HEADER, *ROWS], "\t"),
+    "bars": text_of([HEADER, *ROWS], "|"),
+    "all quoted": text_of([HEADER, *ROWS], quoting=csv.QUOTE_ALL),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "sep line": "sep=;\n" + text_of([HEADER, *ROWS], ";"),
+    "title": "Scores by city\n\n" + CLEAN,
+    "padded title": "Scores by city,,,\n,,,\n" + CLEAN,
+    "export details": "Exported by,Lee\nRows,12\n\n" + CLEAN,
+    "group names": "Person,,Result,\n" + CLEAN,
+    "empty rows": CLEAN.replace("3.25\n", "3.25\n\n,,,\n   \n") + ",,,\n,,,\n\n",
+    "empty line after every row": CLEAN.replace("\n", "\r\r\n"),
+    "empty columns": CLEAN.replace("\n", ",,\n"),
+    "separator after data rows only": ",".join(HEADER) + "\n" + BODY.replace("\n", ",\n"),
+    "stray commas after semicolons": text_of([HEADER, *ROWS], ";").replace("\n", ";;,,\n"),
+    "padding": text_of([[f" {cell} " for cell in row] for row in [HEADER, *ROWS]]),
+    "space after separators": CLEAN.replace('",', '", ').replace("name,", "name, "),
+}
+REPORTED = {
+    "totals": (CLEAN + f"Total,,{TWIN.age.sum()},{TWIN.score.sum()}\n", "line 14 as a total"),
+    "unlabelled totals": (CLEAN + f",,{TWIN.age.sum()},{TWIN.score.sum()}\n", "line 14 as a total"),
+    "totals first": (text_of([HEADER, ["합계", "", TWIN.age.sum(), TWIN.score.sum()], *ROWS]), "line 2 as a total"),
+    "units": (text_of([HEADER, ["", "", "years", "points"], *ROWS]), "line 2"),
+    "footnote": (CLEAN + "\nSource: a survey\n", "line 15"),
+    "padded footnote": (CLEAN + "* provisional,,,\n", "line 14 as a footnote"),
+    "repeated header": (text_of([HEADER, *ROWS[:5], HEADER, *ROWS[5:]]), "header, from line 7"),
+}
+
+
+@pytest.fixture(params=["small", "large"])
+def either_size(request, monkeypatch):
+    if request.param == "large":
+        monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+
+
+@pytest.mark.usefixtures("either_size")
+@pytest.mark.parametrize("form", SAME)
+def test_same_table(read, form):
+    assert_frame_equal(read(SAME[form]), TWIN)
+
+
+@pytest.mark.usefixtures("either_size")
+@pytest.mark.parametrize("form", REPORTED)
+def test_rows_that_are_not_data_are_left_out_and_reported(read, form):
+    content, note = REPORTED[form]
+    frame = read(content)
+    assert_frame_equal(frame, TWIN)
+    assert note in " ".join(frame.attrs["notes"])
+
+
+def test_notes_are_warnings_and_rows_can_be_kept(read, tmp_path):
+    path = tmp_path / "totals.csv"
+    path.write_text(REPORTED["totals"][0])
+    with pytest.warns(TableWarning, match="as a total"):
+        read_table(path)
+    assert len(read(path, keep_rows=True)) == 13
+
+
+@pytest.mark.parametrize("last", ["Total,Paris,31,4.5", "Lee,,,", "Average,Seoul,25,3.5"])
+def test_a_last_row_of_data_stays(read, last):
+    assert len(read(f"{CLEAN}{last}\n")) == 13
+
+
+def test_subtotals_are_named(read):
+    frame = read(text_of([HEADER, *ROWS[:5], ["소계", "", 100, 9.5], *ROWS[5:]]))
+    assert "'소계' in 'name', from line 7" in frame.attrs["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        *((name, ["서울특별시 종로구", "부산광역시 해운대구"]) for name in ("utf-8", "utf-8-sig", "utf-16", "cp949")),
+        ("cp1252", ["Zürich café", "Málaga señor"]),
+    ],
+)
+def test_encodings(read, encoding, words):
+    rows = [[words[i % 2], i] for i in range(20)]
+    frame = read(text_of([["place", "n"], *rows]).encode(encoding))
+    assert frame.to_numpy().tolist() == rows
+    assert frame.attrs["encoding"] == encoding
+
+
+def test_encoding_can_be_given(read):
+    content = "место,n\nМосква,1\nКазань,2\n".encode("cp1251")  # noqa: RUF001
+    assert read(content, encoding="cp1251")["место"].tolist() == ["Москва", "Казань"]
+    with pytest.raises(TableError, match="not in utf-8"):
+        read(content, encoding="utf-8")
+    with pytest.raises(TableError, match="no encoding 'klingon'"):
+        read(content, encoding="klingon")
+
+
+@pytest.mark.usefixtures("either_size")
+def test_hangul_that_starts_after_the_sample(read, monkeypatch):
+    monkeypatch.setattr(delimited, "SAMPLE_BYTES", 100)
+    frame = read(("city,n\n" + "Seoul,1\n" * 3000 + "서울특별시 종로구,2\n" * 3000).encode("cp949"))
+    assert frame.city.iloc[-1] == "서울특별시 종로구"
+
+
+@pytest.mark.usefixtures("either_size")
+def test_awkward_cells_stay_as_they_are(read):
+    cells = ["#1 fan", "O'Neil", "it's", 'a "b"', "two\nlines", "a;b|c\td", "back\\slash", "yes"]
+    assert read(text_of([["cell", "n"], *zip(cells, range(8), strict=True)])).cell.tolist() == cells
+
+
+def test_both_parsers_agree(read):
+    generator = random.Random(0)
+    for _ in range(15):
+        rows = [["".join(generator.choices('ab,;"\n |한', k=generator.randrange(5))) + "x", i] for i in range(15)]
+        content = text_of([["cell", "n"], *rows], end=generator.choice(["\n", "\r\n"]))
+        expected = [cell.strip() for cell, _ in rows]
+        assert read(content, encoding="utf-8").cell.tolist() == expected
+        assert read(content + "a footnote that DuckDB refuses\n", encoding="utf-8").cell.tolist() == expected
+
+
+@pytest.mark.usefixtures("either_size")
+def test_uneven_rows_are_refused_by_line(read):
+    spanning = CLEAN.replace("Kim, A", "Kim,\nA")
+    with pytest.raises(TableError, match=r"line 15 has 5 cells for 4 columns.*--ragged skip"):
+        read(spanning + "Lee,Seoul,3,4,5\n")
+    short = text_of([HEADER, *ROWS[:3], ["Lee", "Seoul", 30], *ROWS[3:]])
+    with pytest.raises(TableError, match=r"line 5 has 3 cells.*--ragged pad"):
+        read(short)
+    assert read(short, ragged="pad").score.isna().tolist() == [i == 3 for i in range(13)]
+    skipped = read(short, ragged="skip")
+    assert_frame_equal(skipped, TWIN)
+    assert "line 5" in skipped.attrs["notes"][0]
+
+
+@pytest.mark.parametrize("later", ["x", '"x'])
+def test_a_stray_quote_swallows_nothing(read, later):
+    with pytest.raises(TableError, match="line 3 opens a quote"):
+        read(f'n,word\n1,a\n2,"b\n3,c\n4,{later}\n5,e\n')
+
+
+@pytest.mark.parametrize("content", [BODY, "1,2\n3,4\n5,6\n", "ham,hello\nspam,win\nham,bye\n"])
+def test_a_header_like_data_is_questioned(read, content):
+    with pytest.raises(TableError, match=r"line 1 looks like data.*--no-header.*--header 1"):
+        read(content)
+    n_rows = content.count("\n")
+    frame = read(content, no_header=True)
+    assert (len(frame), frame.columns[0]) == (n_rows, "column1")
+    assert len(read(content, header=1)) == n_rows - 1
+
+
+@pytest.mark.parametrize(
+    ("content", "names"),
+    [
+        ("country,2019,2020\nKorea,1.5,2.5\nPeru,7,9\n", ["country", "2019", "2020"]),
+        ("0,1,2,y\n5,3,1,0\n2,2,7,1\n", ["0", "1", "2", "y"]),
+        (",value\n0,5\n1,6\n2,8\n", ["Unnamed: 0", "value"]),
+        ("a,a,a.1\n1,2,3\n4,5,6\n", ["a", "a.1_", "a.1"]),
+        ("word\nred\ngreen\n", ["word"]),
+        ("question,answer\nwhy,because\nwho,me\n", ["question", "answer"]),
+        ("a,b\n", ["a", "b"]),
+        ("name,age\nBob,unknown\nAl,3\nCy,4\nDi,5\n", ["name", "age"]),
+    ],
+)
+def test_names(read, content, names):
+    frame = read(content)
+    assert frame.columns.tolist() == names
+    assert len(frame) == content.count("\n") - 1
+
+
+def test_a_header_of_three_rows(read):
+    frame = read("Saved today,,\n,,\n,Seoul,Seoul\nday,mean,mean\n,,quality\n2006/1/1,3.6,8\n2006/1/2,2.5,8\n")
+    assert frame.columns.tolist() == ["day", "mean", "mean quality"]
+    assert frame["mean"].tolist() == [3.6, 2.5]
+
+
+@pytest.mark.usefixtures("either_size")
+def test_a_path_is_not_a_pattern(read, tmp_path):
+    folder = tmp_path / "k=v it's"
+    folder.mkdir()
+    (folder / "d1.csv").write_text("a,b,c,d\nx,y,1,2\n")
+    (folder / "d[1].csv").write_text(CLEAN)
+    assert_frame_equal(read(folder / "d[1].csv"), TWIN)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe(read, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    threading.Thread(target=pipe.write_text, args=[CLEAN], daemon=True).start()
+    assert_frame_equal(read(pipe), TWIN)
+
+
+def test_parquet(read, tmp_path):
+    more = {"flag": [True, False] * 6, "day": pd.date_range("2024-01-01", periods=12, unit="us")}
+    TWIN.assign(city=TWIN.city.astype("category"), **more).set_axis([9, 3] * 6).to_parquet(tmp_path / "t.parquet")
+    assert_frame_equal(read(tmp_path / "t.parquet"), TWIN.assign(**more))
+
+
+def test_workbooks(read, workbook):
+    path = workbook(cover=[["Read me"]], data=[[], ["Title"], HEADER, *ROWS], other=[["a", "b"], [1.234, "3,14"]])
+    frame = read(path)
+    assert_frame_equal(frame, TWIN)
+    assert "sheet 'data'" in frame.attrs["notes"][0]
+    assert "line 3" in frame.attrs["notes"][1]
+    assert read(path, sheet="Other").to_numpy().tolist() == read(path, sheet=3).to_numpy().tolist() == [[1.234, 3.14]]
+    with pytest.raises(TableError, match="no sheet 'x'; it has 'cover'"):
+        read(path, sheet="x")
+
+
+def test_late_text_in_a_workbook_column_is_kept(read, workbook):
+    frame = read(workbook(data=[["n", "m"], *([i, i % 7] for i in range(1500)), ["late", 1]]))
+    assert frame.n.iloc[-1] == "late"
+    assert "row 1,502" in frame.attrs["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "it is empty"),
+        (gzip.compress(CLEAN.encode())[:-30], "damaged or cut short"),
+        (b"PAR1 and no more", "damaged or cut short"),
+        (b"PK\x03\x04 and no more", "not a workbook"),
+        (random.Random(0).randbytes(3000), "not text"),
+        ("," * options.MOST_COLUMNS + "a\n", "the limit is 100,000"),
+        ("a,b\n1," + "x" * (options.LONGEST_CELL + 1), "past the limit"),
+        ("a,b\n" + "1,y\n" * 400 + "1," + "x" * (options.LONGEST_CELL + 1), "past the limit"),
+    ],
+    ids=range(8),
+)
+def test_bad_files_and_limits(read, content, message):
+    with pytest.raises(TableError, match=message):
+        read(content, encoding="utf-8" if isinstance(content, str) else None)
+
+
+def test_limits_on_unpacking(read, workbook, monkeypatch):
+    corners = '<row r="1"><c r="A1"><v>1</v></c></row><row r="1048576"><c r="XFD1048576"><v>1</v></c></row>'
+    with pytest.raises(TableError, match="spans 1,048,576 rows and 16,384 columns"):
+        read(workbook(data=corners))
+    monkeypatch.setattr(options, "_ALWAYS_UNPACKED", 100_000)
+    with pytest.raises(TableError, match="unpacks to over"):
+        read(gzip.compress(b"a,b\n" + b"1,2\n" * 500_000))
+    with pytest.raises(TableError, match="unpacks to over"):
+        read(workbook(data=" " * 2_000_000))
