@@ -140,12 +140,8 @@ class CloneEnsemble(MemberViews, MetaEstimatorMixin, BaseEstimator):
         if self._trees is not None:
             trees, width = self._trees.trees, 1 if n_classes == 2 else n_classes or self._n_outputs
             self._trees.check(self.n_features_in_, width)
-            has_leaves = width == 1 or n_classes or len(trees.vectors)
             is_sound = (
-                has_leaves
-                and self._grows_trees()
-                and not self._members
-                and self._trees.impurity.is_two_class == (n_classes == 2)
+                self._grows_trees() and not self._members and self._trees.impurity.is_two_class == (n_classes == 2)
             )
             require(
                 is_sound and (trees.width, trees.n_trees) == (width, len(self._seeds)),

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 
@@ -19,6 +19,11 @@ from soop.estimator.targets import encode_classes, target_array
 from soop.model.linear.decisions import best_classes
 from soop.model.linear.matrix import Matrix, SparseMatrix
 from soop.runtime.arrays import Array, Floats, FloatTable, Int32s
+from soop.storage.checks import (
+    check_types,
+    count_classes,
+    require,
+)
 
 CLASS_WEIGHT = DICT | one_of("balanced") | NONE
 
@@ -69,6 +74,18 @@ class LinearModel(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+    def _check_loaded(self) -> None:
+        """Raise `ValueError` if state that came from a file does not fit together."""
+        check_types(self, n_features_in_=int)
+        weights, offsets = self.coef_ if issparse(self.coef_) else np.asarray(self.coef_), np.asarray(self.intercept_)
+        is_table = weights.ndim in (1, 2) and weights.shape[-1] == self.n_features_in_ and weights.shape[0] > 0
+        require(is_table and weights.dtype.kind in "fiu", "coef_ does not have a number for each column")
+        n_lines = weights.shape[0] if weights.ndim == 2 else 1
+        require(offsets.size in (1, n_lines) and offsets.dtype.kind in "fiu", "intercept_ does not match coef_")
+        if is_classifier(self):
+            n_classes = count_classes(self.classes_)
+            require(n_classes == max(2, n_lines), "coef_ does not match classes_")
 
 
 class LinearRegressor(RegressorMixin, LinearModel):

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from soop.engine.svm.formulations import Formulation
@@ -20,6 +20,13 @@ from soop.estimator.weights import row_weights
 from soop.model.kernels.machine import KernelMachine
 from soop.model.kernels.points import KERNELS, Kernel, central_values, stays_sparse
 from soop.runtime.arrays import Array, Floats, Int32s
+from soop.storage.checks import (
+    check_floats,
+    check_types,
+    count_classes,
+    lies_within,
+    require,
+)
 from soop.svm.callables import KernelFunction, prediction_values, training_values
 
 KernelChoice = str | KernelFunction
@@ -186,6 +193,21 @@ class KernelSVM(BaseEstimator):
             cause = f"tol={self.tol} is out of reach; try {remedy} or a milder kernel"
         advice = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
         warnings.warn(f"Solver terminated early ({cause}).  {advice}", ConvergenceWarning, stacklevel=4)
+
+    def _check_loaded(self) -> None:
+        """Raise `ValueError` if state that came from a file does not fit together."""
+        check_types(self, _machine=KernelMachine, _sparse=bool, _training_rows=type(None), n_features_in_=int)
+        machine = self._machine
+        machine.check()
+        if machine.kernel is None:
+            require(lies_within(machine.support, self.n_features_in_), "a support vector is out of range")
+        else:
+            require(len(machine.kernel.centre) == self.n_features_in_, "the support vectors do not match the columns")
+        n_classes = count_classes(self.classes_) if is_classifier(self) else 1
+        require(len(machine.counts) == n_classes >= 1 + is_classifier(self), "the machine does not match the classes")
+        if is_classifier(self):
+            shape = machine.intercepts.shape if len(self.probA_) else (0,)
+            check_floats(self, probA_=shape, probB_=shape)
 
 
 def weights_of(sample_weight: Any, n_rows: int) -> Floats:

@@ -101,8 +101,6 @@ class TreeMean(MultiOutputMixin, BaseEstimator):
         is_two_class = is_classifier(self) and self._output_sizes() == [2]
         require(self._trees.impurity.is_two_class == is_two_class, "the trees' statistics do not match the outputs")
         self._trees.check(self.n_features_in_, width)
-        # A file could claim any width, since leaves that are unit vectors take no room.
-        require(width == 1 or is_classifier(self) or len(self._trees.trees.vectors), "the trees' leaves are missing")
 
     @property
     def is_categorical_(self) -> Bools | None:

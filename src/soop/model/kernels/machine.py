@@ -44,12 +44,14 @@ class KernelMachine:
         sound = (
             self.counts.min() >= 0
             and self.counts.sum() == n_vectors
+            and self.support.min(initial=0) >= 0
             and self.coefficients.shape == (max(1, n_classes - 1), n_vectors)
             and self.intercepts.shape == (max(1, n_classes * (n_classes - 1) // 2),)
         )
         if self.kernel is not None:
-            sound &= self.kernel.name in KERNELS and self.kernel.degree >= 0
-            sound &= self.vectors.shape == (n_vectors, len(self.kernel.centre))
+            sound &= self.kernel.name in KERNELS and 0 <= self.kernel.degree < 2**63 and self.kernel.gamma >= 0
+            sound &= self.vectors.shape == (n_vectors, len(self.kernel.centre)) and self.vectors.dtype == np.float64
+            sound &= isinstance(self.vectors, np.ndarray | sparse.csr_array)
         if not sound:
             raise ValueError("The parts of this support vector machine do not fit together.")
         if sparse.issparse(self.vectors):
