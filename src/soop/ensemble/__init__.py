@@ -7,6 +7,8 @@ _FAMILIES = {
     "AdaBoost": "adaboost",
     "Bagging": "bagging",
     "ExtraTrees": "forests",
+    "GradientBoosting": "boosting",
+    "HistGradientBoosting": "boosting",
     "RandomForest": "forests",
     "Voting": "voting",
 }

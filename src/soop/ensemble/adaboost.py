@@ -1,6 +1,7 @@
 """AdaBoost over any estimator: SAMME for classes, R2 for numbers."""
 
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
@@ -9,9 +10,9 @@ from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils.validation import has_fit_parameter
 
+from soop.engine.adaboost.draws import draw_rows
 from soop.engine.adaboost.rounds import R2, Learner, Samme, Scheme, boost
 from soop.engine.adaboost.trees import TreeLearner
-from soop.engine.exact.sampling import new_bootstrap
 from soop.ensemble.clones import CLONE_RULES, CloneEnsemble
 from soop.ensemble.delegation import fitted, take_rows
 from soop.ensemble.members import member_seeds
@@ -20,7 +21,7 @@ from soop.estimator.parameters import keep_parameters, one_of, real
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.estimator.weights import row_weights
 from soop.model.ballots.counting import add_votes, weighted_medians
-from soop.model.ballots.trees import ballot_trees, ballots_by_tree, combine_ballots
+from soop.model.ballots.trees import ballot_trees, ballots_by_tree, combine_ballots, tree_votes
 from soop.model.trees.statistics import join_fitted
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.runtime.progress import progress_bar
@@ -41,7 +42,7 @@ class BaseAdaBoost(CloneEnsemble):
         X = self._read_table(X)
         weights = row_weights(1.0 if sample_weight is None else sample_weight, X.shape[0])
         assert weights is not None
-        learn, scheme = self._prepare(X, y)
+        learn, scheme = self._prepare(X, y, weights)
         seeds = member_seeds(self.random_state, self.n_estimators)
         with progress_bar(type(self).__name__, len(seeds), "round", shown=bool(self.verbose)) as advance:
             rounds = boost(learn, scheme, weights, seeds, float(self.learning_rate), advance)
@@ -51,15 +52,16 @@ class BaseAdaBoost(CloneEnsemble):
             message = f"Sample weights have reached infinite values in round {len(rounds.members)}, so boosting stopped"
             warnings.warn(f"{message}. Lower learning_rate.", stacklevel=3)
         self.estimator_weights_, self.estimator_errors_ = rounds.votes, rounds.errors
-        self._seeds, self._ballot_trees = seeds[: len(rounds.members)], None
+        self._seeds = seeds[: len(rounds.members)]
         if self._grows_trees():
             self._trees = join_fitted(rounds.members)
             self._ballot_trees = ballot_trees(self._trees.trees, getattr(self, "n_classes_", 0))
         else:
             self._members = rounds.members
+            vars(self).pop("_ballot_trees", None)
         return self
 
-    def _prepare(self, X: Any, y: Any) -> tuple[Learner, Scheme]:
+    def _prepare(self, X: Any, y: Any, first_weights: Floats) -> tuple[Learner, Scheme]:
         raise NotImplementedError
 
     def _cast(self, member: Any, X: Any) -> Floats:
@@ -80,17 +82,12 @@ class BaseAdaBoost(CloneEnsemble):
         return weights
 
     def _ballots_by_member(self, X: Any) -> Iterator[Floats]:
-        """`X` comes from `_prediction_table`, as in `_combine`."""
-        if self._trees is not None and self._ballot_trees is not None:
+        """`X` comes from `_prediction_table`."""
+        if self._trees is not None:
             yield from ballots_by_tree(self._ballot_trees, X)
         for member in self._members:
             checkpoint()
             yield self._cast(member, X)
-
-    def _combine(self, X: Any, combine: Callable[[FloatTable], Array]) -> Array:
-        if self._trees is not None and self._ballot_trees is not None:
-            return combine_ballots(self._ballot_trees, X, combine)
-        return combine(np.stack(list(self._ballots_by_member(X)), axis=1))
 
     def staged_score(self, X: Any, y: Any, sample_weight: Any = None) -> Iterator[float]:
         """`score` after each round."""
@@ -141,7 +138,7 @@ class AdaBoostClassifier(ClassifierMixin, BaseAdaBoost):
     def _default_member(self) -> Any:
         return DecisionTreeClassifier(max_depth=1)
 
-    def _prepare(self, X: Any, y: Any) -> tuple[Learner, Scheme]:
+    def _prepare(self, X: Any, y: Any, first_weights: Floats) -> tuple[Learner, Scheme]:
         y = target_array(self, y, X.shape[0])
         self.classes_, labels = encode_classes(y)
         self.n_classes_ = len(self.classes_)
@@ -169,16 +166,14 @@ class AdaBoostClassifier(ClassifierMixin, BaseAdaBoost):
     def _votes(self, X: Any) -> tuple[FloatTable, float]:
         """`[row, class]`: the weight of the members that choose the class. Then the weight of all."""
         X, weights = self._prediction_table(X), self._weights()
-
-        def count(ballots: FloatTable) -> FloatTable:
-            votes = np.zeros((len(ballots), len(self.classes_)))
-            add_votes(ballots, weights, votes)
-            return votes
-
-        return self._combine(X, count), weights.cumsum()[-1]
+        if self._trees is not None:
+            return tree_votes(self._ballot_trees, X, weights, len(self.classes_)), weights.cumsum()[-1]
+        return deque(self._count_votes(X, weights), maxlen=1).pop()
 
     def _staged_votes(self, X: Any) -> Iterator[tuple[FloatTable, float]]:
-        X, weights = self._prediction_table(X), self._weights()
+        return self._count_votes(self._prediction_table(X), self._weights())
+
+    def _count_votes(self, X: Any, weights: Floats) -> Iterator[tuple[FloatTable, float]]:
         votes, totals = np.zeros((X.shape[0], len(self.classes_))), weights.cumsum()
         for index, ballots in enumerate(self._ballots_by_member(X)):
             add_votes(ballots[:, None], weights[index : index + 1], votes)
@@ -252,18 +247,26 @@ class AdaBoostRegressor(RegressorMixin, BaseAdaBoost):
     def _default_member(self) -> Any:
         return DecisionTreeRegressor(max_depth=3)
 
-    def _prepare(self, X: Any, y: Any) -> tuple[Learner, Scheme]:
+    def _prepare(self, X: Any, y: Any, first_weights: Floats) -> tuple[Learner, Scheme]:
         y = regression_target(self, y, X.shape[0])
+        scheme = R2(y, self.loss)
+        if self._grows_trees():
+            return self._tree_learner(self._pose(X, y)).on_draws(first_weights), scheme
 
         def learn(seed: int, weights: Floats) -> tuple[Any, Floats]:
-            rows = new_bootstrap(len(y), len(y), weights).drawn_rows(seed)
+            rows = draw_rows(seed, weights)
             member = fitted(self._new_member(seed), take_rows(X, rows), y[rows], {})
             return member, self._cast(member, X)
 
-        return self._tree_learner(self._pose(X, y)).on_draws if self._grows_trees() else learn, R2(y, self.loss)
+        return learn, scheme
 
     def _cast(self, member: Any, X: Any) -> Floats:
         return np.asarray(member.predict(X), np.float64).reshape(X.shape[0])
+
+    def _combine(self, X: Any, combine: Callable[[FloatTable], Array]) -> Array:
+        if self._trees is not None:
+            return combine_ballots(self._ballot_trees, X, combine)
+        return combine(np.stack(list(self._ballots_by_member(X)), axis=1))
 
     def predict(self, X: Any) -> Floats:
         """The median of the members' predictions, weighted by `estimator_weights_`."""

@@ -120,7 +120,9 @@ class BaseVoting(TransformerMixin, NamedMembers):
         self._check_members()
         self._weights()
         y = y if y is None or issparse(y) else np.asarray(y)
-        y = self._read_target(y, next(iter(getattr(y, "shape", ())), 0))
+        if np.size(y) == 0:
+            raise ValueError(f"Found y with 0 samples, while {type(self).__name__} needs at least one.")
+        y = self._read_target(y, next(iter(np.shape(y)), 0))
         if sample_weight is not None:
             fit_params["sample_weight"] = sample_weight
         self.estimators_ = list(self._fit_members(X, y, fit_params))

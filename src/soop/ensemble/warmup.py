@@ -3,6 +3,7 @@
 import numpy as np
 
 from soop.ensemble.adaboost import AdaBoostClassifier, AdaBoostRegressor
+from soop.ensemble.boosting.warmup import STEPS as BOOSTING_STEPS
 
 
 def adaboost() -> None:
@@ -11,4 +12,4 @@ def adaboost() -> None:
         model.fit(X, X[:, 0] // 15 % 2).predict(X)
 
 
-STEPS = [adaboost]
+STEPS = [*BOOSTING_STEPS, adaboost]

@@ -1,10 +1,12 @@
 """Exact trees as members: the columns are ranked once, and one grower serves every round."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from soop.engine.adaboost.draws import draw_counts, draw_rows
+from soop.engine.adaboost.rounds import Learner
 from soop.engine.exact.grower import Grower
 from soop.engine.exact.pruning import prune
 from soop.engine.exact.ranking import rank_columns
@@ -21,7 +23,7 @@ from soop.runtime.threads import thread_count
 
 
 class TreeLearner:
-    """Its two public methods are learners for `rounds.boost`. `X` is a float matrix, dense or CSC."""
+    """Makes the members for `rounds.boost`. `X` is a float matrix, dense or CSC."""
 
     def __init__(self, X: Any, n_levels: Ints | None, task: Task, rules: Rules, ccp_alpha: float) -> None:
         self._X, self._n_levels, self._task, self._rules, self._ccp_alpha = X, n_levels, task, rules, ccp_alpha
@@ -30,15 +32,21 @@ class TreeLearner:
     def on_weights(self, seed: int, weights: Floats) -> tuple[FittedTrees, Floats]:
         return self._with_ballots(self._grower.grow([seed], weights))
 
-    def on_draws(self, seed: int, weights: Floats) -> tuple[FittedTrees, Floats]:
-        """A regression tree on rows drawn by weight. A row counts towards limits on rows each time it is drawn."""
-        bootstrap = new_bootstrap(len(weights), len(weights), weights)
+    def on_draws(self, first_weights: Floats) -> Learner:
+        """Regression trees on rows drawn by weight. Huge weights are tamed as they are in a forest."""
+        draw_weights = new_bootstrap(len(first_weights), 0, first_weights).draw_weights
+        return partial(self._on_draws, draw_weights if len(draw_weights) else None)
+
+    def _on_draws(self, draw_weights: Floats | None, seed: int, weights: Floats) -> tuple[FittedTrees, Floats]:
+        odds = weights if draw_weights is None else weights / draw_weights
         if self._rules.min_split_rows == 2:
-            return self._with_ballots(self._grower.grow([seed], bootstrap))
-        drawn = bootstrap.drawn_rows(seed)
+            counts = draw_counts(seed, odds)
+            return self.on_weights(seed, counts if draw_weights is None else counts * draw_weights)
+        drawn = draw_rows(seed, odds)  # limits on rows count each copy, which weights cannot express
         X = self._rows[drawn] if self._is_dense else self._rows[drawn].tocsc()
         task = regression(self._task.targets[:, drawn], self._task.criterion)
-        return self._with_ballots(self._new_grower(X, task).grow([seed]))
+        grown = self._new_grower(X, task).grow([seed], None if draw_weights is None else draw_weights[drawn])
+        return self._with_ballots(grown)
 
     def _new_grower(self, X: Any, task: Task) -> Grower:
         columns = rank_columns(X, self._n_levels, thread_count(), for_random_cuts=self._rules.random_cuts)

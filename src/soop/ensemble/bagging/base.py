@@ -87,7 +87,8 @@ class BaseBagging(CloneEnsemble):
         if earlier is not None:
             check_warm_start(self, earlier)
         self._seeds = member_seeds(self.random_state, self.n_estimators)[0 if earlier is None else len(earlier) :]
-        draws = Draws(self._seeds, n_rows, count_draws(self.max_samples, n_rows, weights), weights, self.bootstrap)
+        n_draws = count_draws(self.max_samples, n_rows, weights)
+        draws = Draws(self._seeds, n_rows, n_draws, weights, self.bootstrap, self._takes_weights())
         draws.check()
         self._draws = [draws]
         self.estimators_features_ = draw_columns(
@@ -126,6 +127,11 @@ class BaseBagging(CloneEnsemble):
             )
         return None if weights is None else weights.copy()
 
+    def _takes_weights(self) -> bool:
+        if is_routing() and not self._grows_trees():
+            return bool(get_routing_for_object(self.estimator_).consumes("fit", ["sample_weight"]))
+        return has_fit_parameter(self.estimator_, "sample_weight")
+
     def _count_columns(self) -> int:
         if not isinstance(self.max_features, Integral):
             return max(1, int(self.max_features * self.n_features_in_))
@@ -141,19 +147,14 @@ class BaseBagging(CloneEnsemble):
         )
 
     def _fit_members(self, X: Any, y: Array, metadata: dict[str, Any], advance: Callable[[int], None]) -> None:
-        """A member that takes weights gets every row with the number of times it was drawn, and others get copies."""
-        seeds, rows_of, n_rows = self._seeds.tolist(), self._draws[0].sampler(), len(y)
-        if is_routing():
-            takes_weights = get_routing_for_object(self.estimator_).consumes("fit", ["sample_weight"])
-        else:
-            takes_weights = has_fit_parameter(self.estimator_, "sample_weight")
+        draws, seeds, n_rows = self._draws[0], self._seeds.tolist(), len(y)
+        draw = draws.weigher() if draws.as_weights else draws.sampler()
 
         def prepare(index: int) -> partial[Any]:
-            member, rows = self._new_member(seeds[index]), rows_of(seeds[index])
-            table = take_columns(X, self.estimators_features_[index])
-            if takes_weights:
-                counts = np.bincount(rows, minlength=n_rows)
-                return partial(fitted, member, table, y, {**metadata, "sample_weight": counts})
+            member, table = self._new_member(seeds[index]), take_columns(X, self.estimators_features_[index])
+            if draws.as_weights:
+                return partial(fitted, member, table, y, {**metadata, "sample_weight": draw(seeds[index])})
+            rows = draw(seeds[index])
             drawn = {
                 name: take_rows(part, rows) if _length(part) == n_rows else part for name, part in metadata.items()
             }

@@ -20,16 +20,33 @@ class Draws(NamedTuple):
     n_draws: int
     weights: Floats | None
     with_replacement: bool
+    as_weights: bool  # members get every row, weighted by its draws, rather than copies of the drawn rows
 
     def bootstrap(self) -> Bootstrap:
         return new_bootstrap(self.n_rows, self.n_draws, self.weights)
 
+    def _uses_bootstrap(self) -> bool:
+        """A `Bootstrap` draws huge weights less often and makes up for it by weighting, which copies cannot do."""
+        return self.with_replacement and (self.as_weights or self.weights is None)
+
     def sampler(self) -> Callable[[int], Array]:
         """From a member's seed to its rows, with repeats."""
-        if self.with_replacement:
+        if self._uses_bootstrap():
             return self.bootstrap().drawn_rows
-        chances = None if self.weights is None else self.weights / self.weights.sum()
-        return partial(_distinct_rows, self.n_rows, self.n_draws, chances)
+        return partial(self._choose, None if self.weights is None else self.weights / self.weights.sum())
+
+    def weigher(self) -> Callable[[int], Floats]:
+        """From a member's seed to its weight for every row."""
+        if self._uses_bootstrap():
+            return self.bootstrap().counts
+        rows_of = self.sampler()
+        return lambda seed: np.bincount(rows_of(seed), minlength=self.n_rows).astype(np.float64)
+
+    def _choose(self, chances: Floats | None, seed: int) -> Array:
+        if self.n_draws == self.n_rows and not self.with_replacement:
+            return np.arange(self.n_rows)
+        generator = np.random.default_rng([seed, _ROWS_KEY])
+        return generator.choice(self.n_rows, self.n_draws, replace=self.with_replacement, p=chances)
 
     def check(self) -> None:
         n_rows = self.n_rows if self.weights is None else np.count_nonzero(self.weights)
@@ -38,12 +55,6 @@ class Draws(NamedTuple):
                 f"max_samples={self.n_draws} must be <= n_samples={n_rows} to be able to sample without replacement. "
                 "Rows of weight 0 do not count."
             )
-
-
-def _distinct_rows(n_rows: int, n_draws: int, chances: Floats | None, seed: int) -> Array:
-    if n_draws == n_rows:
-        return np.arange(n_rows)
-    return np.random.default_rng([seed, _ROWS_KEY]).choice(n_rows, n_draws, replace=False, p=chances, shuffle=False)
 
 
 def draw_columns(seeds: Ints, n_columns: int, n_draws: int, *, with_replacement: bool) -> list[Ints]:

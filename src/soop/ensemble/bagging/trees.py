@@ -34,12 +34,12 @@ def grow_bagged(
     if columns is not None:
         rules.max_features = feature_count(tree.max_features, len(columns[0]))
     bootstrap = draws.bootstrap() if draws.with_replacement and by_class is None else None
-    rows_of = draws.sampler()
+    weights_of = draws.weigher()
 
     def grow_one(grower: Grower, index: int) -> FittedTrees:
         rows: Any = bootstrap
         if bootstrap is None:
-            rows = np.bincount(rows_of(seeds[index]), minlength=draws.n_rows) * (1.0 if by_class is None else by_class)
+            rows = weights_of(seeds[index]) * (1.0 if by_class is None else by_class)
         return grower.grow(seeds[index : index + 1], rows, None if columns is None else columns[index])
 
     def grow_batch(grower: Grower, first: int, stop: int) -> FittedTrees:

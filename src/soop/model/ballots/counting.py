@@ -23,7 +23,7 @@ def weighted_medians(ballots: FloatTable, weights: Floats) -> Floats:
     """Each row's lowest value that, with those below it, has half the weight. Later members have no say."""
     medians = np.empty(len(ballots))
     # As integers the weights add up exactly, in any order.
-    amounts = (weights * (2.0**52 / (weights.sum() or 1))).astype(np.int64)
+    amounts = np.ldexp(weights, 60 - math.frexp(weights.sum())[1]).astype(np.int64)
     _find_medians(read_only(ballots), amounts, medians)
     return medians
 

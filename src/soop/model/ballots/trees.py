@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from soop.model.ballots.counting import add_votes
 from soop.model.trees.predict import add_predictions
-from soop.model.trees.trees import Trees
+from soop.model.trees.shallow import shallow_trees
+from soop.model.trees.trees import NODES, Trees, join_trees
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.runtime.threads import run_blocks, thread_count
 
 _BLOCK_BALLOTS = 2**17
 _FEWEST_ROWS = 256
+_ROWS_WORTH_DERIVING = 3000
+_MOST_SHALLOW_NODES = 100  # in a tree, times the classes
 
 
 def node_ballots(trees: Trees, n_classes: int) -> Floats:
@@ -47,6 +51,33 @@ def combine_ballots(trees: Trees, X: Any, combine: Callable[[FloatTable], Array]
     if n_rows <= block:
         return combine_block(0, n_rows)
     return np.concatenate(run_blocks(combine_block, n_rows, block, thread_count()))
+
+
+def tree_votes(trees: Trees, X: Any, weights: Floats, n_classes: int) -> FloatTable:
+    """`[row, class]`: the weight of the ballot trees that choose the class."""
+
+    def count(ballots: FloatTable) -> FloatTable:
+        votes = np.zeros((len(ballots), n_classes))
+        add_votes(ballots, weights, votes)
+        return votes
+
+    is_large = isinstance(X, np.ndarray) and len(X) >= _ROWS_WORTH_DERIVING
+    if is_large and len(trees.nodes) * n_classes <= _MOST_SHALLOW_NODES * trees.n_trees:
+        shallow = shallow_trees(join_trees([_voting_for(trees, weights, number) for number in range(n_classes)]))
+        if shallow is not None:
+            votes = np.zeros((len(X), n_classes))
+            shallow.add_predictions(X, votes)
+            return votes
+    return combine_ballots(trees, X, count)
+
+
+def _voting_for(trees: Trees, weights: Floats, number: int) -> Trees:
+    """Trees whose leaves add up to the votes for one class."""
+    voting = copy(trees)
+    voting.nodes, voting.output_columns = trees.nodes.copy(), np.full(trees.n_trees, number)
+    votes = np.repeat(weights, np.diff(trees.starts[:, NODES])) * (trees.nodes["value"] == number)
+    np.copyto(voting.nodes["value"], votes, where=trees.nodes["jump"] == 0)
+    return voting
 
 
 def ballots_by_tree(trees: Trees, X: Any) -> Iterator[Floats]:
