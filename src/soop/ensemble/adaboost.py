@@ -26,6 +26,9 @@ from soop.model.trees.statistics import join_fitted
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.runtime.progress import progress_bar
 from soop.runtime.threads import checkpoint
+from soop.storage.checks import (
+    check_types,
+)
 from soop.tree.base import Problem
 from soop.tree.single import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -107,6 +110,8 @@ class BaseAdaBoost(CloneEnsemble):
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
+        check_types(self, estimator_weights_=Any, estimator_errors_=Floats)
+        self._weights()
         if self._trees is not None:  # cheaper to make again than to check
             self._ballot_trees = ballot_trees(self._trees.trees, len(getattr(self, "classes_", ())))
 

@@ -31,11 +31,19 @@ from soop.ensemble.sampling import count_draws, forget_out_of_bag, out_of_bag_sc
 from soop.estimator.fitting import fitting
 from soop.estimator.parameters import FLAG, JOBS, NONE, fraction, keep_parameters, whole
 from soop.estimator.weights import row_weights
+from soop.model.trees.nodes import FEATURE_SHIFT
 from soop.model.trees.predict import add_predictions
 from soop.model.trees.statistics import join_fitted
+from soop.model.trees.trees import NODES
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 from soop.runtime.progress import progress_bar
 from soop.runtime.threads import thread_count
+from soop.storage.checks import (
+    check_draws,
+    check_types,
+    lies_within,
+    require,
+)
 
 # From a member, its columns of some rows and its metadata to a row of numbers for each of those rows.
 Opinion = Callable[[Any, Any, dict[str, Any]], FloatTable]
@@ -257,6 +265,31 @@ class BaseBagging(CloneEnsemble):
         for caller in _FALLBACKS:
             mapping.add(caller=caller, callee=self._callee(caller))
         return MetadataRouter(owner=self).add_self_request(self).add(estimator=self._template(), method_mapping=mapping)
+
+    def _check_loaded(self) -> None:
+        super()._check_loaded()
+        check_types(self, estimators_features_=list, _is_thread_safe=bool)
+        for draws in self._draws:
+            check_draws(draws.n_rows, draws.n_draws, draws.weights)
+            require(draws.seeds.min(initial=0) >= 0, "a seed is negative")
+            draws.check()
+        require(len(self.estimators_features_) >= len(self), "estimators_features_ lacks a member's columns")
+        for columns in {id(columns): np.asarray(columns) for columns in self.estimators_features_}.values():
+            is_sound = len(columns) and columns.dtype.kind == "i" and lies_within(columns, self.n_features_in_)
+            require(is_sound, "a member's column is out of range")
+        for member, columns in zip(self._members, self.estimators_features_, strict=False):
+            require(member.n_features_in_ == len(columns), "a member has other columns than it is given")
+            if hasattr(self, "classes_") and len(member.classes_) != len(self.classes_):
+                require(lies_within(member.classes_, len(self.classes_)), "a member's class is out of range")
+        if self._trees is not None:
+            trees = self._trees.trees
+            for first, stop, columns in zip(
+                trees.starts[:-1, NODES], trees.starts[1:, NODES], self.estimators_features_, strict=False
+            ):
+                if not np.array_equal(columns, np.arange(min(len(columns) + 1, self.n_features_in_))):
+                    tests = trees.nodes["test"][first:stop]
+                    is_own = np.isin(tests[tests != 0] >> FEATURE_SHIFT, columns).all()
+                    require(is_own and (np.diff(columns) >= 0).all(), "a tree splits on a column that it was not given")
 
 
 def _length(metadata: Any) -> int | None:
