@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import threading
 import tracemalloc
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -166,6 +167,23 @@ def test_a_hopeless_fit_ends_with_advice(model):
         model.fit(X, y)
     assert model.fit_status_ == 1
     assert np.isfinite(model.decision_function(X)).all()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_absurd_magnitudes_give_a_finite_model_or_a_clear_error(seed):
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    rng = np.random.default_rng(seed)
+    X, y = classes(rng.choice([12, 300]), 3, seed=seed)
+    X *= 10.0 ** rng.choice([-200, -20, 0, 20, 74, 149], 3)
+    model = MODELS[seed % 4](kernel=["linear", "poly", "rbf", "sigmoid"][seed // 4 % 4], max_iter=20_000)
+    model.set_params(gamma=["scale", 0.0, 1.0][seed % 3], degree=rng.integers(3))
+    if hasattr(model, "C"):
+        model.C = 10.0 ** rng.choice([-300, 0, 30, 300])
+    try:
+        outcome = np.isfinite(model.fit(X, y).dual_coef_).all()
+    except ValueError as error:
+        outcome = "too large" in str(error)
+    assert outcome
 
 
 @pytest.mark.parametrize("max_iter", [0, 2, 100])

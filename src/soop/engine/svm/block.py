@@ -82,8 +82,12 @@ class Block(Struct):
             if member < self.size:
                 self.diagonal[member] = self.gram_row(member)[member]
                 self.note_bars(member)
+                for padding in range(self.size, self.width):
+                    self.gram_row(member)[padding] = 0.0
             else:
                 self.diagonal[member] = self.slopes[member] = 0.0
+                self.lower[member] = self.values[member] = self.upper[member] = 0.0
+                self.groups[member] = 0
 
 
 def make_block(n_variables: int) -> Block:
@@ -129,8 +133,8 @@ def widest_pair(block: Block) -> tuple[float, int, int]:
             best_rise = maximum(_numbered(load(block.rise_bars, bars + start, LANES) - slopes, start), best_rise)
             best_fall = maximum(_numbered(load(block.fall_bars, bars + start, LANES) + slopes, start), best_fall)
         low, high = _winner(best_rise), _winner(best_fall)
-        width = block.slopes[high] - block.slopes[low] + block.rise_bars[bars + low] + block.fall_bars[bars + high]
-        if width > gap:
+        width = block.slopes[high] - block.slopes[low]
+        if width > gap and block.rise_bars[bars + low] == block.fall_bars[bars + high] == 0:
             gap, riser, faller = width, low, high
     return gap, riser, faller
 

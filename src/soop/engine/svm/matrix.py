@@ -76,8 +76,8 @@ class StoredMatrix(Matrix):
         block = self.block
         for member in range(part * STRIP, min((part + 1) * STRIP, block.size)):
             values, row = self.table[block.rows[member]], block.gram_row(member)
-            for other in range(block.width):
-                row[other] = values[block.rows[min(other, block.size - 1)]]
+            for other in range(block.size):
+                row[other] = values[block.rows[other]]
 
     @helper
     def stage(self, rows: Ints, weights: Floats, in_round: bool) -> None:
@@ -282,11 +282,15 @@ def linear_matrix(points: Points, n_seats: int, block: Block, n_points: int) -> 
 def computed_matrix(
     points: Points, n_seats: int, block: Block, n_points: int, cache: Floats, dtype: type
 ) -> ComputedMatrix:
-    return (RoughMatrix if dtype is np.float32 else ComputedMatrix)(
+    kind: Any = RoughMatrix if dtype is np.float32 else ComputedMatrix
+    precision_cost = np.dtype(dtype).itemsize / 8
+    width = mean_width(points) * (GROUP if points.is_sparse else 1)
+    return kind(
         **_point_fields(points, n_seats, block),
         sources=make_sources(points, block.capacity, dtype),
         tiles=make_tiles(points, n_points, dtype, n_seats),
-        precision_cost=0.5 if dtype is np.float32 else 1.0,
+        precision_cost=precision_cost,
+        value_cost=precision_cost * (_LINK_COST + _COLUMN_COST * width),
         fresh_rows=np.empty(block.capacity, np.int64),
         fresh_weights=np.empty(block.capacity),
         cache=cache.view(dtype),

@@ -38,6 +38,7 @@ class Workspace(Struct):
     changes: Floats
     n_steps: int = 0
     most_steps: int = 0
+    most_members: int = 0
     n_slow_rounds: int = 0  # since the gap last halved
     milestone: float = 0.0
     is_stuck: bool = False
@@ -65,9 +66,10 @@ def reset(work: Workspace, most_steps: int) -> None:
 
 
 @kernel
-def begin(work: Workspace, problem: Problem) -> None:
+def begin(work: Workspace, problem: Problem, most_members: int) -> None:
     """Turn to a problem, or back to it. Blocks grow as the root of its size, which balances their two costs."""
-    selection, capacity = work.selection, work.block.capacity
+    selection = work.selection
+    work.most_members = capacity = min(max(4 * LANES, most_members), work.block.capacity)
     n_new = min(16 + int(2 * math.sqrt(len(problem.rows))), _MOST_NEW, capacity // 2)
     selection.n_new = max(1, n_new // (2 * LANES)) * 2 * LANES
     selection.most_kept = min(max(selection.most_kept, selection.n_new), capacity - selection.n_new)
@@ -87,7 +89,7 @@ def run_rounds(
     block, first_step, last_effort = work.block, work.n_steps, matrix.effort + most_effort
     while True:
         choose_block(work.selection, problem, block)
-        is_over = problem.gap <= tolerance or work.n_steps >= work.most_steps or work.is_stuck
+        is_over = problem.gap <= tolerance or work.n_steps >= work.most_steps or work.is_stuck or block.size == 0
         if is_over or most_rounds == 0 or matrix.effort >= last_effort:
             return work.n_steps - first_step, is_over
         most_rounds -= 1
@@ -220,6 +222,6 @@ def _commit(work: Workspace, problem: Problem, sizes: Floats) -> int:
         work.milestone, work.n_slow_rounds = problem.gap, 0
     elif work.n_slow_rounds > _SLOW_ROUNDS and n_free > selection.most_kept:
         # Free variables that take turns in the block undo each other's work.
-        selection.most_kept = min(selection.most_kept * 3 // 2, block.capacity - selection.n_new)
+        selection.most_kept = min(selection.most_kept * 3 // 2, work.most_members - selection.n_new)
         work.n_slow_rounds = 0
     return n_changed

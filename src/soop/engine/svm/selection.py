@@ -80,7 +80,7 @@ def choose_block(selection: Selection, problem: Problem, block: Block) -> None:
         problem.gap = max(problem.gap, to_rise + to_fall)
         for place in range(length):
             for row, opposite in ((rise, to_fall), (fall, to_rise)):
-                if selection.urgencies[row, place] + opposite > 0:
+                if selection.urgencies[row, place] > max(-opposite, -FAR):
                     _admit(selection, problem, block, selection.candidates[row, place])
     for place in range(selection.n_kept):
         _admit(selection, problem, block, selection.kept[place])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from soop.engine.svm import rounds
+from soop.engine.svm.block import LARGEST_BLOCK
 from soop.engine.svm.matrix import (
     RUN,
     ComputedMatrix,
@@ -74,6 +75,7 @@ class Solver:
             return exact
         return computed_matrix(exact.points, self._n_threads, exact.block, self._n_points, self._cache, np.float32)
 
+    @np.errstate(over="ignore", invalid="ignore")  # the caller refuses a solution that is not finite
     def solve(self, dual: Dual) -> Solution:
         """Most of the way in float32, if that pays, and the rest in float64."""
         work, settings, n_points = self._work, self._settings, len(dual.rows)
@@ -157,7 +159,7 @@ class Solver:
     def _focus(self, matrix: Matrix, problem: Problem) -> float:
         """Returns the effort so far."""
         matrix.sums = problem.gradient
-        rounds.begin(self._work, problem)
+        rounds.begin(self._work, problem, _affordable_sources(matrix, len(problem.rows)))
         return rounds.focus(matrix, problem.rows)
 
     def _product(self, matrix: Matrix, rows: Ints, sources: Ints, weights: Floats) -> Floats:
@@ -167,8 +169,7 @@ class Solver:
         if len(used):
             rounds.focus(matrix, rows)
         while len(used):
-            affordable = int(max(32, 4 * _CALL_EFFORT / (len(rows) * matrix.value_cost)))
-            batch = len(used) if isinstance(matrix, LinearMatrix) else min(affordable, matrix.block.capacity)
+            batch = _affordable_sources(matrix, len(rows))
             checkpoint()
             rounds.add_product(matrix, sources[used[:batch]], weights[used[:batch]])
             used = used[batch:]
@@ -177,12 +178,18 @@ class Solver:
     def _noise(self, matrix: Matrix, problem: Problem) -> float:
         """The typical rounding error that the free variables put into a gradient. A narrower gap means nothing."""
         free = np.where(np.abs(problem.values) < problem.caps, problem.values, 0.0).sum(axis=0)
-        with np.errstate(over="ignore"):
-            errors = free * np.square(matrix.sizes[problem.rows])
+        errors = free * np.square(matrix.sizes[problem.rows])
         return self._rounding_of(matrix) * math.sqrt(np.einsum("i,i", errors, errors)) / 4
 
     def _rounding_of(self, matrix: Matrix) -> float:
         return self._rounding * (1 if matrix is self._exact else 2.0**29)  # float32 has 29 bits fewer
+
+
+def _affordable_sources(matrix: Matrix, n_points: int) -> int:
+    """How many rows one product may take in, so that Ctrl-C never waits long."""
+    if isinstance(matrix, LinearMatrix):
+        return len(matrix.sizes) + LARGEST_BLOCK
+    return min(int(max(32, 6 * _CALL_EFFORT / (n_points * matrix.value_cost))), matrix.block.capacity)
 
 
 def _cache_is_paying(matrix: Matrix, effort: float) -> bool:

@@ -24,6 +24,7 @@ NOT_FINITE = (
 _LARGEST_SIDE_BY_SIDE = 8000  # points; a larger pair has all threads and the whole cache to itself
 _CACHE_SHARES = 8
 _FEWEST_THREADED_ROWS = 600
+_MOST_SPREAD_COLUMNS = 2**20  # each thread needs up to a kilobyte for each column of a sparse matrix
 _CERTAIN = 50.0  # a slope that turns a decision value of 1 into certainty
 
 _Kernel = Points | FloatTable | CalledKernel
@@ -61,7 +62,8 @@ class _Output(NamedTuple):
 def train_regressor(job: Job, targets: Floats, weights: Floats) -> Trained:
     rows = np.flatnonzero(weights)
     with progress_bar("SVM", None, " steps", shown=job.verbose) as report:
-        solve = _solve_with(_kernel_of(job), len(rows), job.settings, thread_count(), report)
+        kernel = _kernel_of(job)
+        solve = _solve_with(kernel, len(rows), job.settings, _threads_for(job, kernel), report)
         solution = regress(solve, job.formulation, rows, targets[rows], weights[rows])
     used = np.flatnonzero(solution.beta)
     machine = _machine(job, rows[used], np.array([len(used)]), solution.beta[None, used], [solution.intercept])
@@ -103,7 +105,7 @@ def train_classifier(job: Job, codes: Int32s, weights: Floats, calibration: Cali
 def _run_pairs(job: Job, train_pair: Callable[[Solve, int], _Output], n_pairs: int, n_points: int) -> list[_Output]:
     """Small pairs run side by side. Their share of the cache shapes the sums, so it ignores the number of threads."""
     kernel, settings, n_workers = _kernel_of(job), job.settings, 1
-    n_threads = thread_count() if job.X.shape[0] >= _FEWEST_THREADED_ROWS else 1
+    n_threads = _threads_for(job, kernel)
     if n_pairs > 1 and n_points <= _LARGEST_SIDE_BY_SIDE and not isinstance(kernel, CalledKernel):
         share = min(settings.cache_bytes // min(n_pairs, _CACHE_SHARES), 16 * n_points**2)
         n_workers = min(n_threads, n_pairs, settings.cache_bytes // max(1, share) or 1)
@@ -150,6 +152,14 @@ def _solve_with(
     return Solver(kernel, n_points, settings, n_threads, report).solve
 
 
+def _threads_for(job: Job, kernel: _Kernel) -> int:
+    if job.X.shape[0] < _FEWEST_THREADED_ROWS:
+        return 1
+    if isinstance(kernel, Points) and kernel.is_sparse:
+        return min(thread_count(), 1 + _MOST_SPREAD_COLUMNS // (1 + kernel.n_columns))
+    return thread_count()
+
+
 def _kernel_of(job: Job) -> _Kernel:
     if job.kernel is None:
         return job.X
@@ -160,12 +170,13 @@ def _kernel_of(job: Job) -> _Kernel:
 
 
 def _machine(job: Job, support: Ints, counts: Ints, coefficients: FloatTable, intercepts: list[float]) -> KernelMachine:
-    if not (np.isfinite(coefficients).all() and np.isfinite(intercepts).all()):
-        raise ValueError(NOT_FINITE)
     vectors = np.empty((0, 0)) if job.kernel is None else job.X[support].astype(np.float64, copy=False)
     machine = KernelMachine(
         job.kernel, support.astype(np.int32), vectors, counts.astype(np.int32), coefficients, np.array(intercepts)
     )
     if job.kernel is not None and job.kernel.name == "linear":  # the solver saw centred rows
-        machine.intercepts -= machine.normals @ job.kernel.centre
+        with np.errstate(over="ignore", invalid="ignore"):
+            machine.intercepts -= machine.normals @ job.kernel.centre
+    if not (np.isfinite(coefficients).all() and np.isfinite(machine.intercepts).all()):
+        raise ValueError(NOT_FINITE)
     return machine

@@ -105,7 +105,12 @@ def place(kernel: Kernel, X: Any, columns: Array | None) -> Points:
         moved *= scale
         squares = np.einsum("ij,ij->i", moved, moved) if columns is None else moved.multiply(moved).sum(axis=1)
         offsets, sizes = _offsets_and_sizes(kernel, moved, squares, scale)
-    common = {"link": link, "degree": 1 if link == LINEAR else kernel.degree, "offsets": offsets, "sizes": sizes}
+    common: dict[str, Any] = {
+        "link": link,
+        "degree": 1 if link == LINEAR else kernel.degree,
+        "offsets": offsets,
+        "sizes": sizes,
+    }
     if columns is None:
         by_differences = link == RBF and squares.max(initial=0) > _LONGEST_SQUARE
         return Points(**common, n_columns=X.shape[1], table=moved, by_differences=by_differences)
