@@ -13,7 +13,7 @@ _HOMES = {
     "read_table": "soop.tables",
     "save": "soop.storage.model_file",
 }
-_MODULES = ("ensemble", "linear_model", "naive_bayes", "svm", "tree")
+_MODULES = ("ensemble", "inspection", "linear_model", "naive_bayes", "plot", "svm", "tree")
 
 __all__ = [*_HOMES, *_MODULES]
 

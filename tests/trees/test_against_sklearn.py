@@ -97,7 +97,8 @@ def test_same_pruning_path(criterion):
 @pytest.mark.parametrize("name", TREES + FORESTS)
 def test_same_parameters_and_attributes(name):
     ours, theirs = pair(name)
-    assert ours.get_params() == theirs.get_params() | {"categorical_features": "from_dtype"}
+    for_quantiles = {"keep_rows": False} if name in FORESTS and name.endswith("Regressor") else {}
+    assert ours.get_params() == theirs.get_params() | {"categorical_features": "from_dtype"} | for_quantiles
     extra = {"oob_score": True, "bootstrap": True} if name in FORESTS else {}
     X, y = make_classification(60, random_state=0)
     ours, theirs = (model.set_params(**extra).fit(X, y) for model in (ours, theirs))

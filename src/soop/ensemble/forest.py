@@ -15,6 +15,7 @@ from soop.engine.exact.grower import Grower
 from soop.engine.exact.pruning import prune
 from soop.engine.exact.sampling import Bootstrap, new_bootstrap
 from soop.ensemble.members import MemberViews, Views, check_warm_start, member_seeds, tree_members
+from soop.ensemble.quantiles import QuantilePrediction
 from soop.ensemble.sampling import count_draws, forget_out_of_bag, out_of_bag_score
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
@@ -81,7 +82,11 @@ class BaseForest(MemberViews, TreeMean):
         forget_out_of_bag(self)
         if self.oob_score:
             self._score_out_of_bag(problem)
+        self._keep_rows(problem)
         return self
+
+    def _keep_rows(self, problem: Problem) -> None:
+        """Only regressors have a use for them."""
 
     def _bootstrap(self) -> Bootstrap:
         return new_bootstrap(*self._sampling, self._draw_weights)
@@ -236,8 +241,8 @@ class ForestClassifier(ClassMean, BaseForest):
         return self.oob_decision_function_.argmax(axis=1).reshape(len(means), -1), accuracy_score
 
 
-class ForestRegressor(ValueMean, BaseForest):
-    _rules: ClassVar = _FOREST_RULES | REGRESSOR_RULES
+class ForestRegressor(QuantilePrediction, ValueMean, BaseForest):
+    _rules: ClassVar = _FOREST_RULES | REGRESSOR_RULES | {"keep_rows": FLAG}
 
     def _keep_out_of_bag(self, means: FloatTable) -> tuple[Array, Any]:
         self.oob_prediction_ = means[:, 0] if self.n_outputs_ == 1 else means

@@ -44,7 +44,10 @@ class RandomForestClassifier(ForestClassifier):
 
 
 class RandomForestRegressor(ForestRegressor):
-    """Averages exact regression trees, each grown on a bootstrap sample."""
+    """Averages exact regression trees, each grown on a bootstrap sample.
+
+    With `keep_rows=True` the model keeps a copy of the training rows, which `predict_quantiles` needs.
+    """
 
     _member = DecisionTreeRegressor
 
@@ -70,6 +73,7 @@ class RandomForestRegressor(ForestRegressor):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        keep_rows: bool = False,
     ) -> None:
         keep_parameters(self, locals())
 
@@ -107,7 +111,7 @@ class ExtraTreesClassifier(ForestClassifier):
 
 
 class ExtraTreesRegressor(ForestRegressor):
-    """Averages regression trees with random cuts."""
+    """Averages regression trees with random cuts. `keep_rows` is as in `RandomForestRegressor`."""
 
     _member = ExtraTreeRegressor
 
@@ -133,5 +137,6 @@ class ExtraTreesRegressor(ForestRegressor):
         max_samples: float | None = None,
         monotonic_cst: Any = None,
         categorical_features: Any = "from_dtype",
+        keep_rows: bool = False,
     ) -> None:
         keep_parameters(self, locals())

@@ -12,6 +12,8 @@ from typing import Any, ClassVar, get_origin, get_type_hints
 
 from sklearn.base import BaseEstimator
 
+from soop.storage.errors import require
+
 CLASSES = {
     "DecisionTreeClassifier": "soop.tree:DecisionTreeClassifier",
     "DecisionTreeRegressor": "soop.tree:DecisionTreeRegressor",
@@ -21,18 +23,18 @@ CLASSES = {
     "RandomForestRegressor": "soop.ensemble:RandomForestRegressor",
     "ExtraTreesClassifier": "soop.ensemble:ExtraTreesClassifier",
     "ExtraTreesRegressor": "soop.ensemble:ExtraTreesRegressor",
+    "TrainingRows": "soop.ensemble.quantiles:TrainingRows",
     "Trees": "soop.model.trees.trees:Trees",
     "FittedTrees": "soop.model.trees.statistics:FittedTrees",
     "Impurity": "soop.model.trees.statistics:Impurity",
     # Boosting
-    "GradientBoostingClassifier": "soop.ensemble.boosting:GradientBoostingClassifier",
-    "GradientBoostingRegressor": "soop.ensemble.boosting:GradientBoostingRegressor",
-    "HistGradientBoostingClassifier": "soop.ensemble.boosting:HistGradientBoostingClassifier",
-    "HistGradientBoostingRegressor": "soop.ensemble.boosting:HistGradientBoostingRegressor",
+    "GradientBoostingClassifier": "soop.ensemble:GradientBoostingClassifier",
+    "GradientBoostingRegressor": "soop.ensemble:GradientBoostingRegressor",
+    "HistGradientBoostingClassifier": "soop.ensemble:HistGradientBoostingClassifier",
+    "HistGradientBoostingRegressor": "soop.ensemble:HistGradientBoostingRegressor",
     "BoostedTrees": "soop.model.trees.boosted:BoostedTrees",
     "LinearLeaves": "soop.model.trees.linear:LinearLeaves",
     "CategoryStatistics": "soop.model.trees.categories:CategoryStatistics",
-    "BoostingConstant": "soop.ensemble.boosting.members:Constant",
     "BinomialLoss": "soop.engine.losses.classification:Binomial",
     "ExponentialLoss": "soop.engine.losses.classification:Exponential",
     "MultinomialLoss": "soop.engine.losses.classification:Multinomial",
@@ -91,11 +93,11 @@ CLASSES = {
 
 @cache
 def named_class(name: str) -> Any:
-    if name not in CLASSES:
-        raise ValueError(f"{name!r:.60} is not a class that a model file can hold")
+    require(name in CLASSES, f"{name!r:.60} is not a class that a model file can hold")
     return resolve_name(CLASSES[name])
 
 
+@cache
 def class_name(kind: type) -> str | None:
     """None for any other class, subclasses included."""
     namesakes = (name for name, address in CLASSES.items() if address.endswith(f":{kind.__name__}"))
@@ -115,13 +117,10 @@ def parameter_names(kind: Any) -> tuple[str, ...]:
 @cache
 def declared_fields(kind: Any) -> dict[str, Any]:
     """The annotations of the class and of those of its bases that are soop's."""
-    own = {name for base in kind.__mro__ if base.__module__.startswith("soop.") for name in _annotated(base)}
+    bases = [base for base in kind.__mro__ if base.__module__.startswith("soop.")]
+    own = {name for base in bases for name in inspect.get_annotations(base)}
     hints = get_type_hints(kind, include_extras=True)
     return {name: hint for name, hint in hints.items() if name in own and ClassVar not in (hint, get_origin(hint))}
-
-
-def _annotated(kind: type) -> list[str]:
-    return list(inspect.get_annotations(kind))
 
 
 def stored_fields(instance: Any) -> dict[str, Any]:

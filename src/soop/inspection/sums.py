@@ -1,0 +1,126 @@
+"""An estimator as a sum of trees: the one place that knows how each family keeps and combines its trees."""
+
+from collections.abc import Callable, Iterator
+from copy import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from soop.ensemble.adaboost import AdaBoostClassifier
+from soop.ensemble.bagging.base import BaseBagging
+from soop.ensemble.boosting.base import Boosting
+from soop.ensemble.boosting.histogram import BaseHistGradientBoosting
+from soop.ensemble.forest import BaseForest
+from soop.estimator.inputs import check_fitted
+from soop.model.ballots.trees import node_ballots
+from soop.model.explain.sums import WeightedTrees
+from soop.model.trees.statistics import FittedTrees
+from soop.runtime.arrays import Array, Floats, FloatTable
+from soop.tree.base import TreeMean
+
+
+class NotTreeSumError(TypeError, ValueError):
+    """Its message says why not."""
+
+
+class TreeSum(NamedTuple):
+    """The raw prediction is `baseline + scale * sums`, where the sums are those of `trees`."""
+
+    trees: WeightedTrees
+    leaf_covers: Array  # how much of the training data reached each leaf
+    baseline: Floats
+    scale: float
+    matrix: Callable[[Any], Any]  # from the user's `X` to the columns that the trees see
+    reader: Any  # a copy of the estimator whose methods of prediction take sums in place of `X`
+    is_second_share: bool = False  # the one output is the probability of the second of two classes
+
+
+def tree_sum(estimator: Any) -> TreeSum:
+    """Raises `NotTreeSumError` for any other model."""
+    name = type(estimator).__name__
+    if not isinstance(estimator, TreeMean | Boosting | BaseBagging | AdaBoostClassifier):
+        raise NotTreeSumError(f"{name} is not one of soop's sums of trees")
+    check_fitted(estimator)
+    if isinstance(estimator, Boosting):
+        return _boosted(estimator)
+    if isinstance(estimator, TreeMean):
+        return _averaged(estimator, estimator._fitted_trees(), estimator._matrix, lambda means: means)
+    if (fitted := estimator._joined_trees()) is None:
+        raise NotTreeSumError(f"the members of this {name} are not soop's trees as it grew them")
+    if isinstance(estimator, BaseBagging):
+        return _averaged(estimator, fitted, estimator._prediction_table, estimator._widened)
+    return _voted(estimator, fitted)
+
+
+def drawn_rows(estimator: Any, n_rows: int) -> Iterator[Array]:
+    """The rows that each tree of a forest or a bagging ensemble drew from its `n_rows` training rows."""
+    if isinstance(estimator, BaseForest) and estimator._sampling[1]:
+        fits = [(estimator._sampling[0], estimator._bootstrap().drawn_rows, estimator._seeds)]
+    elif isinstance(estimator, BaseBagging):
+        fits = [(draws.n_rows, draws.sampler(), draws.seeds) for draws in estimator._draws]
+    else:
+        raise ValueError("out_of_bag needs a forest fitted with bootstrap=True, or bagged trees.")
+    for n_fitted, rows_of, seeds in fits:
+        if n_fitted != n_rows:
+            raise ValueError(f"out_of_bag needs the {n_fitted} training rows in their order, but X has {n_rows}.")
+        yield from map(rows_of, seeds.tolist())
+
+
+def _reader(estimator: Any, method: str, from_sums: Callable[[FloatTable], Any]) -> Any:
+    """Every prediction of a family passes through one method, so its own code does the rest."""
+    reader = copy(estimator)
+    setattr(reader, method, lambda sums, *_: from_sums(sums))
+    return reader
+
+
+def _averaged(estimator: Any, fitted: FittedTrees, matrix: Callable[[Any], Any], widen: Callable[..., Any]) -> TreeSum:
+    trees, columns = fitted.trees, np.arange(estimator.n_features_in_)
+    return TreeSum(
+        WeightedTrees(trees=trees, weights=np.ones(trees.n_trees), sources=columns, n_outputs=trees.width),
+        fitted.leaf_weights,
+        np.zeros(trees.width),
+        1 / trees.n_trees,
+        matrix,
+        _reader(estimator, "_mean", lambda sums: widen(sums / trees.n_trees)),
+        is_second_share=is_classifier(estimator) and np.array_equal(estimator.n_classes_, 2),
+    )
+
+
+def _boosted(estimator: Any) -> TreeSum:
+    model, name = estimator._model, type(estimator).__name__
+    if model.linear is not None:
+        raise NotTreeSumError(f"this {name} has linear leaves, not constant ones")
+    if not isinstance(getattr(estimator, "_init", None), str | None):
+        raise NotTreeSumError(f"this {name} starts from the predictions of its `init` estimator")
+    trees, sources = model.fitted.trees, model.sources(estimator.n_features_in_)
+    weighs_curvature = isinstance(estimator, BaseHistGradientBoosting)
+    return TreeSum(
+        WeightedTrees(trees=trees, weights=np.ones(trees.n_trees), sources=sources, n_outputs=len(model.baseline)),
+        model.fitted.leaf_rows if weighs_curvature else model.fitted.leaf_weights,
+        model.baseline,
+        1.0,
+        lambda X: model.extended(estimator._matrix(X)),
+        _reader(estimator, "_scores", lambda sums: sums + model.baseline),
+    )
+
+
+def _voted(estimator: AdaBoostClassifier, fitted: FittedTrees) -> TreeSum:
+    """Each leaf is replaced by its vote: a class number names the unit vector of that class."""
+    trees, weights, n_classes = copy(fitted.trees), estimator._weights(), len(estimator.classes_)
+    trees.nodes, total = trees.nodes.copy(), weights.sum()
+    if n_classes > 1:
+        np.copyto(trees.nodes["value"], node_ballots(fitted.trees, n_classes), where=trees.nodes["jump"] == 0)
+
+    def votes(sums: FloatTable) -> tuple[FloatTable, float]:
+        return np.hstack([total - sums, sums]) if n_classes == 2 else sums, total
+
+    lowest, span = (-2.0, 4.0) if n_classes == 2 else np.array([-1, n_classes]) / max(1, n_classes - 1)
+    return TreeSum(
+        WeightedTrees(trees=trees, weights=weights, sources=np.arange(estimator.n_features_in_), n_outputs=trees.width),
+        fitted.leaf_weights,
+        np.full(trees.width, lowest),
+        span / total,
+        estimator._prediction_table,
+        _reader(estimator, "_votes", votes),
+    )

@@ -1,0 +1,237 @@
+"""Exact Shapley values of trees, where an unknown column follows both branches in the shares of training.
+
+Take a leaf of value v. For each column j on its path let z_j be the product of the shares of j's branches, and let
+o_j be 1 if the row takes all of them ("agrees") and 0 if not. Shapley's weights are Beta integrals, so the leaf gives
+
+    column i:  the integral over t from 0 to 1 of  v * P(t) * (o_i - z_i) / F_i(t)
+    where      F_j(t) = z_j * (1 - t) + o_j * t    and P is the product of all the F_j.
+
+The integrand is a polynomial of lower degree than the number of columns on the path, so Gauss-Legendre quadrature
+on half as many points is exact. P is passed down the tree, and the sum of v * P is passed back up. Each branch
+credits its column with that sum times the change that it made to (o - z) / F, which telescopes to the formula above.
+A branch thus costs a few operations per point, whatever lies below it, and a tile of rows shares every one.
+"""
+
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+from scipy.special import roots_sh_legendre
+
+from soop.model.explain.sums import WeightedTrees, node_depths, side_of
+from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD
+from soop.model.trees.trees import LEVELS, NODES, VECTORS, Trees
+from soop.runtime.arrays import Array, ByteTable, Floats, FloatTable, Ints
+from soop.runtime.kernel import helper, inline, kernel
+from soop.runtime.span import width_of
+from soop.runtime.struct import Struct
+from soop.runtime.threads import checkpoint, run_blocks
+from soop.runtime.vector import load, multiply_add, store, where
+
+_LANES = 16
+_TILE_ROWS = 64
+_MOST_POINTS = 16  # in one pass
+_STACK_VALUES = 2**22  # very deep trees take fewer rows and points at once
+_WORK_PER_CALL, _WORK_PER_THREAD = 50_000_000, 2_000_000  # nodes times rows times points
+
+# A node on the current path. `cover` is z for the column of the branch into it, and `earlier` is the level of the
+# last branch before it on that column, or 0, where z and o are 1.
+_STEP = np.dtype(
+    [(name, np.int64) for name in ("node", "column", "earlier", "n_entered")]
+    + [(name, np.float64) for name in ("share", "cover")]
+)
+_Steps: TypeAlias = Annotated[Array, _STEP, 1]
+
+
+class _Tile(Struct):
+    """Rows lie side by side: a line of the tables by level is `[point, row]`."""
+
+    model: WeightedTrees
+    covers: Floats  # by node, the weight of its training rows
+    points: Floats
+    point_weights: Floats
+    values: FloatTable  # [column that the trees see, row]
+    credits: FloatTable  # [column * n_outputs + output, row]
+
+    path: _Steps
+    last_level: Ints  # by column
+    agrees: FloatTable  # [level, row]
+    products: FloatTable  # [level]
+    sums: FloatTable  # [level * width + output]
+    has_sum: ByteTable  # [level, output]: a small subtree holds few of many classes
+
+
+def shapley_values(
+    model: WeightedTrees, leaf_covers: Array, X: Any, n_columns: int, n_threads: int
+) -> tuple[Array, Floats]:
+    """`[row, column, output]` for a checked matrix, dense or CSR, and the mean sum, to which they add."""
+    trees, n_rows = model.trees, X.shape[0]
+    covers, means = np.zeros(len(trees.nodes)), np.zeros(model.n_outputs)
+    covers[trees.nodes["jump"] == 0] = leaf_covers
+    _weigh_nodes(model, covers, means)
+    n_levels = int(node_depths(trees).max()) + 1
+    points, point_weights = roots_sh_legendre(max(1, (min(n_levels - 1, n_columns) + 1) // 2))
+    room = _STACK_VALUES // (n_levels * (trees.width + 1))
+    n_points = max(1, min(len(points), _MOST_POINTS, room // _TILE_ROWS))
+    tile_rows = max(1, min(_TILE_ROWS, room) // _LANES) * _LANES
+    work = len(trees.nodes) * tile_rows * n_points
+    trees_per_call = max(1, trees.n_trees * _WORK_PER_CALL // work)
+    result = np.empty((n_rows, n_columns, model.n_outputs))
+
+    def explain_block(start: int, stop: int) -> None:
+        n_lanes = min(tile_rows, -(-(stop - start) // _LANES) * _LANES)
+        tile = _new_tile(model, covers, n_columns, n_levels, n_points, n_lanes)
+        for first_row in range(start, stop, tile_rows):
+            rows = X[first_row : min(stop, first_row + tile_rows)]
+            size = rows.shape[0]
+            tile.values[:, :size], tile.credits[:] = (rows if isinstance(rows, np.ndarray) else rows.toarray()).T, 0
+            for first in range(0, len(points), n_points):
+                tile.points, tile.point_weights = points[first:][:n_points], point_weights[first:][:n_points]
+                for tree in range(0, trees.n_trees, trees_per_call):
+                    checkpoint()
+                    _explain(tile, tree, min(trees.n_trees, tree + trees_per_call))
+            result[first_row : first_row + size] = tile.credits[:, :size].T.reshape(size, n_columns, -1)
+
+    run_blocks(explain_block, n_rows, tile_rows * max(1, _WORK_PER_THREAD // work), n_threads)
+    return result, means
+
+
+def _new_tile(model: WeightedTrees, covers: Floats, n_columns: int, n_levels: int, n_points: int, n_rows: int) -> _Tile:
+    width = model.trees.width
+    return _Tile(
+        model=model,
+        covers=covers,
+        points=np.empty(0),
+        point_weights=np.empty(0),
+        values=np.zeros((len(model.sources), n_rows)),
+        credits=_aligned(n_columns * model.n_outputs, n_rows),
+        path=np.zeros(n_levels, _STEP),
+        last_level=np.zeros(n_columns, np.int64),
+        agrees=_aligned(n_levels, n_rows),
+        products=_aligned(n_levels, n_points * n_rows),
+        sums=_aligned(n_levels * width, n_points * n_rows),
+        has_sum=np.zeros((n_levels, width), np.uint8),
+    )
+
+
+def _aligned(n_lines: int, length: int) -> FloatTable:
+    """A table that starts on a cache line."""
+    memory = np.empty(n_lines * length + 8)
+    return memory[-memory.ctypes.data % 64 // 8 :][: n_lines * length].reshape(n_lines, length)
+
+
+@inline
+def _leaf_output(trees: Trees, tree: int, named: float, output: int) -> float:
+    width = width_of(trees.vectors)
+    if width == 1:
+        return named
+    if named < width:
+        return 1.0 if int(named) == output else 0.0
+    return trees.vectors[trees.starts[tree, VECTORS] + int(named) - width, output]
+
+
+@kernel
+def _weigh_nodes(model: WeightedTrees, covers: Floats, means: Floats) -> None:
+    trees = model.trees
+    for tree in range(len(model.weights)):
+        root, stop = trees.starts[tree, NODES], trees.starts[tree + 1, NODES]
+        for node in range(stop - 1, root - 1, -1):
+            left = node + np.int64(trees.nodes[node].jump)
+            if left > node:
+                covers[node] = covers[left] + covers[left + 1]
+        for node in range(root, stop):
+            for output in range(0 if trees.nodes[node].jump else width_of(trees.vectors)):
+                value = model.weights[tree] * _leaf_output(trees, tree, trees.nodes[node].value, output)
+                means[trees.output_columns[tree] + output] += value * (covers[node] / covers[root])
+
+
+@kernel
+def _explain(tile: _Tile, first_tree: int, stop_tree: int) -> None:
+    trees, path, n_rows = tile.model.trees, tile.path, width_of(tile.agrees)
+    for row in range(n_rows):
+        tile.agrees[0, row] = 1
+        for point in range(len(tile.points)):
+            tile.products[0, point * n_rows + row] = tile.point_weights[point]
+    for tree in range(first_tree, stop_tree):
+        level, path[0].node, path[0].cover, path[0].n_entered = 0, trees.starts[tree, NODES], 1.0, 0
+        while level >= 0:
+            if trees.nodes[path[level].node].jump and path[level].n_entered < 2:
+                level += 1
+                _enter(tile, tree, level)
+                _pass_down(tile, level)
+                continue
+            if level:
+                _leave(tile, tree, level)
+            level -= 1
+
+
+@inline
+def _enter(tile: _Tile, tree: int, level: int) -> None:
+    """Take the next branch out of the level above."""
+    trees, parent, step = tile.model.trees, tile.path[level - 1], tile.path[level]
+    split, side = trees.nodes[parent.node], parent.n_entered
+    feature = np.int64(split.test >> FEATURE_SHIFT)
+    step.node, step.column, step.n_entered = parent.node + np.int64(split.jump) + side, tile.model.sources[feature], 0
+    step.earlier, step.share = tile.last_level[step.column], tile.covers[step.node] / tile.covers[parent.node]
+    step.cover = tile.path[step.earlier].cover * step.share
+    parent.n_entered, tile.last_level[step.column] = side + 1, level
+    values, before, now = tile.values[feature], tile.agrees[step.earlier], tile.agrees[level]
+    levels = trees.levels[trees.starts[tree, LEVELS] :]
+    if split.test & THRESHOLD:
+        for row in range(0, len(now), _LANES):
+            x = load(values, row, _LANES)
+            goes_right = (x > split.value) | (x != x) & (split.test & MISSING_RIGHT != 0)
+            store(now, row, where(goes_right ^ (side == 0), load(before, row, _LANES), 0.0))
+    else:
+        for row in range(len(now)):
+            now[row] = before[row] * (side_of(split, values[row], True, levels) == side)
+    for output in range(width_of(tile.has_sum)):
+        tile.has_sum[level, output] = 0
+
+
+@inline
+def _pass_down(tile: _Tile, level: int) -> None:
+    step, n_rows = tile.path[level], width_of(tile.agrees)
+    before, now = tile.agrees[step.earlier], tile.agrees[level]
+    above, here = tile.products[level - 1], tile.products[level]
+    for point in range(len(tile.points)):
+        t = tile.points[point]
+        undo = 1 / (tile.path[step.earlier].cover * (1 - t) + t)
+        stays, strays, share = (step.cover * (1 - t) + t) * undo, step.cover * (1 - t) * undo, step.share
+        for row in range(0, n_rows, _LANES):
+            ratio = where(load(now, row, _LANES) > 0, stays, where(load(before, row, _LANES) > 0, strays, share))
+            store(here, point * n_rows + row, load(above, point * n_rows + row, _LANES) * ratio)
+
+
+@inline
+def _leave(tile: _Tile, tree: int, level: int) -> None:
+    trees, step = tile.model.trees, tile.path[level]
+    node, width = trees.nodes[step.node], width_of(tile.has_sum)
+    for output in range(width):
+        if node.jump:
+            below, factor = tile.sums[level * width + output], float(tile.has_sum[level, output])
+        else:
+            below = tile.products[level]
+            factor = tile.model.weights[tree] * _leaf_output(trees, tree, node.value, output)
+        if factor != 0:
+            _pass_up(tile, level, output, trees.output_columns[tree] + output, below, factor)
+    tile.last_level[step.column] = step.earlier
+
+
+@helper
+def _pass_up(tile: _Tile, level: int, output: int, column: int, below: Floats, factor: float) -> None:
+    """Credit the branch into `level` for the sum `factor * below`, and add that to the parent's."""
+    step, n_rows = tile.path[level], width_of(tile.agrees)
+    before, now = tile.agrees[step.earlier], tile.agrees[level]
+    above, adds = tile.sums[(level - 1) * width_of(tile.has_sum) + output], tile.has_sum[level - 1, output]
+    credits, earlier_cover = tile.credits[step.column * tile.model.n_outputs + column], tile.path[step.earlier].cover
+    tile.has_sum[level - 1, output] = 1
+    for point in range(len(tile.points)):
+        t = tile.points[point]
+        so_far = (1 - earlier_cover) / (earlier_cover * (1 - t) + t)
+        stays, strays = (1 - step.cover) / (step.cover * (1 - t) + t) - so_far, -1 / (1 - t) - so_far
+        for row in range(0, n_rows, _LANES):
+            place = point * n_rows + row
+            amount = load(below, place, _LANES) * factor
+            change = where(load(now, row, _LANES) > 0, stays, load(before, row, _LANES) * strays)
+            store(credits, row, multiply_add(amount, change, load(credits, row, _LANES)))
+            store(above, place, amount + load(above, place, _LANES) if adds else amount)

@@ -1,0 +1,55 @@
+"""Axes to draw on, and the look that all pictures share."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from soop.plot.text import plain
+
+INK, FAINT = "#2b2f33", "#8a9097"
+_PANEL_INCHES = (3.2, 2.8)
+
+
+def own_axes(ax: Axes | None, width: float = 6.0, height: float = 4.2) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=(width, height), layout="constrained").add_subplot()
+
+
+def panels(ax: Any, n_panels: int) -> list[Axes]:
+    """From enough Axes, from one Axes that is divided, or from a new figure."""
+    n_columns = n_panels if n_panels <= 3 else math.ceil(math.sqrt(n_panels))
+    n_rows = math.ceil(n_panels / n_columns)
+    if ax is None or isinstance(ax, Axes):
+        whole = own_axes(ax, n_columns * _PANEL_INCHES[0], n_rows * _PANEL_INCHES[1])
+        whole.set_axis_off()
+        corners = (divmod(index, n_columns) for index in range(n_panels))
+        size = (0.96 / n_columns, 0.86 / n_rows)
+        return [whole.inset_axes(((x + 0.02) / n_columns, (n_rows - y - 0.98) / n_rows, *size)) for y, x in corners]
+    given = np.ravel(ax).tolist()
+    if len(given) < n_panels:
+        raise ValueError(f"ax must be one Axes or at least {n_panels}, but it has {len(given)}.")
+    for spare in given[n_panels:]:
+        spare.set_axis_off()
+    return given[:n_panels]
+
+
+def label_axes(ax: Axes, x: str, y: str) -> None:
+    ax.set_xlabel(x, **plain([x]))
+    ax.set_ylabel(y, **plain([y]))
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.spines[:].set_color(FAINT)
+    ax.tick_params(color=FAINT)
+
+
+def add_legend(ax: Axes, entries: list[tuple[Any, str]], corner: Any = "best") -> None:
+    handles, labels = zip(*entries, strict=True)
+    stand_ins = [" "] * len(labels)  # matplotlib would leave out a label that starts with an underscore
+    options: dict[str, Any] = {"fontsize": "small", "edgecolor": "none", "framealpha": 0.85, "handletextpad": 0.4}
+    legend = ax.legend(handles, stand_ins, loc=corner, ncols=-(-len(labels) // 8), labelspacing=0.3, **options)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, **plain(labels))

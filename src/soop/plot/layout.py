@@ -1,0 +1,46 @@
+"""Where the boxes of a tree go: subtrees are pushed together until they touch at some level."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from soop.runtime.arrays import FloatTable, Ints
+
+_GAP, _LEVEL_GAP = 0.5, 1.7  # in units of the font size, like all sizes here
+
+
+class Layout(NamedTuple):
+    """The first coordinate runs across the tree and the second away from the root."""
+
+    centres: FloatTable
+    sizes: FloatTable
+    joints: FloatTable  # where the line into each box turns towards it
+    extent: FloatTable
+
+
+def lay_out(sizes: FloatTable, parents: Ints, depths: Ints) -> Layout:
+    """For boxes in preorder. A parent is a place in that order."""
+    shifts, outlines = np.zeros(len(sizes)), {}  # from the parent; and each waiting subtree's edges by level
+    children: dict[int, list[int]] = {}
+    for box in range(len(sizes) - 1, -1, -1):
+        outline = np.array([[-0.5, 0.5]]) * sizes[box, 0]
+        if box in children:
+            second, first = children[box]
+            before, after = outlines.pop(first), outlines.pop(second)
+            shared = min(len(before), len(after))
+            half = ((before[:shared, 1] - after[:shared, 0]).max() + _GAP) / 2
+            shifts[first], shifts[second], before, after = -half, half, before - half, after + half
+            outline = np.vstack(
+                [outline, np.c_[before[:shared, 0], after[:shared, 1]], before[shared:], after[shared:]]
+            )
+        outlines[box] = outline
+        children.setdefault(int(parents[box]), []).append(box)
+    across = np.full(len(sizes), -outlines[0][:, 0].min())
+    for box in range(1, len(sizes)):
+        across[box] = across[parents[box]] + shifts[box]
+    thickness = np.zeros(depths.max() + 1)
+    np.maximum.at(thickness, depths, sizes[:, 1])
+    ends = np.cumsum(thickness + _LEVEL_GAP) - _LEVEL_GAP
+    starts = (ends - thickness)[depths]
+    extent = np.array([np.ptp(outlines[0]), ends[-1]])
+    return Layout(np.c_[across, starts + sizes[:, 1] / 2], sizes, np.c_[across, starts - _LEVEL_GAP / 2], extent)

@@ -1,0 +1,115 @@
+"""One or two columns of a table as a plane: its rows as points, and a model's predictions behind them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from sklearn.base import is_classifier
+from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils.validation import check_is_fitted
+
+from soop.columns.frames import is_frame
+from soop.estimator.arguments import column_names
+from soop.plot.canvas import INK, label_axes
+from soop.plot.text import shortened
+from soop.runtime.arrays import Array, Floats, FloatTable
+from soop.tree.wording import PALETTE, class_colours
+
+_STEPS = {1: 600, 2: 250}
+_MOST_POINTS = 3000
+_MARKERS = "o^sDvP<X"
+
+
+class Plane:
+    """`grid` covers the rows of `X`. With one column, the second axis is the target's."""
+
+    def __init__(self, estimator: Any, X: Any, y: Any) -> None:
+        check_is_fitted(estimator)
+        self.classes = estimator.classes_ if is_classifier(estimator) else None
+        try:
+            self.rows = np.asarray(X.to_numpy() if is_frame(X) else X, np.float64)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"This picture needs dense columns of numbers: {error}") from None
+        if self.rows.ndim != 2 or self.rows.shape[1] not in ((1, 2) if self.classes is None else (2,)):
+            raise ValueError(
+                f"This picture needs a model of two columns, or a regressor of one, but X has shape {self.rows.shape}."
+            )
+        finite = self.rows[np.isfinite(self.rows).all(axis=1)]
+        if not len(finite):
+            raise ValueError("X has no row without a missing value, so there is nothing to draw.")
+        check_consistent_length(self.rows, y)
+        self.targets = None if y is None else column_or_1d(y)
+        self.names = [*column_names(estimator, X if is_frame(X) else self.rows), getattr(y, "name", None) or "y"]
+        pads = np.where(np.ptp(finite, axis=0) > 0, 0.08 * np.ptp(finite, axis=0), 0.5)
+        self.axes = np.linspace(finite.min(axis=0) - pads, finite.max(axis=0) + pads, _STEPS[len(pads)]).T
+        self.grid = np.stack([part.ravel() for part in np.meshgrid(*self.axes)], axis=1)
+        self.is_line = len(pads) == 1
+        self.shown = np.sort(np.random.default_rng(0).permutation(len(self.rows))[:_MOST_POINTS])
+
+    def numbers(self, labels: Any) -> Array:
+        """Places in `classes`, or -1."""
+        return pd.Index(self.classes).get_indexer(labels)
+
+    def predicted(self, model: Any) -> Array:
+        """On the grid: values, or class numbers."""
+        answers = model.predict(table_for(model, self.grid))
+        if np.size(answers) != len(self.grid):
+            raise ValueError("This picture needs a model with one output.")
+        return np.ravel(answers) if self.classes is None else self.numbers(np.ravel(answers))
+
+    def on_grid(self, values: Array) -> FloatTable:
+        return values.reshape(-1, self.axes.shape[1])
+
+    def draw_predictions(self, ax: Axes, predicted: Array) -> None:
+        if self.is_line:
+            ax.plot(self.axes[0], predicted, color=PALETTE[1], linewidth=2, zorder=3)
+        elif self.classes is None:
+            low, high = self._range(predicted)
+            levels = np.linspace(low, high, 13)
+            ax.contourf(*self.axes, self.on_grid(predicted), levels, cmap="viridis", alpha=0.55, extend="both")
+        else:
+            for number, colour in enumerate(class_colours(len(self.classes))):
+                if (is_inside := self.on_grid(predicted == number)).any():
+                    ax.contourf(*self.axes, is_inside, [0.5, 1.5], colors=[1 - 0.22 * (1 - colour)])
+        ax.set_xlim(*self.axes[0, [0, -1]])
+        if not self.is_line:
+            ax.set_ylim(*self.axes[1, [0, -1]])
+
+    def _range(self, predicted: Floats) -> tuple[float, float]:
+        values = predicted if self.targets is None else self.targets.astype(np.float64)
+        return values.min(), values.max() if np.ptp(values) else values.max() + 1
+
+    def positions(self) -> FloatTable:
+        return np.c_[self.rows, self.targets].astype(np.float64) if self.is_line else self.rows
+
+    def draw_rows(self, ax: Axes, sizes: Floats | float = 1.0) -> list[tuple[Any, str]]:
+        """Returns the entries of a legend. Of very many rows, a sample is drawn."""
+        if self.targets is None:
+            return []
+        usual = np.clip(5000 / len(self.shown), 7, 30)
+        sizes, points = usual * np.broadcast_to(sizes, len(self.rows))[self.shown], self.positions()[self.shown]
+        targets, look = self.targets[self.shown], {"edgecolors": "white", "linewidths": usual / 60, "zorder": 2}
+        if self.is_line:
+            ax.scatter(*points.T, sizes, color=PALETTE[0], **look)  # type: ignore[arg-type,misc]
+        elif self.classes is None:
+            low, high = self._range(targets)
+            ax.scatter(*points.T, sizes, targets, cmap="viridis", vmin=low, vmax=high, **look)  # type: ignore[arg-type,misc]
+        if self.classes is None:
+            return []
+        numbers, entries = self.numbers(targets), []
+        for number, colour in [*enumerate(class_colours(len(self.classes))), (-1, INK)]:
+            if (own := numbers == number).any():
+                marker = _MARKERS[number % len(_MARKERS)]
+                dots = ax.scatter(*points[own].T, sizes[own], color=colour, marker=marker, **look)  # type: ignore[arg-type,misc]
+                entries.append((dots, shortened(self.classes[number] if number >= 0 else "other", 24)))
+        return entries
+
+    def name_axes(self, ax: Axes) -> None:
+        label_axes(ax, *(shortened(name, 48) for name in self.names[:2]))
+
+
+def table_for(model: Any, rows: FloatTable) -> Any:
+    """With the column names that the model expects."""
+    names = getattr(model, "feature_names_in_", None)
+    return rows if names is None else pd.DataFrame(rows, columns=names)

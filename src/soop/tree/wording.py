@@ -1,0 +1,181 @@
+"""The nodes of one tree in words and colours, for text, DOT and pictures alike."""
+
+import colorsys
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from soop.estimator.arguments import check_arguments
+from soop.estimator.parameters import FLAG, one_of, whole
+from soop.runtime.arrays import Array
+
+# Told apart with any kind of colour vision.
+PALETTE = ("#2f7ebc", "#e8892b", "#2a9d76", "#c95c93", "#7d6bc4", "#c9b22e", "#58b7e0", "#8c6a4f")
+_BREAKS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+
+
+def one_line(name: Any) -> str:
+    return _BREAKS.sub(" ", str(name))
+
+
+def class_colours(n_classes: int) -> Array:
+    """Red, green and blue from 0 to 1."""
+    if n_classes <= len(PALETTE):
+        return np.array([list(bytes.fromhex(code[1:])) for code in PALETTE[:n_classes]]) / 255
+    return np.array([colorsys.hsv_to_rgb(0.58 + 0.382 * index, 0.7, 0.9 - index % 3 / 8) for index in range(n_classes)])
+
+
+class Visit(NamedTuple):
+    node: int
+    depth: int
+    parent: int  # -1 at the root
+    side: int  # 0 for a left child and 1 for a right one
+
+
+class Details(NamedTuple):
+    """The options that `plot_tree` and `export_graphviz` share."""
+
+    label: str
+    impurity: bool
+    node_ids: bool
+    proportion: bool
+    precision: int
+
+    def checked(self, function: str) -> "Details":
+        flags = {name: (getattr(self, name), FLAG) for name in ("impurity", "node_ids", "proportion")}
+        check_arguments(
+            function, label=(self.label, one_of("all", "root", "none")), precision=(self.precision, whole(0)), **flags
+        )
+        return self
+
+
+class Wording:
+    """Reads only public attributes, so scikit-learn's trees of numeric columns work too."""
+
+    def __init__(self, estimator: Any, feature_names: Any, class_names: Any, unnamed: str = "x[{}]") -> None:
+        check_is_fitted(estimator)
+        if not hasattr(estimator, "tree_"):
+            raise TypeError(
+                f"{type(estimator).__name__} is not one tree. For an ensemble, pass one of its estimators_."
+            )
+        self.tree = tree = estimator.tree_
+        self.lefts, self.rights = tree.children_left.tolist(), tree.children_right.tolist()
+        self._criterion = getattr(estimator, "criterion", "impurity")
+        self._categories = getattr(estimator, "categories_", None)
+        self._values, self._classifies = tree.value, is_classifier(estimator)
+        names = getattr(estimator, "feature_names_in_", None) if feature_names is None else feature_names
+        if names is not None and len(names) != tree.n_features:
+            raise ValueError(f"feature_names must contain {tree.n_features} elements, got {len(names)}")
+        self._names, self._unnamed = None if names is None else list(names), unnamed
+        self.classes = _class_names(estimator, class_names) if self._classifies and tree.n_outputs == 1 else None
+
+    def walk(self, max_depth: float) -> Iterator[Visit]:
+        """In preorder, without recursion."""
+        waiting = [Visit(0, 0, -1, 0)]
+        while waiting:
+            node, depth, _, _ = visit = waiting.pop()
+            yield visit
+            if not self.is_leaf(node) and depth < max_depth:
+                waiting += Visit(self.rights[node], depth + 1, node, 1), Visit(self.lefts[node], depth + 1, node, 0)
+
+    def is_leaf(self, node: int) -> bool:
+        return self.lefts[node] < 0
+
+    def column(self, node: int) -> str:
+        feature = self.tree.feature[node]
+        return self._unnamed.format(feature) if self._names is None else one_line(self._names[feature])
+
+    def test(self, node: int, side: int, number_format: Any, most_categories: int | None = None) -> str:
+        """What the column's value must be to take that side. A gap is named unless it follows most of the rows."""
+        tree, threshold = self.tree, float(self.tree.threshold[node])
+        takes_gaps = bool(tree.missing_go_to_left[node]) != side
+        if threshold == np.inf:
+            return "is missing" if side else "is not missing"
+        if threshold == threshold:
+            test = f"{'> ' if side else '<='} {number_format(threshold)}"
+        else:
+            test = self._membership(node, side, most_categories)
+            if test.endswith("{}"):
+                return "is missing" if takes_gaps else "is not missing"
+        is_left_larger = tree.n_node_samples[self.lefts[node]] > tree.n_node_samples[self.rights[node]]
+        if bool(tree.missing_go_to_left[node]) == is_left_larger:
+            return test
+        return f"{test} or missing" if takes_gaps else f"{test} and not missing"
+
+    def _membership(self, node: int, side: int, most: int | None) -> str:
+        """By whichever side has fewer categories."""
+        if self._categories is None or not hasattr(self.tree, "right_codes"):
+            raise ValueError("Splits on categories can be shown only for soop's own trees.")
+        categories, codes = self._categories[self.tree.feature[node]], self.tree.right_codes(node)
+        listed_side = int(2 * len(codes) < len(categories))
+        listed = categories[codes] if listed_side else np.delete(categories, codes)
+        names = [one_line(name) for name in listed[:most]]
+        more = [f"{len(listed) - len(names)} more"] if len(listed) > len(names) else []
+        return f"{'in' if side == listed_side else 'not in'} {{{', '.join(names + more)}}}"
+
+    def value(self, node: int, *, as_shares: bool = False) -> Array:
+        """`[output, class]` for a classifier, with weights unless `as_shares`. `[output]` for a regressor."""
+        if not self._classifies:
+            return self._values[node, :, 0]
+        return self._values[node] * (1 if as_shares else self.tree.weighted_n_node_samples[node])
+
+    def winner(self, node: int) -> int:
+        return int(self._values[node, 0].argmax())
+
+    def facts(self, node: int, details: Details, *, with_class: bool) -> list[str]:
+        tree, digits, facts = self.tree, details.precision, {}
+        if details.impurity:
+            facts[self._criterion] = str(round(float(tree.impurity[node]), digits) + 0.0)
+        n_rows = int(tree.n_node_samples[node])
+        facts["samples"] = f"{100 * n_rows / tree.n_node_samples[0]:.1f}%" if details.proportion else str(n_rows)
+        value = self.value(node, as_shares=details.proportion).round(digits)
+        if self._classifies and not details.proportion and value.max() < 2**53 and (value == value.round()).all():
+            value = value.astype(np.int64)
+        facts["value"] = str((value[0] if len(value) == 1 else value).tolist())
+        if with_class and self.classes is not None:
+            facts["class"] = self.classes[self.winner(node)]
+        is_labelled = details.label == "all" or (details.label == "root" and node == 0)
+        return [f"{name} = {fact}" if is_labelled else fact for name, fact in facts.items()]
+
+    def fill(self, node: int, colours: Array) -> str:
+        """The winning class's colour, the stronger the clearer its lead; or the first, the stronger the higher."""
+        if self.classes is not None:
+            runner_up, winner = np.sort(np.r_[0, self._values[node, 0]])[-2:]
+            colour, strength = colours[self.winner(node)], (winner - runner_up) / (1 - runner_up)
+        else:
+            colour, strength = colours[0], self._strengths[node]
+        return "#" + bytes(np.round(255 * (1 - 0.7 * strength * (1 - colour))).astype(np.uint8)).hex()
+
+    @cached_property
+    def _strengths(self) -> Array:
+        amounts = self._values[:, 0, 0] if self.tree.n_outputs == 1 else -self.tree.impurity
+        return (amounts - amounts.min()) / (np.ptp(amounts) or 1)
+
+    def colours(self, fill_colors: Any) -> Array:
+        n_colours = 1 if self.classes is None else len(self.classes)
+        if fill_colors is None:
+            return class_colours(n_colours)
+        from matplotlib.colors import to_rgb
+
+        if len(fill_colors) != int(self.tree.n_classes[0]):
+            raise ValueError(f"fill_colors has {len(fill_colors)} elements but the tree has {n_colours} classes.")
+        return np.array([to_rgb(colour) for colour in fill_colors])
+
+
+def _class_names(estimator: Any, names: Any) -> list[str]:
+    n_classes = len(estimator.classes_)
+    if names is True:
+        return [f"y[{index}]" for index in range(n_classes)]
+    if names is None or names is False:
+        names = estimator.classes_
+    if len(names) != n_classes:
+        raise ValueError(
+            "When `class_names` is an array, it should contain as many items as `decision_tree.classes_`. "
+            f"Got {len(names)} while the tree was fitted with {n_classes} classes."
+        )
+    return [one_line(name) for name in names]
