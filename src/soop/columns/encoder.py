@@ -9,12 +9,12 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from soop.columns.arrow import arrow_table
-from soop.columns.features import learn_features
+from soop.columns.features import Features, learn_features
 from soop.columns.frames import is_frame
 from soop.columns.kinds import USED_KINDS, Column, judge_columns, typed_values
-from soop.columns.scaling import learn_scaling
+from soop.columns.scaling import Scaling, learn_scaling
 from soop.columns.spelling import listed
-from soop.runtime.arrays import Array, FloatTable
+from soop.runtime.arrays import Array, Bools, FloatTable
 
 _TOKEN_CELLS = 20_000_000  # fewer tokens are kept as the rows grow
 _FEWEST_TOKENS, _MOST_TOKENS = 32, 600
@@ -62,6 +62,11 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
     categorical_ : array of bool
         Which columns of the codes are level codes, as `categorical_features` takes it.
     """
+
+    columns_: list[Column]
+    features_: list[Features]
+    categorical_: Bools
+    scaling_: Scaling
 
     def __init__(self, kinds: Mapping[str, str] | None = None, *, output: str = "codes") -> None:
         self.kinds = kinds
@@ -126,6 +131,20 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
                 for value in marked
             ]
         return np.array(names, dtype=object)
+
+    def _check_loaded(self) -> None:
+        used = [column for column in self.columns_ if column.kind in USED_KINDS]
+        sources = [part.source for part in (*self.scaling_.scaled, *self.scaling_.marks)]
+        if not (
+            len(self.columns_) == self.n_features_in_
+            and used == [features.column for features in self.features_]
+            and all(features.is_sound() for features in self.features_)
+            and self.categorical_.tolist() == [role == "level" for role in self.roles()]
+            and sources
+            and all(0 <= source < len(self.categorical_) for source in sources)
+            and all(len(marks.values) for marks in self.scaling_.marks)
+        ):
+            raise ValueError("its columns, features and scaling do not fit together")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

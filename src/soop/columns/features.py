@@ -47,6 +47,13 @@ class Features(NamedTuple):
             return ["number"] * len(_TEXT_SIZES) + ["token"] * len(self.terms)
         return ["level" if self.column.kind == "category" else "number"]
 
+    def is_sound(self) -> bool:
+        """Whether the terms and the format suit the kind, as they must in a loaded model."""
+        kind, read_as = self.column.kind, self.column.format.type
+        if kind == "date":
+            return read_as == "date" and set(self.terms) <= set(_DATE_PARTS)
+        return kind != "number" or read_as in ("number", "duration")
+
     def write(self, values: Values, out: FloatTable) -> None:
         """Fill `out`, which is zeroed and has a column for each of `names`."""
         if self.column.kind == "number":

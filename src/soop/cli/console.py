@@ -1,0 +1,57 @@
+"""What the command prints. Text from a file never reaches the terminal as a control sequence."""
+
+import io
+import sys
+import unicodedata
+from collections.abc import Container, Iterable, Sequence
+
+
+def prepare_streams() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def say(line: str = "") -> None:
+    print(_printable(line), flush=True)
+
+
+def say_notes(source: str, notes: Iterable[str]) -> None:
+    for note in notes:
+        say(f"Note: {source}: {note}")
+
+
+def complain(message: str) -> None:
+    print(f"soop: {_printable(' '.join(message.splitlines()))}", file=sys.stderr)
+
+
+def say_table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> None:
+    """Columns line up in Hangul too. Those in `right` are aligned as numbers are."""
+    rows = [list(map(_printable, row)) for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        padding = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
+        cells = [padding[i] + cell if i in right else cell + padding[i] for i, cell in enumerate(row)]
+        say(f"  {'  '.join(cells)}".rstrip())
+
+
+def figure(value: float) -> str:
+    """About five significant digits, without an exponent for everyday sizes."""
+    if value != value:
+        return "-"
+    size = abs(value)
+    if size >= 1e12 or 0 < size < 1e-4:
+        return f"{value:.3e}"
+    return f"{value:,.{4 if size < 10 else 2 if size < 1000 else 0}f}"
+
+
+def clipped(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def _printable(text: str) -> str:
+    return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
+
+
+def _width(text: str) -> int:
+    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)

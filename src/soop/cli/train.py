@@ -1,0 +1,178 @@
+"""`soop train`."""
+
+import sys
+from argparse import Namespace
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+import soop
+from soop.auto import AutoClassifier, AutoRegressor
+from soop.auto.candidates import FAMILIES
+from soop.auto.metrics import CLASSIFICATION, METRICS
+from soop.auto.table_model import Predictor, TableModel
+from soop.auto.targets import Target, read_target
+from soop.cli import runs
+from soop.cli.console import say, say_notes
+from soop.cli.inputs import Input, read_input, reading_options, say_read
+from soop.cli.leaderboard import leaderboard_table, say_leaderboard
+from soop.cli.scoring import Scorer
+from soop.cli.submitting import fill_submission, wants_probabilities
+from soop.columns.arrow import is_date, is_text
+from soop.columns.formats import Format
+from soop.columns.kinds import USED_KINDS
+from soop.columns.spelling import Names, counted, listed
+from soop.tables.cells import Cells
+from soop.tables.reading import naming, read_cells
+from soop.tables.submission import Submission, read_submission
+from soop.tables.writing import write_table
+
+
+class _Test(NamedTuple):
+    cells: Cells
+    features: pa.Table
+    scorer: Scorer
+    submission: Submission | None
+    probabilities: dict[str, bool]  # what the submission holds for each target
+
+
+def run(arguments: Namespace) -> Path:
+    """Everything that can be wrong with the input is found before the first fit."""
+    _check_options(arguments)
+    runs.check_run_folder(arguments.out, overwrite=arguments.overwrite)
+    given = read_input(arguments, arguments.target)
+    task = arguments.task or (
+        arguments.metric and ("classification" if arguments.metric in CLASSIFICATION else "regression")
+    )
+    with naming(given.cells.source):
+        targets = {name: read_target(given.cells, name, given.typed.table[name], task) for name in given.targets}
+    if arguments.proba and all(target.labels is None for target in targets.values()):
+        raise ValueError("--proba needs a target with classes; see --task")
+    _say_columns(given)
+    used = [column.name for column in given.columns if column.kind in USED_KINDS]
+    formats = given.typed.formats
+    model = TableModel.of(
+        [_predictor(arguments, given, name, target) for name, target in targets.items()],
+        {name: formats[name] for name in used},
+        _key(arguments, given),
+        arguments.na,
+        list(formats),
+    )
+    test = _read_test(arguments, model) if arguments.test else None
+    for predictor in model.predictors_:
+        _fit(predictor, given.typed.table.select(used), targets[predictor.target])
+    return _write_run(arguments, model, test)
+
+
+def _check_options(arguments: Namespace) -> None:
+    for option, needed in (("sample_submission", "test"), ("proba", "test"), ("submit", "sample_submission")):
+        if getattr(arguments, option) and not getattr(arguments, needed):
+            raise ValueError(f"--{option} needs --{needed}".replace("_", "-"))
+    if arguments.metric:
+        arguments.metric = Names(METRICS).get(arguments.metric.replace("-", "_")) or arguments.metric
+        if arguments.metric not in METRICS:
+            raise ValueError(f"there is no metric {arguments.metric!r}; there are {', '.join(METRICS)}")
+        if arguments.task and (arguments.metric in CLASSIFICATION) != (arguments.task == "classification"):
+            raise ValueError(f"--metric {arguments.metric} does not go with --task {arguments.task}")
+    if arguments.models:
+        arguments.models = [family.strip().lower() for family in arguments.models.split(",")]
+        if unknown := [family for family in arguments.models if family not in FAMILIES]:
+            raise ValueError(f"there is no family {listed(unknown)}; there are {', '.join(FAMILIES)}")
+
+
+def _say_columns(given: Input) -> None:
+    counts = Counter(column.kind for column in given.columns)
+    if used := [f"{counts[kind]:,} {kind}" for kind in USED_KINDS if counts[kind]]:
+        say(f"Columns: {', '.join(used)} (`soop inspect` tells why)")
+    left_out: dict[str, list[str]] = {}
+    for name, kind, reason, _ in given.columns:
+        if kind not in USED_KINDS:
+            left_out.setdefault(f"{kind}: {reason}", []).append(name)
+        elif "; " in reason:
+            say_notes(given.cells.source, [f"in {name!r}, {reason.partition('; ')[2]} (--category keeps them)"])
+    for why, names in left_out.items():
+        say(f"Left out {listed(names, 20)} ({why})")
+    if not used:
+        raise ValueError(f"{given.cells.source} has no column left to learn from; --number or --category takes one in")
+
+
+def _key(arguments: Namespace, given: Input) -> str | None:
+    """The column asked for, or the first identifier, or else a first column of dates or names that never repeat."""
+    table = given.typed.table
+    if arguments.id:
+        return Names(table.column_names).get(arguments.id[0]) or Names(table.column_names).get(
+            arguments.id[0].split(",")[0]
+        )
+    if identifiers := [column.name for column in given.columns if column.kind == "identifier"]:
+        return identifiers[0]
+    first = given.columns[0]
+    values = table[first.name]
+    named = is_date(values) or (is_text(values) and first.kind == "category")
+    return first.name if named and pc.count_distinct(values).as_py() == len(values) else None
+
+
+def _read_test(arguments: Namespace, model: TableModel) -> _Test:
+    scorer = Scorer(model, reading_options(arguments))
+    cells = scorer.named(read_cells(arguments.test, scorer.options))
+    say_read(cells, len(cells.table))
+    names = Names(cells.table.column_names)
+    if missing := [name for name in model.formats_ if not names.get(name)]:
+        raise ValueError(
+            f"{cells.source} has no column {listed(missing)}; --drop trains without it, --target predicts it"
+        )
+    features = scorer.features(cells)
+    if not arguments.sample_submission:
+        return _Test(cells, features, scorer, None, {})
+    labels = {predictor.target: predictor.labels for predictor in model.predictors_}
+    submission = read_submission(arguments.sample_submission, cells, labels, model.key_)
+    say_notes(submission.sample.source, submission.sample.notes + submission.notes)
+    probabilities = {name: wants_probabilities(arguments, submission, name, labels[name]) for name in labels}
+    return _Test(cells, features, scorer, submission, probabilities)
+
+
+def _predictor(arguments: Namespace, given: Input, name: str, target: Target) -> Predictor:
+    model = (AutoRegressor if target.labels is None else AutoClassifier)(
+        metric=arguments.metric,
+        models=arguments.models,
+        kinds={column.name: column.kind for column in given.columns if column.kind in USED_KINDS},
+        random_state=arguments.seed,
+        verbose=sys.stderr.isatty(),
+    )
+    format = given.typed.formats[name]
+    return Predictor(name, model, target.labels, format if format.type == "number" else Format("number"))
+
+
+def _fit(predictor: Predictor, features: pa.Table, target: Target) -> None:
+    task = "regression" if target.labels is None else "classification"
+    positive = f", of which {target.labels[1]!r} is positive" if target.labels and len(target.labels) == 2 else ""
+    say()
+    say(f"Target {predictor.target!r}: {task} ({target.reason}{positive})")
+    if n_missing := target.values.null_count:
+        say(f"Left out {counted(n_missing, 'row')} with no target")
+        features = features.filter(target.values.is_valid())
+    predictor.model.fit(features.to_pandas(), np.asarray(target.values.drop_null()))
+    say_leaderboard(predictor)
+
+
+def _write_run(arguments: Namespace, model: TableModel, test: _Test | None) -> Path:
+    say()
+    scores = test.scorer.scores(test.features) if test else []
+    inputs = [path for path in (arguments.table, arguments.test, arguments.sample_submission) if path]
+    with runs.writing_run(arguments.out, inputs, overwrite=arguments.overwrite) as (folder, draft):
+        soop.save(model, draft / runs.MODEL)
+        say_notes(runs.LEADERBOARD, write_table(draft / runs.LEADERBOARD, [leaderboard_table(model.predictors_)]))
+        if test:
+            say_notes(test.cells.source, test.scorer.notes())
+            predictions = test.scorer.predictions(test.cells, scores, probabilities=arguments.proba)
+            say_notes(runs.PREDICTIONS, write_table(draft / runs.PREDICTIONS, [predictions]))
+        if test and test.submission:
+            test.submission.write(
+                draft / runs.SUBMISSION, fill_submission(test.submission, model, scores, test.probabilities)
+            )
+        written = sorted(path.name for path in draft.iterdir())
+    say(f"Wrote {', '.join(str(folder / name) for name in written)}")
+    return folder
