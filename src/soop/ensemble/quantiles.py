@@ -9,7 +9,7 @@ from sklearn.base import clone
 from soop.estimator.inputs import check_fitted
 from soop.model.explain.quantiles import Neighbours, find_neighbours, neighbour_quantiles
 from soop.runtime.arrays import Array, Floats, FloatTable
-from soop.storage.checks import require
+from soop.storage.checks import check_compressed, require
 from soop.tree.base import Problem
 
 _GRID = np.linspace(0, 1, 201)
@@ -32,7 +32,9 @@ class TrainingRows(NamedTuple):
 
     def check(self, n_features: int, n_outputs: int) -> None:
         n_rows, message = len(self.weights), "the training rows do not match the forest"
-        require(len(self.parts) in (1, 3) and self.parts[0].dtype.kind == "f" and n_rows, message)
+        require(len(self.parts) in (1, 3) and self.parts[0].dtype in (np.float32, np.float64) and n_rows, message)
+        if len(self.parts) == 3:
+            check_compressed(*self.parts)
         X = self.matrix(n_features)
         shapes = [X.shape, self.targets.shape, self.reached.shape]
         require(shapes == [(n_rows, n_features), (n_outputs, n_rows), (n_outputs, len(_GRID))], message)

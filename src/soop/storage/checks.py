@@ -6,11 +6,20 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
 
-from soop.runtime.arrays import Floats
+from soop.runtime.arrays import Array, Floats
 from soop.storage.annotations import conforms
 from soop.storage.errors import require
 
-__all__ = ["check_draws", "check_floats", "check_member", "check_types", "count_classes", "lies_within", "require"]
+__all__ = [
+    "check_compressed",
+    "check_draws",
+    "check_floats",
+    "check_member",
+    "check_types",
+    "count_classes",
+    "lies_within",
+    "require",
+]
 
 
 def check_types(owner: Any, **annotations: Any) -> None:
@@ -36,6 +45,13 @@ def lies_within(indices: Any, stop: int) -> bool:
     """Whether `indices` is a row of whole numbers from 0 to below `stop`."""
     indices = np.asarray(indices)
     return indices.ndim == 1 and indices.dtype.kind in "iuf" and ((indices >= 0) & (indices < stop)).all().item()
+
+
+def check_compressed(values: Array, places: Array, starts: Array) -> None:
+    """What SciPy's `check_format` leaves out: it passes over the starts of a matrix that claims to be empty."""
+    is_typed = starts.dtype.kind == places.dtype.kind == "i" and values.dtype.kind in "fiub"
+    require(is_typed and starts.ndim == 1 and len(starts), "a sparse matrix has parts of the wrong type")
+    require(starts[-1] == len(places) and (starts[:-1] <= starts[1:]).all(), "a sparse matrix is out of order")
 
 
 def check_member(member: Any, *, classifies: bool, n_columns: int | None, methods: Iterable[str] = ()) -> None:

@@ -89,6 +89,7 @@ CLASSES = {
     "TableModel": "soop.auto.table_model:TableModel",
     "TablePredictor": "soop.auto.table_model:Predictor",
 }
+_DERIVED = ("_ballot_trees",)  # kept in a pickle, but made again by `_check_loaded`
 
 
 @cache
@@ -125,5 +126,5 @@ def declared_fields(kind: Any) -> dict[str, Any]:
 
 def stored_fields(instance: Any) -> dict[str, Any]:
     if isinstance(instance, BaseEstimator):
-        return dict(instance.__getstate__() or {})
+        return {name: value for name, value in (instance.__getstate__() or {}).items() if name not in _DERIVED}
     return {name: getattr(instance, name) for name in parameter_names(type(instance))}  # type: ignore[arg-type]

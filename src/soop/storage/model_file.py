@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -65,13 +66,22 @@ def _decoded(contents: Contents) -> Any:
             f"was saved by a newer soop, in format version {contents.version}; soop {__version__} reads up to "
             f"version {current_version()}. Upgrade soop to load it."
         )
+    writer = __version__
     try:
         require(contents.version > 0, "there is no format version 0")
         document = json.loads(contents.text.decode())
-        records, arrays = document["records"], unpack_arrays(document["arrays"], contents.blocks)
+        writer, records = str(document["soop"]), document["records"]
+        arrays = unpack_arrays(document["arrays"], contents.blocks)
         migrate(contents.version, records, arrays)
         return decode(records, arrays)
     except (MemoryError, ImportError):
         raise
     except Exception as error:
-        raise ModelFileError(f"is damaged: {explained(error)}") from error
+        # A release may add a class without a new version of the format.
+        is_newer = _release(writer) > _release(__version__)
+        fault = f"needs a newer soop: it was saved by soop {writer:.20}" if is_newer else "is damaged"
+        raise ModelFileError(f"{fault}: {explained(error)}") from error
+
+
+def _release(version: str) -> list[int]:
+    return [int(number) for number in re.findall("[0-9]+", version[:20])]

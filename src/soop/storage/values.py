@@ -10,9 +10,10 @@ from uuid import UUID
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import Bunch
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from soop.storage.blocks import checked_shape
+from soop.storage.checks import check_compressed
 from soop.storage.errors import require
 
 
@@ -47,10 +48,8 @@ def _as_text(kind: type, read: Callable[[str], Any], write: Callable[[Any], str]
 
 def _compressed(kind: Any) -> Form:
     def join(shape: Any, starts: Any, places: Any, values: Any) -> Any:
-        is_typed = starts.dtype.kind == places.dtype.kind == "i" and values.dtype.kind in "fiub"
-        require(is_typed and len(checked_shape(shape)) == 2, "a sparse matrix has parts of the wrong type")
-        # SciPy's own check passes over the starts of a matrix that claims to be empty.
-        require(starts[-1] == len(places) and (starts[:-1] <= starts[1:]).all(), "a sparse matrix is out of order")
+        check_compressed(values, places, starts)
+        require(len(checked_shape(shape)) == 2, "a sparse matrix is not a table")
         matrix = kind((values, places, starts), shape=tuple(shape))
         matrix.check_format()
         return matrix
@@ -64,6 +63,19 @@ def _random_state(name: Any, key: Any, position: Any, *gaussian: Any) -> Any:
     generator = np.random.RandomState(0)
     generator.set_state((name, key, position, *gaussian))
     return generator
+
+
+def _requested(request: Any) -> list[Any]:
+    by_method = {method: getattr(part, "requests", {}) for method, part in vars(request).items() if method != "owner"}
+    asked = [[method, *pair] for method, pairs in by_method.items() for pair in pairs.items()]
+    return [request.owner if isinstance(request.owner, str) else type(request.owner).__name__, *asked]
+
+
+def _request(owner: Any, *asked: Any) -> Any:
+    request = MetadataRequest(owner=str(owner))
+    for method, name, alias in asked:
+        vars(request)[method].add_request(param=name, alias=alias)
+    return request
 
 
 def _range(*bounds: Any) -> range:
@@ -81,7 +93,6 @@ FORMS = {
     "float": _as_text(float, float),  # only infinities and NaN, which JSON lacks
     "tuple": Form(tuple, tuple, lambda *items: items),
     "dict": Form(dict, _pairs, _dict),
-    "bunch": Form(Bunch, _pairs, lambda *parts: Bunch(**_dict(*parts))),
     "set": Form(set, lambda items: sorted(items, key=repr), lambda *items: set(_hashed(items))),
     "range": Form(range, lambda span: [span.start, span.stop, span.step], _range),
     "bytes": _as_text(bytes, bytes.fromhex, bytes.hex),
@@ -90,6 +101,7 @@ FORMS = {
     "csr_array": _compressed(sparse.csr_array),
     "csr_matrix": _compressed(sparse.csr_matrix),
     "random_state": Form(np.random.RandomState, np.random.RandomState.get_state, _random_state),
+    "metadata_request": Form(MetadataRequest, _requested, _request),  # what `set_fit_request` leaves
     "decimal": _as_text(Decimal, Decimal),
     "uuid": _as_text(UUID, UUID),
     "date": _as_text(datetime.date, datetime.date.fromisoformat),
