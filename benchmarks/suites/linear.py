@@ -12,9 +12,10 @@ from scipy.sparse import csr_array
 from scipy.special import logsumexp
 from sklearn.datasets import load_breast_cancer
 from sklearn.feature_extraction.text import TfidfTransformer
+from threadpoolctl import ThreadpoolController
 
 from benchmarks.data import Data, Tables, classes, curve, split
-from benchmarks.workload import Target, Workload, imported, own_score
+from benchmarks.workload import Factory, Target, Workload, imported, own_score
 
 FIT = Target("Linear SVM and logistic regression, fit", "fit", 2, 1)
 SQUARES = (Target("Least squares, fit", "fit", 2, 1), Target("Least squares, batch prediction", "predict", 2, 1))
@@ -45,9 +46,21 @@ def objective(model: Any, data: Data) -> float:
     return (loss + (abs(weights).sum() if is_l1 else weights @ weights / 2)) / len(y)
 
 
+_POOLS = ThreadpoolController()
+
+
+def _on_one_thread(factory: Factory) -> Any:
+    """L-BFGS alternates between NumPy's and SciPy's BLAS, whose threads get in each other's way."""
+    model = factory()
+    model.fit = _POOLS.wrap(limits=1)(model.fit)
+    return model
+
+
 def _workload(name: str, data: Callable[[], Data], path: str, **parameters: Any) -> Workload:
     is_direct = path.endswith(("Ridge", "LinearRegression"))
     peers = {"scikit-learn": imported(f"sklearn.{path}", **parameters)}
+    if path.endswith("LogisticRegression") and not parameters:
+        peers["scikit-learn on one thread"] = partial(_on_one_thread, peers["scikit-learn"])
     targets, score = (SQUARES, own_score) if is_direct else ((FIT,), objective)
     return Workload(name, data, imported(f"soop.{path}", **parameters), peers, targets, score)
 
@@ -67,8 +80,8 @@ def workloads(tables: Tables) -> Iterator[Workload]:
     logistic, svc = "linear_model.LogisticRegression", "svm.LinearSVC"
     for name, table in data.items():
         yield _workload(f"Logistic, {name}", table, logistic)
-    for name, table in list(data.items())[:-2]:
-        yield _workload(f"LinearSVC, {name}", table, svc)
+        if name not in ("airline", "wide 20k x 500", "tall 1M x 28"):  # the peer takes seconds on these
+            yield _workload(f"LinearSVC, {name}", table, svc)
     yield _workload("Logistic, liblinear, cancer", data["cancer 455 x 30, unscaled"], logistic, solver="liblinear")
     for name in ("adult", "texts 20k x 30k"):
         yield _workload(f"Logistic, L1, {name}", data[name], logistic, l1_ratio=1)

@@ -100,6 +100,5 @@ def test_positive(shape, model):
 
 def test_a_line_extrapolates_a_trend():
     years = np.linspace(1957, 2015, 300)[:, None]
-    prices = 800 - 0.4 * years[:, 0]
-    before = years[:, 0] < 2000
+    prices, before = 800 - 0.4 * years[:, 0], years[:, 0] < 2000
     np.testing.assert_allclose(LinearRegression().fit(years[before], prices[before]).predict(years), prices, atol=1e-9)

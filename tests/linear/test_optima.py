@@ -176,6 +176,17 @@ def test_a_corner_on_raw_columns(change, kind):
     assert lsq_linear(basis[free].T, wanted - basis.T @ fixed, (low[free], high[free]), "bvls").cost < 1e-5
 
 
+@pytest.mark.parametrize("fault", ["common factor", "outliers"])
+@pytest.mark.parametrize("model", [LogisticRegression(), LogisticRegression(l1_ratio=1), LinearSVC()], ids=repr)
+def test_inflated_curvature_does_not_end_the_fit_early(fault, model):
+    random = np.random.default_rng(0)
+    X, truth = random.normal(size=(1500, 200)), random.normal(size=200)
+    X += 1e8 * np.eye(1500, 200) * (fault == "outliers")
+    y = X @ truth + 5 * random.normal(size=1500) > 0
+    X += 1e5 * random.normal(size=(1500, 1)) * (fault == "common factor")
+    assert model.fit(X, y).score(X, y) > 0.88
+
+
 def test_a_weakly_penalised_svr_is_the_median_regression():
     X, y, _ = table("tall", 0)
     lines = np.c_[X, np.ones(300)]

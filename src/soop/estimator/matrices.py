@@ -13,7 +13,7 @@ from scipy.sparse import issparse
 
 from soop.estimator.inputs import check_columns, check_finite, check_fitted, numeric_matrix
 from soop.model.linear.matrix import DenseMatrix, Matrix, NotFiniteError, SparseMatrix
-from soop.runtime.arrays import FloatTable
+from soop.runtime.arrays import Floats, FloatTable
 
 _MOST_COLUMNS = 2**31 - 1
 
@@ -43,6 +43,19 @@ def as_rows(estimator: Any, X: Any, *, reset: bool, sparse: bool = True, distinc
 
 def _sparse(X: Any) -> SparseMatrix:
     return SparseMatrix(X.indptr, X.indices, X.data, X.shape[1])
+
+
+def linear_scores(estimator: Any, X: Any, weights: FloatTable, offsets: Floats) -> FloatTable:
+    """`weights @ X.T + offsets[:, None]`, for a fitted estimator."""
+    if issparse(X) and X.format == "csc" and X.dtype.kind in "fiub" and X.nnz and X.shape[1] == weights.shape[1]:
+        columns = SparseMatrix(X.indptr, X.indices, X.data, X.shape[0])  # quicker than turning them into rows
+        if columns.n_rows == X.shape[1] and columns.is_well_formed(distinct=False):
+            check_columns(estimator, np.empty((0, X.shape[1])), reset=False)
+            check_finite(estimator, X.data)
+            return np.add(columns.weighted_sums(np.array(weights, float, order="C")), offsets[:, None], order="C")
+    matrix = as_rows(estimator, X, reset=False, distinct=False)
+    matrix.n_jobs = vars(estimator).get("n_jobs")
+    return checked_scores(estimator, matrix, matrix.scores(weights, offsets))
 
 
 def checked_scores(estimator: Any, matrix: Matrix, scores: FloatTable, *, allow_nan: bool = False) -> FloatTable:

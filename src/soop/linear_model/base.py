@@ -13,7 +13,7 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from soop.engine.linear.solve import Solution
 from soop.estimator.inputs import check_finite, check_fitted
-from soop.estimator.matrices import as_rows, checked_scores
+from soop.estimator.matrices import as_rows, linear_scores
 from soop.estimator.parameters import DICT, NONE, one_of
 from soop.estimator.targets import encode_classes, target_array
 from soop.model.linear.decisions import best_classes
@@ -46,14 +46,13 @@ class LinearModel(BaseEstimator):
 
     def _scores(self, X: Any) -> FloatTable:
         """One line per output."""
-        matrix = as_rows(self, X, reset=False, distinct=False)
-        matrix.n_jobs = vars(self).get("n_jobs")
+        check_fitted(self)
         weights, offsets = self.coef_, np.asarray(self.intercept_).reshape(-1)
         if type(weights) is not np.ndarray:
             weights = weights.toarray() if issparse(weights) else np.asarray(weights)
         weights = weights[None] if weights.ndim == 1 else weights
         offsets = offsets.repeat(len(weights)) if len(offsets) < len(weights) else offsets
-        return checked_scores(self, matrix, matrix.scores(weights, offsets))
+        return linear_scores(self, X, weights, offsets)
 
     def _as_output(self, values: Array, X: Any) -> Array:
         return values.astype(np.float32) if precision_of(self.coef_) == precision_of(X) == np.float32 else values

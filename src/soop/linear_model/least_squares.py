@@ -92,11 +92,10 @@ class LinearRegression(_LeastSquaresModel):
                 line, solutions = solve_iteratively(problem, ridges, self.tol, None, positive=self.positive)
                 self._count_iterations(solutions)
         self._keep(line, problem, X, flat_weights=is_flat, flat_intercept=is_flat)
-        if line.singular_values is None:
-            for name in ("rank_", "singular_"):
-                vars(self).pop(name, None)
-        else:
+        if line.singular_values is not None:
             self.rank_, self.singular_ = line.rank, line.singular_values
+        elif hasattr(self, "rank_"):
+            del self.rank_, self.singular_
         return self
 
 

@@ -112,7 +112,7 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
         loss = Binomial() if len(self.classes_) == 2 else Multinomial(n_classes=len(self.classes_))
         objective = Objective(design, loss, labels.astype(np.float64), penalty)
         start, seed = self._start(objective), seed_from(self.random_state) if penalty.l1 else 0
-        dtype = np.float64 if self.solver == "liblinear" else precision_of(matrix.values if not issparse(X) else X)
+        dtype = np.float64 if self.solver == "liblinear" else precision_of(X if issparse(X) else matrix.values)
 
         def attributes(parameters: FloatTable) -> dict[str, Array]:
             parameters = parameters.copy()
@@ -124,7 +124,7 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
 
         with naming_bad_values(self, matrix), self._watching(X, y, start, attributes) as watch:
             solution = solve(objective, start, self.tol, self.max_iter, seed, watch)
-            vars(self).update(attributes(solution.parameters))
+            self.coef_, self.intercept_ = attributes(solution.parameters).values()
             self.n_iter_ = np.array([self._count_iterations([solution])], np.int32)
         lasso_name = "newton-cd-gram" if matrix.n_rows >= matrix.n_columns else "newton-cd"
         self.solver_ = self.solver if self.solver != "auto" else lasso_name if penalty.l1 else "lbfgs"
@@ -184,6 +184,8 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
     ) -> Iterator[Watch]:
         """Report each iteration to the progress bar and to scikit-learn's callbacks, which may ask to stop."""
         whole_fit = self._init_callback_context(max_subtasks=self.max_iter + 1)
+        whole_fit.call_on_fit_task_begin(estimator=self, X=X, y=y)
+        iteration = whole_fit.subcontext(task_name="iteration")
 
         def state(parameters: Callable[[], FloatTable]) -> dict[str, Any]:
             return {"estimator": self, "X": X, "y": y, "reconstruction_attributes": lambda: attributes(parameters())}
@@ -197,8 +199,6 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
                 iteration.call_on_fit_task_begin(**state(parameters))
             return is_stopped
 
-        whole_fit.call_on_fit_task_begin(estimator=self, X=X, y=y)
-        iteration: Any = whole_fit.subcontext(task_name="iteration")
         iteration.call_on_fit_task_begin(**state(lambda: start))
         with progress_bar("Logistic regression", None, " iterations", shown=bool(self.verbose)) as advance:
             yield watch

@@ -3,19 +3,12 @@
 import numpy as np
 
 from soop.engine.linear.cholesky import cholesky, solve_factored
-from soop.engine.linear.objective import Objective
+from soop.engine.linear.objective import Objective, centred_gradient
 from soop.runtime.arrays import Floats, FloatTable
 from soop.runtime.kernel import kernel
 from soop.runtime.span import span
 
 MOST_PARAMETERS = 3000  # whose whole Hessian is factored: 72 MB and a fifth of a second
-
-
-def centred_gradient(gradient: FloatTable, centre: Floats) -> FloatTable:
-    """The gradient for a model on the columns less `centre`."""
-    gradient = gradient.copy()
-    gradient[:, :-1] -= gradient[:, -1:] * centre
-    return gradient
 
 
 class FullCurvature:

@@ -9,8 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from soop.engine.linear.cholesky import cholesky, solve_factored
-from soop.engine.linear.curvature import centred_gradient
-from soop.engine.linear.objective import Objective, Point, Step
+from soop.engine.linear.objective import Objective, Point, Step, centred_gradient
 from soop.model.linear.matrix import SparseMatrix
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
 from soop.runtime.kernel import inline, kernel
@@ -23,8 +22,8 @@ _MOST_GRAM_PARAMETERS = 1500
 _DEAREST_HESSIAN = 60  # passes
 _MOST_ROUNDS = 100
 _STEP_POWERS = np.linspace(0, 1, 5)[:, None]
-_COLUMN_SHARE = 1e-2
-_INNER_SHARE = 1e-3  # a model is solved once a round gains this share of all rounds so far
+# A model counts as solved once a round gains this share of all rounds so far.
+_HESSIAN_SHARE, _COLUMN_SHARE = 1e-3, 1e-2
 
 
 @inline
@@ -70,11 +69,11 @@ class _HessianModel:
             while not self._solve_support(hessian, slopes, values):
                 checkpoint()
             before, gain = gain, l1 @ (abs(start) - abs(values)) - (values - start) @ (gradient + slopes) / 2
-            if gain - before <= _INNER_SHARE * gain or gain <= 0:
+            if gain - before <= _HESSIAN_SHARE * gain or gain <= 0:
                 break
-        values = values.reshape(point.parameters.shape)
-        values[:, -1] -= (values - point.parameters)[:, :-1] @ self._centre
-        return values
+        goal = values.reshape(point.parameters.shape)
+        goal[:, -1] -= (goal - point.parameters)[:, :-1] @ self._centre
+        return goal
 
     def _solve_support(self, hessian: FloatTable, slopes: Floats, values: Floats) -> bool:
         """Head for the minimum among points of the same signs, which sweeps alone near slowly on correlated columns.
@@ -234,4 +233,5 @@ def lasso_steps(objective: Objective, start: FloatTable, precision: float, seed:
                 break
         is_stalled = trial.value + penalty(trial.parameters) >= value and -promise <= 1e-9 * value
         point = trial
-        yield Step(point.parameters, is_stalled or -promise <= precision * value or value <= negligible)
+        is_near = -promise <= precision * value and objective.is_level(point, precision)
+        yield Step(point.parameters, is_stalled or is_near or value <= negligible)

@@ -34,7 +34,8 @@ class LeastSquares:
         total = design.weights.sum()
         self.target_means = targets @ design.weights / total if has_intercept else np.zeros(len(targets))
         self.targets = targets - self.target_means[:, None]
-        self.means = np.zeros(design.n_columns)
+        # Each solver finds these on its way.
+        self.means, self._is_constant = np.zeros(design.n_columns), np.zeros(design.n_columns, bool)
 
     @property
     def is_wide(self) -> bool:
@@ -59,11 +60,10 @@ class LeastSquares:
         sums = gram(
             design.matrix, np.sqrt(design.weights)[None] if design.is_weighted else design.weights[None], centre
         )
-        if not self.has_intercept:
-            return sums[:-1, :-1].copy()
-        shifts = sums[-1, :-1] / sums[-1, -1]
-        self.means = centre + shifts
-        return sums[:-1, :-1] - sums[-1, -1] * shifts[:, None] * shifts
+        shifts = self.has_intercept * sums[-1, :-1] / sums[-1, -1]
+        covariance = sums[:-1, :-1] - sums[-1, -1] * shifts[:, None] * shifts
+        self.means, self._is_constant = centre + shifts, covariance.diagonal() <= 0
+        return covariance
 
     def _whitened(self) -> tuple[FloatTable, FloatTable]:
         """A dense copy of the columns, and the targets, both centred and scaled by the roots of the weights."""
@@ -94,7 +94,7 @@ class LeastSquares:
             return self.ridge_by_svd(ridges) if ridges.any() else self.shortest(1e-7)
         values, targets = self._whitened() if self.is_wide else (None, self.targets)
         square = self._covariance() if values is None else row_gram(values)
-        self._is_constant, identity = square.diagonal() == 0, np.eye(len(square))
+        identity = np.eye(len(square))
         factors = {ridge: cholesky(square + ridge * identity, 0.0) for ridge in set(ridges)}
         # A pivot is the share of a column that the earlier ones do not explain.
         least = min((factor.diagonal() ** 2 / (square.diagonal() + ridge)).min() for ridge, factor in factors.items())
@@ -124,7 +124,6 @@ class LeastSquares:
         if self.is_wide:
             return self._shortest_wide(cutoff)
         covariance = self._covariance()
-        self._is_constant = covariance.diagonal() <= 0
         lengths = np.sqrt(np.where(self._is_constant, 1.0, covariance.diagonal()))
         strengths, directions = np.linalg.eigh(covariance / lengths / lengths[:, None])
         if cutoff**2 < _RESOLVED / 2 and strengths[0] < _RESOLVED * strengths[-1]:
@@ -176,7 +175,7 @@ class LeastSquares:
             values, targets = self._whitened()
             return self.line(np.array([nnls(values, target, maxiter=30 * values.shape[1])[0] for target in targets]))
         covariance = self._covariance()
-        descents = np.where(covariance.diagonal() > 0, self.descent(self.targets), 0.0)
+        descents = np.where(self._is_constant, 0.0, self.descent(self.targets))
         if not np.isfinite(descents).all():
             raise NotFiniteError
         for output, ridge in enumerate(ridges):

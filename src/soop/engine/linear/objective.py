@@ -37,6 +37,13 @@ class Step(NamedTuple):
     is_converged: bool
 
 
+def centred_gradient(gradient: FloatTable, centre: Floats) -> FloatTable:
+    """The gradient for a model on the columns less `centre`."""
+    gradient = gradient.copy()
+    gradient[:, :-1] -= gradient[:, -1:] * centre
+    return gradient
+
+
 class Objective:
     def __init__(
         self, design: Design, loss: Loss, targets: Floats, penalty: Penalty, weights: Floats | None = None
@@ -96,6 +103,20 @@ class Objective:
             gradient -= gradient.sum(axis=0) * (abs(gradient) / np.maximum(abs(gradient).sum(axis=0), 1e-300))
         pulls += gradient
         return Point(parameters, value, pulls)
+
+    def is_level(self, point: Point, precision: float) -> bool:
+        """Whether no column's slope is more than a small share of the rows' slopes. `rows` must be at `point`.
+
+        An outlier or a strong common factor inflates a model's curvature, so its gains alone cannot be trusted.
+        """
+        parameters, slopes = point.parameters, point.gradient
+        if self.penalty.l1:
+            slopes = np.where(
+                parameters, slopes + self.l1 * np.sign(parameters), slopes - slopes.clip(-self.l1, self.l1)
+            )
+        if self.penalty.has_intercept and not self.design.is_sparse:
+            slopes = centred_gradient(slopes, self.design.centre)
+        return abs(slopes).max() <= math.sqrt(precision) / 3 * abs(self.rows.gradients).sum()
 
     def masses(self) -> FloatTable:
         """With one output, each row's curvature. With more, the `m` of its Hessian `diag(m) - m mᵀ / sum(m)`."""

@@ -65,42 +65,46 @@ class _Memory:
         return step
 
 
-def _excess_bound(objective: Objective, point: Point) -> float:
-    return float((point.gradient**2 / objective.l2).sum()) / 2
+def _is_near(objective: Objective, point: Point, gains: list[float], precision: float, trust: float) -> bool:
+    # At a linear rate, the last fifth of the steps gained more than is left to gain.
+    recent, allowed = sum(gains[-1 - len(gains) // 5 :]), precision * point.value
+    if recent > allowed:
+        return False
+    # The penalty's curvature alone bounds what is left. A free intercept has none, and borrows that of the weights.
+    l2 = objective.penalty.l2
+    if l2 and (point.gradient**2 / np.where(objective.l2, objective.l2, l2)).sum() / 2 <= 30 * allowed:
+        return True
+    return recent <= trust * allowed and objective.is_level(point, precision)
 
 
 def smooth_steps(objective: Objective, start: FloatTable, precision: float, *, strict: bool = False) -> Iterator[Step]:
     """Converged once the objective is estimated to be within the share `precision` of its minimum.
 
-    Sharp corners make that estimate too hopeful, so `strict` asks for the proof that the penalty's curvature gives.
+    Sharp corners make that estimate too hopeful, and `strict` distrusts it.
     """
     point, memory = objective.at(start), _Memory(start.size)
-    negligible = objective.negligible_value(precision)
+    negligible, is_stalled = objective.negligible_value(precision), False
     gains: list[float] = []
     while True:
         price = objective.passes_per_hessian() if start.size <= MOST_PARAMETERS else np.inf
-        if is_full := price <= max(_CHEAP_HESSIAN, objective.n_passes):
+        if is_full := is_stalled or price <= max(_CHEAP_HESSIAN, objective.n_passes):
             memory.slots.clear()
             gains.clear()
+            # The Hessian of a piecewise quadratic changes by whole rows at each step, and soon misleads.
+            n_steps = 1 if isinstance(objective.loss, Hinge) else max(1, int(price))
         curvature = FullCurvature(objective) if is_full else DiagonalCurvature(objective)
-        # The Hessian of a piecewise quadratic changes by whole rows at each step, and soon misleads.
-        n_full_steps = (
-            1 if isinstance(objective.loss, Hinge) else max(1, int(min(price, objective.n_passes + _CHEAP_HESSIAN)))
-        )
-        for remaining in reversed(range(n_full_steps if is_full else _DIAGONAL_STEPS)):
+        for remaining in reversed(range(n_steps if is_full else _DIAGONAL_STEPS)):
             direction = -memory.solve(point.gradient, curvature)
             slope = float(np.vdot(point.gradient, direction))
             old, (point, length) = point, search(objective, point, direction, slope) if slope < 0 else (point, 0.0)
             gains.append(abs(slope) * max(1.0, length) / 2)
-            # At a linear rate, the last fifth of the steps gained more than is left to gain.
-            recent = sum(gains[-1 - len(gains) // 5 :])
             is_stalled = point.value >= old.value and gains[-1] <= 1e-9 * point.value
-            allowed = precision * point.value
-            if strict and recent <= allowed and _excess_bound(objective, point) > 30 * allowed:
-                allowed *= 1e-4 * is_full
-            if is_stalled or recent <= allowed or point.value <= negligible:
+            is_near = _is_near(objective, point, gains, precision, 1e-4 * is_full if strict else 1.0)
+            if is_near or point.value <= negligible or (is_stalled and (is_full or price == np.inf)):
                 yield Step(point.parameters, True)
                 return
+            if is_stalled:
+                break
             if remaining or not is_full:
                 memory.add(old, point)
         yield Step(point.parameters, False)
