@@ -1,0 +1,65 @@
+"""Write a model file of each kind in the current version of the format, with its answers and the layout.
+
+    python tests/storage/make_fixtures.py [--release]
+
+`--release` seals the version. From then on its files stay as they are, and only new samples are added.
+"""
+
+import argparse
+import hashlib
+import json
+import sys
+from pathlib import Path
+
+FIXTURES = Path(__file__).parent / "fixtures"
+ATTRIBUTES = ("classes_", "feature_names_in_", "feature_importances_", "intercept_", "oob_score_", "best_name_")
+
+
+def folder_of(version):
+    return FIXTURES / f"version-{version}"
+
+
+def read(path):
+    return json.loads(path.read_text("utf-8")) if path.exists() else {}
+
+
+def write(path, entries):
+    lines = (f"{json.dumps(name)}: {json.dumps(entry, ensure_ascii=False)}" for name, entry in sorted(entries.items()))
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n", "utf-8")
+
+
+def digests(folder):
+    return {path.name: hashlib.sha256(path.read_bytes()).hexdigest()[:16] for path in folder.glob("*.soop")}
+
+
+def make_fixtures(*, release):
+    import numpy as np
+
+    import soop
+    from soop.storage.migrations import current_version
+    from tests.storage.layout import layout_of
+    from tests.storage.samples import SAMPLES, answers, fitted
+
+    folder, layout = folder_of(current_version()), layout_of(map(fitted, SAMPLES))
+    is_released = (folder / "released.json").exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    for path in () if is_released else list(folder.iterdir()):
+        path.unlink()
+    expected = read(folder / "expected.json")
+    for name in SAMPLES.keys() - expected.keys():
+        model = fitted(name)
+        soop.save(model, folder / f"{name}.soop")
+        results = answers(model, name) | {key: getattr(model, key) for key in ATTRIBUTES if hasattr(model, key)}
+        expected[name] = {key: np.asarray(result).tolist() for key, result in results.items()}
+    write(folder / "expected.json", expected)
+    write(folder / "layout.json", layout | read(folder / "layout.json"))
+    if release or is_released:
+        write(folder / "released.json", digests(folder) | read(folder / "released.json"))
+    print(f"{folder.name} is released, so only what was new is added." if is_released else f"Wrote {folder.name}.")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--release", action="store_true")
+    sys.path.insert(0, str(Path(__file__).parents[2]))
+    make_fixtures(release=parser.parse_args().release)
