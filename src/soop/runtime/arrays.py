@@ -1,9 +1,12 @@
 """Array annotations. Each carries the dtype and dimensions that a `Struct` field needs."""
 
+import math
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+_LINE_BYTES = 64
 
 Array: TypeAlias = NDArray[Any]
 
@@ -23,6 +26,13 @@ Int32Table: TypeAlias = Annotated[Array, np.int32, 2]
 IntTable: TypeAlias = Annotated[Array, np.int64, 2]
 Float32Table: TypeAlias = Annotated[Array, np.float32, 2]
 FloatTable: TypeAlias = Annotated[Array, np.float64, 2]
+
+
+def aligned(shape: int | tuple[int, ...], dtype: Any = np.float64, make: Any = np.empty) -> Array:
+    """A new array that starts on a cache line, so that no whole vector in it straddles two."""
+    n_bytes = np.dtype(dtype).itemsize * (math.prod(shape) if isinstance(shape, tuple) else shape)
+    memory = make(n_bytes + _LINE_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _LINE_BYTES)
 
 
 def read_only(array: Array) -> Array:

@@ -5,21 +5,40 @@ for the one before it and none branches on the data. Many rows share one tree; a
 group with many trees.
 """
 
+import threading
 from typing import NamedTuple
 
 import numpy as np
 
-from soop.model.trees.nodes import FEATURE_SHIFT, LEVEL_LIST, level_of, list_side, mask_side, threshold_side
+from soop.model.trees.nodes import FEATURE_SHIFT, LEVEL_LIST, LOW_HALF, MOST_FEATURES, list_side, sides
 from soop.model.trees.trees import LEVELS, NODES, VECTORS, Trees
-from soop.runtime.arrays import ByteTable, Floats, FloatTable, Int32Table, Ints, IntTable
+from soop.runtime.arrays import ByteTable, Floats, FloatTable, Int32Table, Ints, IntTable, aligned
+from soop.runtime.intrinsics import bit_count, trailing_zeros
 from soop.runtime.kernel import helper, inline, kernel
-from soop.runtime.span import span, width_of
+from soop.runtime.span import span, view_as, width_of
+from soop.runtime.vector import (
+    Vector,
+    compress,
+    lane_numbers,
+    load,
+    mask_bits,
+    reinterpret,
+    shuffle,
+    splat,
+    store,
+    take,
+    where,
+)
 
 WALKERS = 256
-_STEPS_PER_CULL = 4
+_STEPS_PER_CULL = 6
 
-# Rows of the scratch table. The first three shrink as walkers arrive; the last is by walker number.
-_NODE, _ROW_START, _NUMBER, _LEAF = range(4)
+_LANES = 8
+_NODE_WORDS = 2
+
+# Rows of the scratch table. The first three shrink as walkers arrive, and the next three last for one step.
+# The last is by walker number.
+_NODE, _ROW_START, _NUMBER, _VALUE, _JUMP_AND_TEST, _CELL, _LEAF = range(7)
 _LEFT_OUT = -1
 
 
@@ -35,49 +54,74 @@ class Walk(NamedTuple):
     step_limit: int  # per call, so that Ctrl-C is seen however deep the trees are
 
 
-def new_scratch() -> IntTable:
-    return np.empty((4, WALKERS), np.int64)
+class _Scratch(threading.local):
+    """One for each thread, since making it would be a good part of predicting one row."""
+
+    def __init__(self) -> None:
+        self.table = aligned((_LEAF + 1, WALKERS + _LANES), np.int64)
+
+
+SCRATCH = _Scratch()
 
 
 @inline
-def _step(trees: Trees, values: Floats, scratch: IntTable, n_walking: int) -> None:
-    nodes, places, row_starts = trees.nodes, scratch[_NODE], scratch[_ROW_START]
-    for walker in range(n_walking):
-        node = nodes[places[walker]]
-        x = values[row_starts[walker] + (node.test >> FEATURE_SHIFT)]
-        places[walker] += node.jump + threshold_side(node, x)
+def _four_nodes(words: Ints, places: Ints, first: int) -> Vector:
+    one, two = load(words, 2 * places[first], _NODE_WORDS), load(words, 2 * places[first + 1], _NODE_WORDS)
+    three, four = load(words, 2 * places[first + 2], _NODE_WORDS), load(words, 2 * places[first + 3], _NODE_WORDS)
+    return shuffle(shuffle(one, two, lane_numbers(4)), shuffle(three, four, lane_numbers(4)), lane_numbers(_LANES))
 
 
 @inline
-def _step_with_levels(trees: Trees, values: Floats, scratch: IntTable, n_walking: int, tree: int, n_rows: int) -> None:
-    nodes, places, row_starts = trees.nodes, scratch[_NODE], scratch[_ROW_START]
-    for walker in range(n_walking):
-        node = nodes[places[walker]]
-        x = values[row_starts[walker] + (node.test >> FEATURE_SHIFT)]
-        side = threshold_side(node, x) | mask_side(node, level_of(x))
-        if node.test & LEVEL_LIST:
-            owner = tree + scratch[_NUMBER, walker] // n_rows
-            side = list_side(node, level_of(x), trees.levels[trees.starts[owner, LEVELS] :])
-        places[walker] += node.jump + side
+def _fetch_nodes(trees: Trees, scratch: IntTable, n_walking: int) -> None:
+    words, evens = view_as(trees.nodes, np.int64), 2 * lane_numbers(_LANES)
+    for first in range(0, n_walking, _LANES):
+        lower, upper = _four_nodes(words, scratch[_NODE], first), _four_nodes(words, scratch[_NODE], first + 4)
+        jumps_and_tests = shuffle(lower, upper, evens + 1)
+        features = (jumps_and_tests >> 32 + FEATURE_SHIFT) & MOST_FEATURES - 1
+        store(scratch[_VALUE], first, shuffle(lower, upper, evens))
+        store(scratch[_JUMP_AND_TEST], first, jumps_and_tests)
+        store(scratch[_CELL], first, load(scratch[_ROW_START], first, _LANES) + features)
+
+
+@inline
+def _step(trees: Trees, values: Floats, scratch: IntTable, n_walking: int, tree: int, n_rows: int) -> None:
+    places = scratch[_NODE]
+    for first in range(0, n_walking, _LANES):
+        x = take(values, load(scratch[_CELL], first, _LANES))
+        jumps_and_tests = load(scratch[_JUMP_AND_TEST], first, _LANES)
+        tests = jumps_and_tests >> 32
+        rights = sides(reinterpret(load(scratch[_VALUE], first, _LANES), np.float64), tests, x, trees.has_levels)
+        if trees.has_levels:
+            listed = mask_bits((tests & LEVEL_LIST != 0) & (lane_numbers(_LANES) < n_walking - first))
+            while listed:
+                walker, listed = first + trailing_zeros(listed), listed & (listed - 1)
+                levels = trees.levels[trees.starts[tree + scratch[_NUMBER, walker] // n_rows, LEVELS] :]
+                side = list_side(trees.nodes[places[walker]], values[scratch[_CELL, walker]], levels)
+                rights = where(lane_numbers(_LANES) == walker - first, side, rights)
+        store(places, first, load(places, first, _LANES) + (jumps_and_tests & LOW_HALF) + rights)
 
 
 @helper
 def _descend(trees: Trees, values: Floats, scratch: IntTable, n_walking: int, tree: int, n_rows: int) -> int:
-    nodes, places, row_starts, numbers = trees.nodes, scratch[_NODE], scratch[_ROW_START], scratch[_NUMBER]
+    places, row_starts, numbers = scratch[_NODE], scratch[_ROW_START], scratch[_NUMBER]
     n_steps = 0
     while n_walking:
         n_steps += n_walking * _STEPS_PER_CULL
+        store(places, n_walking, splat(places[0], _LANES))  # spare lanes shadow the first walker
+        store(row_starts, n_walking, splat(row_starts[0], _LANES))
         for _ in range(_STEPS_PER_CULL):
-            if trees.has_levels:
-                _step_with_levels(trees, values, scratch, n_walking, tree, n_rows)
-            else:
-                _step(trees, values, scratch, n_walking)
+            _fetch_nodes(trees, scratch, n_walking)
+            _step(trees, values, scratch, n_walking, tree, n_rows)
         n_left = 0
         for walker in range(n_walking):
-            place, number = places[walker], numbers[walker]
-            scratch[_LEAF, number] = place
-            places[n_left], row_starts[n_left], numbers[n_left] = place, row_starts[walker], number
-            n_left += nodes[place].jump != 0
+            scratch[_LEAF, numbers[walker]] = places[walker]
+        for first in range(0, n_walking, _LANES):
+            some_places = load(places, first, _LANES)
+            jumps = take(view_as(trees.nodes, np.int64), 2 * some_places + 1) & LOW_HALF
+            walks_on = (jumps != 0) & (lane_numbers(_LANES) < n_walking - first)
+            for kept in (places, row_starts, numbers):
+                store(kept, n_left, compress(load(kept, first, _LANES), walks_on))
+            n_left += bit_count(mask_bits(walks_on))
         n_walking = n_left
     return n_steps
 

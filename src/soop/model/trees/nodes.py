@@ -18,7 +18,7 @@ import numpy as np
 from soop.runtime.arrays import Array, Int32s
 from soop.runtime.intrinsics import choose
 from soop.runtime.kernel import helper, inline
-from soop.runtime.vector import reinterpret
+from soop.runtime.vector import Vector, convert, reinterpret, splat, where
 
 NODE = np.dtype([("value", "<f8"), ("jump", "<u4"), ("test", "<u4")], align=True)
 Nodes: TypeAlias = Annotated[Array, NODE, 1]
@@ -31,28 +31,39 @@ LOW_HALF = 2**32 - 1
 
 
 @inline
+def _levels_of(x: Vector) -> Vector:
+    return convert(convert(where((x >= 0) & (x < 2.0**31), x, -1.0), np.int32), np.int64) + 1
+
+
+@inline
+def sides(values: Vector, tests: Vector, x: Vector, has_levels: bool) -> Vector:
+    """1 where `x` goes right at a threshold or a level mask. 0 where it goes left, and at any other node."""
+    bits = where(x != x, tests >> 1, where(x > values, tests, 0))
+    if has_levels:
+        levels = _levels_of(x)
+        in_mask = reinterpret(values, np.int64) >> (levels & (MASK_LEVELS - 1))
+        bits |= where(levels < MASK_LEVELS, in_mask & (tests >> 2), 0)
+    return bits & 1
+
+
+@inline
 def threshold_side(node: Any, x: float) -> int:
-    """1 if `x` goes right at a threshold. 0 if it goes left, and at any other node."""
-    test = np.int64(node.test)
-    return np.int64(x > node.value) & test | np.int64(x != x) & (test >> 1)  # type: ignore[return-value]
+    """`sides` for one node of a tree without categories."""
+    return sides(splat(node.value, 1), splat(np.int64(node.test), 1), splat(x, 1), False)[0]
 
 
 @inline
-def level_of(x: float) -> int:
-    return int(choose((x >= 0) & (x < 2.0**31), x, -1.0)) + 1
-
-
-@inline
-def mask_side(node: Any, level: int) -> int:
-    """Likewise at a level mask."""
-    bit = reinterpret(node.value, np.int64) >> (level & (MASK_LEVELS - 1))
-    return bit & (np.int64(node.test) >> 2) & np.int64(level < MASK_LEVELS)
+def side_of(node: Any, x: float, has_levels: bool, levels: Int32s) -> int:
+    """`sides` for one node of any kind. `levels` holds the lists of its tree."""
+    if has_levels and node.test & LEVEL_LIST:
+        return list_side(node, x, levels)
+    return sides(splat(node.value, 1), splat(np.int64(node.test), 1), splat(x, 1), has_levels)[0]
 
 
 @helper
-def list_side(node: Any, level: int, levels: Int32s) -> int:
-    """Likewise at a level list, which is never empty. `levels` holds the lists of the node's tree."""
-    extent = reinterpret(node.value, np.int64)
+def list_side(node: Any, x: float, levels: Int32s) -> int:
+    """1 if `x` goes right at a level list, which is never empty."""
+    extent, level = reinterpret(node.value, np.int64), _levels_of(splat(x, 1))[0]
     first, length = extent >> 32, extent & LOW_HALF
     while length > 1:
         half = length >> 1

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from soop.model.trees.descent import WALKERS, Walk, new_scratch, visit_dense, visit_sparse
+from soop.model.trees.descent import SCRATCH, WALKERS, Walk, visit_dense, visit_sparse
 from soop.model.trees.trees import Trees
 from soop.runtime.arrays import ByteTable, FloatTable, Int32Table, read_only
 from soop.runtime.threads import checkpoint, run_blocks, thread_count
@@ -45,7 +45,7 @@ def _visit(trees: Trees, X: Any, n_jobs: int | None, sums: FloatTable, found: In
             if is_dense
             else _sparse_block(X, start, stop)
         )
-        walk, row, group = Walk(sums, found, left_out, new_scratch(), n_features, start, _STEPS_PER_CALL), 0, 0
+        walk, row, group = Walk(sums, found, left_out, SCRATCH.table, n_features, start, _STEPS_PER_CALL), 0, 0
         while row < stop - start:
             checkpoint()
             row, group = visit(trees, walk, row, group, *rows)
