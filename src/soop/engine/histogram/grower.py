@@ -27,7 +27,7 @@ from soop.runtime.crew import LEADER, Crew
 
 MOST_ROWS = 2**30  # beyond, a mass has too few bits left for the curvature
 HISTOGRAM_BYTES = 2**28
-_FEWEST_TILE_ROWS = 2048
+_FEWEST_TILE_ROWS, _MOST_COPIED_ROWS = 2048, 50_000
 _ROWS_WORTH_MERGING = 1500  # per thread: counting by tiles ends in a merge of every thread's counts
 _CACHE_LINE = 64
 
@@ -97,9 +97,12 @@ def _parts(layout: Layout, n_seats: int) -> list[int]:
 def _new_growth(layout: Layout, rules: Rules, objective: Objective, crew: Crew, keeps_leaves: bool) -> Growth:
     (n_columns, n_rows), n_seats, block = layout.columns.shape, crew.n_seats, objective.block
     n_nodes, n_tiles, parts = rules.most_nodes, n_tiles_for(n_rows, n_seats), _parts(layout, n_seats)
-    tile_rows, n_words = -(-n_rows // n_tiles), int(layout.starts[-1])
+    n_words = int(layout.starts[-1])
     n_histograms = max(3, min(n_nodes // 2 + 1, HISTOGRAM_BYTES // (8 * n_words)))
     is_wide = len(layout.bands) >= 2 * n_seats
+    has_copies = block.is_whole and n_seats > 1 and not is_wide and n_rows <= _MOST_COPIED_ROWS
+    n_tiles = len(parts) - 1 if has_copies else n_tiles
+    tile_rows = n_rows if has_copies else max(1, -(-n_rows // n_tiles))
     return Growth(
         layout=layout,
         rules=rules,
@@ -109,11 +112,12 @@ def _new_growth(layout: Layout, rules: Rules, objective: Objective, crew: Crew, 
         is_whole=block.is_whole,
         count_bits=merged_count(block, n_rows).bit_length(),
         tile_rows=tile_rows,
+        tile_step=0 if has_copies else tile_rows,
         n_tiles=n_tiles,
         parts=np.array(parts),
-        most_rows_by_parts=MOST_ROWS if is_wide else _ROWS_WORTH_MERGING * n_seats,
-        order=np.empty(n_rows, np.uint16),
-        extents=np.empty((n_nodes, 4 * n_tiles), np.int32),
+        most_rows_by_parts=MOST_ROWS if is_wide or has_copies else _ROWS_WORTH_MERGING * n_seats,
+        order=np.empty(n_rows * (n_tiles if has_copies else 1), np.uint16),
+        extents=np.empty((n_tiles, 4 * n_nodes), np.int32),
         histograms=_aligned_zeros(n_histograms, n_words),
         free_histograms=np.empty(n_histograms, np.int64),
         counts=_aligned_zeros(n_seats, (layout.band_width if is_wide else len(layout.n_cells)) * BUNDLE_WORDS),

@@ -6,7 +6,9 @@
     SCANNING                  by part: derive the sibling's histogram, and find both nodes' best splits
     SCORING                   by tile, once the tree is complete: move the rows' scores
 
-A block that is the whole table scans while it sums, with the histogram still in the cache.
+A block that is the whole table scans while it sums, with the histogram still in the cache. If its rows are
+few, passing them between cores costs more than partitioning them twice: each part then keeps a tile of all the
+rows, and one batch does everything for a split.
 """
 
 from soop.engine.histogram.branches import (
@@ -65,10 +67,15 @@ def grow(growth: Growth, seat: int, batch: int) -> int:
                 score_tile(growth, task, seat)
             elif growth.phase <= PARTITIONING:
                 _work_on_tile(growth, task, seat)
-            else:
+            if growth.phase in (SUMMING, SCANNING) or _has_summed_with_tiles(growth):
                 _work_on_part(growth, task, seat)
         if seat == LEADER and not board.wait_until_finished():
             return NO_BATCH
+
+
+@inline
+def _has_summed_with_tiles(growth: Growth) -> bool:
+    return growth.tile_step == 0 and SEEDING <= growth.phase <= PARTITIONING and growth.counted != NONE
 
 
 @inline
@@ -85,9 +92,10 @@ def _work_on_tile(growth: Growth, tile: int, seat: int) -> None:
 @inline
 def _work_on_part(growth: Growth, part: int, seat: int) -> None:
     layout, first, stop, counts = growth.layout, growth.parts[part], growth.parts[part + 1], growth.counts[seat]
-    is_summing, n_parts = growth.phase == SUMMING, len(growth.parts) - 1
+    is_summing, n_parts = growth.phase != SCANNING, len(growth.parts) - 1
     for tile in range(growth.n_tiles if is_summing and not growth.is_by_tiles else 0):
-        count_tile(growth, tile, first, stop - first, counts)
+        if growth.tile_step or tile == part:
+            count_tile(growth, tile, first, stop - first, counts)
     growth.candidates[part].gain = growth.candidates[n_parts + part].gain = 0
     growth.candidates[part].column = growth.candidates[n_parts + part].column = NONE
     for bundle in range(first, stop):
@@ -108,7 +116,7 @@ def _work_on_part(growth: Growth, part: int, seat: int) -> None:
 @inline
 def _plan(growth: Growth) -> int:
     """Move on from the batch that has just finished. Returns the next one's number of tasks, or 0 to pause."""
-    phase, n_parts = growth.phase, len(growth.parts) - 1
+    phase, n_parts = SUMMING if _has_summed_with_tiles(growth) else growth.phase, len(growth.parts) - 1
     if growth.work > _WORK_PER_CALL and phase != MERGING:
         growth.work = 0
         return 0
@@ -128,7 +136,10 @@ def _plan(growth: Growth) -> int:
     else:
         _split_next(growth)
     _prepare_counting(growth)
-    return n_parts if growth.phase == SUMMING else growth.n_tiles
+    if growth.phase == SUMMING:
+        return n_parts
+    # Once no child can split, the first of several copies of the rows is enough.
+    return growth.n_tiles if growth.tile_step or growth.counted != NONE else 1
 
 
 @inline
@@ -136,7 +147,7 @@ def _plant(growth: Growth) -> None:
     growth.n_nodes, growth.n_free = 0, len(growth.free_histograms)
     for place in range(growth.n_free):
         growth.free_histograms[place] = growth.n_free - 1 - place
-    add_node(growth, NONE, 0, len(growth.order))
+    add_node(growth, NONE, 0, len(growth.state.roles))
     growth.phase, growth.counted = SEEDING, 0
 
 

@@ -1,6 +1,8 @@
 """Fitting linear leaves: in each, a ridge Newton step on the numeric columns that lead to it.
 
-Columns are centred within the leaf, so its constant value stays what it would be without them.
+Columns are centred within the leaf, so its constant value stays what it would be without them. The ridge
+is measured against a column's variance over all leaves, so a narrow leaf has little say in its slope. It pulls
+the slope on the root's column towards that column's overall trend, and the others towards 0.
 """
 
 import math
@@ -21,7 +23,7 @@ from soop.runtime.vector import lane_numbers, load, maximum, minimum, store, tak
 
 LANES = 8
 MOST_TERMS = LANES - 1  # the last lane is the constant
-_RIDGE_ROWS = 1.0  # times the categories' smoothing, which is ten typical weights
+_RIDGE = 2.0  # times the categories' smoothing, which is ten typical weights
 _JITTER = 1e-6
 
 
@@ -55,7 +57,9 @@ class SlopeFitter:
             return moments
 
         moments = objective.block.merged(np.add.reduce(crew.each(sum_moments, n_tasks)), np.add)
-        linear = self._solve(moments, np.array(units) * state.scales[:2], np.where(is_used, columns, NO_COLUMN), maps)
+        columns, root = np.where(is_used, columns, NO_COLUMN), nodes["test"][0] >> FEATURE_SHIFT
+        with np.errstate(all="ignore"):
+            linear = self._solve(moments, np.array(units) * state.scales[:2], columns, maps, root)
 
         def add_to_scores(task: int, _: int) -> None:
             rows = slice(*blocks[task])
@@ -80,24 +84,34 @@ class SlopeFitter:
             paths[node + jump] = paths[node + jump + 1] = path
         return columns
 
-    def _solve(self, moments: IntTable, scales: Floats, columns: Int32Table, maps: FloatTable) -> LinearLeaves:
+    def _solve(
+        self, moments: IntTable, scales: Floats, columns: Int32Table, maps: FloatTable, root: int
+    ) -> LinearLeaves:
         """`scales` are the units per true gradient and curvature. The sums are of columns mapped onto [-1, 1]."""
         sums, rules = moments.reshape(len(moments), LANES + 1, LANES).astype(np.float64), self._rules
-        curvatures = np.maximum(sums[:, MOST_TERMS, MOST_TERMS:], 1)
+        columns, inverses = columns[:, :MOST_TERMS], maps[:, LANES : LANES + MOST_TERMS]
+        curvatures, gradients = np.maximum(sums[:, MOST_TERMS, MOST_TERMS:], 1), sums[:, LANES, MOST_TERMS:]
         means = sums[:, MOST_TERMS, :MOST_TERMS] / curvatures
-        covariances = sums[:, :MOST_TERMS, :MOST_TERMS] / curvatures[:, None] - means[:, None] * means[:, :, None]
-        gradients = (sums[:, LANES, :MOST_TERMS] - means * sums[:, LANES, MOST_TERMS:]) / curvatures
-        ridge = (rules.l2 + _RIDGE_ROWS * rules.category_smoothing) * scales[1] / curvatures
-        variances = np.einsum("nii->ni", covariances)
-        variances[:] = (
-            np.maximum(variances, 0) * (1 + _JITTER + ridge) + _JITTER**2 + LANES / np.sqrt(curvatures) ** 1.5
-        )
-        steps = np.linalg.solve(covariances, -gradients[:, :, None])[:, :, 0] * (scales[1] / scales[0])
-        middles, inverses, columns = maps[:, :MOST_TERMS], maps[:, LANES : LANES + MOST_TERMS], columns[:, :MOST_TERMS]
-        centres = middles + means / np.where(inverses > 0, inverses, 1)
-        order = np.argsort(columns == NO_COLUMN, axis=1, kind="stable")
-        tables = (columns, centres, rules.learning_rate * steps * inverses)
-        return LinearLeaves(*(np.take_along_axis(table, order, axis=1) for table in tables))
+        squares = sums[:, :MOST_TERMS, :MOST_TERMS] - curvatures[:, None] * means[:, None] * means[:, :, None]
+        products, diagonal = sums[:, LANES, :MOST_TERMS] - means * gradients, np.einsum("nii->ni", squares)
+        widths, is_used = 1 / np.where(inverses > 0, inverses, 1), columns != NO_COLUMN
+        centres = maps[:, :MOST_TERMS] + means * widths
+
+        # Each column's variance, and the root column's slope, over all the leaves that have it.
+        keys, weights = columns + 1, curvatures * is_used
+        totals = np.maximum(np.bincount(keys.ravel(), weights.ravel()), 1)[keys]
+        offsets = centres - np.bincount(keys.ravel(), (weights * centres).ravel())[keys] / totals
+        spreads = np.bincount(keys.ravel(), (diagonal * widths**2 + weights * offsets**2).ravel())[keys]
+        trend = -((products * widths + gradients * offsets) / spreads)[columns == root].sum()
+        ridge = (rules.l2 + _RIDGE * rules.category_smoothing) * scales[1]
+        penalties = np.where(is_used, ridge * spreads / totals * inverses**2 + _JITTER * curvatures, 1)
+        diagonal += penalties
+        pulls = np.where(columns == root, penalties * trend * widths, 0) - products
+        is_sound = np.isfinite(pulls + penalties).all(axis=1, keepdims=True)  # not so if a square has overflowed
+        steps = np.linalg.solve(np.where(is_sound[:, None], squares, np.eye(MOST_TERMS)), pulls[:, :, None])[:, :, 0]
+        slopes = np.where(is_sound, rules.learning_rate * (scales[1] / scales[0]) * steps * inverses, 0)
+        order = np.argsort(~is_used, axis=1, kind="stable")
+        return LinearLeaves(*(np.take_along_axis(table, order, axis=1) for table in (columns, centres, slopes)))
 
 
 @kernel

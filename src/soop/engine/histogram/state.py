@@ -88,13 +88,14 @@ class Growth(Struct):
     is_whole: bool
     count_bits: int
     tile_rows: int
+    tile_step: int  # from one tile's first row to the next's; 0 if each part has a tile of all the rows to itself
     n_tiles: int
     parts: Ints  # each one's first bundle, and their end
     most_rows_by_parts: int  # larger nodes are counted tile by tile
 
     # By row, tile after tile: the numbers within the tile, arranged so that each node's are neighbours.
     order: UInt16s
-    extents: Int32Table  # [node, 4 * tile:]: the start and stop in `order` of its counted and of its idle rows
+    extents: Int32Table  # [tile, 4 * node:]: the start and stop in `order` of its counted and of its idle rows
     histograms: IntTable
     free_histograms: Ints
     # By seat:

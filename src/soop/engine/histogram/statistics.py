@@ -1,7 +1,8 @@
 """Target statistics for columns of many categories, with no row's own target in its own value.
 
-Rows fall into folds by a keyed draw. A training row gets the statistic of the other folds; any other row, and
-the model, that of all folds.
+Rows fall into folds by a keyed draw. A training row gets the statistic of the folds before its own; any other
+row, and the model, that of all folds. Using all the other folds instead would let a tree that can tell the
+category read a fold's targets from the dip that they leave.
 """
 
 from typing import NamedTuple
@@ -15,9 +16,9 @@ from soop.model.trees.categories import CategoryStatistics, levels_of
 from soop.runtime.arrays import Array, Bools, Floats, FloatTable, Ints
 from soop.runtime.threads import checkpoint
 
-N_FOLDS = 8
+N_FOLDS = 16
 _FEW_LEVELS = 32
-_RARE_ROWS = 100  # a category's mean number of rows, below which splitting on categories fits their noise
+_RARE_ROWS = 500  # a category's mean number of rows, below which splitting on categories fits their noise
 _MOST_CLASSES = 32  # each adds a column to every tree, and a tree to every round
 _LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS = 1.0, 100.0
 
@@ -39,7 +40,7 @@ def summarise(
     is_training = roles == TRAINING
     weights = is_training * (1.0 if weights is None else weights)
     weights = weights * (merged_sum(block, is_training * 1.0) / merged_sum(block, weights))  # in rows
-    # Rows that are not trained on have a fold of their own, which is empty.
+    # Rows that are not trained on have a last fold to themselves, without weight.
     folds = np.where(
         is_training, row_keys(seed_for(seed, Purpose.FOLDS), block.row_numbers(len(roles))) % N_FOLDS, N_FOLDS
     )
@@ -53,7 +54,7 @@ def summarise(
         shape = (n_levels[column] + 1, N_FOLDS + 1)
         levels = levels_of(own_codes, shape[0])
         cells = levels * shape[1] + folds
-        masses = _outside_folds(block, weights, cells, shape)
+        masses = _earlier_folds(block, weights, cells, shape)
         values[:, len(tables)] = masses[levels, N_FOLDS]
         tables.append(masses[:, N_FOLDS].copy())
         for outcomes in (targets == label for label in classes) if len(classes) else [targets]:
@@ -65,10 +66,10 @@ def summarise(
     return Summarised(CategoryStatistics(np.array(sources), tuple(tables)), values)
 
 
-def _outside_folds(block: Block, values: Floats, cells: Ints, shape: tuple[int, int]) -> FloatTable:
-    """[level, fold]: the sum over the other folds."""
+def _earlier_folds(block: Block, values: Floats, cells: Ints, shape: tuple[int, int]) -> FloatTable:
+    """[level, fold]: the sum over the folds before it."""
     sums = merged_sums(block, values, cells, shape[0] * shape[1]).reshape(shape)
-    return sums.sum(axis=1, keepdims=True) - sums
+    return sums.cumsum(axis=1) - sums
 
 
 def _smoothed_means(block: Block, outcomes: Array, weights: Floats, cells: Ints, masses: FloatTable) -> FloatTable:
@@ -76,7 +77,7 @@ def _smoothed_means(block: Block, outcomes: Array, weights: Floats, cells: Ints,
     totals = masses[:, N_FOLDS]
     n_rows, n_seen = totals.sum(), np.count_nonzero(totals)
     deviations = outcomes - merged_sum(block, weights * outcomes) / n_rows
-    sums = _outside_folds(block, weights * deviations, cells, masses.shape)
+    sums = _earlier_folds(block, weights * deviations, cells, masses.shape)
     between = (sums[totals > 0, N_FOLDS] ** 2 / totals[totals > 0]).sum()
     noise = max(merged_sum(block, weights * deviations**2) - between, 0) / max(n_rows - n_seen, 1)
     signal = (between - (n_seen - 1) * noise) / max(n_rows - (totals**2).sum() / n_rows, 1)

@@ -19,13 +19,18 @@ _AHEAD = 24  # rows between a prefetch and its use
 
 
 @inline
+def _first_row(growth: Growth, tile: int) -> int:
+    return min(len(growth.state.roles), tile * growth.tile_step)
+
+
+@inline
 def _tile_order(growth: Growth, tile: int) -> Any:
     return growth.order[min(len(growth.order), tile * growth.tile_rows) : (tile + 1) * growth.tile_rows]
 
 
 @inline
 def _rows_of(growth: Growth, node: int, tile: int, kind: int) -> Any:
-    extent = growth.extents[node][4 * tile + kind :]
+    extent = growth.extents[tile][4 * node + kind :]
     return _tile_order(growth, tile)[extent[0] : extent[1]]
 
 
@@ -33,7 +38,7 @@ def _rows_of(growth: Growth, node: int, tile: int, kind: int) -> Any:
 def seed_tile(growth: Growth, tile: int, seat: int) -> None:
     """Put the tile's rows into the root, the idle ones last."""
     order, spare = _tile_order(growth, tile), view_as(growth.spare_rows[seat], np.uint16)
-    first, subsample = min(len(growth.order), tile * growth.tile_rows), growth.rules.subsample
+    first, subsample = _first_row(growth, tile), growth.rules.subsample
     roles, seed, n_counted = growth.state.roles[first:], keyed_bits(growth.rules.bag_seed, growth.round), 0
     for row in range(len(order)):
         is_counted = roles[row] == TRAINING
@@ -42,7 +47,7 @@ def seed_tile(growth: Growth, tile: int, seat: int) -> None:
         order[n_counted] = spare[row - n_counted] = row
         n_counted += is_counted
     _copy_rows(spare, order[n_counted:])
-    extent = growth.extents[0][4 * tile :]
+    extent = growth.extents[tile]
     extent[0], extent[1], extent[2], extent[3] = 0, n_counted, n_counted, len(order)
 
 
@@ -56,7 +61,7 @@ def _copy_rows(source: Any, target: Any) -> None:
 def partition_tile(growth: Growth, node: int, tile: int, kind: int, seat: int) -> None:
     """Rows keep their order, so that counting them reads memory forwards."""
     rows, spare = _rows_of(growth, node, tile, kind), view_as(growth.spare_rows[seat], np.uint16)
-    codes = growth.layout.columns[growth.splits[node].column][min(len(growth.order), tile * growth.tile_rows) :]
+    codes = growth.layout.columns[growth.splits[node].column][_first_row(growth, tile) :]
     sides, n_right = growth.sides[node], 0
     for place in range(len(rows)):
         row = rows[place]
@@ -64,9 +69,12 @@ def partition_tile(growth: Growth, node: int, tile: int, kind: int, seat: int) -
         rows[place - n_right] = spare[n_right] = row
         n_right += side  # type: ignore[assignment]
     _copy_rows(spare, rows[len(rows) - n_right :])
-    left, slot, extents = growth.branches[node].left, 4 * tile + kind, growth.extents
-    extents[left, slot], extents[left + 1, slot + 1] = extents[node, slot], extents[node, slot + 1]
-    extents[left, slot + 1] = extents[left + 1, slot] = extents[node, slot + 1] - n_right
+    whole, halves = (
+        growth.extents[tile][4 * node + kind :],
+        growth.extents[tile][4 * growth.branches[node].left + kind :],
+    )
+    halves[0], halves[5] = whole[0], whole[1]
+    halves[1] = halves[4] = whole[1] - n_right
 
 
 @inline
@@ -80,8 +88,8 @@ def count_tile(growth: Growth, tile: int, first_bundle: int, n_bundles: int, cou
     rows, width = _rows_of(growth, growth.counted, tile, COUNTED), growth.layout.band_width
     if len(rows) == 0:
         return
-    codes = growth.layout.bands[first_bundle // width][tile * growth.tile_rows * width + first_bundle % width :]
-    pairs, is_mass = growth.state.pairs[growth.output][2 * tile * growth.tile_rows :], lane_numbers(2)
+    codes = growth.layout.bands[first_bundle // width][_first_row(growth, tile) * width + first_bundle % width :]
+    pairs, is_mass = growth.state.pairs[growth.output][2 * _first_row(growth, tile) :], lane_numbers(2)
     units = where(is_mass == 1, growth.curvature_units, growth.gradient_units)
     least = where(is_mass == 1, 1 / growth.curvature_units, -np.inf)  # a row's curvature never rounds to nothing
     shifts = is_mass * growth.count_bits
@@ -104,7 +112,7 @@ def count_tile(growth: Growth, tile: int, first_bundle: int, n_bundles: int, cou
 
 @helper
 def score_tile(growth: Growth, tile: int, seat: int) -> None:
-    n_rows, first = len(_tile_order(growth, tile)), tile * growth.tile_rows
+    n_rows, first = len(_tile_order(growth, tile)), _first_row(growth, tile)
     if n_rows == 0:
         return
     for node in range(growth.n_nodes):

@@ -29,6 +29,8 @@ class Boosting(BaseEstimator):
     _schema: Schema | None
     _loss: Loss
     _seed: int
+    _init: Any = None  # what gives the first scores, unless the model's baseline does
+    _plain_row_shape: tuple[int, int] | None = None
 
     def _continues(self) -> bool:
         return self.warm_start and "_model" in vars(self)
@@ -55,8 +57,21 @@ class Boosting(BaseEstimator):
         return None
 
     def _scores(self, X: Any) -> FloatTable:
+        if self._is_plain_row(X):
+            return self._model.row_scores(X)[None]
         X = self._matrix(X)
-        return self._model.scores(X, self._start(X))
+        start = self._start(X)
+        if start is None and isinstance(X, np.ndarray) and len(X) == 1:
+            return self._model.row_scores(X)[None]
+        return self._model.scores(X, start)
+
+    def _is_plain_row(self, X: Any) -> bool:
+        """Whether `X` is one row that needs no checks: they would take several times as long as the trees."""
+        return type(X) is np.ndarray and X.shape == self._plain_row_shape and X.dtype.char in "df"
+
+    def _keep(self, model: BoostedTrees) -> None:
+        is_plain = self._schema is None and not hasattr(self, "feature_names_in_") and self._init is None
+        self._model, self._plain_row_shape = model, (1, self.n_features_in_) if is_plain else None
 
     def _staged_scores(self, X: Any) -> Iterator[FloatTable]:
         X = self._matrix(X)
@@ -66,6 +81,7 @@ class Boosting(BaseEstimator):
         """Raise `ValueError` if state that came from a file does not fit together."""
         check_types(self, n_features_in_=int, n_trees_per_iteration_=int)
         self._model.check(self.n_features_in_)
+        self._keep(self._model)
         n_classes = count_classes(self.classes_) if is_classifier(self) else 0
         n_outputs = n_classes if n_classes > 2 else 1
         counts = {len(self._model.baseline), self.n_trees_per_iteration_, getattr(self._loss, "n_classes", 1)}
@@ -128,6 +144,10 @@ class BoostedClassifier(ClassifierMixin, Boosting):
 
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
+        if self._is_plain_row(X):
+            scores = self._model.row_scores(X)
+            place = scores.argmax() if len(scores) > 1 else int(scores.item() >= self._least_positive)
+            return self.classes_[place : place + 1].copy()
         return self._classes_of(self._scores(X))
 
     def predict_proba(self, X: Any) -> FloatTable:
@@ -155,8 +175,8 @@ class BoostedRegressor(RegressorMixin, Boosting):
 
     def predict(self, X: Any) -> Floats:
         """The predicted value of each row."""
-        scores = self._scores(X)
-        return self._loss.inverse_link(scores[:, 0])
+        scores = self._model.row_scores(X) if self._is_plain_row(X) else self._scores(X)[:, 0]
+        return self._loss.inverse_link(scores)
 
     def staged_predict(self, X: Any) -> Iterator[Floats]:
         """`predict` after each round."""

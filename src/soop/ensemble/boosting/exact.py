@@ -52,7 +52,6 @@ Monitor = Callable[[int, Any, dict[str, Any]], bool]
 
 class BaseGradientBoosting(Boosting):
     _sparse: ClassVar[Literal["csr"]] = "csr"
-    _init: Any  # the user's estimator, fitted; "zero"; or None for the model's baseline
     _rates: Floats  # the learning rate of each round
 
     @fitting
@@ -204,7 +203,7 @@ class _History:
         estimator = self._estimator
         for name in ("_views", *_OUT_OF_BAG_ATTRIBUTES):
             vars(estimator).pop(name, None)
-        estimator._model = BoostedTrees(join_fitted(self._earlier + self._booster.fitted()), self._baseline)
+        estimator._keep(BoostedTrees(join_fitted(self._earlier + self._booster.fitted()), self._baseline))
         estimator.train_score_, estimator._rates = np.array(self.training), np.array(self._rates, np.float64)
         if self._has_bags:
             estimator.oob_scores_, estimator.oob_improvement_ = np.array(self._out_of_bag), np.array(self._improvements)

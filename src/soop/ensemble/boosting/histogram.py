@@ -141,7 +141,7 @@ class BaseHistGradientBoosting(Boosting):
         else:
             boost(booster, rounds, lambda _: False, verbose=verbose)
             self.train_score_, self.validation_score_ = np.empty(0), np.empty(0)
-        self._model = booster.model()
+        self._keep(booster.model())
 
     def _settings(self) -> Settings:
         directions = monotone_directions(self)

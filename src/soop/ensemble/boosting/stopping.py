@@ -11,7 +11,7 @@ from sklearn.metrics import check_scoring
 from soop.engine.boosting.draws import TRAINING, VALIDATION, Purpose, draw_sample, seed_for
 from soop.engine.histogram.booster import HistogramBooster
 from soop.engine.histogram.columns import Columns
-from soop.runtime.arrays import Array, FloatTable, Ints
+from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 
 _SCORED_TRAINING_ROWS = 10_000
 _SMALL_LOSS = 1e-3  # a loss that starts lower shrinks `tol` with it, so that a tiny target is still learned
@@ -59,7 +59,7 @@ class _Scorer:
             raise ValueError("A table in several blocks can stop early only with scoring='loss'.")
         self._scorer, self._model = check_scoring(estimator, estimator.scoring), _Unfinished(booster)
         self._stand_in = copy.copy(estimator)
-        vars(self._stand_in).update(_model=self._model, _schema=None)
+        vars(self._stand_in).update(_model=self._model, _schema=None, _plain_row_shape=None)
         vars(self._stand_in).pop("feature_names_in_", None)
         targets, weights, roles = objective.examples
         sample = draw_sample(objective.block, roles, _SCORED_TRAINING_ROWS, seed_for(estimator._seed, Purpose.SCORING))
@@ -88,6 +88,9 @@ class _Unfinished:
 
     def scores(self, X: Array, start: None) -> FloatTable:
         return self._booster.objective.scores[:, self.rows].T if X is self.X else self._booster.model().scores(X)
+
+    def row_scores(self, row: Array) -> Floats:
+        return self.scores(row, None)[0]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

@@ -14,6 +14,8 @@ def histogram_boosting() -> None:
     for loss in ("squared_error", "absolute_error", "poisson", "gamma", "quantile"):
         model = HistGradientBoostingRegressor(loss, quantile=0.5, max_iter=2, early_stopping=True).fit(_X, _Y)
     model.predict(_X)
+    for row in range(200):
+        model.predict(_X[row : row + 1])
     model.feature_importances_  # noqa: B018
     for n_classes in (2, 3):
         HistGradientBoostingClassifier(max_iter=2, linear_leaves=True).fit(_X, _Y % n_classes).predict(_X[:1])

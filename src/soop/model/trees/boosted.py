@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,15 @@ from soop.model.trees.categories import CategoryStatistics
 from soop.model.trees.linear import LinearLeaves, add_linear_predictions
 from soop.model.trees.predict import add_predictions
 from soop.model.trees.shallow import ShallowTrees, shallow_trees
+from soop.model.trees.single_row import LeafMasks, add_row, leaf_masks
 from soop.model.trees.statistics import FittedTrees
 from soop.model.trees.trees import NODES
-from soop.runtime.arrays import Floats, FloatTable, Ints
+from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 
-_ROWS_WORTH_DERIVING, _ROWS_WORTH_CODING = 1000, 32
+# Deriving a quicker form of the trees costs as much as this many rows, or calls with one row.
+_ROWS_WORTH_DERIVING, _CALLS_WORTH_DERIVING = 1000, 100
+_ROWS_WORTH_CODING = 32
+_DOUBLE = np.dtype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +42,23 @@ class BoostedTrees:
     @cached_property
     def _shallow(self) -> ShallowTrees | None:
         return shallow_trees(self.fitted.trees)
+
+    @cached_property
+    def _masks(self) -> LeafMasks | None:
+        is_plain = self.linear is None and self.statistics is None
+        return leaf_masks(self._shallow) if is_plain and self._shallow is not None else None
+
+    @cached_property
+    def _row_calls(self) -> Iterator[int]:
+        return count()
+
+    def row_scores(self, row: Array) -> Floats:
+        """The scores of a dense matrix of one row."""
+        if next(self._row_calls) < _CALLS_WORTH_DERIVING or (masks := self._masks) is None:
+            return self.scores(row)[0]
+        scores = self.baseline.copy()
+        add_row(masks, row if row.dtype is _DOUBLE and row.flags.carray else row.astype(np.float64, "C"), scores)
+        return scores
 
     def sources(self, n_features: int) -> Ints:
         """For each column that the trees see, the table's column from which it stems."""

@@ -4,8 +4,8 @@ import numpy as np
 
 from soop.runtime.arrays import Array, Bytes, Floats, FloatTable, Ints, read_only
 from soop.runtime.intrinsics import bit_count
-from soop.runtime.kernel import helper
-from soop.runtime.vector import load, mask_bits
+from soop.runtime.kernel import helper, inline
+from soop.runtime.vector import Vector, load, mask_bits
 
 MOST_CUTS = 254
 N_CODES = 256
@@ -29,6 +29,17 @@ def flat_rows(X: Array) -> tuple[Floats, int, int]:
     return read_only(np.ascontiguousarray(X, np.float64).ravel()), X.shape[1], 1
 
 
+@inline
+def coarse_cuts(line: Floats) -> Vector:
+    return load(line, N_CODES, _FAN)
+
+
+@inline
+def code_of(x: float, line: Floats, coarse: Vector) -> int:
+    first = bit_count(mask_bits(coarse < x)) * _FAN
+    return first + bit_count(mask_bits(load(line, first, _FAN) < x)) + (x == x)
+
+
 @helper
 def encode(
     values: Floats,
@@ -44,8 +55,6 @@ def encode(
     for start in range(0, n_rows, TILE_ROWS):
         for index in range(len(columns)):
             line, source, target = cuts[index], values[columns[index] * column_step :], codes[index * gap :]
-            coarse = load(line, N_CODES, _FAN)
+            coarse = coarse_cuts(line)
             for row in range(start, min(n_rows, start + TILE_ROWS)):
-                x = source[row * row_step]
-                first = bit_count(mask_bits(coarse < x)) * _FAN
-                target[row] = first + bit_count(mask_bits(load(line, first, _FAN) < x)) + (x == x)
+                target[row] = code_of(source[row * row_step], line, coarse)

@@ -19,9 +19,9 @@ from soop.runtime.struct import Struct
 from soop.runtime.threads import run_blocks, thread_count
 from soop.runtime.vector import Vector, load, reinterpret, splat, store, where
 
-_ROWS = 256
-_GROUP = 8  # trees whose leaves are added in one pass over the rows
-_MOVE_WORDS = 5  # a line of codes, then each repeated in four bytes: label, new label, lowest code, codes above it
+ROWS = 256
+GROUP = 8  # trees whose leaves are added in one pass over the rows
+MOVE_WORDS = 5  # a line of codes, then each repeated in four bytes: label, new label, lowest code, codes above it
 _MOST_LEVELS = MOST_CUTS - 2  # beside the codes for what is no category
 _WORK_PER_THREAD, _WORK_PER_CALL = 150_000, 4_000_000  # in rows times trees and columns
 
@@ -38,28 +38,28 @@ class ShallowTrees(Struct):
 
     def add_predictions(self, X: Array, sums: FloatTable, n_jobs: int | None = None) -> None:
         def add_block(start: int, stop: int) -> None:
-            scratch = np.empty((len(self.columns) + _GROUP + 1) * _ROWS, np.uint8)
+            scratch = np.empty((len(self.columns) + GROUP + 1) * ROWS, np.uint8)
             _add_leaves(self, *flat_rows(X[start:stop]), sums[start:stop], scratch[-scratch.ctypes.data % 64 :])
 
         row_work = len(self.values) + 4 * X.shape[1]
         wanted_threads = len(X) * row_work // _WORK_PER_THREAD
         n_threads = min(wanted_threads, thread_count(n_jobs)) if wanted_threads > 1 else 1
-        most_rows = max(_ROWS, min(_WORK_PER_CALL // row_work, 2**17 // X.shape[1]))
+        most_rows = max(ROWS, min(_WORK_PER_CALL // row_work, 2**17 // X.shape[1]))
         n_blocks = n_threads * -(-len(X) // (most_rows * n_threads))
-        run_blocks(add_block, len(X), _ROWS * -(-len(X) // (_ROWS * n_blocks)), n_threads)
+        run_blocks(add_block, len(X), ROWS * -(-len(X) // (ROWS * n_blocks)), n_threads)
 
 
 def shallow_trees(trees: Trees) -> ShallowTrees | None:
     """None if the trees do not suit: too many leaves or categories, or vectors in their leaves."""
     sizes = np.diff(trees.starts[:, NODES])
-    if trees.width > 1 or sizes.max() >= 2 * N_CODES or trees.levels.max(initial=0) > _MOST_LEVELS:
+    if trees.width > 1 or not 0 < sizes.max(initial=0) < 2 * N_CODES or trees.levels.max(initial=0) > _MOST_LEVELS:
         return None
     nodes, owners = trees.nodes, np.repeat(np.arange(trees.n_trees), sizes)
     is_split = nodes["jump"] > 0
     splits, leaves = np.flatnonzero(is_split), np.flatnonzero(~is_split)
     labels = _labels(trees, splits, owners)
     places, outputs = _places(trees.output_columns)
-    values = np.full((_GROUP * len(outputs), sizes.max() // 2 + 1), -0.0)  # adding -0.0 changes no bit
+    values = np.full((GROUP * len(outputs), sizes.max() // 2 + 1), -0.0)  # adding -0.0 changes no bit
     values[places[owners[leaves]], labels[leaves]] = nodes["value"][leaves]
 
     is_threshold = nodes["test"][splits] & THRESHOLD > 0
@@ -71,7 +71,7 @@ def shallow_trees(trees: Trees) -> ShallowTrees | None:
     movers, lines, lowest, highest = np.concatenate(ranges, axis=1)
     rights = movers + nodes["jump"][movers] + 1
     codes = np.stack([labels[movers], labels[rights], lowest, highest - lowest], axis=1) % N_CODES
-    moves = np.column_stack([lines * _ROWS, codes * 0x01010101]).astype(np.uint32)
+    moves = np.column_stack([lines * ROWS, codes * 0x01010101]).astype(np.uint32)
     return ShallowTrees(
         columns=np.array(columns, np.int64),
         cuts=cut_table(cuts),
@@ -96,8 +96,8 @@ def _labels(trees: Trees, splits: Ints, owners: Ints) -> Ints:
 def _places(output_columns: Ints) -> tuple[Ints, Ints]:
     """Each tree's new place, and each group's output."""
     counts = np.bincount(output_columns)
-    n_groups = -(-counts // _GROUP)
-    padding = np.r_[0, np.cumsum(n_groups * _GROUP - counts)]
+    n_groups = -(-counts // GROUP)
+    padding = np.r_[0, np.cumsum(n_groups * GROUP - counts)]
     places = np.argsort(np.argsort(output_columns, kind="stable")) + padding[output_columns]
     return places, np.repeat(np.arange(len(counts)), n_groups)
 
@@ -146,21 +146,21 @@ def _in_every_lane(four_bytes: Any) -> Vector:
 def _add_leaves(
     trees: ShallowTrees, values: Floats, row_step: int, column_step: int, sums: FloatTable, scratch: Bytes
 ) -> None:
-    labels, codes = span(scratch), span(scratch)[_GROUP * _ROWS :]
-    for start in range(0, len(sums), _ROWS):
-        n_rows = min(_ROWS, len(sums) - start)
-        encode(span(values)[start * row_step :], row_step, column_step, n_rows, trees.columns, trees.cuts, codes, _ROWS)
+    labels, codes = span(scratch), span(scratch)[GROUP * ROWS :]
+    for start in range(0, len(sums), ROWS):
+        n_rows = min(ROWS, len(sums) - start)
+        encode(span(values)[start * row_step :], row_step, column_step, n_rows, trees.columns, trees.cuts, codes, ROWS)
         for group in range(len(trees.outputs)):
-            for tree in range(group * _GROUP, (group + 1) * _GROUP):
-                reached = splat(np.uint8(0), _ROWS)
+            for tree in range(group * GROUP, (group + 1) * GROUP):
+                reached = splat(np.uint8(0), ROWS)
                 for index in range(trees.first_moves[tree], trees.first_moves[tree + 1]):
-                    move = trees.moves[index * _MOVE_WORDS :]
-                    is_within = load(codes, move[0], _ROWS) - _in_every_lane(move[3]) <= _in_every_lane(move[4])
+                    move = trees.moves[index * MOVE_WORDS :]
+                    is_within = load(codes, move[0], ROWS) - _in_every_lane(move[3]) <= _in_every_lane(move[4])
                     reached = where(is_within & (reached == _in_every_lane(move[1])), _in_every_lane(move[2]), reached)
-                store(labels, (tree - group * _GROUP) * _ROWS, reached)
+                store(labels, (tree - group * GROUP) * ROWS, reached)
             totals, output = span(sums), trees.outputs[group]
             for row in range(n_rows):
                 total = totals[start + row, output]
-                for member in range(_GROUP):
-                    total += trees.values[group * _GROUP + member, labels[member * _ROWS + row]]
+                for member in range(GROUP):
+                    total += trees.values[group * GROUP + member, labels[member * ROWS + row]]
                 totals[start + row, output] = total

@@ -1,0 +1,102 @@
+"""Histogram boosting: 100 trees of 31 leaves, without early stopping."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.metrics import log_loss, mean_squared_error
+
+from benchmarks.data import Data, Tables, classes, curve
+from benchmarks.workload import Factory, Target, Workload, imported
+
+TRAINERS = ("scikit-learn", "LightGBM", "LightGBM quantized", "XGBoost")
+FIT = Target("Histogram boosting, fit", "fit", 2.5, 1.5, against=TRAINERS)
+BATCH = Target("Boosted trees, batch prediction", "predict", 2, 1.2)
+ONE_ROW = Target("Boosted trees, one row", "one row", 5, 2)
+MEMORY = Target("Histogram boosting, peak memory", "peak memory", 1, 1, against=("LightGBM",))
+
+
+class Yggdrasil:
+    """ydf, with trees of the same size."""
+
+    def __init__(self, is_regression: bool) -> None:
+        import ydf
+
+        ydf.verbose(0)
+        self._learner = ydf.GradientBoostedTreesLearner(
+            label="y",
+            task=ydf.Task.REGRESSION if is_regression else ydf.Task.CLASSIFICATION,
+            num_trees=100,
+            growing_strategy="BEST_FIRST_GLOBAL",
+            max_num_nodes=31,
+            max_depth=-1,
+            min_examples=20,
+            validation_ratio=0.0,
+            early_stopping="NONE",
+        )
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Only its predictions are compared, and its fit is slow: a few rows give trees of the same size."""
+        self._model = self._learner.train({"x": X[:2000], "y": y[:2000]})
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return self._model.predict({"x": X})
+
+
+class Converted:
+    """LightGBM's model, converted by intelex."""
+
+    def __init__(self, lightgbm: Factory) -> None:
+        import daal4py
+
+        self._lightgbm, self._convert = lightgbm(), daal4py.mb.convert_model
+
+    def fit(self, X: Any, y: Any) -> Self:
+        self.predict = self._convert(self._lightgbm.fit(X, y)).predict
+        return self
+
+
+def loss_on_test_rows(model: Any, data: Data) -> float:
+    """Log loss or squared error. The peers that only predict have none."""
+    if isinstance(model, Yggdrasil | Converted):
+        return np.nan
+    if is_classifier(model):
+        return log_loss(data.y_test, model.predict_proba(data.X_test))
+    return mean_squared_error(data.y_test, model.predict(data.X_test))
+
+
+def workload(name: str, data: Callable[[], Data], kind: str, *targets: Target, rounds: int = 100) -> Workload:
+    like_sklearn = {"max_iter": rounds, "early_stopping": False}
+    lightgbm = partial(imported, f"lightgbm.LGBM{kind}", n_estimators=rounds, verbose=-1, n_jobs=-1)
+    leaf_wise = {"learning_rate": 0.1, "max_leaves": 31, "max_depth": 0, "grow_policy": "lossguide"}
+    peers = {
+        "scikit-learn": imported(f"sklearn.ensemble.HistGradientBoosting{kind}", **like_sklearn),
+        "LightGBM": lightgbm(),
+        "LightGBM quantized": lightgbm(use_quantized_grad=True),
+        "XGBoost": imported(f"xgboost.XGB{kind}", n_estimators=rounds, **leaf_wise),
+    }
+    if BATCH in targets:
+        peers |= {"ydf": partial(Yggdrasil, kind == "Regressor"), "intelex": partial(Converted, lightgbm())}
+    ours = imported(f"soop.ensemble.boosting.HistGradientBoosting{kind}", **like_sklearn)
+    return Workload(name, data, ours, peers, (FIT, *targets), loss_on_test_rows)
+
+
+def workloads(tables: Tables) -> Iterator[Workload]:
+    yield workload("2k x 28", partial(classes, 2_000, 28), "Classifier")
+    yield workload("20k x 28", partial(classes, 20_000, 28), "Classifier", BATCH, ONE_ROW)
+    yield workload("200k x 28", partial(classes, 200_000, 28), "Classifier", BATCH, ONE_ROW)
+    yield workload("1M x 28, 50 rounds", partial(classes, 1_000_000, 28), "Classifier", rounds=50)
+    yield workload("5M x 28, 20 rounds", partial(classes, 5_000_000, 28), "Classifier", MEMORY, rounds=20)
+    yield workload("wide 20k x 500, 50 rounds", partial(classes, 20_000, 500), "Classifier", rounds=50)
+    yield workload("10 classes 20k x 28, 30 rounds", partial(classes, 20_000, 28, 10), "Classifier", rounds=30)
+    yield workload("regression 200k x 20", partial(curve, 200_000, 20), "Regressor", BATCH, ONE_ROW)
+    for name in ("adult", "airline"):
+        yield workload(name, partial(tables.coded, name), "Classifier", BATCH, ONE_ROW)
+    for name in ("spam", "flights"):
+        yield workload(name, partial(tables.coded, name), "Classifier")
+    yield workload("letter, 30 rounds", partial(tables.coded, "letter"), "Classifier", rounds=30)
+    yield workload("california", partial(tables.coded, "california"), "Regressor")
+    yield workload("diamonds", partial(tables.coded, "diamonds"), "Regressor", BATCH, ONE_ROW)

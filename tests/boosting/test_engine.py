@@ -1,0 +1,197 @@
+"""The fast kernels against slow, obvious references."""
+
+import itertools
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from soop.engine.boosting.blocks import WHOLE
+from soop.engine.boosting.draws import VALIDATION, hold_out, initial_roles
+from soop.engine.boosting.quantiles import group_quantiles
+from soop.engine.histogram.binning import bin_rows, find_bins
+from soop.engine.losses.regression import weighted_quantile
+from soop.ensemble.boosting import GradientBoostingRegressor
+from soop.ensemble.boosting import HistGradientBoostingClassifier as Classifier
+from soop.ensemble.boosting import HistGradientBoostingRegressor as Regressor
+from soop.model.trees.nodes import FEATURE_SHIFT, THRESHOLD
+from soop.model.trees.predict import add_predictions, find_leaves
+from soop.model.trees.shallow import shallow_trees
+from soop.model.trees.single_row import add_row, leaf_masks
+
+quick = settings(derandomize=True, deadline=None, max_examples=60)
+
+
+def binned(X, max_bins=255, weights=None):
+    roles = initial_roles(weights, len(X))
+    bins = find_bins(X, np.full(X.shape[1], -1), weights, roles, max_bins=max_bins, seed=0, n_threads=1)
+    return bin_rows(bins, [X], 1)
+
+
+@quick
+@given(st.lists(st.floats(), min_size=1, max_size=60), st.integers(2, 70))
+def test_codes_count_the_cuts_below(values, max_bins):
+    x = np.array(values)
+    bins, codes = binned(x[:, None], max_bins)
+    cuts, n_distinct = bins.cuts[0, : bins.n_codes[0] - 2], len(np.unique(x[~np.isnan(x)]))
+    np.testing.assert_array_equal(codes[0], np.where(np.isnan(x), 0, 1 + np.searchsorted(cuts, x)))
+    assert len(set(codes[0]) - {0}) == min(n_distinct, max_bins)
+
+
+def test_bins_have_equal_weight_and_a_heavy_value_has_its_own():
+    x = np.random.default_rng(0).normal(size=50_000)
+    counts = np.bincount(binned(x[:, None], 50).codes[0])[1:]
+    assert counts.tolist() == [1000] * 50
+    x[500:] = 0.25
+    codes = binned(x[:, None], 51).codes[0]
+    assert codes[-1] not in codes[:500]
+    assert np.bincount(codes[:500]).max() <= 15
+
+
+def test_a_weight_bins_like_repeated_rows():
+    rng = np.random.default_rng(0)
+    X, repeats = rng.normal(size=(900, 2)), rng.integers(0, 4, 900)
+    weighted, repeated = binned(X, 20, repeats * 1.0).codes, binned(X.repeat(repeats, axis=0), 20).codes
+    assert (weighted.repeat(repeats, axis=1) == repeated).mean() > 0.98
+
+
+@quick
+@given(st.integers(0, 10**6), st.sampled_from([0.1, 0.5, 0.75]), st.booleans())
+def test_group_quantiles(seed, quantile, is_weighted):
+    rng = np.random.default_rng(seed)
+    n_rows = rng.integers(1, 300)
+    values = rng.normal(size=n_rows).round(rng.integers(0, 9)) * 10.0 ** rng.integers(-30, 30)
+    groups, weights = rng.integers(-1, 4, n_rows, np.int32), rng.integers(1, 4, n_rows) * 1.0 if is_weighted else None
+    for group, found in enumerate(group_quantiles(WHOLE, values, weights, groups, 5, quantile, True)):
+        own = groups == group
+        expected = (
+            weighted_quantile(values[own], weights[own] if is_weighted else np.ones(own.sum()), quantile)
+            if own.any()
+            else 0
+        )
+        assert found == expected
+
+
+def test_validation_rows_are_stratified_and_every_class_keeps_a_row():
+    labels, roles = np.repeat([0, 1, 2], [899, 100, 1]), np.zeros(1000, np.uint8)
+    hold_out(WHOLE, roles, labels, 3, 0.1, seed=0)
+    assert np.bincount(labels[roles == VALIDATION], minlength=3).tolist() == [90, 10, 0]
+
+
+def greedy_tree(X, y, weights, n_leaves, min_rows, l2):
+    """Predictions of a best-first regression tree, by trying every split of every leaf."""
+
+    def merit(rows):
+        return (weights * y)[rows].sum() ** 2 / (weights[rows].sum() + l2)
+
+    def best_split(rows):
+        options = [(0.0, rows, rows)]
+        for x, gaps_go_left in itertools.product(X.T, (False, True)):
+            for cut in np.unique(x[rows & ~np.isnan(x)]):
+                left = rows & ((x <= cut) | (np.isnan(x) & gaps_go_left))
+                if min_rows <= left.sum() <= rows.sum() - min_rows:
+                    options.append((merit(left) + merit(rows & ~left) - merit(rows), left, rows & ~left))
+        return max(options, key=lambda option: option[0])
+
+    leaves = [(best_split(np.ones(len(y), bool)), np.ones(len(y), bool))]
+    while len(leaves) < n_leaves and max(split[0] for split, _ in leaves) > 0:
+        (_, *halves), _ = leaves.pop(np.argmax([split[0] for split, _ in leaves]))
+        leaves += [(best_split(half), half) for half in halves]
+    return sum(rows * (weights * y)[rows].sum() / (weights[rows].sum() + l2) for _, rows in leaves)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_tree_is_the_greedy_one(seed):
+    rng = np.random.default_rng(seed)
+    n_rows = (60, 400, 4000)[seed % 3]  # the larger tables bundle their columns
+    X = rng.integers(0, [2, 3, 5, 1, 12, 30], (n_rows, 6)).astype(float)
+    X[rng.random(X.shape) < [0, 0.2, 0, 0.5, 0, 0.1]] = np.nan
+    y = np.nan_to_num(X, nan=2.0) @ rng.normal(size=6) / 5 + rng.normal(size=n_rows)
+    weights, l2, min_rows = rng.uniform(0.5, 2, n_rows), seed % 2 * 3.0, rng.integers(1, 9)
+    model = Regressor(max_iter=1, learning_rate=1, max_leaf_nodes=9, min_samples_leaf=min_rows, l2_regularization=l2)
+    mean = np.average(y, weights=weights)
+    expected = mean + greedy_tree(X, y - mean, weights, 9, min_rows, l2)
+    np.testing.assert_allclose(model.fit(X, y, weights).predict(X), expected, atol=1e-5)
+
+
+def test_node_statistics_equal_a_recount(mixed):
+    X, y = mixed(3000)
+    X, weights = X.drop(columns="many"), np.random.default_rng(0).uniform(0.5, 2, 3000)
+    model = Regressor(max_iter=4).fit(X, y, weights)
+    fitted = model._model.fitted
+    leaves = (find_leaves(fitted.trees, model._matrix(X)) + fitted.trees.starts[:-1, :1]).ravel()
+    table, is_leaf = fitted.node_table(), fitted.trees.nodes["jump"] == 0
+    np.testing.assert_array_equal(table.n_rows[is_leaf], np.bincount(leaves)[is_leaf])
+    np.testing.assert_allclose(table.weights[is_leaf], np.bincount(leaves, np.tile(weights, 4))[is_leaf], rtol=1e-6)
+
+
+def test_a_categorical_split_is_the_best_of_all_subsets():
+    rng = np.random.default_rng(0)
+    codes = rng.integers(0, 8, 8000)
+    y = rng.normal(size=8)[codes]
+    model = Regressor(max_iter=1, learning_rate=1, max_leaf_nodes=2, categorical_features=[0]).fit(codes[:, None], y)
+    sides = (np.isin(codes, subset) for size in range(1, 5) for subset in itertools.combinations(range(8), size))
+    least = min(y[side].var() * side.mean() + y[~side].var() * (~side).mean() for side in sides)
+    assert np.mean((model.predict(codes[:, None]) - y) ** 2) == pytest.approx(least)
+
+
+def hard_rows(trees, X):
+    """Rows with values at, just below and just above thresholds, and with codes that are no category."""
+    rng, nodes, X = np.random.default_rng(0), trees.nodes, np.array(X[:700])
+    for column in range(X.shape[1]):
+        cuts = nodes["value"][(nodes["test"] >> FEATURE_SHIFT == column) & (nodes["test"] & THRESHOLD > 0)]
+        odd = [np.nan, np.inf, -np.inf, -0.0, -0.5, 0.5, 63, 64, 251, 252, 253, 300, 2.0**31 - 1, 2.0**31]
+        values = np.r_[cuts, np.nextafter(cuts, np.inf), np.nextafter(cuts, -np.inf), odd]
+        X[:, column] = np.where(rng.random(len(X)) < 0.5, rng.choice(values, len(X)), X[:, column])
+    return X
+
+
+@pytest.mark.parametrize(
+    ("estimator", "n_classes", "has_masks"),
+    [
+        (Regressor(max_iter=140), 0, True),
+        (Classifier(max_iter=11), 3, True),
+        (Regressor(max_iter=3, max_leaf_nodes=256, min_samples_leaf=2), 0, False),
+        (Regressor(max_iter=2, min_samples_leaf=10**6), 0, True),
+        (GradientBoostingRegressor(n_estimators=150, max_depth=5, learning_rate=1), 0, True),
+    ],
+)
+def test_the_quick_predictors_give_the_bits_of_the_general_one(estimator, n_classes, has_masks, mixed, monkeypatch):
+    monkeypatch.setattr("soop.engine.histogram.statistics._RARE_ROWS", 0)
+    X, y = mixed(3000)
+    X["many"] = X["many"].str[-2:]
+    model = estimator.fit(X, np.digitize(y, [-1, 1]) if n_classes else y)._model
+    trees, rows = model.fitted.trees, hard_rows(model.fitted.trees, estimator._matrix(X))
+    expected = model.baselines(len(rows))
+    add_predictions(trees, rows, expected)
+    shallow = shallow_trees(trees)
+    for layout in (np.ascontiguousarray(rows), np.asfortranarray(rows), np.repeat(rows, 2, axis=1)[:, ::2]):
+        sums = model.baselines(len(rows))
+        shallow.add_predictions(layout, sums)
+        np.testing.assert_array_equal(sums, expected)
+    masks, sums = leaf_masks(shallow), model.baselines(len(rows))
+    assert (masks is not None) == has_masks
+    if has_masks:
+        for row, own in zip(rows, sums, strict=True):
+            add_row(masks, row[None].copy(), own)
+        np.testing.assert_array_equal(sums, expected)
+
+
+def test_derived_predictors_are_not_pickled():
+    X = np.random.default_rng(0).normal(size=(1500, 3))
+    model = Regressor(max_iter=5).fit(X, X.sum(axis=1))
+    before, batch = pickle.dumps(model), model.predict(X)
+    for rows in (X, np.asfortranarray(X)):
+        np.testing.assert_array_equal([model.predict(rows[row : row + 1])[0] for row in range(300)], batch[:300])
+    assert model._model._masks is not None
+    assert len(pickle.dumps(model)) == len(before)
+
+
+def test_a_damaged_model_is_refused(mixed):
+    model = Regressor(max_iter=2, linear_leaves=True).fit(*mixed(500))
+    model._check_loaded()
+    model._model.linear.columns[0, 0] = 99
+    with pytest.raises(ValueError, match="damaged"):
+        model._check_loaded()

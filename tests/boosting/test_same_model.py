@@ -1,0 +1,180 @@
+"""Nothing but the data and the seed decides the model: not blocks, threads, memory or interruptions."""
+
+import _thread
+import copy
+import functools
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from sklearn.base import clone
+from sklearn.datasets import make_classification
+
+from soop.engine.boosting.blocks import Block
+from soop.engine.boosting.draws import initial_roles
+from soop.engine.boosting.objective import Examples
+from soop.engine.histogram import grower
+from soop.ensemble.boosting import GradientBoostingClassifier, GradientBoostingRegressor
+from soop.ensemble.boosting import HistGradientBoostingClassifier as Classifier
+from soop.ensemble.boosting import HistGradientBoostingRegressor as Regressor
+from soop.runtime import threads
+from soop.runtime.crew import Crew
+
+SHARED = {"max_iter": 6, "random_state": 3, "early_stopping": True}
+CASES = [
+    (Classifier(**SHARED), 2, False),
+    (Classifier(**SHARED, subsample=0.7, max_features=0.5), 5, True),
+    (Classifier(**SHARED, linear_leaves=True), 4, False),
+    (Regressor(**SHARED, loss="quantile", quantile=0.8, monotonic_cst={"a": 1}), 0, True),
+    (Regressor(**SHARED, loss="absolute_error", interaction_cst="pairwise"), 0, False),
+    (Regressor(**SHARED, linear_leaves=True, l2_regularization=2), 0, True),
+]
+
+
+def problem(mixed, n_rows, n_classes, is_weighted):
+    X, y = mixed(n_rows)
+    y = np.digitize(y, np.linspace(-2, 2, n_classes + 1)[1:-1]) if n_classes else y
+    return X, y, np.random.default_rng(0).exponential(size=n_rows).round(1) if is_weighted else None
+
+
+class ThreadBlock(Block):
+    """One of several blocks, each fitted by a thread of its own."""
+
+    is_whole = False
+
+    def __init__(self, index, numbers, parts, barrier):
+        self.index, self.numbers, self.parts, self.barrier = index, numbers, parts, barrier
+
+    def row_numbers(self, n_rows):
+        return self.numbers
+
+    def merged(self, part, merge):
+        self.parts[self.index] = part
+        self.barrier.wait()
+        whole = functools.reduce(merge, self.parts)
+        self.barrier.wait()
+        return whole
+
+
+@pytest.mark.parametrize(("estimator", "n_classes", "is_weighted"), CASES)
+def test_seven_blocks_give_the_model_of_one(estimator, n_classes, is_weighted, mixed, same_model, monkeypatch):
+    monkeypatch.setattr("soop.engine.histogram.binning.SAMPLE_ROWS", 1500)
+    X, y, weights = problem(mixed, 3000, n_classes, is_weighted)
+    whole = clone(estimator).set_params(max_iter=3, max_leaf_nodes=10).fit(X, y, weights)
+    # One block is empty, one has one row, and most lack some class.
+    pieces = np.split(np.argsort(y, kind="stable"), [0, 1, 200, 900, 1000, 2500])
+    parts, barrier, matrix = [None] * 7, threading.Barrier(7, timeout=60), whole._matrix(X)
+
+    def fit(index):
+        rows, own = pieces[index], copy.copy(whole)
+        own_weights = None if weights is None else weights[rows]
+        examples = Examples(y[rows].astype(float), own_weights, initial_roles(own_weights, len(rows)))
+        try:
+            own._fit_block([matrix[rows]], examples, ThreadBlock(index, rows, parts, barrier))
+        except BaseException:
+            barrier.abort()
+            raise
+        return own
+
+    with ThreadPoolExecutor(7) as pool:
+        for model in pool.map(fit, range(7)):
+            assert model._model is not whole._model
+            same_model(model, whole)
+
+
+def fit_on(n_threads, monkeypatch, estimator, *data):
+    monkeypatch.delenv("SOOP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(threads, "_cores", lambda: n_threads)
+    return clone(estimator).fit(*data)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "n_classes", "is_weighted", "n_rows"),
+    [
+        *((*case, 20_000) for case in CASES),
+        (*CASES[0], 140_000),
+        (*CASES[5], 70_000),
+        (GradientBoostingClassifier(n_estimators=3, subsample=0.5, max_features=3, random_state=0), 4, True, 5000),
+    ],
+)
+def test_threads_change_no_bit(estimator, n_classes, is_weighted, n_rows, mixed, same_model, monkeypatch):
+    data = problem(mixed, n_rows, n_classes, is_weighted)
+    alone = fit_on(1, monkeypatch, estimator, *data)
+    for n_threads in (2, 5):
+        same_model(fit_on(n_threads, monkeypatch, estimator, *data), alone)
+
+
+@pytest.mark.parametrize("n_columns", [70, 300])
+def test_threads_change_no_bit_of_a_wide_table(n_columns, same_model, monkeypatch):
+    X, y = make_classification(1500, n_columns, random_state=0)
+    X[:, ::3] = X[:, ::3].round()
+    X[:, -20:] = X[:, :20]  # ties between columns of different parts
+    same_model(*(fit_on(n_threads, monkeypatch, Classifier(**SHARED), X, y) for n_threads in (1, 3)))
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_running_out_of_histograms_changes_nothing(n_threads, mixed, same_model, monkeypatch):
+    estimator, data = Regressor(**SHARED, max_leaf_nodes=None, min_samples_leaf=40), mixed(12_000)
+    roomy = clone(estimator).fit(*data)
+    monkeypatch.setattr(grower, "HISTOGRAM_BYTES", 0)
+    same_model(fit_on(n_threads, monkeypatch, estimator, *data), roomy)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "n_classes", "is_weighted"),
+    [*CASES, (GradientBoostingRegressor(n_estimators=6, subsample=0.6, loss="huber", random_state=0), 0, True)],
+)
+def test_a_warm_start_gives_the_uninterrupted_model(estimator, n_classes, is_weighted, mixed, same_model):
+    data, rounds = (
+        problem(mixed, 2000, n_classes, is_weighted),
+        "max_iter" if hasattr(estimator, "max_iter") else "n_estimators",
+    )
+    resumed = clone(estimator).set_params(warm_start=True, **{rounds: 2}).fit(*data)
+    same_model(resumed.set_params(**{rounds: 6}).fit(*data), clone(estimator).fit(*data))
+    same_model(copy.copy(resumed).fit(*data), resumed)
+    with pytest.raises(ValueError, match="must be larger"):
+        resumed.set_params(**{rounds: 5}).fit(*data)
+
+
+def test_concurrent_fits_agree(mixed, same_model):
+    X, y = mixed(15_000)
+    with ThreadPoolExecutor(8) as pool:
+        first, *others = pool.map(lambda _: Regressor(**SHARED).fit(X, y), range(8))
+    for other in others:
+        same_model(other, first)
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        Classifier(max_iter=10**6, early_stopping=False),
+        GradientBoostingClassifier(n_estimators=10**6),
+    ],
+)
+@pytest.mark.parametrize("n_classes", [2, 6])
+def test_ctrl_c_stops_a_fit_and_its_threads(estimator, n_classes):
+    X, y = make_classification(20_000, 20, n_informative=8, n_classes=n_classes, random_state=0)
+    clone(estimator).set_params(**{"max_iter" if isinstance(estimator, Classifier) else "n_estimators": 1}).fit(X, y)
+    threading.Timer(0.15, _thread.interrupt_main).start()
+    with pytest.raises(KeyboardInterrupt):
+        estimator.fit(X, y)
+    assert not hasattr(estimator, "n_features_in_")
+    before = time.process_time()
+    time.sleep(0.3)
+    assert time.process_time() - before < 0.15
+
+
+def test_a_crew_runs_every_task_once_and_passes_on_errors():
+    crew = Crew(3, 40)
+    batches = crew.lead(lambda: [crew.each(lambda index, _: index**2, size) for size in range(40)])
+    assert batches == [[index**2 for index in range(size)] for size in range(40)]
+
+    def fail_on_a_helper(index, seat):
+        time.sleep(0.01)
+        return 1 / (seat == 0)
+
+    crew = Crew(2, 1000)
+    with pytest.raises(ZeroDivisionError):
+        crew.lead(lambda: crew.each(fail_on_a_helper, 1000))
