@@ -225,7 +225,7 @@ def test_verbose_shows_progress(capsys):
     ("model", "data"),
     [
         (SVC(), classes(4000)),
-        (SVC(cache_size=4), classes(2400, 90, n_classes=3)),
+        (SVC(cache_size=4), classes(2400, 110, n_classes=3)),
         (SVC(probability=True, random_state=0), classes(900, n_classes=4)),
         (SVC(), sparse_classes(2100)),
         (NuSVR(), curve(2500)),
@@ -268,7 +268,7 @@ def test_a_forked_child_gets_the_same_results():
 
 
 def test_cache_size_bounds_the_memory():
-    X, y = classes(5000, 80)
+    X, y = classes(5000, 110)
     SVC().fit(X[:2000], y[:2000])
     peaks = []
     for cache_size in (1, 41):

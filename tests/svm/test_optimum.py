@@ -49,7 +49,7 @@ def test_gap_is_within_tol_for_the_other_formulations(kernel):
 @pytest.mark.parametrize("cache_size", [1e-6, 1, 200])
 @pytest.mark.parametrize("shrinking", [True, False])
 def test_gap_is_within_tol_whatever_the_cache_holds(cache_size, shrinking):
-    X, y = classes(2100, 80)
+    X, y = classes(2100, 110)
     model = SVC(C=5, tol=1e-6, cache_size=cache_size, shrinking=shrinking).fit(X, y)
     assert classifier_gap(model, X, y) <= 1e-6
 

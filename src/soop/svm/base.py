@@ -37,6 +37,7 @@ NU = real(0.0, 1.0, "(]")
 # Up to this many rows, solving almost exactly takes microseconds, and then their order has no effect.
 _FEW_ROWS = 200
 _FEW_ROWS_GAP = 1e-9
+_RUN = 2**15  # values at a time, to spare a copy of X
 
 _SHARED_PARAMETERS = """kernel : {"linear", "poly", "rbf", "sigmoid", "precomputed"} or callable, default="rbf"
         With "precomputed", `X` holds kernel values against the training rows. A callable takes two sets
@@ -224,8 +225,8 @@ def _gamma_of(gamma: str | float, X: Any) -> float:
     stored = X.data if sparse.issparse(X) else X.ravel()
     with np.errstate(over="ignore", invalid="ignore"):
         mean = stored.sum() / n_values
-        deviations = stored - mean
-        variance = (np.einsum("i,i", deviations, deviations) + (n_values - len(stored)) * mean**2) / n_values
+        runs = (stored[start : start + _RUN] - mean for start in range(0, len(stored), _RUN))
+        variance = (sum(np.einsum("i,i", run, run) for run in runs) + (n_values - len(stored)) * mean**2) / n_values
     if not np.isfinite(variance):
         raise ValueError(NOT_FINITE)
     return float(1 / (X.shape[1] * variance)) if variance else 1.0

@@ -36,7 +36,7 @@ from soop.runtime.vector import lane_numbers, store, take
 _LINK_COST = 0.3
 _COLUMN_COST = 0.017
 _READ_COST = 0.25
-_CACHED_FROM = 1.3
+_CACHED_FROM = 2.0
 
 RUN = 256  # points; a product is shared out in runs
 
@@ -104,7 +104,7 @@ class _MatrixOfPoints(Matrix):
     def stage_gram(self) -> int:
         rows = self.block.rows[: self.block.size]
         self.gram_sources.pack(rows)
-        self.gram_tiles.pack(rows)
+        self.gram_tiles.count = len(rows)
         self.effort += len(rows) ** 2 * _cost_of(self.gram_sources) / 2
         return self.gram_tiles.n_tiles()
 
@@ -113,6 +113,7 @@ class _MatrixOfPoints(Matrix):
         """One tile's columns down to the diagonal, and their mirror image."""
         gram, stride, start = self.block.gram, self.block.stride, part * self.gram_tiles.lanes
         stop = min(start + self.gram_tiles.lanes, self.block.size)
+        self.gram_tiles.pack_tile(self.block.rows[: self.block.size], part)
         fill_table(self.gram_sources, stop, self.gram_tiles, part, seat, gram[start:], stride)
         for member in range(start, stop):
             for other in range(0, start, GROUP):
@@ -253,8 +254,12 @@ class RoughMatrix(ComputedMatrix):
 
 @inline
 def _cost_of(sources: Sources) -> float:
-    n_groups = -(-sources.count // GROUP)
-    return _LINK_COST + _COLUMN_COST * sources.starts[n_groups] / n_groups
+    return _LINK_COST + _column_cost(sources.points) * sources.starts[sources.n_groups] / sources.n_groups
+
+
+@inline
+def _column_cost(points: Points) -> float:
+    return _COLUMN_COST * (3 if points.is_sparse else 1)  # sparse lines come from all over the tile
 
 
 def stored_matrix(table: FloatTable, block: Block, n_points: int) -> StoredMatrix:
@@ -284,13 +289,12 @@ def computed_matrix(
 ) -> ComputedMatrix:
     kind: Any = RoughMatrix if dtype is np.float32 else ComputedMatrix
     precision_cost = np.dtype(dtype).itemsize / 8
-    width = mean_width(points) * (GROUP if points.is_sparse else 1)
     return kind(
         **_point_fields(points, n_seats, block),
         sources=make_sources(points, block.capacity, dtype),
         tiles=make_tiles(points, n_points, dtype, n_seats),
         precision_cost=precision_cost,
-        value_cost=precision_cost * (_LINK_COST + _COLUMN_COST * width),
+        value_cost=precision_cost * (_LINK_COST + _column_cost(points) * mean_width(points)),
         fresh_rows=np.empty(block.capacity, np.int64),
         fresh_weights=np.empty(block.capacity),
         cache=cache.view(dtype),

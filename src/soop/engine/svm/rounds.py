@@ -66,11 +66,15 @@ def reset(work: Workspace, most_steps: int) -> None:
 
 
 @kernel
-def begin(work: Workspace, problem: Problem, most_members: int) -> None:
-    """Turn to a problem, or back to it. Blocks grow as the root of its size, which balances their two costs."""
+def begin(work: Workspace, problem: Problem, most_members: int, is_wide: bool) -> None:
+    """Turn to a problem, or back to it.
+
+    Blocks grow as the root of its size, which balances their own cost against that of a pass over all points.
+    """
     selection = work.selection
     work.most_members = capacity = min(max(4 * LANES, most_members), work.block.capacity)
-    n_new = min(16 + int(2 * math.sqrt(len(problem.rows))), _MOST_NEW, capacity // 2)
+    root = math.sqrt(len(problem.rows))
+    n_new = min(16 + int(root if is_wide else 2 * root), _MOST_NEW, capacity // 2)
     selection.n_new = max(1, n_new // (2 * LANES)) * 2 * LANES
     selection.most_kept = min(max(selection.most_kept, selection.n_new), capacity - selection.n_new)
     selection.n_kept, work.n_slow_rounds, work.milestone, work.is_stuck = 0, 0, np.inf, False

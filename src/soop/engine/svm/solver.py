@@ -33,6 +33,7 @@ _SMALLEST_SHRUNK = 1500  # points
 _SHRINK_BELOW = 0.6  # the share of points that are contested
 _PATIENCE = 4  # work on contested points for this many times the cost of updating the others
 _MOST_DESCENTS = 5
+_WIDE_FROM = 2.0  # nanoseconds for a kernel value
 
 
 class Solver:
@@ -159,7 +160,8 @@ class Solver:
     def _focus(self, matrix: Matrix, problem: Problem) -> float:
         """Returns the effort so far."""
         matrix.sums = problem.gradient
-        rounds.begin(self._work, problem, _affordable_sources(matrix, len(problem.rows)))
+        is_wide = isinstance(matrix, ComputedMatrix) and matrix.value_cost > _WIDE_FROM
+        rounds.begin(self._work, problem, _affordable_sources(matrix, len(problem.rows)), is_wide)
         return rounds.focus(matrix, problem.rows)
 
     def _product(self, matrix: Matrix, rows: Ints, sources: Ints, weights: Floats) -> Floats:

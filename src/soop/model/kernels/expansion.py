@@ -25,7 +25,7 @@ from soop.runtime.struct import Struct
 from soop.runtime.vector import multiply_add, store
 
 _LINK_COST = 30  # of one exp, in columns
-_SPARSE_COST = 16  # of one stored value, in columns
+_SPARSE_COST = 4  # of one stored value, in columns
 _FEWEST_ROUGH_ROWS = 64
 
 

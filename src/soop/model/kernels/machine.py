@@ -111,7 +111,7 @@ class KernelMachine:
         n_rows, is_sparse = X.shape[0], sparse.issparse(X)
         block = _BLOCK_VALUES // max(len(self.intercepts), X.nnz // n_rows if is_sparse else X.shape[1])
         if self._expansion is not None:  # a sparse block costs more to set up
-            block = min(block, int(_BLOCK_COST * (8 if is_sparse else 1) / (1 + self._expansion.cost_per_row)))
+            block = min(block, int(_BLOCK_COST * (2 if is_sparse else 1) / (1 + self._expansion.cost_per_row)))
         block = padded(max(1, block))
         if n_rows <= block:
             return task(X)

@@ -2,7 +2,7 @@
 
 A tile is stored by column, each column a *line* as wide as a few vector registers. A group lists only
 the columns in which one of its sources is not zero. Each listed column then costs one load of a line
-and four multiply-adds, whether the data are dense, one-hot or sparse.
+and four multiply-adds, whether the data are dense or one-hot.
 """
 
 from typing import Any
@@ -37,10 +37,14 @@ def aligned(count: int, dtype: Any = np.float64, make: Any = np.empty) -> Array:
 
 
 class Sources(Struct):
-    """Group `g` has the entries `starts[g]` to `starts[g + 1]`, each a column and four values."""
+    """Group `g` has the entries `starts[g]` to `starts[g + 1]`, each a column and four values.
+
+    Sparse points share too few columns for that, so each is a group of its own, with one value to an entry.
+    """
 
     points: Points
     count: int = 0
+    n_groups: int = 0
     starts: Ints
     columns: Int32s
     values: Floats
@@ -49,14 +53,14 @@ class Sources(Struct):
     @helper
     def pack(self, rows: Ints) -> None:
         self.count = len(rows)
-        for group in range(-(-len(rows) // GROUP)):
-            members = rows[GROUP * group : GROUP * (group + 1)]
-            for member in range(GROUP):
-                self.offsets[GROUP * group + member] = self.points.offsets[members[min(member, len(members) - 1)]]
+        self.n_groups = len(rows) if self.points.is_sparse else -(-len(rows) // GROUP)
+        for source in range(-(-len(rows) // GROUP) * GROUP):
+            self.offsets[source] = self.points.offsets[rows[min(source, len(rows) - 1)]]
+        for group in range(self.n_groups):
             if self.points.is_sparse:
-                self.starts[group + 1] = self._list_sparse(members, self.starts[group])
+                self.starts[group + 1] = self._list_sparse(rows[group], self.starts[group])
             else:
-                self.starts[group + 1] = self._list_dense(members, self.starts[group])
+                self.starts[group + 1] = self._list_dense(rows[GROUP * group : GROUP * (group + 1)], self.starts[group])
 
     @inline
     def _list_dense(self, members: Ints, entry: int) -> int:
@@ -74,14 +78,11 @@ class Sources(Struct):
         return entry
 
     @inline
-    def _list_sparse(self, members: Ints, entry: int) -> int:
+    def _list_sparse(self, row: int, entry: int) -> int:
         points = self.points
-        for member in range(len(members)):
-            for stored in range(points.starts[members[member]], points.starts[members[member] + 1]):
-                self.columns[entry] = points.columns[stored]
-                for other in range(GROUP):
-                    self.values[GROUP * entry + other] = points.values[stored] if other == member else 0.0
-                entry += 1
+        for stored in range(points.starts[row], points.starts[row + 1]):
+            self.columns[entry], self.values[entry] = points.columns[stored], points.values[stored]
+            entry += 1
         return entry
 
 
@@ -117,20 +118,32 @@ class Tiles(Struct):
     def strip(self, seat: int) -> Array:
         return self.strips[seat * STRIP * self.lanes : (seat + 1) * STRIP * self.lanes]
 
-    @helper
+    @inline
     def pack(self, rows: Ints) -> None:
-        """The last tile is filled up with copies of the last point."""
-        points, lanes = self.points, self.lanes
         self.count = len(rows)
         for tile in range(self.n_tiles()):
-            for lane in range(lanes):
-                row = rows[min(tile * lanes + lane, len(rows) - 1)]
-                self.rows[tile * lanes + lane] = row
-                self.offsets[tile * lanes + lane] = points.offsets[row]
-                if not points.is_sparse:
-                    lines, values = self._lines(tile), points.table[row]
-                    for column in range(len(values)):
-                        lines[column * lanes + lane] = values[column]
+            self.pack_tile(rows, tile)
+
+    @helper
+    def pack_tile(self, rows: Ints, tile: int) -> None:
+        """The last tile is filled up with copies of the last point."""
+        points, lanes = self.points, self.lanes
+        own_rows = self.rows[tile * lanes : (tile + 1) * lanes]
+        for lane in range(lanes):
+            own_rows[lane] = rows[min(tile * lanes + lane, len(rows) - 1)]
+            self.offsets[tile * lanes + lane] = points.offsets[own_rows[lane]]
+        if not points.is_sparse:
+            lines, table = self._lines(tile), points.table
+            for lane in range(0, lanes, GROUP):
+                four = (
+                    table[own_rows[lane]],
+                    table[own_rows[lane + 1]],
+                    table[own_rows[lane + 2]],
+                    table[own_rows[lane + 3]],
+                )
+                for column in range(points.n_columns):
+                    for member in range(GROUP):
+                        lines[column * lanes + lane + member] = four[member][column]
 
     @inline
     def open(self, tile: int, seat: int) -> Array:
@@ -179,9 +192,9 @@ def make_sources(points: Points, capacity: int, dtype: type) -> Sources:
         n_entries = min(2 * len(points.values), capacity * int(np.diff(points.starts).max(initial=0)))
     return (SingleSources if dtype is np.float32 else Sources)(
         points=points,
-        starts=np.zeros(n_groups + 1, np.int64),
+        starts=np.zeros(capacity + 1, np.int64),
         columns=np.empty(n_entries, np.int32),
-        values=np.empty(GROUP * n_entries, dtype),
+        values=np.empty(n_entries * (1 if points.is_sparse else GROUP), dtype),
         offsets=np.empty(GROUP * n_groups, dtype),
     )
 
@@ -200,6 +213,25 @@ def make_tiles(points: Points, capacity: int, dtype: type, n_seats: int = 1) -> 
     )
 
 
+@inline
+def _multiply_group(
+    sources: Sources, source: int, tiles: Tiles, lines: Array, offsets: Vector, out: Array, stride: int
+) -> None:
+    values, lanes = sources.values, tiles.lanes
+    first, second = offsets + sources.offsets[source], offsets + sources.offsets[source + 1]
+    third, fourth = offsets + sources.offsets[source + 2], offsets + sources.offsets[source + 3]
+    for entry in range(sources.starts[source // GROUP], sources.starts[source // GROUP + 1]):
+        line = tiles.line(lines, sources.columns[entry] * lanes)
+        first = multiply_add(line, values[GROUP * entry], first)
+        second = multiply_add(line, values[GROUP * entry + 1], second)
+        third = multiply_add(line, values[GROUP * entry + 2], third)
+        fourth = multiply_add(line, values[GROUP * entry + 3], fourth)
+    store(out, 0, first)
+    store(out, stride, second)
+    store(out, 2 * stride, third)
+    store(out, 3 * stride, fourth)
+
+
 @helper
 def evaluate(
     sources: Sources, start: int, stop: int, tiles: Tiles, tile: int, lines: Array, out: Array, stride: int
@@ -208,31 +240,25 @@ def evaluate(
 
     `start` begins a group, `out` has room for the whole of the last one, and `lines` is the opened tile.
     """
-    values, lanes = sources.values, tiles.lanes
-    offsets = tiles.line(tiles.offsets, tile * lanes)
-    for source in range(start, stop, GROUP):
-        entries = range(sources.starts[source // GROUP], sources.starts[source // GROUP + 1])
-        place = (source - start) * stride
-        if sources.points.by_differences:
-            for member in range(GROUP):
-                total = tiles.zeros()
-                for entry in entries:
-                    difference = tiles.line(lines, sources.columns[entry] * lanes) - values[GROUP * entry + member]
-                    total = multiply_add(difference, difference, total)
-                store(out, place + member * stride, total * -0.5)
-        else:
-            first, second = offsets + sources.offsets[source], offsets + sources.offsets[source + 1]
-            third, fourth = offsets + sources.offsets[source + 2], offsets + sources.offsets[source + 3]
-            for entry in entries:
-                line = tiles.line(lines, sources.columns[entry] * lanes)
-                first = multiply_add(line, values[GROUP * entry], first)
-                second = multiply_add(line, values[GROUP * entry + 1], second)
-                third = multiply_add(line, values[GROUP * entry + 2], third)
-                fourth = multiply_add(line, values[GROUP * entry + 3], fourth)
-            store(out, place, first)
-            store(out, place + stride, second)
-            store(out, place + 2 * stride, third)
-            store(out, place + 3 * stride, fourth)
+    offsets = tiles.line(tiles.offsets, tile * tiles.lanes)
+    if sources.points.is_sparse:
+        for source in range(start, stop):
+            total = offsets + sources.offsets[source]
+            for entry in range(sources.starts[source], sources.starts[source + 1]):
+                line = tiles.line(lines, sources.columns[entry] * tiles.lanes)
+                total = multiply_add(line, sources.values[entry], total)
+            store(out, (source - start) * stride, total)
+    elif sources.points.by_differences:
+        for source in range(start, stop):
+            group, total = source // GROUP, tiles.zeros()
+            for entry in range(sources.starts[group], sources.starts[group + 1]):
+                line = tiles.line(lines, sources.columns[entry] * tiles.lanes)
+                difference = line - sources.values[GROUP * entry + source % GROUP]
+                total = multiply_add(difference, difference, total)
+            store(out, (source - start) * stride, total * -0.5)
+    else:
+        for source in range(start, stop, GROUP):
+            _multiply_group(sources, source, tiles, lines, offsets, out[(source - start) * stride :], stride)
     for source in range(stop - start):
         store(out, source * stride, sources.points.apply_link(tiles.line(out, source * stride)))
 
