@@ -188,6 +188,7 @@ def test_a_header_like_data_is_questioned(read, content):
         ("word\nred\ngreen\n", ["word"]),
         ("question,answer\nwhy,because\nwho,me\n", ["question", "answer"]),
         ("a,b\n", ["a", "b"]),
+        ("site,lead,zinc\nA,<5,ND\nB,3,4\nC,4,5\nD,5,6\n", ["site", "lead", "zinc"]),
         ("name,age\nBob,unknown\nAl,3\nCy,4\nDi,5\n", ["name", "age"]),
     ],
 )

@@ -40,7 +40,7 @@ def figure(value: float) -> str:
     if value != value:
         return "-"
     size = abs(value)
-    if size >= 1e12 or 0 < size < 1e-4:
+    if size >= 1e12 or 0 < value < 1e-4:
         return f"{value:.3e}"
     return f"{value:,.{4 if size < 10 else 2 if size < 1000 else 0}f}"
 

@@ -56,11 +56,11 @@ def guess_readings(
 
     `tolerance` is the share of cells that may be something else.
     """
+    if not gaps and "number" in types and (numbers := plain_numbers(cells)) is not None:
+        return [_plain_reading(numbers, "")]
     sample = with_gaps(cells.slice(0, _SAMPLE), (*GAPS_AMONG_VALUES, *gaps)).drop_null()
     if len(sample) > 20 and not matches(sample, r"\pN|(?i:inf)").any():
         return []
-    if not gaps and "number" in types and (numbers := plain_numbers(cells)) is not None:
-        return [_plain_reading(numbers, "")]
     cells = with_gaps(cells, (*GAPS_AMONG_VALUES, *gaps))
     n_present = len(cells) - cells.null_count
     for name in types if n_present else ():

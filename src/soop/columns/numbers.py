@@ -1,5 +1,7 @@
 """Numbers as people write them: 1,234.5, 1.234,5, $4.99, 12%, (30), 2015년."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,8 +9,9 @@ import pyarrow.compute as pc
 from soop.columns.arrow import Values, flags, floats, groups, matches, without
 from soop.runtime.arrays import Array, Bools
 
+PLAIN_NUMBER = re.compile(r"[-+]?(\d+(\.\d+)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 # A cell that is a number with a decimal point and cannot be one with a thousands point.
-SURELY_DECIMAL_POINT = r"^[-+]?(\d+\.(\d{1,2}|\d{4,})|(0?|\d{4,})\.\d+|\d\.\d+[eE][-+]?\d+)$"
+SURELY_DECIMAL_POINT = re.compile(r"[-+]?(\d+\.(\d{1,2}|\d{4,})|(0?|\d{4,})\.\d+|\d\.\d+[eE][-+]?\d+)")
 
 _CURRENCIES = ("$", "€", "£", "¥", "₩", "₹", "원")
 _SHAPE = (
@@ -26,13 +29,14 @@ _LOOKALIKES = {"\u2212": "-", "\u2013": "-", "\u2019": "'"}
 
 def plain_numbers(cells: Values) -> Values | None:
     """The quick way: the cells as numbers if all are bare ones that can be read in one way only."""
-    head = cells.slice(0, 200)
+    head = {cell for cell in cells.slice(0, 200).to_pylist() if cell is not None}
+    if not head or not all(map(PLAIN_NUMBER.fullmatch, head)):  # a cast that fails is slow
+        return None
     try:
-        if matches(head, SURELY_DECIMAL_POINT).any():
-            head.cast(pa.float64())  # a cast that fails is slow, so fail on a few cells
+        if any(map(SURELY_DECIMAL_POINT.fullmatch, head)):
             numbers = cells.cast(pa.float64())
             return without(numbers, pc.is_nan(numbers))
-        if head.null_count == len(head) or matches(head, r"[^-\d]|^$").any():
+        if not all(cell.lstrip("-").isdigit() for cell in head):
             return None
         numbers = cells.cast(pa.int64())
     except pa.ArrowInvalid:

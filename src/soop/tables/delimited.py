@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from soop.columns.arrow import Values, is_text
-from soop.columns.numbers import SURELY_DECIMAL_POINT
+from soop.columns.numbers import PLAIN_NUMBER, SURELY_DECIMAL_POINT
 from soop.columns.spelling import name_key
 from soop.runtime.threads import thread_count
 from soop.tables.cells import Cells, Dialect, Row, gather
@@ -30,7 +30,6 @@ LARGE_BYTES = 4 * 2**20  # from here on DuckDB reads the file where it lies, and
 _SEPARATORS = "\t;|,"  # on a tie the first wins, since cells are likeliest to hold commas
 _BATCH_ROWS = 2**17
 _WIDE = 5000  # DuckDB sets aside room for 2,048 cells in each column
-_PLAIN_NUMBER = re.compile(r"[-+]?\d*\.?\d+([eE][-+]?\d+)?", re.ASCII)
 
 
 def read_delimited(source: str, file: TextFile, options: Options, verbatim: Sequence[str] | None) -> Cells:
@@ -141,14 +140,14 @@ def _is_large(file: TextFile) -> bool:
 
 def _decimal_columns(layout: Layout, body: list[Row], verbatim: Sequence[str]) -> set[int]:
     """Those that start with plain decimals. DuckDB cannot take NA as a gap in one column and as text in another."""
-    as_typed, surely = set(map(name_key, verbatim)), re.compile(SURELY_DECIMAL_POINT)
+    as_typed = set(map(name_key, verbatim))
     found = set()
     for index, name in enumerate(layout.names):
         cells = {row.cells[index] for row in body if index < len(row.cells)} - {""}
         if (
             name_key(name) not in as_typed
-            and all(map(_PLAIN_NUMBER.fullmatch, cells))
-            and any(map(surely.match, cells))
+            and all(map(PLAIN_NUMBER.fullmatch, cells))
+            and any(map(SURELY_DECIMAL_POINT.fullmatch, cells))
         ):
             found.add(index)
     return found

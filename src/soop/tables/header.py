@@ -16,7 +16,7 @@ from soop.tables.options import Options, TableError, check_width
 
 _HEAD_ROWS, _HEAD_CELLS, _FEWEST_HEAD_ROWS = 300, 50_000, 40
 _MOST_UNIT_ROWS = 3
-_VALUE = re.compile(r"[-+(\u2212$€£¥₩ ]*[.,]?\d[\d.,:/' \u00a0TZeE+-]*[%)$€원년]?")
+_VALUE = re.compile(r"[-+(<>\u2212$€£¥₩ ]*[.,]?\d[\d.,:/' \u00a0TZeE+-]*[%)$€원년]?")
 _GAPS = frozenset(GAPS_AMONG_VALUES)
 
 
