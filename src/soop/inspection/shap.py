@@ -43,7 +43,7 @@ def shap_values(estimator: Any, X: Any, *, n_jobs: int | None = None) -> ShapVal
         values, base = _explained(estimator, X, thread_count(n_jobs))
     except NotTreeSumError as error:
         raise NotTreeSumError(
-            f"shap_values needs a sum of trees with constant leaves, but {error}. permutation_importance takes any model."
+            f"shap_values needs a sum of trees with constant leaves, but {error}. Try permutation_importance."
         ) from None
     base_values, names = np.tile(base, (len(values), 1)), column_names(estimator, X)
     return (

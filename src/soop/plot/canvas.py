@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.legend import Legend
 
 from soop.plot.text import plain
 
@@ -46,10 +47,28 @@ def label_axes(ax: Axes, x: str, y: str) -> None:
     ax.tick_params(color=FAINT)
 
 
-def add_legend(ax: Axes, entries: list[tuple[Any, str]], corner: Any = "best") -> None:
+def width_points(ax: Axes) -> float:
+    return ax.bbox.width * 72 / ax.figure.dpi
+
+
+def add_legend(ax: Axes, entries: list[tuple[Any, str]], corner: Any = "best", **more: Any) -> Legend:
     handles, labels = zip(*entries, strict=True)
     stand_ins = [" "] * len(labels)  # matplotlib would leave out a label that starts with an underscore
-    options: dict[str, Any] = {"fontsize": "small", "edgecolor": "none", "framealpha": 0.85, "handletextpad": 0.4}
-    legend = ax.legend(handles, stand_ins, loc=corner, ncols=-(-len(labels) // 8), labelspacing=0.3, **options)
+    options = {"fontsize": "small", "ncols": -(-len(labels) // 8), "labelspacing": 0.3, "handletextpad": 0.4} | more
+    legend = ax.legend(handles, stand_ins, loc=corner, edgecolor="none", framealpha=0.85, **options)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, **plain(labels))
+    return legend
+
+
+def add_legend_strip(ax: Axes, entries: list[tuple[Any, str]]) -> None:
+    """In room made above the data, for a picture that has no empty corner."""
+    tight = {"borderaxespad": 0, "borderpad": 0.2, "columnspacing": 0.8, "handlelength": 1.2}
+    for n_lines in range(1, len(entries) + 1):
+        box = add_legend(ax, entries, "upper center", ncols=-(-len(entries) // n_lines), **tight).get_window_extent()
+        if box.width <= ax.bbox.width:
+            break
+    low, high = ax.get_ylim()
+    ax.set_ylim(low, low + (high - low) / max(0.5, 1 - box.height / ax.bbox.height))
+    ax.spines["left"].set_bounds(low, high)
+    ax.set_yticks([tick for tick in ax.get_yticks() if low <= tick <= high])

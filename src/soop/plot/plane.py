@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 from sklearn.base import is_classifier
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
@@ -66,8 +67,17 @@ class Plane:
             ax.plot(self.axes[0], predicted, color=PALETTE[1], linewidth=2, zorder=3)
         elif self.classes is None:
             low, high = self._range(predicted)
-            levels = np.linspace(low, high, 13)
-            ax.contourf(*self.axes, self.on_grid(predicted), levels, cmap="viridis", alpha=0.55, extend="both")
+            levels = MaxNLocator(12).tick_values(low, high)
+            ax.contourf(
+                *self.axes,
+                self.on_grid(predicted),
+                levels,
+                cmap="viridis",
+                vmin=low,
+                vmax=high,
+                alpha=0.55,
+                extend="both",
+            )
         else:
             for number, colour in enumerate(class_colours(len(self.classes))):
                 if (is_inside := self.on_grid(predicted == number)).any():

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from sklearn.pipeline import Pipeline
 
-from soop.plot.canvas import INK, add_legend, own_axes
+from soop.plot.canvas import INK, add_legend, add_legend_strip, own_axes
 from soop.plot.plane import Plane, table_for
 from soop.plot.text import plain, shortened
 from soop.runtime.arrays import Ints
@@ -24,7 +24,7 @@ def boundary(estimator: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -
     plane.draw_predictions(ax, predicted)
     if plane.classes is None and not plane.is_line:
         name = shortened(plane.names[2])
-        ax.figure.colorbar(ax.collections[-1], ax=ax, format="%.3g").set_label(name, **plain([name]))
+        ax.figure.colorbar(ax.collections[-1], ax=ax).set_label(name, **plain([name]))
     plane.name_axes(ax)
     if entries := plane.draw_rows(ax):
         add_legend(ax, entries)
@@ -52,7 +52,7 @@ def margin(estimator: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
     size = np.clip(16_000 / len(plane.shown), 25, 110)
     ring = ax.scatter(rings[:, 0], rings[:, 1], size, facecolors="none", edgecolors=INK, linewidths=0.7, zorder=2)
     plane.name_axes(ax)
-    add_legend(ax, [*entries, (ring, f"{len(support):,} support vectors")])
+    add_legend_strip(ax, [*entries, (ring, f"{len(support):,} support vectors")])
     return ax
 
 

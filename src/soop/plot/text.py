@@ -17,10 +17,15 @@ _SAMPLE = "가힣"
 _PREFERRED = ("Apple SD Gothic Neo", "Malgun Gothic", "Noto Sans CJK KR", "Noto Sans KR", "NanumGothic", "AppleGothic")
 
 
+def n_columns(text: str) -> int:
+    """Hangul and other wide letters take two."""
+    return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
+
+
 def shortened(name: Any, most: int = 32) -> str:
     """On one line of about `most` columns. The middle gives way, since names tend to differ at an end."""
     text = unicodedata.normalize("NFC", one_line(name))
-    if (columns := sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)) <= most:
+    if (columns := n_columns(text)) <= most:
         return text
     n_kept = (most - 1) * len(text) // columns
     return f"{text[: n_kept - n_kept // 3]}…{text[len(text) - n_kept // 3 :]}"

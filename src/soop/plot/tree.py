@@ -23,7 +23,8 @@ _MOST_BOXES, _BOXES_BY_DEFAULT, _LEVELS_BY_DEFAULT = 5000, 500, 30
 _LINE, _PAD, _MARGIN = 1.24, 0.35, 0.6  # in units of the font size
 _GOOD_POINTS, _MOST_POINTS = 9.0, 12.0
 _PAGE_POINTS = np.array([13.0, 13.0]) * 72  # the room that a figure of our own may take
-_LETTERS_PER_LINE, _MOST_CATEGORIES = 26, 5
+_FORMS = ((False, False), (True, False), (True, True))  # whether sideways, and whether the last level is flattened
+_LETTERS_PER_LINE, _MOST_CATEGORIES = 28, 5
 
 
 class _Drawing(NamedTuple):
@@ -37,6 +38,20 @@ class _Drawing(NamedTuple):
 
     def font_points(self, room: FloatTable) -> float:
         return float((room / (self.placed(self.layout.extent) + 2 * _MARGIN)).min())
+
+
+class _Box(Annotation):
+    """Its text keeps step with the Axes, which a layout, a window or a zoom may resize after the call."""
+
+    fitted_points: float | None = None  # a size that the user sets is left alone
+
+    def draw(self, renderer: Any) -> None:
+        if self.get_fontsize() == self.fitted_points:
+            ax: Any = self.axes
+            unit = np.abs(ax.bbox.size / ax.viewLim.size).min() * 72 / ax.figure.dpi
+            self.fitted_points = float(np.clip(unit, 1, _MOST_POINTS))
+            self.set_fontsize(self.fitted_points)
+        super().draw(renderer)
 
 
 def plot_tree(
@@ -73,11 +88,11 @@ def plot_tree(
     parents = np.array([places.get(visit.parent, -1) for visit in visits])
     contents = [_content(words, visit.node, details, class_names is not False) for visit in visits]
     style = plain(line for content in contents for part in content for line in part)
-    drawings = [_arrange(contents, visits, parents, tuple(style["fontfamily"]), sideways) for sideways in (False, True)]
+    drawings = [_arrange(contents, visits, parents, tuple(style["fontfamily"]), *form) for form in _FORMS]
     ax, drawing, points = _fit(ax, drawings, fontsize)
 
     _draw_branches(ax, drawing, parents, points)
-    boxes = []
+    boxes: list[Any] = []
     for (node, depth, _, _), text, (x, y) in zip(
         visits, drawing.texts, drawing.placed(drawing.layout.centres), strict=True
     ):
@@ -88,8 +103,9 @@ def plot_tree(
             "linewidth": min(0.8, points / 10),
             "linestyle": "--" if depth == limit and not words.is_leaf(node) else "-",
         }
-        boxes.append(ax.annotate(text, (x, y), bbox=box, ha="center", va="center", size=points, color=INK, **style))
-        boxes[-1].set_in_layout(False)
+        drawn = _Box(text, (x, y), bbox=box, ha="center", va="center", size=points, color=INK, in_layout=False, **style)
+        drawn.fitted_points = None if fontsize else points
+        boxes.append(ax.add_artist(drawn))
     return boxes
 
 
@@ -107,14 +123,18 @@ def _depth_to_draw(words: Wording, max_depth: int | None) -> int:
 
 def _content(words: Wording, node: int, details: Details, with_class: bool) -> tuple[list[str], list[str]]:
     """The lines of the node's test, and its facts."""
-    facts = [shortened(fact, 2 * _LETTERS_PER_LINE) for fact in words.facts(node, details, with_class=with_class)]
+    facts = [shortened(fact, 4 * _LETTERS_PER_LINE) for fact in words.facts(node, details, with_class=with_class)]
     facts = [f"#{node}"] * details.node_ids + facts
     if words.is_leaf(node):
         return [], facts
     test = words.test(node, 0, lambda cut: round(cut, details.precision), _MOST_CATEGORIES)
-    name, test = shortened(words.column(node)), shortened("≤" + test[2:] if test.startswith("<=") else test, 100)
+    name, test = shortened(words.column(node)), shortened("≤" + test[2:] if test.startswith("<=") else test, 160)
     is_short = len(name) + len(test) < _LETTERS_PER_LINE
-    return [f"{name} {test}"] if is_short else [name, *textwrap.wrap(test, max(len(name), _LETTERS_PER_LINE))], facts
+    return [f"{name} {test}"] if is_short else [name, *_wrapped(test)], facts
+
+
+def _wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, _LETTERS_PER_LINE, break_on_hyphens=False)
 
 
 def _arrange(
@@ -123,15 +143,16 @@ def _arrange(
     parents: Ints,
     fonts: tuple[str, ...],
     sideways: bool,
+    flattened: bool,
 ) -> _Drawing:
-    """Sideways, the last level is the crowded one, so its boxes get long lines instead of many."""
+    """Sideways, the last level is the crowded one, so it may pay to give its boxes long lines instead of many."""
     depths = np.array([visit.depth for visit in visits])
     texts, sizes = [], np.empty((len(visits), 2))
     for box, (test, facts) in enumerate(contents):
-        if sideways and depths[box] == depths.max():
+        if flattened and depths[box] == depths.max():
             lines = [" ".join(test)] * bool(test) + [",  ".join(facts)]
         else:
-            lines = test + facts
+            lines = test + [line for fact in facts for line in _wrapped(fact)]
         width = max(sum(_advance(letter, fonts) for letter in line) for line in lines)
         texts.append("\n".join(lines))
         sizes[box] = width + 2 * _PAD, _LINE * len(lines) + 2 * _PAD
@@ -155,7 +176,7 @@ def _fit(ax: Axes | None, drawings: list[_Drawing], fontsize: float | None) -> t
 
         ax = pyplot.gca() if pyplot.get_fignums() else None
     room = _PAGE_POINTS if ax is None else ax.bbox.size * 72 / ax.figure.dpi
-    drawing = max(drawings, key=lambda one: min(one.font_points(room), _GOOD_POINTS) * (0.85 if one.is_sideways else 1))
+    drawing = max(drawings, key=lambda one: min(one.font_points(room), _GOOD_POINTS) * (0.75 if one.is_sideways else 1))
     extent = drawing.placed(drawing.layout.extent)
     if ax is None:
         size = (extent + 2 * _MARGIN) * (fontsize or _GOOD_POINTS)

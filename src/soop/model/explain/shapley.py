@@ -17,8 +17,8 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 from scipy.special import roots_sh_legendre
 
-from soop.model.explain.sums import WeightedTrees, node_depths, side_of
-from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD
+from soop.model.explain.sums import WeightedTrees, node_depths
+from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, side_of
 from soop.model.trees.trees import LEVELS, NODES, VECTORS, Trees
 from soop.runtime.arrays import Array, ByteTable, Floats, FloatTable, Ints
 from soop.runtime.kernel import helper, inline, kernel

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from soop.model.explain.sums import WeightedTrees, side_of
-from soop.model.trees.nodes import FEATURE_SHIFT
+from soop.model.explain.sums import WeightedTrees
+from soop.model.trees.nodes import FEATURE_SHIFT, side_of
 from soop.model.trees.trees import LEVELS, NODES, VECTORS
 from soop.runtime.arrays import Array, ByteTable, Floats, FloatTable, Ints, IntTable
 from soop.runtime.kernel import helper, inline, kernel

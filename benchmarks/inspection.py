@@ -1,0 +1,164 @@
+"""Times soop.inspection beside its peers, and measures the coverage of quantile intervals.
+
+python -m benchmarks.inspection --tables FOLDER [permutation shap depth quantiles]
+"""
+
+import argparse
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import sklearn.ensemble
+import sklearn.inspection
+import sklearn.tree
+from sklearn.model_selection import validation_curve
+
+import soop
+from benchmarks.data import Tables, classes
+from benchmarks.report import amount
+from soop.inspection import depth_curve, permutation_importance, shap_values
+from soop.inspection.warmup import explanations
+
+_SLOW = 1.0  # seconds; a slower call runs once
+_HEADER = "| Workload | soop | Peer | Ratio | {} |\n| --- | --- | --- | --- | --- |"
+
+
+def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
+    seconds: list[float] = []
+    while len(seconds) < 3 and max(seconds, default=0) < _SLOW:
+        start, result = time.perf_counter(), call()
+        seconds.append(time.perf_counter() - start)
+    return median(seconds), result
+
+
+def _race(name: str, ours: Callable[[], Any], peer: Callable[[], Any], compare: Callable[[Any, Any], str]) -> str:
+    (own_time, own), (peer_time, theirs) = _timed(ours), _timed(peer)
+    cells = [name, amount("fit", own_time), amount("fit", peer_time), f"{peer_time / own_time:.1f}x"]
+    return f"| {' | '.join(cells)} | {compare(own, theirs)} |"
+
+
+def permutation(tables: Tables) -> Iterator[str]:
+    """Each library on its own forest. scikit-learn's predicts on every core."""
+    yield _HEADER.format("Correlation of the importances")
+    for name, kind, data in [
+        ("small 500 x 20", "Classifier", classes(500, 20)),
+        ("adult", "Classifier", tables.coded("adult")),
+        ("airline, 30k rows", "Classifier", tables.coded("airline", 30_000)),
+        ("letter, 26 classes", "Classifier", tables.coded("letter")),
+        ("california", "Regressor", tables.coded("california")),
+    ]:
+        calls = [
+            partial(
+                library.inspection.permutation_importance,
+                getattr(library.ensemble, f"RandomForest{kind}")(n_jobs=-1, random_state=0).fit(data.X, data.y),
+                data.X_test,
+                data.y_test,
+                random_state=0,
+            )
+            for library in (soop, sklearn)
+        ]
+        yield _race(name, *calls, lambda a, b: f"{np.corrcoef(a.importances_mean, b.importances_mean)[0, 1]:.3f}")
+
+
+def for_shap(members: Any, scale: float) -> dict[str, Any]:
+    """The same trees, in the form in which shap takes any model."""
+    return {
+        "input_dtype": np.float64,
+        "trees": [
+            {
+                "children_left": tree.children_left,
+                "children_right": tree.children_right,
+                "children_default": np.where(tree.missing_go_to_left, tree.children_left, tree.children_right),
+                "features": tree.feature,
+                "thresholds": tree.threshold,
+                "values": tree.value[:, 0] * scale,
+                "node_sample_weight": tree.weighted_n_node_samples,
+            }
+            for tree in (member.tree_ for member in members)
+        ],
+    }
+
+
+def shap(tables: Tables) -> Iterator[str]:
+    """Both on the same trees. The time to build shap's explainer is left out."""
+    if not find_spec("shap"):
+        yield "shap is missing"
+        return
+    from shap import TreeExplainer
+
+    yield _HEADER.format("Largest difference, relative")
+    forest, boosting = soop.ensemble.RandomForestClassifier(20), soop.ensemble.GradientBoostingRegressor()
+    for name, table, model, n_rows in [
+        ("forest of 20", "adult", forest, 64),
+        ("forest of 20", "adult", forest, 1),
+        ("forest of 20", "letter", forest, 64),
+        ("forest of 20", "california", soop.ensemble.RandomForestRegressor(20), 64),
+        ("100 boosted trees of depth 3", "california", boosting, 4000),
+        ("100 boosted trees of depth 3", "california", boosting, 1),
+    ]:
+        data = tables.coded(table)
+        X, members = data.X_test[:n_rows], model.set_params(random_state=0).fit(data.X, data.y).estimators_
+        scale = model.learning_rate if model is boosting else 1 / len(members)
+        explainer = TreeExplainer(for_shap(members[:, 0] if model is boosting else members, scale))
+        yield _race(
+            f"{table}, {name}, {n_rows} row{'s' * (n_rows > 1)}",
+            partial(shap_values, model, X),
+            partial(explainer.shap_values, X, check_additivity=False),
+            lambda a, b: f"{np.abs(a.values - b).max() / np.abs(b).max():.0e}",
+        )
+
+
+def depth(tables: Tables) -> Iterator[str]:
+    yield _HEADER.format("Best depth and accuracy: soop, peer")
+    (X, _, y, _), depths = tables.coded("airline"), range(3, 30)
+    ours, theirs = (
+        library.tree.DecisionTreeClassifier(criterion="entropy", min_samples_split=5, random_state=0)
+        for library in (soop, sklearn)
+    )
+
+    def best(scores: Any) -> str:
+        return f"{depths[scores.mean(axis=1).argmax()]}, {scores.mean(axis=1).max():.4f}"
+
+    yield _race(
+        "airline, depths 3 to 29",
+        partial(depth_curve, ours, X, y, depths=depths),
+        partial(validation_curve, theirs, X, y, param_name="max_depth", param_range=depths, n_jobs=-1),
+        lambda a, b: f"{best(a.validation_scores)}; {best(b[1])}",
+    )
+
+
+def quantiles(tables: Tables) -> Iterator[str]:
+    yield "| Table | Held-out rows | Random forest | Extra trees |\n| --- | --- | --- | --- |"
+    for name in ("california", "diamonds", "ram_price"):
+        data, cells = tables.coded(name), []
+        for forest in (soop.ensemble.RandomForestRegressor, soop.ensemble.ExtraTreesRegressor):
+            model = forest(keep_rows=True, random_state=0).fit(data.X, data.y)
+            low, high = model.predict_quantiles(data.X_test, [0.05, 0.95]).T
+            cells.append(f"{np.mean((low <= data.y_test) & (data.y_test <= high)):.1%}")
+        yield f"| {name} | {len(data.y_test):,} | {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (permutation, shap, depth, quantiles)}
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.inspection", description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of {', '.join(parts)}; all by default")
+    parser.add_argument("--tables", type=Path, required=True, help="a folder of Parquet tables with datasets.json")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    explanations()
+    small = classes(100, 4)
+    permutation_importance(soop.tree.DecisionTreeClassifier().fit(small.X, small.y), small.X, small.y)
+    for name in options.parts:
+        print(f"\n### {name}\n")
+        for line in parts[name](Tables(options.tables)):
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()
