@@ -41,6 +41,8 @@ def as_matrix(estimator: Any, X: Any, sparse: Literal["csr", "csc", False]) -> A
         return matrix
     matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)  # ours to tidy
     matrix.check_format()  # kernels trust the indices
+    if (np.diff(matrix.indptr) < 0).any():  # which SciPy does not check in a matrix that ends up empty
+        raise ValueError("The sparse matrix is malformed: its indptr decreases.")
     if not matrix.has_canonical_format:
         matrix = matrix.copy()
         matrix.sum_duplicates()

@@ -18,9 +18,11 @@ from soop.engine.exact.lanes import LANES, padded
 from soop.engine.exact.scan import score_cuts
 from soop.engine.exact.sorting import sort_pairs
 from soop.engine.exact.state import NOT_KEPT, Search
+from soop.engine.exact.summary import fill_row_costs
 from soop.engine.exact.tally import add_up_classes, tally_every_key
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints, IntTable
 from soop.runtime.kernel import helper, inline
+from soop.runtime.span import view_as
 from soop.runtime.struct import Struct
 
 MOST_UNGUARDED_LEVELS = 33  # 32 categories, and missing
@@ -95,17 +97,12 @@ def _trust(search: Search, slots: Slots, n_slots: int) -> float:
     node, keys, squares, fourths = search.node, search.own_keys(), slots.energies[0], slots.energies[1]
     for slot in range(n_slots):
         squares[slot] = fourths[slot] = 0.0
-    purity = 0.0
-    for channel in range(node.n_channels):
-        purity += node.tallies[channel].rate ** 2
-    for run in range(node.n_runs):
-        for place in range(node.edges[0, run], node.edges[0, run + 1]):
-            weight = float(node.amounts[0, place])
-            energy = weight * weight * (1 - 2 * node.tallies[run].rate + purity) if node.has_classes() else 0.0
-            for channel in range(0 if node.has_classes() else node.n_channels):
-                energy += (node.amounts[1 + channel, place] - weight * node.tallies[channel].rate) ** 2
-            squares[keys[place]] += energy
-            fourths[keys[place]] += energy * energy
+    costs = view_as(search.spare, np.float64)
+    fill_row_costs(node, costs)
+    for place in range(node.size):
+        energy = costs[place] * node.amounts[0, place]
+        squares[keys[place]] += energy
+        fourths[keys[place]] += energy * energy
     between = own = variance = 0.0
     for position in range(slots.count):
         slot = slots.order[position]

@@ -62,10 +62,10 @@ class Squares(Criterion):
         return len(self.targets) > 0
 
     @inline
-    def isolation_gain(self, node: Node, weight: float) -> float:
-        """The most that splitting off up to that weight can gain."""
+    def isolation_gain(self, node: Node, weight: float, cost: float) -> float:
+        """The most that splitting off some of a set of rows can gain, given their weight and their row costs."""
         bounded = weight < node.total and self.scores_tallies()
-        return node.reach * weight * node.total / (node.total - weight) if bounded else math.inf
+        return min(node.reach * weight, cost) * node.total / (node.total - weight) if bounded else math.inf
 
     @inline
     def gains(self, search: Search, column: int, left_weight: Vector) -> Vector:
@@ -144,11 +144,11 @@ class Logarithms(Criterion):
         return False
 
     @inline
-    def isolation_gain(self, node: Node, weight: float) -> float:
+    def isolation_gain(self, node: Node, weight: float, cost: float) -> float:
         """The small side is at best all of the rarest class; chi-squared bounds the divergence of the rest."""
         if len(self.targets) or weight >= node.total:
             return math.inf
-        return weight * (-math.log(node.rarest) + weight / (node.total - weight) / node.rarest)
+        return weight * -math.log(node.rarest) + min(weight, cost) * weight / (node.total - weight) / node.rarest
 
     @inline
     def gains(self, search: Search, column: int, left_weight: Vector) -> Vector:

@@ -1,32 +1,61 @@
 """Keys from a sparse column, in time that follows its stored entries."""
 
+import math
 from typing import Any
+
+import numpy as np
 
 from soop.engine.exact.columns import row_of
 from soop.engine.exact.lanes import LANES, LARGEST_KEY, first_lanes, sum_up_to
 from soop.engine.exact.state import Search
+from soop.engine.exact.summary import fill_row_costs
 from soop.runtime.intrinsics import bit_count, bit_length, choose
-from soop.runtime.kernel import helper
+from soop.runtime.kernel import helper, inline
+from soop.runtime.span import view_as
 from soop.runtime.vector import compress, lane_max, lane_min, load, mask_bits, maximum, minimum, splat, store, where
 
 LUMPED_SAMPLE = 1
 
 
 @helper
-def note_places(search: Search) -> None:
+def note_members(search: Search) -> None:
     members, weights, heaviest = search.node.own_members(), search.node.amounts[0], 0
     search.first_place = first = search.next_first_place
     search.next_first_place += len(members)
+    costs = view_as(search.spare, np.float64)
+    fill_row_costs(search.node, costs)
     for place in range(len(members)):
-        search.places[row_of(members[place])], heaviest = first + place, max(heaviest, weights[place])
+        row, heaviest = row_of(members[place]), max(heaviest, weights[place])
+        search.places[row], search.row_costs[row] = first + place, costs[place]
     search.heaviest, search.least_entries = heaviest, 0
+
+
+@helper
+def forget_members(search: Search) -> None:
+    members = search.node.own_members()
+    for place in range(len(members)):
+        search.row_costs[row_of(members[place])] = 0
+
+
+@inline
+def could_win(search: Search, criterion: Any, feature: int) -> bool:
+    """A quick look at the rows in a column: those that the node already predicts well have little to gain."""
+    columns, node, cost = search.columns, search.node, 0.0
+    first, stop = columns.entry_starts[feature], columns.entry_starts[feature + 1]
+    weight = (stop - first) * search.heaviest
+    if weight >= node.total or not search.least_entries:
+        return True
+    for entry in range(first, stop):
+        cost += search.row_costs[columns.entry_rows[entry]]
+    search.work_left -= stop - first
+    return criterion.isolation_gain(node, weight, cost) >= search.best.merit + search.tolerance() / 2
 
 
 @helper
 def raise_least_entries(search: Search, criterion: Any) -> None:
     """One side of any cut holds stored entries alone, and most columns have too few of them to beat the best."""
     needed = search.best.merit + search.tolerance() / 2
-    while criterion.isolation_gain(search.node, search.least_entries * search.heaviest) < needed:
+    while criterion.isolation_gain(search.node, search.least_entries * search.heaviest, math.inf) < needed:
         search.least_entries += 1
 
 

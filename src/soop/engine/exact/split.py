@@ -7,9 +7,11 @@ from soop.engine.exact.columns import row_of
 from soop.engine.exact.numbers import split_numbers
 from soop.engine.exact.sparse import (
     LUMPED_SAMPLE,
+    could_win,
     find_entries,
+    forget_members,
     lump_zeros,
-    note_places,
+    note_members,
     raise_least_entries,
     spread_entries,
 )
@@ -27,7 +29,7 @@ def begin_search(search: Search, seed: int) -> None:
     search.best.merit, search.best.gain = NO_GAIN, NO_GAIN
     search.first_visited = search.random.below(len(search.features))
     if search.columns.is_sparse():
-        note_places(search)
+        note_members(search)
 
 
 @helper
@@ -56,13 +58,15 @@ def continue_search(search: Search, criterion: Any, slots: Slots) -> bool:
         is_promising = (known >> 32 > node.start) | (row_of(known) < node.start + node.size)
         if is_sparse:
             is_promising &= entry_starts[feature + 1] - entry_starts[feature] >= search.least_entries
-        if is_promising:
+        if is_promising and (not is_sparse or could_win(search, criterion, feature)):
             merit = search.best.merit
             _visit(search, criterion, slots, feature)
             if is_sparse and search.best.merit > merit:
                 raise_least_entries(search, criterion)
             if search.best.merit >= node.cost - search.tolerance():
                 break
+    if is_sparse:
+        forget_members(search)
     for place in range(-1 if visits_all else search.n_visited - 1, -1, -1):
         drawn = search.swaps[place]
         features[drawn], features[place] = features[place], features[drawn]

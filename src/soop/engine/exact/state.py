@@ -140,6 +140,7 @@ class Search(Struct):
     places: Ints  # for sparse tables: by row, `first_place` plus its place in the node, or less if it is no member
     first_place: int = 0
     next_first_place: int = 1
+    row_costs: Floats  # for sparse tables: by row, its part of the node's squared error, or 0 if it is no member
     heaviest: float = 0.0  # for sparse tables: the greatest weight of a member, in amounts
     least_entries: int = 0  # a sparse column with fewer cannot beat the best split
     pairs: Ints

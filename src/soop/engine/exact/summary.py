@@ -3,7 +3,7 @@
 import numpy as np
 
 from soop.engine.exact.columns import row_of
-from soop.engine.exact.lanes import LANES, first_lanes, scale_below, sum_reals, to_amounts
+from soop.engine.exact.lanes import LANES, first_lanes, load_reals, scale_below, sum_reals, to_amounts
 from soop.engine.exact.state import Node
 from soop.runtime.arrays import Floats, FloatTable
 from soop.runtime.intrinsics import trailing_zeros
@@ -69,6 +69,23 @@ def summarise_classes(node: Node) -> None:
         node.values[run] = node.tallies[run].rate
         rarest = min(rarest, node.values[run])
     node.rarest = rarest
+
+
+@helper
+def fill_row_costs(node: Node, costs: Floats) -> None:
+    """By place: each member's weight times its squared distance from the node's mean, in amounts."""
+    purity = 0.0
+    for channel in range(node.n_channels):
+        purity += node.tallies[channel].rate ** 2
+    for run in range(node.n_runs):
+        distance = 1 - 2 * node.tallies[run].rate + purity if node.has_classes() else 0.0
+        for place in range(node.edges[0, run], node.edges[0, run + 1], LANES):
+            weights = load_reals(node.amounts[0], place)
+            cost = weights * distance
+            for channel in range(0 if node.has_classes() else node.n_channels):
+                excess = load_reals(node.amounts[1 + channel], place) - weights * node.tallies[channel].rate
+                cost += excess * excess / weights
+            store(costs, place, cost)
 
 
 @inline

@@ -55,6 +55,7 @@ def new_workspace(columns: RankedColumns, task: Task, rules: Rules) -> tuple[Sea
         bases=bases,
         sample_ranges=np.empty((MOST_SAMPLES, 2), np.int64),
         places=np.zeros(n_rows if columns.is_sparse() else 0, np.int64),
+        row_costs=np.zeros(n_rows if columns.is_sparse() else 0),
         pairs=np.empty(n_rows, np.int64),
         spare=np.empty(max(n_rows, n_slots), np.int64),
         counters=np.empty(SORT_COUNTERS, np.int64),
