@@ -56,7 +56,7 @@ EXPERIMENTS = {
     "extra trees": ("B", ExtraTreesClassifier(100), 1, (0.951, 0.979)),
     "gradient boosting": ("B", GradientBoostingClassifier(), 1, (0.958, 0.972)),
     "boosted stumps": ("B", GradientBoostingClassifier(max_depth=1), 0.991, 0.972),
-    "slow boosting": ("B", GradientBoostingClassifier(learning_rate=0.01), 0.988, 0.958),
+    "slow boosting": ("B", GradientBoostingClassifier(learning_rate=0.01), 0.988, (0.958, 0.958)),
     "histogram boosting": ("B", HistGradientBoostingClassifier(), 1, (0.958, 0.986)),
     "AdaBoost, 100": ("B", AdaBoostClassifier(n_estimators=100), 1, 0.972),
     "bagged logistic": ("B", BaggingClassifier(logistic(), 100, oob_score=True), (0.96, 0.962), 0.958, (0.948, 0.955)),

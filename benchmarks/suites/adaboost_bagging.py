@@ -37,6 +37,7 @@ def _workload(name: str, data: Callable[[], Data], estimator: str, target: Targe
 
 def workloads(tables: Tables) -> Iterator[Workload]:
     for name, kind, data in _tables(tables):
-        yield _workload(f"{name}, 50 rounds", data, f"AdaBoost{kind}", ADABOOST)
+        n_rounds = 25 if name.startswith(("airline", "continuous", "wide")) else 50  # where the peer takes seconds
+        yield _workload(f"{name}, {n_rounds} rounds", data, f"AdaBoost{kind}", ADABOOST, n_estimators=n_rounds)
     for name, kind, data in _tables(tables):
         yield _workload(f"{name}, 10 bagged trees", data, f"Bagging{kind}", BAGGING, n_jobs=2)

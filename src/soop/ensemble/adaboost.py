@@ -61,7 +61,7 @@ class BaseAdaBoost(CloneEnsemble):
             self._ballot_trees = ballot_trees(self._trees.trees, getattr(self, "n_classes_", 0))
         else:
             self._members = rounds.members
-            vars(self).pop("_ballot_trees", None)
+            self.__dict__.pop("_ballot_trees", None)
         return self
 
     def _prepare(self, X: Any, y: Any, first_weights: Floats) -> tuple[Learner, Scheme]:

@@ -63,7 +63,7 @@ class CloneEnsemble(MemberViews, MetaEstimatorMixin, BaseEstimator):
         """Begin a fit. Returns a matrix for the engine if `_grows_trees`, and otherwise `X` for the members."""
         self.estimator_ = member = clone(self._template())
         self._trees, self._members, self._schema = None, [], None
-        vars(self).pop("_views", None)
+        self.__dict__.pop("_views", None)
         if self._grows_trees():
             check_parameters(member)
             X, self._schema = training_table(self, X, member.categorical_features, "csc", known)
@@ -110,7 +110,7 @@ class CloneEnsemble(MemberViews, MetaEstimatorMixin, BaseEstimator):
         check_fitted(self)
         if (members := self._edited_members()) is not None:
             self._members, self._trees = members, None
-            vars(self).pop("_views", None)
+            self.__dict__.pop("_views", None)
         return self._trees
 
     def _prediction_table(self, X: Any) -> Any:

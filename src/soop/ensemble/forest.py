@@ -137,7 +137,7 @@ class BaseForest(MemberViews, TreeMean):
 
     @property
     def estimator_params(self) -> tuple[str, ...]:
-        return tuple(name for name in self._member._rules if name != "splitter")
+        return tuple(name for name in self._member._rules if name not in ("splitter", "class_weight"))
 
     @property
     def estimator(self) -> BaseDecisionTree:

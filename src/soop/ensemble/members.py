@@ -65,7 +65,7 @@ def member_seeds(random_state: Any, n_members: int) -> Ints:
 def tree_members(ensemble: Any, template: BaseDecisionTree, n_outputs: int, classes: Any) -> Iterator[Any]:
     """Copies of an unfitted tree, each with one of the ensemble's seeds and trees. Regressors have no `classes`."""
     shared = ["n_features_in_", "n_classes_", "_schema"] + ["feature_names_in_"] * bool(ensemble._schema)
-    vars(template).update({name: vars(ensemble)[name] for name in shared if name in vars(ensemble)})
+    template.__dict__.update({name: vars(ensemble)[name] for name in shared if name in vars(ensemble)})
     template.n_outputs_ = n_outputs
     if classes is not None:
         template.classes_ = classes
@@ -85,7 +85,8 @@ def check_warm_start(ensemble: Any, earlier: Any) -> None:
             "when warm_start==True"
         )
     for name in ("n_features_in_", "n_outputs_", "feature_names_in_", "classes_", "is_categorical_"):
-        before, now = getattr(earlier, name, None), getattr(ensemble, name, None)
+        before: Any = getattr(earlier, name, None)
+        now: Any = getattr(ensemble, name, None)
         if not (all(map(np.array_equal, before, now)) if isinstance(now, list) else np.array_equal(before, now)):
             raise ValueError(f"A warm start needs data like the first fit's, but {name} was {before} and is {now}.")
     if ensemble.n_estimators == n_kept:

@@ -128,7 +128,7 @@ class BaseVoting(TransformerMixin, NamedMembers):
         self.estimators_ = list(self._fit_members(X, y, fit_params))
         self._is_active = {name: not _is_dropped(member) for name, member in self._pairs()}
         for name in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
             if known := [getattr(member, name) for member in self.estimators_ if hasattr(member, name)]:
                 setattr(self, name, known[0])
         return self

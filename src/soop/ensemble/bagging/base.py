@@ -175,7 +175,7 @@ class BaseBagging(CloneEnsemble):
     def _continue(self, earlier: Self) -> None:
         """Put the members of earlier fits before those of this one."""
         if not len(self._seeds):
-            vars(self).update({name: value for name, value in vars(earlier).items() if name not in self._rules})
+            self.__dict__.update({name: value for name, value in vars(earlier).items() if name not in self._rules})
             return
         if self._n_outputs != earlier._n_outputs:
             raise ValueError(f"A warm start needs {earlier._n_outputs} outputs like the first fit's.")
@@ -184,7 +184,7 @@ class BaseBagging(CloneEnsemble):
             self._trees, self._seeds = join_fitted([earlier._trees, self._trees]), np.r_[earlier._seeds, self._seeds]
         else:
             self._members, self._trees = [*earlier.estimators_, *self.estimators_], None
-            vars(self).pop("_views", None)
+            self.__dict__.pop("_views", None)
         self._is_thread_safe &= earlier._is_thread_safe
         self._passes_frames |= earlier._passes_frames
         self._draws = earlier._draws + self._draws
