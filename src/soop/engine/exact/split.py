@@ -45,6 +45,7 @@ def continue_search(search: Search, criterion: Any, slots: Slots) -> bool:
         if search.work_left < 0:
             return False
         search.work_left -= _VISIT_WORK
+        search.random.n_drawn = (search.n_visited + 1) << 32  # so that skipping a column changes no other's draws
         if visits_all:  # the order only breaks ties, so a random start is enough
             place = search.first_visited + search.n_visited
             place -= len(features) * (place >= len(features))
