@@ -137,7 +137,8 @@ class Crew:
         """Call `work` on this thread, with the helpers at their seats."""
         if self.n_seats == 1:
             return work()
-        leader, seats, results = threading.get_ident(), iter(range(1, self.n_seats)), []
+        leader, seats = threading.get_ident(), iter(range(1, self.n_seats))
+        results: list[Result] = []
 
         def take_seat(_: int) -> None:
             try:

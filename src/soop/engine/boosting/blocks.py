@@ -49,7 +49,7 @@ class FixedPoint(NamedTuple):
 
 
 def fixed_point(block: Block, values: Floats) -> FixedPoint:
-    peak = block.merged(np.array([max(values.max(initial=0), -values.min(initial=0))]), np.maximum)[0]
+    peak = block.merged(np.array([max(values.max(initial=0), -float(values.min(initial=0)))], float), np.maximum)[0]
     scale = power_of_two(62 - merged_count(block, len(values)).bit_length() - math.frexp(peak)[1])
     scaled = values * scale
     return FixedPoint(np.rint(scaled, out=scaled).astype(np.int64), scale)

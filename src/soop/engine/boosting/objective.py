@@ -9,7 +9,7 @@ from soop.engine.boosting.blocks import Block, merged_count, merged_sum, merged_
 from soop.engine.boosting.draws import ABSENT, OUT_OF_BAG, TRAINING, VALIDATION
 from soop.engine.boosting.quantiles import group_quantiles
 from soop.engine.losses.base import LANES, Loss, Rows
-from soop.runtime.arrays import Bytes, Float32Table, Floats, FloatTable, Ints
+from soop.runtime.arrays import Array, Bytes, Float32Table, Floats, FloatTable, Ints
 from soop.runtime.crew import Crew
 from soop.runtime.kernel import helper, inline, kernel
 from soop.runtime.masked import load_until, store_until
@@ -54,9 +54,9 @@ def from_units(units: Vector) -> Vector:
 
 
 class Examples(NamedTuple):
-    """What a booster knows of its rows, apart from their columns. Targets of a classifier are class numbers."""
+    """What a booster knows of its rows, apart from their columns."""
 
-    targets: Floats
+    targets: Array  # float64 or, to save memory on class numbers, uint8
     weights: Floats | None
     roles: Bytes
 
@@ -72,6 +72,7 @@ class Scores(Struct):
     """Tables have a line per output. A booster leaves empty the form of the derivatives that it does not use."""
 
     targets: Floats
+    labels: Bytes  # the targets instead, if they came as bytes
     weights: Floats
     roles: Bytes
     scores: FloatTable
@@ -92,8 +93,10 @@ class Objective:
         self.loss, self.examples, self.scores, self.block = loss, examples, scores, block
         n_outputs, n_rows = scores.shape
         self._n_all_rows = merged_count(block, n_rows)
+        has_labels = examples.targets.dtype == np.uint8
         self.state = Scores(
-            targets=examples.targets,
+            targets=np.empty(0) if has_labels else examples.targets,
+            labels=examples.targets if has_labels else np.empty(0, np.uint8),
             weights=np.empty(0) if examples.weights is None else examples.weights,
             roles=examples.roles,
             scores=scores,
@@ -190,7 +193,10 @@ def _differentiate(loss: Loss, state: Scores, chunk: Rows, start: int, stop: int
     """The loss works on a copy of a few rows, so that its float64 results never leave the cache."""
     for first in range(start, stop, len(chunk.targets)):
         last = min(stop, first + len(chunk.targets))
-        _copy(state.targets[first:last], chunk.targets)
+        if len(state.labels):
+            _copy(state.labels[first:last], chunk.targets)
+        else:
+            _copy(state.targets[first:last], chunk.targets)
         for output in range(len(state.scores)):
             _copy(state.scores[output][first:last], chunk.scores[output])
         loss.evaluate(chunk, 0, last - first, state.with_losses)
@@ -198,9 +204,9 @@ def _differentiate(loss: Loss, state: Scores, chunk: Rows, start: int, stop: int
 
 
 @helper
-def _copy(source: Floats, target: Floats) -> None:
+def _copy(source: Array, target: Floats) -> None:
     for place in range(0, len(source), LANES):
-        store_until(target, place, len(source), load_until(source, place, len(source), LANES))
+        store_until(target, place, len(source), convert(load_until(source, place, len(source), LANES), np.float64))
 
 
 @inline

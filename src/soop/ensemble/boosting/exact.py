@@ -73,7 +73,7 @@ class BaseGradientBoosting(Boosting):
         baseline, scores = self._starting_scores(X, examples)
         rules = resolve_rules(
             self,
-            (np.count_nonzero(examples.roles != VALIDATION), X.shape[1]),
+            (int(np.count_nonzero(examples.roles != VALIDATION)), X.shape[1]),
             regression(examples.targets[None]),
             self._schema,
             random_cuts=False,

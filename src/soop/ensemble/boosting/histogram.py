@@ -90,6 +90,8 @@ class BaseHistGradientBoosting(Boosting):
         """Fit on an array or a data frame. With `X_val` and `y_val`, early stopping watches those rows."""
         X = self._begin(X, sparse=False)
         targets = self._read_targets(y, len(X))
+        if is_classifier(self) and len(self.classes_) <= 256:
+            targets = targets.astype(np.uint8)
         weights = self._weigh_classes(targets, row_weights(sample_weight, len(X)))
         parts, examples = [X], Examples(targets, weights, initial_roles(weights, len(X)))
         if X_val is not None or y_val is not None or sample_weight_val is not None:

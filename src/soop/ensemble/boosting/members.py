@@ -65,7 +65,7 @@ def init_scores(estimator: Any, X: Any) -> FloatTable:
 
 
 def member_trees(estimator: Any) -> Array:
-    model, shared = estimator._model, ("n_features_in_", "_schema")
+    model = estimator._model
     parameters = {name: getattr(estimator, name) for name in GROWTH_RULES if hasattr(estimator, name)}
     members = np.empty((model.n_rounds, len(model.baseline)), object)
     for index, place in enumerate(np.ndindex(members.shape)):
@@ -73,8 +73,8 @@ def member_trees(estimator: Any) -> Array:
         trees = fitted.trees
         trees.nodes, trees.output_columns = trees.nodes.copy(), np.zeros(1, np.int64)
         trees.nodes["value"][trees.nodes["jump"] == 0] /= rate
-        members[place] = tree = DecisionTreeRegressor(**parameters)
-        vars(tree).update({name: getattr(estimator, name) for name in shared}, n_outputs_=1)
+        tree = members[place] = DecisionTreeRegressor(**parameters)
+        tree.n_features_in_, tree.n_outputs_, tree._schema = estimator.n_features_in_, 1, estimator._schema
         if tree._schema is not None and hasattr(estimator, "feature_names_in_"):
             tree.feature_names_in_ = estimator.feature_names_in_
         tree._trees = fitted._replace(split_values=fitted.split_values / rate)
