@@ -148,6 +148,10 @@ class CloneEnsemble(MemberViews, MetaEstimatorMixin, BaseEstimator):
                 "the trees do not match the ensemble",
             )
             check_parameters(self.estimator_)
+            directions = self.estimator_.monotonic_cst
+            require(
+                directions is None or len(directions) == self.n_features_in_, "monotonic_cst does not match the columns"
+            )
 
     def __len__(self) -> int:
         joined = self._joined_trees()

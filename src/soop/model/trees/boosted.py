@@ -105,9 +105,8 @@ class BoostedTrees:
     def check(self, n_features: int) -> None:
         """Raise `ValueError` unless the model is safe to predict with. For arrays that came from a file."""
         sources, tables = self.statistics or (np.empty(0), ())
-        if not (
-            ((sources >= 0) & (sources < n_features)).all() and len(sources) == len(tables) and all(map(len, tables))
-        ):
+        sizes = {(source, len(table)) for source, table in zip(sources.tolist(), tables, strict=True)}
+        if len(sizes) != len(dict(sizes)) or not all(0 <= source < n_features and size for source, size in sizes):
             raise ValueError("the trees are damaged: the statistics of their categories are out of range")
         trees, n_outputs = self.fitted.trees, len(self.baseline)
         self.fitted.check(n_features + len(sources), n_outputs)
