@@ -32,7 +32,7 @@ def shop(n_rows, seed):
             "review": [f"order {generator.integers(999)} was {['bad', 'great'][w]} today" for w in word],
         }
     )
-    return frame, size + 2.0 * (city == 1) + 2 * (day.dayofweek > 4) + 2 * word
+    return frame, size + 2.0 * (city == 1) + 2 * (day.day_of_week > 4) + 2 * word
 
 
 @pytest.fixture(scope="module", params=["classes", "amounts"])

@@ -64,6 +64,14 @@ def test_a_file_is_read_with_the_training_schema(soop):
     soop("predict run v.csv --out other.csv --dates month-first")
 
 
+def test_a_file_saved_in_another_locale(soop):
+    soop.write("t.csv", "a b(%) y", [[i * 50, i % 7 + 0.5, "hi" if i > 20 else "lo"] for i in range(40)])
+    soop.train("t.csv --target y --out run")
+    soop.write("u.csv", "a b(%)", [["1.800", "2,5%"], ["300", "1,5%"]], delimiter=";")
+    soop("predict run u.csv --out out.csv")
+    assert soop.read("out.csv") == [["y"], ["hi"], ["lo"]]
+
+
 def test_parquet_is_streamed(trained, monkeypatch):
     frame = pd.DataFrame({"id": np.arange(50) + 2**60, "x": [90, 5] * 25, "kind": "a", "label": ["yes", "no"] * 25})
     frame.to_parquet("new.parquet")

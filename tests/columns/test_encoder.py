@@ -1,3 +1,5 @@
+import unicodedata
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -36,6 +38,8 @@ def test_tokens_come_from_training_rows():
     )
     row = encoded(encoder, pd.DataFrame({"t": ["WIN, 밥 77"]})).iloc[0]
     assert row.to_dict() == {"t: length": 9, "t: digits": 2, "t: has win": 1, "t: has 김치": 0}
+    composed, decomposed = encoder.transform(pd.DataFrame({"t": ["김치", unicodedata.normalize("NFD", "김치")]}))
+    assert composed.tolist() == decomposed.tolist() == [2, 0, 0, 1]
 
 
 def test_scaled_output_against_pandas():

@@ -65,6 +65,7 @@ class Features(NamedTuple):
             for index, part in enumerate(self.terms):
                 out[:, index] = floats(_DATE_PARTS[part](values))
         else:
+            values = _regular(values)
             for index, size in enumerate(_TEXT_SIZES.values()):
                 out[:, index] = floats(size(values))
             rows, tokens = _tokens(values)
@@ -82,7 +83,7 @@ def learn_features(column: Column, values: Values, most_tokens: int) -> Features
             name for name, part in _DATE_PARTS.items() if name == "time" or pc.count_distinct(part(values)).as_py() > 1
         ]
     elif column.kind == "text":
-        rows, tokens = _tokens(values)
+        rows, tokens = _tokens(_regular(values))
         spellings, _, places = distinct(tokens)
         counts = np.bincount(np.unique(places.astype(np.int64) * len(values) + rows) // len(values))  # once a row
         useful = (counts > 1) & (counts < len(values))
@@ -102,10 +103,13 @@ def _commonest_first(spellings: Values, counts: Array, most: int | None = None) 
     return pa.table({"spelling": spellings, "count": counts}).sort_by(order)["spelling"][:most].to_pylist()
 
 
+def _regular(text: Values) -> Values:
+    return pc.utf8_lower(pc.utf8_normalize(whole_array(text), "NFKC"))
+
+
 def _tokens(text: Values) -> tuple[Array, Values]:
     """Every word, Chinese character, currency sign, ! and ?, and the row that it is in."""
-    text = pc.utf8_lower(pc.utf8_normalize(whole_array(text).fill_null(""), "NFKC"))
-    text = pc.replace_substring_regex(text, r"[\p{Han}\p{Sc}!?]", r" \0 ")
+    text = pc.replace_substring_regex(text.fill_null(""), r"[\p{Han}\p{Sc}!?]", r" \0 ")
     words = pc.split_pattern_regex(text, r"[^\pL\pN\pM\p{Sc}!?]+")
     tokens = words.flatten()
     real = pc.not_equal(tokens, "")

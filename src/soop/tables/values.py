@@ -73,6 +73,7 @@ def _read_column(table: Cells, name: str, options: Options, known: Format | None
                 [Reading(TEXT, with_gaps(cells, (*GAPS, *options.na)))], _stray_note(table, name, readings[0], strays)
             )
     else:
+        known = known._replace(unit="%") if "%" in name and not known.unit else known
         readings = [] if known.type == "text" else known_readings(cells, known, options.na)
     if readings:
         return _Found(readings)
@@ -120,13 +121,15 @@ def _settle(
     only_points = kind == "number" and not matches(column, ",").any()
     if only_points and name in cells.stored_decimals:
         return by_style["point"]
+    shared = _shared_style(first.format, styles)
+    if kind == "number" and trained and cells.dialect:  # the whole file may have been saved in another locale
+        trained = shared or trained
     if chosen := by_style.get(asked or "") or by_style.get(trained):
         return chosen
     east_asian = any(map(_EAST_ASIAN.search, cells.table.column_names))
     if not east_asian and matches(column, r"^\s*\d\d/").any() and not all(len(r.unread) for r in readings):
         readings = [reading for reading in readings if reading.format.style != "year-first"]
     if not any(len(reading.unread) for reading in readings):
-        shared = _shared_style(first.format, styles)
         if len(readings) == 1 or shared in by_style:
             return by_style.get(shared, readings[0])
         if kind == "number":
