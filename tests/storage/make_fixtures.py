@@ -12,7 +12,15 @@ import sys
 from pathlib import Path
 
 FIXTURES = Path(__file__).parent / "fixtures"
-ATTRIBUTES = ("classes_", "feature_names_in_", "feature_importances_", "intercept_", "oob_score_", "best_name_")
+ATTRIBUTES = (
+    "classes_",
+    "feature_names_in_",
+    "feature_importances_",
+    "intercept_",
+    "estimators_samples_",
+    "oob_score_",
+    "best_name_",
+)
 
 
 def folder_of(version):

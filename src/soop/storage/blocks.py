@@ -57,9 +57,10 @@ def pack_arrays(arrays: Sequence[Array]) -> tuple[list[Entry], list[Any]]:
     jobs: list[Callable[[], Any]] = []
     for array in arrays:
         items = _items(array)
-        entry = {"dtype": dtype_name(array.dtype), "shape": list(array.shape), "packing": _best_packing(items)}
+        packing = _best_packing(items)
+        entry = {"dtype": dtype_name(array.dtype), "shape": list(array.shape), "packing": packing}
         entries.append(entry if array.flags.c_contiguous else entry | {"order": "F"})
-        jobs += [partial(_pack, block, entry["packing"]) for block in _in_blocks(items)]
+        jobs += [partial(_pack, block, packing) for block in _in_blocks(items)]
     blocks = _run(jobs)
     sizes = map(len, blocks)
     for entry, array in zip(entries, arrays, strict=True):
@@ -81,7 +82,8 @@ def unpack_arrays(entries: list[Entry], blocks: memoryview) -> list[Array]:
     for array in arrays:
         if array.dtype.kind in "bU":
             unit, most = (np.uint8, 1) if array.dtype.kind == "b" else (np.uint32, sys.maxunicode)
-            require(_items(array).view(unit).max(initial=0) <= most, "an array of flags or text holds something else")
+            codes: Array = _items(array).view(unit)
+            require(codes.max(initial=0) <= most, "an array of flags or text holds something else")
     return arrays
 
 

@@ -24,7 +24,7 @@ class Encoder:
 
     def encode(self, value: Any, place: str) -> Any:
         """`value` as JSON. `place` is the expression that leads to it, for errors."""
-        kind = type(value)
+        kind: Any = type(value)
         if value is None or kind in (str, int, bool) or (kind is float and math.isfinite(value)):
             return value
         if id(value) in self._stored:
