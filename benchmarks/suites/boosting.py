@@ -92,7 +92,7 @@ def workloads(tables: Tables) -> Iterator[Workload]:
     yield workload("5M x 28, 20 rounds", partial(classes, 5_000_000, 28), "Classifier", MEMORY, rounds=20)
     yield workload("wide 20k x 500, 50 rounds", partial(classes, 20_000, 500), "Classifier", rounds=50)
     yield workload("10 classes 20k x 28, 30 rounds", partial(classes, 20_000, 28, 10), "Classifier", rounds=30)
-    yield workload("regression 200k x 20", partial(curve, 200_000, 20), "Regressor", BATCH, ONE_ROW)
+    yield workload("regression 200k x 20", partial(curve, 200_000, 20), "Regressor")
     for name in ("adult", "airline"):
         yield workload(name, partial(tables.coded, name), "Classifier", BATCH, ONE_ROW)
     for name in ("spam", "flights"):

@@ -185,7 +185,7 @@ def test_derived_predictors_are_not_pickled():
     before, batch = pickle.dumps(model), model.predict(X)
     for rows in (X, np.asfortranarray(X)):
         np.testing.assert_array_equal([model.predict(rows[row : row + 1])[0] for row in range(300)], batch[:300])
-    assert model._model._masks is not None
+    assert model._model._add_row is not None
     assert len(pickle.dumps(model)) == len(before)
 
 

@@ -21,9 +21,13 @@ from soop.model.trees.predict import find_leaves
 from soop.model.trees.statistics import STORED, FittedTrees, join_fitted, with_statistics
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
 from soop.runtime.crew import Crew
+from soop.runtime.intrinsics import choose
+from soop.runtime.kernel import kernel
+from soop.runtime.span import span
 from soop.runtime.threads import run_tasks
 
 _VALUES_PER_THREAD = 20_000  # rows times columns in a round
+_ROWS_WORTH_THREADS = 40_000
 
 
 class Settings(NamedTuple):
@@ -53,9 +57,10 @@ class ExactBooster:
         self._X = X.tocsr() if issparse(X) else np.ascontiguousarray(X, np.float64)
         self._training_rows = np.flatnonzero(examples.roles == TRAINING)
         self._weights = self._bag_weights()
-        columns, self._task = rank_columns(X, n_levels, n_threads), regression(np.zeros((1, X.shape[0])))
+        columns = rank_columns(X, n_levels, n_threads)
         n_growers = max(1, min(n_threads, len(scores), len(scores) * X.shape[0] * X.shape[1] // _VALUES_PER_THREAD))
-        self._growers = [Grower(columns, self._task, settings.rules) for _ in range(n_growers)]
+        tasks = [regression(np.zeros((1, X.shape[0]))) for _ in range(n_growers)]
+        self._growers = [(Grower(columns, task, settings.rules), task.targets[0]) for task in tasks]
         self._grown: list[FittedTrees] = []
         self._values: list[Floats] = []
         self.first_out_of_bag_loss = np.nan
@@ -73,12 +78,12 @@ class ExactBooster:
         idle = list(self._growers)
 
         def add_tree(output: int) -> tuple[FittedTrees, Floats]:
-            grower = idle.pop()
-            grower.retarget(self._task._replace(targets=-objective.state.gradients[output : output + 1]))
+            grower, targets = idle.pop()
+            np.negative(objective.state.gradients[output], out=targets)
             grown = grower.grow(seeds[output : output + 1], self._weights)
-            idle.append(grower)
+            idle.append((grower, targets))
             grown = prune(grown, settings.ccp_alpha) if settings.ccp_alpha else grown
-            leaves = find_leaves(grown.trees, self._X)[0]
+            leaves = find_leaves(grown.trees, self._X, n_jobs=None if len(targets) > _ROWS_WORTH_THREADS else 1)[0]
             values = self._leaf_values(grown, leaves, output)
             objective.scores[output] += values.take(leaves)
             return grown, values
@@ -124,15 +129,25 @@ class ExactBooster:
         elif loss.leaf_quantile is not None:
             steps = leaf_quantiles(objective, leaves, len(nodes), loss.leaf_quantile, averaged=False)
             if isinstance(loss, Huber):
-                errors = objective.examples.targets - objective.scores[0] - steps[leaves]
-                steps += self._leaf_ratios(errors.clip(-loss.delta, loss.delta), 1.0, leaves, len(nodes))
+                errors = (objective.examples.targets - objective.scores[0] - steps[leaves]).clip(
+                    -loss.delta, loss.delta
+                )
+                steps += self._leaf_ratios(errors, objective.state.curvatures[0], leaves, len(nodes))
         else:
             state, n_outputs = objective.state, len(objective.scores)
             steps = -self._leaf_ratios(state.gradients[output], state.curvatures[output], leaves, len(nodes))
             steps *= (n_outputs - 1) / n_outputs or 1  # Friedman's correction for a softmax's one spare score
         return shrunk(steps, self._settings.learning_rate, loss.has_exponential_tails)
 
-    def _leaf_ratios(self, above: Floats, below: Floats | float, leaves: Int32s, n_nodes: int) -> Floats:
-        leaves = leaves.astype(np.intp)
-        above, below = (np.bincount(leaves, self._weights * terms, n_nodes) for terms in (above, below))
-        return above / np.maximum(below, np.maximum(1e-150 * abs(above), 1e-300))
+    def _leaf_ratios(self, above: Floats, below: Floats, leaves: Int32s, n_nodes: int) -> Floats:
+        sums = np.zeros((n_nodes, 2))
+        _sum_by_leaf(above, below, self._weights, leaves, sums)
+        return sums[:, 0] / np.maximum(sums[:, 1], np.maximum(1e-150 * abs(sums[:, 0]), 1e-300))
+
+
+@kernel
+def _sum_by_leaf(first: Floats, second: Floats, weights: Floats, leaves: Int32s, sums: FloatTable) -> None:
+    for row in range(len(leaves)):
+        # A row outside the bag may have overflowed.
+        span(sums)[leaves[row], 0] += weights[row] * choose(weights[row] > 0, first[row], 0.0)
+        span(sums)[leaves[row], 1] += weights[row] * choose(weights[row] > 0, second[row], 0.0)

@@ -1,6 +1,6 @@
 """A boosted model: rounds of trees, one for each output, whose leaves add up to a score."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import count
@@ -12,7 +12,7 @@ from soop.model.trees.categories import CategoryStatistics
 from soop.model.trees.linear import LinearLeaves, add_linear_predictions
 from soop.model.trees.predict import add_predictions
 from soop.model.trees.shallow import ShallowTrees, shallow_trees
-from soop.model.trees.single_row import LeafMasks, add_row, leaf_masks
+from soop.model.trees.single_row import leaf_masks, row_adder
 from soop.model.trees.statistics import FittedTrees
 from soop.model.trees.trees import NODES
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
@@ -44,9 +44,10 @@ class BoostedTrees:
         return shallow_trees(self.fitted.trees)
 
     @cached_property
-    def _masks(self) -> LeafMasks | None:
+    def _add_row(self) -> Callable[[FloatTable, Floats], None] | None:
         is_plain = self.linear is None and self.statistics is None
-        return leaf_masks(self._shallow) if is_plain and self._shallow is not None else None
+        masks = leaf_masks(self._shallow) if is_plain and self._shallow is not None else None
+        return None if masks is None else row_adder(masks)
 
     @cached_property
     def _row_calls(self) -> Iterator[int]:
@@ -54,10 +55,10 @@ class BoostedTrees:
 
     def row_scores(self, row: Array) -> Floats:
         """The scores of a dense matrix of one row."""
-        if next(self._row_calls) < _CALLS_WORTH_DERIVING or (masks := self._masks) is None:
+        if next(self._row_calls) < _CALLS_WORTH_DERIVING or (add_row := self._add_row) is None:
             return self.scores(row)[0]
         scores = self.baseline.copy()
-        add_row(masks, row if row.dtype is _DOUBLE and row.flags.carray else row.astype(np.float64, "C"), scores)
+        add_row(row if row.dtype == _DOUBLE and row.flags.carray else row.astype(np.float64, "C"), scores)
         return scores
 
     def sources(self, n_features: int) -> Ints:
@@ -110,7 +111,7 @@ class BoostedTrees:
             raise ValueError("the trees are damaged: the statistics of their categories are out of range")
         trees, n_outputs = self.fitted.trees, len(self.baseline)
         self.fitted.check(n_features + len(sources), n_outputs)
-        if trees.width != 1 or trees.n_trees % n_outputs:
+        if (trees.width, self.baseline.ndim, self.baseline.dtype) != (1, 1, _DOUBLE) or trees.n_trees % n_outputs:
             raise ValueError("the trees are damaged: they do not make whole rounds")
         if self.linear is not None:
             self.linear.check(len(trees.nodes), n_features)

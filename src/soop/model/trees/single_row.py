@@ -4,7 +4,11 @@ A table says, for each code of each column, which leaves of each tree a row with
 The AND of a row's entries leaves one bit for each tree, so no tree is walked.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
+from numba import typeof
 
 from soop.model.trees.codes import N_CODES, coarse_cuts, code_of
 from soop.model.trees.shallow import GROUP, MOVE_WORDS, ROWS, ShallowTrees
@@ -39,6 +43,12 @@ def leaf_masks(trees: ShallowTrees) -> LeafMasks | None:
     table = LeafMasks(trees=trees, first_codes=first_codes, masks=masks)
     _rule_out_leaves(table, np.empty(_MOST_LEAVES, np.int64), np.zeros(N_CODES, np.bool_))
     return table
+
+
+def row_adder(table: LeafMasks) -> Callable[[FloatTable, Floats], None]:
+    """`add_row` for this table, without Numba's check of the types, which takes longer than the trees do."""
+    signature = tuple(map(typeof, (table, np.empty((1, 1)), np.empty(1))))
+    return partial(add_row.compile(signature), table)  # type: ignore[attr-defined]
 
 
 @kernel
