@@ -79,7 +79,7 @@ def toy(tmp_path):
 
 def test_code_is_reused_until_anything_that_it_depends_on_changes(toy):
     assert toy.run() == ("2 1.5 6", True)
-    assert toy.run() == ("2 1.5 6", False)
+    assert toy.run("import toy.rule, soop.runtime.vector; " + SHOW) == ("2 1.5 6", False)
     toy.write("constants", "STEP = 2")
     toy.write("rule", RULE.replace("x *", "x +"))
     assert toy.run() == ("3 2.5 5", True)

@@ -33,7 +33,8 @@ def _read(module_name: str) -> tuple[bytes, list[str]]:
     module = sys.modules[module_name]
     source = Path(module.__file__).read_bytes() if module.__file__ else b""
     imported = [name.decode() for name in _IMPORTED_NAME.findall(source)]
-    # `from package import module` names only the package in its first word.
-    imported += [value.__name__ for value in vars(module).values() if isinstance(value, ModuleType)]
+    if not hasattr(module, "__path__"):  # a package's attributes are whichever of its modules happen to be loaded
+        # `from package import module` names only the package in its first word.
+        imported += [value.__name__ for value in vars(module).values() if isinstance(value, ModuleType)]
     imported.append(module.__package__ or module_name)  # its settings steer the compiler
     return hashlib.sha256(source).digest(), imported
