@@ -8,8 +8,10 @@
 import argparse
 import hashlib
 import json
+import shutil
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 FIXTURES = Path(__file__).parent / "fixtures"
 ATTRIBUTES = (
@@ -50,17 +52,20 @@ def make_fixtures(*, release):
 
     folder, layout = folder_of(current_version()), layout_of(map(fitted, SAMPLES))
     is_released = (folder / "released.json").exists()
-    folder.mkdir(parents=True, exist_ok=True)
-    for path in () if is_released else list(folder.iterdir()):
-        path.unlink()
-    expected = read(folder / "expected.json")
-    for name in SAMPLES.keys() - expected.keys():
-        model = fitted(name)
-        soop.save(model, folder / f"{name}.soop")
-        results = answers(model, name) | {key: getattr(model, key) for key in ATTRIBUTES if hasattr(model, key)}
-        expected[name] = {key: np.asarray(result).tolist() for key, result in results.items()}
-    write(folder / "expected.json", expected)
-    write(folder / "layout.json", layout | read(folder / "layout.json"))
+    with TemporaryDirectory() as scratch:  # so that a failure leaves the folder as it was
+        (draft := Path(scratch, folder.name)).mkdir()
+        if is_released:
+            shutil.copytree(folder, draft, dirs_exist_ok=True)
+        expected = read(draft / "expected.json")
+        for name in SAMPLES.keys() - expected.keys():
+            model = fitted(name)
+            soop.save(model, draft / f"{name}.soop")
+            results = answers(model, name) | {key: getattr(model, key) for key in ATTRIBUTES if hasattr(model, key)}
+            expected[name] = {key: np.asarray(result).tolist() for key, result in results.items()}
+        write(draft / "expected.json", expected)
+        write(draft / "layout.json", layout | read(draft / "layout.json"))
+        shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(draft, folder)
     if release or is_released:
         write(folder / "released.json", digests(folder) | read(folder / "released.json"))
     print(f"{folder.name} is released, so only what was new is added." if is_released else f"Wrote {folder.name}.")
