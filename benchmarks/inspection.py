@@ -22,7 +22,7 @@ from sklearn.model_selection import validation_curve
 import soop
 from benchmarks.data import Tables, classes
 from benchmarks.report import amount
-from soop.inspection import depth_curve, permutation_importance, shap_values
+from soop.inspection import depth_curve, shap_values
 from soop.inspection.warmup import explanations
 
 _SLOW = 1.0  # seconds; a slower call runs once
@@ -153,7 +153,8 @@ def main() -> None:
     warnings.simplefilter("ignore")
     explanations()
     small = classes(100, 4)
-    permutation_importance(soop.tree.DecisionTreeClassifier().fit(small.X, small.y), small.X, small.y)
+    for criterion in ("gini", "entropy"):
+        depth_curve(soop.tree.DecisionTreeClassifier(criterion=criterion), small.X, small.y)
     for name in options.parts:
         print(f"\n### {name}\n")
         for line in parts[name](Tables(options.tables)):

@@ -26,11 +26,12 @@ REGRESSORS = {
 CASES = [(name, n_classes) for name in CLASSIFIERS for n_classes in (2, 3)] + [(name, 0) for name in REGRESSORS]
 
 
-def table(n_classes=0, n_rows=300, n_towns=90, seed=0):
+def table(n_classes=0, n_rows=300, n_rare=80, n_common=9, seed=0):
     generator = np.random.default_rng(seed)
     a, b = generator.normal(size=(2, n_rows))
-    kind, town = generator.integers(4, size=n_rows), generator.integers(n_towns, size=n_rows)
-    y = a + b * (kind % 2) + town % 3 + generator.normal(0, 0.3, n_rows)
+    kind, town = generator.integers(4, size=n_rows), 9000 + generator.integers(n_common, size=n_rows)
+    town[:n_rare] = 100 + seed * 50 + np.arange(n_rare)  # these push the common towns' codes beyond a mask's 64
+    y = a + b * (kind % 2) + 3 * (town > 9004) + generator.normal(0, 0.3, n_rows)
     X = pd.DataFrame({"a": a, "b": b, "kind": [f"k{k}" for k in kind], "town": [f"t{t}" for t in town]})
     X = X.mask(generator.random(X.shape) < 0.08)
     return X, np.array(list("xyz"))[pd.qcut(y, n_classes, labels=False)] if n_classes else y

@@ -27,7 +27,7 @@ def assert_like_sklearn(model, X, y, atol=1e-9, **options):
 @pytest.mark.parametrize(("name", "n_classes"), CASES)
 def test_trees_give_what_predicting_again_gives(name, n_classes):
     model = model_for(name, n_classes).fit(*table(n_classes))
-    X, y = table(n_classes, n_towns=100, seed=1)
+    X, y = table(n_classes, seed=1)
     assert_like_sklearn(model, X, y, atol=1.01 / len(y) if n_classes else 1e-9)  # a tie may fall either way
     scoring = "neg_log_loss" if is_classifier(model) else make_scorer(median_absolute_error)
     assert_like_sklearn(model, X, y, scoring=scoring, sample_weight=np.arange(len(y)) % 4)

@@ -55,7 +55,7 @@ def brute_force(summed, row, n):
 def test_values_are_shapley_values_and_add_up(name, n_classes):
     X, y = table(n_classes)
     model = model_for(name, n_classes).fit(X, y, sample_weight=np.arange(len(y)) % 3 + 0.5)
-    new = table(n_rows=70, n_towns=120, seed=1)[0]
+    new = table(n_rows=70, n_rare=40, seed=1)[0]
     values, base_values, names = shap_values(model, new)
     np.testing.assert_allclose(base_values + values.sum(axis=1), raw_prediction(model, new), atol=1e-11)
     assert names == list(X.columns)
@@ -65,8 +65,12 @@ def test_values_are_shapley_values_and_add_up(name, n_classes):
         np.testing.assert_allclose(values[row].reshape(4, -1)[:, -expected.shape[1] :], expected, atol=1e-11)
 
 
+def test_the_table_above_has_lists_of_levels():
+    assert len(model_for("forest", 0).fit(*table())._trees.trees.levels)
+
+
 def test_a_column_of_very_many_categories_gets_one_value():
-    X, y = table(n_rows=4000, n_towns=400)
+    X, y = table(n_rows=4000, n_common=400)
     model = ensemble.HistGradientBoostingRegressor(max_iter=4).fit(X, y)
     summed = tree_sum(model)
     assert len(summed.trees.sources) > 4

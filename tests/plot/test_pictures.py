@@ -88,7 +88,7 @@ def test_pyplot_is_not_imported():
 
 @pytest.mark.parametrize(("depth", "size", "least_points"), [(2, (8, 5), 7), (5, (14, 14), 7), (5, (40, 9), 7)])
 def test_a_tree_is_readable_and_no_boxes_overlap(depth, size, least_points):
-    model, ax = DecisionTreeClassifier(max_depth=depth, random_state=0).fit(*table(3, 2000, 8)), new_axes(*size)
+    model, ax = DecisionTreeClassifier(max_depth=depth, random_state=0).fit(*table(3, 2000, 0)), new_axes(*size)
     boxes = plot_tree(model, filled=True, ax=ax)
     ax.figure.canvas.draw()
     frames = [box.get_bbox_patch().get_window_extent() for box in boxes]

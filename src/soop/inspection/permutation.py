@@ -193,7 +193,7 @@ def _scores_of_group(
 
 
 def _shuffled_tables(X: Any, columns: list[int], shuffles: list[Ints]) -> Iterator[Any]:
-    table = X.copy() if isinstance(X, np.ndarray) or is_pandas_dataframe(X) else X
+    table: Any = X.copy() if isinstance(X, np.ndarray) or is_pandas_dataframe(X) else X
     for others in shuffles:
         checkpoint()
         for column in columns:

@@ -55,6 +55,7 @@ def tree_sum(estimator: Any) -> TreeSum:
 
 def drawn_rows(estimator: Any, n_rows: int) -> Iterator[Array]:
     """The rows that each tree of a forest or a bagging ensemble drew from its `n_rows` training rows."""
+    fits: list[tuple[int, Any, Array]]
     if isinstance(estimator, BaseForest) and estimator._sampling[1]:
         fits = [(estimator._sampling[0], estimator._bootstrap().drawn_rows, estimator._seeds)]
     elif isinstance(estimator, BaseBagging):

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 
 from soop.plot.text import plain
+from soop.runtime.arrays import Floats
 
 INK, FAINT = "#2b2f33", "#8a9097"
 _PANEL_INCHES = (3.2, 2.8)
@@ -47,8 +48,8 @@ def label_axes(ax: Axes, x: str, y: str) -> None:
     ax.tick_params(color=FAINT)
 
 
-def width_points(ax: Axes) -> float:
-    return ax.bbox.width * 72 / ax.figure.dpi
+def size_in_points(ax: Axes) -> Floats:
+    return np.array(ax.bbox.size) * 72 / ax.figure.dpi
 
 
 def add_legend(ax: Axes, entries: list[tuple[Any, str]], corner: Any = "best", **more: Any) -> Legend:

@@ -10,7 +10,7 @@ from soop.engine.adaboost.rounds import R2, Samme
 from soop.estimator.arguments import check_arguments
 from soop.estimator.parameters import whole
 from soop.estimator.weights import row_weights
-from soop.plot.canvas import FAINT, add_legend, panels, width_points
+from soop.plot.canvas import FAINT, add_legend, panels, size_in_points
 from soop.plot.plane import Plane, table_for
 from soop.plot.text import n_columns, plain, shortened
 from soop.runtime.arrays import Array, Floats, FloatTable
@@ -86,7 +86,7 @@ def _ask_member(ensemble: Any, index: int, plane: Plane, rows: FloatTable) -> Ar
 def _draw_panel(ax: Axes, plane: Plane, predicted: Array, title: str, sizes: Floats | float = 1.0) -> list[Any]:
     plane.draw_predictions(ax, predicted)
     title = shortened(title, 40)
-    ax.set_title(title, fontsize=min(10, width_points(ax) / (0.56 * max(n_columns(title), 16))), **plain([title]))
+    ax.set_title(title, fontsize=min(10, size_in_points(ax)[0] / (0.56 * max(n_columns(title), 16))), **plain([title]))
     ax.set(xticks=[], yticks=[])
     ax.spines[:].set_color(FAINT)
     return plane.draw_rows(ax, 0.8 * sizes)

@@ -20,7 +20,8 @@ class Layout(NamedTuple):
 
 def lay_out(sizes: FloatTable, parents: Ints, depths: Ints) -> Layout:
     """For boxes in preorder. A parent is a place in that order."""
-    shifts, outlines = np.zeros(len(sizes)), {}  # from the parent; and each waiting subtree's edges by level
+    shifts = np.zeros(len(sizes))  # from the parent
+    outlines: dict[int, FloatTable] = {}  # each waiting subtree's two edges, by level
     children: dict[int, list[int]] = {}
     for box in range(len(sizes) - 1, -1, -1):
         outline = np.array([[-0.5, 0.5]]) * sizes[box, 0]

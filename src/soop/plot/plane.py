@@ -99,19 +99,20 @@ class Plane:
             return []
         usual = np.clip(5000 / len(self.shown), 7, 30)
         sizes, points = usual * np.broadcast_to(sizes, len(self.rows))[self.shown], self.positions()[self.shown]
-        targets, look = self.targets[self.shown], {"edgecolors": "white", "linewidths": usual / 60, "zorder": 2}
+        targets = self.targets[self.shown]
+        look: dict[str, Any] = {"edgecolors": "white", "linewidths": usual / 60, "zorder": 2}
         if self.is_line:
-            ax.scatter(*points.T, sizes, color=PALETTE[0], **look)  # type: ignore[arg-type,misc]
+            ax.scatter(points[:, 0], points[:, 1], sizes, color=PALETTE[0], **look)
         elif self.classes is None:
             low, high = self._range(targets)
-            ax.scatter(*points.T, sizes, targets, cmap="viridis", vmin=low, vmax=high, **look)  # type: ignore[arg-type,misc]
+            ax.scatter(points[:, 0], points[:, 1], sizes, targets, cmap="viridis", vmin=low, vmax=high, **look)
         if self.classes is None:
             return []
         numbers, entries = self.numbers(targets), []
         for number, colour in [*enumerate(class_colours(len(self.classes))), (-1, INK)]:
             if (own := numbers == number).any():
                 marker = _MARKERS[number % len(_MARKERS)]
-                dots = ax.scatter(*points[own].T, sizes[own], color=colour, marker=marker, **look)  # type: ignore[arg-type,misc]
+                dots = ax.scatter(points[own, 0], points[own, 1], sizes[own], color=colour, marker=marker, **look)
                 entries.append((dots, shortened(self.classes[number] if number >= 0 else "other", 24)))
         return entries
 

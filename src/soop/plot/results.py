@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from soop.estimator.arguments import check_arguments, column_names
 from soop.estimator.parameters import NONE, instance_of, one_of, whole
 from soop.inspection import DepthCurve, ShapValues
-from soop.plot.canvas import FAINT, INK, add_legend, label_axes, own_axes
+from soop.plot.canvas import FAINT, INK, add_legend, label_axes, own_axes, size_in_points
 from soop.plot.text import n_columns, plain, shortened
 from soop.runtime.arrays import Floats
 from soop.tree.wording import PALETTE
@@ -131,7 +131,7 @@ def confusion(
         edges, edges, shades, cmap=_BLUES, vmin=0, vmax=1, edgecolors="white", linewidth=min(1, 10 / n_classes)
     )
     ax.set(ylim=edges[[-1, 0]], aspect="equal")
-    cell_points = ax.bbox.size.min() * 72 / ax.figure.dpi / n_classes
+    cell_points = size_in_points(ax).min() / n_classes
     written = {
         cell: f"{value:.0%}" if normalize else f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
         for cell, value in np.ndenumerate(cells)
@@ -142,9 +142,9 @@ def confusion(
         colour = "white" if shades[row, column] > 0.65 else INK
         ax.text(column, row, text, ha="center", va="center", size=points, color=colour, in_layout=False)
     label_axes(ax, "predicted", "actual")
-    style = plain(names) | {"size": min(10, 0.85 * cell_points)}
+    style: dict[str, Any] = plain(names) | {"size": min(10, 0.85 * cell_points)}
     is_crowded = max(map(n_columns, names)) * 0.52 * style["size"] > cell_points
-    turned = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if cell_points > 18 else {"rotation": 90}
+    turned: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if cell_points > 18 else {"rotation": 90}
     ax.set_xticks(range(n_classes), names, **style, **(turned if is_crowded else {}))
     ax.set_yticks(range(n_classes), names, **style)
     ax.tick_params(length=0)

@@ -13,7 +13,7 @@ from matplotlib.textpath import text_to_path
 
 from soop.estimator.arguments import check_arguments
 from soop.estimator.parameters import NONE, real, whole
-from soop.plot.canvas import FAINT, INK
+from soop.plot.canvas import FAINT, INK, size_in_points
 from soop.plot.layout import Layout, lay_out
 from soop.plot.text import plain, shortened
 from soop.runtime.arrays import FloatTable, Ints
@@ -48,7 +48,7 @@ class _Box(Annotation):
     def draw(self, renderer: Any) -> None:
         if self.get_fontsize() == self.fitted_points:
             ax: Any = self.axes
-            unit = np.abs(ax.bbox.size / ax.viewLim.size).min() * 72 / ax.figure.dpi
+            unit = np.abs(size_in_points(ax) / ax.viewLim.size).min()
             self.fitted_points = float(np.clip(unit, 1, _MOST_POINTS))
             self.set_fontsize(self.fitted_points)
         super().draw(renderer)
@@ -175,7 +175,7 @@ def _fit(ax: Axes | None, drawings: list[_Drawing], fontsize: float | None) -> t
         from matplotlib import pyplot
 
         ax = pyplot.gca() if pyplot.get_fignums() else None
-    room = _PAGE_POINTS if ax is None else ax.bbox.size * 72 / ax.figure.dpi
+    room = _PAGE_POINTS if ax is None else size_in_points(ax)
     drawing = max(drawings, key=lambda one: min(one.font_points(room), _GOOD_POINTS) * (0.75 if one.is_sideways else 1))
     extent = drawing.placed(drawing.layout.extent)
     if ax is None:
@@ -200,4 +200,4 @@ def _draw_branches(ax: Axes, drawing: _Drawing, parents: Ints, points: float) ->
         x, y = drawing.placed(np.array([(centres[0, 0] + joints[box, 0]) / 2, joints[box, 1]]))
         backing = {"facecolor": ax.figure.get_facecolor(), "edgecolor": "none", "pad": 0.1 * points}
         turn = 90 * drawing.is_sideways
-        ax.text(x, y, answer, size=0.85 * points, color=INK, ha="center", va="center", rotation=turn, bbox=backing)
+        ax.text(x, y, answer, size=points, color=INK, ha="center", va="center", rotation=turn, bbox=backing)

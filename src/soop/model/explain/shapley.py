@@ -12,6 +12,7 @@ credits its column with that sum times the change that it made to (o - z) / F, w
 A branch thus costs a few operations per point, whatever lies below it, and a tile of rows shares every one.
 """
 
+from functools import cache
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
@@ -32,6 +33,8 @@ _TILE_ROWS = 64
 _MOST_POINTS = 16  # in one pass
 _STACK_VALUES = 2**22  # very deep trees take fewer rows and points at once
 _WORK_PER_CALL, _WORK_PER_THREAD = 50_000_000, 2_000_000  # nodes times rows times points
+
+_quadrature = cache(roots_sh_legendre)  # points from 0 to 1, and their weights
 
 # A node on the current path. `cover` is z for the column of the branch into it, and `earlier` is the level of the
 # last branch before it on that column, or 0, where z and o are 1.
@@ -69,7 +72,7 @@ def shapley_values(
     covers[trees.nodes["jump"] == 0] = leaf_covers
     _weigh_nodes(model, covers, means)
     n_levels = int(node_depths(trees).max()) + 1
-    points, point_weights = roots_sh_legendre(max(1, (min(n_levels - 1, n_columns) + 1) // 2))
+    points, point_weights = _quadrature(max(1, (min(n_levels - 1, n_columns) + 1) // 2))
     room = _STACK_VALUES // (n_levels * (trees.width + 1))
     n_points = max(1, min(len(points), _MOST_POINTS, room // _TILE_ROWS))
     tile_rows = max(1, min(_TILE_ROWS, room) // _LANES) * _LANES

@@ -180,7 +180,7 @@ def _follow_detours(block: _Block, tree: int, n_walking: int) -> None:
         n_left = 0
         for walker in range(n_walking):
             place, tag = places[walker], tags[walker]
-            goes_on = np.int64(nodes[place].jump != 0)
+            goes_on = int(nodes[place].jump != 0)
             places[n_left], tags[n_left], end_places[n_ended], end_tags[n_ended] = place, tag, place, tag
             n_left, n_ended = n_left + goes_on, n_ended + 1 - goes_on
         n_walking = n_left
