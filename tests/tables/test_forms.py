@@ -126,8 +126,7 @@ def test_encoding_can_be_given(read):
 
 
 @pytest.mark.usefixtures("either_size")
-def test_hangul_that_starts_after_the_sample(read, monkeypatch):
-    monkeypatch.setattr(delimited, "SAMPLE_BYTES", 100)
+def test_hangul_that_starts_late(read):
     frame = read(("city,n\n" + "Seoul,1\n" * 3000 + "서울특별시 종로구,2\n" * 3000).encode("cp949"))
     assert frame.city.iloc[-1] == "서울특별시 종로구"
 

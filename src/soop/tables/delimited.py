@@ -23,7 +23,7 @@ from soop.runtime.threads import thread_count
 from soop.tables.cells import Cells, Dialect, Row, gather
 from soop.tables.header import Layout, find_layout, head_of
 from soop.tables.options import LONGEST_CELL, Options, TableError
-from soop.tables.text_file import SAMPLE_BYTES, TextFile, lines_of
+from soop.tables.text_file import BLOCK_BYTES, TextFile, lines_of
 
 LARGE_BYTES = 4 * 2**20  # from here on DuckDB reads the file where it lies, and parses decimals itself
 
@@ -36,11 +36,8 @@ def read_delimited(source: str, file: TextFile, options: Options, verbatim: Sequ
     if csv.field_size_limit() < LONGEST_CELL:
         csv.field_size_limit(LONGEST_CELL)
     try:
-        if options.encoding:
-            return _read(source, file._replace(encoding=options.encoding), options, verbatim)
-        with suppress(UnicodeError):  # the start of a long file may be plain ASCII
-            return _read(source, file.detected(SAMPLE_BYTES), options, verbatim)
-        return _read(source, file.detected(), options, verbatim)
+        file = file._replace(encoding=options.encoding) if options.encoding else file.detected()
+        return _read(source, file, options, verbatim)
     except UnicodeError as error:
         raise TableError(f"it is not in {options.encoding or 'one encoding'} ({error}); give its --encoding") from None
 
@@ -161,7 +158,7 @@ def _body_copy(file: TextFile, first_line: int) -> Iterator[Path]:
         with file.text() as text, path.open("w", encoding="utf-8", newline="") as copy:
             for _ in range(first_line - 1):
                 text.readline()
-            shutil.copyfileobj(text, copy, SAMPLE_BYTES)
+            shutil.copyfileobj(text, copy, BLOCK_BYTES)
         yield path
 
 

@@ -11,7 +11,7 @@ from charset_normalizer import from_bytes
 
 from soop.tables.options import LONGEST_LINE, TableError, check_unpacked
 
-SAMPLE_BYTES = 2**20
+BLOCK_BYTES = 2**20
 
 
 class _Unpacking(gzip.GzipFile):
@@ -22,7 +22,7 @@ class _Unpacking(gzip.GzipFile):
 
     def read(self, size: int | None = -1) -> bytes:
         if size is None or size < 0:
-            return b"".join(iter(lambda: self.read(SAMPLE_BYTES), b""))
+            return b"".join(iter(lambda: self.read(BLOCK_BYTES), b""))
         return self._checked(super().read(size))
 
     def _checked(self, block: bytes) -> bytes:
@@ -51,14 +51,10 @@ class TextFile(NamedTuple):
     def is_utf8(self) -> bool:
         return self.encoding.lower().replace("_", "-") in ("utf-8", "utf8", "utf-8-sig")
 
-    def detected(self, n_bytes: int = -1) -> "TextFile":
-        """The file with the encoding that its first bytes, or all of them, are in."""
+    def detected(self) -> "TextFile":
+        """The file with the encoding that it is in."""
         with self.binary() as file:
-            raw = file.read(n_bytes)
-            if len(raw) == n_bytes:  # end on a whole character
-                raw += file.readline(LONGEST_LINE)
-                raw += b"\0" * (b"\0" in raw[:100] and len(raw) % 2)
-        match = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp949", "cp1252"]).best()
+            match = from_bytes(file.read(), cp_isolation=["utf_8", "utf_16", "cp949", "cp1252"]).best()
         if match is None:
             raise TableError("it is not text in UTF-8, UTF-16, CP949 or CP1252; if it is text, give its --encoding")
         encoding = match.encoding.replace("_", "-")
