@@ -69,7 +69,7 @@ def loss_on_test_rows(model: Any, data: Data) -> float:
 
 
 def workload(name: str, data: Callable[[], Data], kind: str, *targets: Target, rounds: int = 100) -> Workload:
-    like_sklearn = {"max_iter": rounds, "early_stopping": False}
+    like_sklearn = {"max_iter": rounds, "early_stopping": False, "random_state": 0}
     lightgbm = partial(imported, f"lightgbm.LGBM{kind}", n_estimators=rounds, verbose=-1, n_jobs=-1)
     leaf_wise = {"learning_rate": 0.1, "max_leaves": 31, "max_depth": 0, "grow_policy": "lossguide"}
     peers = {
