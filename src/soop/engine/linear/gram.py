@@ -8,7 +8,7 @@ from numba.core.registry import cpu_target
 
 from soop.model.linear.matrix import BLOCK_VALUES, Matrix, NotFiniteError, for_kernel
 from soop.model.linear.products import LANES, load_doubles
-from soop.runtime.arrays import Floats, FloatTable
+from soop.runtime.arrays import Floats, FloatTable, aligned
 from soop.runtime.kernel import kernel
 from soop.runtime.masked import store_until
 from soop.runtime.span import span
@@ -71,20 +71,13 @@ def _mirror(sums: FloatTable, square: FloatTable) -> None:
             span(square)[row, column] = span(square)[column, row] = span(sums)[row, column]
 
 
-def _aligned_zeros(n_rows: int, n_columns: int) -> FloatTable:
-    """Starting on a cache line: a vector that straddles two takes twice as long to load."""
-    room = np.zeros(n_rows * n_columns + LANES)
-    skipped = -room.__array_interface__["data"][0] // 8 % LANES
-    return room[skipped : skipped + n_rows * n_columns].reshape(n_rows, n_columns)
-
-
 def gram(matrix: Matrix, roots: FloatTable, centre: Floats) -> FloatTable:
     size, centre = len(roots) * (matrix.n_columns + 1), for_kernel(centre)
     width = -(-size // _LINE) * _LINE
 
     def by_kernel(start: int, stop: int) -> FloatTable:
         # An odd number of cache lines in a row spreads a column over all the cache's sets.
-        tile, sums = _aligned_zeros(_TILE_ROWS, width | LANES), np.zeros((-(-size // 4) * 4, width))
+        tile, sums = aligned((_TILE_ROWS, width | LANES), make=np.zeros), np.zeros((-(-size // 4) * 4, width))
         _add_squares(matrix.dense_block(start, stop), centre, roots, start, tile, sums)
         return sums
 
