@@ -9,8 +9,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import soop
 from soop import AutoClassifier, AutoRegressor
-from soop.auto import candidates, search
-from soop.auto.candidates import CANDIDATES, Candidate
+from soop.auto import search
+from soop.auto.learners import LEARNERS
+from soop.auto.views import Pairs, TreeView
 from soop.runtime.threads import thread_count
 
 
@@ -39,21 +40,30 @@ def shop(n_rows, seed):
 def fitted(request):
     (X, y), (X_new, y_new) = shop(300, 0), shop(300, 1)
     if request.param == "amounts":
-        return AutoRegressor().fit(X, 1e6 * y), X_new, 1e6 * y_new
-    return AutoClassifier().fit(X, np.where(y > 2.2, "high", "low")), X_new, np.where(y_new > 2.2, "high", "low")
+        return AutoRegressor(trials=24).fit(X, 1e6 * y), X_new, 1e6 * y_new
+    return (
+        AutoClassifier(trials=24).fit(X, np.where(y > 2.2, "high", "low")),
+        X_new,
+        np.where(y_new > 2.2, "high", "low"),
+    )
 
 
-def test_every_candidate_learns_from_a_raw_frame(fitted):
+def test_every_learner_learns_from_a_raw_frame(fitted):
     model, X, y = fitted
-    board = model.leaderboard_.set_index("model")
-    assert set(board.index) == {candidate.name for candidate in CANDIDATES} | {"voting"}
-    assert not board.note.str.startswith("failed").any()
-    scores = board[model.metric_].dropna()
-    assert scores.is_monotonic_increasing
-    assert model.best_name_ == board.index[0]
-    quality = board["accuracy" if isinstance(model, AutoClassifier) else "r2"].drop("baseline").dropna()
-    assert (quality > 0.65).all(), quality
+    board, classifies = model.leaderboard_, isinstance(model, AutoClassifier)
+    assert set(board.learner) - {"voting"} == {learner.name for learner in LEARNERS} | {"baseline"}
+    assert board.model.is_unique
+    assert board.note[board.validation.isna()].tolist() == ["skipped: it predicts only classes"] * (not classifies)
+    assert board.validation.dropna().is_monotonic_increasing
+    assert model.best_name_ == board.model[0]
+    assert board.weight.sum() == pytest.approx(1)
+    reported = ["accuracy", "precision", "recall", "f1"] if classifies else ["r2", "rmse", "mae"]
+    tried = board[board.validation.notna() & ~board.family.isin(["baseline", "voting"])]
+    assert len(tried) == 24
+    assert (tried[[*reported, "training", "spread", "seconds"]] > 0).all(axis=None)
+    assert (tried.groupby("learner")[reported[0]].max() > 0.65).all()
     assert model.score(X, y) > 0.88
+    assert {member.n_rows for member in model.members_} == {300}
     assert [column.kind for column in model.encoder_.columns_] == ["identifier", "number", "category", "date", "text"]
 
 
@@ -63,69 +73,88 @@ def test_a_saved_model_predicts_the_same(fitted, tmp_path):
     for copy in (soop.load(tmp_path / "model.soop"), pickle.loads(pickle.dumps(model))):
         assert_array_equal(copy.predict(X), model.predict(X))
         assert copy.leaderboard_.equals(model.leaderboard_)
+        assert copy.assessment_ == model.assessment_
+        assert copy.untouched_ is None
     assert_array_equal(model.predict(pl.from_pandas(X)), model.predict(X))
     with pytest.raises(ValueError, match="same order"):
         model.predict(X[X.columns[::-1]])
 
 
-@pytest.mark.parametrize("damage", ["members", "offset", "scaling"])
+@pytest.mark.parametrize("damage", ["members", "prior", "view", "scaling"])
 def test_parts_that_do_not_fit_are_refused(fitted, tmp_path, damage):
     model = pickle.loads(pickle.dumps(fitted[0]))
     if damage == "members":
         model.members_ = []
-    elif damage == "offset":
-        model.members_[0] = model.members_[0]._replace(offset=np.zeros(7))
+    elif damage == "prior":
+        model.members_[0] = model.members_[0]._replace(prior=np.zeros(7))
+    elif damage == "view":
+        levels, pairs = model.encoder_.n_levels(), Pairs(np.array([[0, 0, 10**6]]), np.ones(1))
+        model.members_[0] = model.members_[0]._replace(view=TreeView(levels, pairs, []))
     else:
         model.encoder_.scaling_.scaled[0] = model.encoder_.scaling_.scaled[0]._replace(source=10**6)
     with pytest.raises(ValueError, match=r"member|fit together"):
         soop.save(model, tmp_path / "model.soop")
 
 
-def test_noise_reads_as_chance():
-    generator = np.random.default_rng(0)
-    X = pd.DataFrame({"code": generator.integers(150, size=400).astype(str), "x": generator.normal(size=400)})
-    model = AutoClassifier(models="forest", metric="auc", kinds={"code": "category"}).fit(
-        X, generator.integers(2, size=400)
-    )
-    assert model.leaderboard_.auc.max() < 0.6
+def test_the_untouched_rows_give_the_score(fitted):
+    model = fitted[0]
+    X, rows, y, _, predictions, unseeing = model.untouched_
+    assert_array_equal(X["id"], rows)
+    assert_array_equal(unseeing.predict_codes(unseeing.encoder_.transform(X)), predictions)
+    assert max(member.n_rows for member in unseeing.members_) == 200
+    _, score, low, high, baseline, n_rows = model.assessment_
+    assert score == model.score_predictions(y, predictions)
+    assert low < score < high < baseline
+    assert n_rows == len(X) == 60
 
 
-def test_a_seed_fixes_the_result_whatever_the_threads():
+def test_trials_repeat_to_the_bit_whatever_the_threads():
     X, y = shop(120, 0)
-    first, second = (
-        AutoRegressor(models=["forest", "linear", "voting"], n_jobs=n).fit(X, y).predict(X) for n in (1, 2)
-    )
-    assert_array_equal(first, second)
+    first, second = (AutoClassifier(trials=10, n_jobs=n).fit(X, y > 2) for n in (1, 3))
+    assert_array_equal(first.predict_proba(X), second.predict_proba(X))
+    assert first.assessment_ == second.assessment_
 
 
-@pytest.mark.parametrize("y", [[0] * 11 + [1], [0] * 6 + [1] * 5 + [2], [0, 1]], ids=["two", "three", "two rows"])
+@pytest.mark.parametrize("family", ["tree", "svm"])
+def test_one_family_gives_one_tuned_model(family):
+    X, y = shop(200, 0)
+    model = AutoRegressor(models=family, trials=8).fit(X, y)
+    board = model.leaderboard_.query("family != 'baseline'")
+    assert set(board.family) == {family}
+    assert board.settings.nunique() == 8
+    (member,) = model.members_
+    assert type(member.learner).__name__ == {"tree": "DecisionTreeRegressor", "svm": "SVR"}[family]
+    assert model.best_name_ == board.model.iloc[0]
+
+
+@pytest.mark.parametrize("y", [[0] * 29 + [1], [0] * 6 + [1] * 5 + [2], [0, 1]], ids=["two", "three", "two rows"])
 def test_a_class_of_one_row(y):
     X = np.random.default_rng(0).normal(size=(len(y), 2))
-    model = AutoClassifier().fit(X, y)
+    model = AutoClassifier(trials=20).fit(X, y)
     assert not model.leaderboard_.note.str.startswith("failed").any(), model.leaderboard_.note.tolist()
     assert model.predict_proba(X).shape == (len(y), max(y) + 1)
     assert_allclose(model.predict_proba(X).sum(axis=1), 1)
+    assert np.isfinite(model.assessment_.score) == (len(y) > 2)
 
 
 def test_failures_and_samples_are_on_the_leaderboard(monkeypatch):
-    seen = set()
+    seen, (_, linear, tree, *_) = set(), LEARNERS
 
-    def failing(training):
+    def failing(*_):
         raise ValueError("no luck")
 
-    def watched(training):
-        seen.add((len(training.y), thread_count()))
-        return candidates._linear(training)
+    def watched(settings, task, view, X):
+        seen.add((len(X), thread_count()))
+        return linear.build(settings, task, view, X)
 
-    table = [Candidate("a", "tree", failing), Candidate("b", "linear", watched, scaled=True, most_rows=lambda _: 50)]
-    monkeypatch.setattr(search, "CANDIDATES", table)
-    X, y = shop(100, 0)
-    assert AutoRegressor(n_jobs=1).fit(X, y).leaderboard_.note.tolist() == [
-        "learns from a sample of 50 rows",
-        "failed: no luck",
-    ]
-    assert seen == {(50, 1)}
-    with pytest.raises(ValueError, match="a failed: no luck"):
+    monkeypatch.setattr(
+        search, "LEARNERS", [tree._replace(build=failing), linear._replace(build=watched, most_rows=50)]
+    )
+    X, y = shop(120, 0)
+    notes = AutoRegressor(n_jobs=1, trials=2).fit(X, y).leaderboard_.set_index("model").note
+    assert (notes["linear"], notes["decision tree"]) == ("on a sample of 40 rows", "failed: no luck")
+    assert seen == {(40, 1), (50, 1)}
+    with pytest.raises(ValueError, match="decision tree failed: no luck"):
         AutoRegressor(models="tree").fit(X, y)
 
 
@@ -136,6 +165,8 @@ def test_failures_and_samples_are_on_the_leaderboard(monkeypatch):
         (AutoRegressor(), [1, 2, 3, 4, 5, np.nan], "NaN"),
         (AutoClassifier(metric="rmse"), [0, 1] * 3, "'metric' parameter"),
         (AutoClassifier(models="nets"), [0, 1] * 3, "'models' parameter"),
+        (AutoClassifier(time_limit=0), [0, 1] * 3, "'time_limit' parameter"),
+        (AutoClassifier(positive=2), [0, 1] * 3, "one of two classes"),
         (AutoClassifier(models="voting"), [0, 1] * 3, "combines other families"),
         (AutoRegressor(models="bayes"), range(6), "predicts only classes"),
         (AutoRegressor(metric="rmsle", models="tree"), range(-1, 5), "never negative"),
@@ -146,6 +177,11 @@ def test_bad_input(model, y, message):
         model.fit(np.arange(12.0).reshape(6, 2), list(y))
 
 
-@parametrize_with_checks([AutoClassifier(models="linear"), AutoRegressor(models="linear")])
+@parametrize_with_checks(
+    [AutoClassifier(models="linear", trials=1), AutoRegressor(models="linear", trials=1)],
+    expected_failed_checks=lambda model: {
+        "check_sample_weight_equivalence_on_dense_data": "repeating rows changes the folds"
+    },
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

@@ -20,7 +20,7 @@ class Shell:
         return printed.out
 
     def train(self, line):
-        return self(f"train {line} --models tree")
+        return self(f"train {line} --models tree --trials 1")
 
     def fails(self, line):
         """The one line that explains the failure."""

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from soop import load, read_table
-from soop.auto.candidates import FAMILIES
+from soop.auto.learners import FAMILIES
 from soop.auto.metrics import METRICS
 from soop.cli import train, warmup
 
@@ -18,7 +18,15 @@ def test_from_a_file_to_predictions(soop):
     out = soop.train("train.csv --target ' LABEL' --test test.csv --out run")
     assert soop.read("run/predictions.csv") == EXPECTED
     assert [row[1] for row in soop.read("run/leaderboard.csv")] == ["model", "decision tree", "baseline"]
-    for phrase in ("60 rows", "utf-8", "Left out 'id'", "classification", "cross-validation"):
+    for phrase in (
+        "60 rows",
+        "utf-8",
+        "Left out 'id'",
+        "classification",
+        "12 untouched rows",
+        "95% interval",
+        "baseline",
+    ):
         assert phrase in out
     assert load("run/model.soop").predict(read_table("test.csv").iloc[:, ::-1]).tolist() == ["yes", "no", "yes"]
 
@@ -29,7 +37,7 @@ def test_runs_are_numbered_and_never_overwritten(soop):
     assert sorted(os.listdir("runs")) == ["1", "2"]
     assert "--overwrite" in soop.fails("train train.csv --target label --out runs/1")
     soop.train("train.csv --target label --out runs/1 --overwrite")
-    assert sorted(os.listdir("runs/1")) == ["leaderboard.csv", "model.soop"]
+    assert sorted(os.listdir("runs/1")) == ["leaderboard.csv", "model.soop", "summary.json"]
 
 
 @pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])
@@ -40,7 +48,7 @@ def test_a_failure_leaves_the_earlier_run_whole(soop, monkeypatch, error):
     soop.train("train.csv --target label --test test.csv --out run")
     before = {path: path.read_bytes() for path in Path("run").iterdir()}
     monkeypatch.setattr(train, "write_table", fail)
-    soop.fails("train train.csv --target x --models tree --out run --overwrite")
+    soop.fails("train train.csv --target x --models tree --trials 1 --out run --overwrite")
     assert {path: path.read_bytes() for path in Path("run").iterdir()} == before
 
 
@@ -60,6 +68,14 @@ def test_a_failure_leaves_the_earlier_run_whole(soop, monkeypatch, error):
         ("train.csv --target id", "60 different labels"),
         ("train.csv --target label --metric luck", "no metric 'luck'"),
         ("train.csv --target label --models nets", "no family 'nets'"),
+        ("train.csv --target label --time 0", "--time: needs a number of seconds"),
+        ("train.csv --target label --time 5 --trials 5", "not allowed with"),
+        ("train.csv --target label --positive maybe", "not a class of 'label'"),
+        ("train.csv --target x --positive 3", "two classes"),
+        ("train.csv --target label --weight kind", "column of numbers"),
+        ("train.csv --target label --group label", "is the target"),
+        ("train.csv --target label --group kind", "3 separate groups or more, not 2"),
+        ("train.csv --target label --order kind", "numbers or dates"),
         ("train.csv --target label --threads 0", "--threads"),
         ("train.csv --target label --sample-submission test.csv", "needs --test"),
         ("train.csv --target label --out train.csv", "is a file"),

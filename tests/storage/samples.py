@@ -139,8 +139,8 @@ SAMPLES = {
     "gaussian": (naive_bayes.GaussianNB(), "numbers", "three"),
     "multinomial": (naive_bayes.MultinomialNB(), "sparse", "two"),
     "column-encoder": (ColumnEncoder({"note": "text"}, output="scaled"), "raw", "two"),
-    "auto-classifier": (soop.AutoClassifier(models="linear"), "raw", "three"),
-    "auto-regressor": (soop.AutoRegressor(models="tree"), "frame", "amount"),
+    "auto-classifier": (soop.AutoClassifier(models="linear", trials=1), "raw", "three"),
+    "auto-regressor": (soop.AutoRegressor(models="tree", trials=1), "frame", "amount"),
     "run": (None, "raw", "three"),
 }
 
@@ -163,7 +163,9 @@ def fitted(name):
 def _trained_by_command(frame):
     with TemporaryDirectory() as folder, chdir(folder):
         frame.to_csv("table.csv", index_label="id")
-        assert main(["train", "table.csv", "--target", "grade", "--models", "tree", "--out", "run"]) == 0
+        assert (
+            main(["train", "table.csv", "--target", "grade", "--models", "tree", "--trials", "1", "--out", "run"]) == 0
+        )
         return soop.load("run/model.soop")
 
 

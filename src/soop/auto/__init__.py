@@ -1,4 +1,4 @@
-"""Compare the learners on a raw table and keep the best."""
+"""Compare, tune and blend the learners on a raw table, and score the result on untouched rows."""
 
 from soop.auto.estimators import AutoClassifier, AutoRegressor
 

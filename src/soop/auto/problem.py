@@ -1,74 +1,88 @@
-"""What is to be learned, and the folds on which every candidate is tried."""
+"""What is to be learned, and the rows of each fold with all that trials on them share."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import pyarrow as pa
 
-from soop.columns.encoder import ColumnEncoder
-from soop.columns.kinds import Column
-from soop.runtime.arrays import Array, FloatTable, Ints
+from soop.auto.metrics import Decision, Weights
+from soop.auto.splitting import sample_rows
+from soop.auto.views import View
+from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 
-_MANY_ROWS = 20_000  # above this, three folds tell models apart as well as five
+Shared = TypeVar("Shared")
+
+_MOST_SHARED_CELLS = 20_000_000  # beyond these, a fold forgets what it has used least recently
 
 
 class Task(NamedTuple):
     n_classes: int  # 0 for regression
+    metric: str
+    positive: int
     seed: int
 
+    def plain_decision(self) -> Decision:
+        return Decision(np.ones(self.n_classes or 1), self.positive)
 
-class Training(NamedTuple):
-    """Rows to fit to, with the encoder that was learned from them alone. `y` has class codes or numbers."""
+    def strata(self, y: Array) -> Ints:
+        return y if self.n_classes else np.zeros(len(y), np.int64)
 
-    task: Task
-    encoder: ColumnEncoder
+
+class Rows(NamedTuple):
+    """`y` has class codes or numbers."""
+
     codes: FloatTable
     y: Array
+    weights: Weights
 
-    def at_most(self, n_rows: int | None) -> "Training":
-        if n_rows is None or len(self.y) <= n_rows:
-            return self
-        rows = np.sort(_by_target(self.y, self.task.seed)[np.linspace(0, len(self.y) - 1, n_rows).astype(np.int64)])
-        return self._replace(codes=self.codes[rows], y=self.y[rows])
+    def take(self, rows: Array) -> "Rows":
+        codes = self.codes.T.take(rows, axis=1).T  # column by column, as they are stored
+        return Rows(codes, self.y[rows], None if self.weights is None else self.weights[rows])
 
-
-class Fold(NamedTuple):
-    training: Training
-    rows: Ints  # held out
-    codes: FloatTable  # of those rows
+    def prior(self, n_classes: int) -> Floats:
+        """Half a row more for each class: none is ever impossible, or one surprise would decide the log loss."""
+        counts = np.bincount(self.y, self.weights, n_classes) + 0.5
+        return counts / counts.sum()
 
 
-@dataclass(frozen=True)
-class Problem:
-    """`table` is a `typed_table` of `columns`."""
+@dataclass(eq=False)
+class Fold:
+    """The last fit, to all rows, has nothing to validate on."""
 
     task: Task
-    table: pa.Table
-    columns: list[Column]
-    y: Array
+    training: Rows
+    validation: Rows | None
+    _shared: dict[Hashable, tuple[Any, View | None]] = field(default_factory=dict)
 
-    def training(self, encoder: ColumnEncoder, rows: Ints | None = None) -> Training:
-        table, y = (self.table, self.y) if rows is None else (self.table.take(rows), self.y[rows])
-        return Training(self.task, encoder, encoder.learn(table, self.columns), y)
+    def shared(self, view: View | None, step: Hashable, make: Callable[[], Shared]) -> Shared:
+        """The result of a step that many trials need, such as binning or ranking, which is made only once."""
+        key = id(view), step
+        found = self._shared.pop(key, None) or (make(), view)  # holding the view keeps its id its own
+        self._shared[key] = found
+        kept = list(self._shared.items())
+        n_cells = len(self.training.y) * np.cumsum([own.width() if own else 0 for _, (_, own) in kept[::-1]])[::-1]
+        for (old, _), n_from_here in zip(kept[:-4], n_cells, strict=False):
+            if n_from_here > 2 * _MOST_SHARED_CELLS:
+                self._shared.pop(old, None)
+        return found[0]
 
-    def folds(self) -> list[Fold]:
-        """Shuffled rows are dealt out class by class, which works even if a class has one row."""
-        n_rows = len(self.y)
-        n_folds = min(n_rows, 3 if n_rows > _MANY_ROWS else 5)
-        fold_of = np.empty(n_rows, np.int64)
-        fold_of[_by_target(self.y if self.task.n_classes else np.zeros(n_rows), self.task.seed)] = (
-            np.arange(n_rows) % n_folds
+    def matrices(self, view: View) -> list[FloatTable]:
+        """Of the training rows, and then of any for validation."""
+        parts = [self.training, self.validation] if self.validation else [self.training]
+        return self.shared(view, "matrices", lambda: [view.apply(part.codes) for part in parts])
+
+    def at_most(self, n_rows: float) -> "Fold":
+        """Trials get half of the training rows, a quarter and so on, so that they can share the sample too."""
+        n_kept = len(self.training.y)
+        if n_kept <= n_rows:
+            return self
+        n_kept = (
+            int(n_rows) if self.validation is None else max(2, n_kept >> int(np.ceil(np.log2(n_kept / max(1, n_rows)))))
         )
-        folds = []
-        for index in range(n_folds):
-            training = self.training(ColumnEncoder(), np.flatnonzero(fold_of != index))
-            rows = np.flatnonzero(fold_of == index)
-            folds.append(Fold(training, rows, training.encoder.codes(self.table.take(rows))))
-        return folds
 
+        def sampled() -> "Fold":
+            rows = sample_rows(self.task.strata(self.training.y), n_kept, self.task.seed)
+            return Fold(self.task, self.training.take(rows), self.validation)
 
-def _by_target(y: Array, seed: int) -> Ints:
-    """Row numbers by rising target, shuffled where it ties."""
-    shuffled = np.random.default_rng(seed).permutation(len(y))
-    return shuffled[np.argsort(y[shuffled], kind="stable")]
+        return self.shared(None, n_kept, sampled)

@@ -1,92 +1,163 @@
-"""Cross-validates the candidates and ranks them. Each trial keeps its out-of-fold predictions, to be combined."""
+"""The search: trials until the time is up or more would not help, and the best blend of them so far."""
 
-import time
+import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from soop.auto.candidates import CANDIDATES, VOTING, Candidate
+from soop.auto.blending import Blend, blend
+from soop.auto.budget import Budget
+from soop.auto.candidates import Candidate
+from soop.auto.clock import OutOfTime
+from soop.auto.inputs import Inputs
+from soop.auto.learners import BASELINE, BOOSTER, LEARNERS, VOTING, Learner
 from soop.auto.metrics import METRICS
-from soop.auto.problem import Fold, Problem
+from soop.auto.proposals import Proposer
+from soop.auto.trials import Judge, Standing, Trial, reported_metrics
 from soop.runtime.arrays import Array, FloatTable
-from soop.runtime.progress import progress_bar
 
-_N_VOTERS = 3
+FAILURES = (ValueError, ArithmeticError, MemoryError)  # of one learner; the others may still learn this table
 
-
-class Trial(NamedTuple):
-    name: str
-    family: str
-    candidates: list[Candidate]  # whose predictions are averaged
-    predictions: FloatTable | None  # None if it was skipped or failed
-    seconds: float = 0.0
-    note: str = ""
-
-
-class Standing(NamedTuple):
-    """A line of the leaderboard. `spread` is the standard deviation of the first of `scores` between folds."""
-
-    model: str
-    family: str
-    scores: dict[str, float]
-    spread: float
-    seconds: float
-    note: str
+_PATIENCE = 20  # tuning trials without a gain
+_LEAST_GAIN = 0.02  # standard deviations of the loss between parts of the rows, or so
+_MOST_REPEATS = 200  # proposals in a row that were tried before: the space is used up
+_N_KEPT = 4  # best trials, beside each learner's best and the blend
 
 
 class Search:
-    def __init__(self, problem: Problem, metrics: Sequence[str]) -> None:
-        """The first of `metrics` decides."""
-        self.problem, self.metrics = problem, metrics
-        self.folds = problem.folds()
+    def __init__(self, judge: Judge, inputs: Inputs, budget: Budget, families: Sequence[str]) -> None:
+        self.judge, self.budget, self._inputs, self._families = judge, budget, inputs, families
+        self._learners = [learner for learner in LEARNERS if learner.family in families]
+        self.trials: list[Trial] = []
+        self.blend: Blend = {}
+        self.standing: Standing  # of the blend
+        self._tried: set[tuple[str, str]] = set()
+        self._loss_to_beat, self._n_idle = math.inf, 0
 
-    def run(self, families: Sequence[str], *, verbose: bool) -> list[Trial]:
-        """Every trial, best first. The baseline is always among them."""
-        candidates = [candidate for candidate in CANDIDATES if candidate.family in (*families, "baseline")]
-        trials = []
-        with progress_bar("cross-validating", len(candidates), "model", shown=verbose) as advance:
-            for candidate in candidates:
-                trials.append(self._try(candidate))
-                advance(1)
-        trials.sort(key=self._loss)
-        voters = [trial for trial in trials if trial.predictions is not None and trial.family != "baseline"]
-        if VOTING in families and len(voters) > 1:
-            trials.append(_vote(voters[:_N_VOTERS]))
-        return sorted(trials, key=self._loss)
+    def run(self, y: Array, n_trials: int | None, report: Callable[["Search"], None]) -> None:
+        """At any moment after the baseline, `blend` is a model that can be delivered."""
+        task = self.judge.task
+        rmsle = {"target": "log"} if task.metric == "rmsle" else {}
+        self._add(self.judge.run(Candidate(BASELINE, rmsle), self._inputs.view("codes"), math.inf, math.inf))
+        for learner in self._learners:
+            if learner.needs_classes and not task.n_classes:
+                self._pass_over(Candidate(learner, {}), "skipped: it predicts only classes")
+        suitable = [learner for learner in self._learners if task.n_classes or not learner.needs_classes]
+        for candidate in self._new_candidates(Proposer(task, y, suitable, self), ends_early=n_trials is None):
+            self._try(candidate)
+            report(self)
+            if len(self._tried) == n_trials or (self.budget.is_spent(self.blend) and self._has_model()):
+                break
 
-    def standing(self, trial: Trial) -> Standing:
-        scores, spread = dict.fromkeys(self.metrics, np.nan), np.nan
-        if trial.predictions is not None:
-            scores = {name: self._score(name, trial.predictions) for name in self.metrics}
-            spread = float(np.std([self._score(self.metrics[0], trial.predictions, fold.rows) for fold in self.folds]))
-        return Standing(trial.name, trial.family, scores, spread, trial.seconds, trial.note)
+    def best_of(self, learner: Learner) -> Trial | None:
+        own = [trial for trial in self.trials if trial.candidate.learner is learner and trial.members]
+        return min(own, key=lambda trial: trial.loss, default=None)
 
-    def _try(self, candidate: Candidate) -> Trial:
-        training = self.folds[0].training
-        trial = Trial(candidate.name, candidate.family, [candidate], None)
-        if objection := candidate.objection(training):
-            return trial._replace(note=f"skipped: {objection}")
-        start = time.perf_counter()
+    def predictions(self) -> FloatTable:
+        return np.sum([weight * trial.predictions for trial, weight in self.blend.items()], axis=0)
+
+    def standings(self, reason: str) -> list[Standing]:
+        """Best first. `reason` is why a learner was never reached."""
+        for learner in self._learners:
+            if not any(trial.candidate.learner is learner for trial in self.trials):
+                self._pass_over(Candidate(learner, {}), f"skipped: {reason}")
+        lines = [trial.standing._replace(weight=self.blend.get(trial, 0.0)) for trial in self.trials]
+        metric = self.judge.task.metric
+        return sorted(
+            [self.standing] * (len(self.blend) > 1) + lines, key=lambda line: METRICS[metric].loss(line.scores[metric])
+        )
+
+    def _has_model(self) -> bool:
+        return any(trial.members for trial in self.trials[1:]) or self.budget.clock.left() < 0
+
+    def _new_candidates(self, proposer: Proposer, *, ends_early: bool) -> Iterator[Candidate]:
+        def is_new(candidate: Candidate) -> bool:
+            return (candidate.learner.name, candidate.described()) not in self._tried
+
+        yield from filter(is_new, map(self._possible, proposer.opening()))
+        self._n_idle = n_repeats = 0
+        while n_repeats < _MOST_REPEATS and not (ends_early and self._n_idle >= _PATIENCE):
+            if (candidate := proposer.tuning()) is None:
+                return
+            candidate, n_repeats = self._possible(candidate), n_repeats + 1
+            if is_new(candidate):
+                n_repeats = 0
+                self._n_idle += 1
+                yield candidate
+
+    def _possible(self, candidate: Candidate) -> Candidate:
+        return candidate.changed(input=self._inputs.nearest(candidate.settings["input"]))
+
+    def _try(self, candidate: Candidate) -> None:
+        self._tried.add((candidate.learner.name, candidate.described()))
+        view, clock = self._inputs.view(candidate.settings["input"]), self.budget.clock
+        is_promising = len(self._learners) < 3 or self.is_promising(candidate.learner)
+        if (plan := self.budget.plan(candidate, view, is_promising=is_promising)) is None:
+            return self._pass_over(candidate, "skipped: too slow for the time limit")
+        if plan.candidate != candidate and (candidate.learner.name, plan.candidate.described()) in self._tried:
+            return None
+        self._tried.add((candidate.learner.name, plan.candidate.described()))
+        most_seconds = min(3 * plan.seconds + 0.5, clock.left() + 0.5 * (not self._has_model()))
         try:
-            predictions = _out_of_fold(candidate, self.folds)
-        except (ValueError, ArithmeticError, MemoryError) as error:  # the others may still learn this table
-            return trial._replace(note=f"failed: {' '.join(str(error).split()) or type(error).__name__}")
-        most_rows = candidate.most_rows(training) or len(self.problem.y)
-        note = f"learns from a sample of {most_rows:,} rows" if most_rows < len(self.problem.y) else ""
-        return trial._replace(predictions=predictions, seconds=time.perf_counter() - start, note=note)
+            trial = clock.within(most_seconds, lambda: self.judge.run(plan.candidate, view, *plan[1:]))
+        except OutOfTime:
+            return self._pass_over(candidate, "skipped: too slow for the time limit")
+        except FAILURES as error:
+            return self._pass_over(candidate, f"failed: {' '.join(str(error).split()) or type(error).__name__}")
+        self.budget.record(trial)
+        if candidate.learner is BOOSTER and candidate.settings["input"] == "codes":
+            self._inputs.learn_from(trial.members, self.judge.rows, trial.predictions)
+        return self._add(trial)
 
-    def _score(self, metric: str, predictions: FloatTable, rows: Array | slice = slice(None)) -> float:
-        predictions = predictions if self.problem.task.n_classes else predictions[:, 0]
-        return float(METRICS[metric].score(self.problem.y[rows], predictions[rows]))
+    def is_promising(self, learner: Learner) -> bool:
+        """Whether it is in the blend, or came close although it had only a sample."""
+        if (best := self.best_of(learner)) is None:
+            return False
+        margin = 1.1 * (len(self.judge.folds[0].training.y) / best.n_rows) ** 0.25
+        in_blend = any(trial.candidate.learner is learner for trial in self.blend)
+        return in_blend or best.loss <= margin * min(trial.loss for trial in self.trials)
 
-    def _loss(self, trial: Trial) -> tuple[bool, float]:
-        if trial.predictions is None:
-            return True, np.inf
-        return False, METRICS[self.metrics[0]].loss(self._score(self.metrics[0], trial.predictions))
+    def _pass_over(self, candidate: Candidate, note: str) -> None:
+        name, family = candidate.learner[:2]
+        scores = dict.fromkeys(reported_metrics(self.judge.task), np.nan)
+        standing = Standing(self._next_name(name), name, family, scores, settings=candidate.described(), note=note)
+        self.trials.append(Trial(candidate, standing))
+
+    def _next_name(self, name: str) -> str:
+        n_earlier = sum(trial.standing.learner == name for trial in self.trials)
+        return f"{name} {n_earlier + 1}" if n_earlier else name
+
+    def _add(self, trial: Trial) -> None:
+        notes = [f"on a sample of {trial.n_rows:,.0f} rows"] * trial.is_sampled + ["cut short"] * trial.is_cut_short
+        trial.standing = trial.standing._replace(model=self._next_name(trial.standing.model), note=", ".join(notes))
+        self.trials.append(trial)
+        fitted = sorted((each for each in self.trials if each.members), key=lambda each: each.loss)
+        asked = [each for each in fitted if each.standing.family in self._families] or fitted
+        metric = self.judge.task.metric
+        best = min(asked, key=lambda each: METRICS[metric].loss(each.standing.scores[metric]))
+        chosen = blend(self.judge.task, self.judge.rows, asked) if VOTING in self._families else {best: 1.0}
+        if chosen != self.blend:
+            self.blend, self.standing = chosen, self._standing_of(chosen)
+            loss = self.judge.loss(self.predictions())
+            if loss < self._loss_to_beat:
+                self._loss_to_beat, self._n_idle = loss * (1 - _LEAST_GAIN / len(self.judge.rows.y) ** 0.4), 0
+        kept = {*chosen, best, *fitted[:_N_KEPT], *(self.best_of(each.candidate.learner) for each in fitted)}
+        for outdone in set(fitted) - kept:
+            outdone.forget()
+
+    def _standing_of(self, chosen: Blend) -> Standing:
+        if len(chosen) == 1:
+            return next(iter(chosen)).standing
+        note = ", ".join(f"{weight:.0%} {trial.standing.model}" for trial, weight in chosen.items())
+        standing = Standing(
+            VOTING, VOTING, VOTING, {}, seconds=sum(each.standing.seconds for each in chosen), note=note
+        )
+        predictions = np.sum([weight * trial.predictions for trial, weight in chosen.items()], axis=0)
+        fitted = np.sum([weight * trial.fitted for trial, weight in chosen.items()], axis=0)
+        return self.judge.scored(standing, predictions, fitted)
 
 
 @contextmanager
@@ -95,23 +166,3 @@ def judged_by_score() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         yield
-
-
-def _out_of_fold(candidate: Candidate, folds: list[Fold]) -> FloatTable:
-    with judged_by_score():
-        parts = [candidate.fit(fold.training).predict(fold.training.encoder, fold.codes) for fold in folds]
-    predictions = np.concatenate(parts)[np.argsort(np.concatenate([fold.rows for fold in folds]))]
-    if not np.isfinite(predictions).all():
-        raise ArithmeticError("its predictions are not finite")
-    return predictions
-
-
-def _vote(voters: list[Trial]) -> Trial:
-    return Trial(
-        VOTING,
-        VOTING,
-        [candidate for trial in voters for candidate in trial.candidates],
-        np.mean(np.array([trial.predictions for trial in voters]), axis=0),
-        sum(trial.seconds for trial in voters),
-        f"mean of {', '.join(trial.name for trial in voters)}",
-    )

@@ -9,6 +9,7 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator, is_classifier
 
 from soop.auto.estimators import AutoClassifier, AutoRegressor
+from soop.auto.metrics import Decision
 from soop.columns.arrow import arrow_table, as_text, plain
 from soop.columns.encoder import typed_table
 from soop.columns.formats import Format
@@ -49,8 +50,16 @@ class Predictor(NamedTuple):
     def has_probabilities(self) -> bool:
         return self.labels is not None and hasattr(self.model, "predict_proba")
 
+    def decision(self) -> Decision:
+        """Which class is positive, and where its threshold lies."""
+        return self.model.decision_ if isinstance(self.model, _AUTO) else Decision(np.ones(len(self.labels or [None])))
+
     def answers(self, scores: FloatTable) -> pa.Array:
-        return pa.array(scores[:, 0]) if self.labels is None else pa.array(self.labels).take(scores.argmax(axis=1))
+        return (
+            pa.array(scores[:, 0])
+            if self.labels is None
+            else pa.array(self.labels).take(self.decision().classes(scores))
+        )
 
 
 class TableModel(BaseEstimator):
@@ -135,7 +144,9 @@ class TableModel(BaseEstimator):
         for predictor in self.predictors_:
             scores = predictor.scores(table)
             answers[predictor.target] = (
-                scores[:, 0] if predictor.labels is None else predictor.model.classes_[scores.argmax(axis=1)]
+                scores[:, 0]
+                if predictor.labels is None
+                else predictor.model.classes_[predictor.decision().classes(scores)]
             )
         return pd.DataFrame(answers, index=getattr(X, "index", None)) if len(answers) > 1 else answers.popitem()[1]
 

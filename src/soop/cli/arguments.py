@@ -30,7 +30,7 @@ def build_parser() -> argparse.ArgumentParser:
     for name, summary, adders in (
         (
             "train",
-            "compare the learners on a table and keep the best",
+            "compare, tune and blend the learners on a table",
             (_add_train, _add_run, _add_kinds, _add_reading),
         ),
         ("predict", "write a model's predictions for a table", (_add_model, _add_predict, _add_reading)),
@@ -54,6 +54,12 @@ def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"needs a whole number from 1 up, not {text!r}")
     return int(text)
+
+
+def _seconds(text: str) -> float:
+    if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) < 1e9:
+        raise argparse.ArgumentTypeError(f"needs a number of seconds above 0, not {text!r}")
+    return float(text)
 
 
 def _seed(text: str) -> int:
@@ -97,7 +103,14 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
         metavar="FAMILY,...",
         help="only these of: bayes, linear, tree, boosting, forest, bagging, adaboost, svm, voting",
     )
-    add("--seed", type=_seed, default=0, metavar="N", help="the seed of the folds and learners (default: 0)")
+    add("--seed", type=_seed, default=0, metavar="N", help="the seed of the splits and learners (default: 0)")
+    add("--positive", metavar="LABEL", help="of two classes, the one that precision, recall and F1 are about")
+    add("--weight", metavar="COLUMN", help="a column of row weights")
+    add("--group", metavar="COLUMN", help="rows with the same value never straddle a split")
+    add("--order", metavar="COLUMN", help="dates or numbers: judge models on rows later than those they learn from")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--time", type=_seconds, default=60.0, metavar="SECONDS", help="the most time for the search (default: 60)")
+    add("--trials", type=_count, metavar="N", help="try N models however long they take, which repeats to the bit")
 
 
 def _add_run(parser: argparse.ArgumentParser) -> None:

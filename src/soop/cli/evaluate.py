@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from soop.auto.metrics import METRICS
+from soop.auto.metrics import METRICS, Decision
 from soop.auto.table_model import Predictor
 from soop.auto.targets import label_codes
 from soop.cli.console import clipped, figure, say, say_table
@@ -69,22 +69,28 @@ def _report(predictor: Predictor, y: Floats, scores: FloatTable, unknown: list[s
     say()
     say(f"{predictor.target!r} on {counted(present.sum(), 'row')}{left_out}")
     if predictor.labels is None:
-        _say_metrics(("rmse", "mae", "r2"), y[present], scores[present, 0])
+        _say_metrics(("rmse", "mae", "r2"), predictor.decision(), y[present], scores[present])
         return
     labels, codes = predictor.labels + unknown, y[present].astype(np.int64)
     scores = np.pad(scores[present], ((0, 0), (0, len(unknown))))
+    decision = predictor.decision()
     if unknown:
+        decision = Decision(np.pad(decision.factors, (0, len(unknown))))
         say(f"Labels that the model never saw count as errors: {listed(unknown)}")
-    say(f"Precision, recall and F1 are {f'for {labels[1]!r}' if len(labels) == 2 else 'means over the classes'}")
+    subject = f"for {labels[decision.positive]!r}" if len(labels) == 2 else "means over the classes"
+    say(f"Precision, recall and F1 are {subject}")
     _say_metrics(
-        ("accuracy", "precision", "recall", "f1", *("auc", "log_loss") * predictor.has_probabilities()), codes, scores
+        ("accuracy", "precision", "recall", "f1", *("auc", "log_loss") * predictor.has_probabilities()),
+        decision,
+        codes,
+        scores,
     )
-    _say_confusion(labels, codes, scores.argmax(axis=1))
+    _say_confusion(labels, codes, decision.classes(scores))
 
 
-def _say_metrics(names: tuple[str, ...], y: Array, scores: Array) -> None:
+def _say_metrics(names: tuple[str, ...], decision: Decision, y: Array, scores: Array) -> None:
     say()
-    say_table([(METRICS[name].title, figure(METRICS[name].score(y, scores))) for name in names], right={1})
+    say_table([(METRICS[name].title, figure(decision.score(name, y, scores))) for name in names], right={1})
 
 
 def _say_confusion(labels: list[str], actual: Array, predicted: Array) -> None:

@@ -1,31 +1,101 @@
-"""The leaderboard, printed and as a table to write."""
+"""What a search found: printed, as a table to write, and as the run's summary."""
 
+import json
+import math
+import platform
+from argparse import Namespace
 from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
+import soop
 from soop.auto.metrics import METRICS
 from soop.auto.table_model import Predictor
-from soop.cli.console import figure, say, say_table
+from soop.auto.trials import Standing
+from soop.cli.console import clipped, figure, say, say_table
 from soop.columns.arrow import arrow_table
+from soop.columns.spelling import counted, listed
+
+_PACKAGES = ("numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
+_SHOWN_METRICS = ("accuracy", "f1", "rmse", "mae", "r2")
 
 
 def say_leaderboard(predictor: Predictor) -> None:
-    model = predictor.model
-    first, *others = (METRICS[name].title for name in model.standings_[0].scores)
-    rows = [["model", first, "spread", *others, "seconds", ""]]
-    for name, _, scores, spread, seconds, note in model.standings_:
-        deciding, *rest = map(figure, scores.values())
-        rows.append([name, deciding, figure(spread), *rest, f"{seconds:.1f}", note])
+    """Each learner's best trial, and the members of the vote."""
+    model, metric = predictor.model, predictor.model.metric_
+    others = [name for name in model.standings_[0].scores if name in _SHOWN_METRICS and name != metric]
+    bests: dict[str, Standing] = {}
+    rows = [
+        ["model", "vote", METRICS[metric].title, "spread", *(METRICS[name].title for name in others), "seconds", ""]
+    ]
+    for line in model.standings_:
+        if bests.setdefault(line.learner, line) is line or line.weight:
+            figures = map(figure, (line.scores[metric], line.spread, *(line.scores[name] for name in others)))
+            note = "" if line.family == "voting" else clipped(line.note, 60)
+            rows.append([line.model, f"{line.weight:.0%}" * bool(line.weight), *figures, f"{line.seconds:.1f}", note])
     say()
+    say(f"Validation scores, from {counted(_n_trials(model), 'trial')}:")
     say_table(rows, right=range(1, len(rows[0]) - 1))
     say()
-    score = next(standing.scores[model.metric_] for standing in model.standings_ if standing.model == model.best_name_)
-    say(f"Chose {model.best_name_}, with {first} {figure(score)} in {model.n_folds_}-fold cross-validation.")
-    say("The same folds chose it, so new rows may score a little worse.")
+    _say_assessment(predictor)
+
+
+def _n_trials(model: Any) -> int:
+    return sum(bool(line.seconds) for line in model.standings_ if line.family not in ("baseline", "voting"))
+
+
+def _say_assessment(predictor: Predictor) -> None:
+    model = predictor.model
+    metric, score, low, high, baseline, n_rows = model.assessment_
+    if not n_rows:
+        say(f"Chose {model.best_name_}. There are too few rows to set any aside for a score.")
+        return
+    within = "" if math.isnan(low) else f" (95% interval {figure(low)} to {figure(high)})"
+    say(f"Chose {model.best_name_}. On {counted(n_rows, 'untouched row')}:")
+    say(f"  {METRICS[metric].title} {figure(score)}{within}; the baseline has {figure(baseline)}")
+    if predictor.labels and METRICS[metric].tunes_threshold and model.threshold_ is not None:
+        say(f"It predicts {predictor.labels[model.positive_]!r} above a probability of {model.threshold_:.3g}.")
+    if model.suspects_:
+        say(f"That score rests on {listed(model.suspects_)}; see the warning above.")
 
 
 def leaderboard_table(predictors: Sequence[Predictor]) -> pa.Table:
     frame = pd.concat(predictor.model.leaderboard_.assign(target=predictor.target) for predictor in predictors)
     return arrow_table(frame.round({"seconds": 3})[["target", *frame.columns.drop("target")]])
+
+
+def summary_text(arguments: Namespace, predictors: Sequence[Predictor]) -> str:
+    """The top level is about the first target. With several, `targets` has the same for each."""
+    each = [_summary_of(predictor) for predictor in predictors]
+    versions = {"soop": soop.__version__, "python": platform.python_version()} | {
+        name: version(name) for name in _PACKAGES
+    }
+    budget = {"time_limit": None if arguments.trials else arguments.time, "trials": arguments.trials}
+    summary = each[0] | {"seed": arguments.seed} | budget | {"versions": versions}
+    return json.dumps(summary | ({"targets": each} if len(each) > 1 else {}), indent=2, allow_nan=False) + "\n"
+
+
+def _summary_of(predictor: Predictor) -> dict[str, Any]:
+    model, labels = predictor.model, predictor.labels
+    score, low, high, baseline = (value if math.isfinite(value) else None for value in model.assessment_[1:5])
+    summary = {
+        "score": score,
+        "metric": model.metric_,
+        "interval": [low, high],
+        "baseline": baseline,
+        "target": predictor.target,
+        "task": "regression" if labels is None else "classification",
+        "model": model.best_name_,
+        "rows": model.n_rows_,
+        "untouched_rows": model.assessment_.n_rows,
+        "split": model.split_,
+        "suspected_leaks": model.suspects_,
+        "interrupted": model.interrupted_,
+        "notes": model.notes_,
+    }
+    if labels is not None and len(labels) == 2:
+        summary |= {"positive": labels[model.positive_], "threshold": model.threshold_}
+    return summary

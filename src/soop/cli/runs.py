@@ -8,7 +8,8 @@ from itertools import count
 from pathlib import Path
 
 MODEL, LEADERBOARD, PREDICTIONS, SUBMISSION = "model.soop", "leaderboard.csv", "predictions.csv", "submission.csv"
-_FILES = (MODEL, LEADERBOARD, PREDICTIONS, SUBMISSION)
+SUMMARY = "summary.json"
+_FILES = (MODEL, LEADERBOARD, SUMMARY, PREDICTIONS, SUBMISSION)
 _RUNS = Path("runs")
 
 

@@ -29,7 +29,8 @@ def wants_probabilities(arguments: Namespace, submission: Submission, target: st
         wanted, why = False, "since nothing calls for probabilities (--submit overrides this)"
     if wanted and not by_class and len(labels) > 2:
         raise ValueError(f"the sample has one column for the {len(labels)} classes of {target!r}; give --submit labels")
-    what = "labels" if not wanted else "each class's probability" if by_class else f"the probability of {labels[1]!r}"
+    positive = labels[1] if arguments.positive is None else arguments.positive
+    what = "labels" if not wanted else "each class's probability" if by_class else f"the probability of {positive!r}"
     say(f"For {target!r} the submission holds {what}, {why}")
     return wanted
 
@@ -41,9 +42,12 @@ def fill_submission(
     answers = {}
     for predictor, scored in zip(model.predictors_, scores, strict=True):
         slots, wanted = submission.slots[predictor.target], probabilities[predictor.target]
+        decision = predictor.decision()
         if len(slots) == 1:
-            answers[slots[0]] = pa.array(scored[:, 1]) if wanted else predictor.answers(scored)
+            answers[slots[0]] = pa.array(scored[:, decision.positive]) if wanted else predictor.answers(scored)
         else:
             for index, slot in enumerate(slots):
-                answers[slot] = pa.array(scored[:, index] if wanted else (scored.argmax(axis=1) == index).astype(int))
+                answers[slot] = pa.array(
+                    scored[:, index] if wanted else (decision.classes(scored) == index).astype(int)
+                )
     return answers

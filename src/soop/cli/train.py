@@ -1,10 +1,9 @@
 """`soop train`."""
 
-import sys
 from argparse import Namespace
 from collections import Counter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,17 +11,18 @@ import pyarrow.compute as pc
 
 import soop
 from soop.auto import AutoClassifier, AutoRegressor
-from soop.auto.candidates import FAMILIES
+from soop.auto.learners import FAMILIES
 from soop.auto.metrics import CLASSIFICATION, METRICS
 from soop.auto.table_model import Predictor, TableModel
-from soop.auto.targets import Target, read_target
+from soop.auto.targets import Target, label_codes, read_target
 from soop.cli import runs
 from soop.cli.console import say, say_notes
 from soop.cli.inputs import Input, read_input, reading_options, say_read
-from soop.cli.leaderboard import leaderboard_table, say_leaderboard
+from soop.cli.leaderboard import leaderboard_table, say_leaderboard, summary_text
+from soop.cli.roles import row_facts, with_roles
 from soop.cli.scoring import Scorer
 from soop.cli.submitting import fill_submission, wants_probabilities
-from soop.columns.arrow import is_date, is_text
+from soop.columns.arrow import Values, is_date, is_text
 from soop.columns.formats import Format
 from soop.columns.kinds import USED_KINDS
 from soop.columns.spelling import Names, counted, listed
@@ -30,6 +30,8 @@ from soop.tables.cells import Cells
 from soop.tables.reading import naming, read_cells
 from soop.tables.submission import Submission, read_submission
 from soop.tables.writing import write_table
+
+_HURRIED_SECONDS = 1.0
 
 
 class _Test(NamedTuple):
@@ -44,7 +46,7 @@ def run(arguments: Namespace) -> Path:
     """Everything that can be wrong with the input is found before the first fit."""
     _check_options(arguments)
     runs.check_run_folder(arguments.out, overwrite=arguments.overwrite)
-    given = read_input(arguments, arguments.target)
+    given = with_roles(arguments, read_input(arguments, arguments.target))
     task = arguments.task or (
         arguments.metric and ("classification" if arguments.metric in CLASSIFICATION else "regression")
     )
@@ -63,9 +65,16 @@ def run(arguments: Namespace) -> Path:
         list(formats),
     )
     test = _read_test(arguments, model) if arguments.test else None
+    facts, is_interrupted = row_facts(arguments, given, test.features if test else None), False
     for predictor in model.predictors_:
-        _fit(predictor, given.typed.table.select(used), targets[predictor.target])
-    return _write_run(arguments, model, test)
+        if is_interrupted:  # the run still needs a model for each target
+            predictor.model.set_params(time_limit=_HURRIED_SECONDS, trials=None)
+        _fit(predictor, given.typed.table.select(used), targets[predictor.target], facts)
+        is_interrupted |= predictor.model.interrupted_
+    folder = _write_run(arguments, given, model, test)
+    if is_interrupted:
+        raise KeyboardInterrupt
+    return folder
 
 
 def _check_options(arguments: Namespace) -> None:
@@ -136,35 +145,54 @@ def _read_test(arguments: Namespace, model: TableModel) -> _Test:
 
 def _predictor(arguments: Namespace, given: Input, name: str, target: Target) -> Predictor:
     model = (AutoRegressor if target.labels is None else AutoClassifier)(
+        time_limit=arguments.time / len(given.targets),
         metric=arguments.metric,
+        trials=arguments.trials,
         models=arguments.models,
         kinds={column.name: column.kind for column in given.columns if column.kind in USED_KINDS},
+        on_interrupt="keep",
         random_state=arguments.seed,
-        verbose=sys.stderr.isatty(),
+        verbose=1,
     )
+    if arguments.positive is not None:
+        model.set_params(positive=_positive_class(arguments.positive, name, target))
     format = given.typed.formats[name]
     return Predictor(name, model, target.labels, format if format.type == "number" else Format("number"))
 
 
-def _fit(predictor: Predictor, features: pa.Table, target: Target) -> None:
-    task = "regression" if target.labels is None else "classification"
-    positive = f", of which {target.labels[1]!r} is positive" if target.labels and len(target.labels) == 2 else ""
+def _positive_class(label: str, name: str, target: Target) -> Any:
+    if target.labels is None or len(target.labels) != 2:
+        raise ValueError(f"--positive needs a target with two classes, and {name!r} has {target.reason}")
+    (code,) = label_codes(pa.array([label]), target.labels)
+    if np.isnan(code):
+        raise ValueError(f"--positive {label} is not a class of {name!r}, which has {listed(target.labels)}")
+    return sorted(target.values.drop_null().unique().to_pylist())[int(code)]
+
+
+def _fit(predictor: Predictor, features: pa.Table, target: Target, facts: dict[str, Values]) -> None:
+    task, positive = "regression" if target.labels is None else "classification", ""
+    if target.labels and len(target.labels) == 2:
+        is_first = predictor.model.positive == pc.min(target.values).as_py()
+        positive = f", of which {target.labels[0 if is_first else 1]!r} is positive"
     say()
     say(f"Target {predictor.target!r}: {task} ({target.reason}{positive})")
     if n_missing := target.values.null_count:
         say(f"Left out {counted(n_missing, 'row')} with no target")
         features = features.filter(target.values.is_valid())
-    predictor.model.fit(features.to_pandas(), np.asarray(target.values.drop_null()))
+        facts = {name: values.filter(target.values.is_valid()) for name, values in facts.items()}
+    keywords = {name: values.to_pandas() for name, values in facts.items()}
+    predictor.model.fit(features.to_pandas(), np.asarray(target.values.drop_null()), **keywords)
     say_leaderboard(predictor)
 
 
-def _write_run(arguments: Namespace, model: TableModel, test: _Test | None) -> Path:
+def _write_run(arguments: Namespace, given: Input, model: TableModel, test: _Test | None) -> Path:
     say()
     scores = test.scorer.scores(test.features) if test else []
     inputs = [path for path in (arguments.table, arguments.test, arguments.sample_submission) if path]
     with runs.writing_run(arguments.out, inputs, overwrite=arguments.overwrite) as (folder, draft):
         soop.save(model, draft / runs.MODEL)
         say_notes(runs.LEADERBOARD, write_table(draft / runs.LEADERBOARD, [leaderboard_table(model.predictors_)]))
+        (draft / runs.SUMMARY).write_text(summary_text(arguments, model.predictors_), "utf-8")
         if test:
             say_notes(test.cells.source, test.scorer.notes())
             predictions = test.scorer.predictions(test.cells, scores, probabilities=arguments.proba)

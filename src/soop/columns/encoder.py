@@ -1,6 +1,7 @@
 """The column encoder."""
 
 from collections.abc import Mapping
+from copy import copy
 from typing import Any, Self
 
 import numpy as np
@@ -14,14 +15,14 @@ from soop.columns.frames import is_frame
 from soop.columns.kinds import USED_KINDS, Column, judge_columns, typed_values
 from soop.columns.scaling import Scaling, learn_scaling
 from soop.columns.spelling import listed
-from soop.runtime.arrays import Array, Bools, FloatTable
+from soop.runtime.arrays import Array, Bools, FloatTable, Ints
 
 _TOKEN_CELLS = 20_000_000  # fewer tokens are kept as the rows grow
 _FEWEST_TOKENS, _MOST_TOKENS = 32, 600
 
 
-def checked_table(estimator: Any, X: Any, *, reset: bool) -> pa.Table:
-    """`X` as plain columns, whose number and names are recorded on the estimator or compared with its record."""
+def checked_input(estimator: Any, X: Any, *, reset: bool) -> Any:
+    """A frame or an array, whose columns are recorded on the estimator or compared with its record."""
     if not is_frame(X):
         least = 2 if reset else 1
         X = check_array(
@@ -30,7 +31,11 @@ def checked_table(estimator: Any, X: Any, *, reset: bool) -> pa.Table:
     elif reset and (X.shape[0] < 2 or not X.shape[1]):
         raise ValueError(f"X has shape {X.shape}, while {type(estimator).__name__} needs two rows and a column.")
     validate_data(estimator, X, reset=reset, skip_check_array=True)
-    return arrow_table(X)
+    return X
+
+
+def checked_table(estimator: Any, X: Any, *, reset: bool) -> pa.Table:
+    return arrow_table(checked_input(estimator, X, reset=reset))
 
 
 def typed_table(table: pa.Table, columns: list[Column]) -> pa.Table:
@@ -101,6 +106,18 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         codes = self.codes(typed)
         self.scaling_ = learn_scaling(codes, self.roles())
         return codes
+
+    def widened(self, typed: pa.Table) -> Self:
+        """A copy that also knows the levels of these rows. They come last, so every earlier code keeps its meaning."""
+        wider = copy(self)
+        wider.features_ = [features.widened(typed[features.column.name]) for features in self.features_]
+        return wider
+
+    def n_levels(self) -> Ints:
+        """For each column of the codes; -1 for numbers."""
+        return np.array(
+            [len(each.terms) if role == "level" else -1 for each in self.features_ for role in each.roles()]
+        )
 
     def codes(self, typed: pa.Table) -> FloatTable:
         out = np.zeros((len(typed), len(self.categorical_)), order="F")

@@ -54,6 +54,11 @@ class Features(NamedTuple):
             return read_as == "date" and set(self.terms) <= set(_DATE_PARTS)
         return kind != "number" or read_as in ("number", "duration")
 
+    def widened(self, values: Values) -> "Features":
+        if self.column.kind != "category":
+            return self
+        return Features(self.column, list(dict.fromkeys(self.terms + learn_features(self.column, values, 0).terms)))
+
     def write(self, values: Values, out: FloatTable) -> None:
         """Fill `out`, which is zeroed and has a column for each of `names`."""
         if self.column.kind == "number":

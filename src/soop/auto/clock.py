@@ -1,0 +1,67 @@
+"""The search's time limit, which stands still while kernels compile."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from numba.core import event
+
+from soop.runtime.threads import Result, run_tasks, thread_count
+
+_GLANCE_SECONDS = 0.1
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Clock(event.Listener):
+    """With an infinite limit it only measures, so nothing that is decided depends on it."""
+
+    def __init__(self, limit: float) -> None:
+        self.limit, self.is_binding = limit, math.isfinite(limit)
+        self._start, self._stopped_at, self._depth = time.perf_counter(), 0.0, 0
+
+    def on_start(self, _: Any) -> None:
+        if not self._depth:
+            self._stopped_at = time.perf_counter()
+        self._depth += 1
+
+    def on_end(self, _: Any) -> None:
+        if self._depth == 1:
+            self._start += time.perf_counter() - self._stopped_at
+        self._depth = max(0, self._depth - 1)
+
+    def elapsed(self) -> float:
+        return (self._stopped_at if self._depth else time.perf_counter()) - self._start
+
+    def left(self) -> float:
+        return self.limit - self.elapsed()
+
+    def within(self, seconds: float, work: Callable[[], Result]) -> Result:
+        """Raises `OutOfTime` from the work's next checkpoint once the seconds are up."""
+        if math.isinf(seconds):
+            return work()
+        deadline, finished, results = self.elapsed() + seconds, threading.Event(), []
+
+        def work_or_watch(task: int) -> None:
+            if task == 0:
+                try:
+                    results.append(work())
+                finally:
+                    finished.set()
+            while not finished.wait(min(_GLANCE_SECONDS, max(0, deadline - self.elapsed()))):
+                if self.elapsed() >= deadline:
+                    raise OutOfTime
+
+        run_tasks(work_or_watch, 2, 2 * thread_count())  # the watcher's half of the threads stays idle
+        return results[0]
+
+
+@contextmanager
+def running_clock(limit: float) -> Iterator[Clock]:
+    with event.install_listener("numba:compile", Clock(limit)) as clock:
+        yield clock

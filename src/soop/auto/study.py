@@ -1,0 +1,92 @@
+"""The whole of a fit: set rows aside, search the others, score the result once, and learn from all rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from soop.auto import leaks
+from soop.auto.assessment import Assessment, interval
+from soop.auto.budget import Budget
+from soop.auto.clock import Clock
+from soop.auto.delivery import Delivery, fold_members
+from soop.auto.inputs import Inputs
+from soop.auto.learners import BOOSTER
+from soop.auto.material import Material
+from soop.auto.members import Member, vote
+from soop.auto.problem import Fold, Rows, Task
+from soop.auto.search import Search
+from soop.auto.trials import Judge
+from soop.columns.encoder import ColumnEncoder
+from soop.runtime.arrays import Ints
+
+
+class Study:
+    """Its steps are `find_suspects`, `search.run`, `assess` and `deliver`. Only the last two read untouched rows."""
+
+    def __init__(self, task: Task, material: Material, families: Sequence[str], clock: Clock) -> None:
+        self.task, self.material, split = task, material, material.split
+        self.encoder = ColumnEncoder()
+        codes = self.encoder.learn(material.typed.take(split.searched), material.columns)
+        self.searched = self._rows(split.searched)._replace(codes=codes)
+        folds = [Fold(task, *map(self.searched.take, rows)) for rows in split.folds]
+        budget = Budget(clock, folds, len(material.y), has_booster=BOOSTER.family in families)
+        self.search = Search(Judge(task, folds, clock), Inputs(self.encoder, codes), budget, families)
+
+    def find_suspects(self) -> list[str]:
+        """The columns that alone give the target away."""
+        split, (codes, y, _) = self.material.split, self.searched
+        rows = np.random.default_rng(self.task.seed).permutation(len(y))[
+            : min(leaks.MOST_ROWS, 10**6 // codes.shape[1])
+        ]
+        if split.kind == "random":  # copies agree whatever the column
+            rows = rows[np.sort(np.unique(split.units[split.searched[rows]], return_index=True)[1])]
+        names = [features.column.name for features in self.encoder.features_ for _ in features.roles()]
+        return list(dict.fromkeys(names[place] for place in leaks.giveaways(codes[rows], y[rows], self.task.n_classes)))
+
+    def assess(self) -> None:
+        """Settle the decision, and only then score the models of the folds on the untouched rows."""
+        search, split, metric = self.search, self.material.split, self.task.metric
+        plain, (_, y, weights) = self.task.plain_decision(), search.judge.rows
+        self.decision = plain.tuned(metric, y, search.predictions(), weights)
+        self.unseeing = [member for trial, weight in search.blend.items() for member in fold_members(trial, weight)]
+        self.assessment = Assessment(metric)
+        if not len(split.untouched):
+            return
+        baseline = search.trials[0]
+        baseline_decision = plain.tuned(metric, y, baseline.predictions, weights)
+        codes = self.encoder.codes(self.material.typed.take(split.untouched))
+        _, y, weights = self.untouched = self._rows(split.untouched)
+        self.predictions = vote(self.unseeing, codes)
+        units, in_time = split.units[split.untouched], split.kind == "time"
+        self.assessment = Assessment(
+            metric,
+            self.decision.score(metric, y, self.predictions, weights),
+            *interval(metric, self.decision, y, self.predictions, weights, units, in_time=in_time),
+            baseline_decision.score(metric, y, vote(baseline.members, codes), weights),
+            len(y),
+        )
+
+    def deliver(self, delivery: Delivery) -> None:
+        """The encoder gains the levels that only untouched rows have, and every code keeps its meaning."""
+        self.search.judge.folds.clear()  # and their matrices, bins and ranks with them
+        split = self.material.split
+        others = self.material.typed.take(split.untouched)
+        self.encoder = encoder = self.encoder.widened(others)
+        codes = np.empty((len(self.material.y), self.searched.codes.shape[1]), order="F")
+        codes[: len(split.searched)], codes[len(split.searched) :] = self.searched.codes, encoder.codes(others)
+        rows = self._rows(np.r_[split.searched, split.untouched])._replace(codes=codes)
+        delivery.run(Fold(self.task, rows, None), encoder.n_levels())
+
+    def _rows(self, rows: Ints) -> Rows:
+        """Without their codes."""
+        weights = self.material.weights
+        return Rows(np.empty((len(rows), 0)), self.material.y[rows], None if weights is None else weights[rows])
+
+
+def unrefitted_note(members: list[Member], delivery: Delivery, n_rows: int) -> list[str]:
+    share = sum(member.weight for member in delivery.refitted.values())
+    if share > 0.999:
+        return []
+    which = f"{1 - share:.0%} of the vote has" if share else "The model has"
+    n_learned = max(member.n_rows for member in members if not any(member is own for own in delivery.refitted.values()))
+    return [f"{which} learned from {n_learned:,} of the {n_rows:,} rows at a time: there was no time to fit it to all."]
