@@ -3,8 +3,8 @@
 import numpy as np
 
 from soop.engine.svm.problem import FAR
-from soop.model.kernels.tiles import aligned, padded
-from soop.runtime.arrays import Floats, Ints
+from soop.model.kernels.tiles import padded
+from soop.runtime.arrays import Floats, Ints, aligned
 from soop.runtime.kernel import helper, inline
 from soop.runtime.struct import Struct
 from soop.runtime.vector import (
@@ -92,7 +92,7 @@ class Block(Struct):
 
 def make_block(n_variables: int) -> Block:
     capacity = min(LARGEST_BLOCK, padded(n_variables))
-    diagonal, slopes, values, lower, upper, *_ = reals = aligned(9 * capacity).reshape(9, capacity)
+    diagonal, slopes, values, lower, upper, *_ = reals = aligned((9, capacity))
     groups, points, sides, rows = np.empty((4, capacity), np.int64)
     return Block(
         capacity=capacity,

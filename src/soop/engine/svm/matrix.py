@@ -254,7 +254,8 @@ class RoughMatrix(ComputedMatrix):
 
 @inline
 def _cost_of(sources: Sources) -> float:
-    return _LINK_COST + _column_cost(sources.points) * sources.starts[sources.n_groups] / sources.n_groups
+    width = sources.starts[sources.n_groups] / sources.n_groups + sources.points.n_long
+    return _LINK_COST + _column_cost(sources.points) * width
 
 
 @inline

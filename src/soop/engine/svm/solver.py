@@ -1,6 +1,7 @@
 """Drives the rounds: shrinking, the choice of precision, and the final check in float64."""
 
 import math
+import mmap
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -21,8 +22,8 @@ from soop.engine.svm.matrix import (
 from soop.engine.svm.problem import Dual, Problem, pose, survey
 from soop.engine.svm.stopping import Settings, Solution, conclude, margin_scale, step_limit
 from soop.model.kernels.points import LINEAR, Points, rounding
-from soop.model.kernels.tiles import aligned, padded
-from soop.runtime.arrays import Bools, Floats, FloatTable, Ints
+from soop.model.kernels.tiles import padded
+from soop.runtime.arrays import Bools, Floats, FloatTable, Ints, aligned
 from soop.runtime.threads import checkpoint
 
 _CALL_EFFORT = 5e7  # nanoseconds, roughly, between two looks at Ctrl-C
@@ -34,6 +35,7 @@ _SHRINK_BELOW = 0.6  # the share of points that are contested
 _PATIENCE = 4  # work on contested points for this many times the cost of updating the others
 _MOST_DESCENTS = 5
 _WIDE_FROM = 2.0  # nanoseconds for a kernel value
+_SMALLEST_MAPPED = 2**25  # bytes; the allocator reuses smaller blocks
 
 
 class Solver:
@@ -54,8 +56,12 @@ class Solver:
 
     @cached_property
     def _cache(self) -> Floats:
-        needed = 8 * (self._n_points + RUN) * (self._n_points + self._work.block.capacity)
-        return aligned(min(self._settings.cache_bytes, needed) // 8)
+        needed = (self._n_points + RUN) * (self._n_points + self._work.block.capacity)
+        count = min(self._settings.cache_bytes // 8, needed)
+        if 8 * count < _SMALLEST_MAPPED:
+            return aligned(count)
+        # NumPy would ask for huge pages, whose first touch in a virtual machine costs as much as the values in them.
+        return np.frombuffer(mmap.mmap(-1, 8 * count, access=mmap.ACCESS_COPY))
 
     @cached_property
     def _exact(self) -> Matrix:

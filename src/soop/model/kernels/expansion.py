@@ -12,13 +12,12 @@ from soop.model.kernels.tiles import (
     Sources,
     Tiles,
     add_sums,
-    aligned,
     evaluate,
     make_sources,
     make_tiles,
     padded,
 )
-from soop.runtime.arrays import Array, Floats, FloatTable, Ints
+from soop.runtime.arrays import Array, Floats, FloatTable, Ints, aligned
 from soop.runtime.kernel import kernel
 from soop.runtime.span import span
 from soop.runtime.struct import Struct
@@ -68,10 +67,10 @@ class Expansion:
 
     def signs(self, X: Any, intercept: float) -> Floats:
         """Values with the sign of the one output plus `intercept`. Only those in doubt are worked out in float64."""
-        if X.shape[0] < _FEWEST_ROUGH_ROWS or self._points.by_differences:
-            return self.sums(X)[:, 0] + intercept
-        points = place(self._kernel, X, self._columns)
-        values = self._sum(self._rough_sources, points, np.arange(X.shape[0]), np.float32) + intercept
+        points, rows = place(self._kernel, X, self._columns), np.arange(X.shape[0])
+        if len(rows) < _FEWEST_ROUGH_ROWS or self._points.by_differences or points.by_differences:
+            return self._sum(self._sources, points, rows, np.float64) + intercept
+        values = self._sum(self._rough_sources, points, rows, np.float32) + intercept
         doubtful = np.flatnonzero(~(np.isfinite(values) & (np.abs(values) > self._rough_error * points.sizes)))
         if len(doubtful):
             values[doubtful] = self._sum(self._sources, points, doubtful, np.float64) + intercept

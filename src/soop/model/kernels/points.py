@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from soop.runtime.arrays import Array, Floats, FloatTable, Int32s, Ints
+from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
 from soop.runtime.elementary import exp
 from soop.runtime.kernel import inline
 from soop.runtime.struct import Struct
@@ -23,6 +23,7 @@ LINEAR, POLY, RBF, SIGMOID = range(len(KERNELS))
 
 _MEDIAN_ROWS = 255
 _LONGEST_SQUARE = 1e5  # past this |p|^2, a distance taken from dot products keeps under 11 digits
+_LONGEST_SPARSE_SQUARE = 1e7  # of one value; higher, since a column that passes it costs as much as a dense one
 
 
 class Kernel(NamedTuple):
@@ -31,6 +32,13 @@ class Kernel(NamedTuple):
     degree: int
     coef0: float
     centre: Floats
+
+
+class Columns(NamedTuple):
+    """What sparse points keep of the columns. The first `n_long` hold values too large for dot products."""
+
+    kept: Ints
+    n_long: int
 
 
 class Points(Struct):
@@ -42,6 +50,7 @@ class Points(Struct):
     offsets: Floats
     sizes: Floats  # rounding moves K(x, z) by up to rounding(points, dtype) * size(x) * size(z)
     by_differences: bool = False  # an RBF distance is summed from differences, since dot products would cancel
+    n_long: int = 0  # of sparse points, only this many columns are summed so, and the offsets leave them out
     is_sparse: bool = False
     table: FloatTable = np.empty((0, 0))
     starts: Ints = np.empty(0, np.int64)
@@ -89,34 +98,45 @@ def centred(X: Any, centre: Floats) -> Any:
     return X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None]) if centre.any() else X
 
 
-def used_columns(kernel: Kernel, X: Any) -> Array | None:
+def used_columns(kernel: Kernel, X: Any) -> Columns | None:
     """What `place` keeps of the columns of `X`. None stands for all of them, as a dense table."""
-    return np.union1d(X.indices, np.flatnonzero(kernel.centre)) if stays_sparse(X) else None
+    if not stays_sparse(X):
+        return None
+    kept = np.union1d(X.indices, np.flatnonzero(kernel.centre))
+    if kernel.name != "rbf" or not kernel.gamma:
+        return Columns(kept, 0)
+    limit = math.sqrt(_LONGEST_SPARSE_SQUARE / (2 * kernel.gamma))
+    is_long = np.abs(kernel.centre) > limit
+    is_long[X.indices[np.abs(X.data) > limit]] = True
+    return Columns(kept[np.argsort(~is_long[kept], kind="stable")], int(np.count_nonzero(is_long)))
 
 
-def place(kernel: Kernel, X: Any, columns: Array | None) -> Points:
+@np.errstate(over="ignore", invalid="ignore")
+def place(kernel: Kernel, X: Any, columns: Columns | None) -> Points:
     """The rows of `X` as points. Sparse ones keep only `columns`, the rest being zero in whatever they meet."""
     link = KERNELS.index(kernel.name)
     scale = 1.0 if link == LINEAR else math.sqrt(2 * kernel.gamma if link == RBF else kernel.gamma)
     if sparse.issparse(X) != (columns is not None):
         X = X.toarray() if columns is None else sparse.csr_array(X)
-    with np.errstate(over="ignore", invalid="ignore"):
-        moved = centred(X, kernel.centre)
-        moved *= scale
-        squares = np.einsum("ij,ij->i", moved, moved) if columns is None else moved.multiply(moved).sum(axis=1)
-        offsets, sizes = _offsets_and_sizes(kernel, moved, squares, scale)
-    common: dict[str, Any] = {
-        "link": link,
-        "degree": 1 if link == LINEAR else kernel.degree,
-        "offsets": offsets,
-        "sizes": sizes,
-    }
+    moved = centred(X, kernel.centre)
+    moved *= scale
+    squares = np.einsum("ij,ij->i", moved, moved) if columns is None else moved.multiply(moved).sum(axis=1)
+    offsets, sizes = _offsets_and_sizes(kernel, moved, squares, scale)
+    fields: dict[str, Any] = {"link": link, "degree": 1 if link == LINEAR else kernel.degree}
     if columns is None:
         by_differences = link == RBF and squares.max(initial=0) > _LONGEST_SQUARE
-        return Points(**common, n_columns=X.shape[1], table=moved, by_differences=by_differences)
-    kept = moved[:, columns]
-    compressed = {"starts": kept.indptr.astype(np.int64), "columns": kept.indices.astype(np.int32), "values": kept.data}
-    return Points(**common, **compressed, n_columns=len(columns), is_sparse=True)
+        sizes = np.sqrt(sizes) if by_differences else sizes  # a difference errs as its terms do, not as their squares
+        fields |= {"n_columns": X.shape[1], "table": moved}
+    else:
+        kept, by_differences = moved[:, columns.kept], columns.n_long > 0
+        if by_differences:
+            kept.sort_indices()
+            moved.data[np.isin(moved.indices, columns.kept[: columns.n_long])] = 0.0
+            offsets = -0.5 * moved.multiply(moved).sum(axis=1)
+            sizes = np.sqrt(sizes - 2 * offsets)
+        fields |= {"starts": kept.indptr.astype(np.int64), "columns": kept.indices.astype(np.int32)}
+        fields |= {"values": kept.data, "n_columns": len(columns.kept), "n_long": columns.n_long, "is_sparse": True}
+    return Points(**fields, offsets=offsets, sizes=sizes, by_differences=by_differences)
 
 
 def _offsets_and_sizes(kernel: Kernel, moved: Any, squares: Floats, scale: float) -> tuple[Floats, Floats]:
@@ -134,7 +154,7 @@ def _offsets_and_sizes(kernel: Kernel, moved: Any, squares: Floats, scale: float
 
 def mean_width(points: Points) -> float:
     """How many terms a dot product has."""
-    return len(points.values) / max(1, len(points.offsets)) if points.is_sparse else points.n_columns
+    return len(points.values) / max(1, len(points.offsets)) + points.n_long if points.is_sparse else points.n_columns
 
 
 def rounding(points: Points, dtype: type) -> float:

@@ -5,13 +5,11 @@ the columns in which one of its sources is not zero. Each listed column then cos
 and four multiply-adds, whether the data are dense or one-hot.
 """
 
-from typing import Any
-
 import numpy as np
 from numba.core.registry import cpu_target
 
 from soop.model.kernels.points import Points
-from soop.runtime.arrays import Array, Float32s, Floats, Int32s, Ints
+from soop.runtime.arrays import Array, Float32s, Floats, Int32s, Ints, aligned
 from soop.runtime.kernel import helper, inline
 from soop.runtime.struct import Struct
 from soop.runtime.vector import Vector, convert, load, multiply_add, splat, store
@@ -27,13 +25,6 @@ STRIP = 32  # sources whose values with one tile are held at a time
 def padded(count: int) -> int:
     """Room for `count` values in whole tiles."""
     return -(-count // WIDEST_TILE) * WIDEST_TILE
-
-
-def aligned(count: int, dtype: Any = np.float64, make: Any = np.empty) -> Array:
-    """An array that starts on a cache line, since a vector that straddles two loads at half speed."""
-    memory = make(count + 16, dtype)
-    start = -memory.ctypes.data % 64 // memory.itemsize
-    return memory[start : start + count]
 
 
 class Sources(Struct):
@@ -243,8 +234,13 @@ def evaluate(
     offsets = tiles.line(tiles.offsets, tile * tiles.lanes)
     if sources.points.is_sparse:
         for source in range(start, stop):
-            total = offsets + sources.offsets[source]
-            for entry in range(sources.starts[source], sources.starts[source + 1]):
+            total, first, last = offsets + sources.offsets[source], sources.starts[source], sources.starts[source + 1]
+            for column in range(sources.points.n_long):
+                difference = tiles.line(lines, column * tiles.lanes)
+                if first < last and sources.columns[first] == column:
+                    difference, first = difference - sources.values[first], first + 1
+                total = multiply_add(difference, difference * -0.5, total)
+            for entry in range(first, last):
                 line = tiles.line(lines, sources.columns[entry] * tiles.lanes)
                 total = multiply_add(line, sources.values[entry], total)
             store(out, (source - start) * stride, total)
