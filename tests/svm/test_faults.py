@@ -14,6 +14,7 @@ import pytest
 from numba.core.event import install_recorder
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
@@ -278,3 +279,25 @@ def test_cache_size_bounds_the_memory():
         tracemalloc.stop()
     assert peaks[0] < 25 + 5 * X.nbytes / 2**20  # the whole kernel matrix would take 190
     assert peaks[1] - peaks[0] < 41
+
+
+@pytest.mark.parametrize("n_dated", [500, 1900])
+def test_unix_times_in_a_sparse_matrix_get_the_float64_answer(n_dated):
+    random = np.random.default_rng(0)
+    X = random.random((2100, 100)) * (random.random((2100, 100)) < 0.04)
+    y = X[:, :50].sum(axis=1) > X[:, 50:].sum(axis=1)
+    X[random.permutation(len(X))[:n_dated], 7] = 1.7e9 + random.integers(5, size=n_dated)
+    for form in (np.asarray, sparse.csr_array):
+        model = SVC(gamma=0.5, tol=1e-5).fit(form(X), y)
+        coefficients = sparse.csr_array(model.dual_coef_).toarray()[0]
+        expected = np.exp(-0.5 * cdist(X, X[model.support_], "sqeuclidean")) @ coefficients + model.intercept_
+        assert_allclose(model.decision_function(form(X)), expected, atol=1e-7)
+        assert_array_equal(model.predict(form(X)), expected > 0)
+        assert_allclose(abs(expected[model.support_[abs(coefficients) < 1]]), 1, atol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_probabilities_keep_their_level_when_decisions_spread_less_than_tol(seed):
+    X, y = classes(900, weights=[0.95], class_sep=0.7)
+    chances = SVC(C=1e-4, probability=True, random_state=seed).fit(X, y).predict_proba(X)[:, 1]
+    assert chances.mean() == pytest.approx(y.mean(), rel=0.4)

@@ -18,6 +18,8 @@ def held_out_decisions(
 ) -> Floats:
     """Each point's decision value from a fit without its fold. Folds are stratified, so none lacks a rare class.
 
+    Each fit is moved and stretched to agree with the whole one on the points that both have seen: with a small C,
+    values grow with the number of points, and spread less than intercepts differ.
     With fewer points of a class than folds, held-out values are mostly noise, and the whole fit's serve instead.
     """
     if min(np.count_nonzero(is_positive), np.count_nonzero(~is_positive)) < N_FOLDS:
@@ -29,8 +31,17 @@ def held_out_decisions(
         held_out, fold_weights = order[fold::N_FOLDS], weights.copy()
         fold_weights[held_out] = 0.0
         solution = solve(fold_weights)
-        decisions[held_out] = solution.outputs[held_out] + solution.intercept
+        (mean, spread), (goal, goal_spread) = (_moments(fit.outputs, fold_weights) for fit in (solution, whole))
+        stretch = goal_spread / spread if spread > 1e-12 * abs(mean) else 1.0
+        decisions[held_out] = (solution.outputs[held_out] - mean) * stretch + goal + whole.intercept
     return decisions
+
+
+def _moments(values: Floats, weights: Floats) -> tuple[float, float]:
+    """The mean and the standard deviation."""
+    shares = weights / weights.sum()
+    mean = (shares * values).sum()
+    return mean, math.sqrt((shares * np.square(values - mean)).sum())
 
 
 def fit_sigmoid(decisions: Floats, is_positive: Bools, weights: Floats) -> tuple[float, float]:
@@ -41,8 +52,7 @@ def fit_sigmoid(decisions: Floats, is_positive: Bools, weights: Floats) -> tuple
     n_positive = np.count_nonzero(is_positive)
     labels = np.where(is_positive, (n_positive + 1) / (n_positive + 2), 1 / (len(weights) - n_positive + 2))
     shares = weights / weights.sum()
-    mean, prior = (shares * decisions).sum(), (shares * labels).sum()
-    spread = math.sqrt((shares * np.square(decisions - mean)).sum())
+    (mean, spread), prior = _moments(decisions, weights), (shares * labels).sum()
     logit = np.array([0.0, math.log(prior / (1 - prior))])
     if not 1e-12 * abs(mean) < spread < math.inf:
         return 0.0, -logit[1]
