@@ -1,6 +1,7 @@
 """LAPACK's Cholesky routines, called directly: on a small matrix SciPy's wrappers cost more than the work."""
 
 import numpy as np
+from scipy.linalg.blas import dtrsv
 from scipy.linalg.lapack import dpotrf, dpotrs
 
 from soop.model.linear.matrix import NotFiniteError
@@ -22,4 +23,6 @@ def cholesky(matrix: FloatTable, damping: float) -> FloatTable:
 
 
 def solve_factored(factor: FloatTable, right: FloatTable) -> FloatTable:
+    if right.ndim == 1:  # dpotrs would first copy the factor into panels
+        return dtrsv(factor, dtrsv(factor, right, lower=True), lower=True, trans=1, overwrite_x=True)
     return dpotrs(factor, right, lower=True)[0]

@@ -83,8 +83,8 @@ class _HessianModel:
         support = np.flatnonzero(((values != 0) | (self._l1 == 0)) & (hessian.diagonal() > 0))
         if not len(support):
             return True
-        lines, signs = hessian[support], np.sign(values[support]) * self._l1[support]
-        square = lines[:, support]
+        lines, signs = hessian.take(support, axis=0), np.sign(values[support]) * self._l1[support]
+        square = lines.take(support, axis=1)
         moves = -solve_factored(cholesky(square, 1e-14), slopes[support] + signs)
         old = values[support]
         crossing = np.flatnonzero(signs * (old + moves) < 0)
@@ -118,26 +118,33 @@ class _Columns(Struct):
     mean_moves: Floats  # the mean change of a row's scores, by mass
 
     @inline
-    def row_of(self, column: int, entry: int) -> int:
-        return self.rows[entry] if len(self.rows) else entry - self.starts[column]
+    def entries_of(self, column: int) -> Floats:
+        return self.entries[self.starts[column] : self.starts[column + 1]]
+
+    @inline
+    def row_of(self, first: int, entry: int) -> int:
+        return self.rows[first + entry] if len(self.rows) else entry
 
 
 @kernel(reassociate=True)
 def _sweep_columns(model: _Columns, active: Ints, seed: int) -> tuple[float, int]:
     """Visit the active parameters in a random order. Return the gain, and how many stay active at the front."""
     gain, n_kept, is_coupled = 0.0, 0, len(model.couplings) > 0
+    mean_moves, is_plain = model.mean_moves, not (is_coupled or len(model.rows))  # plain loops compile to vectors
     for turn in range(len(active)):
         place = turn + keyed_below(seed, turn, len(active) - turn)
         index, active[place] = active[place], active[turn]
-        output, column = divmod(index, len(model.l1))
+        output, column = divmod(index, len(model.l1)) if is_coupled else (0, index)
         masses, pulls, value = model.masses[output], model.pulls[output], model.values[output, column]
-        first, stop, l1 = model.starts[column], model.starts[column + 1], model.l1[column]
+        first, entries, l1 = model.starts[column], model.entries_of(column), model.l1[column]
         slope = model.gradient[output, column] + model.l2[column] * value
-        for entry in range(first, stop):
-            row = model.row_of(column, entry)
-            slope += model.entries[entry] * (
-                pulls[row] - masses[row] * model.mean_moves[row] if is_coupled else pulls[row]
-            )
+        if is_plain:
+            for row in range(len(entries)):
+                slope += entries[row] * pulls[row]
+        else:
+            for entry in range(len(entries)):
+                row = model.row_of(first, entry)
+                slope += entries[entry] * (pulls[row] - masses[row] * mean_moves[row] if is_coupled else pulls[row])
         if value != 0.0 or abs(slope) >= 0.9 * l1:
             active[n_kept] = index
             n_kept += 1
@@ -146,20 +153,24 @@ def _sweep_columns(model: _Columns, active: Ints, seed: int) -> tuple[float, int
         curvature = model.curvatures[output, column]
         if curvature == 0.0:
             curvature = model.l2[column] + 1e-12
-            for entry in range(first, stop):
-                row = model.row_of(column, entry)
+            for entry in range(len(entries)):
+                row = model.row_of(first, entry)
                 share = 1.0 - masses[row] * model.couplings[row] if is_coupled else 1.0
-                curvature += model.entries[entry] * model.entries[entry] * masses[row] * share
+                curvature += entries[entry] * entries[entry] * masses[row] * share
             model.curvatures[output, column] = curvature
         model.values[output, column] = best = _best_value(value, slope, curvature, l1)
         move = best - value
         gain += l1 * (abs(value) - abs(best)) - move * (slope + curvature * move / 2)
-        for entry in range(first, stop):
-            row = model.row_of(column, entry)
-            pull = move * model.entries[entry] * masses[row]
-            pulls[row] += pull
-            if is_coupled:
-                model.mean_moves[row] += pull * model.couplings[row]
+        if is_plain:
+            for row in range(len(entries)):
+                pulls[row] += move * entries[row] * masses[row]
+        else:
+            for entry in range(len(entries)):
+                row = model.row_of(first, entry)
+                pull = move * entries[entry] * masses[row]
+                pulls[row] += pull
+                if is_coupled:
+                    mean_moves[row] += pull * model.couplings[row]
     return gain, n_kept
 
 
