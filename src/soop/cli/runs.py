@@ -8,8 +8,8 @@ from itertools import count
 from pathlib import Path
 
 MODEL, LEADERBOARD, PREDICTIONS, SUBMISSION = "model.soop", "leaderboard.csv", "predictions.csv", "submission.csv"
-SUMMARY = "summary.json"
-_FILES = (MODEL, LEADERBOARD, SUMMARY, PREDICTIONS, SUBMISSION)
+SUMMARY, REPORT = "summary.json", "report.html"
+_FILES = (MODEL, LEADERBOARD, SUMMARY, REPORT, PREDICTIONS, SUBMISSION)
 _RUNS = Path("runs")
 
 

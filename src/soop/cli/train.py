@@ -1,7 +1,10 @@
 """`soop train`."""
 
+import time
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +15,7 @@ import pyarrow.compute as pc
 import soop
 from soop.auto import AutoClassifier, AutoRegressor
 from soop.auto.learners import FAMILIES
+from soop.auto.material import Given
 from soop.auto.metrics import CLASSIFICATION, METRICS
 from soop.auto.table_model import Predictor, TableModel
 from soop.auto.targets import Target, label_codes, read_target
@@ -19,6 +23,7 @@ from soop.cli import runs
 from soop.cli.console import say, say_notes
 from soop.cli.inputs import Input, read_input, reading_options, say_read
 from soop.cli.leaderboard import leaderboard_table, say_leaderboard, summary_text
+from soop.cli.reporting import repeating_command, write_report
 from soop.cli.roles import row_facts, with_roles
 from soop.cli.scoring import Scorer
 from soop.cli.submitting import fill_submission, wants_probabilities
@@ -26,6 +31,7 @@ from soop.columns.arrow import Values, is_date, is_text
 from soop.columns.formats import Format
 from soop.columns.kinds import USED_KINDS
 from soop.columns.spelling import Names, counted, listed
+from soop.report.facts import Run
 from soop.tables.cells import Cells
 from soop.tables.reading import naming, read_cells
 from soop.tables.submission import Submission, read_submission
@@ -42,8 +48,9 @@ class _Test(NamedTuple):
     probabilities: dict[str, bool]  # what the submission holds for each target
 
 
-def run(arguments: Namespace) -> Path:
-    """Everything that can be wrong with the input is found before the first fit."""
+def run(arguments: Namespace, command: str | None = None) -> Path:
+    """Everything that can be wrong with the input is found before the first fit. `command` repeats the run."""
+    start, fits = time.perf_counter(), []
     _check_options(arguments)
     runs.check_run_folder(arguments.out, overwrite=arguments.overwrite)
     given = with_roles(arguments, read_input(arguments, arguments.target))
@@ -69,9 +76,11 @@ def run(arguments: Namespace) -> Path:
     for predictor in model.predictors_:
         if is_interrupted:  # the run still needs a model for each target
             predictor.model.set_params(time_limit=_HURRIED_SECONDS, trials=None)
-        _fit(predictor, given.typed.table.select(used), targets[predictor.target], facts)
+        fits.append((predictor, _fit(predictor, given.typed.table.select(used), targets[predictor.target], facts)))
         is_interrupted |= predictor.model.interrupted_
-    folder = _write_run(arguments, given, model, test)
+    command, is_exact = command or repeating_command(arguments), bool(arguments.trials) and not is_interrupted
+    about = Run(Path(arguments.table).name, command, time.perf_counter() - start, given.columns, is_exact)
+    folder = _write_run(arguments, given, model, test, partial(write_report, run=about, fits=fits))
     if is_interrupted:
         raise KeyboardInterrupt
     return folder
@@ -169,7 +178,7 @@ def _positive_class(label: str, name: str, target: Target) -> Any:
     return sorted(target.values.drop_null().unique().to_pylist())[int(code)]
 
 
-def _fit(predictor: Predictor, features: pa.Table, target: Target, facts: dict[str, Values]) -> None:
+def _fit(predictor: Predictor, features: pa.Table, target: Target, facts: dict[str, Values]) -> Given:
     task, positive = "regression" if target.labels is None else "classification", ""
     if target.labels and len(target.labels) == 2:
         is_first = predictor.model.positive == pc.min(target.values).as_py()
@@ -181,11 +190,15 @@ def _fit(predictor: Predictor, features: pa.Table, target: Target, facts: dict[s
         features = features.filter(target.values.is_valid())
         facts = {name: values.filter(target.values.is_valid()) for name, values in facts.items()}
     keywords = {name: values.to_pandas() for name, values in facts.items()}
-    predictor.model.fit(features.to_pandas(), np.asarray(target.values.drop_null()), **keywords)
+    y = np.asarray(target.values.drop_null())
+    predictor.model.fit(features.to_pandas(), y, **keywords)
     say_leaderboard(predictor)
+    return Given(features, y, *map(keywords.get, ("sample_weight", "groups", "order")))
 
 
-def _write_run(arguments: Namespace, given: Input, model: TableModel, test: _Test | None) -> Path:
+def _write_run(
+    arguments: Namespace, given: Input, model: TableModel, test: _Test | None, report: Callable[[Path], None]
+) -> Path:
     say()
     scores = test.scorer.scores(test.features) if test else []
     inputs = [path for path in (arguments.table, arguments.test, arguments.sample_submission) if path]
@@ -201,6 +214,7 @@ def _write_run(arguments: Namespace, given: Input, model: TableModel, test: _Tes
             test.submission.write(
                 draft / runs.SUBMISSION, fill_submission(test.submission, model, scores, test.probabilities)
             )
+        report(draft / runs.REPORT)
         written = sorted(path.name for path in draft.iterdir())
     say(f"Wrote {', '.join(str(folder / name) for name in written)}")
     return folder

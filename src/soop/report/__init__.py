@@ -1,0 +1,1 @@
+"""The report of a run: `gathering` turns finished searches into `facts`, and `page` turns those into HTML."""

@@ -1,0 +1,30 @@
+"""The report comes after the search, so nothing that goes wrong in it may cost the model."""
+
+import os
+import warnings
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+Part = TypeVar("Part")
+
+
+class Attempts:
+    """Makes parts of the report. One that fails is left out with a note, and after Ctrl-C so are all the others."""
+
+    def __init__(self, *, interrupted: bool = False) -> None:
+        self.interrupted = interrupted
+        self.failures: list[str] = []
+
+    def make(self, title: str, work: Callable[..., Part], *arguments: Any) -> Part | None:
+        if self.interrupted:
+            return None
+        try:
+            with warnings.catch_warnings(action="ignore"):  # such as of letters that only the browser has fonts for
+                return work(*arguments)
+        except KeyboardInterrupt:
+            self.interrupted = True
+        except Exception as error:
+            if os.environ.get("SOOP_DEBUG"):
+                raise
+            self.failures.append(f"{title} could not be made ({str(error)[:200] or type(error).__name__})")
+        return None

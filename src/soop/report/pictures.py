@@ -1,0 +1,222 @@
+"""A chapter's pictures as SVG whose text stays text. Each is narrow enough to be read on a phone."""
+
+import io
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from sklearn.metrics import auc, roc_curve
+
+from soop import plot
+from soop.auto.metrics import METRICS
+from soop.plot.canvas import FAINT, INK, add_legend, label_axes
+from soop.plot.text import plain, shortened
+from soop.report.attempts import Attempts
+from soop.report.facts import Chapter, Depths, Effect, Importances, Outcomes, commonest_classes
+from soop.runtime.arrays import Ints
+from soop.tree.wording import class_colours
+
+_WIDTH = 4.2  # inches
+_STYLE = {
+    "svg.fonttype": "none",
+    "font.size": 9.5,
+    "axes.prop_cycle": "cycler(color=['#2f7ebc'])",
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
+}
+_MOST_POINTS, _MOST_CELLS, _MOST_LINES, _MOST_BARS = 700, 12, 5, 12
+_GUIDE: dict[str, Any] = {"color": FAINT, "linewidth": 0.9, "linestyle": "--"}
+
+
+def draw(chapter: Chapter, attempts: Attempts) -> dict[str, Markup]:
+    pictures: dict[str, Markup] = {}
+
+    def add(name: str, height: float, painter: Callable[..., None], *arguments: Any) -> None:
+        if svg := attempts.make(f"The {name} picture", _svg, f"{chapter.target} {name}", height, painter, *arguments):
+            pictures[name] = svg
+
+    outcomes, labels = chapter.outcomes, chapter.labels
+    if outcomes and labels:
+        add("confusion", 2.9 if len(labels) < 4 else 4.0, _confusion, outcomes, labels)
+        if outcomes.actual.min() < outcomes.actual.max():
+            add("roc", 3.2, _roc, outcomes, labels)
+        add("calibration", 3.2, _calibration, outcomes, labels)
+    elif outcomes:
+        add("predictions", 3.3, _predictions, outcomes)
+        add("residuals", 3.3, _residuals, outcomes)
+    if importances := chapter.importances:
+        height = 0.8 + 0.24 * min(len(importances.names), _MOST_BARS)
+        add("importances", height, _importances, importances, chapter.assessment.metric)
+    for place, effect in enumerate(chapter.effects or ()):
+        add(f"effect {place}", 2.7 if labels and len(labels) > 2 else 2.3, _effect, effect, chapter)
+    if chapter.depths:
+        add("depths", 2.9, _depths, chapter.depths)
+    return pictures
+
+
+def _svg(salt: str, height: float, painter: Callable[..., None], *arguments: Any) -> Markup:
+    """matplotlib escapes the text. The salt keeps the ids of a page's pictures apart."""
+    file = io.StringIO()
+    with style.context(["default", _STYLE | {"svg.hashsalt": ascii(salt)}]):
+        figure = Figure((_WIDTH, height), layout="constrained")
+        painter(figure.add_subplot(), *arguments)
+        figure.savefig(
+            file, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        )
+    text = file.getvalue()
+    return Markup(re.sub(r'(?<=<g) id="[^"]*"|(?<=>)\n +(?=<)', "", text[text.index("<svg") :]))
+
+
+def _confusion(ax: Axes, outcomes: Outcomes, labels: list[str]) -> None:
+    codes = np.arange(2) if len(labels) == 2 else commonest_classes(outcomes, _MOST_CELLS)
+    cells, places = np.unique(outcomes.actual.astype(np.int64) * len(labels) + outcomes.predicted, return_inverse=True)
+    names = np.array(labels)  # one weighted row for each cell, since text is slow to count
+    actual, predicted = names[cells // len(labels)], names[cells % len(labels)]
+    plot.confusion(actual, predicted, labels=names[codes], sample_weight=np.bincount(places, outcomes.weights), ax=ax)
+
+
+def _classes_to_draw(outcomes: Outcomes) -> Ints:
+    return commonest_classes(outcomes, _MOST_LINES) if outcomes.positive is None else np.array([outcomes.positive])
+
+
+def _roc(ax: Axes, outcomes: Outcomes, labels: list[str]) -> None:
+    assert outcomes.probabilities is not None
+    entries, colours = [], class_colours(len(labels))
+    ax.plot([0, 1], [0, 1], **_GUIDE)
+    for code in np.intersect1d(_classes_to_draw(outcomes), outcomes.actual):
+        is_own = outcomes.actual == code
+        alarms, found, _ = roc_curve(is_own, outcomes.probabilities[:, code], sample_weight=outcomes.weights)
+        kept = np.linspace(0, len(found) - 1, min(len(found), _MOST_POINTS)).astype(int)
+        (line,) = ax.plot(alarms[kept], found[kept], color=colours[code], linewidth=1.8)
+        entries.append((line, f"{shortened(labels[code], 16)}: AUC {auc(alarms, found):.3f}"))
+    _frame_shares(ax, "other rows mistaken for the class", "rows of the class found", 1.0)
+    add_legend(ax, entries, "lower right")
+
+
+def _calibration(ax: Axes, outcomes: Outcomes, labels: list[str]) -> None:
+    """Of two classes the positive one, and otherwise each row's likeliest."""
+    assert outcomes.probabilities is not None
+    n_rows, positive = len(outcomes.actual), outcomes.positive
+    codes = outcomes.probabilities.argmax(axis=1) if positive is None else np.full(n_rows, positive)
+    said, n_bins = outcomes.probabilities[np.arange(n_rows), codes], 5 if n_rows < 500 else 10
+    bins = np.unique(np.minimum(said / (said.max() or 1) * n_bins, n_bins - 1).astype(int), return_inverse=True)[1]
+    weights = np.ones(n_rows) if outcomes.weights is None else outcomes.weights
+    totals = np.bincount(bins, weights)
+    x, y = (np.bincount(bins, weights * values) / totals for values in (said, outcomes.actual == codes))
+    colour = class_colours(len(labels))[positive or 0]
+    ax.plot([0, 1], [0, 1], **_GUIDE)
+    ax.plot(x, y, color=colour, linewidth=1, alpha=0.5)
+    ax.scatter(x, y, 12 + 130 * totals / totals.max(), color=colour, edgecolors="white", zorder=3, clip_on=False)
+    subject = "its likeliest class" if positive is None else shortened(labels[positive], 20)
+    _frame_shares(ax, f"chance given to {subject}", "how often it was so", min(1, 1.1 * max(*x, *y)))
+
+
+def _frame_shares(ax: Axes, x: str, y: str, top: float) -> None:
+    label_axes(ax, x, y)
+    for axis, set_limits in ((ax.xaxis, ax.set_xlim), (ax.yaxis, ax.set_ylim)):
+        set_limits(-0.03 * top, 1.03 * top)
+        axis.set(major_locator=MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]), major_formatter=_percent_tick)
+
+
+def _dots(ax: Axes, x: Any, y: Any) -> None:
+    rows = np.random.default_rng(0).permutation(len(x))[:_MOST_POINTS]
+    ax.plot(x[rows], y[rows], "o", markersize=3.6, markeredgewidth=0, alpha=0.7 if len(rows) < 200 else 0.4)
+    _few_ticks(ax.xaxis, ax.yaxis)
+
+
+def _few_ticks(*axes: Any) -> None:
+    for axis in axes:
+        is_long = max(len(_tick(tick)) for tick in MaxNLocator(5).tick_values(*axis.get_view_interval())) > 6
+        axis.set(major_locator=MaxNLocator(3 if is_long else 5, steps=[1, 2, 5, 10]), major_formatter=_tick)
+
+
+def _tick(value: float, _: Any = None) -> str:
+    """Whole in itself, with no power of ten in a corner."""
+    size, suffix = next((unit for unit in ((1e9, "B"), (1e6, "M")) if unit[0] <= abs(value) < 1e13), (1, ""))
+    return f"{value / size + 0.0:,.10g}{suffix}".replace("-", "\N{MINUS SIGN}")
+
+
+def _percent_tick(share: float, _: Any = None) -> str:
+    return f"{round(100 * share, 6) + 0.0:g}%"
+
+
+def _predictions(ax: Axes, outcomes: Outcomes) -> None:
+    _dots(ax, outcomes.actual, outcomes.predicted)
+    middle = float(np.median(outcomes.predicted))
+    ax.axline((middle, middle), slope=1, **_GUIDE)
+    label_axes(ax, "actual", "predicted")
+
+
+def _residuals(ax: Axes, outcomes: Outcomes) -> None:
+    _dots(ax, outcomes.predicted, outcomes.actual - outcomes.predicted)
+    ax.axhline(0, **_GUIDE)
+    label_axes(ax, "predicted", "actual minus predicted")
+
+
+def _importances(ax: Axes, importances: Importances, metric: str) -> None:
+    names = [shortened(name, 22) for name in importances.names]
+    result = {"names": names, "importances_mean": importances.means, "importances_std": importances.spreads}
+    plot.importances(result, top=_MOST_BARS, ax=ax)
+    ax.set_xlabel(f"how much worse {METRICS[metric].title} gets", loc="right")
+    ax.set_ylabel("")
+    ax.xaxis.set(major_locator=MaxNLocator(3, steps=[1, 2, 5, 10]), major_formatter=_tick)
+
+
+def _effect(ax: Axes, effect: Effect, chapter: Chapter) -> None:
+    """A chapter's effects share their scale, so that a weak one looks weak."""
+    effects, labels = chapter.effects or [effect], chapter.labels
+    codes, meaning = _effect_lines(effects, chapter)
+    colours, entries = class_colours(len(labels or [0])), []
+    is_named = effect.values.dtype == object
+    order = np.argsort(effect.means[:, codes[0]]) if is_named else np.arange(len(effect.values))
+    for code in codes:
+        means = effect.means[order, code]
+        shape = (means, range(len(means)), "o") if is_named else (effect.values, means, ".-")
+        entries.append((ax.plot(*shape, color=colours[code])[0], shortened(labels[code], 12) if labels else ""))
+    scale = ax.xaxis if is_named else ax.yaxis
+    every = np.concatenate([each.means[:, codes] for each in effects])
+    margin = 0.08 * (np.ptp(every) or 1)
+    (ax.set_xlim if is_named else ax.set_ylim)(every.min() - margin, every.max() + margin)
+    _few_ticks(scale)
+    if labels:
+        scale.set_major_formatter(_percent_tick)
+    label_axes(ax, *((meaning, "") if is_named else ("", meaning)))
+    _mark_values(ax, effect.values[order])
+    if len(codes) > 1:
+        add_legend(ax, entries, "lower right", ncols=2, bbox_to_anchor=(1, 1), borderaxespad=0)
+
+
+def _effect_lines(effects: Sequence[Effect], chapter: Chapter) -> tuple[list[int], str]:
+    """The outputs to draw, and what they are. Of many classes, those that move most."""
+    if not chapter.labels:
+        return [0], "average prediction"
+    if chapter.outcomes and (positive := chapter.outcomes.positive) is not None:
+        return [positive], f"chance of {shortened(chapter.labels[positive], 16)}"
+    swings = np.max([np.ptp(effect.means, axis=0) for effect in effects], axis=0)
+    return sorted(np.argsort(-swings)[: _MOST_LINES - 1].tolist()), "chance of the class"
+
+
+def _mark_values(ax: Axes, values: Any) -> None:
+    if values.dtype == object:
+        names = [shortened(value, 18) for value in values]
+        ax.set_yticks(range(len(names)), names, **plain(names))
+        ax.set_ylim(-0.6, len(names) - 0.4)
+        ax.grid(axis="y", color="#e6e9ec")
+    elif values.dtype.kind == "M":
+        locator = AutoDateLocator(minticks=2, maxticks=5)
+        ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+    elif len(values) == 2:
+        ax.set_xticks(values, map(_tick, values))
+    else:
+        _few_ticks(ax.xaxis)
+
+
+def _depths(ax: Axes, depths: Depths) -> None:
+    plot.depth_curve(depths.curve, ax=ax)
+    ax.set_xlabel("questions in a row (depth)")
