@@ -47,7 +47,7 @@ def test_the_best_subset_of_few_categories(criterion, seed):
     X = random_table(rng, 80, 2)
     X[:, 0] = rng.choice([np.nan, 0, 1, 2, 3, 5, 8][rng.integers(5) :], len(X))
     y, weights = random_target(rng, X, criterion, rng.choice([1, 1, 2])), random_weights(rng, len(X))
-    y = y + 1 if criterion == "poisson" else y
+    y = (y.T * (X[:, 0] != 5)).T if criterion == "poisson" else y  # a level that may not stand alone
     model = new_tree(criterion, max_depth=3, categorical_features=[0], **random_limits(rng))
     check_tree(model.fit(X, y, weights), X, y, weights)
 

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from scipy.sparse import csr_matrix
 
@@ -153,3 +154,40 @@ def test_a_warm_start_keeps_old_codes_and_learns_new_levels():
     assert model.categories_[0].tolist() == ["b", "d", "a"]
     assert model.predict(second[1:3]).tolist() == [1, 2]
     assert model.estimators_[-1].predict(second[:1]) == 9
+
+
+def test_levels_that_matter_only_together():
+    a, b = np.random.default_rng(0).integers(0, 40, (2, 20_000))
+    X = pd.DataFrame({"a": a, "b": b}).astype("category")
+    assert DecisionTreeClassifier(random_state=0).fit(X, (a + b) % 2).score(X, (a + b) % 2) > 0.99
+
+
+@pytest.mark.parametrize("n_rows", [2, 40])
+def test_categories_of_another_type_are_not_taken_for_unknown_ones(n_rows):
+    X = pd.DataFrame({"zone": pd.Categorical([10, 20] * 20)})
+    with pytest.raises(ValueError, match="'zone' has 10 as str, but its categories were int"):
+        DecisionTreeClassifier().fit(X, [0, 1] * 20).predict(X[:n_rows].astype(str))
+
+
+def test_few_rows_are_read_as_many_are():
+    y = np.arange(40)
+    dates = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=40, unit="ns")})
+    ids = pl.DataFrame({"id": [None, *(2**60 + y[1:] % 4).tolist()]})
+    by_date, by_id = DecisionTreeRegressor().fit(dates, y), DecisionTreeRegressor(categorical_features=[0]).fit(ids, y)
+    np.testing.assert_array_equal(by_date.predict(dates.to_numpy()[:3], check_input=False), y[:3])
+    np.testing.assert_array_equal(by_id.predict(ids[:5]), by_id.predict(ids)[:5])
+    assert by_id.get_n_leaves() == 5
+
+
+def test_the_last_date_of_the_calendar():
+    X = pd.DataFrame({"until": np.array(["2024-01-01", "9999-12-31"], "datetime64[us]")})
+    assert DecisionTreeClassifier().fit(X, [0, 1]).predict(X).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("b", [[0.0, 1.0], ["x", "y"]])
+def test_arrow_tables_keep_their_names(b):
+    table = pa.table({"a": [1.0, 1.0], "b": b})
+    model = DecisionTreeClassifier().fit(table, [0, 1])
+    assert model.predict(table).tolist() == [0, 1]
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(table.select(["b", "a"]))

@@ -244,3 +244,20 @@ def test_unchecked_input_skips_the_names_but_not_the_shape():
     with pytest.raises(ValueError, match="expecting 2 features"):
         tree.apply(X[["a"]], check_input=False)
     assert not hasattr(tree.fit(X, GROUPS, check_input=False), "feature_names_in_")
+
+
+def test_classes_with_equal_counts_tie_exactly_in_pruned_leaves():
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        tree = DecisionTreeClassifier(ccp_alpha=1.0).fit(rng.normal(size=(15, 2)), np.repeat([0, 1, 2], [6, 6, 3]))
+        assert tree.predict_proba([[0, 0]]).tolist() == [[0.4, 0.4, 0.2]]
+
+
+@pytest.mark.parametrize("criterion", ["squared_error", "poisson", "absolute_error"])
+def test_weights_spread_over_a_hundred_orders_of_magnitude(criterion):
+    X, y = noisy_problem(200)
+    for seed in range(10):
+        weights = np.random.default_rng(seed).lognormal(sigma=40, size=len(y))
+        tree = DecisionTreeRegressor(criterion=criterion).fit(X, y, weights)
+        assert np.isfinite([*tree.tree_.impurity, *tree.feature_importances_]).all()
+        assert 0 <= tree.tree_.value.min() <= tree.tree_.value.max() <= 1

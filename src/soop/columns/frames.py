@@ -2,14 +2,22 @@
 
 from typing import Any
 
+import narwhals
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
+from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe, is_polars_dataframe
 
 from soop.runtime.arrays import Array
 
 
 def is_frame(X: Any) -> bool:
     return type(X) is not np.ndarray and (is_pandas_dataframe(X) or is_polars_dataframe(X))
+
+
+def as_known_frame(X: Any) -> Any:
+    """Any other library's table, such as Arrow's, as a pandas frame, so that its column names count too."""
+    if type(X) is np.ndarray or is_frame(X) or not is_into_dataframe(X):
+        return X
+    return narwhals.from_native(X, eager_only=True).to_pandas()
 
 
 def numeric_values(frame: Any) -> Array | None:

@@ -53,22 +53,19 @@ class Schema:
     def encode(self, table: Any) -> Array:
         """Categories match by value. A missing or unknown one becomes NaN."""
         matrix = np.empty(table.shape, order="F")
-        if len(table) <= _FEW_ROWS:
+        if len(table) <= _FEW_ROWS and (is_frame(table) or table.dtype.kind not in "Mm"):
             cells = table.to_numpy(object) if is_pandas_dataframe(table) else table
             try:
                 for row, values in enumerate(cells.rows() if is_frame(cells) else cells.tolist()):
-                    pairs = zip(values, self._codes, strict=True)
-                    matrix[row] = [value if codes is None else codes.get(value, np.nan) for value, codes in pairs]
+                    matrix[row] = [
+                        value if codes is None or value is None or value != value else codes[value]
+                        for value, codes in zip(values, self._codes, strict=True)
+                    ]
                 return matrix
-            except (TypeError, ValueError):
-                pass  # a date, pd.NA or a mistake: the general path knows which
+            except (KeyError, TypeError, ValueError):
+                pass  # an unknown category, a date, pd.NA or a mistake: the general path knows which
         for index, codes in enumerate(self._codes):
-            column = _column(table, index)
-            if codes is None:
-                matrix[:, index] = _numbers(column, table, index)
-            else:
-                places, distinct = _factorize(column)
-                matrix[:, index] = np.array([*(codes.get(value, np.nan) for value in distinct), np.nan])[places]
+            matrix[:, index] = _numbers(table, index) if codes is None else _coded(table, index, codes)
         return matrix
 
     def _check_loaded(self) -> None:
@@ -81,7 +78,7 @@ class Schema:
 def learn_schema(table: Any, categorical_features: Any) -> Schema:
     """The schema of a frame or a two-dimensional array, with `categorical_features` as scikit-learn spells it."""
     chosen = _chosen(table, categorical_features)
-    return Schema(tuple(_levels(_column(table, i)) if chosen[i] else None for i in range(table.shape[1])))
+    return Schema(tuple(_levels(table, i) if chosen[i] else None for i in range(table.shape[1])))
 
 
 def needs_schema(X: Any, categorical_features: Any) -> bool:
@@ -137,7 +134,12 @@ def _column(table: Any, index: int) -> Any:
     if not is_frame(table):
         return table[:, index]
     column = table.to_series(index)
-    return column.to_numpy() if column.dtype.is_numeric() else column.to_pandas(use_pyarrow_extension_array=True)
+    is_plain = column.dtype.is_float() or (column.dtype.is_integer() and not column.has_nulls())
+    return column.to_numpy() if is_plain else column.to_pandas(use_pyarrow_extension_array=True)
+
+
+def _name(table: Any, index: int) -> Any:
+    return table.columns[index] if is_frame(table) else index
 
 
 def _holds_categories(column: Any) -> bool:
@@ -148,14 +150,28 @@ def _holds_categories(column: Any) -> bool:
     return is_dictionary or isinstance(dtype, pd.CategoricalDtype) or issubclass(dtype.type, str | bytes)
 
 
-def _factorize(column: Any) -> tuple[Ints, list[Any]]:
+def _factorize(table: Any, index: int) -> tuple[Ints, list[Any]]:
     """Each row's place among the distinct values, or -1 if it is missing."""
-    places, distinct = pd.factorize(column)
+    try:
+        places, distinct = pd.factorize(_column(table, index))
+    except (TypeError, NotImplementedError) as error:
+        raise ValueError(f"Column {_name(table, index)!r} must hold one plain value in each cell: {error}") from None
     return places, distinct.tolist()
 
 
-def _levels(column: Any) -> Array:
-    places, distinct = _factorize(column)
+def _coded(table: Any, index: int, codes: dict[Any, int]) -> Floats:
+    places, distinct = _factorize(table, index)
+    found = np.array([*(codes.get(value, np.nan) for value in distinct), np.nan])
+    if np.isnan(found).all() and (retyped := set(map(str, distinct)).intersection(map(str, codes))):
+        raise ValueError(
+            f"Column {_name(table, index)!r} has {min(retyped)} as {type(distinct[0]).__name__}, but its categories "
+            f"were {type(next(iter(codes))).__name__} in training. Give it the same type."
+        )
+    return found[places]
+
+
+def _levels(table: Any, index: int) -> Array:
+    places, distinct = _factorize(table, index)
     distinct = list(compress(distinct, np.bincount(places + 1)[1:]))  # an enum also lists levels that no row has
     try:
         distinct.sort()  # so that codes do not depend on the order of the rows
@@ -168,12 +184,13 @@ def _objects(values: list[Any]) -> Array:
     return np.fromiter(values, object, len(values))
 
 
-def _numbers(column: Any, table: Any, index: int) -> Floats:
+def _numbers(table: Any, index: int) -> Floats:
+    column = _column(table, index)
     if column.dtype.kind in "fiub" and isinstance(column.dtype, np.dtype):
         return np.asarray(column)
     series = pd.Series(column)
     if series.dtype.kind == "M" or pd.api.types.infer_dtype(series) in ("date", "datetime"):
-        series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC")
+        series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")  # nanoseconds end in 2262
     if series.dtype.kind == "m":
         series = series.dt.total_seconds()
     try:
@@ -181,5 +198,6 @@ def _numbers(column: Any, table: Any, index: int) -> Floats:
             raise TypeError("Complex data not supported")
         return series.astype(object if _holds_categories(series) else series.dtype).to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError) as error:
-        name = table.columns[index] if is_frame(table) else index
-        raise ValueError(f"Column {name!r} is not categorical, so it must hold numbers: {error}") from None
+        raise ValueError(
+            f"Column {_name(table, index)!r} is not categorical, so it must hold numbers: {error}"
+        ) from None

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import assert_all_finite, check_array, validate_data
 
-from soop.columns.frames import is_frame, numeric_values
+from soop.columns.frames import as_known_frame, is_frame, numeric_values
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -60,6 +60,7 @@ def numeric_matrix(
     """The checked `X` of a learner that takes only numbers. `reset` is for `fit`."""
     if not reset:
         check_fitted(estimator)
+    X = as_known_frame(X)
     if is_frame(X):  # a wrong column explains more than the error that converting it would give
         check_columns(estimator, X, reset=reset)
     matrix = as_matrix(estimator, X, sparse)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_array
 
-from soop.columns.frames import is_frame
+from soop.columns.frames import as_known_frame, is_frame
 from soop.columns.schema import Schema, learn_schema, needs_schema
 from soop.estimator.inputs import check_columns, numeric_matrix
 from soop.estimator.parameters import ARRAY, NONE, one_of
@@ -21,6 +21,7 @@ def training_table(
 
     For a warm start, the categories of a `known` schema keep their codes.
     """
+    X = as_known_frame(X)
     is_explicit = not (categorical_features is None or isinstance(categorical_features, str))
     if is_explicit and not issparse(X):
         X = _as_table(estimator, X)
@@ -38,7 +39,7 @@ def prediction_table(estimator: Any, X: Any, schema: Schema | None, sparse: Lite
     """Call `check_fitted` first."""
     if schema is None:
         return numeric_matrix(estimator, X, reset=False, sparse=sparse, finite=False)
-    table = _as_table(estimator, X)
+    table = _as_table(estimator, as_known_frame(X))
     check_columns(estimator, table, reset=False)
     return schema.encode(table)
 

@@ -10,7 +10,7 @@ import hashlib
 import os
 import pickle
 import sys
-import tempfile
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -89,10 +89,12 @@ def _class_modules(arguments: Iterable[Any]) -> Iterator[str]:
 
 def _replace(path: Path, content: bytes) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # private, since loading runs the content
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        draft = Path(folder, path.name)
+    draft = path.with_suffix(f".{uuid.uuid4().hex}")  # not tempfile, which on Windows retries a refusal for hours
+    try:
         draft.write_bytes(content)
         draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def _announce(module_name: str) -> None:

@@ -29,6 +29,9 @@ MOST_UNGUARDED_LEVELS = 33  # 32 categories, and missing
 MOST_EXHAUSTED_LEVELS = 10
 _POWER_STEPS = 5
 _STANDARD_ERRORS = 2.0
+# Levels this full are hard to memorise, and may matter only together with another column.
+_AMPLE_ROWS = 100
+_LAST_RESORT = 1e-6
 _POOL = -1  # the level of the slot that single rows share
 
 
@@ -209,11 +212,13 @@ def split_categories(search: Search, criterion: Any, slots: Slots, feature: int,
         return False
     _sum_slots(search, slots, low, n_slots)
     trust = _trust(search, slots, n_slots) if is_guarded else 1.0
-    if slots.count < 2 or not trust > 0:
+    is_trusted = trust > 0
+    if slots.count < 2 or not (is_trusted or node.size >= _AMPLE_ROWS * n_slots):
         return False
 
     uses_table = criterion.scores_tallies() and not rules.random_cuts
-    order_suffices = _has_one_dimension(search) and not node.counts_rows and rules.min_leaf_share == 0
+    is_constrained = node.counts_rows or rules.min_leaf_share > 0 or criterion.forbids_zero_sums()
+    order_suffices = _has_one_dimension(search) and not is_constrained
     every_subset = uses_table and slots.count <= (3 if order_suffices else MOST_EXHAUSTED_LEVELS)
     if rules.random_cuts and not is_guarded:
         for position in range(slots.count):
@@ -223,7 +228,7 @@ def split_categories(search: Search, criterion: Any, slots: Slots, feature: int,
     if not every_subset:
         _sort_slots(search, slots)
 
-    search.trust, search.least_left = trust, node.least_weight
+    search.trust, search.least_left = trust if is_trusted else _LAST_RESORT, node.least_weight
     if uses_table:
         _tally_groups(search, slots, every_subset)
         score_cuts(search, criterion)
@@ -237,7 +242,7 @@ def split_categories(search: Search, criterion: Any, slots: Slots, feature: int,
         search.best.feature, search.best.keys_row = feature, NOT_KEPT
         _keep_levels(search, slots, every_subset)
     search.trust, search.is_leading = 1.0, False
-    return True
+    return is_trusted
 
 
 @helper

@@ -31,6 +31,10 @@ class Criterion(Struct):
         return True
 
     @inline
+    def forbids_zero_sums(self) -> bool:
+        return False
+
+    @inline
     def best_cut(self, search: Search, sample: int, low: int, high: int) -> None:
         scan_sample(search, self, sample, low, high)
 
@@ -110,6 +114,10 @@ def _divergence(node: Node, channel: int, left: Vector, left_weight: Vector) -> 
 class Logarithms(Criterion):
     needs_positive_sums: bool  # Poisson: a mean of zero has no finite loss
 
+    @inline
+    def forbids_zero_sums(self) -> bool:
+        return self.needs_positive_sums
+
     @helper
     def summarise(self, search: Search) -> None:
         node, cost = search.node, 0.0
@@ -157,7 +165,7 @@ class Logarithms(Criterion):
         for channel in range(node.n_channels):
             left = load_reals(search.cuts.tally(channel), column)
             gains += _divergence(node, channel, left, left_weight)
-            if self.needs_positive_sums:
+            if self.forbids_zero_sums():
                 allowed &= (left > 0) & (left < float(node.tallies[channel].total))
         return where(allowed, maximum(gains, 0.0), NO_GAIN)
 

@@ -15,7 +15,7 @@ from soop.model.trees.statistics import STORED, FittedTrees
 from soop.runtime.arrays import Array, Floats
 from soop.runtime.threads import checkpoint
 
-_WORK_PER_CALL = 10_000_000  # visits of a row: 10 ms for Gini, 0.3 s for absolute error
+_WORK_PER_CALL = 10_000_000  # visits of a row, at about a nanosecond each
 
 
 class Grower:

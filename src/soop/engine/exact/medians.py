@@ -101,6 +101,7 @@ class Medians(Squares):
     @helper
     def _scan(self, search: Search, low: int, lowest_cut: int, highest_cut: int) -> None:
         node, pairs, keys = search.node, search.pairs, search.own_keys()
+        search.work_left -= 16 * node.size * len(self.targets)
         for place in range(node.size):
             pairs[place], self.costs[place] = (keys[place] - low) << 32 | place, 0.0
         sort_pairs(pairs, node.size, search.spare, search.counters)

@@ -111,15 +111,17 @@ def summarise_outputs(node: Node, targets: FloatTable, is_centred: bool) -> None
         column, values = targets[output], output_values(node, output)
         for place in range(size):
             values[place] = column[row_of(members[place])]
-        first = values[0]  # measuring from it keeps the digits of targets with a large offset
+        first = values[0]
+        origin = first if is_centred else 0.0  # keeps the digits of a large offset, or else of a tiny mean
         low = high = splat(first, LANES)
         excess = splat(0.0, LANES)
         for place in range(0, size, LANES):
             inside = first_lanes(size - place)
             some = where(inside, load(values, place, LANES), first)
             low, high = minimum(low, some), maximum(high, some)
-            excess += where(inside, load(weights, place, LANES) * node.weight_scale * (some - first), 0.0)
-        node.values[output] = first + lane_sum(excess) / (node.weight * node.weight_scale)
+            excess += where(inside, load(weights, place, LANES) * node.weight_scale * (some - origin), 0.0)
+        mean = origin + lane_sum(excess) / (node.weight * node.weight_scale)
+        node.values[output] = min(max(mean, lane_min(low)), lane_max(high))
         spread, largest = max(spread, lane_max(high) - lane_min(low)), max(largest, lane_max(high))
     node.is_pure = spread == 0
     node.value_scale = scale_below(spread if is_centred else largest, 0)

@@ -9,7 +9,7 @@ import numpy as np
 from soop.model.ballots.counting import add_votes
 from soop.model.trees.predict import add_predictions
 from soop.model.trees.shallow import shallow_trees
-from soop.model.trees.trees import NODES, Trees, join_trees
+from soop.model.trees.trees import NODES, VECTORS, Trees, join_trees
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.runtime.threads import run_blocks, thread_count
 
@@ -22,10 +22,12 @@ _MOST_SHALLOW_NODES = 100  # in a tree, times the classes
 def node_ballots(trees: Trees, n_classes: int) -> Floats:
     """By node, what a leaf predicts: the number of its most probable class, or with no classes its value."""
     values = trees.nodes["value"]
-    if n_classes in (0, 2):
-        return (values > 0.5 if n_classes else values).astype(np.float64)
-    ballots = np.zeros(len(values))
-    ballots[trees.nodes["jump"] == 0] = trees.leaf_values().argmax(axis=1)
+    if n_classes <= 2:
+        return ((values > 0.5) * (n_classes - 1) if n_classes else values).astype(np.float64)
+    ballots = np.where(trees.nodes["jump"] == 0, values, 0)
+    mixed = np.flatnonzero(ballots >= n_classes)
+    rows = trees.starts[trees.owners(mixed), VECTORS] + ballots[mixed].astype(np.int64) - n_classes
+    ballots[mixed] = trees.vectors.argmax(axis=1)[rows]
     return ballots
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from soop.model.trees.nodes import FEATURE_SHIFT, Nodes
 from soop.model.trees.trees import NODES, Trees, join_trees
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints, narrowed, read_only
-from soop.runtime.kernel import kernel
+from soop.runtime.kernel import inline, kernel
 
 # How a parent's value and impurity follow from its children's.
 SQUARES, LOGARITHMS, STORED = "squares", "logarithms", "stored"
@@ -99,6 +99,13 @@ def join_fitted(parts: Sequence[FittedTrees]) -> FittedTrees:
     return FittedTrees(join_trees([part.trees for part in parts]), parts[0].impurity, *arrays)
 
 
+@inline
+def _mean(estimate: float, weight: float) -> float:
+    """A sum that is whole but for rounding is made whole, so that classes with equal counts tie exactly."""
+    whole = np.rint(estimate * weight)
+    return whole / weight if abs(estimate * weight - whole) < 2.0**-50 * abs(whole) else estimate
+
+
 @kernel
 def _merge_upwards(
     nodes: Nodes,
@@ -120,15 +127,16 @@ def _merge_upwards(
         between = 0.0
         for column in range(values.shape[1]):
             first, second = values[left, column], values[left + 1, column]
-            values[parent, column] = first if first == second else left_share * first + right_share * second
+            mean = _mean(left_share * first + right_share * second, weights[parent])
+            values[parent, column] = min(max(mean, min(first, second)), max(first, second))
             for _ in range(1 + is_two_class):
                 mean = left_share * first + right_share * second
                 if not is_logarithmic:
                     between += left_share * right_share * (first - second) ** 2
-                if is_logarithmic and first > 0:
-                    between += left_share * first * math.log(first / mean)
-                if is_logarithmic and second > 0:
-                    between += right_share * second * math.log(second / mean)
+                if is_logarithmic and left_share * first > 0:
+                    between += left_share * first * (math.log(first) - math.log(mean))
+                if is_logarithmic and right_share * second > 0:
+                    between += right_share * second * (math.log(second) - math.log(mean))
                 first, second = 1 - first, 1 - second
         within = left_share * impurities[left] + right_share * impurities[left + 1]
         impurities[parent] = within + scale * max(between, 0.0)

@@ -55,7 +55,7 @@ class Trees(Struct):
         named = named.astype(np.int64)
         values, is_unit = np.zeros((len(leaves), self.width)), named < self.width
         values[is_unit, named[is_unit]] = 1
-        values[~is_unit] = self.vectors[(self.starts[self._owners(leaves), VECTORS] + named - self.width)[~is_unit]]
+        values[~is_unit] = self.vectors[(self.starts[self.owners(leaves), VECTORS] + named - self.width)[~is_unit]]
         return values
 
     def check(self, n_features: int, n_outputs: int) -> None:
@@ -88,7 +88,7 @@ class Trees(Struct):
             _require(int(tests.max()) >> FEATURE_SHIFT < n_features, "column")
             if len(lists := splits[asked & LEVEL_LIST != 0]):
                 bits = run.nodes["value"][lists].view(np.int64)
-                start, length, room = bits >> 32, bits & LOW_HALF, sizes_of[run._owners(lists), LEVELS]
+                start, length, room = bits >> 32, bits & LOW_HALF, sizes_of[run.owners(lists), LEVELS]
                 _require(((start >= 0) & (length > 0) & (start + length <= room)).all(), "list")
             if self.width > 1:
                 named = run.nodes["value"].copy()
@@ -96,7 +96,8 @@ class Trees(Struct):
                 highest = np.maximum.reduceat(named, roots)
                 _require(named.min() >= 0 and (highest < self.width + sizes_of[:, VECTORS]).all(), "leaf")
 
-    def _owners(self, nodes: Ints) -> Ints:
+    def owners(self, nodes: Ints) -> Ints:
+        """The trees that those nodes belong to."""
         return np.searchsorted(self.starts[:, NODES], nodes, side="right") - 1
 
 

@@ -128,7 +128,7 @@ class TreeView:
         return csr_matrix(parts, shape=(len(leaves), self.node_count))
 
     def _find(self, X: Any) -> Array:
-        X = csr_matrix(X) if issparse(X) else np.asarray(X)
+        X = X.tocoo().tocsr() if issparse(X) else np.asarray(X)  # which checks indices and adds up duplicates
         if X.ndim != 2 or X.shape[1] != self.n_features or not X.shape[0]:
             raise ValueError(f"X must have rows of {self.n_features} columns, but its shape is {X.shape}")
         return find_leaves(self._fitted.trees, X)[0]
