@@ -23,7 +23,7 @@ ONE_THREAD = "soop, 1 thread"
 
 _ROUNDS = 3
 _SHORTEST_TIMING = 0.05  # seconds; a quicker call is repeated
-_SLOW = 3.0  # seconds
+_SLOW, _VERY_SLOW = 3.0, 10.0  # seconds
 _WARMING_ROWS = 400
 _REST = 0.03  # seconds, for the last contender's threads to stop spinning
 
@@ -78,7 +78,10 @@ def warm(factory: Factory, data: Data) -> None:
 
 
 def _race(calls: Mapping[str, Callable[[], Any]]) -> dict[str, float]:
-    """A slow peer that trails another by half as much again runs once: it cannot be the one to beat."""
+    """A slow peer that trails another by half as much again cannot be the one to beat.
+
+    It runs once, as does any very slow peer, whose time hardly varies.
+    """
     seconds: dict[str, list[float]] = {name: [] for name in calls}
     running = list(calls)
     for _ in range(_ROUNDS):
@@ -86,7 +89,7 @@ def _race(calls: Mapping[str, Callable[[], Any]]) -> dict[str, float]:
             with _threads_for(name):
                 seconds[name].append(_time(calls[name]))
         peers = [name for name in running if name not in (OURS, ONE_THREAD)]
-        limit = max(_SLOW, 1.5 * min((seconds[name][0] for name in peers), default=0))
+        limit = min(max(_SLOW, 1.5 * min((seconds[name][0] for name in peers), default=0)), _VERY_SLOW)
         running = [name for name in running if name not in peers or seconds[name][0] <= limit]
     return {name: statistics.median(times) for name, times in seconds.items()}
 
