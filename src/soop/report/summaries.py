@@ -92,7 +92,7 @@ def hits(outcomes: Outcomes) -> Hits:
     actual, predicted, weights = outcomes[:3]
     codes, totals = commonest_classes(outcomes, _MOST_CLASSES), np.bincount(actual, weights)
     scores = precision_recall_fscore_support(
-        actual, predicted, labels=codes, sample_weight=weights, zero_division=np.nan
+        actual, predicted, labels=codes, average=None, sample_weight=weights, zero_division=np.nan
     )
     counts = np.bincount(actual, minlength=codes.max() + 1)[codes]
     return Hits(
