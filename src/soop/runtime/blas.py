@@ -33,13 +33,20 @@ def _libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
+def _set_threads(library: Any, count: int) -> None:
+    library.set_num_threads(count)
+    # threadpoolctl 3.8 heeds only the first thread to set OpenBLAS until that lets go, and another may have to restore.
+    if hasattr(library, "clear_controlling_thread"):
+        library.clear_controlling_thread()
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     with _limit.lock:
         if not _limit.n_holders:
             _limit.counts_before = [library.num_threads for library in _libraries()]
             for library in _libraries():
-                library.set_num_threads(1)
+                _set_threads(library, 1)
         _limit.n_holders += 1
     try:
         yield
@@ -48,4 +55,4 @@ def one_blas_thread() -> Iterator[None]:
             _limit.n_holders -= 1
             if not _limit.n_holders:
                 for library, count in zip(_libraries(), _limit.counts_before, strict=True):
-                    library.set_num_threads(count)
+                    _set_threads(library, count)
