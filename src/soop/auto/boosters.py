@@ -7,7 +7,6 @@ import numpy as np
 
 from soop.auto.members import Member, learner_targets
 from soop.auto.problem import Fold
-from soop.auto.views import TreeView
 from soop.engine.boosting.draws import ABSENT, TRAINING, VALIDATION
 from soop.engine.boosting.loop import boost
 from soop.engine.boosting.objective import Examples
@@ -36,7 +35,6 @@ class Boosted(NamedTuple):
 def fit_booster(member: Member, fold: Fold, settings: dict[str, Any], is_late: Callable[[], bool]) -> Boosted:
     """With rows to validate on, the model is that of its best round. Without, `settings` has the rounds."""
     view, n_classes, n_rows = member.view, len(member.classes), len(fold.training.y)
-    assert isinstance(view, TreeView)
     examples, n_outputs = _examples(member, fold), n_classes if n_classes > 2 else 1
     n_threads, seed, parts = thread_count(), fold.task.seed, fold.matrices(view)
     columns = fold.shared(

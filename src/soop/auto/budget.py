@@ -3,12 +3,10 @@
 import math
 from typing import NamedTuple
 
-import numpy as np
-
 from soop.auto.blending import Blend
 from soop.auto.candidates import Candidate
 from soop.auto.clock import Clock
-from soop.auto.learners import BOOSTER
+from soop.auto.learners import BOOSTER, Learner
 from soop.auto.problem import Fold
 from soop.auto.trials import Trial
 from soop.auto.views import View
@@ -16,11 +14,12 @@ from soop.runtime.threads import thread_count
 
 # Shares of the limit.
 _FIRST_LOOK, _SECOND_LOOK, _MAIN_TRIAL = 0.02, 0.08, 0.15
-_LEAST_SEARCH, _MOST_SEARCH = 0.4, 0.7
+_LEAST_SEARCH, _MOST_SEARCH = 0.33, 0.7
 
 _CELLS_PER_SECOND = 1_000_000  # of the limit: about the most on which a booster still gets far enough
 _FEWEST_ROWS = 500
 _USUAL_ROWS = 10_000  # at which a learner's `cost` holds
+_ROW_CELLS = 10  # what a row costs apart from its columns
 _MOST_CELLS = 100_000_000  # in one view of the rows
 _MORE_ROUNDS = 1.1  # a booster can use for more rows
 
@@ -33,6 +32,17 @@ class Plan(NamedTuple):
 
 def affordable_rows(limit: float, cells_per_row: float) -> float:
     return max(_USUAL_ROWS / 2, max(limit, 1) * _CELLS_PER_SECOND / cells_per_row)
+
+
+def affordable_folds(limit: float, n_folds: int, n_rows: int, n_columns: int, n_classes: int) -> int:
+    """Fewer folds, with boosters that have time to finish, tell more than many that are cut short."""
+    seconds = _guessed_cost(BOOSTER, n_classes) * n_rows * (n_columns + _ROW_CELLS) / 1e6
+    return next((n for n in (n_folds, 4) if n <= n_folds and n * seconds <= 2 * _MAIN_TRIAL * limit), min(n_folds, 2))
+
+
+def _guessed_cost(learner: Learner, n_classes: int) -> float:
+    per_class = n_classes > 2 and learner.family in ("boosting", "linear")
+    return learner.cost * (n_classes / 2 if per_class else 1) / math.sqrt(thread_count())
 
 
 def more_rounds(trial: Trial, n_rows: int) -> float:
@@ -61,7 +71,7 @@ class Budget:
         share = _MAIN_TRIAL if learner is BOOSTER else _SECOND_LOOK if is_promising else _FIRST_LOOK
         seconds = min(limit * (share if self._has_booster else 2 * share), self.clock.left() / 3)
         if learner is BOOSTER:
-            # The fewest rounds that reach the same depth of fit.
+            # A higher rate needs fewer rounds.
             while self._seconds(candidate, view, self._n_rows) > 1.5 * seconds and candidate.settings["rate"] < 0.2:
                 candidate = candidate.changed(rate=2 * candidate.settings["rate"])
             return Plan(candidate, most_rows, seconds)
@@ -82,12 +92,13 @@ class Budget:
 
     def _seconds(self, candidate: Candidate, view: View, n_rows: float) -> float:
         learner = candidate.learner
-        per_class = self._n_classes > 2 and learner.family in ("boosting", "linear")
-        guess = learner.cost * (self._n_classes / 2 if per_class else 1) / np.sqrt(thread_count())
-        return self._costs.get(learner.name, guess) * self._work(candidate, view, n_rows)
+        cost = self._costs.get(learner.name, _guessed_cost(learner, self._n_classes))
+        return cost * self._work(candidate, view, n_rows)
 
     def _work(self, candidate: Candidate, view: View, n_rows: float) -> float:
-        """In millions of cells. A row costs something whatever its width."""
+        """In millions of cells."""
         learner = candidate.learner
-        work = self._n_folds * (view.width() + 10) * _USUAL_ROWS * (n_rows / _USUAL_ROWS) ** learner.growth / 1e6
+        work = (
+            self._n_folds * (view.width() + _ROW_CELLS) * _USUAL_ROWS * (n_rows / _USUAL_ROWS) ** learner.growth / 1e6
+        )
         return work * 0.1 / candidate.settings["rate"] if learner is BOOSTER else work

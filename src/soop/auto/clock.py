@@ -18,25 +18,37 @@ class OutOfTime(Exception):
     pass
 
 
-class Clock(event.Listener):
+class Stopwatch(event.Listener):
+    """Stands still during the Numba events that it listens to."""
+
+    def __init__(self) -> None:
+        self._start, self._stopped_at, self._depth = time.perf_counter(), 0.0, 0
+        self._lock = threading.Lock()
+
+    def on_start(self, _: Any) -> None:
+        with self._lock:
+            if not self._depth:
+                self._stopped_at = time.perf_counter()
+            self._depth += 1
+
+    def on_end(self, _: Any) -> None:
+        with self._lock:
+            if self._depth == 1:
+                self._start += time.perf_counter() - self._stopped_at
+            self._depth = max(0, self._depth - 1)
+
+    def __call__(self) -> float:
+        with self._lock:
+            return (self._stopped_at if self._depth else time.perf_counter()) - self._start
+
+
+class Clock:
     """With an infinite limit it only measures, so nothing that is decided depends on it."""
 
     def __init__(self, limit: float) -> None:
         self.limit, self.is_binding = limit, math.isfinite(limit)
-        self._start, self._stopped_at, self._depth = time.perf_counter(), 0.0, 0
-
-    def on_start(self, _: Any) -> None:
-        if not self._depth:
-            self._stopped_at = time.perf_counter()
-        self._depth += 1
-
-    def on_end(self, _: Any) -> None:
-        if self._depth == 1:
-            self._start += time.perf_counter() - self._stopped_at
-        self._depth = max(0, self._depth - 1)
-
-    def elapsed(self) -> float:
-        return (self._stopped_at if self._depth else time.perf_counter()) - self._start
+        self.elapsed = Stopwatch()
+        self.worked = Stopwatch()  # also without loading compiled kernels, which says nothing of a learner's cost
 
     def left(self) -> float:
         return self.limit - self.elapsed()
@@ -63,5 +75,9 @@ class Clock(event.Listener):
 
 @contextmanager
 def running_clock(limit: float) -> Iterator[Clock]:
-    with event.install_listener("numba:compile", Clock(limit)) as clock:
+    clock = Clock(limit)
+    with (
+        event.install_listener("numba:compile", clock.elapsed),
+        event.install_listener("numba:compiler_lock", clock.worked),
+    ):
         yield clock

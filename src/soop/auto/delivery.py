@@ -24,7 +24,7 @@ _LOWEST_RATE, _HIGHEST_RATE = 0.015, 0.4
 _MOST_LEAVES = 400_000  # in one booster, which bounds the model's size
 _ROWS_FOR_ALL_THREADS = 150_000  # below these, members side by side use the threads better
 _SURE_SHARE = 0.85  # of the time left, to plan with
-_GRACE_SECONDS = 0.5
+_GRACE_SECONDS = 0.5  # a booster stops this much past the limit, and anything else at twice this
 
 
 def fold_members(trial: Trial, weight: float) -> list[Member]:
@@ -60,15 +60,16 @@ class Delivery:
 
         n_threads = thread_count()
         with suppress(OutOfTime):
-            seconds = clock.left() + 0.04 * clock.limit + _GRACE_SECONDS
+            seconds = clock.left() + 0.04 * clock.limit + 2 * _GRACE_SECONDS
             if n_rows < _ROWS_FOR_ALL_THREADS and len(trials) > n_threads:
                 clock.within(seconds, partial(run_tasks, refit, len(trials), n_threads))
             else:
-                clock.within(seconds, lambda: [refit(trials.index(trial)) for trial in jobs])
+                clock.within(seconds, lambda: list(map(refit, map(trials.index, jobs))))
 
     def _jobs(self, n_rows: int) -> dict[Trial, tuple[float, float]]:
         """For the trials that there is time for, heaviest first: the most rows, and how much slower to learn."""
-        budget, jobs = self._budget, {}
+        budget = self._budget
+        jobs: dict[Trial, tuple[float, float]] = {}
         left, boosting = _SURE_SHARE * budget.clock.left(), 0.0
         for trial in self._blend:
             most_rows = min(trial.candidate.learner.most_rows, 4 * trial.n_rows if trial.is_sampled else math.inf)
@@ -85,7 +86,7 @@ class Delivery:
         n_rounds = round(more_rounds(trial, len(fold.training.y)) * slowing)
         if candidate.learner is BOOSTER:
             candidate = candidate.changed(rounds=max(1, n_rounds), rate=candidate.settings["rate"] / slowing)
-        fit = candidate.fit(fold, view, lambda: clock.left() < -0.02 * clock.limit)
+        fit = candidate.fit(fold, view, lambda: clock.left() < -0.02 * clock.limit - _GRACE_SECONDS)
         if fit.n_rounds_run >= 0.6 * n_rounds:
             calibration = trial.members[0].calibration
             self.refitted[trial] = fit.member._replace(calibration=calibration, weight=self._blend[trial])

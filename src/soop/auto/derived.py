@@ -18,7 +18,8 @@ _MOST_CLASSES = 6  # a cross adds a column for each
 def choose_pairs(codes: FloatTable, is_number: Bools, importances: Floats) -> Pairs:
     """Differences, sums and ratios of the numbers that matter most: cuts that no single column allows."""
     sample = codes[:: 1 + len(codes) // _SAMPLE_ROWS]
-    spreads, is_positive = {}, {}
+    spreads: dict[int, float] = {}
+    is_positive: dict[int, bool] = {}
     for column in np.argsort(-importances, kind="stable").tolist():
         if is_number[column] and len(spreads) < _MOST_PAIRED:
             values = sample[~np.isnan(sample[:, column]), column]

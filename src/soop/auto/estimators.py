@@ -125,7 +125,7 @@ class _Auto(BaseEstimator):
         study = Study(task, material, families, clock)
         search, self.suspects_, self.interrupted_ = study.search, study.find_suspects(), False
         self.metric_, self.split_, self.notes_ = task.metric, material.split.kind, list(material.notes)
-        self.n_folds_, self.n_rows_ = len(material.split.folds), len(material.y)
+        self.n_folds_, self.n_rows_ = study.n_folds, len(material.y)
         for name in self.suspects_:
             display.say(f"Warning: {name!r} alone gives the target away. Drop it unless it is known when you predict.")
         for note in self.notes_:

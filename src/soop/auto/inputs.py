@@ -1,5 +1,7 @@
 """The views that a search can offer its learners, each made when it is first asked for."""
 
+from typing import cast
+
 import numpy as np
 
 from soop.auto.derived import choose_crosses, choose_pairs
@@ -8,6 +10,8 @@ from soop.auto.problem import Rows
 from soop.auto.views import NO_PAIRS, ScaledView, TreeView, View, learn_cross, normalising_bends, stretches_by
 from soop.columns.encoder import ColumnEncoder
 from soop.runtime.arrays import Floats, FloatTable
+
+_MOST_ONE_HOT = 200  # columns, for a booster
 
 
 class Inputs:
@@ -44,12 +48,15 @@ class Inputs:
     def _offers(self, part: str) -> bool:
         if part in ("pairs", "crosses"):
             return self._importances is not None and self.view(part).width() > self._plain.width()
+        if part == "one-hot":
+            return bool(self._encoder.categorical_.any()) and self._encoder.scaling_.width() <= _MOST_ONE_HOT
         return part != "stretched" or self._importances is not None
 
     def _made(self, name: str) -> View:
         encoder, codes, importances = self._encoder, self._codes, self._importances
         if name == "pairs and crosses":
-            return self._plain._replace(pairs=self.view("pairs")[1], crosses=self.view("crosses")[2])  # type: ignore[arg-type]
+            paired, crossed = cast(TreeView, self.view("pairs")), cast(TreeView, self.view("crosses"))
+            return paired._replace(crosses=crossed.crosses)
         if name == "pairs" and importances is not None:
             return self._plain._replace(pairs=choose_pairs(codes, np.array(encoder.roles()) == "number", importances))
         if name == "crosses" and importances is not None and self._missed is not None:

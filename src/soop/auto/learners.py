@@ -7,7 +7,7 @@ import numpy as np
 
 from soop import ensemble, linear_model, naive_bayes, svm, tree
 from soop.auto.problem import Task
-from soop.auto.views import TreeView
+from soop.auto.views import View
 from soop.runtime.arrays import FloatTable
 
 Settings = dict[str, Any]
@@ -25,7 +25,7 @@ class Learner(NamedTuple):
 
     name: str
     family: str
-    build: Callable[[Settings, Task, Any, FloatTable], Any] | None  # from the settings, task, view and matrix
+    build: Callable[[Settings, Task, View, FloatTable], Any] | None  # from the settings, task, view and matrix
     space: dict[str, tuple[Any, ...]]
     start: Settings
     cost: float
@@ -34,35 +34,35 @@ class Learner(NamedTuple):
     needs_classes: bool = False
 
 
-def _estimator(task: Task, view: Any, classifier: Any, regressor: Any, **parameters: Any) -> Any:
+def _estimator(task: Task, view: View, classifier: Any, regressor: Any, **parameters: Any) -> Any:
     """The one that suits the task, told whatever it takes of the seed and the categories."""
     estimator = (classifier if task.n_classes else regressor)(**parameters)
     shared: dict[str, Any] = {"random_state": task.seed, "categorical_features": None}
-    if isinstance(view, TreeView) and (few := (view.all_levels() > 2) & (view.all_levels() <= _MOST_LEVELS)).any():
+    if (few := (view.all_levels() > 2) & (view.all_levels() <= _MOST_LEVELS)).any():
         shared["categorical_features"] = few
     return estimator.set_params(**{name: shared[name] for name in shared.keys() & estimator.get_params(deep=False)})
 
 
-def _bayes(settings: Settings, task: Task, view: Any, X: FloatTable) -> Any:
+def _bayes(settings: Settings, task: Task, view: View, X: FloatTable) -> Any:
     if np.isin(X[:100], (0, 1)).all(axis=0).mean() > 0.5:  # mostly tokens and levels
         return naive_bayes.BernoulliNB(alpha=30 * settings["smoothing"])
     return naive_bayes.GaussianNB(var_smoothing=settings["smoothing"])
 
 
-def _linear(settings: Settings, task: Task, view: Any, X: FloatTable) -> Any:
+def _linear(settings: Settings, task: Task, view: View, X: FloatTable) -> Any:
     if task.n_classes:
         return linear_model.LogisticRegression(C=1 / settings["penalty"])
     return linear_model.Ridge(alpha=settings["penalty"])
 
 
-def _tree(settings: Settings, task: Task, view: Any, X: FloatTable) -> Any:
+def _tree(settings: Settings, task: Task, view: View, X: FloatTable) -> Any:
     leaf_rows = max(1, round(settings.get("leaf_size", 0) * len(X) ** 0.5), len(X) // _MOST_LEAVES)
     classes = tree.DecisionTreeClassifier, tree.DecisionTreeRegressor
     return _estimator(task, view, *classes, max_depth=settings.get("depth"), min_samples_leaf=leaf_rows)
 
 
 def _forest(classifier: Any, regressor: Any) -> Callable[..., Any]:
-    def build(settings: Settings, task: Task, view: Any, X: FloatTable) -> Any:
+    def build(settings: Settings, task: Task, view: View, X: FloatTable) -> Any:
         n_rows, n_columns = X.shape
         return _estimator(
             task,
@@ -77,18 +77,18 @@ def _forest(classifier: Any, regressor: Any) -> Callable[..., Any]:
     return build
 
 
-def _bagging(settings: Settings, task: Task, view: Any, X: FloatTable) -> Any:
+def _bagging(settings: Settings, task: Task, view: View, X: FloatTable) -> Any:
     classes, member = (ensemble.BaggingClassifier, ensemble.BaggingRegressor), _tree(settings, task, view, X)
     n_drawn = max(1, round(settings["rows"] * len(X)))
     return _estimator(task, view, *classes, estimator=member, n_estimators=30, max_samples=n_drawn)
 
 
-def _adaboost(settings: Settings, task: Task, view: Any, X: FloatTable) -> Any:
+def _adaboost(settings: Settings, task: Task, view: View, X: FloatTable) -> Any:
     classes, member = (ensemble.AdaBoostClassifier, ensemble.AdaBoostRegressor), _tree(settings, task, view, X)
     return _estimator(task, view, *classes, estimator=member, n_estimators=settings["rounds"])
 
 
-def _exact_boosting(settings: Settings, task: Task, view: Any, X: FloatTable) -> Any:
+def _exact_boosting(settings: Settings, task: Task, view: View, X: FloatTable) -> Any:
     classes = ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor
     return _estimator(
         task,
@@ -101,7 +101,7 @@ def _exact_boosting(settings: Settings, task: Task, view: Any, X: FloatTable) ->
     )
 
 
-def _svm(settings: Settings, task: Task, view: Any, X: FloatTable) -> Any:
+def _svm(settings: Settings, task: Task, view: View, X: FloatTable) -> Any:
     gamma = settings["gamma"] / (float(X[:: 1 + len(X) // 2000].var(axis=0).sum()) or 1.0)
     if task.n_classes:
         return svm.SVC(C=settings["C"], gamma=gamma, tol=0.01, decision_function_shape="ovo")
@@ -125,9 +125,9 @@ BOOSTER = Learner(
         "columns": (0.1, 0.2, 0.35, 0.5, 0.75, 1.0),
         "rows": (0.5, 0.8, 1.0),
         "linear": (False, True),
-        "input": ("codes", "pairs", "crosses", "pairs and crosses"),
+        "input": ("codes", "pairs", "crosses", "pairs and crosses", "one-hot"),
     },
-    {"rate": 0.1, "leaves": 32, "depth": None, "leaf_rows": 10, "l2": 1.0, "columns": 0.35, "rows": 0.8}
+    {"rate": 0.1, "leaves": 32, "depth": None, "leaf_rows": 10, "l2": 1.0, "columns": 0.35, "rows": 1.0}
     | {"linear": False, "input": "codes"},
     cost=0.4,
 )

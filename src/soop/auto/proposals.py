@@ -26,11 +26,12 @@ _OPENING: tuple[tuple[str, Settings], ...] = (
     ("extra trees", {}),
     ("histogram boosting", {"depth": 4, "columns": 0.5}),
     ("histogram boosting", {"linear": True}),
+    ("histogram boosting", {"input": "one-hot"}),
     ("kernel SVM", {"input": "scaled"}),
     ("kernel SVM", {"C": 3.0, "gamma": 0.25}),
     ("random forest", {}),
-    ("histogram boosting", {"columns": 0.2, "leaf_rows": 5}),
-    ("histogram boosting", {"columns": 0.75, "depth": 6, "l2": 0.1}),
+    ("histogram boosting", {"columns": 0.2, "rows": 0.8, "leaf_rows": 5}),
+    ("histogram boosting", {"columns": 0.75, "leaves": 64, "depth": 6, "l2": 0.1}),
     ("linear", {"input": "normalised", "penalty": 10.0}),
     ("linear", {"target": "log"}),
     ("bagged trees", {}),
@@ -90,10 +91,12 @@ class Proposer:
             boosted = self._progress.best_of(BOOSTER)
             candidate = candidate.changed(target=boosted.candidate.settings["target"] if boosted else self._targets[0])
         if learner is BOOSTER and self._n_rows < _FEW_ROWS:
-            candidate = candidate.changed(rate=0.05, leaves=16, leaf_rows=5)
+            candidate = candidate.changed(rate=0.05, leaves=16, leaf_rows=5, rows=0.8)
         if learner is BOOSTER and self._task.n_classes > 2:  # each class has less curvature to set against it
             candidate = candidate.changed(l2=0.1)
-        return candidate.changed(loss="absolute") if learner is BOOSTER and self._task.metric == "mae" else candidate
+        if learner is BOOSTER and self._task.metric == "mae":  # a median needs more rows than a mean
+            candidate = candidate.changed(loss="absolute", leaf_rows=20)
+        return candidate
 
     def _varied(self, parent: Candidate) -> Candidate:
         space: dict[str, tuple[Any, ...]] = dict(parent.learner.space)

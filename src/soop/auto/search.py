@@ -22,8 +22,9 @@ from soop.runtime.arrays import Array, FloatTable
 FAILURES = (ValueError, ArithmeticError, MemoryError)  # of one learner; the others may still learn this table
 
 _PATIENCE = 20  # tuning trials without a gain
-_LEAST_GAIN = 0.02  # standard deviations of the loss between parts of the rows, or so
-_MOST_REPEATS = 200  # proposals in a row that were tried before: the space is used up
+_LEAST_GAIN = 0.05  # of the loss, over the root of the validation rows: a smaller one is lost in their noise
+_MOST_REPEATS = 200  # proposals in a row that were tried before or are too slow: nothing is left
+_LOADING_SECONDS = 0.7  # that a learner's first trial may spend on loading its kernels
 _N_KEPT = 4  # best trials, beside each learner's best and the blend
 
 
@@ -57,7 +58,7 @@ class Search:
         return min(own, key=lambda trial: trial.loss, default=None)
 
     def predictions(self) -> FloatTable:
-        return np.sum([weight * trial.predictions for trial, weight in self.blend.items()], axis=0)
+        return _blended(self.blend)
 
     def standings(self, reason: str) -> list[Standing]:
         """Best first. `reason` is why a learner was never reached."""
@@ -84,11 +85,13 @@ class Search:
                 return
             candidate, n_repeats = self._possible(candidate), n_repeats + 1
             if is_new(candidate):
-                n_repeats = 0
-                self._n_idle += 1
+                n_before = len(self.trials)
                 yield candidate
+                n_repeats *= len(self.trials) == n_before
 
     def _possible(self, candidate: Candidate) -> Candidate:
+        if candidate.learner is BOOSTER and candidate.settings["depth"]:
+            candidate = candidate.changed(leaves=min(candidate.settings["leaves"], 2 ** candidate.settings["depth"]))
         return candidate.changed(input=self._inputs.nearest(candidate.settings["input"]))
 
     def _try(self, candidate: Candidate) -> None:
@@ -96,11 +99,14 @@ class Search:
         view, clock = self._inputs.view(candidate.settings["input"]), self.budget.clock
         is_promising = len(self._learners) < 3 or self.is_promising(candidate.learner)
         if (plan := self.budget.plan(candidate, view, is_promising=is_promising)) is None:
-            return self._pass_over(candidate, "skipped: too slow for the time limit")
+            is_listed = any(trial.candidate.learner is candidate.learner for trial in self.trials)
+            return None if is_listed else self._pass_over(candidate, "skipped: too slow for the time limit")
         if plan.candidate != candidate and (candidate.learner.name, plan.candidate.described()) in self._tried:
             return None
         self._tried.add((candidate.learner.name, plan.candidate.described()))
-        most_seconds = min(3 * plan.seconds + 0.5, clock.left() + 0.5 * (not self._has_model()))
+        most_seconds = min(
+            3 * plan.seconds + _LOADING_SECONDS, clock.left() + _LOADING_SECONDS * (not self._has_model())
+        )
         try:
             trial = clock.within(most_seconds, lambda: self.judge.run(plan.candidate, view, *plan[1:]))
         except OutOfTime:
@@ -108,6 +114,7 @@ class Search:
         except FAILURES as error:
             return self._pass_over(candidate, f"failed: {' '.join(str(error).split()) or type(error).__name__}")
         self.budget.record(trial)
+        self._n_idle += 1
         if candidate.learner is BOOSTER and candidate.settings["input"] == "codes":
             self._inputs.learn_from(trial.members, self.judge.rows, trial.predictions)
         return self._add(trial)
@@ -143,7 +150,7 @@ class Search:
             self.blend, self.standing = chosen, self._standing_of(chosen)
             loss = self.judge.loss(self.predictions())
             if loss < self._loss_to_beat:
-                self._loss_to_beat, self._n_idle = loss * (1 - _LEAST_GAIN / len(self.judge.rows.y) ** 0.4), 0
+                self._loss_to_beat, self._n_idle = loss * (1 - _LEAST_GAIN / len(self.judge.rows.y) ** 0.5), 0
         kept = {*chosen, best, *fitted[:_N_KEPT], *(self.best_of(each.candidate.learner) for each in fitted)}
         for outdone in set(fitted) - kept:
             outdone.forget()
@@ -155,9 +162,12 @@ class Search:
         standing = Standing(
             VOTING, VOTING, VOTING, {}, seconds=sum(each.standing.seconds for each in chosen), note=note
         )
-        predictions = np.sum([weight * trial.predictions for trial, weight in chosen.items()], axis=0)
         fitted = np.sum([weight * trial.fitted for trial, weight in chosen.items()], axis=0)
-        return self.judge.scored(standing, predictions, fitted)
+        return self.judge.scored(standing, _blended(chosen), fitted)
+
+
+def _blended(chosen: Blend) -> FloatTable:
+    return np.sum([weight * trial.predictions for trial, weight in chosen.items()], axis=0)
 
 
 @contextmanager

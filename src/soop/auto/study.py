@@ -6,7 +6,7 @@ import numpy as np
 
 from soop.auto import leaks
 from soop.auto.assessment import Assessment, interval
-from soop.auto.budget import Budget
+from soop.auto.budget import Budget, affordable_folds
 from soop.auto.clock import Clock
 from soop.auto.delivery import Delivery, fold_members
 from soop.auto.inputs import Inputs
@@ -28,7 +28,9 @@ class Study:
         self.encoder = ColumnEncoder()
         codes = self.encoder.learn(material.typed.take(split.searched), material.columns)
         self.searched = self._rows(split.searched)._replace(codes=codes)
-        folds = [Fold(task, *map(self.searched.take, rows)) for rows in split.folds]
+        self.n_folds = affordable_folds(clock.limit, len(split.folds), len(codes), codes.shape[1], task.n_classes)
+        take = self.searched.take
+        folds = [Fold(task, take(learning), take(validating)) for learning, validating in split.folds[: self.n_folds]]
         budget = Budget(clock, folds, len(material.y), has_booster=BOOSTER.family in families)
         self.search = Search(Judge(task, folds, clock), Inputs(self.encoder, codes), budget, families)
 

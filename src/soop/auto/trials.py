@@ -38,7 +38,7 @@ class Standing(NamedTuple):
 
 @dataclass(eq=False)
 class Trial:
-    """One that was skipped or failed has no members. Nor has one that was outdone and `forget`s them."""
+    """One that was skipped or failed has no members. Nor has one that was outdone."""
 
     candidate: Candidate
     standing: Standing
@@ -76,14 +76,14 @@ class Judge:
     def run(self, candidate: Candidate, view: View, most_rows: float, seconds: float) -> Trial:
         """The folds run side by side, and share the seconds that a booster may take."""
         clock, n_threads = self._clock, thread_count()
-        start, n_waves = clock.elapsed(), -(-len(self.folds) // n_threads)
+        start, n_waves = clock.worked(), -(-len(self.folds) // n_threads)
 
         def fit(index: int) -> Fit:
             deadline = start + seconds * (index // n_threads + 1) / n_waves
-            return candidate.fit(self.folds[index].at_most(most_rows), view, lambda: clock.elapsed() > deadline)
+            return candidate.fit(self.folds[index].at_most(most_rows), view, lambda: clock.worked() > deadline)
 
         fits = run_tasks(fit, len(self.folds), n_threads)
-        seconds, members = clock.elapsed() - start, [fit.member for fit in fits]
+        seconds, members = clock.worked() - start, [fit.member for fit in fits]
         predictions = np.concatenate([np.asarray(fit.predictions) for fit in fits])
         if not np.isfinite(predictions).all():
             raise ArithmeticError("its predictions are not finite")

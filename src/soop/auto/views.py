@@ -95,6 +95,9 @@ class ScaledView(NamedTuple):
     bends: dict[int, FloatTable]  # by column: the knots, and where they go
     stretches: Floats
 
+    def all_levels(self) -> Ints:
+        return np.full(self.width(), -1)
+
     def width(self) -> int:
         return self.scaling.width()
 
@@ -112,8 +115,7 @@ class ScaledView(NamedTuple):
         return self
 
     def check(self, n_columns: int) -> None:
-        sources = np.array([part.source for part in (*self.scaling.scaled, *self.scaling.marks)])
-        is_sound = lies_within(sources, n_columns) and all(len(marks.values) for marks in self.scaling.marks)
+        is_sound = self.scaling.is_sound(n_columns)
         are_bends = all(0 <= column < self.width() and len(bend) == 2 for column, bend in self.bends.items())
         require(is_sound and are_bends and len(self.stretches) == self.width(), "a member's view is damaged")
 
@@ -135,5 +137,4 @@ def normalising_bends(scaling: Scaling, codes: FloatTable) -> dict[int, FloatTab
 
 def stretches_by(scaling: Scaling, importances: Floats) -> Floats:
     """A kernel weighs columns by their spread, so those that matter are given more."""
-    sources = [part.source for part in scaling.scaled] + [part.source for part in scaling.marks for _ in part.values]
-    return (importances[sources] / importances.mean()) ** 0.35
+    return (importances[scaling.sources()] / importances.mean()) ** 0.35

@@ -151,15 +151,12 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
 
     def _check_loaded(self) -> None:
         used = [column for column in self.columns_ if column.kind in USED_KINDS]
-        sources = [part.source for part in (*self.scaling_.scaled, *self.scaling_.marks)]
         if not (
             len(self.columns_) == self.n_features_in_
             and used == [features.column for features in self.features_]
             and all(features.is_sound() for features in self.features_)
             and self.categorical_.tolist() == [role == "level" for role in self.roles()]
-            and sources
-            and all(0 <= source < len(self.categorical_) for source in sources)
-            and all(len(marks.values) for marks in self.scaling_.marks)
+            and self.scaling_.is_sound(len(self.categorical_))
         ):
             raise ValueError("its columns, features and scaling do not fit together")
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from soop.runtime.arrays import Floats, FloatTable
+from soop.runtime.arrays import Floats, FloatTable, Ints
 
 _ONE_HOT_CELLS = 40_000_000  # fewer levels get a column of their own as the rows grow
 _FEWEST_LEVELS, _MOST_LEVELS = 12, 200
@@ -32,6 +32,16 @@ class Scaling(NamedTuple):
 
     def width(self) -> int:
         return len(self.scaled) + sum(len(marks.values) for marks in self.marks)
+
+    def sources(self) -> Ints:
+        """For each column of the result, the column of the codes that it stems from."""
+        marked = [marks.source for marks in self.marks for _ in marks.values]
+        return np.array([scaled.source for scaled in self.scaled] + marked, np.int64)
+
+    def is_sound(self, n_columns: int) -> bool:
+        """As it must be in a loaded model."""
+        sources = [scaled.source for scaled in self.scaled] + [marks.source for marks in self.marks]
+        return bool(sources) and 0 <= min(sources) <= max(sources) < n_columns and all(len(v) for _, v in self.marks)
 
     def apply(self, codes: FloatTable) -> FloatTable:
         out = np.zeros((len(codes), self.width()), order="F")

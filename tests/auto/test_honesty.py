@@ -1,0 +1,127 @@
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_array_equal
+
+import soop
+from soop import AutoClassifier, AutoRegressor
+from soop.auto.assessment import interval
+from soop.auto.metrics import Decision
+from soop.auto.splitting import find_copies, split_rows
+
+
+def noise(n_rows, seed=0):
+    generator = np.random.default_rng(seed)
+    return pd.DataFrame(generator.normal(size=(n_rows, 4)), columns=list("abcd")), generator
+
+
+def test_shuffled_labels_read_as_chance():
+    scores, chosen = [], []
+    for seed in range(6):
+        X, generator = noise(200, seed)
+        X["code"] = generator.integers(60, size=200).astype(str)
+        model = AutoClassifier(metric="auc", models=["tree", "svm"], kinds={"code": "category"}, trials=12)
+        model.fit(X, generator.integers(2, size=200))
+        scores.append(model.assessment_)
+        chosen.append(model.leaderboard_.validation.max())
+    assert np.mean([each.score for each in scores]) == pytest.approx(0.5, abs=0.08)
+    assert sum(each.low < 0.5 < each.high for each in scores) >= 5
+    assert {each.baseline for each in scores} == {0.5}
+    assert np.mean(chosen) > 0.52  # what the score would be if it came from the rows that chose
+
+
+def test_no_choice_depends_on_the_untouched_rows_but_the_model_learns_from_them():
+    X, generator = noise(300)
+    X["city"], y = generator.choice(["x", "y"], 300), X.a * X.b + X.c
+    first = AutoRegressor(trials=8).fit(X, y)
+    rows = first.untouched_.rows
+    changed = X.assign(city=X.city.mask(X.index.isin(rows), "new"), a=X.a.mask(X.index.isin(rows), X.a + 1))
+    second = AutoRegressor(trials=8).fit(changed, y.mask(X.index.isin(rows), y + 100))
+    assert first.leaderboard_.drop(columns="seconds").equals(second.leaderboard_.drop(columns="seconds"))
+    assert_array_equal(first.untouched_.model.predict(X), second.untouched_.model.predict(X))
+    assert second.assessment_.score > 90
+    assert second.predict(changed.iloc[rows]).mean() > 90
+
+
+def test_the_model_file_holds_no_untouched_rows(tmp_path):
+    X, _ = noise(100)
+    model = AutoRegressor(models="linear", trials=1).fit(X, X.a + X.b)
+    soop.save(model, tmp_path / "model.soop")
+    assert "_untouched" not in vars(soop.load(tmp_path / "model.soop"))
+
+
+@pytest.mark.parametrize("told", [False, True], ids=["copies", "groups"])
+def test_memorising_copies_or_groups_earns_nothing(told):
+    X, generator = noise(150)
+    groups = np.repeat(np.arange(150), 4)
+    X, y = X.iloc[groups] + told * 1e-4 * generator.normal(size=(600, 4)), generator.integers(2, size=150)[groups]
+    model = AutoClassifier(models="forest", metric="accuracy", trials=1).fit(X, y, groups=groups if told else None)
+    assert model.assessment_.low < 0.5 < model.assessment_.high < 0.9
+    assert model.split_ == ("group" if told else "random")
+    assert any("450 copied rows" in note for note in model.notes_) != told
+
+
+def test_repeats_that_few_values_explain_are_not_copies():
+    levels = np.random.default_rng(0).integers(8, size=(2000, 2))
+    assert find_copies(pa.table({"a": levels[:, 0], "b": levels[:, 1]})) is None
+    assert find_copies(pa.table({str(shift): levels[:, 0] + shift for shift in range(20)})) is None
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_units_never_straddle_a_split(seed):
+    generator = np.random.default_rng(seed)
+    n_rows = int(generator.choice([40, 400, 40_000]))
+    strata, copies = generator.integers(3, size=n_rows), np.arange(n_rows)
+    copies[1] = 0
+    groups = generator.integers(n_rows // 3, size=n_rows) if seed % 2 else None
+    times = np.sort(generator.integers(n_rows // 2, size=n_rows)) if seed % 4 > 1 else None
+    split = split_rows(strata, copies, groups, times, seed)
+    assert sorted([*split.searched, *split.untouched]) == list(range(n_rows))
+    folds = [(split.searched[learning], split.searched[validating]) for learning, validating in split.folds]
+    for earlier, later in [(split.searched, split.untouched), *folds]:
+        assert min(len(earlier), len(later)) > 0
+        for tie in (copies, groups):
+            assert tie is None or not np.isin(tie[later], tie[earlier]).any()
+        assert times is None or groups is not None or times[earlier].max() < times[later].min()
+
+
+def test_a_split_by_time_judges_on_the_last_rows():
+    generator = np.random.default_rng(0)
+    day = generator.permutation(300)
+    dates = (pd.Timestamp("2024-01-01") + pd.to_timedelta(day, unit="D")).strftime("%d/%m/%Y")
+    model = AutoRegressor(models="tree", trials=1).fit(day[:, None], day * 1.0, order=dates)
+    assert sorted(day[model.untouched_.rows]) == list(range(240, 300))
+    assert model.assessment_.score > 30  # a tree cannot follow the trend
+    assert model.predict([[299]]) > 280
+    with pytest.raises(ValueError, match="missing for 1 row"):
+        model.fit(day[:, None], day, order=np.where(day == 5, np.nan, day))
+    with pytest.raises(ValueError, match="one value per row"):
+        model.fit(day[:, None], day, groups=day[1:])
+
+
+def test_columns_that_give_the_target_away_are_named():
+    X, generator = noise(400)
+    amount = X.a + 0.5 * generator.normal(size=400)
+    X["tax"], X["outcome"] = np.exp(amount), np.where(amount > 0, "kept", "left")
+    assert AutoClassifier(models="tree", trials=1).fit(X, amount > 0).suspects_ == ["tax", "outcome"]
+    assert AutoRegressor(models="tree", trials=1).fit(X, amount).suspects_ == ["tax"]
+
+
+@pytest.mark.parametrize(("metric", "truth"), [("rmse", 1.0), ("mae", (2 / np.pi) ** 0.5), ("accuracy", 0.5)])
+def test_intervals_cover_the_truth_although_groups_err_together(metric, truth):
+    generator, units, hits = np.random.default_rng(0), np.repeat(np.arange(30), 5), []
+    for _ in range(100):
+        errors = generator.normal(size=30)[units, None]
+        predictions = np.hstack([errors > 0, errors <= 0]) if metric == "accuracy" else errors
+        decision = Decision(np.ones(predictions.shape[1]))
+        low, high = interval(metric, decision, np.zeros(150, int), predictions, None, units, in_time=False)
+        hits.append(low < truth < high)
+    assert 0.88 <= np.mean(hits) < 1
+
+
+def test_a_few_right_answers_prove_little():
+    low, high = interval(
+        "accuracy", Decision(np.ones(2)), np.ones(6, int), np.eye(2)[[1] * 6], None, np.arange(6), in_time=False
+    )
+    assert (low, high) == pytest.approx((0.61, 1), abs=0.01)

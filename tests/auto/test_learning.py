@@ -1,0 +1,109 @@
+"""Each idea of the search, on a table made for it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+
+import soop
+from soop import AutoClassifier, AutoRegressor
+from soop.auto import boosters
+from soop.auto.blending import blend
+from soop.auto.calibration import calibrate
+from soop.auto.problem import Rows, Task
+from soop.tree import base
+
+
+def normal(n_rows, n_columns=3):
+    generator = np.random.default_rng(0)
+    return generator.normal(size=(n_rows, n_columns)), generator
+
+
+def test_rows_are_binned_and_ranked_once_for_all_trials(monkeypatch):
+    calls = []
+    for module, name in ((boosters, "prepare_columns"), (base, "rank_columns")):
+        step = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *a, step=step, name=name, **k: calls.append(name) or step(*a, **k))
+    X, _ = normal(100, 1)
+    board = AutoRegressor(models=["tree", "boosting"], trials=7).fit(X, X[:, 0]).leaderboard_
+    assert (board.learner == "histogram boosting").sum() > 3
+    AutoRegressor(models="tree", trials=5).fit(X, X[:, 0])
+    assert calls.count("prepare_columns") <= 6 + 1  # the folds, and all rows
+    assert calls.count("rank_columns") <= 2 * (6 + 1)
+
+
+def test_pairs_crosses_and_a_log_target_are_found_and_saved(tmp_path):
+    X, generator = normal(2500, 2)
+    shop, day = generator.integers(20, size=(2, 2500))
+    y = np.exp(0.5 * generator.normal(size=(20, 20))[shop, day] + 0.7 * np.sin(4 * (X[:, 0] - X[:, 1])))
+    X = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "shop": [f"shop {code}" for code in shop], "day": day})
+    model = AutoRegressor(models="boosting", metric="rmsle", trials=3).fit(X, y)
+    board = model.leaderboard_
+    assert "input=pairs and crosses" in board.settings[0]
+    assert "target=log" in board.settings[0]
+    assert board.validation[0] < 0.7 * board.set_index("model").validation["histogram boosting"]
+    soop.save(model, tmp_path / "model.soop")
+    X.loc[0, "shop"], X.loc[1, "a"] = "new", np.nan
+    assert_array_equal(soop.load(tmp_path / "model.soop").predict(X[:50]), model.predict(X[:50]))
+
+
+def test_a_blend_weighs_members_that_err_apart():
+    errors, _ = normal(4000)
+    trials = [type("Trial", (), {"predictions": own[:, None]})() for own in (errors * [1, 2, 30]).T]
+    weights = blend(Task(0, "rmse", 1, 0), Rows(None, np.zeros(4000), None), trials)
+    assert list(weights) == trials[:2]
+    assert list(weights.values()) == pytest.approx([0.8, 0.2], abs=0.04)
+
+
+def test_calibration_undoes_overconfidence():
+    X, generator = normal(20_000, 1)
+    y, prior = (generator.random(20_000) < expit(X[:, 0] - 1)) + 0, np.array([0.7, 0.3])
+    sure = expit(3 * X * [-1, 1])
+    assert_allclose(calibrate(y, sure, None, prior).apply(sure, prior)[:, 1], expit(X[:, 0] - 1), atol=0.02)
+
+
+@pytest.mark.parametrize("rare", ["a", "z"])
+def test_the_threshold_is_tuned_for_the_positive_class(rare):
+    X, generator = normal(3000)
+    y = np.where(generator.random(3000) < expit(X[:, 0] - 3), rare, "m")
+    model = AutoClassifier(metric="f1", positive=rare, models="linear", trials=1).fit(X, y)
+    assert 0.05 < model.threshold_ < 0.3
+    assert_array_equal(model.predict(X) == rare, model.predict_proba(X)[:, model.positive_] > model.threshold_)
+    assert 0.15 < model.assessment_.score < 0.5
+    assert model.set_params(metric="auc").fit(X, y).threshold_ == 0.5
+
+
+def test_macro_f1_favours_rare_classes():
+    X, generator = normal(2000)
+    y = np.digitize(X[:, 0] + 1.5 * generator.normal(size=2000), [-3, 3])
+    plain, tuned = (AutoClassifier(metric=m, models="linear", trials=1).fit(X, y) for m in ("log_loss", "macro_f1"))
+    assert (tuned.predict(X) != 1).sum() > 3 * (plain.predict(X) != 1).sum()
+
+
+def test_weights_reach_every_learner_and_the_score():
+    X, generator = normal(300)
+    is_heavy = generator.random(300) < 0.5
+    y, weights = np.where(is_heavy, X[:, 0], -X[:, 0]), np.where(is_heavy, 1e9, 1e7)
+    weights[:10] = 0
+    model = AutoRegressor(metric="r2", trials=19).fit(X, y, weights)
+    assert model.n_rows_ == 290
+    assert model.assessment_.score > 0.95
+    bests = model.leaderboard_.groupby("learner").validation.max().drop(["baseline", "naive Bayes"])
+    assert bests.min(skipna=False) > 0.3, bests.to_dict()  # without the weights there is nothing to learn
+
+
+def test_mae_is_met_by_the_median():
+    X, generator = normal(600)
+    y = X[:, 0] + 50 * (generator.random(600) < 0.2)
+    model = AutoRegressor(metric="mae", models="boosting", trials=1).fit(X, y)
+    assert np.median(np.abs(model.predict(X) - X[:, 0])) < 0.5
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-9, 0), (1, 1e10), (1e100, 0)])
+def test_predictions_scale_and_shift_with_the_target(scale, offset):
+    X, _ = normal(120)
+    y = X[:, 0] + X[:, 1] ** 2
+    model = AutoRegressor(trials=5).fit(X, scale * y + offset)
+    assert np.abs((model.predict(X) - offset) / scale - y).mean() < 0.3
+    assert model.assessment_.low < model.assessment_.score < model.assessment_.high < 2 * scale
