@@ -12,7 +12,7 @@ def flats(n_rows=400):
     """The price rises with the area, in one district and with time. The noise has a very long name."""
     random = np.random.default_rng(0)
     area, days = random.uniform(20, 150, n_rows).round(1), random.integers(0, 1500, n_rows)
-    district = random.choice(["강남구", "마포구", "</svg><b>$x$</b>", "{{ 7*7 }} & co"], n_rows)
+    district = random.choice(["강남구", "Mapo", "</svg><b>$x$</b>", "{{ 7*7 }} & co"], n_rows)
     price = 1e6 * (area + 60 * (district == "강남구") + days / 50 + random.normal(0, 12, n_rows))
     return pd.DataFrame(
         {

@@ -68,7 +68,7 @@ def test_names_stay_text(views):
     for view in views:
         assert not {"script", "img", "iframe", "u"} & set(view["tags"])
         assert all(name in view["text"] for name in ("<script>alert(1)</script>", "<iframe src=x>", "전용 면적"))
-        assert {"전용 면적", "강남구", "</svg><b>$x$</b>", "{{ 7*7 }} & co"} <= set(view["drawn"])
+        assert {"전용 면적", "강남구", "Mapo", "</svg><b>$x$</b>", "{{ 7*7 }} & co"} <= set(view["drawn"])
 
 
 def test_nothing_is_fetched(views):

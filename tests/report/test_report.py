@@ -159,7 +159,10 @@ def test_a_leak_is_named_before_the_score(train, table, monkeypatch):
 
 def test_many_targets_rows_and_classes_make_a_small_page():
     random, labels = np.random.default_rng(0), [f"class {code}" for code in range(300)]
-    probabilities, entries = random.dirichlet(np.ones(300), 3000), [Entry("linear", 1, 0.1, 0.2, 0.01, 1)] * 20
+    probabilities, entries = (
+        random.dirichlet(np.ones(300), 3000),
+        [Entry("linear", "linear", 1, 0.1, 0.2, 0.01, 1)] * 20,
+    )
     classes = Outcomes(random.integers(0, 300, 3000), probabilities.argmax(axis=1), None, probabilities)
     found = Assessment("log_loss", 6, 5.9, 6.1, 5.7, 3000)
     many = Chapter("a", labels, "linear", found, "random", 10**6, 20, entries, outcomes=classes)

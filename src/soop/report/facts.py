@@ -16,6 +16,7 @@ class Entry(NamedTuple):
     """A line of the leaderboard."""
 
     model: str
+    learner: str
     weight: float  # its share of the delivered vote
     training: float
     validation: float
@@ -100,6 +101,6 @@ class Run(NamedTuple):
 
 
 def commonest_classes(outcomes: Outcomes, most: int) -> Ints:
-    """Those that occur, as actual or as predicted, in the order of the labels."""
-    counts = np.bincount(np.r_[outcomes.actual, outcomes.actual, outcomes.predicted])
+    """In the order of the labels. Those that are only ever predicted count as the rarest."""
+    counts = np.bincount(np.r_[outcomes.actual, outcomes.actual, np.unique(outcomes.predicted)])
     return np.sort(np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))])

@@ -10,7 +10,7 @@ from soop.auto.metrics import METRICS
 from soop.columns.features import Features
 from soop.inspection import permutation_importance
 from soop.report.facts import Effect, Importances
-from soop.report.trees import Sample, as_dates, untouched_codes
+from soop.report.trees import Sample, as_dates, spelled_levels, untouched_codes
 from soop.runtime.arrays import Array, FloatTable, Ints
 
 _TIMED_ROWS, _MOST_ROWS = 300, 5000
@@ -23,7 +23,7 @@ class Probe:
     """The model that has not seen the untouched rows, and those rows in random order."""
 
     def __init__(self, model: Any) -> None:
-        self._model = model.untouched_.model
+        self._model, self._frame = model.untouched_.model, model.untouched_.X
         self._codes, self._y, self._weights = untouched_codes(model, _MOST_ROWS)
         self._features: dict[str, Features] = {each.column.name: each for each in self._model.encoder_.features_}
         ends = np.cumsum([len(each.roles()) for each in self._features.values()])
@@ -39,7 +39,7 @@ class Probe:
     def importances(self, sample: Sample | None, seconds: float) -> Importances:
         """Time to spare buys more rows and then more repeats. With too little, only likely columns are tried."""
         names, n_calls = list(self._places), seconds / self._call_seconds
-        if len(names) > (most := max(_FEWEST_COLUMNS, int(n_calls / _FEWEST_REPEATS))):
+        if len(names) > 1.25 * (most := max(_FEWEST_COLUMNS, int(n_calls / _FEWEST_REPEATS))):
             if sample is None:
                 raise ValueError("there are too many columns to shuffle them all")
             uses = sample.uses
@@ -84,7 +84,9 @@ class Probe:
         if self._features[name].column.kind == "category":
             return known[firsts[np.argsort(-counts, kind="stable")[:_N_LEVELS]]]
         if len(distinct) > _N_VALUES:
-            quantiles = np.quantile(values[known], np.linspace(0.02, 0.98, _N_VALUES), method="nearest")
+            # By the root of its count, a value that most rows have leaves room for the others.
+            shares = np.linspace(0.03, 0.96, _N_VALUES)
+            quantiles = np.quantile(distinct, shares, weights=np.sqrt(counts), method="inverted_cdf")
             firsts = firsts[np.unique(distinct.searchsorted(quantiles))]
         return known[firsts]
 
@@ -96,5 +98,5 @@ class Probe:
         means = np.average(predictions, axis=1, weights=None if self._weights is None else self._weights[:n_rows])
         values: Array = self._codes[donors, places[0]]
         if features.column.kind == "category":
-            values = np.array([features.terms[int(code)] for code in values], object)
+            values = np.array(spelled_levels(features, self._frame), object)[values.astype(int)]
         return Effect(name, as_dates(values) if features.column.kind == "date" else values, means)

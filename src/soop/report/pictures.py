@@ -21,7 +21,7 @@ from soop.plot.text import plain, shortened
 from soop.report.attempts import Attempts
 from soop.report.facts import Chapter, Depths, Effect, Importances, Outcomes, commonest_classes
 from soop.runtime.arrays import Ints
-from soop.tree.wording import class_colours
+from soop.tree.wording import PALETTE
 
 _WIDTH = 4.2  # inches
 _STYLE = {
@@ -30,7 +30,7 @@ _STYLE = {
     "axes.prop_cycle": "cycler(color=['#2f7ebc'])",
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
 }
-_MOST_POINTS, _MOST_CELLS, _MOST_LINES, _MOST_BARS = 700, 12, 5, 12
+_MOST_POINTS, _MOST_CELLS, _MOST_LINES, _MOST_BARS = 700, 26, 5, 12
 _GUIDE: dict[str, Any] = {"color": FAINT, "linewidth": 0.9, "linestyle": "--"}
 
 
@@ -85,15 +85,20 @@ def _classes_to_draw(outcomes: Outcomes) -> Ints:
     return commonest_classes(outcomes, _MOST_LINES) if outcomes.positive is None else np.array([outcomes.positive])
 
 
+def _colours(codes: Any) -> list[str]:
+    """A class keeps its colour throughout the page, unless there are too few to go round."""
+    return [PALETTE[code] for code in (codes if max(codes, default=0) < len(PALETTE) else range(len(codes)))]
+
+
 def _roc(ax: Axes, outcomes: Outcomes, labels: list[str]) -> None:
     assert outcomes.probabilities is not None
-    entries, colours = [], class_colours(len(labels))
+    entries, codes = [], np.intersect1d(_classes_to_draw(outcomes), outcomes.actual)
     ax.plot([0, 1], [0, 1], **_GUIDE)
-    for code in np.intersect1d(_classes_to_draw(outcomes), outcomes.actual):
+    for code, colour in zip(codes, _colours(codes), strict=True):
         is_own = outcomes.actual == code
         alarms, found, _ = roc_curve(is_own, outcomes.probabilities[:, code], sample_weight=outcomes.weights)
         kept = np.linspace(0, len(found) - 1, min(len(found), _MOST_POINTS)).astype(int)
-        (line,) = ax.plot(alarms[kept], found[kept], color=colours[code], linewidth=1.8)
+        (line,) = ax.plot(alarms[kept], found[kept], color=colour, linewidth=1.8)
         entries.append((line, f"{shortened(labels[code], 16)}: AUC {auc(alarms, found):.3f}"))
     _frame_shares(ax, "other rows mistaken for the class", "rows of the class found", 1.0)
     add_legend(ax, entries, "lower right")
@@ -109,7 +114,7 @@ def _calibration(ax: Axes, outcomes: Outcomes, labels: list[str]) -> None:
     weights = np.ones(n_rows) if outcomes.weights is None else outcomes.weights
     totals = np.bincount(bins, weights)
     x, y = (np.bincount(bins, weights * values) / totals for values in (said, outcomes.actual == codes))
-    colour = class_colours(len(labels))[positive or 0]
+    colour = PALETTE[positive or 0]
     ax.plot([0, 1], [0, 1], **_GUIDE)
     ax.plot(x, y, color=colour, linewidth=1, alpha=0.5)
     ax.scatter(x, y, 12 + 130 * totals / totals.max(), color=colour, edgecolors="white", zorder=3, clip_on=False)
@@ -165,20 +170,20 @@ def _importances(ax: Axes, importances: Importances, metric: str) -> None:
     plot.importances(result, top=_MOST_BARS, ax=ax)
     ax.set_xlabel(f"how much worse {METRICS[metric].title} gets", loc="right")
     ax.set_ylabel("")
-    ax.xaxis.set(major_locator=MaxNLocator(3, steps=[1, 2, 5, 10]), major_formatter=_tick)
+    ax.xaxis.set(major_locator=MaxNLocator(3, steps=[1, 2, 5, 10], min_n_ticks=3), major_formatter=_tick)
 
 
 def _effect(ax: Axes, effect: Effect, chapter: Chapter) -> None:
     """A chapter's effects share their scale, so that a weak one looks weak."""
     effects, labels = chapter.effects or [effect], chapter.labels
     codes, meaning = _effect_lines(effects, chapter)
-    colours, entries = class_colours(len(labels or [0])), []
+    entries = []
     is_named = effect.values.dtype == object
     order = np.argsort(effect.means[:, codes[0]]) if is_named else np.arange(len(effect.values))
-    for code in codes:
+    for code, colour in zip(codes, _colours(codes), strict=True):
         means = effect.means[order, code]
         shape = (means, range(len(means)), "o") if is_named else (effect.values, means, ".-")
-        entries.append((ax.plot(*shape, color=colours[code])[0], shortened(labels[code], 12) if labels else ""))
+        entries.append((ax.plot(*shape, color=colour)[0], shortened(labels[code], 12) if labels else ""))
     scale = ax.xaxis if is_named else ax.yaxis
     every = np.concatenate([each.means[:, codes] for each in effects])
     margin = 0.08 * (np.ptp(every) or 1)
@@ -209,8 +214,8 @@ def _mark_values(ax: Axes, values: Any) -> None:
         ax.set_ylim(-0.6, len(names) - 0.4)
         ax.grid(axis="y", color="#e6e9ec")
     elif values.dtype.kind == "M":
-        locator = AutoDateLocator(minticks=2, maxticks=5)
-        ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))
+        locator = AutoDateLocator(minticks=2, maxticks=5)  # type: ignore[no-untyped-call]
+        ax.xaxis.set(major_locator=locator, major_formatter=ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
     elif len(values) == 2:
         ax.set_xticks(values, map(_tick, values))
     else:

@@ -23,7 +23,7 @@ MEANINGS = {
     "r2": "the share of the variation that the model explains; 1 is perfect",
     "rmsle": "roughly the size of an error as a share of the true value; 0 is perfect",
 }
-_MOST_CLASSES = 20
+_MOST_CLASSES, _LISTED_CLASSES = 200, 12
 
 
 def amount(value: float, digits: int = 3) -> str:
@@ -72,6 +72,15 @@ def gains(entries: list[Entry], metric: str) -> list[float]:
     return np.clip((start - losses) / (start - losses.min()) * 100, 0, 100).round(1).tolist()
 
 
+def votes(entries: list[Entry]) -> dict[str, float]:
+    """Each learner's share, the largest first."""
+    shares: dict[str, float] = {}
+    for entry in entries:
+        if entry.weight > 0 and entry.model != "voting":
+            shares[entry.learner] = shares.get(entry.learner, 0.0) + entry.weight
+    return dict(sorted(shares.items(), key=lambda item: -item[1]))
+
+
 class ClassScores(NamedTuple):
     code: int
     n_rows: int
@@ -84,8 +93,8 @@ class Hits(NamedTuple):
     accuracy: float
     commonest: int
     commonest_share: float
-    classes: list[ClassScores]
-    n_others: int
+    classes: list[ClassScores]  # of many, the weakest
+    n_classes: int
 
 
 def hits(outcomes: Outcomes) -> Hits:
@@ -95,12 +104,15 @@ def hits(outcomes: Outcomes) -> Hits:
         actual, predicted, labels=codes, average=None, sample_weight=weights, zero_division=np.nan
     )
     counts = np.bincount(actual, minlength=codes.max() + 1)[codes]
+    classes = [ClassScores(*line) for line in zip(codes.tolist(), counts.tolist(), *scores[:3], strict=True)]
+    if len(classes) > _LISTED_CLASSES:
+        classes = sorted(classes, key=lambda own: (own.f1, -own.n_rows))[:_LISTED_CLASSES]
     return Hits(
         float(np.average(actual == predicted, weights=weights)),
         int(totals.argmax()),
         totals.max() / totals.sum(),
-        [ClassScores(*line) for line in zip(codes.tolist(), counts.tolist(), *scores[:3], strict=True)],
-        len(np.union1d(actual, predicted)) - len(codes),
+        classes,
+        len(np.union1d(actual, predicted)),
     )
 
 

@@ -12,6 +12,8 @@ from sklearn.base import is_classifier
 from soop.auto.material import Given, prepare
 from soop.auto.metrics import Weights
 from soop.auto.problem import Rows, Task
+from soop.columns.features import Features
+from soop.columns.spelling import level_key
 from soop.ensemble import RandomForestClassifier, RandomForestRegressor
 from soop.inspection import depth_curve
 from soop.report.facts import Branch, Depths, SmallTree
@@ -32,6 +34,13 @@ def untouched_codes(model: Any, most: int) -> Rows:
     return Rows(codes, untouched.y[rows], None if untouched.weights is None else untouched.weights[rows])
 
 
+def spelled_levels(features: Features, frame: Any) -> list[str]:
+    """As the table has them, since the encoder folds their case."""
+    cells = frame[features.column.name].dropna().unique()
+    spellings = {level_key(cell): cell for cell in cells if isinstance(cell, str)}
+    return [spellings.get(term, term) for term in features.terms]
+
+
 def as_dates(days: Any) -> Array:
     return np.round(np.asarray(days) * 86_400).astype("datetime64[s]")
 
@@ -46,7 +55,7 @@ class Sample:
         others = np.delete(np.arange(len(given.y)), model.untouched_.rows)
         n_rows = min(len(others), int(np.clip(affordable, _FEWEST_ROWS, _MOST_ROWS)))
         rows = np.sort(np.random.default_rng(0).choice(others, n_rows, replace=False))
-        given = Given(*(None if part is None else part.take(rows) for part in given))
+        given = Given._make(None if part is None else part.take(rows) for part in given)
         y = model.classes_.searchsorted(given.y) if self._n_classes else given.y.astype(np.float64)
         given = given._replace(X=given.X.to_pandas(), y=y)
         kinds = {column.name: column.kind for column in self._encoder.columns_}
@@ -58,15 +67,20 @@ class Sample:
         self._kept = np.arange(len(self._sources))
         if len(self._kept) > _MOST_COLUMNS:
             self._kept = np.sort(np.argsort(-self.uses, kind="stable")[:_MOST_COLUMNS])
+        self._levels = {
+            place: spelled_levels(self._sources[place][0], given.X)
+            for place in self._kept.tolist()
+            if self._sources[place][1] == "level"
+        }
         self._table = self._named(self._codes)
 
     def _named(self, codes: FloatTable) -> pd.DataFrame:
         """With the names of categories in place of their codes, so that a tree can give them."""
         columns = {}
         for place in self._kept.tolist():
-            values, (features, role) = codes[:, place], self._sources[place]
-            if role == "level":
-                values = pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), features.terms)
+            values = codes[:, place]
+            if place in self._levels:
+                values = pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), self._levels[place])
             columns[place] = values
         return pd.DataFrame(columns)
 
@@ -128,7 +142,10 @@ class Sample:
 
 def _spoken(test: str) -> str:
     test = re.sub(r" (or missing|and not missing)$", r" (\1)", test)
-    return re.sub(r"^(not )?in \{(.*)\}", r"is \1\2", re.sub("^<=", "≤", test))
+    if found := re.fullmatch(r"(not )?in \{(.*)\}(.*)", test):
+        negation, names, gaps = found.groups("")
+        return f"is {('none of ' if negation else 'one of ') if ', ' in names else negation}{names}{gaps}"
+    return re.sub("^<=", "≤", test)
 
 
 def _cut(threshold: float) -> str:
