@@ -37,7 +37,7 @@ def test_runs_are_numbered_and_never_overwritten(soop):
     assert sorted(os.listdir("runs")) == ["1", "2"]
     assert "--overwrite" in soop.fails("train train.csv --target label --out runs/1")
     soop.train("train.csv --target label --out runs/1 --overwrite")
-    assert sorted(os.listdir("runs/1")) == ["leaderboard.csv", "model.soop", "summary.json"]
+    assert sorted(os.listdir("runs/1")) == ["leaderboard.csv", "model.soop", "report.html", "summary.json"]
 
 
 @pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])

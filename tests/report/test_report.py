@@ -193,3 +193,8 @@ def test_only_an_interval_clear_of_the_baseline_is_clearly_better(found, verdict
 def test_shares_are_not_rounded_to_all_or_none():
     shares = [0, 0.0004, 0.033, 0.5, 0.9844, 0.9996, 1]
     assert list(map(summaries.percent, shares)) == ["0%", "0.04%", "3.3%", "50%", "98.4%", "99.96%", "100%"]
+
+
+def test_powershell_takes_every_word_as_text():
+    words = ["--target", "a&b $(x)", "it's \u2019"]
+    assert list(map(reporting._quoted_for_powershell, words)) == ["--target", "'a&b $(x)'", "'it''s \u2019\u2019'"]

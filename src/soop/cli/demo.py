@@ -24,7 +24,8 @@ def run(arguments: Namespace) -> None:
         for part, path in zip(parts, (training, test), strict=True):
             part.sort_index().to_csv(path, index=False)
         out = ["--out", arguments.out] * bool(arguments.out) + ["--overwrite"] * arguments.overwrite
-        run_folder = train.run(_typed("train", training, "--target", "diagnosis", "--test", test, "--time", "5", *out))
+        words = ("train", training, "--target", "diagnosis", "--test", test, "--time", "5", *out)
+        run_folder = train.run(_typed(*words), "soop demo")
         evaluate.run(_typed("evaluate", str(run_folder), test))
 
 

@@ -1,8 +1,8 @@
 """report.html, and the command that it gives for repeating the run."""
 
 import os
+import re
 import shlex
-import subprocess
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,7 +34,7 @@ def write_report(path: Path, run: Run, fits: Sequence[tuple[Predictor, Given]]) 
 
 
 def repeating_command(arguments: Namespace) -> str:
-    """The options that differ from their defaults, quoted for this system's shell."""
+    """The options that differ from their defaults, quoted for a POSIX shell or, on Windows, PowerShell."""
     defaults = vars(build_parser().parse_args(["train", "table", "--target", "target"])) | {"target": None}
     words = ["soop", "train", f"./{arguments.table}" if arguments.table.startswith("-") else arguments.table]
     for name, default in defaults.items():
@@ -47,4 +47,9 @@ def repeating_command(arguments: Namespace) -> str:
         for each in [",".join(value)] if name == "models" else value if isinstance(value, list) else [value]:
             text = np.format_float_positional(each, trim="-") if isinstance(each, float) else str(each)
             words += [f"{option}={text}"] if text.startswith("-") else [option, text]
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return " ".join(map(_quoted_for_powershell if os.name == "nt" else shlex.quote, words))
+
+
+def _quoted_for_powershell(word: str) -> str:
+    """Inside single quotes nothing is special but quotes, the curly ones included, which are doubled."""
+    return word if re.fullmatch(r"[\w-]+", word) else "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
