@@ -5,12 +5,14 @@ from scipy.stats import rankdata
 
 from soop.runtime.arrays import Array, FloatTable, Ints
 
-MOST_ROWS, _FEWEST_ROWS = 5_000, 20
+MOST_ROWS, MOST_CELLS = 5_000, 1_000_000
+MOST_OF_A_UNIT = 10  # the rows of a large group, or many copies, agree whatever the column
+_FEWEST_ROWS = 20
 _SURPRISE_LEFT = 0.02  # of what there is between rows at random
 
 
 def giveaways(codes: FloatTable, y: Array, n_classes: int) -> Ints:
-    """Places among the columns of `codes`, whose rows come in random order and without copies."""
+    """Places among the columns of `codes`, whose rows come in random order."""
     if len(y) < _FEWEST_ROWS or y.min() == y.max():
         return np.empty(0, np.int64)
     order = np.argsort(codes.T, axis=1, kind="stable")

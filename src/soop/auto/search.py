@@ -124,6 +124,7 @@ class Search:
         if (best := self.best_of(learner)) is None:
             return False
         margin = 1.1 * (len(self.judge.folds[0].training.y) / best.n_rows) ** 0.25
+        margin **= 1 if self.judge.task.n_classes else 0.5  # an error is the root of a loss
         in_blend = any(trial.candidate.learner is learner for trial in self.blend)
         return in_blend or best.loss <= margin * min(trial.loss for trial in self.trials)
 

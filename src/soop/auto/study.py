@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from soop.auto import leaks
 from soop.auto.assessment import Assessment, interval
@@ -37,11 +38,10 @@ class Study:
     def find_suspects(self) -> list[str]:
         """The columns that alone give the target away."""
         split, (codes, y, _) = self.material.split, self.searched
-        rows = np.random.default_rng(self.task.seed).permutation(len(y))[
-            : min(leaks.MOST_ROWS, 10**6 // codes.shape[1])
-        ]
-        if split.kind == "random":  # copies agree whatever the column
-            rows = rows[np.sort(np.unique(split.units[split.searched[rows]], return_index=True)[1])]
+        n_rows = min(leaks.MOST_ROWS, leaks.MOST_CELLS // codes.shape[1], len(y))
+        rows = np.random.default_rng(self.task.seed).choice(len(y), n_rows, replace=False)
+        units = split.units[split.searched[rows]]
+        rows = rows[pd.Series(units).groupby(units).cumcount() < leaks.MOST_OF_A_UNIT]
         names = [features.column.name for features in self.encoder.features_ for _ in features.roles()]
         return list(dict.fromkeys(names[place] for place in leaks.giveaways(codes[rows], y[rows], self.task.n_classes)))
 
