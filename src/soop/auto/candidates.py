@@ -46,7 +46,7 @@ class Candidate(NamedTuple):
         X, *others = fold.matrices(view)
         estimator = build(self.settings, fold.task, view, X)
         if isinstance(estimator, TreeMean):
-            estimator._rank = partial(_shared_ranks, estimator._rank, fold, view)  # type: ignore[method-assign, assignment]
+            estimator._rank = partial(_shared_ranks, estimator._rank, fold, view)  # type: ignore[method-assign]
         estimator.fit(X, learner_targets(member, rows.y), sample_weight=rows.weights)
         vars(estimator).pop("_rank", None)
         member = member._replace(learner=estimator)

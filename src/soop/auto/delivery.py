@@ -69,7 +69,7 @@ class Delivery:
     def _jobs(self, n_rows: int) -> dict[Trial, tuple[float, float]]:
         """For the trials that there is time for, heaviest first: the most rows, and how much slower to learn."""
         budget = self._budget
-        jobs: dict[Trial, tuple[float, float]] = {}
+        jobs: dict[Trial, float] = {}
         left, boosting = _SURE_SHARE * budget.clock.left(), 0.0
         for trial in self._blend:
             most_rows = min(trial.candidate.learner.most_rows, 4 * trial.n_rows if trial.is_sampled else math.inf)

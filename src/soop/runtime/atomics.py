@@ -15,7 +15,7 @@ if sys.platform == "win32":
 else:
     _system_yield = ctypes.CDLL(None).sched_yield
 # Linked by name, because an address in the machine code could not be cached.
-binding.add_symbol("soop_yield_core", ctypes.cast(_system_yield, ctypes.c_void_p).value)  # type: ignore[no-untyped-call]
+binding.add_symbol("soop_yield_core", ctypes.cast(_system_yield, ctypes.c_void_p).value)
 yield_core = types.ExternalFunction("soop_yield_core", types.int32())
 
 
@@ -52,7 +52,7 @@ def pause(typing: Any) -> Any:
     """Tell the processor that this is a waiting loop."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        machine = binding.get_process_triple()  # type: ignore[no-untyped-call]
+        machine = binding.get_process_triple()
         if machine.startswith("x86"):
             name, operands = "llvm.x86.sse2.pause", []
         elif machine.startswith(("aarch64", "arm64")):

@@ -54,7 +54,7 @@ class TreeMean(MultiOutputMixin, BaseEstimator):
         X, self._schema = training_table(self, X, self.categorical_features, "csc", known)
         targets, weights, task = self._read_targets(y, row_weights(sample_weight, X.shape[0]), X.shape[0])
         self.n_outputs_ = len(targets)
-        vars(self).pop("_views", None)
+        self.__dict__.pop("_views", None)
         return Problem(
             X, targets, weights, task, resolve_rules(self, X.shape, task, self._schema, random_cuts=random_cuts)
         )

@@ -115,9 +115,14 @@ def value_of_image(key: int) -> float:
 def _gather(ranks: Array, members: Ints, size: int, keys: Int32s) -> tuple[int, int]:
     halves = view_as(members, np.uint32)
     low, high = splat(np.int32(LARGEST_KEY), LANES), splat(np.int32(0), LANES)
+    first = row_of(members[0])
+    are_adjacent = members[size - 1] - members[0] == size - 1  # as at the root of every round of boosting
     for place in range(0, size, LANES):  # what lies past the last member is some row too
-        some_halves = load(halves, 2 * place, _HALVES)
-        some = convert(take(ranks, shuffle(some_halves, some_halves, 2 * lane_numbers(LANES))), np.int32)
+        if are_adjacent:
+            some = convert(load(ranks, first + place, LANES), np.int32)
+        else:
+            some_halves = load(halves, 2 * place, _HALVES)
+            some = convert(take(ranks, shuffle(some_halves, some_halves, 2 * lane_numbers(LANES))), np.int32)
         store(keys, place, some)
         inside = first_lanes(size - place)
         low, high = where(inside, minimum(low, some), low), where(inside, maximum(high, some), high)

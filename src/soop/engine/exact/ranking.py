@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from soop.engine.exact.columns import COLUMN, NO_KEY, NOT_STORED, ColumnFacts, RankedColumns, Source, image
-from soop.engine.exact.lanes import LARGEST_KEY
+from soop.engine.exact.lanes import LANES, LARGEST_KEY
 from soop.model.trees.nodes import MOST_FEATURES
 from soop.runtime.arrays import Array, Bytes, ByteTable, Floats, Ints, IntTable
 from soop.runtime.kernel import helper, inline, kernel
@@ -60,7 +60,8 @@ def _rank_dense(
     if n_levels is not None:
         facts["n_levels"] = n_levels + 1
     widest = 2 if max(n_rows, facts["n_levels"].max()) <= 2**16 and not for_random_cuts else 4
-    ranks = np.empty((n_columns, (n_rows * widest + 7) & -8), np.uint8)  # a narrow column touches only its start
+    # A narrow column touches only the start of its row.
+    ranks = np.empty((n_columns, ((n_rows + LANES) * widest + 7) & -8), np.uint8)
     n_values = np.zeros(n_columns, np.int64)
     # Finding ranks by counting is quadratic in the distinct values: this keeps it linear in the rows.
     few = min(4 * math.isqrt(n_rows), _FEW_VALUES if for_random_cuts else 4096)

@@ -50,7 +50,7 @@ def prepare_columns(
 ) -> Columns:
     """All training rows are in the first part. `n_levels` is -1 for a column of numbers."""
     _, weights, roles = examples
-    is_summarised = needs_statistics(n_levels, merged_count(block, np.count_nonzero(roles == TRAINING)), max_bins)
+    is_summarised = needs_statistics(n_levels, merged_count(block, int(np.count_nonzero(roles == TRAINING))), max_bins)
     if earlier is not None:  # its trees go on seeing the columns that they know
         is_summarised = np.bincount(earlier.sources(len(n_levels))) > 1
         if (n_levels[~is_summarised] > max_bins).any():

@@ -22,7 +22,7 @@ from soop.engine.histogram.state import (
 )
 from soop.model.trees.codes import N_CODES
 from soop.model.trees.nodes import NODE, Nodes
-from soop.runtime.arrays import Array, FloatTable, Int32s
+from soop.runtime.arrays import FloatTable, Int32s, aligned
 from soop.runtime.crew import LEADER, Crew
 
 MOST_ROWS = 2**30  # beyond, a mass has too few bits left for the curvature
@@ -80,13 +80,6 @@ class Grower:
         return GrownTree(*(part.copy() for part in parts))
 
 
-def _aligned_zeros(n_lines: int, width: int, dtype: np.dtype | type = np.int64) -> Array:  # type: ignore[type-arg]
-    """A vector that straddles two cache lines costs two accesses."""
-    size = n_lines * width * np.dtype(dtype).itemsize
-    memory = np.zeros(size + _CACHE_LINE, np.uint8)
-    return memory[-memory.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(n_lines, width)
-
-
 def _parts(layout: Layout, n_seats: int) -> list[int]:
     n_bundles, width, n_bands = len(layout.n_cells), layout.band_width, len(layout.bands)
     n_pieces = 1 if n_bands >= 4 * n_seats else n_seats // math.gcd(n_bands, n_seats)
@@ -118,17 +111,19 @@ def _new_growth(layout: Layout, rules: Rules, objective: Objective, crew: Crew, 
         most_rows_by_parts=MOST_ROWS if is_wide or has_copies else _ROWS_WORTH_MERGING * n_seats,
         order=np.empty(n_rows * (n_tiles if has_copies else 1), np.uint16),
         extents=np.empty((n_tiles, 4 * n_nodes), np.int32),
-        histograms=_aligned_zeros(n_histograms, n_words),
+        histograms=aligned((n_histograms, n_words), np.int64, np.zeros),
         free_histograms=np.empty(n_histograms, np.int64),
-        counts=_aligned_zeros(n_seats, (layout.band_width if is_wide else len(layout.n_cells)) * BUNDLE_WORDS),
-        spare_cells=_aligned_zeros(n_seats, 2 * BUNDLE_WORDS),
+        counts=aligned(
+            (n_seats, (layout.band_width if is_wide else len(layout.n_cells)) * BUNDLE_WORDS), np.int64, np.zeros
+        ),
+        spare_cells=aligned((n_seats, 2 * BUNDLE_WORDS), np.int64, np.zeros),
         spare_rows=np.empty((n_seats, tile_rows + _CACHE_LINE), np.int32),
         spare_keys=np.empty((n_seats, 2 * N_CODES)),
         branches=np.empty(n_nodes, BRANCH),
         splits=np.empty(n_nodes, SPLIT),
         sides=np.empty((n_nodes, N_CODES), np.uint8),
         is_allowed=np.empty((2, n_columns), np.uint8),
-        candidates=_aligned_zeros(1, 2 * len(parts), SPLIT)[0],
+        candidates=aligned(2 * len(parts), SPLIT, np.zeros),
         candidate_sides=np.empty((2 * len(parts), N_CODES), np.uint8),
         on_path=np.empty(n_columns + 1, np.int64),
         nodes=np.empty(n_nodes, NODE),

@@ -43,7 +43,7 @@ def arrange(table: BinnedTable, n_threads: int) -> Layout:
     n_columns, n_rows = codes.shape
     most_cells = min(N_CODES, n_rows // _ROWS_PER_CELL)
     lowest, place_values = np.zeros(n_columns, np.int64), np.ones(n_columns, np.int64)
-    for column in np.flatnonzero(2 * (n_codes - 1) <= most_cells):
+    for column in np.flatnonzero(2 * (n_codes - 1) <= most_cells).tolist():
         lowest[column] = codes[column].min() > 0
     sizes = (n_codes - lowest).tolist()
     bundles, n_cells = _bundle(sizes, most_cells), []

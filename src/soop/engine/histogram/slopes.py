@@ -39,7 +39,7 @@ class SlopeFitter:
 
         def find_extents(task: int, _: int) -> Array:
             extents = np.full((len(nodes), 2 * LANES), -np.inf)
-            _find_extents(state, X, leaves, *blocks[task], lanes, extents)
+            _find_extents(state, X, leaves, blocks[task][0], blocks[task][1], lanes, extents)
             return extents
 
         extents = objective.block.merged(np.maximum.reduce(crew.each(find_extents, n_tasks)), np.maximum)
@@ -53,7 +53,9 @@ class SlopeFitter:
 
         def sum_moments(task: int, _: int) -> Array:
             moments = np.zeros((len(nodes), (LANES + 1) * LANES), np.int64)
-            _sum_moments(state, output, X, leaves, *blocks[task], lanes, maps, *units, moments)  # type: ignore[call-arg]
+            _sum_moments(
+                state, output, X, leaves, blocks[task][0], blocks[task][1], lanes, maps, units[0], units[1], moments
+            )
             return moments
 
         moments = objective.block.merged(np.add.reduce(crew.each(sum_moments, n_tasks)), np.add)
@@ -62,7 +64,7 @@ class SlopeFitter:
             linear = self._solve(moments, np.array(units) * state.scales[:2], columns, maps, root)
 
         def add_to_scores(task: int, _: int) -> None:
-            rows = slice(*blocks[task])
+            rows = slice(blocks[task][0], blocks[task][1])
             add_leaves(
                 nodes, linear, X[rows], leaves[None, rows], np.zeros(1, np.int64), state.scores[output, rows, None]
             )
@@ -107,7 +109,7 @@ class SlopeFitter:
         penalties = np.where(is_used, ridge * spreads / totals * inverses**2 + _JITTER * curvatures, 1)
         diagonal += penalties
         pulls = np.where(columns == root, penalties * trend * widths, 0) - products
-        is_sound = np.isfinite(pulls + penalties).all(axis=1, keepdims=True)  # not so if a square has overflowed
+        is_sound = np.isfinite((pulls + penalties).sum(axis=1, keepdims=True))  # not so if a square has overflowed
         steps = np.linalg.solve(np.where(is_sound[:, None], squares, np.eye(MOST_TERMS)), pulls[:, :, None])[:, :, 0]
         slopes = np.where(is_sound, rules.learning_rate * (scales[1] / scales[0]) * steps * inverses, 0)
         order = np.argsort(~is_used, axis=1, kind="stable")

@@ -48,7 +48,8 @@ def summarise(
     if n_outputs > 1:
         totals = merged_sums(block, weights, targets.astype(np.intp), n_outputs)
         classes = np.sort(np.argsort(-totals, kind="stable")[:_MOST_CLASSES])
-    sources, tables = [], []
+    sources: list[int] = []
+    tables: list[Array] = []
     values = np.empty((len(roles), len(codes) * (1 + max(1, len(classes)))), order="F")
     for column, own_codes in codes.items():
         shape = (n_levels[column] + 1, N_FOLDS + 1)

@@ -101,13 +101,13 @@ def count_tile(growth: Growth, tile: int, first_bundle: int, n_bundles: int, cou
         row = np.int64(rows[place])
         cell = to_units(maximum(convert(load(pairs, 2 * row, 2), np.float64), least), units) << shifts | is_mass
         for quad in range(n_bundles >> 2):
-            four = np.int64(reinterpret(load(codes, row * width + 4 * quad, 4), np.uint32)[0])
+            four = convert(reinterpret(load(codes, row * width + 4 * quad, 4), np.uint32), np.int64)[0]
             for byte in range(4):
                 add_to_cell(counts[4 * quad * BUNDLE_WORDS :], byte * BUNDLE_WORDS + 2 * (four >> 8 * byte & 255), cell)
         for extra in range(3):
             if extra < n_bundles & 3:
                 bundle = (n_bundles & -4) + extra
-                add_to_cell(counts, bundle * BUNDLE_WORDS + 2 * np.int64(codes[row * width + bundle]), cell)
+                add_to_cell(counts, bundle * BUNDLE_WORDS + 2 * codes[row * width + bundle], cell)
 
 
 @helper

@@ -21,7 +21,7 @@ from scipy.special import roots_sh_legendre
 from soop.model.explain.sums import WeightedTrees, node_depths
 from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, side_of
 from soop.model.trees.trees import LEVELS, NODES, VECTORS, Trees
-from soop.runtime.arrays import Array, ByteTable, Floats, FloatTable, Ints
+from soop.runtime.arrays import Array, ByteTable, Floats, FloatTable, Ints, aligned
 from soop.runtime.kernel import helper, inline, kernel
 from soop.runtime.span import width_of
 from soop.runtime.struct import Struct
@@ -106,20 +106,14 @@ def _new_tile(model: WeightedTrees, covers: Floats, n_columns: int, n_levels: in
         points=np.empty(0),
         point_weights=np.empty(0),
         values=np.zeros((len(model.sources), n_rows)),
-        credits=_aligned(n_columns * model.n_outputs, n_rows),
+        credits=aligned((n_columns * model.n_outputs, n_rows)),
         path=np.zeros(n_levels, _STEP),
         last_level=np.zeros(n_columns, np.int64),
-        agrees=_aligned(n_levels, n_rows),
-        products=_aligned(n_levels, n_points * n_rows),
-        sums=_aligned(n_levels * width, n_points * n_rows),
+        agrees=aligned((n_levels, n_rows)),
+        products=aligned((n_levels, n_points * n_rows)),
+        sums=aligned((n_levels * width, n_points * n_rows)),
         has_sum=np.zeros((n_levels, width), np.uint8),
     )
-
-
-def _aligned(n_lines: int, length: int) -> FloatTable:
-    """A table that starts on a cache line."""
-    memory = np.empty(n_lines * length + 8)
-    return memory[-memory.ctypes.data % 64 // 8 :][: n_lines * length].reshape(n_lines, length)
 
 
 @inline

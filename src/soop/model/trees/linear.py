@@ -28,7 +28,7 @@ class LinearLeaves(NamedTuple):
 
     def check(self, n_nodes: int, n_features: int) -> None:
         forms = [(table.shape, table.dtype, table.flags.c_contiguous) for table in self]
-        expected = [((n_nodes, self.columns.shape[-1]), dtype, True) for dtype in (np.int32, np.float64, np.float64)]
+        expected = [((n_nodes, self.columns.shape[-1]), np.dtype(name), True) for name in ("i4", "f8", "f8")]
         if forms != expected or not ((self.columns >= NO_COLUMN) & (self.columns < n_features)).all():
             raise ValueError("the trees are damaged: their linear leaves do not match their nodes")
 

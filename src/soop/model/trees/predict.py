@@ -39,7 +39,7 @@ def _visit(trees: Trees, X: Any, n_jobs: int | None, sums: FloatTable, found: In
     is_dense = isinstance(X, np.ndarray)
 
     def visit_block(start: int, stop: int) -> None:
-        visit: Callable[..., None] = visit_dense if is_dense else visit_sparse
+        visit: Callable[..., tuple[int, int]] = visit_dense if is_dense else visit_sparse
         rows = (
             [read_only(np.ascontiguousarray(X[start:stop], np.float64).ravel())]
             if is_dense
