@@ -90,7 +90,6 @@ def test_weights_reach_every_learner_and_the_score():
     assert model.n_rows_ == 290
     assert model.assessment_.score > 0.95
     bests = model.leaderboard_.groupby("learner").validation.max().drop(["baseline", "naive Bayes"])
-    bests = bests.drop("extra trees")  # whose leaves hold one row each, whatever it weighs
     assert bests.min(skipna=False) > 0.3, bests.to_dict()  # without the weights there is nothing to learn
 
 

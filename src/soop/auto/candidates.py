@@ -45,6 +45,8 @@ class Candidate(NamedTuple):
             return Fit(*fit_booster(member, fold, self.settings, is_late))
         X, *others = fold.matrices(view)
         estimator = build(self.settings, fold.task, view, X)
+        if rows.weights is not None and "min_weight_fraction_leaf" in estimator.get_params(deep=False):
+            estimator.set_params(min_weight_fraction_leaf=0.5 / len(X))  # or the lightest rows get leaves of their own
         if isinstance(estimator, TreeMean):
             estimator._rank = partial(_shared_ranks, estimator._rank, fold, view)  # type: ignore[method-assign]
         estimator.fit(X, learner_targets(member, rows.y), sample_weight=rows.weights)
