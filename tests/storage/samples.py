@@ -11,6 +11,7 @@ from scipy import sparse
 
 import soop
 from soop import ensemble, linear_model, naive_bayes, svm, tree
+from soop.auto.views import Pairs, learn_cross
 from soop.cli import main
 from soop.columns.encoder import ColumnEncoder
 
@@ -141,6 +142,7 @@ SAMPLES = {
     "column-encoder": (ColumnEncoder({"note": "text"}, output="scaled"), "raw", "two"),
     "auto-classifier": (soop.AutoClassifier(models="linear", trials=1), "raw", "three"),
     "auto-regressor": (soop.AutoRegressor(models="tree", trials=1), "frame", "amount"),
+    "auto-with-new-columns": (soop.AutoRegressor(models="tree", trials=1), "frame", "amount"),
     "run": (None, "raw", "three"),
 }
 
@@ -157,7 +159,18 @@ def fitted(name):
         model.set_params(random_state=0)
     with warnings.catch_warnings(action="ignore"):
         model.fit(X, y)
+    if name == "auto-with-new-columns":
+        _add_columns(model, X, y)
     return model.sparsify() if name.endswith("sparsified") else model
+
+
+def _add_columns(model, X, y):
+    """Give the member a pair and a cross, which a search finds only by chance."""
+    member, codes = model.members_[0], model.encoder_.transform(X)
+    pair = Pairs(np.zeros((1, 3), np.int64), np.array([2.0]))
+    view = member.view._replace(pairs=pair, crosses=[learn_cross(codes, np.arange(2))])
+    learner = tree.DecisionTreeRegressor(max_depth=3, random_state=0).fit(view.apply(codes), member.link.forward(y))
+    model.members_ = [member._replace(view=view, learner=learner)]
 
 
 def _trained_by_command(frame):

@@ -110,7 +110,7 @@ def test_same_parameters_and_attributes(name):
 def test_forests_are_as_accurate_and_as_large(name):
     make = make_classification if "Classifier" in name else make_friedman1
     X, y = make(3000, n_features=10, random_state=0)
-    ours, theirs = (model.fit(X[:600], y[:600]) for model in pair(name, n_estimators=60, random_state=0))
+    ours, theirs = (model.fit(X[:600], y[:600]) for model in pair(name, n_estimators=200, random_state=0))
     assert ours.score(X[600:], y[600:]) == pytest.approx(theirs.score(X[600:], y[600:]), abs=0.015)
     sizes = [np.mean([(tree.get_n_leaves(), tree.get_depth()) for tree in model], axis=0) for model in (ours, theirs)]
     np.testing.assert_allclose(*sizes, rtol=0.08)
