@@ -132,6 +132,17 @@ def test_hangul_that_starts_late(read):
 
 
 @pytest.mark.usefixtures("either_size")
+def test_a_file_longer_than_what_is_judged(read, monkeypatch):
+    monkeypatch.setattr("soop.tables.text_file.JUDGED_BYTES", 2001)
+    plain, korean = "Seoul,1\n" * 3000, "서울특별시 종로구,2\n" * 3000
+    for encoding in ("utf-8", "utf-16", "cp949"):
+        assert read(f"city,n\n{korean}".encode(encoding)).city.iloc[-1] == "서울특별시 종로구"
+    assert read(f"city,n\n{plain}{korean}".encode()).city.iloc[-1] == "서울특별시 종로구"
+    with pytest.raises(ValueError, match="--encoding"):
+        read(f"city,n\n{plain}{korean}".encode("cp949"))
+
+
+@pytest.mark.usefixtures("either_size")
 def test_awkward_cells_stay_as_they_are(read):
     cells = ["#1 fan", "O'Neil", "it's", 'a "b"', "two\nlines", "a;b|c\td", "back\\slash", "yes"]
     assert read(text_of([["cell", "n"], *zip(cells, range(8), strict=True)])).cell.tolist() == cells

@@ -12,6 +12,7 @@ from charset_normalizer import from_bytes
 from soop.tables.options import LONGEST_LINE, TableError, check_unpacked
 
 BLOCK_BYTES = 2**20
+JUDGED_BYTES = 2**25  # judging a whole gigabyte would double the time to read it
 
 
 class _Unpacking(gzip.GzipFile):
@@ -52,9 +53,11 @@ class TextFile(NamedTuple):
         return self.encoding.lower().replace("_", "-") in ("utf-8", "utf8", "utf-8-sig")
 
     def detected(self) -> "TextFile":
-        """The file with the encoding that it is in."""
+        """The file with the encoding that its start is in."""
         with self.binary() as file:
-            match = from_bytes(file.read(), cp_isolation=["utf_8", "utf_16", "cp949", "cp1252"]).best()
+            raw = file.read(JUDGED_BYTES) + file.readline(LONGEST_LINE)
+            raw = raw[: len(raw) & -2] if file.read(1) else raw  # a line feed may be half of a UTF-16 character
+        match = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp949", "cp1252"]).best()
         if match is None:
             raise TableError("it is not text in UTF-8, UTF-16, CP949 or CP1252; if it is text, give its --encoding")
         encoding = match.encoding.replace("_", "-")
