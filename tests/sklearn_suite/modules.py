@@ -1,0 +1,23 @@
+"""The test modules of scikit-learn that are run against soop, by the short names used here."""
+
+_HISTOGRAM = "sklearn.ensemble._hist_gradient_boosting.tests"
+
+MODULES = {
+    "test_tree": "sklearn.tree.tests.test_tree",
+    "test_split": "sklearn.tree.tests.test_split",
+    "test_monotonic_tree": "sklearn.tree.tests.test_monotonic_tree",
+    "test_export": "sklearn.tree.tests.test_export",
+    "test_forest": "sklearn.ensemble.tests.test_forest",
+    "test_bagging": "sklearn.ensemble.tests.test_bagging",
+    "test_weight_boosting": "sklearn.ensemble.tests.test_weight_boosting",
+    "test_voting": "sklearn.ensemble.tests.test_voting",
+    "ensemble_common": "sklearn.ensemble.tests.test_common",
+    "test_gradient_boosting": "sklearn.ensemble.tests.test_gradient_boosting",
+    "hist_gradient_boosting": f"{_HISTOGRAM}.test_gradient_boosting",
+    "hist_monotonic_constraints": f"{_HISTOGRAM}.test_monotonic_constraints",
+    "hist_warm_start": f"{_HISTOGRAM}.test_warm_start",
+    "test_svm": "sklearn.svm.tests.test_svm",
+    "svm_sparse": "sklearn.svm.tests.test_sparse",
+    "test_naive_bayes": "sklearn.tests.test_naive_bayes",
+    "test_logistic": "sklearn.linear_model.tests.test_logistic",
+}
