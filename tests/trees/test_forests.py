@@ -8,6 +8,8 @@ from sklearn.datasets import make_classification, make_regression
 from sklearn.metrics import f1_score, r2_score
 
 from soop.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
+from soop.model.trees.statistics import join_fitted
+from soop.tree import DecisionTreeRegressor
 from tests.trees.reference import check_tree
 
 FORESTS = [RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor]
@@ -124,3 +126,34 @@ def test_a_node_takes_at_most_18_bytes():
 def test_verbose_shows_a_bar(capsys):
     RandomForestClassifier(7, verbose=1).fit(X, y)
     assert "7/7" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        RandomForestClassifier(30, class_weight="balanced_subsample", oob_score=True, random_state=0),
+        ExtraTreesRegressor(7, ccp_alpha=1e-3, keep_rows=True, random_state=0),
+    ],
+)
+def test_trees_grown_in_parts_from_a_pickled_planting_make_the_same_forest(model):
+    def in_parts(planting, seeds, advance):
+        return join_fitted([pickle.loads(pickle.dumps(planting)).grow(part) for part in np.array_split(seeds, 3)])
+
+    here, elsewhere = clone(model).fit(X, y), clone(model)._fit(X, y, grow=in_parts)
+    assert here._trees.trees.nodes.tobytes() == elsewhere._trees.trees.nodes.tobytes()
+    if hasattr(model, "keep_rows"):
+        np.testing.assert_array_equal(here.predict_quantiles(X), elsewhere.predict_quantiles(X))
+    else:
+        assert here.oob_score_ == elsewhere.oob_score_
+
+
+def test_fits_can_share_ranked_columns():
+    ranked = []
+
+    def rank_once(planting):
+        ranked.append(ranked[0] if ranked else planting.rank())
+        return ranked[0]
+
+    for model in (RandomForestClassifier(3, random_state=0), DecisionTreeRegressor(random_state=0)):
+        np.testing.assert_array_equal(scores(clone(model)._fit(X, y, rank=rank_once)), scores(model.fit(X, y)))
+    assert len(ranked) == 2

@@ -1,6 +1,5 @@
 """What the forests share: sampling, warm starts, out-of-bag scores and the list of members."""
 
-import warnings
 from collections.abc import Iterator
 from copy import copy
 from typing import Any, ClassVar, Self
@@ -10,9 +9,7 @@ from scipy.sparse import hstack, issparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score, r2_score
 
-from soop.engine.exact.forest import grow_forest, out_of_bag_means
-from soop.engine.exact.grower import Grower
-from soop.engine.exact.pruning import prune
+from soop.engine.exact.forest import out_of_bag_means
 from soop.engine.exact.sampling import Bootstrap, new_bootstrap
 from soop.ensemble.members import MemberViews, Views, check_warm_start, member_seeds, tree_members
 from soop.ensemble.quantiles import QuantilePrediction
@@ -21,18 +18,19 @@ from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
 from soop.estimator.parameters import CALLABLE, FLAG, JOBS, NONE, VERBOSITY, fraction, one_of, whole
 from soop.estimator.seeds import seed_from
+from soop.estimator.warning import warn_caller
 from soop.model.trees.predict import find_leaves
 from soop.model.trees.statistics import FittedTrees, join_fitted
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 from soop.runtime.progress import progress_bar
-from soop.runtime.threads import thread_count
 from soop.storage.checks import (
     check_draws,
     check_types,
     require,
 )
-from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, ClassMean, Problem, TreeMean, ValueMean, balancing_weights
+from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, ClassMean, TreeMean, ValueMean
 from soop.tree.limits import GROWTH_RULES
+from soop.tree.planting import Grow, Planting, Problem, Rank, balancing_weights
 from soop.tree.single import BaseDecisionTree
 
 _FOREST_RULES = GROWTH_RULES | {
@@ -50,9 +48,15 @@ class BaseForest(MemberViews, TreeMean):
     _member: ClassVar[type[BaseDecisionTree]]
     _seeds: Ints
 
-    @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow the forest on an array, a sparse matrix or a data frame. `y` may have several columns."""
+        return self._fit(X, y, sample_weight)
+
+    @fitting
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, rank: Rank = Planting.rank, grow: Grow | None = None
+    ) -> Self:
+        """`fit`, for a caller that keeps ranked columns, or that has the trees grown elsewhere."""
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError(
                 "`max_sample` cannot be set if `bootstrap=False`: switch it on, or leave max_samples None."
@@ -66,7 +70,7 @@ class BaseForest(MemberViews, TreeMean):
             X, y, sample_weight, random_cuts=random_cuts, known=earlier._schema if earlier is not None else None
         )
         if self.n_outputs_ == 1 and np.asarray(y).ndim == 2:
-            warnings.warn("A column-vector y was passed when a 1d array was expected.", DataConversionWarning, 3)
+            warn_caller("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
         if earlier is not None:
             check_warm_start(self, earlier)
 
@@ -78,34 +82,30 @@ class BaseForest(MemberViews, TreeMean):
         self._seeds, self._sampling = seeds, (n_rows, n_draws)
         self._draw_weights = problem.weights.copy() if self.bootstrap and problem.weights is not None else None
         self._member_parameters = {name: getattr(self, name) for name in self.estimator_params}
-        self._trees = join_fitted([*kept, self._grow(problem, seeds[n_kept:])] if n_kept < len(seeds) else kept)
+        grown = [self._grow(problem, seeds[n_kept:], rank, grow)] if n_kept < len(seeds) else []
+        self._trees = join_fitted(kept + grown)
         forget_out_of_bag(self)
         if self.oob_score:
             self._score_out_of_bag(problem)
-        self._keep_rows(problem)
+        self._keep_rows(problem, grow)
         return self
 
-    def _keep_rows(self, problem: Problem) -> None:
+    def _keep_rows(self, problem: Problem, grow: Grow | None) -> None:
         """Only regressors have a use for them."""
 
     def _bootstrap(self) -> Bootstrap:
         return new_bootstrap(*self._sampling, self._draw_weights)
 
-    def _grow(self, problem: Problem, seeds: Ints) -> FittedTrees:
-        rows, n_threads = self._bootstrap() if self.bootstrap else problem.weights, thread_count(self.n_jobs)
+    def _balances_each_sample(self) -> bool:
+        return self.bootstrap and getattr(self, "class_weight", None) == "balanced_subsample"
+
+    def _grow(self, problem: Problem, seeds: Ints, rank: Rank, grow: Grow | None) -> FittedTrees:
+        bootstrap = self._bootstrap() if self.bootstrap else None
+        planting = Planting(
+            problem, self._n_levels(), self.ccp_alpha, bootstrap, self._balances_each_sample(), self.n_jobs
+        )
         with progress_bar(type(self).__name__, len(seeds), "tree", shown=bool(self.verbose)) as advance:
-
-            def grow_batch(grower: Grower, first: int, stop: int) -> FittedTrees:
-                grown = self._grow_batch(grower, seeds[first:stop], rows, problem)
-                advance(stop - first)
-                return prune(grown, self.ccp_alpha) if self.ccp_alpha else grown
-
-            return grow_forest(
-                self._rank(problem, n_threads), problem.task, problem.rules, len(seeds), n_threads, grow_batch
-            )
-
-    def _grow_batch(self, grower: Grower, seeds: Ints, rows: Any, problem: Problem) -> FittedTrees:
-        return grower.grow(seeds, rows)
+            return grow(planting, seeds, advance) if grow else planting.grow(seeds, advance, rank(planting))
 
     def _score_out_of_bag(self, problem: Problem) -> None:
         X = problem.X.tocsr() if issparse(problem.X) else problem.X
@@ -221,15 +221,6 @@ class ForestClassifier(ClassMean, BaseForest):
         if not isinstance(self.class_weight, str):
             return super()._class_weights(y, labels, weights)
         return None if self._balances_each_sample() else balancing_weights(labels, weights)
-
-    def _balances_each_sample(self) -> bool:
-        return self.bootstrap and self.class_weight == "balanced_subsample"
-
-    def _grow_batch(self, grower: Grower, seeds: Ints, rows: Any, problem: Problem) -> FittedTrees:
-        if not self._balances_each_sample():
-            return grower.grow(seeds, rows)
-        counts = ((seed, rows.counts(seed)) for seed in seeds)
-        return join_fitted([grower.grow([seed], drawn * balancing_weights(problem.y, drawn)) for seed, drawn in counts])
 
     def _keep_out_of_bag(self, means: FloatTable) -> tuple[Array, Any]:
         if self.n_outputs_ > 1 and set(self.n_classes_) != {2}:

@@ -1,6 +1,5 @@
 """The list of members, for ensembles that keep their trees joined: forests, bagging and AdaBoost."""
 
-import warnings
 from collections.abc import Iterator
 from copy import copy
 from operator import is_
@@ -10,6 +9,7 @@ import numpy as np
 
 from soop.estimator.inputs import check_fitted
 from soop.estimator.seeds import seed_from
+from soop.estimator.warning import warn_caller
 from soop.model.trees.statistics import FittedTrees
 from soop.runtime.arrays import Ints
 from soop.tree.single import BaseDecisionTree
@@ -90,4 +90,4 @@ def check_warm_start(ensemble: Any, earlier: Any) -> None:
         if not (all(map(np.array_equal, before, now)) if isinstance(now, list) else np.array_equal(before, now)):
             raise ValueError(f"A warm start needs data like the first fit's, but {name} was {before} and is {now}.")
     if ensemble.n_estimators == n_kept:
-        warnings.warn("Warm-start fitting without increasing n_estimators does not fit new trees.", stacklevel=4)
+        warn_caller("Warm-start fitting without increasing n_estimators does not fit new trees.")

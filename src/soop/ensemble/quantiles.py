@@ -10,7 +10,7 @@ from soop.estimator.inputs import check_fitted
 from soop.model.explain.quantiles import Neighbours, find_neighbours, neighbour_quantiles
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.storage.checks import check_compressed, require
-from soop.tree.base import Problem
+from soop.tree.planting import Grow, Problem
 
 _GRID = np.linspace(0, 1, 201)
 _FOLDS, _TRIAL_TREES = 5, 40
@@ -48,8 +48,8 @@ class QuantilePrediction:
 
     _training_rows: TrainingRows | None
 
-    def _keep_rows(self: Any, problem: Problem) -> None:
-        self._training_rows = _training_rows(self, problem) if self.keep_rows else None
+    def _keep_rows(self: Any, problem: Problem, grow: Grow | None) -> None:
+        self._training_rows = _training_rows(self, problem, grow) if self.keep_rows else None
         vars(self).pop("_neighbours", None)
 
     def predict_quantiles(self: Any, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> Array:
@@ -88,15 +88,15 @@ class QuantilePrediction:
             self._training_rows.check(self.n_features_in_, self.n_outputs_)
 
 
-def _training_rows(forest: Any, problem: Problem) -> TrainingRows:
+def _training_rows(forest: Any, problem: Problem, grow: Grow | None) -> TrainingRows:
     weights = np.ones(problem.X.shape[0]) if problem.weights is None else problem.weights
     rows = np.flatnonzero(weights / weights.max())
     X, targets = (problem.X.tocsr() if issparse(problem.X) else problem.X)[rows], problem.y.take(rows, axis=1)
-    reached = _try_on_held_out_rows(forest, X, targets, weights[rows])
+    reached = _try_on_held_out_rows(forest, X, targets, weights[rows], grow)
     return TrainingRows([X.data, X.indices, X.indptr] if issparse(X) else [X], targets, weights[rows], reached)
 
 
-def _try_on_held_out_rows(forest: Any, X: Any, targets: FloatTable, weights: Floats) -> FloatTable:
+def _try_on_held_out_rows(forest: Any, X: Any, targets: FloatTable, weights: Floats, grow: Grow | None) -> FloatTable:
     """Raw quantiles lie too far apart on some tables and too close on others. Smaller forests show by how much."""
     generator, n_rows = np.random.default_rng(forest._seeds[0]), len(weights)
     trial = clone(forest).set_params(
@@ -113,7 +113,7 @@ def _try_on_held_out_rows(forest: Any, X: Any, targets: FloatTable, weights: Flo
         if not targets[:, rest].any():  # a Poisson fit would refuse
             continue
         # Categories get new codes in the trial, so its own matrices are used.
-        trial.fit(X[rest], targets[:, rest].T.squeeze(), None if (weights == 1).all() else weights[rest])
+        trial._fit(X[rest], targets[:, rest].T.squeeze(), None if (weights == 1).all() else weights[rest], grow=grow)
         known, unknown = trial._matrix(X[rest]), trial._matrix(X[held_out])
         for y, line in zip(targets, counts, strict=True):
             neighbours = find_neighbours(trial._trees.trees, known, y[rest], weights[rest], forest.n_jobs)

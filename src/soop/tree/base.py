@@ -1,15 +1,12 @@
 """What a tree and a forest share: both are the mean of some exact trees."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin, is_classifier
 from sklearn.utils import compute_sample_weight
 
 from soop.columns.schema import Schema
-from soop.engine.exact.columns import RankedColumns
-from soop.engine.exact.ranking import rank_columns
-from soop.engine.exact.state import Rules
 from soop.engine.exact.task import Task, classification, regression
 from soop.estimator.inputs import check_fitted
 from soop.estimator.parameters import DICT, NONE, Rule, instance_of, one_of
@@ -25,6 +22,7 @@ from soop.storage.checks import (
     require,
 )
 from soop.tree.limits import resolve_rules
+from soop.tree.planting import Planting, Problem, Rank, balancing_weights
 
 CLASSIFIER_RULES = {
     "criterion": one_of("gini", "entropy", "log_loss"),
@@ -34,20 +32,14 @@ CLASSIFIER_RULES = {
 REGRESSOR_RULES = {"criterion": one_of("squared_error", "absolute_error", "poisson", "friedman_mse")}
 
 
-class Problem(NamedTuple):
-    """Checked input, ready for the engine."""
-
-    X: Any
-    y: Array  # a row per output: numbers, or class numbers
-    weights: Floats | None  # those of the rows times those of their classes
-    task: Task
-    rules: Rules
-
-
 class TreeMean(MultiOutputMixin, BaseEstimator):
     _rules: ClassVar[dict[str, Rule]]
     _trees: FittedTrees
     _schema: Schema | None
+
+    def _fit(self, X: Any, y: Any, sample_weight: Any = None, *, rank: Rank = Planting.rank) -> Self:
+        """`fit`, for a caller that keeps ranked columns from one fit to the next."""
+        raise NotImplementedError
 
     def _pose(self, X: Any, y: Any, sample_weight: Any, *, random_cuts: bool, known: Schema | None = None) -> Problem:
         """Check the input and set the attributes that describe it. Categories keep their `known` codes."""
@@ -65,9 +57,11 @@ class TreeMean(MultiOutputMixin, BaseEstimator):
     def _predict(self, X: Any) -> Array:
         raise NotImplementedError
 
-    def _rank(self, problem: Problem, n_threads: int) -> RankedColumns:
-        n_levels = None if self._schema is None else self._schema.n_levels
-        return rank_columns(problem.X, n_levels, n_threads, for_random_cuts=problem.rules.random_cuts)
+    def _rank(self, problem: Problem, n_threads: int) -> Any:
+        return Planting(problem, self._n_levels(), 0.0).rank()
+
+    def _n_levels(self) -> Ints | None:
+        return None if self._schema is None else self._schema.n_levels
 
     def _fitted_trees(self) -> FittedTrees:
         check_fitted(self)
@@ -178,15 +172,6 @@ class ClassMean(ClassifierMixin, TreeMean):
         shares = self._predict_proba(X)
         with np.errstate(divide="ignore"):
             return [np.log(output) for output in shares] if self.n_outputs_ > 1 else np.log(shares)
-
-
-def balancing_weights(labels: Array, weights: Floats | None = None) -> Floats:
-    """Factors that give every class of each output the same total weight."""
-    factors = np.ones(labels.shape[1])
-    for output in labels:
-        totals = np.bincount(output, weights)
-        factors *= (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf))[output]
-    return factors
 
 
 class ValueMean(RegressorMixin, TreeMean):

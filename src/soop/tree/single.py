@@ -4,26 +4,26 @@ from collections.abc import Callable
 from copy import copy
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
 from soop.columns.frames import is_frame
-from soop.engine.exact.grower import Grower
-from soop.engine.exact.pruning import prune, pruning_path
+from soop.engine.exact.pruning import pruning_path
 from soop.estimator.fitting import fitting
 from soop.estimator.parameters import keep_parameters, one_of
 from soop.estimator.seeds import seed_from
 from soop.model.trees.predict import find_leaves
 from soop.model.trees.view import TreeView
 from soop.runtime.arrays import Array, Ints
-from soop.runtime.threads import thread_count
 from soop.storage.checks import (
     check_types,
     require,
 )
 from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, ClassMean, TreeMean, ValueMean
 from soop.tree.limits import GROWTH_RULES, feature_count
+from soop.tree.planting import Planting, Rank
 
 _TREE_RULES = GROWTH_RULES | {"splitter": one_of("best", "random")}
 _NOT_METADATA = {"check_input": UNUSED}
@@ -42,13 +42,15 @@ class BaseDecisionTree(TreeMean):
     __metadata_request__fit: ClassVar = _NOT_METADATA
     __metadata_request__predict: ClassVar = _NOT_METADATA
 
-    @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree on an array, a sparse matrix or a data frame. `y` may have several columns."""
-        problem = self._pose(X if check_input else _bare(X), y, sample_weight, random_cuts=self.splitter == "random")
-        grower = Grower(self._rank(problem, thread_count()), problem.task, problem.rules)
-        grown = grower.grow([seed_from(self.random_state)], problem.weights)
-        self._trees = prune(grown, self.ccp_alpha) if self.ccp_alpha else grown
+        return self._fit(X if check_input else _bare(X), y, sample_weight)
+
+    @fitting
+    def _fit(self, X: Any, y: Any, sample_weight: Any = None, *, rank: Rank = Planting.rank) -> Self:
+        problem = self._pose(X, y, sample_weight, random_cuts=self.splitter == "random")
+        planting = Planting(problem, self._n_levels(), self.ccp_alpha)
+        self._trees = planting.grow(np.array([seed_from(self.random_state)]), columns=rank(planting))
         self._describe_growth()
         return self
 

@@ -1,0 +1,84 @@
+"""The step of a fit that grows the trees, apart from the estimator, so that it can run in parts and elsewhere."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from soop.engine.exact.columns import RankedColumns
+from soop.engine.exact.forest import grow_forest
+from soop.engine.exact.grower import Grower
+from soop.engine.exact.pruning import prune
+from soop.engine.exact.ranking import rank_columns
+from soop.engine.exact.sampling import Bootstrap
+from soop.engine.exact.state import Rules
+from soop.engine.exact.task import Task
+from soop.model.trees.statistics import FittedTrees, join_fitted
+from soop.runtime.arrays import Array, Floats, Ints
+from soop.runtime.threads import thread_count
+
+Advance: TypeAlias = Callable[[int], None]
+
+
+class Problem(NamedTuple):
+    """Checked input, ready for the engine."""
+
+    X: Any
+    y: Array  # a row per output: numbers, or class numbers
+    weights: Floats | None  # those of the rows times those of their classes
+    task: Task
+    rules: Rules
+
+
+class Planting(NamedTuple):
+    """All that trees depend on, except their seeds. It can be pickled.
+
+    A tree follows from its own seed alone, so `join_fitted` of the trees for consecutive runs of the seeds equals
+    the trees for all of them, to the bit.
+    """
+
+    problem: Problem
+    n_levels: Ints | None
+    ccp_alpha: float
+    bootstrap: Bootstrap | None = None
+    balances_each_sample: bool = False
+    n_jobs: int | None = None
+
+    def rank(self) -> RankedColumns:
+        """The result serves any planting with the same `X`, `n_levels` and `rules.random_cuts`."""
+        X, random_cuts = self.problem.X, self.problem.rules.random_cuts
+        return rank_columns(X, self.n_levels, thread_count(self.n_jobs), for_random_cuts=random_cuts)
+
+    def grow(self, seeds: Ints, advance: Advance | None = None, columns: RankedColumns | None = None) -> FittedTrees:
+        """A tree for each of one or more seeds. `advance` is told of finished trees; `columns` come from `rank`."""
+
+        def grow_batch(grower: Grower, first: int, stop: int) -> FittedTrees:
+            grown = self._grow_batch(grower, seeds[first:stop])
+            if advance is not None:
+                advance(stop - first)
+            return prune(grown, self.ccp_alpha) if self.ccp_alpha else grown
+
+        task, rules = self.problem.task, self.problem.rules
+        return grow_forest(columns or self.rank(), task, rules, len(seeds), thread_count(self.n_jobs), grow_batch)
+
+    def _grow_batch(self, grower: Grower, seeds: Ints) -> FittedTrees:
+        if self.bootstrap is None or not self.balances_each_sample:
+            return grower.grow(seeds, self.bootstrap or self.problem.weights)
+        counts = ((seed, self.bootstrap.counts(seed)) for seed in seeds)
+        return join_fitted(
+            [grower.grow([seed], drawn * balancing_weights(self.problem.y, drawn)) for seed, drawn in counts]
+        )
+
+
+# Stand-ins for the two methods, which `TreeMean._fit` takes.
+Rank: TypeAlias = Callable[[Planting], RankedColumns]
+Grow: TypeAlias = Callable[[Planting, Ints, Advance], FittedTrees]
+
+
+def balancing_weights(labels: Array, weights: Floats | None = None) -> Floats:
+    """Factors that give every class of each output the same total weight."""
+    factors = np.ones(labels.shape[1])
+    for output in labels:
+        totals = np.bincount(output, weights)
+        factors *= (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf))[output]
+    return factors
