@@ -1,7 +1,5 @@
 """What a model has learned: which columns matter, why a row gets its prediction, and how deep a tree should be."""
 
-from soop.inspection.depths import DepthCurve, depth_curve
-from soop.inspection.permutation import permutation_importance
-from soop.inspection.shap import ShapValues, shap_values
+from soop.exports import public_names
 
-__all__ = ["DepthCurve", "ShapValues", "depth_curve", "permutation_importance", "shap_values"]
+__getattr__, __dir__, __all__ = public_names(__name__)

@@ -1,6 +1,5 @@
 """Linear models."""
 
-from soop.linear_model.least_squares import LinearRegression, Ridge
-from soop.linear_model.logistic import LogisticRegression
+from soop.exports import public_names
 
-__all__ = ["LinearRegression", "LogisticRegression", "Ridge"]
+__getattr__, __dir__, __all__ = public_names(__name__)

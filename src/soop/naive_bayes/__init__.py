@@ -1,7 +1,5 @@
 """Naive Bayes classifiers."""
 
-from soop.naive_bayes.categorical import CategoricalNB
-from soop.naive_bayes.counts import BernoulliNB, ComplementNB, MultinomialNB
-from soop.naive_bayes.gaussian import GaussianNB
+from soop.exports import public_names
 
-__all__ = ["BernoulliNB", "CategoricalNB", "ComplementNB", "GaussianNB", "MultinomialNB"]
+__getattr__, __dir__, __all__ = public_names(__name__)

@@ -1,8 +1,5 @@
 """Pictures of models and results. Each draws on `ax`, and touches pyplot only if it is given none."""
 
-from soop.plot.ensembles import members, rounds
-from soop.plot.regions import boundary, margin
-from soop.plot.results import confusion, depth_curve, importances
-from soop.plot.tree import plot_tree
+from soop.exports import public_names
 
-__all__ = ["boundary", "confusion", "depth_curve", "importances", "margin", "members", "plot_tree", "rounds"]
+__getattr__, __dir__, __all__ = public_names(__name__)

@@ -1,7 +1,5 @@
 """Support vector machines."""
 
-from soop.svm.classifiers import SVC, NuSVC
-from soop.svm.linear import LinearSVC, LinearSVR
-from soop.svm.regressors import SVR, NuSVR
+from soop.exports import public_names
 
-__all__ = ["SVC", "SVR", "LinearSVC", "LinearSVR", "NuSVC", "NuSVR"]
+__getattr__, __dir__, __all__ = public_names(__name__)

@@ -1,0 +1,14 @@
+from soop import ensemble as ensemble
+from soop import inspection as inspection
+from soop import linear_model as linear_model
+from soop import naive_bayes as naive_bayes
+from soop import plot as plot
+from soop import svm as svm
+from soop import tree as tree
+from soop.auto import AutoClassifier as AutoClassifier
+from soop.auto import AutoRegressor as AutoRegressor
+from soop.storage.model_file import load as load
+from soop.storage.model_file import save as save
+from soop.tables import read_table as read_table
+
+__version__: str

@@ -1,0 +1,14 @@
+from soop.ensemble.adaboost import AdaBoostClassifier as AdaBoostClassifier
+from soop.ensemble.adaboost import AdaBoostRegressor as AdaBoostRegressor
+from soop.ensemble.bagging import BaggingClassifier as BaggingClassifier
+from soop.ensemble.bagging import BaggingRegressor as BaggingRegressor
+from soop.ensemble.boosting import GradientBoostingClassifier as GradientBoostingClassifier
+from soop.ensemble.boosting import GradientBoostingRegressor as GradientBoostingRegressor
+from soop.ensemble.boosting import HistGradientBoostingClassifier as HistGradientBoostingClassifier
+from soop.ensemble.boosting import HistGradientBoostingRegressor as HistGradientBoostingRegressor
+from soop.ensemble.forests import ExtraTreesClassifier as ExtraTreesClassifier
+from soop.ensemble.forests import ExtraTreesRegressor as ExtraTreesRegressor
+from soop.ensemble.forests import RandomForestClassifier as RandomForestClassifier
+from soop.ensemble.forests import RandomForestRegressor as RandomForestRegressor
+from soop.ensemble.voting import VotingClassifier as VotingClassifier
+from soop.ensemble.voting import VotingRegressor as VotingRegressor

@@ -1,0 +1,3 @@
+from soop.linear_model.least_squares import LinearRegression as LinearRegression
+from soop.linear_model.least_squares import Ridge as Ridge
+from soop.linear_model.logistic import LogisticRegression as LogisticRegression
