@@ -1,11 +1,14 @@
 """Peak memory of a fit, in a new process for each contender. Linux only."""
 
+import ctypes
 import gc
 import re
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 from benchmarks.data import Tables
 from benchmarks.measure import contenders, warm
@@ -22,9 +25,14 @@ def _fit(suite: str, name: str, contender: str, tables: Tables) -> float:
     data, factory = workload.data(), contenders(workload, with_peers=True)[contender]
     warm(factory, data)
     gc.collect()
+    return added_memory(lambda: factory().fit(data.X, data.y))
+
+
+def added_memory(call: Callable[[], Any]) -> float:
+    ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse freed memory unseen
     Path("/proc/self/clear_refs").write_text("5")  # forget the peak that making the data reached
     before = _status("VmRSS")
-    factory().fit(data.X, data.y)
+    call()
     return _status("VmHWM") - before
 
 

@@ -18,11 +18,16 @@ def amount(operation: Operation, cost: float) -> str:
     return f"{cost * scale:.3g} {unit}"
 
 
+def row(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def heading(*titles: str) -> list[str]:
+    return [row(*titles), row(*["---"] * len(titles))]
+
+
 def table(target: Target, results: Mapping[str, Figures]) -> str:
-    lines = [
-        "| Workload | soop | Best peer | Ratio | Test score: soop, peer |",
-        "| --- | --- | --- | --- | --- |",
-    ]
+    lines = heading("Workload", "soop", "Best peer", "Ratio", "Test score: soop, peer")
     ratios = []
     for name, figures in results.items():
         costs = figures.costs[target.operation]
@@ -34,7 +39,7 @@ def table(target: Target, results: Mapping[str, Figures]) -> str:
             cells[2:4] = f"{amount(target.operation, costs[best])}, {best}", f"{ratios[-1]:.1f}x"
             cells[3] += f" ({costs[best] / costs[ONE_THREAD]:.1f}x on one thread)" if ONE_THREAD in costs else ""
             cells[4] += f", {figures.scores[best]:.4g}"
-        lines.append(f"| {' | '.join(cells)} |")
+        lines.append(row(*cells))
     summary = f"Mean **{geometric_mean(ratios):.1f}x**, lowest {min(ratios):.1f}x. " if ratios else ""
     goal = f"The goal is a mean of {target.mean:g}x and none under {target.floor:g}x."
     return "\n".join([f"### {target.title}", "", summary + goal, "", *lines, ""])
