@@ -7,17 +7,19 @@ how the rows are divided, because sums are taken in integers and draws are keyed
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 import numpy as np
 
 from soop.runtime.arrays import Array, Floats, Ints
+from soop.runtime.progress import progress_bar
 
 Merge = Callable[[Array, Array], Array]
 
 
 class Block:
-    """The block that is the whole table. One that is a part of it overrides all three members."""
+    """The block that is the whole table. One that is a part of it overrides these members."""
 
     is_whole = True
 
@@ -28,6 +30,10 @@ class Block:
     def merged(self, part: Array, merge: Merge) -> Array:
         """`merge` folded over every block's `part`, in a fixed order. All blocks make the same calls in turn."""
         return part
+
+    def progress(self, n_rounds: int, *, shown: bool) -> AbstractContextManager[Callable[[int], None]]:
+        """Gives the function that tells the user of so many more rounds."""
+        return progress_bar("boosting", n_rounds, "round", shown=shown)
 
 
 WHOLE = Block()

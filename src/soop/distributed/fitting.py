@@ -1,0 +1,29 @@
+"""Which estimator is spread in which way."""
+
+from importlib import import_module
+from typing import Any
+
+from soop.distributed.cluster import current_client
+
+# By the module of the estimator's class, so that only the learner at hand is imported.
+_WAYS = {
+    "soop.ensemble.boosting.histogram": ("boosting", "fit_booster"),
+    "soop.naive_bayes": ("bayes", "fit_bayes"),
+    "soop.ensemble.forest": ("members", "fit_members"),
+    "soop.ensemble.bagging": ("members", "fit_members"),
+    "soop.auto": ("trials", "fit_search"),
+}
+
+
+def fit_on_cluster(estimator: Any, X: Any, y: Any, sample_weight: Any, **fit_params: Any) -> None:
+    homes = [kind.__module__ for kind in type(estimator).__mro__]
+    for home, (module, function) in _WAYS.items():
+        if any(own.startswith(home) for own in homes):
+            fit = getattr(import_module(f"soop.distributed.{module}"), function)
+            fit(current_client(), estimator, X, y, sample_weight, **fit_params)
+            return
+    raise TypeError(
+        f"{type(estimator).__module__}.{type(estimator).__name__} cannot be fitted on a cluster. soop's histogram "
+        "boosters, naive Bayes, forests, bagging, AutoClassifier and AutoRegressor can. Fit it on one machine; "
+        "soop.distributed.predict takes any fitted model."
+    )

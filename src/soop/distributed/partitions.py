@@ -1,0 +1,77 @@
+"""Dask arrays and frames as lists of pieces on the workers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.core import flatten
+from distributed import Client, Future, futures_of
+from scipy import sparse
+
+
+def is_collection(data: Any) -> bool:
+    return isinstance(data, da.Array | dd.DataFrame | dd.Series | dd.Index)
+
+
+def in_whole_rows(data: Any) -> Any:
+    """An array with no row divided between chunks. A frame has none."""
+    if isinstance(data, da.Array) and any(count > 1 for count in data.numblocks[1:]):
+        return data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
+    return data
+
+
+def pieces_of(client: Client, *collections: Any) -> list[list[Future]]:
+    """Start to compute the collections, together so that they share work. Each one's partitions, in order."""
+    pieces = []
+    for collection in dask.persist(*map(in_whole_rows, collections), scheduler=client):
+        futures = {future.key: future for future in futures_of(collection)}
+        pieces.append([futures[key] for key in flatten(collection.__dask_keys__())])
+    return pieces
+
+
+def as_one(client: Client, *tables: Any) -> list[Future | None]:
+    """Each of `tables` whole, on some worker. They may be Dask collections, data in memory or None.
+
+    Dask copies one to the workers whose tasks take it, and makes it again if they all die.
+    """
+    pieces = iter(pieces_of(client, *filter(is_collection, tables)))
+    return [
+        client.submit(joined, next(pieces), pure=False) if is_collection(table) else sent(client, table)
+        for table in tables
+    ]
+
+
+def sent(client: Client, value: Any) -> Future | None:
+    """Unlike scattered data, which is gone with its worker, this is kept by the scheduler."""
+    with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}):
+        return None if value is None else client.submit(_Parcel(value).open, pure=False)
+
+
+class _Parcel:
+    """Keeps Dask from searching a value for tasks."""
+
+    def __init__(self, value: Any) -> None:
+        self._value = value
+
+    def open(self) -> Any:
+        return self._value
+
+
+def joined(pieces: Sequence[Any]) -> Any:
+    """One below the other. A category column stays one, whatever lists of categories the pieces have."""
+    pieces = [piece for piece in pieces if piece.shape[0]] or pieces[:1]
+    first = pieces[0]
+    if len(pieces) == 1:
+        return first
+    if sparse.issparse(first):
+        return sparse.vstack(pieces, format="csr")
+    if not isinstance(first, pd.DataFrame | pd.Series):
+        return np.concatenate(pieces)
+    whole = pd.concat(pieces)
+    if isinstance(first, pd.Series):
+        return whole
+    return whole.astype({name: "category" for name, kind in first.dtypes.items() if kind == "category"})
