@@ -13,7 +13,8 @@ _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 def check_fitted(estimator: Any) -> None:
     if "n_features_in_" not in vars(estimator):
-        raise NotFittedError(f"This {type(estimator).__name__} instance is not fitted yet. Call 'fit' first.")
+        advice = "Call 'fit' with appropriate arguments before using this estimator."
+        raise NotFittedError(f"This {type(estimator).__name__} instance is not fitted yet. {advice}")
 
 
 def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:

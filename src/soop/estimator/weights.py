@@ -4,6 +4,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import check_array
 
 from soop.runtime.arrays import Floats
 
@@ -14,7 +15,9 @@ def row_weights(sample_weight: Any, n_rows: int) -> Floats | None:
         return None
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_rows, sample_weight)
-    weights = np.ascontiguousarray(sample_weight, dtype=np.float64)
+    weights = np.asarray(sample_weight, dtype=np.float64, order="C")
+    if weights.ndim == 0:
+        check_array(weights, ensure_2d=False)  # for scikit-learn's TypeError
     if weights.ndim != 1:
         raise ValueError("Sample weights must be 1D array or scalar.")
     if len(weights) != n_rows:

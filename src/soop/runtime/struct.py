@@ -101,7 +101,12 @@ class Struct:
 
 
 def _rebuild(struct_class: type[Struct], values: dict[str, Any]) -> Struct:
-    return struct_class(**values)
+    return struct_class(**{name: _in_native_order(value) for name, value in values.items()})
+
+
+def _in_native_order(value: Any) -> Any:
+    """A pickle may come from a machine of the other byte order."""
+    return value.astype(value.dtype.newbyteorder("="), copy=False) if isinstance(value, np.ndarray) else value
 
 
 def _address_of(array: np.ndarray[Any, Any]) -> int:
