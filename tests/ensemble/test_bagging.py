@@ -15,8 +15,9 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from soop.ensemble import BaggingClassifier, BaggingRegressor
+from soop.ensemble import AdaBoostRegressor, BaggingClassifier, BaggingRegressor
 from soop.ensemble.delegation import is_thread_safe
+from soop.linear_model import Ridge
 from soop.naive_bayes import GaussianNB
 from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
@@ -78,6 +79,27 @@ def test_weights_are_the_odds_of_being_drawn(member):
 def test_huge_weights_keep_their_meaning_for_members_that_get_copies():
     model = BaggingRegressor(Recorder(), random_state=0).fit(X, y, sample_weight=np.where(y == 2, 1e6, 1))
     assert model.predict(X[:1]) == pytest.approx(2, abs=0.01)
+
+
+@pytest.mark.parametrize("kind", [BaggingRegressor, AdaBoostRegressor])
+@pytest.mark.parametrize("member", [KNeighborsRegressor(), Ridge()], ids=["copies", "weights"])
+def test_one_giant_row_leaves_the_others_their_say(kind, member):
+    groups, weights = np.repeat([0.0, 1.0], 50), np.r_[1e6, np.ones(99)]
+    model = kind(member, random_state=0).fit(groups[:, None], groups, weights)
+    np.testing.assert_allclose(model.predict([[0], [1]]), [0, 1], atol=0.1)
+
+
+def test_one_giant_row_still_outweighs_its_neighbours():
+    targets, weights = np.r_[9.0, np.zeros(149)], np.r_[1e6, np.ones(149)]
+    model = BaggingRegressor(KNeighborsRegressor(), random_state=0).fit(X, targets, weights)
+    assert model.predict(X[[0, 100]]).tolist() == [9, 0]
+    for member, rows in zip(model, model.estimators_samples_, strict=True):
+        assert member.n_samples_fit_ == len(rows) == 150
+
+
+def test_draws_that_cannot_fit_in_memory_are_refused():
+    with pytest.raises(MemoryError, match="Drawing 150,000,000,000,000 rows"):
+        BaggingRegressor(Recorder(), max_samples=1.0).fit(X, y, np.full(150, 1e12))
 
 
 @pytest.mark.parametrize("member", [None, KNeighborsRegressor()], ids=["tree", "neighbours"])

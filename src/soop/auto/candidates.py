@@ -9,8 +9,10 @@ from soop.auto.learners import BOOSTER, Learner, Settings
 from soop.auto.members import Member, learner_targets, unfitted_member
 from soop.auto.problem import Fold
 from soop.auto.views import View
+from soop.engine.exact.columns import RankedColumns
 from soop.runtime.arrays import FloatTable
 from soop.tree.base import TreeMean
+from soop.tree.planting import Planting
 
 POWERS = {"plain": 1.0, "root": 0.5, "log": 0.0}
 
@@ -47,14 +49,13 @@ class Candidate(NamedTuple):
         estimator = build(self.settings, fold.task, view, X)
         if rows.weights is not None and "min_weight_fraction_leaf" in estimator.get_params(deep=False):
             estimator.set_params(min_weight_fraction_leaf=0.5 / len(X))  # or the lightest rows get leaves of their own
+        fit = estimator.fit
         if isinstance(estimator, TreeMean):
-            estimator._rank = partial(_shared_ranks, estimator._rank, fold, view)  # type: ignore[method-assign]
-        estimator.fit(X, learner_targets(member, rows.y), sample_weight=rows.weights)
-        vars(estimator).pop("_rank", None)
+            fit = partial(estimator._fit, rank=partial(_shared_ranks, fold, view))
+        fit(X, learner_targets(member, rows.y), sample_weight=rows.weights)
         member = member._replace(learner=estimator)
         return Fit(member, member.predict(others[0]) if others else None)
 
 
-def _shared_ranks(rank: Callable[[Any, int], Any], fold: Fold, view: View, problem: Any, n_threads: int) -> Any:
-    """Stands in for the ranking step of a tree or forest."""
-    return fold.shared(view, ("ranks", problem.rules.random_cuts), lambda: rank(problem, n_threads))
+def _shared_ranks(fold: Fold, view: View, planting: Planting) -> RankedColumns:
+    return fold.shared(view, ("ranks", planting.problem.rules.random_cuts), planting.rank)

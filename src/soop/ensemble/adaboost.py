@@ -1,8 +1,8 @@
 """AdaBoost over any estimator: SAMME for classes, R2 for numbers."""
 
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,11 +14,13 @@ from soop.engine.adaboost.draws import draw_rows
 from soop.engine.adaboost.rounds import R2, Learner, Samme, Scheme, boost
 from soop.engine.adaboost.trees import TreeLearner
 from soop.ensemble.clones import CLONE_RULES, CloneEnsemble
-from soop.ensemble.delegation import fitted, take_rows
+from soop.ensemble.delegation import fitted, seeded_clone, take_rows
+from soop.ensemble.giants import discounts, discounts_for_copies
 from soop.ensemble.members import member_seeds
 from soop.estimator.fitting import fitting
 from soop.estimator.parameters import keep_parameters, one_of, real
 from soop.estimator.targets import encode_classes, regression_target, target_array
+from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.model.ballots.counting import add_votes, weighted_medians
 from soop.model.ballots.trees import ballot_trees, ballots_by_tree, combine_ballots, tree_votes
@@ -26,10 +28,8 @@ from soop.model.trees.statistics import join_fitted
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.runtime.progress import progress_bar
 from soop.runtime.threads import checkpoint
-from soop.storage.checks import (
-    check_types,
-)
-from soop.tree.base import Problem
+from soop.storage.checks import check_types
+from soop.tree.planting import Problem
 from soop.tree.single import DecisionTreeClassifier, DecisionTreeRegressor
 
 _RULES = CLONE_RULES | {"learning_rate": real(0.0, brackets="()")}
@@ -53,7 +53,7 @@ class BaseAdaBoost(CloneEnsemble):
             raise ValueError("The first member is worse than random, or no better, so there is nothing to boost.")
         if rounds.has_overflowed:
             message = f"Sample weights have reached infinite values in round {len(rounds.members)}, so boosting stopped"
-            warnings.warn(f"{message}. Lower learning_rate.", stacklevel=3)
+            warn_caller(f"{message}. Lower learning_rate.")
         self.estimator_weights_, self.estimator_errors_ = rounds.votes, rounds.errors
         self._seeds = seeds[: len(rounds.members)]
         if self._grows_trees():
@@ -156,7 +156,7 @@ class AdaBoostClassifier(ClassifierMixin, BaseAdaBoost):
             raise ValueError(f"{type(self.estimator_).__name__} doesn't support sample_weight, which boosting needs.")
 
         def learn(seed: int, weights: Floats) -> tuple[Any, Floats]:
-            member = fitted(self._new_member(seed), X, y, {"sample_weight": weights.copy()})
+            member = fitted(seeded_clone(self.estimator_, seed), X, y, {"sample_weight": weights.copy()})
             return member, self._cast(member, X)
 
         return learn, scheme
@@ -256,11 +256,15 @@ class AdaBoostRegressor(RegressorMixin, BaseAdaBoost):
         y = regression_target(self, y, X.shape[0])
         scheme = R2(y, self.loss)
         if self._grows_trees():
-            return self._tree_learner(self._pose(X, y)).on_draws(first_weights), scheme
+            return partial(self._tree_learner(self._pose(X, y)).on_draws, discounts(first_weights)), scheme
+        takes_weights = has_fit_parameter(self.estimator_, "sample_weight")
+        factors = discounts(first_weights) if takes_weights else discounts_for_copies(first_weights)
+        makes_up = takes_weights and factors.max() > 1
 
         def learn(seed: int, weights: Floats) -> tuple[Any, Floats]:
-            rows = draw_rows(seed, weights)
-            member = fitted(self._new_member(seed), take_rows(X, rows), y[rows], {})
+            rows = draw_rows(seed, weights / factors)
+            metadata = {"sample_weight": factors[rows]} if makes_up else {}
+            member = fitted(seeded_clone(self.estimator_, seed), take_rows(X, rows), y[rows], metadata)
             return member, self._cast(member, X)
 
         return learn, scheme

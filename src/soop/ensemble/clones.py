@@ -14,21 +14,15 @@ from sklearn.utils.validation import check_array
 
 from soop.columns.frames import is_frame
 from soop.columns.schema import Schema, needs_schema
-from soop.ensemble.delegation import seed_parameters
 from soop.ensemble.members import MemberViews, tree_members
 from soop.estimator.inputs import check_columns, check_fitted
 from soop.estimator.parameters import NONE, SEED, VERBOSITY, Rule, check_parameters, has_methods, whole
 from soop.estimator.tables import prediction_table, training_table
 from soop.model.trees.statistics import FittedTrees
 from soop.runtime.arrays import Array, Ints
-from soop.storage.checks import (
-    check_member,
-    check_types,
-    count_classes,
-    require,
-)
-from soop.tree.base import Problem
+from soop.storage.checks import check_member, check_types, count_classes, require
 from soop.tree.limits import resolve_rules
+from soop.tree.planting import Problem
 from soop.tree.single import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 
 CLONE_RULES = {
@@ -98,13 +92,6 @@ class CloneEnsemble(MemberViews, MetaEstimatorMixin, BaseEstimator):
 
     def _n_levels(self) -> Ints | None:
         return None if self._schema is None else self._schema.n_levels
-
-    def _new_member(self, seed: int) -> Any:
-        member = clone(self.estimator_)
-        if names := list(seed_parameters(member)):
-            more = np.random.default_rng(seed).integers(2**31 - 1, size=len(names) - 1).tolist()
-            member.set_params(**dict(zip(names, [seed, *more], strict=True)))
-        return member
 
     def _joined_trees(self) -> FittedTrees | None:
         check_fitted(self)

@@ -7,9 +7,11 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+from joblib.parallel import get_active_backend
 from narwhals.dependencies import is_pandas_dataframe
 from scipy.sparse import issparse
 from sklearn import config_context, get_config
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
@@ -18,7 +20,7 @@ from soop.runtime.arrays import Array, Ints
 from soop.runtime.threads import checkpoint, run_tasks, thread_count
 
 _ROWS_FOR_THREADS = 1000  # with fewer, members spend their time in Python and only wait for each other
-_ROWS_PER_WAVE = 2**22  # bounds the predictions that wait to be added up
+_CELLS_PER_WAVE = 2**22  # bounds the predictions that wait to be added up
 
 
 def is_routing() -> bool:
@@ -70,6 +72,15 @@ def seed_parameters(estimator: Any) -> dict[str, Any]:
     return dict(sorted(found, key=lambda item: (item[0].count("__"), item[0])))
 
 
+def seeded_clone(estimator: Any, seed: int) -> Any:
+    """Its first `random_state` is `seed`, and any others follow from that."""
+    member = clone(estimator)
+    if names := list(seed_parameters(member)):
+        more = np.random.default_rng(seed).integers(2**31 - 1, size=len(names) - 1).tolist() if names[1:] else []
+        member.set_params(**dict(zip(names, [seed, *more], strict=True)))
+    return member
+
+
 def is_thread_safe(estimator: Any) -> bool:
     """Whether it is soop's, perhaps behind scikit-learn's transformers.
 
@@ -99,25 +110,27 @@ def run_members(
     on_threads: bool,
     are_alike: bool = True,
     prefer: str | None = None,
+    width: int = 1,
     advance: Callable[[int], None] = lambda steps: None,
 ) -> Iterator[Any]:
     """The results of the calls `prepare(0)`, `prepare(1)` and so on, in that order.
 
     Without `on_threads`, they run as in scikit-learn: in turn, unless `n_jobs` or `joblib.parallel_config` asks for
     workers. Members that `are_alike` divide the threads among them. Others may each use all, since one of
-    them often does most of the work.
+    them often does most of the work. `width` is how many numbers a result has for each row.
     """
     if not on_threads:
         calls = (delayed(call.func)(*call.args, **call.keywords) for call in map(prepare, range(n_members)))
         n_workers = None if n_jobs is None else min(thread_count(n_jobs), n_members)
-        for result in Parallel(n_workers, prefer=prefer, return_as="generator")(calls):
+        streams = get_active_backend(prefer)[0].supports_return_generator
+        for result in Parallel(n_workers, prefer=prefer, return_as="generator" if streams else "list")(calls):
             checkpoint()
             advance(1)
             yield result
         return
     n_threads, config = thread_count(n_jobs), get_config()
     n_workers = min(n_threads, n_members) if n_rows >= _ROWS_FOR_THREADS else 1
-    wave = max(4 * n_workers, _ROWS_PER_WAVE // n_rows)
+    wave = max(4 * n_workers, _CELLS_PER_WAVE // (n_rows * width))
     results: dict[int, Any] = {}
 
     def work(unclaimed: Iterator[int], stop: int, worker: int) -> None:

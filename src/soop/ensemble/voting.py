@@ -29,13 +29,7 @@ from soop.estimator.parameters import ARRAY, FLAG, JOBS, NONE, VERBOSITY, Rule, 
 from soop.estimator.seeds import seed_from
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.runtime.arrays import Array, Floats, FloatTable
-from soop.storage.checks import (
-    check_member,
-    check_types,
-    count_classes,
-    lies_within,
-    require,
-)
+from soop.storage.checks import check_member, check_types, count_classes, lies_within, require
 
 _RULES = {"estimators": instance_of(list, "a list"), "weights": ARRAY | NONE, "n_jobs": JOBS, "verbose": VERBOSITY}
 

@@ -1,16 +1,14 @@
 """Exact trees as members: the columns are ranked once, and one grower serves every round."""
 
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from soop.engine.adaboost.draws import draw_counts, draw_rows
-from soop.engine.adaboost.rounds import Learner
 from soop.engine.exact.grower import Grower
 from soop.engine.exact.pruning import prune
 from soop.engine.exact.ranking import rank_columns
-from soop.engine.exact.sampling import new_bootstrap
 from soop.engine.exact.state import Rules
 from soop.engine.exact.task import Task, regression
 from soop.model.ballots.trees import node_ballots
@@ -32,20 +30,15 @@ class TreeLearner:
     def on_weights(self, seed: int, weights: Floats) -> tuple[FittedTrees, Floats]:
         return self._with_ballots(self._grower.grow([seed], weights))
 
-    def on_draws(self, first_weights: Floats) -> Learner:
-        """Regression trees on rows drawn by weight. Huge weights are tamed as they are in a forest."""
-        draw_weights = new_bootstrap(len(first_weights), 0, first_weights).draw_weights
-        return partial(self._on_draws, draw_weights if len(draw_weights) else None)
-
-    def _on_draws(self, draw_weights: Floats | None, seed: int, weights: Floats) -> tuple[FittedTrees, Floats]:
-        odds = weights if draw_weights is None else weights / draw_weights
+    def on_draws(self, discounts: Floats, seed: int, weights: Floats) -> tuple[FittedTrees, Floats]:
+        """A regression tree on rows drawn by weight. A row is drawn `discounts` times less, and weighs that much."""
+        odds = weights / discounts
         if self._rules.min_split_rows == 2:
-            counts = draw_counts(seed, odds)
-            return self.on_weights(seed, counts if draw_weights is None else counts * draw_weights)
+            return self.on_weights(seed, draw_counts(seed, odds) * discounts)
         drawn = draw_rows(seed, odds)  # limits on rows count each copy, which weights cannot express
         X = self._rows[drawn] if self._is_dense else self._rows[drawn].tocsc()
         task = regression(self._task.targets[:, drawn], self._task.criterion)
-        grown = self._new_grower(X, task).grow([seed], None if draw_weights is None else draw_weights[drawn])
+        grown = self._new_grower(X, task).grow([seed], discounts[drawn])
         return self._with_ballots(grown)
 
     def _new_grower(self, X: Any, task: Task) -> Grower:

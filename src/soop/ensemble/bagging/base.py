@@ -1,6 +1,5 @@
 """Fitting the members, and averaging what they predict."""
 
-import warnings
 from collections.abc import Callable, Iterator
 from copy import copy
 from functools import partial
@@ -14,11 +13,11 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_ro
 from sklearn.utils.validation import has_fit_parameter
 
 from soop.engine.exact.forest import out_of_bag_means
-from soop.ensemble.bagging.draws import Draws, draw_columns
-from soop.ensemble.bagging.trees import grow_bagged, on_own_columns
+from soop.ensemble.bagging.bags import CloneBag, Grow, TreeBag
+from soop.ensemble.bagging.draws import ColumnDraws, Draws
+from soop.ensemble.bagging.trees import on_own_columns
 from soop.ensemble.clones import CLONE_RULES, CloneEnsemble
 from soop.ensemble.delegation import (
-    fitted,
     is_routing,
     is_thread_safe,
     refuse_without_routing,
@@ -26,24 +25,23 @@ from soop.ensemble.delegation import (
     take_columns,
     take_rows,
 )
+from soop.ensemble.giants import discounts_for_copies
 from soop.ensemble.members import check_warm_start, member_seeds
 from soop.ensemble.sampling import count_draws, forget_out_of_bag, out_of_bag_score
 from soop.estimator.fitting import fitting
 from soop.estimator.parameters import FLAG, JOBS, NONE, fraction, keep_parameters, whole
+from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.model.trees.nodes import FEATURE_SHIFT
 from soop.model.trees.predict import add_predictions
 from soop.model.trees.statistics import join_fitted
 from soop.model.trees.trees import NODES
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
+from soop.runtime.memory import require_memory
 from soop.runtime.progress import progress_bar
-from soop.runtime.threads import thread_count
-from soop.storage.checks import (
-    check_draws,
-    check_types,
-    lies_within,
-    require,
-)
+from soop.storage.checks import check_draws, check_types, lies_within, require
+from soop.tree.limits import feature_count
+from soop.tree.planting import Planting
 
 # From a member, its columns of some rows and its metadata to a row of numbers for each of those rows.
 Opinion = Callable[[Any, Any, dict[str, Any]], FloatTable]
@@ -80,9 +78,13 @@ class BaseBagging(CloneEnsemble):
     ) -> None:
         keep_parameters(self, locals())
 
-    @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **fit_params: Any) -> Self:
         """Fit the members on whatever they take. `sample_weight` sets the rows' chances of being drawn."""
+        return self._fit(X, y, sample_weight, fit_params)
+
+    @fitting
+    def _fit(self, X: Any, y: Any, sample_weight: Any, fit_params: dict[str, Any], *, grow: Grow | None = None) -> Self:
+        """`fit`, for a caller that has the members made elsewhere."""
         if self.oob_score and not self.bootstrap:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
         if self.oob_score and self.warm_start:
@@ -95,17 +97,14 @@ class BaseBagging(CloneEnsemble):
         if earlier is not None:
             check_warm_start(self, earlier)
         self._seeds = member_seeds(self.random_state, self.n_estimators)[0 if earlier is None else len(earlier) :]
-        n_draws = count_draws(self.max_samples, n_rows, weights)
-        draws = Draws(self._seeds, n_rows, n_draws, weights, self.bootstrap, self._takes_weights())
-        draws.check()
-        self._draws = [draws]
-        self.estimators_features_ = draw_columns(
-            self._seeds, self.n_features_in_, self._count_columns(), with_replacement=self.bootstrap_features
-        )
+        rows, columns = self._row_draws(n_rows, weights), self._column_draws()
+        self._draws, self.estimators_features_ = [rows], columns.of(self._seeds)
         self._is_thread_safe = is_thread_safe(self.estimator_)
         if len(self._seeds):
+            bag = self._bag(X, y, metadata, rows, columns)
             with progress_bar(type(self).__name__, len(self._seeds), "member", shown=bool(self.verbose)) as advance:
-                self._grow(X, y, advance) if self._grows_trees() else self._fit_members(X, y, metadata, advance)
+                grown: Any = grow(bag, self._seeds, advance) if grow else bag.grow(self._seeds, advance)
+            self._trees, self._members = (grown, []) if self._grows_trees() else (None, grown)
         if earlier is not None:
             self._continue(earlier)
         forget_out_of_bag(self)
@@ -128,10 +127,9 @@ class BaseBagging(CloneEnsemble):
     def _read_weights(self, sample_weight: Any, n_rows: int) -> Floats | None:
         weights = row_weights(sample_weight, n_rows)
         if weights is not None and not self.bootstrap:
-            warnings.warn(
+            warn_caller(
                 f"When fitting {type(self).__name__} with sample_weight it is recommended to use bootstrap=True: "
-                "without replacement, no row counts more than once whatever its weight.",
-                stacklevel=4,
+                "without replacement, no row counts more than once whatever its weight."
             )
         return None if weights is None else weights.copy()
 
@@ -140,37 +138,31 @@ class BaseBagging(CloneEnsemble):
             return bool(get_routing_for_object(self.estimator_).consumes("fit", ["sample_weight"]))
         return has_fit_parameter(self.estimator_, "sample_weight")
 
-    def _count_columns(self) -> int:
-        if not isinstance(self.max_features, Integral):
-            return max(1, int(self.max_features * self.n_features_in_))
-        if self.max_features > self.n_features_in_:
-            raise ValueError(f"max_features must be <= n_features, but {self.max_features} > {self.n_features_in_}.")
-        return int(self.max_features)
+    def _row_draws(self, n_rows: int, weights: Floats | None) -> Draws:
+        n_draws, as_weights = count_draws(self.max_samples, n_rows, weights), self._takes_weights()
+        if weights is not None and self.bootstrap and not as_weights:
+            weights = weights / discounts_for_copies(weights)
+        draws = Draws(self._seeds, n_rows, n_draws, weights, self.bootstrap, as_weights)
+        draws.check()
+        if not self._grows_trees():
+            bytes_per_draw = 4 if as_weights else 16
+            require_memory(n_draws * bytes_per_draw, f"drawing {n_draws:,} rows for a member")
+        return draws
 
-    def _grow(self, X: Any, y: Array, advance: Callable[[int], None]) -> None:
-        has_all_columns = self._count_columns() == self.n_features_in_ and not self.bootstrap_features
-        columns, n_threads = None if has_all_columns else self.estimators_features_, thread_count(self.n_jobs)
-        self._trees = grow_bagged(
-            self.estimator_, self._pose(X, y), self._n_levels(), self._draws[0], columns, n_threads, advance
-        )
+    def _column_draws(self) -> ColumnDraws:
+        n_columns, asked = self.n_features_in_, self.max_features
+        n_draws = int(asked) if isinstance(asked, Integral) else max(1, int(asked * n_columns))
+        if n_draws > n_columns:
+            raise ValueError(f"max_features must be <= n_features, but {n_draws} > {n_columns}.")
+        return ColumnDraws(n_columns, n_draws, self.bootstrap_features)
 
-    def _fit_members(self, X: Any, y: Array, metadata: dict[str, Any], advance: Callable[[int], None]) -> None:
-        draws, seeds, n_rows = self._draws[0], self._seeds.tolist(), len(y)
-        draw = draws.weigher() if draws.as_weights else draws.sampler()
-
-        def prepare(index: int) -> partial[Any]:
-            member, table = self._new_member(seeds[index]), take_columns(X, self.estimators_features_[index])
-            if draws.as_weights:
-                return partial(fitted, member, table, y, {**metadata, "sample_weight": draw(seeds[index])})
-            rows = draw(seeds[index])
-            drawn = {
-                name: take_rows(part, rows) if _length(part) == n_rows else part for name, part in metadata.items()
-            }
-            return partial(fitted, member, take_rows(table, rows), y[rows], drawn)
-
-        self._members = list(
-            run_members(prepare, len(seeds), n_rows, self.n_jobs, on_threads=self._is_thread_safe, advance=advance)
-        )
+    def _bag(self, X: Any, y: Array, metadata: dict[str, Any], rows: Draws, columns: ColumnDraws) -> TreeBag | CloneBag:
+        member = self.estimator_
+        if not self._grows_trees():
+            return CloneBag(member, X, y, metadata, rows, columns, self._is_thread_safe, self.n_jobs)
+        problem = self._pose(X, y)
+        problem.rules.max_features = min(feature_count(member.max_features, columns.n_draws), columns.n_draws)
+        return TreeBag(Planting(problem, self._n_levels(), member.ccp_alpha), rows, columns, self.n_jobs)
 
     def _continue(self, earlier: Self) -> None:
         """Put the members of earlier fits before those of this one."""
@@ -201,7 +193,7 @@ class BaseBagging(CloneEnsemble):
 
     def _means_of_unseen(self, X: Any, draws: Draws) -> FloatTable:
         rows_of, opinion = draws.sampler(), self._opinion()
-        sums, n_votes = np.zeros((draws.n_rows, getattr(self, "n_classes_", self._n_outputs))), np.zeros(draws.n_rows)
+        sums, n_votes = np.zeros((draws.n_rows, self._width())), np.zeros(draws.n_rows)
 
         def prepare(index: int) -> partial[Any]:
             rows = np.flatnonzero(np.bincount(rows_of(draws.seeds[index]), minlength=draws.n_rows) == 0)
@@ -213,13 +205,19 @@ class BaseBagging(CloneEnsemble):
             n_votes[rows] += 1
         return sums / np.where(n_votes > 0, n_votes, np.nan)[:, None]
 
+    def _width(self) -> int:
+        """Of an opinion."""
+        return getattr(self, "n_classes_", self._n_outputs)
+
     def _widened(self, means: FloatTable) -> FloatTable:
         """From the width of the trees' leaves to that of `_opinion`."""
         return means
 
     def _ask(self, prepare: Callable[[int], partial[Any]], n_rows: int) -> Iterator[Any]:
-        n_members = len(self._members)
-        return run_members(prepare, n_members, n_rows, self.n_jobs, on_threads=self._is_thread_safe, prefer="threads")
+        n_members, on_threads = len(self._members), self._is_thread_safe
+        return run_members(
+            prepare, n_members, n_rows, self.n_jobs, on_threads=on_threads, prefer="threads", width=self._width()
+        )
 
     def _opinions(self, opinion: Opinion, X: Any, metadata: dict[str, Any]) -> Iterator[FloatTable]:
         """`X` comes from `_prediction_table`."""
@@ -290,10 +288,3 @@ class BaseBagging(CloneEnsemble):
                     tests = trees.nodes["test"][first:stop]
                     is_own = np.isin(tests[tests != 0] >> FEATURE_SHIFT, columns).all()
                     require(is_own and (np.diff(columns) >= 0).all(), "a tree splits on a column that it was not given")
-
-
-def _length(metadata: Any) -> int | None:
-    """Of metadata that may have an entry for each row."""
-    if isinstance(metadata, list | tuple):
-        return len(metadata)
-    return next(iter(getattr(metadata, "shape", ())), None)

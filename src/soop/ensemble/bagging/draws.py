@@ -57,9 +57,17 @@ class Draws(NamedTuple):
             )
 
 
-def draw_columns(seeds: Ints, n_columns: int, n_draws: int, *, with_replacement: bool) -> list[Ints]:
-    """Sorted, for each seed."""
-    if n_draws == n_columns and not with_replacement:
-        return [np.arange(n_columns)] * len(seeds)
-    generators = (np.random.default_rng([seed, _COLUMNS_KEY]) for seed in seeds.tolist())
-    return [np.sort(generator.choice(n_columns, n_draws, replace=with_replacement)) for generator in generators]
+class ColumnDraws(NamedTuple):
+    n_columns: int
+    n_draws: int
+    with_replacement: bool
+
+    def takes_all(self) -> bool:
+        return self.n_draws == self.n_columns and not self.with_replacement
+
+    def of(self, seeds: Ints) -> list[Ints]:
+        """Sorted, for each seed."""
+        if self.takes_all():
+            return [np.arange(self.n_columns)] * len(seeds)
+        generators = (np.random.default_rng([seed, _COLUMNS_KEY]) for seed in seeds.tolist())
+        return [np.sort(each.choice(self.n_columns, self.n_draws, self.with_replacement)) for each in generators]
