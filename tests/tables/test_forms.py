@@ -155,7 +155,7 @@ def test_both_parsers_agree(read):
         content = text_of([["cell", "n"], *rows], end=generator.choice(["\n", "\r\n"]))
         expected = [cell.strip() for cell, _ in rows]
         assert read(content, encoding="utf-8").cell.tolist() == expected
-        assert read(content + "a footnote that DuckDB refuses\n", encoding="utf-8").cell.tolist() == expected
+        assert read(content + "a footnote that Arrow refuses\n", encoding="utf-8").cell.tolist() == expected
 
 
 @pytest.mark.usefixtures("either_size")

@@ -12,6 +12,7 @@ from soop.runtime.arrays import Array, Bools
 Values: TypeAlias = Any  # an Arrow array, chunked or not
 
 TIMESTAMP = pa.timestamp("us")
+_FEW = 20_000
 _PADDING = " \t\r\n\0\u00a0\u2007\u202f\u200b\u3000\ufeff"
 
 
@@ -73,6 +74,13 @@ def is_number(values: Values) -> bool:
 
 def is_date(values: Values) -> bool:
     return values.type == TIMESTAMP
+
+
+def few_distinct(values: Values) -> Values | None:
+    """The distinct values, if a sample promises so few that work on them is cheaper than work on the rows."""
+    if len(values.slice(0, 2 * _FEW).unique()) > _FEW:
+        return None
+    return values.unique().drop_null()
 
 
 def whole_array(values: Values) -> Values:

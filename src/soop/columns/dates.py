@@ -7,6 +7,9 @@ import pyarrow.compute as pc
 from soop.columns.arrow import TIMESTAMP, Values, distinct, flags, floats, groups, matches
 from soop.runtime.arrays import Array
 
+SERIAL = r"^[1-6]\d{4}([.,]\d+)?$"  # the years 1927 to 2091, in days as spreadsheets count them
+
+_SERIAL_ZERO = np.datetime64("1899-12-30", "us")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _NAME = (
     "(?P<name>jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
@@ -52,8 +55,11 @@ def plain_dates(cells: Values) -> Values | None:
         return None
 
 
-def parse_dates(cells: Values) -> dict[str, Array]:
-    """Distinct cells in each order of day, month and year, with NaT for those that it cannot read."""
+def parse_dates(cells: Values, *, serials: bool) -> dict[str, Array]:
+    """Distinct cells in each order of day, month and year, with NaT for those that it cannot read.
+
+    `serials` admits a spreadsheet's count of days, which only a column known to hold dates can be taken for.
+    """
     parts = groups(pc.utf8_lower(pc.utf8_normalize(cells, "NFKC")), _DATE_AND_TIME)
     dates, _, places = distinct(parts["date"].fill_null(""))
     clear = np.full(len(dates), np.datetime64("NaT", "D"))
@@ -62,9 +68,14 @@ def parse_dates(cells: Values) -> dict[str, Array]:
             clear = np.where(np.isnat(clear), _days(dates, shape), clear)
     time = _time_of_day(parts)
     unclear = np.isnat(clear) & ~matches(dates, _VERSION)
-    return {
+    by_order = {
         order: np.where(unclear, _days(dates, shape), clear)[places] + time for order, shape in _UNCLEAR_SHAPES.items()
     }
+    if serials and (is_serial := matches(cells, SERIAL)).any():
+        seconds = np.round(86_400 * floats(pc.replace_substring(cells.filter(is_serial), ",", ".")))
+        for moments in by_order.values():
+            moments[is_serial] = _SERIAL_ZERO + seconds.astype("timedelta64[s]")
+    return by_order
 
 
 def _days(dates: Values, shape: str) -> Array:

@@ -1,5 +1,6 @@
 """The features of each kind of column: what is learned from training rows, and how values become numbers."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow.compute as pc
 
 from soop.columns.arrow import Values, distinct, floats, whole_array
 from soop.columns.kinds import Column
-from soop.columns.spelling import level_key
+from soop.columns.spelling import level_key, loose_key
 from soop.runtime.arrays import Array, FloatTable
 
 _DAY = 86_400e6  # microseconds
@@ -99,8 +100,15 @@ def learn_features(column: Column, values: Values, most_tokens: int) -> Features
 def level_codes(cells: Values, levels: list[str]) -> Array:
     """Each cell's place among the levels, or NaN."""
     spellings, _, places = distinct(cells)
-    keys = pa.array(map(level_key, spellings.to_pylist()), pa.large_string())
-    return np.append(floats(pc.index_in(keys, pa.array(levels, keys.type))), np.nan)[places]
+    codes = _places_by(level_key, spellings, levels)
+    if (unseen := np.isnan(codes)).any():
+        codes[unseen] = _places_by(loose_key, spellings.filter(unseen), [loose_key(level) for level in levels])
+    return np.append(codes, np.nan)[places]
+
+
+def _places_by(key: Callable[[str], str], spellings: Values, levels: list[str]) -> Array:
+    keys = pa.array(map(key, spellings.to_pylist()), pa.large_string())
+    return floats(pc.index_in(keys, pa.array(levels, keys.type))).copy()
 
 
 def _commonest_first(spellings: Values, counts: Array, most: int | None = None) -> list[str]:

@@ -98,6 +98,7 @@ def _plain_reading(numbers: Values, unit: str) -> Reading:
 
 
 def _readings(cells: Values, name: str, unit: str | None) -> list[Reading]:
+    """`unit` is None while the column's type is only a guess."""
     if name == "number" and (numbers := plain_numbers(cells)) is not None:
         return [_plain_reading(numbers, unit or "")]
     if name == "date" and (dates := plain_dates(cells)) is not None:
@@ -107,8 +108,10 @@ def _readings(cells: Values, name: str, unit: str | None) -> list[Reading]:
         if unit is None and are_codes(spellings):
             return []
         by_style, unit = parse_numbers(spellings, counts, unit)
+    elif name == "date":
+        by_style = parse_dates(spellings, serials=unit is not None)
     else:
-        by_style = parse_dates(spellings) if name == "date" else {"": parse_durations(spellings)}
+        by_style = {"": parse_durations(spellings)}
     rows = pa.array(places, mask=places < 0)
     return [
         Reading(

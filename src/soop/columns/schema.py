@@ -104,7 +104,8 @@ def _chosen(table: Any, wanted: Any) -> Bools:
     if entries and all(isinstance(entry, str) for entry in entries):
         entries = _positions(table, entries)
     if not all(isinstance(entry, Integral) for entry in entries):
-        kinds = ", ".join(sorted({type(entry).__name__ for entry in entries}))
+        dtype = np.asarray(wanted).dtype
+        kinds = ", ".join(sorted({type(entry).__name__ for entry in entries})) if dtype.kind == "O" else dtype.name
         raise ValueError(f"categorical_features must be an array-like of bool, int or str, got: {kinds}.")
     if not all(0 <= entry < n_columns for entry in entries):
         raise ValueError("categorical_features set as integer indices must be in [0, n_features - 1]")

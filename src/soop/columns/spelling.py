@@ -10,7 +10,6 @@ import pyarrow as pa
 from soop.columns.arrow import Values, distinct
 
 _SHORT_WORDS = {"no", "ok", "on", "ja", "si"}
-_MOST_LEVELS = 20_000
 
 
 def level_key(spelling: str) -> str:
@@ -29,9 +28,18 @@ def level_key(spelling: str) -> str:
     return folded if ordinary and not is_code else key
 
 
-def merge_spellings(cells: Values) -> tuple[Values, dict[str, str]]:
-    """Give each category its commonest spelling, and tell which were replaced. Names and prose stay as typed."""
-    if len(cells.slice(0, 2 * _MOST_LEVELS).unique()) > _MOST_LEVELS:
+def loose_key(spelling: str) -> str:
+    """As `level_key`, and also without the full stop or comma that a hand leaves after a word."""
+    word = spelling.rstrip(".,; ")
+    return level_key(word if word[-2:].isalpha() and not (len(word) < 3 and word.isascii()) else spelling)
+
+
+def merge_spellings(cells: Values, spellings: Values | None) -> tuple[Values, dict[str, str]]:
+    """Give each category its commonest spelling, and tell which were replaced. Names and prose stay as typed.
+
+    `spellings` are the `few_distinct` cells.
+    """
+    if spellings is None or len(set(map(loose_key, spellings.to_pylist()))) == len(spellings):
         return cells, {}
     found = cells.value_counts()
     spellings, counts = found.field("values").to_pylist(), np.asarray(found.field("counts"))
@@ -39,7 +47,7 @@ def merge_spellings(cells: Values) -> tuple[Values, dict[str, str]]:
     replaced = {}
     for index in np.argsort(-counts, kind="stable"):
         if (spelling := spellings[index]) is not None:
-            chosen = usual.setdefault(level_key(spelling), spelling)
+            chosen = usual.setdefault(loose_key(spelling), spelling)
             if chosen != spelling:
                 replaced[spelling] = chosen
     if not replaced or len(usual) > max(10, len(cells) / 2):

@@ -1,35 +1,26 @@
-"""CSV and its kin. DuckDB reads a regular body; the `csv` module reads the head, and any body that DuckDB refuses."""
+"""CSV and its kin. The `csv` module reads the head, and any body that is too irregular for the quick way."""
 
 import csv
-import glob
 import re
-import shutil
-import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from itertools import islice
-from pathlib import Path
 
-import duckdb
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from soop.columns.arrow import Values, is_text
+from soop.columns.formats import GAPS_AMONG_VALUES
 from soop.columns.numbers import PLAIN_NUMBER, SURELY_DECIMAL_POINT
 from soop.columns.spelling import name_key
-from soop.runtime.threads import thread_count
+from soop.runtime.memory import require_memory
 from soop.tables.cells import Cells, Dialect, Row, gather
-from soop.tables.header import Layout, find_layout, head_of
+from soop.tables.header import find_layout, head_of
 from soop.tables.options import LONGEST_CELL, Options, TableError
-from soop.tables.text_file import BLOCK_BYTES, TextFile, lines_of
+from soop.tables.regular import read_regular
+from soop.tables.text_file import TextFile, lines_of
 
-LARGE_BYTES = 4 * 2**20  # from here on DuckDB reads the file where it lies, and parses decimals itself
+LARGE_BYTES = 4 * 2**20  # from here on, columns of decimals are parsed without becoming text first
 
 _SEPARATORS = "\t;|,"  # on a tie the first wins, since cells are likeliest to hold commas
-_BATCH_ROWS = 2**17
-_WIDE = 5000  # DuckDB sets aside room for 2,048 cells in each column
 
 
 def read_delimited(source: str, file: TextFile, options: Options, verbatim: Sequence[str] | None) -> Cells:
@@ -53,8 +44,11 @@ def _read(source: str, file: TextFile, options: Options, verbatim: Sequence[str]
     body = [row for row in head if row.line > layout.last_line]
     dialect = Dialect(file.encoding, separator, "\r\n" if first_line.endswith("\r\n") else "\n")
     notes = list(layout.notes)
-    decimals = _decimal_columns(layout, body, verbatim) if verbatim is not None and _is_large(file) else set()
-    if body and (table := _read_regular(file, separator, layout, body[0].line, decimals)) is not None:
+    decimals, gaps = set[str](), (*GAPS_AMONG_VALUES, *options.na)
+    if body and (n_bytes := file.unpacked_size()) >= LARGE_BYTES:
+        require_memory(_least_memory(body, n_bytes), f"reading {source}")
+        decimals = set() if verbatim is None else _decimal_columns(layout.names, body, verbatim, gaps)
+    if body and (table := read_regular(file, body[0].line, separator, layout.names, decimals, gaps)) is not None:
 
         def line_of(row: int) -> int:
             with suppress(TableError, OSError, StopIteration):
@@ -115,71 +109,25 @@ def _likeliest_separator(file: TextFile, options: Options) -> str:
     return max(scores, key=scores.__getitem__) if any(scores.values()) else ","
 
 
-def _read_regular(
-    file: TextFile, separator: str, layout: Layout, first_line: int, decimals: set[int]
-) -> pa.Table | None:
-    """The body, unless some row does not fit the header or DuckDB has any other objection."""
-    if separator == " " or not separator.isascii() or len(layout.names) == 1 or len(layout.names) > _WIDE:
-        return None
-    if _is_large(file) and file.is_utf8() and not file.packed and layout.last_line + 1 == first_line <= 2:
-        with suppress(duckdb.Error):
-            return _scan(file.path, separator, layout.names, layout.last_line, decimals)
-    with _body_copy(file, first_line) as path:
-        for attempt in (decimals, set()) if decimals else (decimals,):
-            with suppress(duckdb.Error):
-                return _scan(path, separator, layout.names, 0, attempt)
-    return None
+def _least_memory(first_rows: list[Row], n_bytes: int) -> float:
+    """A cell takes eight bytes and, unless it is a number, its text. Later rows may be longer, and so fewer."""
+    cells = [cell for row in first_rows for cell in row.cells]
+    in_file = sum(len(cell.encode()) + 1 for cell in cells)
+    in_memory = sum(8 + (0 if PLAIN_NUMBER.fullmatch(cell) else len(cell)) for cell in cells)
+    return 0.8 * n_bytes * in_memory / in_file
 
 
-def _is_large(file: TextFile) -> bool:
-    return file.path.stat().st_size >= LARGE_BYTES
-
-
-def _decimal_columns(layout: Layout, body: list[Row], verbatim: Sequence[str]) -> set[int]:
-    """Those that start with plain decimals. DuckDB cannot take NA as a gap in one column and as text in another."""
+def _decimal_columns(names: list[str], body: list[Row], verbatim: Sequence[str], gaps: Sequence[str]) -> set[str]:
+    """Those that start with plain decimals."""
     as_typed = set(map(name_key, verbatim))
     found = set()
-    for index, name in enumerate(layout.names):
-        cells = {row.cells[index] for row in body if index < len(row.cells)} - {""}
+    for index, name in enumerate(names):
+        cells = {row.cells[index] for row in body if index < len(row.cells)}.difference(gaps)
         if (
             name_key(name) not in as_typed
             and all(map(PLAIN_NUMBER.fullmatch, cells))
             and any(map(SURELY_DECIMAL_POINT.fullmatch, cells))
         ):
-            found.add(index)
-    return found
-
-
-@contextmanager
-def _body_copy(file: TextFile, first_line: int) -> Iterator[Path]:
-    """The body alone, unpacked, in UTF-8 and with one kind of line end."""
-    with tempfile.TemporaryDirectory(prefix="soop-") as folder:
-        path = Path(folder, "body.csv")
-        with file.text() as text, path.open("w", encoding="utf-8", newline="") as copy:
-            for _ in range(first_line - 1):
-                text.readline()
-            shutil.copyfileobj(text, copy, BLOCK_BYTES)
-        yield path
-
-
-def _scan(path: Path, separator: str, names: list[str], n_skipped: int, decimals: set[int]) -> pa.Table:
-    """Nothing is left to DuckDB's guesses, several of which lose data silently."""
-    columns = {f"c{index}": "DOUBLE" if index in decimals else "VARCHAR" for index in range(len(names))}
-    settings = {"path": glob.escape(str(path.absolute())), "separator": separator, "columns": columns}
-    query = f"""
-        FROM read_csv($path, delim = $separator, columns = $columns, header = {bool(n_skipped)}, auto_detect = false,
-            strict_mode = true, quote = '"', escape = '"', comment = '', hive_partitioning = false,
-            compression = 'none')"""
-    config = {"threads": thread_count(), "autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with duckdb.connect(config=config | {"temp_directory": ""}) as connection:
-        connection.execute("SET enable_progress_bar = false")
-        table = connection.sql(query, params=settings).to_arrow_table(_BATCH_ROWS).rename_columns(names)
-    for name, cells in zip(names, table.columns, strict=True):
-        # Counting bytes is free, and counting characters is not.
-        if is_text(cells) and all(_longest(size(cells)) > LONGEST_CELL for size in (pc.binary_length, pc.utf8_length)):
-            raise TableError(f"column {name!r} has a cell past the limit of {LONGEST_CELL:,} characters")
-    return table
-
-
-def _longest(lengths: Values) -> int:
-    return pc.max(lengths).as_py() or 0
+            found.add(name)
+    # Some column stays text, or a row of NA would pass for an empty one.
+    return found - {names[0]} if len(found) == len(names) else found

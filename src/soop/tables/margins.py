@@ -108,7 +108,7 @@ def _what_else(table: pa.Table, row: int) -> str:
         sample = _sample(table.column(0), row)
         longest = max(map(len, sample), default=0)
         unlike = _holds_values(sample) or (len(first) > 2 * longest and " " in first)
-        if unlike or (_NOTE.match(first) and not any(map(_NOTE.match, sample))):
+        if unlike or ((mark := _NOTE.match(first)) and not any(cell.startswith(mark[0]) for cell in sample)):
             return "a footnote"
     return "a total" if _is_total(table, row) else ""
 

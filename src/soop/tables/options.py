@@ -7,7 +7,6 @@ MOST_COLUMNS = 100_000
 LONGEST_CELL = 1_000_000  # characters
 LONGEST_LINE = 16_000_000
 MOST_SHEET_CELLS = 100_000_000  # in the rectangle that a sheet spans
-MOST_PARQUET_CELLS = 4_000_000_000  # to read at once
 _ALWAYS_UNPACKED = 256 * 2**20
 _MOST_INFLATION = 200
 
@@ -59,6 +58,10 @@ class Options:
             "a".encode(self.encoding or "utf-8")
         except LookupError:
             raise TableError(f"there is no encoding {self.encoding!r}; try utf-8, utf-16, cp949 or cp1252") from None
+
+
+def damaged(error: BaseException) -> TableError:
+    return TableError(f"it is damaged or cut short ({' '.join(str(error).split())})")
 
 
 def check_unpacked(n_bytes: int, n_packed: int) -> None:

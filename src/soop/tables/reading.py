@@ -19,7 +19,7 @@ from soop.columns.spelling import Names
 from soop.tables.cells import Cells
 from soop.tables.delimited import read_delimited
 from soop.tables.margins import trim_margins
-from soop.tables.options import Options, TableError, TableWarning
+from soop.tables.options import Options, TableError, TableWarning, damaged
 from soop.tables.parquet import parquet_batches, read_parquet
 from soop.tables.text_file import TextFile
 from soop.tables.values import type_cells
@@ -113,8 +113,8 @@ def naming(source: str) -> Iterator[None]:
         yield
     except TableError as error:
         raise TableError(f"{source}: {error}") from None
-    except (EOFError, BadGzipFile, zlib.error, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise TableError(f"{source}: it is damaged or cut short ({error})") from None
+    except (EOFError, BadGzipFile, zlib.error) as error:
+        raise TableError(f"{source}: {damaged(error)}") from None
 
 
 def _first_bytes(path: Path) -> bytes:

@@ -13,6 +13,8 @@ from soop.tables.options import LONGEST_LINE, TableError, check_unpacked
 
 BLOCK_BYTES = 2**20
 JUDGED_BYTES = 2**25  # judging a whole gigabyte would double the time to read it
+# Only with ascii on the list does a sound UTF-8 reading end the search, before CP949 can outscore it.
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp949", "cp1252"]
 
 
 class _Unpacking(gzip.GzipFile):
@@ -52,15 +54,24 @@ class TextFile(NamedTuple):
     def is_utf8(self) -> bool:
         return self.encoding.lower().replace("_", "-") in ("utf-8", "utf8", "utf-8-sig")
 
+    def unpacked_size(self) -> int:
+        """In bytes; for a gzipped file, estimated from its start."""
+        size = self.path.stat().st_size
+        if not self.packed:
+            return size
+        with self.binary() as file:
+            n_unpacked = len(file.read(8 * BLOCK_BYTES))
+            return n_unpacked * size // file.fileobj.tell()
+
     def detected(self) -> "TextFile":
         """The file with the encoding that its start is in."""
         with self.binary() as file:
             raw = file.read(JUDGED_BYTES) + file.readline(LONGEST_LINE)
             raw = raw[: len(raw) & -2] if file.read(1) else raw  # a line feed may be half of a UTF-16 character
-        match = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp949", "cp1252"]).best()
+        match = from_bytes(raw, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
         if match is None:
             raise TableError("it is not text in UTF-8, UTF-16, CP949 or CP1252; if it is text, give its --encoding")
-        encoding = match.encoding.replace("_", "-")
+        encoding = match.encoding.replace("ascii", "utf_8").replace("_", "-")
         return self._replace(encoding="utf-8-sig" if encoding == "utf-8" and match.bom else encoding)
 
 

@@ -9,7 +9,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from soop.columns.arrow import Values, as_text, flags, is_date, is_number, is_text, matches, plain, trim, without
+from soop.columns.arrow import (
+    Values,
+    as_text,
+    few_distinct,
+    flags,
+    floats,
+    is_date,
+    is_number,
+    is_text,
+    matches,
+    plain,
+    trim,
+    without,
+)
+from soop.columns.dates import SERIAL
 from soop.columns.formats import GAPS, TEXT, Format, Reading, guess_readings, known_readings, unread_by_all, with_gaps
 from soop.columns.kinds import STRAY_SHARE
 from soop.columns.spelling import Names, counted, merge_spellings, quoted
@@ -21,6 +35,7 @@ from soop.tables.stand_ins import stand_in_notes
 
 _EAST_ASIAN = re.compile("[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7a3]")
 _THREADED_ROWS = 20_000
+_SAMPLE = 1000
 
 
 class Typed(NamedTuple):
@@ -46,7 +61,10 @@ def type_cells(cells: Cells, options: Options, known: Mapping[str, Format] | Non
 
     found = run_tasks(read, len(names), thread_count() if len(cells.table) > _THREADED_ROWS else 1)
     styles = {
-        each.readings[0].format[:2] for each in found if len(each.readings) == 1 and each.readings[0].format.style
+        each.readings[0].format[:2]
+        for name, each in zip(names, found, strict=True)
+        # A workbook's own numbers say nothing of how its author types them.
+        if len(each.readings) == 1 and each.readings[0].format.style and name not in cells.stored_decimals
     }
     notes = [each.note for each in found if each.note]
     values, formats = {}, {}
@@ -66,21 +84,40 @@ def _read_column(table: Cells, name: str, options: Options, known: Format | None
         if own is None or known is None or known.type == own:
             return _Found([Reading(Format(own or "text", "point" if cells.type == pa.float64() else ""), plain(cells))])
         cells = as_text(cells)
-    if known is None:
-        readings = guess_readings(cells, ("number", "date"), options.na, STRAY_SHARE)
-        if readings and len(strays := unread_by_all(readings)):
-            return _Found(
-                [Reading(TEXT, with_gaps(cells, (*GAPS, *options.na)))], _stray_note(table, name, readings[0], strays)
-            )
-    else:
-        known = known._replace(unit="%") if "%" in name and not known.unit else known
-        readings = [] if known.type == "text" else known_readings(cells, known, options.na)
-    if readings:
-        return _Found(readings)
-    text = with_gaps(cells, (*GAPS, *options.na))
+    if known is not None:
+        return (
+            _read_text(cells, name, options, known)
+            if known.type == "text"
+            else _read_known(table, name, cells, options, known)
+        )
+    readings = guess_readings(cells, ("number", "date"), options.na, STRAY_SHARE)
+    if readings and len(strays := unread_by_all(readings)):
+        text = Reading(TEXT, with_gaps(cells, (*GAPS, *options.na)))
+        return _Found([text], _stray_note(table, name, readings[0], strays))
+    return _Found(readings) if readings else _read_text(cells, name, options, None)
+
+
+def _read_known(table: Cells, name: str, cells: Values, options: Options, known: Format) -> _Found:
+    """Numbers or dates as in training, even after a spreadsheet has turned 12% into 0.12 and a day into 45292."""
+    readings = known_readings(cells, known._replace(unit="%") if "%" in name and not known.unit else known, options.na)
+    if known.type == "date" and matches(cells.slice(0, _SAMPLE), SERIAL).any():
+        return _Found(readings, f"in {name!r}, read numbers as a spreadsheet's count of days since 1900")
+    if known.unit == "%" and name in table.stored_decimals and not matches(cells, "%").any():
+        fractions = readings[0].values.cast(pa.float64())
+        if np.nanmedian(np.abs(floats(fractions))) <= 1:
+            percents = readings[0]._replace(values=pc.round(pc.multiply(fractions, 100), 10))
+            return _Found([percents], f"in {name!r}, read 0.12 as 12%, which is how a workbook stores it")
+    return _Found(readings)
+
+
+def _read_text(cells: Values, name: str, options: Options, known: Format | None) -> _Found:
+    text, spellings = cells, few_distinct(cells)
+    if spellings is None or not with_gaps(spellings, (*GAPS, *options.na)).equals(spellings):
+        text = with_gaps(cells, (*GAPS, *options.na))
+        spellings = None if spellings is None else few_distinct(text)
     if known is None and text.null_count == len(text):
         return _Found([Reading(TEXT, pa.nulls(len(text), pa.float64()))])
-    text, replaced = merge_spellings(text)
+    text, replaced = merge_spellings(text, spellings)
     merges = ", ".join(f"{quoted(old)} as {quoted(new)}" for old, new in list(replaced.items())[:3])
     more = f" and {counted(len(replaced) - 3, 'more spelling')} likewise" * (len(replaced) > 3)
     return _Found([Reading(TEXT, text)], merges and f"in {name!r}, read {merges}{more}")

@@ -21,7 +21,7 @@ def read_workbook(source: str, path: Path, options: Options) -> Cells:
             _check_size(path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             sheet, notes = _choose_sheet(workbook, options.sheet)
-    except (CalamineError, zipfile.BadZipFile) as error:
+    except (CalamineError, zipfile.BadZipFile, RuntimeError, UnicodeError) as error:  # zipfile raises all three
         raise TableError(f"it is not a workbook that can be read ({error}); if it is an archive, unpack it") from None
     with_decimals: set[int] = set()
     layout = find_layout(head_of(_rows(sheet, with_decimals), options), options)
