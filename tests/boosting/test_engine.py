@@ -26,7 +26,7 @@ quick = settings(derandomize=True, deadline=None, max_examples=60)
 
 def binned(X, max_bins=255, weights=None):
     roles = initial_roles(weights, len(X))
-    bins = find_bins(X, np.full(X.shape[1], -1), weights, roles, max_bins=max_bins, seed=0, n_threads=1)
+    bins = find_bins([X], np.full(X.shape[1], -1), weights, roles, max_bins=max_bins, seed=0, n_threads=1)
     return bin_rows(bins, [X], 1)
 
 

@@ -5,7 +5,6 @@ from typing import Protocol
 
 from soop.engine.boosting.objective import Objective
 from soop.runtime.crew import Crew
-from soop.runtime.progress import progress_bar
 
 
 class Booster(Protocol):
@@ -29,7 +28,7 @@ def boost(
     def work() -> None:
         booster.objective.refresh(booster.crew)
         at_start()
-        with progress_bar("boosting", len(rounds), "round", shown=verbose) as advance:
+        with booster.objective.block.progress(len(rounds), shown=verbose) as advance:
             for number in rounds:
                 booster.add_round(number)
                 booster.objective.refresh(booster.crew)

@@ -37,7 +37,7 @@ class BinnedTable(NamedTuple):
 
 
 def find_bins(
-    X: Array,
+    parts: Sequence[Array],
     n_levels: Ints,
     weights: Floats | None,
     roles: Bytes,
@@ -49,20 +49,28 @@ def find_bins(
 ) -> Bins:
     """Bins of about equal weight, from a sample of the training rows. `n_levels` is -1 for a column of numbers."""
     rows = draw_sample(block, roles, SAMPLE_ROWS, seed_for(seed, Purpose.BINS))
-    units = np.empty(0, np.int64)
-    if weights is not None:
-        units = block.merged(np.maximum(fixed_point(block, weights[rows]).units, 1), _joined)
+    units = np.empty(0, np.int64) if weights is None else np.maximum(fixed_point(block, weights[rows]).units, 1)
+    starts = np.cumsum([0, *map(len, parts)])
+    drawn = [
+        own - start for own, start in zip(np.split(rows, np.searchsorted(rows, starts[1:-1])), starts, strict=False)
+    ]
 
     def cut_columns(start: int, stop: int) -> list[Floats]:
-        sample = X[:, start:stop] if len(rows) == len(X) else X[rows, start:stop]
-        columns = block.merged(np.array(sample.T, order="C"), _joined)
+        samples = [
+            X[:, start:stop] if len(own) == len(X) else X[own, start:stop] for X, own in zip(parts, drawn, strict=True)
+        ]
+        columns = np.empty((stop - start, len(rows)), np.result_type(*{X.dtype for X in parts}))
+        np.concatenate([sample.T for sample in samples], axis=1, out=columns)
+        masses = np.broadcast_to(units, (len(columns), len(units)))
+        if not block.is_whole:
+            columns, masses = _pooled(block, columns, None if weights is None else units)
         return [
-            _cuts_of(column, units, max_bins) if n < 0 else np.arange(n - 1) + 0.5
-            for column, n in zip(columns, n_levels[start:stop], strict=True)
+            _cuts_of(column, own, max_bins) if n < 0 else np.arange(n - 1) + 0.5
+            for column, own, n in zip(columns, masses, n_levels[start:stop], strict=True)
         ]
 
-    n_threads = n_threads if block.is_whole and len(rows) * X.shape[1] > _BLOCK_VALUES else 1
-    cuts = [own for part in run_blocks(cut_columns, X.shape[1], _COLUMNS_AT_ONCE, n_threads) for own in part]
+    n_threads = n_threads if block.is_whole and len(rows) * len(n_levels) > _BLOCK_VALUES else 1
+    cuts = [own for part in run_blocks(cut_columns, len(n_levels), _COLUMNS_AT_ONCE, n_threads) for own in part]
     return Bins(cut_table(cuts), np.array([len(own) + 2 for own in cuts]), n_levels > 0)
 
 
@@ -85,6 +93,14 @@ def bin_rows(bins: Bins, parts: Sequence[Array], n_threads: int) -> BinnedTable:
         bin_part(X, codes.ravel()[first_row:])
         first_row += len(X)
     return BinnedTable(bins, codes)
+
+
+def _pooled(block: Block, columns: Array, units: Ints | None) -> tuple[Array, Array]:
+    """All blocks' samples and their weights. Each column is sorted on its own first, so that no row leaves a block."""
+    if units is None:
+        return block.merged(np.sort(columns), _joined), np.empty((len(columns), 0), np.int64)
+    order = np.argsort(columns)
+    return block.merged(np.take_along_axis(columns, order, 1), _joined), block.merged(units[order], _joined)
 
 
 def _joined(first: Array, second: Array) -> Array:

@@ -48,7 +48,7 @@ def prepare_columns(
     block: Block = WHOLE,
     earlier: BoostedTrees | None = None,
 ) -> Columns:
-    """All training rows are in the first part. `n_levels` is -1 for a column of numbers."""
+    """`n_levels` is -1 for a column of numbers."""
     _, weights, roles = examples
     is_summarised = needs_statistics(n_levels, merged_count(block, int(np.count_nonzero(roles == TRAINING))), max_bins)
     if earlier is not None:  # its trees go on seeing the columns that they know
@@ -56,18 +56,18 @@ def prepare_columns(
         if (n_levels[~is_summarised] > max_bins).any():
             raise ValueError(f"A warm start cannot lower max_bins to {max_bins}: a column has more categories.")
 
-    def bins_of(X: Array, n_levels: Ints) -> Bins:
+    def bins_of(parts: Sequence[Array], n_levels: Ints) -> Bins:
         return find_bins(
-            X, n_levels, weights, roles[: len(X)], max_bins=max_bins, seed=seed, n_threads=n_threads, block=block
+            parts, n_levels, weights, roles, max_bins=max_bins, seed=seed, n_threads=n_threads, block=block
         )
 
     # Of a summarised column itself, the trees see only whether it is missing.
-    table, summarised = bin_rows(bins_of(parts[0], np.where(is_summarised, 0, n_levels)), parts, n_threads), None
+    table, summarised = bin_rows(bins_of(parts, np.where(is_summarised, 0, n_levels)), parts, n_threads), None
     if is_summarised.any():
         codes = {
             column: np.concatenate([X[:, column] for X in parts]) for column in np.flatnonzero(is_summarised).tolist()
         }
         _, values = summarised = summarise(codes, n_levels, examples, n_outputs, seed, block)
-        table = table.beside(bin_rows(bins_of(values, np.full(values.shape[1], -1)), [values], n_threads))
+        table = table.beside(bin_rows(bins_of([values], np.full(values.shape[1], -1)), [values], n_threads))
     is_numeric = np.r_[n_levels < 0, np.zeros(len(table.codes) - len(n_levels), bool)]
     return Columns(parts, is_numeric, arrange(table, n_threads), summarised)

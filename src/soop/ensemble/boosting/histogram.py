@@ -92,15 +92,15 @@ class BaseHistGradientBoosting(Boosting):
         targets = self._read_targets(y, len(X))
         if is_classifier(self) and len(self.classes_) <= 256:
             targets = targets.astype(np.uint8)
-        weights = self._weigh_classes(targets, row_weights(sample_weight, len(X)))
+        weights = self._weigh_classes(targets, row_weights(sample_weight, len(X)), WHOLE)
         parts, examples = [X], Examples(targets, weights, initial_roles(weights, len(X)))
         if X_val is not None or y_val is not None or sample_weight_val is not None:
             X_val, validation = self._read_validation(X_val, y_val, sample_weight_val)
             parts, examples = [X, X_val], examples.followed_by(validation)
-        self._fit_block(parts, examples, WHOLE)
+        self._fit_block(parts, examples, WHOLE, has_validation=len(parts) > 1)
         return self
 
-    def _read_validation(self, X_val: Any, y_val: Any, sample_weight_val: Any) -> tuple[Array, Examples]:
+    def _check_validation(self, X_val: Any, y_val: Any) -> None:
         if X_val is None or y_val is None:
             given = "X_val" if X_val is not None else "y_val" if y_val is not None else "sample_weight_val"
             raise ValueError(f"{given} is provided, but {'X_val' if X_val is None else 'y_val'} was not provided.")
@@ -109,20 +109,23 @@ class BaseHistGradientBoosting(Boosting):
                 "X_val and y_val are passed to fit while at the same time early_stopping is False. "
                 "Set it to 'auto' or True."
             )
+
+    def _read_validation(self, X_val: Any, y_val: Any, sample_weight_val: Any) -> tuple[Array, Examples]:
+        self._check_validation(X_val, y_val)
         X_val = self._matrix(X_val)
         weights = row_weights(sample_weight_val, len(X_val))
         roles = initial_roles(weights, len(X_val), VALIDATION)
         return X_val, Examples(self._validation_targets(y_val, len(X_val)), weights, roles)
 
-    def _fit_block(self, parts: list[Array], examples: Examples, block: Block) -> None:
-        """The fit from checked input on: the rows, and then any for validation, of one block of the table."""
+    def _fit_block(self, parts: list[Array], examples: Examples, block: Block, *, has_validation: bool = False) -> None:
+        """The fit from checked input on, for one block of the table. `has_validation`: the user gave such rows."""
         earlier, self._loss = self._model if self._continues() else None, self._new_loss()
         if earlier is not None and self.max_iter < earlier.n_rounds:
             raise ValueError(
                 f"max_iter={self.max_iter} must be larger than or equal to n_iter_={earlier.n_rounds} "
                 "when warm_start==True"
             )
-        settings, validates = self._settings(), self._choose_validation(parts, examples, block)
+        settings, validates = self._settings(), self._choose_validation(examples, block, is_given=has_validation)
         columns = self._prepare_columns(parts, examples, block)
         booster = HistogramBooster(
             columns,
@@ -166,10 +169,10 @@ class BaseHistGradientBoosting(Boosting):
             seed=self._seed,
         )
 
-    def _choose_validation(self, parts: list[Array], examples: Examples, block: Block) -> bool:
+    def _choose_validation(self, examples: Examples, block: Block, *, is_given: bool) -> bool:
         """Decide on early stopping, hold rows out if it needs them, and say whether it has validation rows."""
-        is_given, size = len(parts) > 1, self.validation_fraction
-        is_large = merged_count(block, len(parts[0])) > _ROWS_TO_STOP_EARLY
+        size = self.validation_fraction
+        is_large = merged_count(block, len(examples.roles)) > _ROWS_TO_STOP_EARLY
         self.do_early_stopping_ = is_large or is_given if self.early_stopping == "auto" else bool(self.early_stopping)
         if self.do_early_stopping_ and not is_given and size is not None:
             strata, n_strata = (examples.targets, len(self.classes_)) if is_classifier(self) else (None, 1)
@@ -190,7 +193,7 @@ class BaseHistGradientBoosting(Boosting):
             earlier=self._model if self._continues() else None,
         )
 
-    def _weigh_classes(self, targets: Floats, weights: Floats | None) -> Floats | None:
+    def _weigh_classes(self, targets: Floats, weights: Floats | None, block: Block) -> Floats | None:
         return weights
 
     def _validation_targets(self, y_val: Any, n_rows: int) -> Floats:
@@ -263,20 +266,22 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
     ) -> None:
         keep_parameters(self, locals())
 
-    def _weigh_classes(self, targets: Floats, weights: Floats | None) -> Floats | None:
+    def _weigh_classes(self, targets: Floats, weights: Floats | None, block: Block) -> Floats | None:
         if self.class_weight is None:
             return weights
         codes, factors = targets.astype(np.intp), np.ones(len(self.classes_))
-        counts = np.bincount(codes, minlength=len(factors))
+        counts = block.merged(np.bincount(codes, minlength=len(factors)), np.add)
         if self.class_weight == "balanced":
-            factors = len(codes) / np.count_nonzero(counts) / np.maximum(counts, 1)
+            factors = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
         elif not self.class_weight.keys() <= set(self.classes_.tolist()) and self.class_weight.keys() <= set(
             range(len(factors))
         ):
             factors[list(self.class_weight)] = list(self.class_weight.values())  # scikit-learn's keys: class numbers
         else:
             factors = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
-        return row_weights(factors[codes] * (1 if weights is None else weights), len(codes))
+        weights = factors[codes] * (1 if weights is None else weights)
+        n_weighty_blocks = merged_count(block, int(weights.any()))  # one block may have no weight, but not all
+        return weights if n_weighty_blocks and not weights.any() else row_weights(weights, len(codes))
 
     def _validation_targets(self, y_val: Any, n_rows: int) -> Floats:
         labels, codes = encode_classes(target_array(self, y_val, n_rows))

@@ -56,7 +56,7 @@ class _Scorer:
     def __init__(self, estimator: Any, booster: HistogramBooster, columns: Columns) -> None:
         objective = booster.objective
         if not objective.block.is_whole:
-            raise ValueError("A table in several blocks can stop early only with scoring='loss'.")
+            raise ValueError("On a cluster, early stopping needs scoring='loss': a scorer takes all rows at once.")
         self._scorer, self._model = check_scoring(estimator, estimator.scoring), _Unfinished(booster)
         self._stand_in = copy.copy(estimator)
         vars(self._stand_in).update(_model=self._model, _schema=None, _plain_row_shape=None)
