@@ -3,7 +3,7 @@ import pickle
 import numpy as np
 import pytest
 
-from soop.runtime.arrays import Floats, FloatTable
+from soop.runtime.arrays import Floats, FloatTable, address_of
 from soop.runtime.kernel import helper, inline, kernel
 from soop.runtime.span import span, view_as
 from soop.runtime.struct import Struct
@@ -73,3 +73,9 @@ def test_an_array_that_a_kernel_would_misread_is_refused(table):
 
 def test_bytes_read_as_words():
     assert second_word(np.array([7, 300, 9], np.uint16).view(np.uint8)) == (300, 3)
+
+
+def test_the_quick_address_is_numpys():
+    table = np.zeros((4, 6))
+    for array in (table, table[1:, ::2], table[::-1], table[:0], np.frombuffer(b"12345678"), table.view(np.recarray)):
+        assert address_of(array) == array.ctypes.data

@@ -7,6 +7,8 @@ from unittest.mock import patch
 
 from sklearn.utils import all_estimators
 
+from soop.estimator.parameters import InvalidParameterError
+
 PACKAGES = ("tree", "ensemble", "svm", "naive_bayes", "linear_model")
 
 
@@ -42,6 +44,7 @@ def _refusing_tests(ours_for):
 def also_in_private_modules(ours_for):
     """For while a test module is imported, since some take a class from the private module that defines it."""
     with ExitStack() as stack:
+        stack.enter_context(patch("sklearn.utils._param_validation.InvalidParameterError", InvalidParameterError))
         for original, replacement in ours_for.items():
             stack.enter_context(patch.object(sys.modules[original.__module__], original.__name__, replacement))
         yield

@@ -3,6 +3,7 @@
 from typing import Any, Literal
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import assert_all_finite, check_array, validate_data
 
@@ -35,6 +36,8 @@ def as_matrix(estimator: Any, X: Any, sparse: Literal["csr", "csc", False]) -> A
     values = numeric_values(X) if is_frame(X) else X
     if type(values) is np.ndarray and values.ndim == 2 and values.size and values.dtype in _FLOATS:
         return values
+    if sparse == "csr" and _is_tidy_row(X):
+        return X
     matrix = check_array(
         X, accept_sparse=sparse, dtype=_FLOATS, ensure_all_finite=False, estimator=estimator, input_name="X"
     )
@@ -48,6 +51,16 @@ def as_matrix(estimator: Any, X: Any, sparse: Literal["csr", "csc", False]) -> A
         matrix = matrix.copy()
         matrix.sum_duplicates()
     return matrix
+
+
+def _is_tidy_row(X: Any) -> bool:
+    """Whether `X` is one CSR row of floats whose columns rise and are in range."""
+    if not (issparse(X) and X.format == "csr" and X.ndim == 2 and X.shape[0] == 1 and X.data.dtype in _FLOATS):
+        return False
+    columns = X.indices
+    if not (columns.dtype.kind == "i" and X.indptr.tolist() == [0, columns.size] and X.data.shape == (columns.size,)):
+        return False
+    return bool(columns.size and columns[0] >= 0 and columns[-1] < X.shape[1] and (columns[1:] > columns[:-1]).all())
 
 
 def numeric_matrix(

@@ -17,9 +17,12 @@ class InvalidParameterError(ValueError, TypeError):
 class Rule:
     accepts: Callable[[Any], bool]
     wording: str
+    alternatives: tuple[str, ...] = ()  # the wordings that `|` has joined
 
     def __or__(self, other: "Rule") -> "Rule":
-        return Rule(lambda value: self.accepts(value) or other.accepts(value), f"{self.wording} or {other.wording}")
+        parts = (*(self.alternatives or [self.wording]), *(other.alternatives or [other.wording]))
+        wording = f"{', '.join(parts[:-1])} or {parts[-1]}"
+        return Rule(lambda value: self.accepts(value) or other.accepts(value), wording, parts)
 
 
 def _within(kind: Rule, low: float, high: float, brackets: str) -> Rule:
@@ -51,7 +54,7 @@ def fraction(brackets: str, high: float = 1.0) -> Rule:
 
 
 def one_of(*names: str) -> Rule:
-    wording = repr(names[0]) if len(names) == 1 else f"a str among {{{', '.join(map(repr, names))}}}"
+    wording = f"a str among {{{', '.join(map(repr, names))}}}"
     return Rule(lambda value: isinstance(value, str) and value in names, wording)
 
 

@@ -1,6 +1,7 @@
 """Array annotations. Each carries the dtype and dimensions that a `Struct` field needs."""
 
 import math
+from ctypes import c_void_p
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
@@ -28,11 +29,16 @@ Float32Table: TypeAlias = Annotated[Array, np.float32, 2]
 FloatTable: TypeAlias = Annotated[Array, np.float64, 2]
 
 
+def address_of(array: Array) -> int:
+    """`array.ctypes.data`, several times quicker. NumPy's ABI puts it right after the object's header."""
+    return c_void_p.from_address(id(array) + object.__basicsize__).value or 0
+
+
 def aligned(shape: int | tuple[int, ...], dtype: Any = np.float64, make: Any = np.empty) -> Array:
     """A new array that starts on a cache line, so that no whole vector in it straddles two."""
     n_bytes = np.dtype(dtype).itemsize * (math.prod(shape) if isinstance(shape, tuple) else shape)
     memory = make(n_bytes + _LINE_BYTES, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _LINE_BYTES)
+    return np.ndarray(shape, dtype, memory, -address_of(memory) % _LINE_BYTES)
 
 
 def read_only(array: Array) -> Array:

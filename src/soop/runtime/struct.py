@@ -5,6 +5,7 @@ compilation slow once a solver has dozens of arrays. Unlike a jitclass, a struct
 """
 
 import inspect
+from ctypes import addressof, c_char
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, dataclass_transform, get_args
 
@@ -16,11 +17,13 @@ from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, lower_builtin, models, register_model, unbox
 
+from soop.runtime.arrays import address_of
 from soop.runtime.sources import source_stamp
 from soop.runtime.span import SpanType, make_span
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _WORD = ir.IntType(64)
+_first_byte = c_char.from_buffer
 
 
 class _Field(NamedTuple):
@@ -67,25 +70,14 @@ class Struct:
         values = self._defaults | values
         if values.keys() != self._fields.keys():
             raise TypeError(f"{type(self).__name__} got the wrong fields: {values.keys() ^ self._fields.keys()}")
-        words = np.zeros(self._n_words, np.int64)
-        vars(self).update(_words=words, _address=_address_of(words))
+        memory = bytearray(8 * self._n_words or 8)
+        words = memoryview(memory)  # several times quicker than an array to write one value to
+        vars(self).update(_words=words.cast("q"), _reals=words.cast("d"), _address=addressof(_first_byte(memory)))
         for name, value in values.items():
-            setattr(self, name, value)
+            _set(self, name, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        word, numba_type, dtype = self._fields[name]
-        if dtype is not None:
-            if value.dtype != dtype or value.ndim != numba_type.ndim or not value.flags.c_contiguous:
-                raise TypeError(f"{name} must be a C-contiguous {numba_type.ndim}-d array of {dtype}")
-            self._words[word : word + 1 + value.ndim] = (_address_of(value), *value.shape)
-            vars(self)[name] = value
-        elif isinstance(numba_type, StructType):
-            if type(value) is not numba_type.instance_class:
-                raise TypeError(f"{name} must be exactly a {numba_type}")
-            self._words[word] = value._address
-            vars(self)[name] = value
-        else:
-            (self._words.view(np.float64) if numba_type is types.float64 else self._words)[word] = value
+        _set(self, name, value)
 
     def __getattr__(self, name: str) -> Any:
         """Scalars, which are read from the shared memory because a kernel may have changed them."""
@@ -93,8 +85,8 @@ class Struct:
             raise AttributeError(f"{type(self).__name__} has no field {name!r}")
         word, numba_type, _ = self._fields[name]
         if numba_type is types.float64:
-            return self._words.view(np.float64).item(word)
-        return bool(self._words[word]) if numba_type is types.boolean else self._words.item(word)
+            return self._reals[word]
+        return bool(self._words[word] & 255) if numba_type is types.boolean else self._words[word]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (type(self), {name: getattr(self, name) for name in self._fields})
@@ -109,8 +101,25 @@ def _in_native_order(value: Any) -> Any:
     return value.astype(value.dtype.newbyteorder("="), copy=False) if isinstance(value, np.ndarray) else value
 
 
-def _address_of(array: np.ndarray[Any, Any]) -> int:
-    return array.ctypes.data
+def _set(struct: Struct, name: str, value: Any) -> None:
+    word, numba_type, dtype = struct._fields[name]
+    words = struct._words
+    if dtype is not None:
+        if value.dtype != dtype or value.ndim != numba_type.ndim or not value.flags.c_contiguous:
+            raise TypeError(f"{name} must be a C-contiguous {numba_type.ndim}-d array of {dtype}")
+        words[word], words[word + 1] = address_of(value), len(value)
+        if value.ndim == 2:
+            words[word + 2] = value.shape[1]
+        vars(struct)[name] = value
+    elif numba_type is types.float64:
+        struct._reals[word] = float(value)
+    elif type(numba_type) is StructType:
+        if type(value) is not numba_type.instance_class:
+            raise TypeError(f"{name} must be exactly a {numba_type}")
+        words[word] = value._address
+        vars(struct)[name] = value
+    else:
+        words[word] = int(value)
 
 
 def _describe(annotation: Any, word: int) -> _Field:
