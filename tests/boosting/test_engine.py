@@ -19,7 +19,7 @@ from soop.ensemble.boosting import HistGradientBoostingRegressor as Regressor
 from soop.model.trees.nodes import FEATURE_SHIFT, THRESHOLD
 from soop.model.trees.predict import add_predictions, find_leaves
 from soop.model.trees.shallow import shallow_trees
-from soop.model.trees.single_row import add_row, leaf_masks
+from soop.model.trees.single_row import leaf_masks, row_scorers
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 
@@ -171,12 +171,14 @@ def test_the_quick_predictors_give_the_bits_of_the_general_one(estimator, n_clas
         sums = model.baselines(len(rows))
         shallow.add_predictions(layout, sums)
         np.testing.assert_array_equal(sums, expected)
-    masks, sums = leaf_masks(shallow), model.baselines(len(rows))
+    masks, sums = leaf_masks(shallow, model.baseline), model.baselines(len(rows))
     assert (masks is not None) == has_masks
     if has_masks:
+        score_row, add_row = row_scorers(masks)
         for row, own in zip(rows, sums, strict=True):
-            add_row(masks, row[None].copy(), own)
+            add_row(row[None], own)
         np.testing.assert_array_equal(sums, expected)
+        assert n_classes or [score_row(row[None]) for row in rows] == expected[:, 0].tolist()
 
 
 def test_derived_predictors_are_not_pickled():

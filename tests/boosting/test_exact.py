@@ -113,6 +113,6 @@ def test_refusals():
 def test_members_keep_the_depth_and_rate_of_their_own_fit():
     model = Regressor(n_estimators=2, max_depth=1, warm_start=True).fit(X, Y)
     first, second, third = model.set_params(n_estimators=3, max_depth=2, learning_rate=0.5).fit(X, Y).estimators_[:, 0]
-    assert [tree.get_depth() for tree in (first, second, third)] == [1, 1, 2]
+    assert [(tree.get_depth(), tree.max_depth) for tree in (first, second, third)] == [(1, 1), (1, 1), (2, 2)]
     expected = Y.mean() + 0.1 * (first.predict(X) + second.predict(X)) + 0.5 * third.predict(X)
     np.testing.assert_allclose(model.predict(X), expected)

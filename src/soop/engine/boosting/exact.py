@@ -53,7 +53,7 @@ class ExactBooster:
         n_threads: int,
     ) -> None:
         self.objective = Objective(loss, examples, scores, WHOLE, in_pairs=False, with_losses=True)
-        self.crew, self._settings = Crew(1, 0), settings
+        self.crew, self.settings = Crew(1, 0), settings
         self._X = X.tocsr() if issparse(X) else np.ascontiguousarray(X, np.float64)
         self._training_rows = np.flatnonzero(examples.roles == TRAINING)
         self._weights = self._bag_weights()
@@ -66,12 +66,12 @@ class ExactBooster:
         self.first_out_of_bag_loss = np.nan
 
     def add_round(self, number: int) -> None:
-        objective, settings, n_outputs = self.objective, self._settings, len(self.objective.scores)
+        objective, settings, n_outputs = self.objective, self.settings, len(self.objective.scores)
         if isinstance(objective.loss, Huber):
             self._choose_delta(objective.loss)
         if settings.subsample < 1:
             self._draw_bag(number)
-        if settings.subsample < 1 and number == 0:
+        if settings.subsample < 1 and np.isnan(self.first_out_of_bag_loss):
             objective.refresh(self.crew)
             self.first_out_of_bag_loss = objective.mean_loss(OUT_OF_BAG)
         seeds = row_keys(settings.seed, number * n_outputs + np.arange(n_outputs))
@@ -92,15 +92,16 @@ class ExactBooster:
             self._grown.append(grown)
             self._values.append(values)
 
-    def fitted(self) -> list[FittedTrees]:
-        """The trees so far, joined, or none. Impurities are those of the gradients that each was grown on."""
+    def take_trees(self) -> list[FittedTrees]:
+        """The trees since the last call, joined, or none. Impurities are those of the gradients that each grew on."""
         if not self._grown:
             return []
         joined = join_fitted(self._grown)
         table, trees = joined.node_table(), joined.trees.select(0, len(self._grown))
         trees.nodes, trees.output_columns = trees.nodes.copy(), np.arange(trees.n_trees) % len(self.objective.scores)
         np.copyto(trees.nodes["value"], np.concatenate(self._values), where=trees.nodes["jump"] == 0)
-        table = table._replace(values=table.values * self._settings.learning_rate)
+        self._grown, self._values = [], []
+        table = table._replace(values=table.values * self.settings.learning_rate)
         return [with_statistics(trees, joined.impurity._replace(merging=STORED), table)]
 
     def _bag_weights(self) -> Floats:
@@ -109,8 +110,8 @@ class ExactBooster:
 
     def _draw_bag(self, number: int) -> None:
         """Exactly the share `subsample` of the training rows."""
-        rows, seed = self._training_rows, seed_for(self._settings.seed, Purpose.BAG)
-        keys, last = row_keys(seed + number, rows), max(1, int(self._settings.subsample * len(rows))) - 1
+        rows, seed = self._training_rows, seed_for(self.settings.seed, Purpose.BAG)
+        keys, last = row_keys(seed + number, rows), max(1, int(self.settings.subsample * len(rows))) - 1
         self.objective.examples.roles[rows] = keys > np.partition(keys, last)[last]  # TRAINING or OUT_OF_BAG
         self.objective.weigh_roles()
         self._weights = self._bag_weights()
@@ -118,7 +119,7 @@ class ExactBooster:
     def _choose_delta(self, loss: Huber) -> None:
         targets, weights, roles = self.objective.examples
         errors, groups = abs(targets - self.objective.scores[0]), (roles <= OUT_OF_BAG).astype(np.int32) - 1
-        loss.delta = group_quantiles(WHOLE, errors, weights, groups, 1, self._settings.huber_quantile, False)[0]
+        loss.delta = group_quantiles(WHOLE, errors, weights, groups, 1, self.settings.huber_quantile, False)[0]
         self.objective.refresh(self.crew)
 
     def _leaf_values(self, grown: FittedTrees, leaves: Int32s, output: int) -> Floats:
@@ -137,7 +138,7 @@ class ExactBooster:
             state, n_outputs = objective.state, len(objective.scores)
             steps = -self._leaf_ratios(state.gradients[output], state.curvatures[output], leaves, len(nodes))
             steps *= (n_outputs - 1) / n_outputs or 1  # Friedman's correction for a softmax's one spare score
-        return shrunk(steps, self._settings.learning_rate, loss.has_exponential_tails)
+        return shrunk(steps, self.settings.learning_rate, loss.has_exponential_tails)
 
     def _leaf_ratios(self, above: Floats, below: Floats, leaves: Int32s, n_nodes: int) -> Floats:
         sums = np.zeros((n_nodes, 2))

@@ -15,11 +15,7 @@ from soop.estimator.tables import prediction_table, training_table
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.model.trees.boosted import BoostedTrees
 from soop.runtime.arrays import Array, Bools, Floats, FloatTable
-from soop.storage.checks import (
-    check_types,
-    count_classes,
-    require,
-)
+from soop.storage.checks import check_types, count_classes, require
 
 
 class Boosting(BaseEstimator):
@@ -145,8 +141,10 @@ class BoostedClassifier(ClassifierMixin, Boosting):
     def predict(self, X: Any) -> Array:
         """The most probable class of each row."""
         if self._is_plain_row(X):
-            scores = self._model.row_scores(X)
-            place = scores.argmax() if len(scores) > 1 else int(scores.item() >= self._least_positive)
+            if self.n_trees_per_iteration_ == 1:
+                place = 1 if self._model.row_score(X) >= self._least_positive else 0
+            else:
+                place = int(self._model.row_scores(X).argmax())
             return self.classes_[place : place + 1].copy()
         return self._classes_of(self._scores(X))
 

@@ -1,14 +1,14 @@
 """The exact boosters."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from sklearn.base import is_classifier
 
 from soop.engine.boosting.blocks import WHOLE
-from soop.engine.boosting.draws import OUT_OF_BAG, TRAINING, VALIDATION, hold_out, initial_roles
+from soop.engine.boosting.draws import VALIDATION, hold_out, initial_roles
 from soop.engine.boosting.exact import ExactBooster, Settings
 from soop.engine.boosting.loop import boost
 from soop.engine.boosting.objective import Examples
@@ -17,21 +17,16 @@ from soop.engine.losses.base import Loss
 from soop.engine.losses.classification import Binomial, Exponential, Multinomial
 from soop.engine.losses.regression import AbsoluteError, Huber, Pinball, SquaredError
 from soop.ensemble.boosting.base import BoostedClassifier, BoostedRegressor, Boosting
-from soop.ensemble.boosting.members import Constant, fitted_init, init_scores, member_trees, starting_constant
+from soop.ensemble.boosting.history import History, Monitor
+from soop.ensemble.boosting.members import SHAPING, Constant, fitted_init, init_scores, member_trees, starting_constant
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
 from soop.estimator.parameters import FLAG, NONE, VERBOSITY, has_methods, keep_parameters, one_of, real, whole
 from soop.estimator.weights import row_weights
-from soop.model.trees.boosted import BoostedTrees
 from soop.model.trees.predict import find_leaves
-from soop.model.trees.statistics import join_fitted
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.runtime.threads import thread_count
-from soop.storage.checks import (
-    check_floats,
-    check_member,
-    require,
-)
+from soop.storage.checks import check_floats, check_member, require
 from soop.tree.limits import GROWTH_RULES, feature_count, resolve_rules
 
 _RULES = {name: rule for name, rule in GROWTH_RULES.items() if name != "monotonic_cst"} | {
@@ -45,14 +40,12 @@ _RULES = {name: rule for name, rule in GROWTH_RULES.items() if name != "monotoni
     "n_iter_no_change": whole(1) | NONE,
     "tol": real(0.0),
 }
-_OUT_OF_BAG_ATTRIBUTES = ("oob_scores_", "oob_improvement_", "oob_score_")
-
-Monitor = Callable[[int, Any, dict[str, Any]], bool]
 
 
 class BaseGradientBoosting(Boosting):
     _sparse: ClassVar[Literal["csr"]] = "csr"
     _rates: Floats  # the learning rate of each round
+    _growths: list[tuple[int, dict[str, Any]]]  # each fit's first round, and the parameters that shaped its trees
 
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None, monitor: Monitor | None = None) -> Self:
@@ -83,8 +76,10 @@ class BaseGradientBoosting(Boosting):
         )
         n_levels = None if self._schema is None else self._schema.n_levels
         booster = ExactBooster(X, n_levels, examples, self._loss, scores.T.copy(), settings, thread_count())
-        history = _History(self, booster, baseline, monitor)
-        boost(booster, range(len(history.training), self.n_estimators), history.should_stop, verbose=bool(self.verbose))
+        history = History(self, booster, baseline, monitor)
+        earlier = [growth for growth in self._growths if growth[0] < history.rounds.start] if self._continues() else []
+        self._growths = [*earlier, (history.rounds.start, {name: getattr(self, name) for name in SHAPING})]
+        boost(booster, history.rounds, history.should_stop)
         history.publish()
         return self
 
@@ -157,57 +152,17 @@ class BaseGradientBoosting(Boosting):
     def _check_loaded(self) -> None:
         super()._check_loaded()
         check_floats(self, _rates=(self._model.n_rounds,), train_score_=(self._model.n_rounds,))
+        firsts = [first for first, _ in self._growths]
+        require(firsts[:1] == [0] and firsts == sorted(firsts), "the trees' parameters are out of order")
+        for _, parameters in self._growths:
+            is_valid = parameters.keys() == set(SHAPING) and all(
+                _RULES[key].accepts(parameters[key]) for key in SHAPING
+            )
+            require(is_valid, "the trees' parameters are not valid")
         if not (self._init is None or isinstance(self._init, str)):
             methods = ["predict_proba"] * is_classifier(self)
             check_member(self._init, classifies=bool(methods), n_columns=self.n_features_in_, methods=methods)
             require(not methods or len(self._init.classes_) == len(self.classes_), "init_ has other classes")
-
-
-class _History:
-    """The losses after each round, and the rules that end a fit."""
-
-    def __init__(self, estimator: Any, booster: ExactBooster, baseline: Floats, monitor: Monitor | None) -> None:
-        self._estimator, self._booster, self._baseline, self._monitor = estimator, booster, baseline, monitor
-        before = vars(estimator) if estimator._continues() else {}
-        self._earlier = [before["_model"].fitted] if before else []
-        self.training, self._rates = list(before.get("train_score_", [])), list(before.get("_rates", []))
-        self._has_bags = estimator.subsample < 1 or "oob_scores_" in before
-        self._out_of_bag, self._improvements = (
-            list(before.get(name, [0.0] * len(self.training))) for name in _OUT_OF_BAG_ATTRIBUTES[:2]
-        )
-        self._recent = [np.inf] * (estimator.n_iter_no_change or 0)
-        self._factor = 2 if type(estimator._loss) in (SquaredError, Binomial) else 1  # to a deviance
-
-    def should_stop(self, number: int) -> bool:
-        estimator, objective = self._estimator, self._booster.objective
-        self.training.append(self._factor * objective.mean_loss(TRAINING))
-        self._rates.append(estimator.learning_rate)
-        before = self._out_of_bag[-1] if number else self._factor * self._booster.first_out_of_bag_loss
-        self._out_of_bag.append(self._factor * objective.mean_loss(OUT_OF_BAG) if estimator.subsample < 1 else 0.0)
-        self._improvements.append(before - self._out_of_bag[-1] if estimator.subsample < 1 else 0.0)
-        if self._monitor is not None:
-            self.publish()
-            if self._monitor(
-                number, estimator, {"i": number, "self": estimator, "raw_predictions": objective.scores.T}
-            ):
-                return True
-        if not self._recent:
-            return False
-        loss = self._factor * objective.mean_loss(VALIDATION)
-        is_stuck = not loss + estimator.tol < max(self._recent)
-        self._recent[number % len(self._recent)] = loss
-        return is_stuck
-
-    def publish(self) -> None:
-        """Make the estimator that of the rounds so far."""
-        estimator = self._estimator
-        for name in ("_views", *_OUT_OF_BAG_ATTRIBUTES):
-            vars(estimator).pop(name, None)
-        estimator._keep(BoostedTrees(join_fitted(self._earlier + self._booster.fitted()), self._baseline))
-        estimator.train_score_, estimator._rates = np.array(self.training), np.array(self._rates, np.float64)
-        if self._has_bags:
-            estimator.oob_scores_, estimator.oob_improvement_ = np.array(self._out_of_bag), np.array(self._improvements)
-            estimator.oob_score_ = self._out_of_bag[-1]
 
 
 class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
@@ -222,7 +177,7 @@ class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
 
     _rules: ClassVar = _RULES | {
         "loss": one_of("log_loss", "exponential"),
-        "init": one_of("zero") | has_methods("fit", "predict_proba") | NONE,
+        "init": one_of("zero") | NONE | has_methods("fit", "predict_proba"),
     }
     _least_positive = 0.0
 
@@ -285,7 +240,7 @@ class GradientBoostingRegressor(BoostedRegressor, BaseGradientBoosting):
 
     _rules: ClassVar = _RULES | {
         "loss": one_of("squared_error", "absolute_error", "huber", "quantile"),
-        "init": one_of("zero") | has_methods("fit", "predict") | NONE,
+        "init": one_of("zero") | NONE | has_methods("fit", "predict"),
         "alpha": real(0.0, 1.0, "()"),
     }
 

@@ -141,7 +141,9 @@ class BaseHistGradientBoosting(Boosting):
         rounds, verbose = range(0 if earlier is None else earlier.n_rounds, self.max_iter), bool(self.verbose)
         if self.do_early_stopping_:
             stopping = EarlyStopping(self, booster, columns, validates=validates)
-            boost(booster, rounds, stopping.should_stop, at_start=stopping.begin, verbose=verbose)
+            boost(
+                booster, rounds, stopping.should_stop, at_start=stopping.begin, verbose=verbose and not stopping.prints
+            )
             self.train_score_, self.validation_score_ = np.array(stopping.training), np.array(stopping.validation)
         else:
             boost(booster, rounds, lambda _: False, verbose=verbose)

@@ -1,5 +1,6 @@
 """The exact booster's members as scikit-learn presents them: `init_` and `estimators_`."""
 
+from bisect import bisect
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,9 +12,18 @@ from soop.engine.boosting.draws import TRAINING, VALIDATION
 from soop.engine.boosting.objective import Examples, best_constant
 from soop.engine.losses.base import Loss
 from soop.runtime.arrays import Array, Floats, FloatTable
-from soop.tree.limits import GROWTH_RULES
 from soop.tree.single import DecisionTreeRegressor
 
+SHAPING = (
+    "max_depth",
+    "min_samples_split",
+    "min_samples_leaf",
+    "min_weight_fraction_leaf",
+    "max_features",
+    "max_leaf_nodes",
+    "min_impurity_decrease",
+    "ccp_alpha",
+)
 _LEAST_SHARE = np.finfo(np.float64).eps
 _REFUSALS_OF_WEIGHTS = ("unexpected keyword argument 'sample_weight'", "pass parameters to specific steps")
 
@@ -65,15 +75,15 @@ def init_scores(estimator: Any, X: Any) -> FloatTable:
 
 
 def member_trees(estimator: Any) -> Array:
-    model = estimator._model
-    parameters = {name: getattr(estimator, name) for name in GROWTH_RULES if hasattr(estimator, name)}
+    model, (firsts, parameters) = estimator._model, zip(*estimator._growths, strict=True)
+    shared = {name: getattr(estimator, name) for name in ("categorical_features", "random_state")}
     members = np.empty((model.n_rounds, len(model.baseline)), object)
     for index, place in enumerate(np.ndindex(members.shape)):
         fitted, rate = model.fitted.select(index, index + 1), estimator._rates[place[0]] or 1.0
         trees = fitted.trees
         trees.nodes, trees.output_columns = trees.nodes.copy(), np.zeros(1, np.int64)
         trees.nodes["value"][trees.nodes["jump"] == 0] /= rate
-        tree = members[place] = DecisionTreeRegressor(**parameters)
+        tree = members[place] = DecisionTreeRegressor(**shared, **parameters[bisect(firsts, place[0]) - 1])
         tree.n_features_in_, tree.n_outputs_, tree._schema = estimator.n_features_in_, 1, estimator._schema
         if tree._schema is not None and hasattr(estimator, "feature_names_in_"):
             tree.feature_names_in_ = estimator.feature_names_in_

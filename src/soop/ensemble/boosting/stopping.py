@@ -13,6 +13,7 @@ from soop.engine.histogram.booster import HistogramBooster
 from soop.engine.histogram.columns import Columns
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 
+_NAMES = {TRAINING: "training", VALIDATION: "validation"}
 _SCORED_TRAINING_ROWS = 10_000
 _SMALL_LOSS = 1e-3  # a loss that starts lower shrinks `tol` with it, so that a tiny target is still learned
 
@@ -27,6 +28,7 @@ class EarlyStopping:
         self._lists = {TRAINING: self.training} | ({VALIDATION: self.validation} if validates else {})
         self._watched = self.validation if validates else self.training
         self._patience, self._tolerance = estimator.n_iter_no_change, estimator.tol
+        self.prints = estimator.verbose > 1 and booster.objective.block.is_whole
         self._by_loss = estimator.scoring == "loss"
         self._score: Callable[[int], float] = (
             (lambda role: -booster.objective.mean_loss(role)) if self._by_loss else _Scorer(estimator, booster, columns)
@@ -38,8 +40,11 @@ class EarlyStopping:
         if self._by_loss and 0 < -self._watched[0] < _SMALL_LOSS:
             self._tolerance *= -self._watched[0] / _SMALL_LOSS
 
-    def should_stop(self, _: int) -> bool:
+    def should_stop(self, number: int) -> bool:
         self._record()
+        if self.prints:
+            shown = (f"{_NAMES[role]} score {scores[-1]:.5f}" for role, scores in self._lists.items())
+            print(f"round {number + 1}", *shown, sep=", ", flush=True)
         if len(self._watched) <= self._patience:
             return False
         reference, *recent = self._watched[-self._patience - 1 :]

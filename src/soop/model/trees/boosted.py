@@ -1,10 +1,10 @@
 """A boosted model: rounds of trees, one for each output, whose leaves add up to a score."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from soop.model.trees.categories import CategoryStatistics
 from soop.model.trees.linear import LinearLeaves, add_linear_predictions
 from soop.model.trees.predict import add_predictions
 from soop.model.trees.shallow import ShallowTrees, shallow_trees
-from soop.model.trees.single_row import leaf_masks, row_adder
+from soop.model.trees.single_row import leaf_masks, row_scorers
 from soop.model.trees.statistics import FittedTrees
 from soop.model.trees.trees import NODES
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
@@ -31,6 +31,7 @@ class BoostedTrees:
     baseline: Floats  # by output
     linear: LinearLeaves | None = None
     statistics: CategoryStatistics | None = None
+    _score_row = _add_row = cast(Any, None)  # derived once single rows have been asked for often enough
 
     def __reduce__(self) -> tuple[Any, ...]:
         return BoostedTrees, tuple(getattr(self, field.name) for field in fields(self))
@@ -44,22 +45,29 @@ class BoostedTrees:
         return shallow_trees(self.fitted.trees)
 
     @cached_property
-    def _add_row(self) -> Callable[[FloatTable, Floats], None] | None:
-        is_plain = self.linear is None and self.statistics is None
-        masks = leaf_masks(self._shallow) if is_plain and self._shallow is not None else None
-        return None if masks is None else row_adder(masks)
-
-    @cached_property
     def _row_calls(self) -> Iterator[int]:
         return count()
 
     def row_scores(self, row: Array) -> Floats:
         """The scores of a dense matrix of one row."""
-        if next(self._row_calls) < _CALLS_WORTH_DERIVING or (add_row := self._add_row) is None:
+        if self._add_row is None:
+            if next(self._row_calls) == _CALLS_WORTH_DERIVING:
+                self._derive_row_scorers()
             return self.scores(row)[0]
         scores = self.baseline.copy()
-        add_row(row if row.dtype == _DOUBLE and row.flags.carray else row.astype(np.float64, "C"), scores)
+        self._add_row(row if row.dtype is _DOUBLE else row.astype(_DOUBLE), scores)
         return scores
+
+    def row_score(self, row: Array) -> float:
+        """The same for a model of one output, without the cost of an array."""
+        if self._score_row is None:
+            return self.row_scores(row).item()
+        return self._score_row(row if row.dtype is _DOUBLE else row.astype(_DOUBLE))
+
+    def _derive_row_scorers(self) -> None:
+        is_plain = self.linear is None and self.statistics is None
+        if is_plain and self._shallow is not None and (masks := leaf_masks(self._shallow, self.baseline)):
+            vars(self)["_score_row"], vars(self)["_add_row"] = row_scorers(masks)
 
     def sources(self, n_features: int) -> Ints:
         """For each column that the trees see, the table's column from which it stems."""
