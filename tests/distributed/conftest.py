@@ -1,6 +1,13 @@
+import pickle
+from itertools import cycle, pairwise
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import distributed
 import pytest
 
-distributed = pytest.importorskip("distributed")
+from tests.boosting.conftest import mixed, same_model  # noqa: F401
 
 
 @pytest.fixture(scope="session")
@@ -25,3 +32,27 @@ def client(cluster):
     with distributed.Client(cluster) as client:
         client.wait_for_workers(3, timeout=60)
         yield client
+
+
+@pytest.fixture
+def spread(client):
+    """Makes a Dask collection with its pieces on the workers in turn, from where Dask can also make them again."""
+
+    def make(data, cuts=None):
+        """`data` is a list of pieces, or is cut before the given rows."""
+        if data is None:
+            return None
+        pieces = data
+        if cuts is not None:
+            pieces = [getattr(data, "iloc", data)[start:stop] for start, stop in pairwise([0, *cuts, data.shape[0]])]
+        futures = [
+            client.submit(pickle.loads, pickle.dumps(piece), workers=[worker], allow_other_workers=True, pure=False)
+            for piece, worker in zip(pieces, cycle(sorted(client.nthreads())))
+        ]
+        if hasattr(pieces[0], "iloc"):
+            with dask.config.set({"dataframe.convert-string": False}):
+                return dd.from_delayed(futures, meta=pieces[0].iloc[:0], verify_meta=False)
+        pairs = zip(futures, pieces, strict=True)
+        return da.concatenate([da.from_delayed(future, own.shape, meta=own[:0]) for future, own in pairs])
+
+    return make

@@ -1,5 +1,7 @@
 """The client's side of a job: finding the cluster, and waiting for it without ever waiting in vain."""
 
+import asyncio
+import concurrent.futures
 import time
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -62,8 +64,9 @@ def worker_threads(client: Client) -> dict[str, int]:
 def wait_for(client: Client, futures: Sequence[Future], *, needed: Collection[str] = (), any_one: bool = False) -> None:
     """Until all, or any one, of the futures are ready. The first failure is raised at once.
 
-    Dask would wait for ever for a worker: for any, or for one of those `needed` by tasks that are tied to them.
+    `needed` are the workers to which tasks are tied.
     """
+    watch = _Watch(client, needed)
     while True:
         pending = [future for future in futures if future.status != "finished"]
         for future in pending:
@@ -77,18 +80,54 @@ def wait_for(client: Client, futures: Sequence[Future], *, needed: Collection[st
         except CancelledError:
             continue
         except TimeoutError:
-            if lost := sorted(set(needed) - worker_threads(client).keys()):
-                raise WorkerLostError(f"The worker at {lost[0]} has left the cluster.") from None
+            watch.look()
 
 
 def gather(client: Client, futures: Sequence[Future], *, needed: Collection[str] = ()) -> list[Any]:
     """The results. After a failure or Ctrl-C the tasks are cancelled."""
+
+    async def fetch() -> list[Any]:
+        return await client.gather(list(futures), asynchronous=True)
+
     with cancelling(client, futures):
-        while True:
-            wait_for(client, futures, needed=needed)
-            # Without a limit, a result that is lost just now would be awaited with nobody watching the workers.
-            with _explained(), suppress(TimeoutError):
-                return client.sync(client.gather, list(futures), asynchronous=True, callback_timeout=10 * patience())
+        wait_for(client, futures, needed=needed)
+        # A worker can still die now, and its results would be awaited for ever.
+        watch, results = _Watch(client, needed), asyncio.run_coroutine_threadsafe(fetch(), client.loop.asyncio_loop)
+        try:
+            while not concurrent.futures.wait([results], _LOOK_SECONDS).done:
+                watch.look()
+            with _explained():
+                return results.result()
+        finally:
+            results.cancel()
+
+
+class _Watch:
+    """Raises where Dask would wait for ever: for a worker that has gone, or that has paused with its memory full."""
+
+    def __init__(self, client: Client, needed: Collection[str]) -> None:
+        self._client, self._needed = client, set(needed)
+        self._paused: set[str] = set()
+        self._last_census = time.monotonic()
+
+    def look(self) -> None:
+        workers = worker_threads(self._client).keys()
+        if lost := self._needed - workers:
+            raise WorkerLostError(f"The worker at {min(lost)} has left the cluster.")
+        if time.monotonic() - self._last_census > patience():
+            described = self._client.scheduler_info(n_workers=-1)["workers"]
+            paused = {address for address, worker in described.items() if _is_stalled(worker)}
+            stalled, self._paused, self._last_census = paused & self._paused, paused, time.monotonic()
+            if stalled & self._needed or stalled >= workers:
+                raise ClusterError(
+                    f"The worker at {min(stalled & self._needed or stalled)} stays paused because its memory is full. "
+                    "Add workers, or raise their memory limit."
+                )
+
+
+def _is_stalled(worker: dict[str, Any]) -> bool:
+    counts = worker["metrics"].get("task_counts", {})
+    return worker["status"] == "paused" and not (counts.get("executing") or counts.get("long-running"))
 
 
 @contextmanager

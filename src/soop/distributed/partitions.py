@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-import dask
 import dask.array as da
+import dask.config
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.core import flatten
-from distributed import Client, Future, futures_of
+from dask.task_spec import Alias
+from distributed import Client, Future
 from scipy import sparse
 
 
@@ -26,11 +27,18 @@ def in_whole_rows(data: Any) -> Any:
 
 def pieces_of(client: Client, *collections: Any) -> list[list[Future]]:
     """Start to compute the collections, together so that they share work. Each one's partitions, in order."""
-    pieces = []
-    for collection in dask.persist(*map(in_whole_rows, collections), scheduler=client):
-        futures = {future.key: future for future in futures_of(collection)}
-        pieces.append([futures[key] for key in flatten(collection.__dask_keys__())])
-    return pieces
+    pieces = {}
+    for is_array in (True, False):  # Dask optimises the two kinds apart
+        places = [place for place, own in enumerate(collections) if isinstance(own, da.Array) == is_array]
+        persisted = client.persist([in_whole_rows(collections[place]) for place in places]) if places else []
+        pieces.update(zip(places, map(_futures_in_order, persisted), strict=True))
+    return [pieces[place] for place in range(len(collections))]
+
+
+def _futures_in_order(persisted: Any) -> list[Future]:
+    graph = dict(persisted.__dask_graph__())
+    nodes = (graph[key] for key in flatten(persisted.__dask_keys__()))
+    return [graph[node.target] if isinstance(node, Alias) else node for node in nodes]
 
 
 def as_one(client: Client, *tables: Any) -> list[Future | None]:
@@ -39,16 +47,17 @@ def as_one(client: Client, *tables: Any) -> list[Future | None]:
     Dask copies one to the workers whose tasks take it, and makes it again if they all die.
     """
     pieces = iter(pieces_of(client, *filter(is_collection, tables)))
-    return [
-        client.submit(joined, next(pieces), pure=False) if is_collection(table) else sent(client, table)
-        for table in tables
-    ]
+
+    def whole(table: Any) -> Future:
+        return client.submit(joined, next(pieces), pure=False) if is_collection(table) else sent(client, table)
+
+    return [None if table is None else whole(table) for table in tables]
 
 
-def sent(client: Client, value: Any) -> Future | None:
+def sent(client: Client, value: Any) -> Future:
     """Unlike scattered data, which is gone with its worker, this is kept by the scheduler."""
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}):
-        return None if value is None else client.submit(_Parcel(value).open, pure=False)
+        return client.submit(_Parcel(value).open, pure=False)
 
 
 class _Parcel:

@@ -2,6 +2,7 @@
 
 import warnings
 from abc import ABCMeta, abstractmethod
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -39,6 +40,17 @@ def possible(log_probabilities: Array) -> Array:
     return np.nan_to_num(log_probabilities, nan=_IMPOSSIBLE, neginf=_IMPOSSIBLE, posinf=-_IMPOSSIBLE)
 
 
+@dataclass(frozen=True)
+class Tally:
+    """All that naive Bayes learns from some rows."""
+
+    class_count: Floats
+    statistics: Any
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.class_count + other.class_count, self.statistics + other.statistics)
+
+
 class NaiveBayes(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     _skips_gaps: ClassVar[bool] = False
     classes_: Array
@@ -49,7 +61,8 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         matrix = self._matrix(X, reset=True)
         self.classes_, labels = encode_classes(target_array(self, y, matrix.n_rows))
-        return self._learn(matrix, labels, sample_weight, is_first=True)
+        self._adopt(self._tally(matrix, labels, row_weights(sample_weight, matrix.n_rows)))
+        return self
 
     @fitting
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -66,22 +79,27 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         elif is_first:
             raise ValueError("classes must be passed on the first call to partial_fit.")
         matrix = self._batch(X, is_first=is_first)
-        present, labels = encode_classes(target_array(self, y, matrix.n_rows))
+        tally = self._tally(matrix, self._class_numbers(y, matrix.n_rows), row_weights(sample_weight, matrix.n_rows))
+        self._adopt(tally if is_first else Tally(self.class_count_, self._statistics) + tally)
+        return self
+
+    def _class_numbers(self, y: Any, n_rows: int) -> Int32s:
+        present, labels = encode_classes(target_array(self, y, n_rows))
         places = {label: place for place, label in enumerate(self.classes_.tolist())}
         if unknown := [label for label in present.tolist() if label not in places]:
             raise ValueError(f"The target label(s) {unknown} in y do not exist in the initial classes {self.classes_}")
-        labels = np.array([places[label] for label in present.tolist()], np.int32)[labels]
-        return self._learn(matrix, labels, sample_weight, is_first=is_first)
+        return np.array([places[label] for label in present.tolist()], np.int32)[labels]
 
-    def _learn(self, matrix: Matrix, labels: Int32s, sample_weight: Any, *, is_first: bool) -> Self:
-        weights, n_classes = row_weights(sample_weight, matrix.n_rows), len(self.classes_)
+    def _tally(self, matrix: Matrix, labels: Int32s, weights: Floats | None) -> Tally:
+        n_classes = len(self.classes_)
         class_count = np.bincount(labels, weights, n_classes).astype(np.float64)
         weights = for_kernel(np.ones(matrix.n_rows) if weights is None else weights)
         with naming_bad_values(self, matrix, allow_nan=self._skips_gaps):
-            statistics = self._measure(matrix, for_kernel(labels, np.int32), weights, n_classes)
-        self.class_count_ = class_count if is_first else self.class_count_ + class_count
-        self._derive(statistics if is_first else self._statistics + statistics)
-        return self
+            return Tally(class_count, self._measure(matrix, for_kernel(labels, np.int32), weights, n_classes))
+
+    def _adopt(self, tally: Tally) -> None:
+        self.class_count_ = tally.class_count
+        self._derive(tally.statistics)
 
     def _matrix(self, X: Any, *, reset: bool) -> Matrix:
         return as_rows(self, X, reset=reset, sparse=not self._skips_gaps, distinct=False)

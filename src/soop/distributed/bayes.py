@@ -1,0 +1,40 @@
+"""Naive Bayes on a cluster: each partition is counted where it lies, and the counts are added up."""
+
+from contextlib import closing
+from typing import Any
+
+from distributed import Client
+
+from soop.distributed.partitions import sent
+from soop.distributed.rows import Rows, Table, summed, with_recovery
+from soop.distributed.survey import blank_row, survey, weights_of
+from soop.estimator.fitting import fitting
+from soop.naive_bayes.base import NaiveBayes, Tally
+from soop.naive_bayes.categorical import CategoricalNB
+
+
+def fit_bayes(client: Client, estimator: NaiveBayes, X: Any, y: Any, sample_weight: Any) -> None:
+    _fit(estimator, client, X, y, sample_weight)
+
+
+@fitting
+def _fit(estimator: NaiveBayes, client: Client, X: Any, y: Any, sample_weight: Any) -> None:
+    estimator._matrix(blank_row(estimator, X, y), reset=True)
+
+    def attempt() -> Tally:
+        partitions = table.partitions()
+        if isinstance(estimator, CategoricalNB):
+            found = survey(client, partitions, estimator, "from_dtype")
+            estimator._schema = found.schema
+        else:
+            found = survey(client, partitions, estimator)
+        estimator.classes_ = found.targets
+        return summed(client, partitions, _tally_of, sent(client, estimator))
+
+    with closing(Table(client, X, y, sample_weight)) as table:
+        estimator._adopt(with_recovery(attempt))
+
+
+def _tally_of(rows: Rows, estimator: NaiveBayes) -> Tally:
+    matrix = estimator._matrix(rows.X, reset=False)
+    return estimator._tally(matrix, estimator._class_numbers(rows.y, matrix.n_rows), weights_of(rows))

@@ -1,0 +1,200 @@
+"""Histogram boosting on a cluster: every worker runs the one-machine fit on its rows, as one `Block` of the table."""
+
+import copy
+import uuid
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from distributed import Client, get_worker, secede
+from sklearn.base import is_classifier
+
+from soop.distributed.cluster import gather
+from soop.distributed.errors import ClusterError, WorkerLostError
+from soop.distributed.partitions import sent
+from soop.distributed.rows import Partition, Rows, Table, naming_rows, needed_by, rows_of, run_on, with_recovery
+from soop.distributed.survey import blank_row, survey, weights_of
+from soop.distributed.tasks import on_worker
+from soop.distributed.team import Seat, Team, take_seat
+from soop.engine.boosting.blocks import WHOLE, Block, Merge
+from soop.engine.boosting.draws import VALIDATION, initial_roles
+from soop.engine.boosting.objective import Examples
+from soop.estimator.fitting import fitting
+from soop.estimator.targets import encode_classes, regression_target, target_array
+from soop.runtime.arrays import Array, Floats, Ints
+from soop.runtime.threads import run_tasks, thread_count
+
+TRAFFIC_TOPIC = "soop-traffic"  # each worker logs a Dask event with what it sent during a fit
+
+
+class _Job(NamedTuple):
+    name: str
+    estimator: Any
+    seats: list[Seat]
+    n_rows: int  # for training; the numbers of any rows for validation follow theirs
+    is_weighted: list[bool]  # for training, and for validation if such rows are given
+
+
+class _Outcome(NamedTuple):
+    checksum: int
+    estimator: Any  # from the first worker only
+
+
+def fit_booster(
+    client: Client,
+    estimator: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    *,
+    X_val: Any = None,
+    y_val: Any = None,
+    sample_weight_val: Any = None,
+) -> None:
+    _fit(estimator, client, (X, y, sample_weight), (X_val, y_val, sample_weight_val))
+
+
+@fitting
+def _fit(estimator: Any, client: Client, training: tuple[Any, Any, Any], validation: tuple[Any, Any, Any]) -> None:
+    estimator._begin(blank_row(estimator, *training[:2]), sparse=False)  # once, so that all attempts have one seed
+    given = {"": training}
+    if any(data is not None for data in validation):
+        estimator._check_validation(*validation[:2])
+        given["_val"] = validation
+    with ExitStack() as stack:
+        tables = [stack.enter_context(closing(Table(client, *data, suffix))) for suffix, data in given.items()]
+        is_weighted = [weights is not None for _, _, weights in given.values()]
+        fitted = with_recovery(lambda: _attempt(client, estimator, [own.partitions() for own in tables], is_weighted))
+    parameters = estimator.get_params(deep=False)
+    vars(estimator).update({name: value for name, value in vars(fitted).items() if name not in parameters})
+
+
+def _attempt(client: Client, estimator: Any, tables: list[list[Partition]], is_weighted: list[bool]) -> Any:
+    _learn_names(client, estimator, *tables)
+    partitions = [own for table in tables for own in table]
+    workers, needed = sorted({own.worker for own in partitions}), needed_by(partitions)
+    seats = gather(client, [run_on(client, worker, take_seat) for worker in workers], needed=needed)
+    job = _Job(f"soop-{uuid.uuid4().hex}", estimator, seats, sum(own.n_rows for own in tables[0]), is_weighted)
+    shared = sent(client, job)
+    with _showing_rounds(client, job):
+        tasks = [
+            run_on(client, worker, _take_part, shared, rank, [_held_by(worker, table) for table in tables])
+            for rank, worker in enumerate(workers)
+        ]
+        outcomes = gather(client, tasks, needed=needed)
+    for outcome in outcomes:
+        if isinstance(outcome, WorkerLostError):
+            raise outcome
+    if len({outcome.checksum for outcome in outcomes}) > 1:
+        raise ClusterError("The workers grew different trees. Give them one version of soop and one kind of processor.")
+    return outcomes[0].estimator
+
+
+def _held_by(worker: str, partitions: list[Partition]) -> list[Any]:
+    return [own.contents for own in partitions if own.worker == worker]
+
+
+def _learn_names(
+    client: Client, estimator: Any, training: list[Partition], validation: Sequence[Partition] = ()
+) -> None:
+    """Give the estimator its classes and categories, and let it check the range of the targets."""
+    if estimator._continues():
+        found = survey(client, training, estimator)
+    else:
+        found = survey(client, training, estimator, estimator.categorical_features)
+        estimator._schema = found.schema
+    estimator._read_targets(found.targets, len(found.targets))
+    if validation:
+        targets = survey(client, validation, estimator).targets
+        estimator._validation_targets(targets, len(targets))
+
+
+@contextmanager
+def _showing_rounds(client: Client, job: _Job) -> Iterator[None]:
+    if not job.estimator.verbose:
+        yield
+        return
+    n_earlier = job.estimator.n_iter_ if job.estimator._continues() else 0
+    with WHOLE.progress(job.estimator.max_iter - n_earlier, shown=True) as advance:
+        client.subscribe_topic(job.name, lambda event: advance(event[1]))
+        try:
+            yield
+        finally:
+            if client.status == "running":
+                client.unsubscribe_topic(job.name)
+
+
+def _take_part(job: _Job, rank: int, contents: list[list[Any]]) -> _Outcome | WorkerLostError:
+    """A lost connection is returned and not raised, so that the client hears the error that caused it, if any did."""
+    worker = get_worker()
+    secede()  # or two fits could each hold the thread that the other waits for
+    team = Team(worker, job.name, job.seats, rank)
+    tables = [[rows_of(own) for own in table] for table in contents]
+    try:
+        estimator = on_worker(
+            worker.state.nthreads, _fit_own_rows, job, team, tables, partial(worker.log_event, job.name)
+        )
+    except WorkerLostError as error:
+        return error.with_traceback(None)
+    traffic = {"fit": job.name, "merges": team.n_merges, "messages": team.n_messages, "bytes": team.n_bytes}
+    worker.log_event(TRAFFIC_TOPIC, traffic)
+    return _Outcome(zlib.crc32(estimator._model.fitted.trees.nodes.tobytes()), None if rank else estimator)
+
+
+class _WorkerBlock(Block):
+    is_whole = False
+
+    def __init__(self, team: Team, ranges: list[range], report: Callable[[int], None]) -> None:
+        self._team, self._ranges, self._report = team, ranges, report
+
+    def row_numbers(self, n_rows: int) -> Ints:
+        return np.concatenate([np.arange(own.start, own.stop) for own in self._ranges])
+
+    def merged(self, part: Array, merge: Merge) -> Array:
+        return self._team.merged(part, merge)
+
+    @contextmanager
+    def progress(self, n_rounds: int, *, shown: bool) -> Iterator[Callable[[int], None]]:
+        yield self._report if shown and self._team.rank == 0 else lambda _: None
+
+
+def _fit_own_rows(job: _Job, team: Team, tables: list[list[Rows]], report: Callable[[int], None]) -> Any:
+    estimator, held = copy.copy(job.estimator), [rows for table in tables for rows in table]
+    ranges = [
+        range(first + rows.start, first + rows.start + rows.X.shape[0])
+        for first, table in zip((0, job.n_rows), tables, strict=False)
+        for rows in table
+    ]
+
+    def matrix_of(index: int) -> Array:
+        with naming_rows(held[index]):
+            return estimator._matrix(held[index].X)
+
+    parts, block = run_tasks(matrix_of, len(held), thread_count()), _WorkerBlock(team, ranges, report)
+    with team.linked():
+        targets, weights = _targets_and_weights(estimator, tables[0], job.is_weighted[0])
+        weights = estimator._weigh_classes(targets, weights, block)
+        examples = Examples(targets, weights, initial_roles(weights, len(targets)))
+        if has_validation := len(tables) > 1:
+            targets, weights = _targets_and_weights(estimator, tables[1], job.is_weighted[1])
+            examples = examples.followed_by(
+                Examples(targets, weights, initial_roles(weights, len(targets), VALIDATION))
+            )
+        estimator._fit_block(parts, examples, block, has_validation=has_validation)
+    return estimator
+
+
+def _targets_and_weights(estimator: Any, table: list[Rows], is_weighted: bool) -> tuple[Array, Floats | None]:
+    dtype = np.uint8 if is_classifier(estimator) and len(estimator.classes_) <= 256 else np.float64
+
+    def targets_of(rows: Rows) -> Array:
+        if not is_classifier(estimator):
+            return regression_target(estimator, rows.y, rows.X.shape[0])
+        labels, codes = encode_classes(target_array(estimator, rows.y, rows.X.shape[0]))
+        return estimator._class_numbers(labels, "y").astype(dtype)[codes]
+
+    targets = np.concatenate([np.empty(0, dtype), *map(targets_of, table)])
+    return targets, np.concatenate([np.empty(0), *map(weights_of, table)]) if is_weighted else None  # type: ignore[list-item]

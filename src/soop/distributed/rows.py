@@ -1,0 +1,216 @@
+"""A table whose rows stay where they are: which worker has which, with their targets and weights beside them."""
+
+import functools
+import operator
+import time
+import zlib
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import accumulate
+from numbers import Real
+from typing import Any, NamedTuple, TypeVar
+
+import dask.config
+import numpy as np
+import pandas as pd
+from distributed import Client, Future
+from scipy import sparse
+
+from soop.distributed.cluster import cancelling, gather, wait_for
+from soop.distributed.errors import ClusterError, WorkerLostError
+from soop.distributed.partitions import is_collection, joined, pieces_of, sent
+from soop.distributed.tasks import on_worker
+
+Result = TypeVar("Result")
+
+_FOLD_WIDTH = 8
+_MARKED_ROWS = 64
+_SETTLE_SECONDS = 0.05
+
+
+class Rows(NamedTuple):
+    """A partition as its worker sees it. `start` is the number of its first row in the table."""
+
+    start: int
+    X: Any
+    y: Any
+    weights: Any
+
+
+class Partition(NamedTuple):
+    """A partition as the client sees it. `contents` is the argument from which a task gets `rows_of` it."""
+
+    worker: str
+    n_rows: int
+    contents: tuple[int, Future, list[Future], Any]
+    needs: set[str]  # the workers to which tasks of its table are tied
+
+
+def rows_of(contents: tuple[int, Any, list[Any], Any]) -> Rows:
+    start, X, y, weights = contents
+    return Rows(start, X, joined(y), joined(weights) if isinstance(weights, list) else weights)
+
+
+@contextmanager
+def naming_rows(rows: Rows) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        error.add_note(
+            f"This is in the partition that has rows {rows.start:,} to {rows.start + rows.X.shape[0] - 1:,}."
+        )
+        raise
+
+
+class _Mark(NamedTuple):
+    """Enough of a piece to notice that Dask has computed it differently the second time."""
+
+    n_rows: int
+    values: int
+    labels: int | None  # of a pandas index, in any order
+    order: int | None
+
+
+class Table:
+    """Starts to compute the collections, and keeps them on the workers until `close`."""
+
+    def __init__(self, client: Client, X: Any, y: Any, weights: Any, suffix: str = "") -> None:
+        self._client = client
+        self._same_weight = weights if isinstance(weights, Real) else None
+        given = {f"X{suffix}": X, f"y{suffix}": y, f"sample_weight{suffix}": weights}
+        given = {name: data for name, data in given.items() if data is not None and not isinstance(data, Real)}
+        lazy = iter(pieces_of(client, *filter(is_collection, given.values())))
+        self._pieces = {
+            name: next(lazy) if is_collection(data) else [sent(client, data if _is_table(data) else np.asarray(data))]
+            for name, data in given.items()
+        }
+        self._marks: dict[str, list[_Mark]] = {}
+
+    def close(self) -> None:
+        for pieces in self._pieces.values():
+            for piece in pieces:
+                piece.release()
+
+    def partitions(self) -> list[Partition]:
+        """Those with rows, once all are computed. After the loss of a worker, ask again."""
+        homes = self._homes()
+        self._mark(homes)
+        (X, pieces), *others = self._pieces.items()
+        ends = {
+            name: list(accumulate((mark.n_rows for mark in marks), initial=0)) for name, marks in self._marks.items()
+        }
+        if len({own[-1] for own in ends.values()}) > 1:
+            counts = ", ".join(f"{name} has {own[-1]}" for name, own in ends.items())
+            raise ValueError(f"Found input variables with inconsistent numbers of samples: {counts}.")
+        if not ends[X][-1]:
+            raise ValueError(f"{X} has 0 samples: at least one row is required.")
+        partitions, needs = [], set(homes.values())
+        for piece, start, stop in zip(pieces, ends[X], ends[X][1:], strict=False):
+            if stop > start:
+                y, *weights = (self._between(own, ends[name], start, stop, homes) for name, own in others)
+                contents = (start, piece, y, weights[0] if weights else self._same_weight)
+                partitions.append(Partition(homes[piece.key], stop - start, contents, needs))
+        return partitions
+
+    def _homes(self) -> dict[Any, str]:
+        """For each piece, a worker that has it: of several, the one with the fewest so far."""
+        pieces = [piece for own in self._pieces.values() for piece in own]
+        while True:
+            wait_for(self._client, pieces)
+            holders = self._client.who_has(pieces)
+            if all(holders.get(piece.key) for piece in pieces):
+                break
+            time.sleep(_SETTLE_SECONDS)  # the client has yet to hear of a loss
+        homes, loads = {}, Counter[str]()
+        for piece in pieces:
+            homes[piece.key] = home = min(sorted(holders[piece.key]), key=loads.__getitem__)
+            loads[home] += 1
+        return homes
+
+    def _mark(self, homes: dict[Any, str]) -> None:
+        tasks = [run_on(self._client, homes[own.key], _mark_of, own) for each in self._pieces.values() for own in each]
+        found = iter(gather(self._client, tasks, needed=set(homes.values())))
+        for name, pieces in self._pieces.items():
+            marks = [next(found) for _ in pieces]
+            if marks != self._marks.setdefault(name, marks):
+                raise ClusterError(
+                    f"A worker was lost, and Dask computed its part of {name} differently the second time. "
+                    "Store a shuffled or randomly drawn table, as Parquet for example, and fit on that."
+                )
+        (X, marks), *others = self._marks.items()
+        for name, other_marks in others:
+            for one, other in zip(marks, other_marks, strict=False):
+                if one.labels == other.labels and one.order != other.order:
+                    raise ValueError(
+                        f"{X} and {name} have the same index in different orders, and rows are matched by position. "
+                        "If they come from one shuffled frame, persist that before taking them from it."
+                    )
+
+    def _between(self, pieces: list[Future], ends: list[int], start: int, stop: int, homes: Any) -> list[Future]:
+        """Those rows, cut on the workers that have them."""
+        found = []
+        for place in range(bisect_right(ends, start) - 1, bisect_right(ends, stop - 1)):
+            piece, first, last = pieces[place], ends[place], ends[place + 1]
+            if first < start or last > stop:
+                piece = run_on(self._client, homes[piece.key], _cut, piece, max(start - first, 0), stop - first)
+            found.append(piece)
+        return found
+
+
+def run_on(client: Client, worker: str, function: Callable[..., Any], *arguments: Any) -> Future:
+    """On that worker and no other: Dask would otherwise move rows to one that is idle."""
+    return client.submit(function, *arguments, workers=[worker], allow_other_workers=False, pure=False)
+
+
+def summed(client: Client, partitions: Sequence[Partition], measure: Callable[..., Result], *arguments: Any) -> Result:
+    """`measure(rows, *arguments)` added up over the partitions, in an order that their places do not change."""
+    sums = [run_on(client, own.worker, _measured, measure, own.contents, *arguments) for own in partitions]
+    with cancelling(client, sums):
+        level = sums
+        while len(level) > 1:
+            groups = (level[first : first + _FOLD_WIDTH] for first in range(0, len(level), _FOLD_WIDTH))
+            level = [client.submit(functools.reduce, operator.add, group, pure=False) for group in groups]
+        return gather(client, level, needed=needed_by(partitions))[0]
+
+
+def needed_by(partitions: Sequence[Partition]) -> set[str]:
+    return set().union(*(own.needs for own in partitions))
+
+
+def with_recovery(attempt: Callable[[], Result]) -> Result:
+    """Start again after the loss of a worker, as often as Dask would start a task again."""
+    n_attempts = 1 + dask.config.get("distributed.scheduler.allowed-failures")
+    for _ in range(n_attempts):
+        try:
+            return attempt()
+        except WorkerLostError as error:
+            cause = str(error)
+    raise ClusterError(f"The fit lost a worker in each of {n_attempts} attempts, perhaps for lack of memory. {cause}")
+
+
+def _measured(measure: Callable[..., Result], contents: Any, *arguments: Any) -> Result:
+    rows = rows_of(contents)
+    with naming_rows(rows):
+        return on_worker(1, measure, rows, *arguments)
+
+
+def _is_table(data: Any) -> bool:
+    return isinstance(data, pd.DataFrame | pd.Series) or sparse.issparse(data)
+
+
+def _cut(piece: Any, start: int, stop: int) -> Any:
+    return getattr(piece, "iloc", piece)[start:stop].copy()
+
+
+def _mark_of(piece: Any) -> _Mark:
+    n_rows = piece.shape[0]
+    some = slice(None, None, 1 + n_rows // _MARKED_ROWS)
+    if sparse.issparse(piece):
+        return _Mark(n_rows, zlib.crc32(piece.tocsr()[some].data.tobytes()), None, None)
+    if not isinstance(piece, pd.DataFrame | pd.Series):
+        return _Mark(n_rows, zlib.crc32(pd.util.hash_array(np.ravel(piece[some])).tobytes()), None, None)
+    values = pd.util.hash_pandas_object(piece.iloc[some], index=False).to_numpy()
+    labels = pd.util.hash_pandas_object(piece.index).to_numpy()
+    return _Mark(n_rows, zlib.crc32(values.tobytes()), int(labels.sum()), zlib.crc32(labels.tobytes()))
