@@ -1,0 +1,119 @@
+"""All that soop knows of scikit-learn's private classes, attributes and methods, in versions 1.9 and 1.10."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import is_classifier
+from sklearn.calibration import CalibratedClassifierCV, _CalibratedClassifier, _SigmoidCalibration
+from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
+from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
+from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+from sklearn.tree._tree import NODE_DTYPE, Tree
+
+from soop.model.trees.view import TreeView
+from soop.runtime.arrays import Array, Bools, Floats, Ints
+
+HAS_CATEGORICAL_TREES = "split_kind" in NODE_DTYPE.names
+NODE_BYTES = NODE_DTYPE.itemsize
+MOST_CATEGORIES = 255
+_LEAF, _NUMERIC, _BITSET = -1, 0, 1
+
+
+def _bitsets(left_codes: Mapping[int, Ints]) -> Array:
+    flags = np.zeros((len(left_codes), MOST_CATEGORIES + 1), bool)
+    for line, codes in zip(flags, left_codes.values(), strict=True):
+        line[codes] = True
+    return np.packbits(flags, axis=1, bitorder="little").view("<u4").astype(np.uint32)
+
+
+def new_tree(view: TreeView, thresholds: Floats, values: Array, left_codes: Mapping[int, Ints], n_levels: Ints) -> Any:
+    """`left_codes` has the categorical splits by node, and `n_levels` is -1 for a numeric column."""
+    nodes = np.zeros(view.node_count, NODE_DTYPE)
+    nodes["left_child"], nodes["right_child"], nodes["threshold"] = view.children_left, view.children_right, thresholds
+    for name in ("feature", "impurity", "n_node_samples", "weighted_n_node_samples", "missing_go_to_left"):
+        nodes[name] = getattr(view, name)
+    if HAS_CATEGORICAL_TREES:
+        nodes["split_kind"] = np.where(view.children_left < 0, _LEAF, _NUMERIC)
+        nodes["split_kind"][list(left_codes)] = _BITSET
+        nodes["left_cat_bitset"][list(left_codes)] = _bitsets(left_codes)
+    tree = Tree(view.n_features, view.n_classes, view.n_outputs, *[n_levels] * HAS_CATEGORICAL_TREES)
+    tree.__setstate__({"max_depth": view.max_depth, "node_count": len(nodes), "nodes": nodes, "values": values})
+    return tree
+
+
+def set_tree_columns(twin: Any, is_categorical: Bools | None) -> None:
+    """For a tree or a forest, which then takes categories as codes."""
+    if HAS_CATEGORICAL_TREES:
+        twin.is_categorical_ = is_categorical
+        twin._preprocessor = twin._categorical_encoder = twin._categorical_counts = None
+
+
+def teach_tree_categories(twin: Any, table: Any) -> Array:
+    """Make a tree or a forest encode the categories in `table`. Returns it encoded."""
+    return twin._preprocess_X(table, reset=True)
+
+
+def set_booster_loss(twin: Any) -> None:
+    twin._loss = twin._get_loss(sample_weight=None)
+
+
+def teach_booster_categories(twin: Any, table: Any | None) -> Array | None:
+    """The same for a histogram booster, whose encoded table has the categorical columns first."""
+    twin.is_categorical_ = twin._preprocessor = twin._is_categorical_remapped = encoded = None
+    known = [None] * twin.n_features_in_
+    if table is not None:
+        max_bins, twin.max_bins = twin.max_bins, MOST_CATEGORIES
+        encoded, known = twin._preprocess_X(table, reset=True)
+        twin.max_bins = max_bins
+    twin._n_features, twin._bin_mapper = twin.n_features_in_, _BinMapper()
+    twin._bin_mapper.is_categorical_ = np.array([codes is not None for codes in known], np.uint8)
+    twin._bin_mapper.bin_thresholds_ = known  # prediction reads only the categories
+    return encoded
+
+
+def new_predictor(view: TreeView, features: Ints, missing_go_left: Array, left_codes: Mapping[int, Ints]) -> Any:
+    nodes, is_leaf = np.zeros(view.node_count, PREDICTOR_RECORD_DTYPE), view.children_left < 0
+    costs = view.weighted_n_node_samples * view.impurity
+    nodes["gain"] = np.where(is_leaf, -1, costs - costs[view.children_left] - costs[view.children_right])
+    nodes["left"], nodes["right"] = np.maximum(view.children_left, 0), np.maximum(view.children_right, 0)
+    nodes["feature_idx"], nodes["num_threshold"] = np.where(is_leaf, 0, features), np.where(is_leaf, 0, view.threshold)
+    nodes["value"], nodes["count"], nodes["is_leaf"] = view.value[:, 0, 0], view.n_node_samples, is_leaf
+    nodes["depth"], nodes["missing_go_to_left"] = view.compute_node_depths() - 1, missing_go_left
+    splits, bitsets = list(left_codes), _bitsets(left_codes)
+    nodes["is_categorical"][splits], nodes["bitset_idx"][splits] = 1, np.arange(len(splits))
+    return TreePredictor(nodes, bitsets, bitsets)
+
+
+def set_predictors(twin: Any, by_round: list[list[Any]], baseline: Floats) -> None:
+    twin._predictors, twin._baseline_prediction = by_round, baseline[None].copy()
+
+
+def set_support_vectors(twin: Any, model: Any, gamma: float, training_rows: Any) -> None:
+    """From the public attributes of `model`. `training_rows` are for a callable kernel."""
+    vectors, coefficients = model.support_vectors_.copy(), model.dual_coef_.copy()
+    twin._sparse = sparse.issparse(vectors)
+    if twin._sparse:  # LIBSVM reads only the stored values of the coefficients, so zeros must be among them
+        kind, table = type(vectors), coefficients.toarray()
+        coefficients = kind(np.ones(table.shape))
+        coefficients.data[:] = table.ravel()
+        vectors.sort_indices()
+        vectors.indices, vectors.indptr = vectors.indices.astype(np.int32), vectors.indptr.astype(np.int32)
+    twin.support_, twin.support_vectors_ = model.support_.copy(), vectors
+    twin.dual_coef_, twin.intercept_ = coefficients, model.intercept_.copy()
+    sign = -1 if len(model.n_support_) == 2 else 1  # LIBSVM's positive class is the first
+    twin._dual_coef_, twin._intercept_ = sign * coefficients, sign * twin.intercept_
+    twin._n_support = model.n_support_.repeat(1 if is_classifier(twin) else 2)
+    twin._gamma, twin._BaseLibSVM__Xfit = gamma, training_rows
+    twin._probA, twin._probB, twin._effective_probability = np.empty(0), np.empty(0), False
+
+
+def calibrated(classifier: Any, slope: float, shift: float) -> Any:
+    """The second of two classes gets the probability `1 / (1 + exp(slope * decision + shift))`."""
+    sigmoid, twin = _SigmoidCalibration(), CalibratedClassifierCV(classifier, ensemble=False)
+    sigmoid.a_, sigmoid.b_ = slope, shift
+    twin.calibrated_classifiers_ = [_CalibratedClassifier(classifier, [sigmoid], classes=classifier.classes_)]
+    for name in vars(classifier).keys() & {"classes_", "n_features_in_", "feature_names_in_"}:
+        setattr(twin, name, getattr(classifier, name))
+    return twin
