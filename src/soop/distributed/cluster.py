@@ -3,7 +3,7 @@
 import asyncio
 import concurrent.futures
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -45,14 +45,14 @@ def patience() -> float:
     return parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
 
 
-def worker_threads(client: Client) -> dict[str, int]:
-    """Each worker's number of threads, by address, once there is a worker."""
+def worker_threads(client: Client, is_late: Callable[[], bool] = lambda: False) -> dict[str, int]:
+    """Each worker's number of threads, by address, once there is a worker or it `is_late`."""
     deadline = time.monotonic() + patience()
     while True:
         if client.status != "running":
             raise ClusterError("The connection to the Dask scheduler is closed.")
         try:
-            if threads := client.nthreads():
+            if (threads := client.nthreads()) or is_late():
                 return threads
         except OSError as error:
             raise ClusterError(f"The Dask scheduler no longer answers: {error}") from None
@@ -61,19 +61,26 @@ def worker_threads(client: Client) -> dict[str, int]:
         time.sleep(_LOOK_SECONDS)
 
 
-def wait_for(client: Client, futures: Sequence[Future], *, needed: Collection[str] = (), any_one: bool = False) -> None:
-    """Until all, or any one, of the futures are ready. The first failure is raised at once.
+def wait_for(
+    client: Client,
+    futures: Sequence[Future],
+    *,
+    needed: Collection[str] = (),
+    any_one: bool = False,
+    is_late: Callable[[], bool] = lambda: False,
+) -> None:
+    """Until all, or any one, of the futures are ready, or it `is_late`. The first failure is raised at once.
 
     `needed` are the workers to which tasks are tied.
     """
-    watch = _Watch(client, needed)
+    watch = _Watch(client, needed, is_late)
     while True:
         pending = [future for future in futures if future.status != "finished"]
         for future in pending:
             if future.status in ("error", "cancelled"):
                 with _explained():
                     future.result()
-        if not pending or (any_one and len(pending) < len(futures)):
+        if not pending or (any_one and len(pending) < len(futures)) or is_late():
             return
         try:
             wait(pending, _LOOK_SECONDS, "FIRST_COMPLETED" if any_one else "ALL_COMPLETED")
@@ -105,16 +112,16 @@ def gather(client: Client, futures: Sequence[Future], *, needed: Collection[str]
 class _Watch:
     """Raises where Dask would wait for ever: for a worker that has gone, or that has paused with its memory full."""
 
-    def __init__(self, client: Client, needed: Collection[str]) -> None:
-        self._client, self._needed = client, set(needed)
+    def __init__(self, client: Client, needed: Collection[str], is_late: Callable[[], bool] = lambda: False) -> None:
+        self._client, self._needed, self._is_late = client, set(needed), is_late
         self._paused: set[str] = set()
         self._last_census = time.monotonic()
 
     def look(self) -> None:
-        workers = worker_threads(self._client).keys()
+        workers = worker_threads(self._client, self._is_late).keys()
         if lost := self._needed - workers:
             raise WorkerLostError(f"The worker at {min(lost)} has left the cluster.")
-        if time.monotonic() - self._last_census > patience():
+        if workers and time.monotonic() - self._last_census > patience():
             described = self._client.scheduler_info(n_workers=-1)["workers"]
             paused = {address for address, worker in described.items() if _is_stalled(worker)}
             stalled, self._paused, self._last_census = paused & self._paused, paused, time.monotonic()

@@ -1,6 +1,7 @@
 """Dask arrays and frames as lists of pieces on the workers."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import dask.array as da
@@ -56,8 +57,13 @@ def as_one(client: Client, *tables: Any) -> list[Future | None]:
 
 def sent(client: Client, value: Any) -> Future:
     """Unlike scattered data, which is gone with its worker, this is kept by the scheduler."""
-    with dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62}):
+    with large_graphs():
         return client.submit(_Parcel(value).open, pure=False)
+
+
+def large_graphs() -> AbstractContextManager[Any]:
+    """Without Dask's advice to scatter data instead of putting it in tasks."""
+    return dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62})
 
 
 class _Parcel:
