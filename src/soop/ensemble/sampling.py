@@ -17,9 +17,12 @@ def count_draws(max_samples: Any, n_rows: int, weights: Floats | None) -> int:
     total = n_rows if weights is None else weights.sum()
     n_draws = max(1, int(max_samples * total))
     if n_draws < max(10, n_rows ** (1 / 3)):
+        whole = (
+            f"the number of samples is {total}" if weights is None else f"the total sum of sample weights is {total}"
+        )
         warn_caller(
-            f"max_samples={max_samples} of a total weight of {total:g} results in a low number ({n_draws}) "
-            "of bootstrap samples. Pass an integer to set their number."
+            f"Using the fractional value max_samples={max_samples} when {whole} results in a low number ({n_draws}) "
+            "of bootstrap samples. We recommend passing `max_samples` as an integer instead."
         )
     return n_draws
 
@@ -34,8 +37,9 @@ def out_of_bag_score(metric: Callable[[Array, Array], float], y: Array, predicte
     is_scored = ~np.isnan(means[:, 0])
     if not is_scored.all():
         warn_caller(
-            f"Some inputs do not have OOB scores: every member drew {np.count_nonzero(~is_scored)} of the rows. "
-            "They are NaN and left out of oob_score_. A larger n_estimators would cover them."
+            "Some inputs do not have OOB scores. This probably means too few estimators were used to compute any "
+            f"reliable oob estimates. Every member drew {np.count_nonzero(~is_scored)} of the rows, which are NaN "
+            "and left out of oob_score_."
         )
     outputs = 0 if y.shape[1] == 1 else slice(None)
     return metric(y[is_scored, outputs], predicted[is_scored, outputs]) if is_scored.any() else np.nan
