@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+KERNEL_TESTS := $(addprefix tests/,runtime trees boosting ensemble losses svm linear naive_bayes inspection fuzz)
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test test-bounds test-generic fuzz lint docs benchmark
 
 demo: $(VENV)/.ready
 	$(BIN)/soop demo
@@ -10,12 +11,29 @@ demo: $(VENV)/.ready
 test: $(VENV)/.ready-test
 	$(BIN)/soop warmup
 	$(BIN)/pytest -q -n 2
+	$(BIN)/python -m tests.sklearn_suite -n 2
+
+# The kernels once more, with every index checked, or compiled for a processor without wide vectors.
+test-bounds: export NUMBA_BOUNDSCHECK := 1
+test-generic: export NUMBA_CPU_NAME := generic
+test-bounds test-generic: export SOOP_CACHE_DIR = $(abspath $(VENV))/kernels-$@
+test-bounds test-generic: $(VENV)/.ready-test
+	$(BIN)/soop warmup
+	$(BIN)/pytest -q -n 2 $(KERNEL_TESTS)
+
+fuzz: $(VENV)/.ready-test
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m tests.fuzz --seconds 1200 $(ARGS)
 
 lint: $(VENV)/.ready-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.ready
+	$(BIN)/python -m docs.reference
+	$(BIN)/python docs/images/draw.py
+	$(BIN)/python -m benchmarks.chart
 
 benchmark: $(VENV)/.ready-peers
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)

@@ -13,7 +13,9 @@ HERE = Path(__file__).resolve().parent
 EXAMPLES = HERE.parent.parent / "examples"
 
 plt.switch_backend("agg")
-for name in sys.argv[1:] or sorted(picture.stem for picture in HERE.glob("*.png")):
+for name in sys.argv[1:] or sorted(
+    script.stem for script in EXAMPLES.glob("*.py") if (HERE / f"{script.stem}.png").exists()
+):
     with patch.object(plt, "show"):
         runpy.run_path(str(EXAMPLES / f"{name}.py"))
     plt.figure(name).savefig(drawn := io.BytesIO(), dpi=110)
