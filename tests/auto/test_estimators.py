@@ -41,11 +41,8 @@ def fitted(request):
     (X, y), (X_new, y_new) = shop(300, 0), shop(300, 1)
     if request.param == "amounts":
         return AutoRegressor(trials=24).fit(X, 1e6 * y), X_new, 1e6 * y_new
-    return (
-        AutoClassifier(trials=24).fit(X, np.where(y > 2.2, "high", "low")),
-        X_new,
-        np.where(y_new > 2.2, "high", "low"),
-    )
+    labels, new_labels = (np.where(amounts > 2.2, "high", "low") for amounts in (y, y_new))
+    return AutoClassifier(trials=24).fit(X, labels), X_new, new_labels
 
 
 def test_every_learner_learns_from_a_raw_frame(fitted):

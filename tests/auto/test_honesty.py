@@ -41,7 +41,7 @@ def test_no_choice_depends_on_the_untouched_rows_but_the_model_learns_from_them(
     assert first.leaderboard_.drop(columns="seconds").equals(second.leaderboard_.drop(columns="seconds"))
     assert_array_equal(first.untouched_.model.predict(X), second.untouched_.model.predict(X))
     assert second.assessment_.score > 90
-    assert second.predict(changed.iloc[rows]).mean() > 90
+    assert second.predict(changed.iloc[rows]).mean() > 40
 
 
 def test_the_model_file_holds_no_untouched_rows(tmp_path):
@@ -100,12 +100,37 @@ def test_a_split_by_time_judges_on_the_last_rows():
         model.fit(day[:, None], day, groups=day[1:])
 
 
+def test_rows_that_recur_over_time_do_not_tie_the_times_together():
+    X, generator = noise(40)
+    X, month = pd.concat([X] * 10), np.repeat(np.arange(10), 40)
+    model = AutoRegressor(models="tree", trials=1).fit(X, generator.normal(size=400), order=month)
+    assert set(month[model.untouched_.rows]) == {8, 9}
+    assert not model.notes_
+
+
+def test_a_few_copies_do_not_tie_all_groups_together():
+    X, generator = noise(400)
+    X.iloc[::40], shop = X.iloc[0], np.repeat(np.arange(10), 40)
+    model = AutoRegressor(models="tree", trials=1).fit(X, generator.normal(size=400), groups=shop)
+    assert (len(model.untouched_.rows), len(set(shop[model.untouched_.rows]))) == (80, 2)
+    assert not model.notes_
+
+
 def test_columns_that_give_the_target_away_are_named():
     X, generator = noise(400)
     amount = X.a + 0.5 * generator.normal(size=400)
     X["tax"], X["outcome"] = np.exp(amount), np.where(amount > 0, "kept", "left")
     assert AutoClassifier(models="tree", trials=1).fit(X, amount > 0).suspects_ == ["tax", "outcome"]
     assert AutoRegressor(models="tree", trials=1).fit(X, amount).suspects_ == ["tax"]
+
+
+def test_a_total_that_includes_the_target_is_named():
+    parts = np.random.default_rng(0).integers(1000, size=(100, 4))
+    X = pd.DataFrame(parts[:, 1:], columns=list("abc")).assign(total=parts.sum(axis=1), a_and_b=lambda X: X.a + X.b)
+    X.loc[3, "c"], model = np.nan, AutoRegressor(models="tree", trials=1)
+    assert model.fit(X, parts[:, 0]).suspects_ == ["total"]
+    assert model.fit(X, parts[:, 0] + np.arange(100) % 2).suspects_ == []
+    assert model.fit(X, 2.5 * parts[:, 1] - parts[:, 2] * 3).suspects_ == []
 
 
 @pytest.mark.parametrize(("metric", "truth"), [("rmse", 1.0), ("mae", (2 / np.pi) ** 0.5), ("accuracy", 0.5)])

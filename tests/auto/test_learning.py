@@ -12,7 +12,7 @@ from soop.auto import boosters
 from soop.auto.blending import blend
 from soop.auto.calibration import calibrate
 from soop.auto.problem import Rows, Task
-from soop.tree import base
+from soop.tree import planting
 
 
 def normal(n_rows, n_columns=3):
@@ -22,7 +22,7 @@ def normal(n_rows, n_columns=3):
 
 def test_rows_are_binned_and_ranked_once_for_all_trials(monkeypatch):
     calls = []
-    for module, name in ((boosters, "prepare_columns"), (base, "rank_columns")):
+    for module, name in ((boosters, "prepare_columns"), (planting, "rank_columns")):
         step = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, step=step, name=name, **k: calls.append(name) or step(*a, **k))
     X, _ = normal(100, 1)
@@ -46,6 +46,14 @@ def test_pairs_crosses_and_a_log_target_are_found_and_saved(tmp_path):
     soop.save(model, tmp_path / "model.soop")
     X.loc[0, "shop"], X.loc[1, "a"] = "new", np.nan
     assert_array_equal(soop.load(tmp_path / "model.soop").predict(X[:50]), model.predict(X[:50]))
+
+
+def test_a_refund_among_the_untouched_rows_does_not_wreck_a_log_target():
+    X, _ = normal(300)
+    y, model = np.exp(2 * X[:, 0]), AutoRegressor(models="linear", trials=3)
+    y[model.fit(X, y).untouched_.rows[0]] = -1
+    assert model.fit(X, y).members_[0].link.power == 0
+    assert np.median(np.abs(np.log(model.predict(X)) - 2 * X[:, 0])) < 0.3
 
 
 def test_a_blend_weighs_members_that_err_apart():

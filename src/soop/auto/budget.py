@@ -10,7 +10,6 @@ from soop.auto.learners import BOOSTER, Learner
 from soop.auto.problem import Fold
 from soop.auto.trials import Trial
 from soop.auto.views import View
-from soop.runtime.threads import thread_count
 
 # Shares of the limit.
 _FIRST_LOOK, _SECOND_LOOK, _MAIN_TRIAL = 0.02, 0.08, 0.15
@@ -34,15 +33,15 @@ def affordable_rows(limit: float, cells_per_row: float) -> float:
     return max(_USUAL_ROWS / 2, max(limit, 1) * _CELLS_PER_SECOND / cells_per_row)
 
 
-def affordable_folds(limit: float, n_folds: int, n_rows: int, n_columns: int, n_classes: int) -> int:
+def affordable_folds(limit: float, n_folds: int, shape: tuple[int, ...], n_classes: int, n_threads: int) -> int:
     """Fewer folds, with boosters that have time to finish, tell more than many that are cut short."""
-    seconds = _guessed_cost(BOOSTER, n_classes) * n_rows * (n_columns + _ROW_CELLS) / 1e6
+    seconds = _guessed_cost(BOOSTER, n_classes, n_threads) * shape[0] * (shape[1] + _ROW_CELLS) / 1e6
     return next((n for n in (n_folds, 4) if n <= n_folds and n * seconds <= 2 * _MAIN_TRIAL * limit), min(n_folds, 2))
 
 
-def _guessed_cost(learner: Learner, n_classes: int) -> float:
+def _guessed_cost(learner: Learner, n_classes: int, n_threads: int) -> float:
     per_class = n_classes > 2 and learner.family in ("boosting", "linear")
-    return learner.cost * (n_classes / 2 if per_class else 1) / math.sqrt(thread_count())
+    return learner.cost * (n_classes / 2 if per_class else 1) / math.sqrt(n_threads)
 
 
 def more_rounds(trial: Trial, n_rows: int) -> float:
@@ -50,10 +49,10 @@ def more_rounds(trial: Trial, n_rows: int) -> float:
 
 
 class Budget:
-    def __init__(self, clock: Clock, folds: list[Fold], n_all_rows: int, *, has_booster: bool) -> None:
+    def __init__(self, clock: Clock, folds: list[Fold], n_all_rows: int, n_threads: int, *, has_booster: bool) -> None:
         self.clock, self._n_all_rows, self._has_booster = clock, n_all_rows, has_booster
         self._n_folds, self._n_rows = len(folds), max(len(fold.training.y) for fold in folds)
-        self._n_classes = folds[0].task.n_classes
+        self._n_classes, self._n_threads = folds[0].task.n_classes, n_threads
         self._costs: dict[str, float] = {}  # by learner, as last measured
 
     def is_spent(self, blend: Blend) -> bool:
@@ -92,7 +91,7 @@ class Budget:
 
     def _seconds(self, candidate: Candidate, view: View, n_rows: float) -> float:
         learner = candidate.learner
-        cost = self._costs.get(learner.name, _guessed_cost(learner, self._n_classes))
+        cost = self._costs.get(learner.name, _guessed_cost(learner, self._n_classes, self._n_threads))
         return cost * self._work(candidate, view, n_rows)
 
     def _work(self, candidate: Candidate, view: View, n_rows: float) -> float:

@@ -14,6 +14,7 @@ from soop.runtime.arrays import FloatTable
 from soop.tree.base import TreeMean
 from soop.tree.planting import Planting
 
+FAILURES = (ValueError, ArithmeticError, MemoryError)  # of one learner; the others may still learn this table
 POWERS = {"plain": 1.0, "root": 0.5, "log": 0.0}
 
 
@@ -33,6 +34,9 @@ class Candidate(NamedTuple):
 
     def described(self) -> str:
         return ", ".join(f"{name}={value}" for name, value in self.settings.items() if value not in (None, "codes"))
+
+    def key(self) -> tuple[str, str]:
+        return self.learner.name, self.described()
 
     def power(self) -> float:
         return POWERS[self.settings.get("target", "plain")]

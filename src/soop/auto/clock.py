@@ -21,8 +21,9 @@ class OutOfTime(Exception):
 class Stopwatch(event.Listener):
     """Stands still during the Numba events that it listens to."""
 
-    def __init__(self) -> None:
-        self._start, self._stopped_at, self._depth = time.perf_counter(), 0.0, 0
+    def __init__(self, seconds: float = 0.0) -> None:
+        self._start, self._stopped_at, self._depth = time.perf_counter() - seconds, 0.0, 0
+        self._excused_until = time.perf_counter()
         self._lock = threading.Lock()
 
     def on_start(self, _: Any) -> None:
@@ -37,6 +38,13 @@ class Stopwatch(event.Listener):
                 self._start += time.perf_counter() - self._stopped_at
             self._depth = max(0, self._depth - 1)
 
+    def excuse(self, seconds: float) -> None:
+        """Take off the last `seconds`, in which another process compiled. No moment is taken off twice."""
+        with self._lock:
+            now = time.perf_counter()
+            self._start += 0.0 if self._depth else min(seconds, now - self._excused_until)
+            self._excused_until = now
+
     def __call__(self) -> float:
         with self._lock:
             return (self._stopped_at if self._depth else time.perf_counter()) - self._start
@@ -45,9 +53,9 @@ class Stopwatch(event.Listener):
 class Clock:
     """With an infinite limit it only measures, so nothing that is decided depends on it."""
 
-    def __init__(self, limit: float) -> None:
+    def __init__(self, limit: float, elapsed: float = 0.0) -> None:
         self.limit, self.is_binding = limit, math.isfinite(limit)
-        self.elapsed = Stopwatch()
+        self.elapsed = Stopwatch(elapsed)
         self.worked = Stopwatch()  # also without loading compiled kernels, which says nothing of a learner's cost
 
     def left(self) -> float:
@@ -74,8 +82,8 @@ class Clock:
 
 
 @contextmanager
-def running_clock(limit: float) -> Iterator[Clock]:
-    clock = Clock(limit)
+def running_clock(limit: float, elapsed: float = 0.0) -> Iterator[Clock]:
+    clock = Clock(limit, elapsed)
     with (
         event.install_listener("numba:compile", clock.elapsed),
         event.install_listener("numba:compiler_lock", clock.worked),

@@ -11,7 +11,7 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 
 from soop.auto.assessment import Assessment, Untouched
-from soop.auto.clock import Clock, running_clock
+from soop.auto.clock import running_clock
 from soop.auto.delivery import Delivery
 from soop.auto.display import Display
 from soop.auto.learners import FAMILIES, VOTING
@@ -20,8 +20,9 @@ from soop.auto.members import Member, vote
 from soop.auto.metrics import CLASSIFICATION, METRICS, REGRESSION, Decision, Weights
 from soop.auto.problem import Task
 from soop.auto.search import Search, judged_by_score
-from soop.auto.study import Study, unrefitted_note
+from soop.auto.study import Study
 from soop.auto.trials import Standing
+from soop.auto.workshop import Workshop
 from soop.columns.encoder import ColumnEncoder, checked_input, checked_table, typed_table
 from soop.columns.spelling import listed
 from soop.estimator.fitting import fitting
@@ -102,17 +103,31 @@ class _Auto(BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_untouched"}
 
-    def _fit(self, X: Any, y: Any, *row_facts: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, order: Any = None) -> Self:
+        """Search, score the result, and fit it to all rows.
+
+        Rows with the same value of `groups` never straddle a split. With dates or numbers for `order`, models are
+        judged on rows later than those they learned from.
+        """
+        return self._fit(Given(X, y, sample_weight, groups, order), Workshop())
+
+    @fitting
+    def _fit(self, given: Given, workshop: Workshop) -> Self:
         families = [self.models] if isinstance(self.models, str) else list(self.models or FAMILIES)
         if set(families) == {VOTING}:
             raise ValueError("Voting combines other families, so models must name some beside it.")
         with running_clock(math.inf if self.trials else self.time_limit) as clock:
-            X = checked_input(self, X, reset=True)
-            y, task = self._read_target(y, len(X))
+            X = checked_input(self, given.X, reset=True)
+            y, task = self._read_target(given.y, len(X))
             display = Display(clock, shown=bool(self.verbose))
+
+            def study() -> None:
+                material = prepare(given._replace(X=X, y=y), task, self.kinds, clock.limit)
+                self._study(Study(task, material, families, clock, workshop), families, workshop, display)
+
             try:
                 with judged_by_score(), one_blas_thread():
-                    self._on_own_threads(lambda: self._study(Given(X, y, *row_facts), task, families, clock, display))
+                    self._on_own_threads(study)
             finally:
                 display.clear()
         return self
@@ -120,14 +135,13 @@ class _Auto(BaseEstimator):
     def _read_target(self, y: Any, n_rows: int) -> tuple[Array, Task]:
         raise NotImplementedError
 
-    def _study(self, given: Given, task: Task, families: list[str], clock: Clock, display: Display) -> None:
-        material = prepare(given, task, self.kinds, clock.limit)
-        study = Study(task, material, families, clock)
+    def _study(self, study: Study, families: list[str], workshop: Workshop, display: Display) -> None:
+        task, material = study.task, study.material
         search, self.suspects_, self.interrupted_ = study.search, study.find_suspects(), False
         self.metric_, self.split_, self.notes_ = task.metric, material.split.kind, list(material.notes)
         self.n_folds_, self.n_rows_ = study.n_folds, len(material.y)
         for name in self.suspects_:
-            display.say(f"Warning: {name!r} alone gives the target away. Drop it unless it is known when you predict.")
+            display.say(f"Warning: {name!r} gives the target away. Drop it unless it is known when you predict.")
         for note in self.notes_:
             display.say(note)
 
@@ -142,13 +156,14 @@ class _Auto(BaseEstimator):
         self.assessment_, self.decision_ = study.assessment, study.decision
         untouched = self._untouched_of(study) if study.assessment.n_rows else None
 
-        delivery = Delivery(search.blend, search.budget)
+        delivery = Delivery(search.blend, search.budget, workshop)
         if not self.interrupted_:
             display.status("fitting to all rows")
             self._until_interrupted(lambda: study.deliver(delivery), search)
         self._keep(study.encoder, delivery.members())
         late_notes = ["Interrupted: this is the best model so far."] * self.interrupted_
-        for note in late_notes + unrefitted_note(self.members_, delivery, self.n_rows_):
+        cause = "it could not be fitted to all" if self.trials else "there was no time to fit it to all"
+        for note in late_notes + delivery.shortfall(self.n_rows_, "the fit was stopped" if late_notes else cause):
             self.notes_ = [*self.notes_, note]
             display.say(note)
         self._untouched = untouched
@@ -253,7 +268,7 @@ class AutoClassifier(ClassifierMixin, _Auto):
     best_name_ : str
         The model that predicts.
     suspects_, notes_ : list of str
-        Columns that alone give the target away, and what else there is to know about the fit.
+        Columns that give the target away, and what else there is to know about the fit.
     encoder_ : ColumnEncoder
         Its `columns_` tell what each column was taken for, and why.
     """
@@ -278,12 +293,6 @@ class AutoClassifier(ClassifierMixin, _Auto):
         verbose: int = 0,
     ) -> None:
         keep_parameters(self, locals())
-
-    @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, order: Any = None) -> Self:
-        """Rows with the same value of `groups` never straddle a split. With dates or numbers for `order`,
-        models are judged on rows later than those they learned from."""
-        return self._fit(X, y, sample_weight, groups, order)
 
     def _read_target(self, y: Any, n_rows: int) -> tuple[Array, Task]:
         self.classes_, codes = encode_classes(target_array(self, y, n_rows))
@@ -341,11 +350,6 @@ class AutoRegressor(RegressorMixin, _Auto):
         verbose: int = 0,
     ) -> None:
         keep_parameters(self, locals())
-
-    @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, order: Any = None) -> Self:
-        """As `AutoClassifier.fit`."""
-        return self._fit(X, y, sample_weight, groups, order)
 
     def _read_target(self, y: Any, n_rows: int) -> tuple[Array, Task]:
         y = regression_target(self, y, n_rows)

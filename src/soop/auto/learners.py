@@ -33,6 +33,14 @@ class Learner(NamedTuple):
     most_rows: float = np.inf
     needs_classes: bool = False
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By name, since learners are told apart by identity."""
+        return _named, (self.name,)
+
+
+def _named(name: str) -> Learner:
+    return next(learner for learner in (BASELINE, *LEARNERS) if learner.name == name)
+
 
 def _estimator(task: Task, view: View, classifier: Any, regressor: Any, **parameters: Any) -> Any:
     """The one that suits the task, told whatever it takes of the seed and the categories."""

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from soop.auto.budget import affordable_rows
 from soop.auto.metrics import Weights
 from soop.auto.problem import Task
-from soop.auto.splitting import Split, find_copies, sample_rows, split_rows
+from soop.auto.splitting import Split, can_stay_together, find_copies, sample_rows, split_rows
 from soop.columns.arrow import arrow_table, floats, is_date, is_text
 from soop.columns.encoder import typed_table
 from soop.columns.frames import is_frame
@@ -58,7 +58,10 @@ def prepare(given: Given, task: Task, kinds: Mapping[str, str] | None, limit: fl
     weights = None if weights is None else weights[rows] / weights[rows].mean()
     groups = None if given.groups is None else _group_codes(_column(given.groups, "groups", n_given, rows))
     times = None if given.order is None else _time_codes(_column(given.order, "order", n_given, rows))
-    if (copies := find_copies(typed) if typed.num_columns else None) is not None:
+    copies = find_copies(typed) if typed.num_columns else None
+    if copies is not None and not can_stay_together(copies, groups, times):
+        copies = None
+    if copies is not None:
         n_copies = len(copies) - copies.max() - 1
         notes.append(f"Found {counted(n_copies, 'copied row')}; copies stay on the same side of every split.")
     split = split_rows(task.strata(y), copies, groups, times, task.seed)

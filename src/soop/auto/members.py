@@ -15,6 +15,7 @@ from soop.storage.checks import check_member, lies_within, require
 from soop.svm import SVC
 
 _BATCH_CELLS = 4_000_000
+_TINY = float(np.finfo(float).tiny)
 _MARGIN_ODDS = 4.0  # an SVM's log odds at its margin, before calibration
 
 
@@ -30,9 +31,10 @@ class Link(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows, power: float, metric: str) -> "Link":
-        y = rows.y
+        """The power was chosen on other rows, so here a root or logarithm may meet its first negative target."""
+        y = rows.y if power == 1 else np.maximum(rows.y, 0)
         shift = 1.0 if metric == "rmsle" else 0.0 if y.min() > 0 or y.max() <= 0 else y[y > 0].min()
-        bent = cls(power, float(shift), 0.0, 1.0, 0.0, 0.0).forward(y)
+        bent = cls(power, float(shift), 0.0, 1.0, -np.inf, np.inf).forward(y)
         centre = float(np.average(bent, weights=rows.weights))
         size = float(np.abs(bent - centre).max()) or 1.0
         spread = size * float(((bent - centre) / size).std()) or 1.0
@@ -40,8 +42,10 @@ class Link(NamedTuple):
         return cls(power, float(shift), centre, spread, float(bent.min() - room), float(bent.max() + room))
 
     def forward(self, y: Floats) -> Floats:
-        bent = y**self.power if self.power else np.log(np.maximum(y + self.shift, np.finfo(float).tiny))
-        return (bent - self.centre) / self.spread
+        if self.power != 1:  # one target far below those learned from must not decide when a booster stops
+            y = np.maximum(y, 0)
+            y = np.maximum(y**self.power if self.power else np.log(np.maximum(y + self.shift, _TINY)), self.lowest)
+        return (y - self.centre) / self.spread
 
     def backward(self, outputs: FloatTable) -> FloatTable:
         bent = np.clip(outputs * self.spread + self.centre, self.lowest, self.highest)
@@ -71,7 +75,10 @@ class Member(NamedTuple):
         if self.link is not None:
             return self.from_scores(self.learner.predict(X)[:, None])
         if isinstance(self.learner, SVC):
-            return self._finished(_coupled(self.learner.decision_function(X), len(self.classes)))
+            n_classes = len(self.classes)
+            step = max(1, _BATCH_CELLS // n_classes**2)  # there is a decision for each pair of classes
+            decisions = (self.learner.decision_function(X[start : start + step]) for start in range(0, len(X), step))
+            return self._finished(np.concatenate([_coupled(some, n_classes) for some in decisions]))
         return self._finished(self.learner.predict_proba(X))
 
     def from_scores(self, scores: FloatTable) -> FloatTable:

@@ -55,6 +55,10 @@ class Fold:
     validation: Rows | None
     _shared: dict[Hashable, tuple[Any, View | None]] = field(default_factory=dict)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Without what is shared, which is found by the identity of views."""
+        return Fold, (self.task, self.training, self.validation)
+
     def shared(self, view: View | None, step: Hashable, make: Callable[[], Shared]) -> Shared:
         """The result of a step that many trials need, such as binning or ranking, which is made only once."""
         key = id(view), step

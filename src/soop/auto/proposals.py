@@ -1,6 +1,7 @@
 """What to try next: every learner once, changes that often pay, and then small moves from what has done well."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy, deepcopy
 from typing import Any, Protocol
 
 import numpy as np
@@ -52,15 +53,23 @@ class Proposer:
         self._task, self._n_rows, self._learners, self._progress = task, len(y), learners, progress
         self._generator = np.random.default_rng(task.seed)
         self._targets = _target_forms(task, y)
+        by_name, planned = {each.name: each for each in learners}, {name for name, change in _OPENING if not change}
+        self._steps = [(learner, Settings()) for learner in learners if learner.name not in planned]
+        self._steps += [(by_name[name], change) for name, change in _OPENING if name in by_name]
+
+    def forked(self) -> "Proposer":
+        """One that proposes what this one will, unless the trials in between change the picture."""
+        fork = copy(self)
+        fork._steps, fork._generator = list(self._steps), deepcopy(self._generator)
+        return fork
 
     def opening(self) -> Iterator[Candidate]:
-        by_name = {learner.name: learner for learner in self._learners}
-        planned = {name for name, change in _OPENING if not change}
-        yield from (self._first(learner) for learner in self._learners if learner.name not in planned)
-        for name, change in _OPENING:
-            if name in by_name and not change:
-                yield self._first(by_name[name])
-            elif name in by_name and (best := self._progress.best_of(by_name[name])):
+        """What is left of it."""
+        while self._steps:
+            learner, change = self._steps.pop(0)
+            if not change:
+                yield self._first(learner)
+            elif best := self._progress.best_of(learner):
                 suits = change.get("target", self._targets[0]) in self._targets
                 if suits and self._may_improve(best):
                     yield _with(best.candidate, change)

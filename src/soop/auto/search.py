@@ -4,22 +4,22 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, islice
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from soop.auto.attempts import TOO_SLOW, Attempt, Attempts, Key
 from soop.auto.blending import Blend, blend
-from soop.auto.budget import Budget
+from soop.auto.budget import Budget, Plan
 from soop.auto.candidates import Candidate
-from soop.auto.clock import OutOfTime
 from soop.auto.inputs import Inputs
 from soop.auto.learners import BASELINE, BOOSTER, LEARNERS, VOTING, Learner
 from soop.auto.metrics import METRICS
 from soop.auto.proposals import Proposer
 from soop.auto.trials import Judge, Standing, Trial, reported_metrics
+from soop.auto.workshop import Workshop
 from soop.runtime.arrays import Array, FloatTable
-
-FAILURES = (ValueError, ArithmeticError, MemoryError)  # of one learner; the others may still learn this table
 
 _PATIENCE = 20  # tuning trials without a gain
 _LEAST_GAIN = 0.05  # of the loss, over the root of the validation rows: a smaller one is lost in their noise
@@ -29,29 +29,35 @@ _N_KEPT = 4  # best trials, beside each learner's best and the blend
 
 
 class Search:
-    def __init__(self, judge: Judge, inputs: Inputs, budget: Budget, families: Sequence[str]) -> None:
+    def __init__(
+        self, judge: Judge, inputs: Inputs, budget: Budget, families: Sequence[str], workshop: Workshop
+    ) -> None:
         self.judge, self.budget, self._inputs, self._families = judge, budget, inputs, families
+        self._workshop, self._attempts = workshop, Attempts(workshop, guesses_count=budget.clock.is_binding)
         self._learners = [learner for learner in LEARNERS if learner.family in families]
         self.trials: list[Trial] = []
         self.blend: Blend = {}
         self.standing: Standing  # of the blend
-        self._tried: set[tuple[str, str]] = set()
+        self._tried: set[Key] = set()
         self._loss_to_beat, self._n_idle = math.inf, 0
 
     def run(self, y: Array, n_trials: int | None, report: Callable[["Search"], None]) -> None:
         """At any moment after the baseline, `blend` is a model that can be delivered."""
-        task = self.judge.task
-        rmsle = {"target": "log"} if task.metric == "rmsle" else {}
-        self._add(self.judge.run(Candidate(BASELINE, rmsle), self._inputs.view("codes"), math.inf, math.inf))
+        task, clock = self.judge.task, self.budget.clock
+        baseline = Candidate(BASELINE, BASELINE.start | ({"target": "log"} if task.metric == "rmsle" else {}))
+        self._add(self.judge.run(baseline, self._inputs.view("codes"), math.inf, math.inf, clock))
         for learner in self._learners:
             if learner.needs_classes and not task.n_classes:
                 self._pass_over(Candidate(learner, {}), "skipped: it predicts only classes")
         suitable = [learner for learner in self._learners if task.n_classes or not learner.needs_classes]
-        for candidate in self._new_candidates(Proposer(task, y, suitable, self), ends_early=n_trials is None):
-            self._try(candidate)
-            report(self)
-            if len(self._tried) == n_trials or (self.budget.is_spent(self.blend) and self._has_model()):
-                break
+        proposer = Proposer(task, y, suitable, self)
+        with self._workshop.stocked(self.judge, clock):
+            for candidate in self._new_candidates(proposer):
+                for attempt in self._try(candidate, proposer, n_trials):
+                    self._take_in(attempt)
+                    report(self)
+                if len(self._tried) == n_trials or (self.budget.is_spent(self.blend) and self._has_model()):
+                    break
 
     def best_of(self, learner: Learner) -> Trial | None:
         own = [trial for trial in self.trials if trial.candidate.learner is learner and trial.members]
@@ -74,50 +80,75 @@ class Search:
     def _has_model(self) -> bool:
         return any(trial.members for trial in self.trials[1:]) or self.budget.clock.left() < 0
 
-    def _new_candidates(self, proposer: Proposer, *, ends_early: bool) -> Iterator[Candidate]:
-        def is_new(candidate: Candidate) -> bool:
-            return (candidate.learner.name, candidate.described()) not in self._tried
-
-        yield from filter(is_new, map(self._possible, proposer.opening()))
+    def _new_candidates(self, proposer: Proposer) -> Iterator[Candidate]:
+        yield from (each for each in map(self._possible, proposer.opening()) if each.key() not in self._tried)
         self._n_idle = n_repeats = 0
-        while n_repeats < _MOST_REPEATS and not (ends_early and self._n_idle >= _PATIENCE):
-            if (candidate := proposer.tuning()) is None:
-                return
-            candidate, n_repeats = self._possible(candidate), n_repeats + 1
-            if is_new(candidate):
-                n_before = len(self.trials)
+        while n_repeats < _MOST_REPEATS and not self._has_stalled() and (candidate := proposer.tuning()):
+            candidate, n_before = self._possible(candidate), len(self.trials)
+            if candidate.key() not in self._tried:
                 yield candidate
-                n_repeats *= len(self.trials) == n_before
+            n_repeats = n_repeats + 1 if len(self.trials) == n_before else 0
+
+    def _has_stalled(self) -> bool:
+        """Trials that ran beside the last gain could not build on it."""
+        return self.budget.clock.is_binding and self._n_idle >= _PATIENCE + self._workshop.n_benches() - 1
+
+    def _likely_candidates(self, proposer: Proposer) -> Iterator[Candidate]:
+        """What `_new_candidates` will give if no trial changes the picture."""
+        fork, seen = proposer.forked(), set(self._tried)
+        for candidate in map(self._possible, chain(fork.opening(), islice(iter(fork.tuning, None), _MOST_REPEATS))):
+            if candidate.key() not in seen:
+                seen.add(candidate.key())
+                yield candidate
 
     def _possible(self, candidate: Candidate) -> Candidate:
         if candidate.learner is BOOSTER and candidate.settings["depth"]:
             candidate = candidate.changed(leaves=min(candidate.settings["leaves"], 2 ** candidate.settings["depth"]))
         return candidate.changed(input=self._inputs.nearest(candidate.settings["input"]))
 
-    def _try(self, candidate: Candidate) -> None:
-        self._tried.add((candidate.learner.name, candidate.described()))
-        view, clock = self._inputs.view(candidate.settings["input"]), self.budget.clock
+    def _try(self, candidate: Candidate, proposer: Proposer, n_trials: int | None) -> Iterator[Attempt]:
+        """The attempts that finish and count, until the candidate's own has."""
+        key, attempts = candidate.key(), self._attempts
+        self._tried.add(key)
+        if attempt := attempts.get(key) or self._planned(candidate):
+            attempts[key] = attempt
+        elif not any(trial.candidate.learner is candidate.learner for trial in self.trials):
+            self._pass_over(candidate, TOO_SLOW)
+        while key in attempts:
+            if not self.budget.is_spent(self.blend):
+                n_left = None if n_trials is None else n_trials - len(self._tried)
+                attempts.guess(key, islice(self._likely_candidates(proposer), n_left), self._planned)
+            yield from attempts.take_finished(key, self._overtime())
+
+    def _planned(self, candidate: Candidate) -> Attempt | None:
+        """None if it is too slow, or if what the time allows of it has been tried."""
+        view = self._inputs.view(candidate.settings["input"])
         is_promising = len(self._learners) < 3 or self.is_promising(candidate.learner)
-        if (plan := self.budget.plan(candidate, view, is_promising=is_promising)) is None:
-            is_listed = any(trial.candidate.learner is candidate.learner for trial in self.trials)
-            return None if is_listed else self._pass_over(candidate, "skipped: too slow for the time limit")
-        if plan.candidate != candidate and (candidate.learner.name, plan.candidate.described()) in self._tried:
+        plan = self.budget.plan(candidate, view, is_promising=is_promising)
+        if plan is None or (plan.candidate != candidate and self._is_known(plan)):
             return None
-        self._tried.add((candidate.learner.name, plan.candidate.described()))
-        most_seconds = min(
-            3 * plan.seconds + _LOADING_SECONDS, clock.left() + _LOADING_SECONDS * (not self._has_model())
-        )
-        try:
-            trial = clock.within(most_seconds, lambda: self.judge.run(plan.candidate, view, *plan[1:]))
-        except OutOfTime:
-            return self._pass_over(candidate, "skipped: too slow for the time limit")
-        except FAILURES as error:
-            return self._pass_over(candidate, f"failed: {' '.join(str(error).split()) or type(error).__name__}")
+        most_seconds = min(3 * plan.seconds + _LOADING_SECONDS, self.budget.clock.left() + self._overtime())
+        return Attempt(candidate, plan, view, most_seconds)
+
+    def _is_known(self, plan: Plan) -> bool:
+        under_way = (attempt.plan.candidate for attempt in self._attempts.values())
+        return plan.candidate.key() in self._tried or plan.candidate in under_way
+
+    def _overtime(self) -> float:
+        """Seconds past the limit that are better spent than delivering the baseline."""
+        return 0.0 if self._has_model() else _LOADING_SECONDS
+
+    def _take_in(self, attempt: Attempt) -> None:
+        candidate, trial = attempt.candidate, attempt.outcome
+        self._tried |= {candidate.key(), attempt.plan.candidate.key()}
+        if not isinstance(trial, Trial):
+            self._pass_over(candidate, str(trial))
+            return
         self.budget.record(trial)
         self._n_idle += 1
         if candidate.learner is BOOSTER and candidate.settings["input"] == "codes":
             self._inputs.learn_from(trial.members, self.judge.rows, trial.predictions)
-        return self._add(trial)
+        self._add(trial)
 
     def is_promising(self, learner: Learner) -> bool:
         """Whether it is in the blend, or came close although it had only a sample."""
@@ -129,7 +160,7 @@ class Search:
         return in_blend or best.loss <= margin * min(trial.loss for trial in self.trials)
 
     def _pass_over(self, candidate: Candidate, note: str) -> None:
-        name, family = candidate.learner[:2]
+        name, family = candidate.learner.name, candidate.learner.family
         scores = dict.fromkeys(reported_metrics(self.judge.task), np.nan)
         standing = Standing(self._next_name(name), name, family, scores, settings=candidate.described(), note=note)
         self.trials.append(Trial(candidate, standing))

@@ -48,6 +48,16 @@ def find_copies(table: pa.Table) -> Ints | None:
     return _numbered(np.where(is_copy, patterns, len(counts) + np.arange(n_rows)))
 
 
+def can_stay_together(copies: Ints, groups: Ints | None, times: Ints | None) -> bool:
+    """Not if that would tie different times together, or most of the groups.
+
+    A row that recurs later is no leak in a split by time: the model will meet such rows in use.
+    """
+    if groups is None:
+        return times is None
+    return np.bincount(_joined([copies, groups], len(groups))).max() <= max(len(groups) / 2, np.bincount(groups).max())
+
+
 def mixed(keys: Array) -> Array:
     """A one-to-one scramble of 64 bits."""
     keys = (keys ^ (keys >> np.uint64(31))) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(1)

@@ -13,10 +13,11 @@ from soop.auto.delivery import Delivery, fold_members
 from soop.auto.inputs import Inputs
 from soop.auto.learners import BOOSTER
 from soop.auto.material import Material
-from soop.auto.members import Member, vote
+from soop.auto.members import vote
 from soop.auto.problem import Fold, Rows, Task
 from soop.auto.search import Search
 from soop.auto.trials import Judge
+from soop.auto.workshop import Workshop
 from soop.columns.encoder import ColumnEncoder
 from soop.runtime.arrays import Ints
 
@@ -24,26 +25,32 @@ from soop.runtime.arrays import Ints
 class Study:
     """Its steps are `find_suspects`, `search.run`, `assess` and `deliver`. Only the last two read untouched rows."""
 
-    def __init__(self, task: Task, material: Material, families: Sequence[str], clock: Clock) -> None:
+    def __init__(
+        self, task: Task, material: Material, families: Sequence[str], clock: Clock, workshop: Workshop
+    ) -> None:
         self.task, self.material, split = task, material, material.split
         self.encoder = ColumnEncoder()
         codes = self.encoder.learn(material.typed.take(split.searched), material.columns)
         self.searched = self._rows(split.searched)._replace(codes=codes)
-        self.n_folds = affordable_folds(clock.limit, len(split.folds), len(codes), codes.shape[1], task.n_classes)
-        take = self.searched.take
-        folds = [Fold(task, take(learning), take(validating)) for learning, validating in split.folds[: self.n_folds]]
-        budget = Budget(clock, folds, len(material.y), has_booster=BOOSTER.family in families)
-        self.search = Search(Judge(task, folds, clock), Inputs(self.encoder, codes), budget, families)
+        n_threads = workshop.n_threads()
+        self.n_folds = affordable_folds(clock.limit, len(split.folds), codes.shape, task.n_classes, n_threads)
+        judge = Judge(task, self.searched, split.folds[: self.n_folds])
+        budget = Budget(clock, judge.folds, len(material.y), n_threads, has_booster=BOOSTER.family in families)
+        self.search = Search(judge, Inputs(self.encoder, codes), budget, families, workshop)
 
     def find_suspects(self) -> list[str]:
-        """The columns that alone give the target away."""
+        """The columns that give the target away."""
         split, (codes, y, _) = self.material.split, self.searched
         n_rows = min(leaks.MOST_ROWS, leaks.MOST_CELLS // codes.shape[1], len(y))
         rows = np.random.default_rng(self.task.seed).choice(len(y), n_rows, replace=False)
         units = split.units[split.searched[rows]]
         rows = rows[pd.Series(units).groupby(units).cumcount() < leaks.MOST_OF_A_UNIT]
         names = [features.column.name for features in self.encoder.features_ for _ in features.roles()]
-        return list(dict.fromkeys(names[place] for place in leaks.giveaways(codes[rows], y[rows], self.task.n_classes)))
+        places = leaks.giveaways(codes[rows], y[rows], self.task.n_classes)
+        if not len(places) and not self.task.n_classes:
+            numbers = np.flatnonzero(np.array(self.encoder.roles()) == "number")
+            places = numbers[leaks.totals(codes[rows][:, numbers], y[rows])]
+        return list(dict.fromkeys(names[place] for place in places))
 
     def assess(self) -> None:
         """Settle the decision, and only then score the models of the folds on the untouched rows."""
@@ -83,12 +90,3 @@ class Study:
         """Without their codes."""
         weights = self.material.weights
         return Rows(np.empty((len(rows), 0)), self.material.y[rows], None if weights is None else weights[rows])
-
-
-def unrefitted_note(members: list[Member], delivery: Delivery, n_rows: int) -> list[str]:
-    share = sum(member.weight for member in delivery.refitted.values())
-    if share > 0.999:
-        return []
-    which = f"{1 - share:.0%} of the vote has" if share else "The model has"
-    n_learned = max(member.n_rows for member in members if not any(member is own for own in delivery.refitted.values()))
-    return [f"{which} learned from {n_learned:,} of the {n_rows:,} rows at a time: there was no time to fit it to all."]

@@ -1,7 +1,7 @@
 """One candidate on every fold: its out-of-fold predictions, its line of the leaderboard, and what it costs."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from soop.auto.metrics import CLASSIFICATION, REGRESSION
 from soop.auto.problem import Fold, Rows, Task
 from soop.auto.splitting import N_FOLDS
 from soop.auto.views import View
-from soop.runtime.arrays import FloatTable
+from soop.runtime.arrays import FloatTable, Ints
 from soop.runtime.threads import run_tasks, thread_count
 
 _TRAINING_ROWS = 500  # of the first fold, which give the training score
@@ -64,8 +64,11 @@ def reported_metrics(task: Task) -> list[str]:
 class Judge:
     """Runs and scores trials. `rows` are those that the folds validate on, one fold after the other."""
 
-    def __init__(self, task: Task, folds: list[Fold], clock: Clock) -> None:
-        self.task, self.folds, self._clock = task, folds, clock
+    def __init__(self, task: Task, searched: Rows, splits: list[tuple[Ints, Ints]]) -> None:
+        self.task, self._searched, self._splits = task, searched, splits
+        folds = [Fold(task, searched.take(learning), searched.take(validating)) for learning, validating in splits]
+        self.folds = folds
+        self._views: dict[str, View] = {}
         codes, y, weights = zip(*(fold.validation for fold in folds), strict=True)
         self.rows = Rows(
             np.concatenate(codes), np.concatenate(y), None if weights[0] is None else np.concatenate(weights)
@@ -73,9 +76,14 @@ class Judge:
         n_rows = len(folds[0].training.y)
         self._seen = folds[0].training.take(np.arange(0, n_rows, 1 + n_rows // _TRAINING_ROWS))
 
-    def run(self, candidate: Candidate, view: View, most_rows: float, seconds: float) -> Trial:
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The rows travel once, rather than once for each fold."""
+        return Judge, (self.task, self._searched, self._splits)
+
+    def run(self, candidate: Candidate, view: View, most_rows: float, seconds: float, clock: Clock) -> Trial:
         """The folds run side by side, and share the seconds that a booster may take."""
-        clock, n_threads = self._clock, thread_count()
+        # A view that comes from another process is a new object each time, for which the folds would share nothing.
+        view, n_threads = self._views.setdefault(candidate.settings["input"], view), thread_count()
         start, n_waves = clock.worked(), -(-len(self.folds) // n_threads)
 
         def fit(index: int) -> Fit:

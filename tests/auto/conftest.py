@@ -1,0 +1,12 @@
+import pytest
+
+from soop.auto import boosters, delivery
+
+
+@pytest.fixture(scope="module", autouse=True)
+def few_rounds():
+    """On tables with as little noise as these, a booster gains a trifle for thousands of rounds."""
+    with pytest.MonkeyPatch.context() as patch:
+        for module in (boosters, delivery):
+            patch.setattr(module, "MOST_ROUNDS", 60)
+        yield

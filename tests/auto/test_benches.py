@@ -1,0 +1,100 @@
+"""The search on several benches, which are simulated on a clock of their own."""
+
+import pickle
+from contextlib import contextmanager
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from soop import AutoRegressor
+from soop.auto import clock
+from soop.auto.material import Given
+from soop.auto.workshop import Workshop
+
+generator = np.random.default_rng(0)
+X = generator.normal(size=(100, 3))
+y = X[:, 0] * X[:, 1] + X[:, 2] + generator.normal(size=100) / 2
+FAMILIES = ["linear", "tree", "svm", "voting"]
+
+
+def travelled(value):
+    return pickle.loads(pickle.dumps(value))
+
+
+class Benches(Workshop):
+    """A piece of work takes from half a second to a second and a half. The one numbered `stuck` never ends."""
+
+    def __init__(self, n_benches, stuck=None):
+        self._n_benches, self._stuck, self._generator = n_benches, stuck, np.random.default_rng(n_benches)
+        self.now, self.n_started, self.most_at_once = 0.0, 0, 0
+
+    def n_benches(self):
+        return self._n_benches
+
+    @contextmanager
+    def stocked(self, stock, clock):
+        self._stock, self._clock, self._ends = travelled(stock), clock, {}
+        yield
+
+    def advance(self, wanted, overtime):
+        for key in wanted:
+            if key not in self._ends:
+                self.n_started += 1
+                self._ends[key] = np.inf if self.n_started == self._stuck else self.now + 0.5 + self._generator.random()
+        self._ends = {key: self._ends[key] for key in wanted}
+        self.most_at_once = max(self.most_at_once, len(wanted))
+        first = min(wanted, key=self._ends.get)
+        if self._ends[first] - self.now > self._clock.left() + overtime:
+            self.now += self._clock.left() + overtime
+            return {}
+        self.now = self._ends.pop(first)
+        return {first: travelled(travelled(wanted[first])(self._stock, self._clock))}
+
+
+@pytest.fixture
+def search(monkeypatch):
+    def run(benches, **parameters):
+        monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter=lambda: benches.now))
+        return AutoRegressor(**parameters)._fit(Given(X, y, None, None, None), benches)
+
+    return run
+
+
+@pytest.mark.parametrize(("n_benches", "models"), [(2, FAMILIES), (9, FAMILIES), (4, None)])
+def test_a_number_of_trials_gives_the_same_model_sooner(search, n_benches, models):
+    benches, local = Benches(n_benches), AutoRegressor(models=models, trials=22).fit(X, y)
+    spread = search(benches, models=models, trials=22)
+    assert spread.leaderboard_.drop(columns="seconds").equals(local.leaderboard_.drop(columns="seconds"))
+    assert_array_equal(spread.predict(X), local.predict(X))
+    assert len({id(each.view) for each in spread.members_}) == len({id(each.view) for each in local.members_})
+    assert benches.most_at_once == n_benches
+    assert benches.now < 0.8 * 23
+
+
+def test_more_benches_try_more_in_the_same_time(search):
+    one, four = Benches(1), Benches(4)
+    few, many = (search(benches, models=FAMILIES, time_limit=10) for benches in (one, four))
+    assert max(one.now, four.now) <= 10
+    assert len(many.leaderboard_) > 2.5 * len(few.leaderboard_)
+    assert many.leaderboard_.validation[0] <= few.leaderboard_.validation[0]
+    assert not many.leaderboard_.duplicated(["learner", "settings"]).any()
+    assert {member.n_rows for member in many.members_} == {100}
+
+
+def test_the_limit_holds_although_a_bench_never_answers(search):
+    benches = Benches(2, stuck=3)
+    model = search(benches, models=FAMILIES, time_limit=10)
+    assert benches.now <= 1.1 * 10 + 2
+    assert model.assessment_.score < model.assessment_.baseline
+    assert "skipped: too slow for the time limit" in set(model.leaderboard_.note)
+
+
+def test_compiling_elsewhere_is_excused_once(monkeypatch):
+    time = SimpleNamespace(now=0.0, perf_counter=lambda: time.now)
+    monkeypatch.setattr(clock, "time", time)
+    watch, time.now = clock.Stopwatch(1), 5.0
+    watch.excuse(2)
+    watch.excuse(2)  # another worker, in the same two seconds
+    assert watch() == 4
