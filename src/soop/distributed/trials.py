@@ -1,0 +1,153 @@
+"""The search on a cluster: the client chooses and blends the trials, and each worker runs one at a time."""
+
+import pickle
+import threading
+import time
+import uuid
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any
+
+from distributed import Client, Future, get_worker
+
+from soop.auto.clock import Clock, running_clock
+from soop.auto.material import Given
+from soop.auto.search import judged_by_score
+from soop.auto.workshop import Key, Work, Workshop
+from soop.distributed.cluster import gather, wait_for, worker_threads
+from soop.distributed.partitions import as_one, is_collection, large_graphs, sent
+from soop.distributed.tasks import on_worker
+from soop.estimator.parameters import check_parameters
+from soop.runtime.blas import one_blas_thread
+
+_MOST_BENCHES = 32  # a search has under a hundred trials worth making, and the client must blend each
+_LOOK_SECONDS = 0.1
+
+
+def fit_search(
+    client: Client, estimator: Any, X: Any, y: Any, sample_weight: Any, *, groups: Any = None, order: Any = None
+) -> None:
+    check_parameters(estimator)
+    given = [X, y, sample_weight, groups, order]
+    # The client types and splits the rows, and scores every trial on them.
+    collected = iter(gather(client, [*filter(None, as_one(client, *filter(is_collection, given)))]))
+    given = [next(collected) if is_collection(each) else each for each in given]
+    estimator._fit(Given(*given), ClusterWorkshop(client, estimator.n_jobs))
+
+
+class ClusterWorkshop(Workshop):
+    """A bench is a worker, and its stock a Dask value that lives there. Workers may come and go."""
+
+    def __init__(self, client: Client, n_jobs: int | None) -> None:
+        self._client, self._most_threads = client, n_jobs if n_jobs and n_jobs > 0 else 2**31
+        self._threads: dict[str, int] = {}  # these two are by the worker's address
+        self._stocks: dict[str, Future] = {}
+        self._running: dict[Any, tuple[str, Future]] = {}
+        self._count_in(worker_threads(client))
+        # Before the clock starts, as on one machine.
+        wait_for(client, [self._submit(address, _import_search) for address in self._threads], any_one=True)
+
+    def n_benches(self) -> int:
+        return len(self._threads)
+
+    def n_threads(self) -> int:
+        return min(self._threads.values())
+
+    @contextmanager
+    def stocked(self, stock: Any, clock: Clock) -> Iterator[None]:
+        client, self._clock, self._topic = self._client, clock, f"soop-compiling-{uuid.uuid4().hex}"
+        # Pickled here, so that what a bench adds to its own stock never travels.
+        self._source = sent(client, pickle.dumps(stock, pickle.HIGHEST_PROTOCOL))
+        client.subscribe_topic(self._topic, lambda event: clock.elapsed.excuse(event[1]))
+        try:
+            self._wait_for_one([self._stock_at(address) for address in self._threads], 0.0)
+            yield
+        finally:
+            self._keep_running(())
+            for future in (self._source, *self._stocks.values()):
+                future.release()
+            self._stocks = {}
+            if client.status == "running":
+                with suppress(OSError):
+                    client.unsubscribe_topic(self._topic)
+
+    def advance(self, wanted: Mapping[Key, Work], overtime: float) -> dict[Key, Any]:
+        self._keep_running(wanted)
+        for key, work in wanted.items():
+            if key not in self._running:
+                self._running[key] = self._start(work)
+        self._wait_for_one([future for _, future in self._running.values()], overtime)
+        done = {key: future for key, (_, future) in self._running.items() if future.done()}
+        results = dict(zip(done, gather(self._client, list(done.values())), strict=True))
+        self._keep_running(self._running.keys() - done.keys())
+        self._count_in(worker_threads(self._client, lambda: True))
+        return results
+
+    def _keep_running(self, keys: Collection[Any]) -> None:
+        """Dask cancels a task that is released."""
+        for key in [key for key in self._running if key not in keys]:
+            self._running.pop(key)[1].release()
+
+    def _count_in(self, threads: dict[str, int]) -> None:
+        """While there are no workers, work is queued under the old addresses, for whichever comes."""
+        if addresses := sorted(threads, key=lambda address: address not in self._threads)[:_MOST_BENCHES]:
+            self._threads = {address: min(threads[address], self._most_threads) for address in addresses}
+            self._stocks = {address: stock for address, stock in self._stocks.items() if address in addresses}
+
+    def _start(self, work: Work) -> tuple[str, Future]:
+        loads, clock = Counter(address for address, _ in self._running.values()), self._clock
+        address = min(self._threads, key=lambda address: (loads[address], not self._stock_at(address).done()))
+        piece = partial(_at_bench, work, self._threads[address], clock.limit, clock.elapsed(), self._topic)
+        return address, self._submit(address, piece, self._stock_at(address))
+
+    def _stock_at(self, address: str) -> Future:
+        if address not in self._stocks:
+            self._stocks[address] = self._submit(address, pickle.loads, self._source)
+        return self._stocks[address]
+
+    def _submit(self, address: str, function: Callable[..., Any], *arguments: Any) -> Future:
+        """If the worker dies, Dask runs it on another."""
+        with large_graphs():
+            key = f"soop-search-{uuid.uuid4().hex}"
+            return self._client.submit(function, *arguments, key=key, workers=address, allow_other_workers=True)
+
+    def _wait_for_one(self, futures: list[Future], overtime: float) -> None:
+        wait_for(self._client, futures, any_one=True, is_late=lambda: self._clock.left() < -overtime)
+
+
+def _import_search() -> None:
+    """A worker imports this module in order to call it."""
+
+
+def _at_bench(work: Work, n_threads: int, limit: float, elapsed: float, topic: str, stock: Any) -> Any:
+    with (
+        running_clock(limit, elapsed) as clock,
+        _telling_of_stops(clock, partial(get_worker().log_event, topic)),
+        judged_by_score(),
+        one_blas_thread(),
+    ):
+        return on_worker(n_threads, work, stock, clock)
+
+
+@contextmanager
+def _telling_of_stops(clock: Clock, tell: Callable[[float], None]) -> Iterator[None]:
+    """The client's clock must stand still while a worker compiles. Told moment by moment, it outlasts the worker."""
+    is_done = threading.Event()
+
+    def watch() -> None:
+        stood, ends = time.perf_counter() - clock.elapsed(), False
+        while not ends:
+            ends = is_done.wait(_LOOK_SECONDS)
+            before, stood = stood, time.perf_counter() - clock.elapsed()
+            if stood - before > _LOOK_SECONDS / 10:
+                tell(stood - before)
+
+    watcher = threading.Thread(target=watch, name="soop clock", daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        is_done.set()
+        watcher.join()
