@@ -43,11 +43,14 @@ def kernel_values(model, left, right):
     return np.tanh(argument) if model.kernel == "sigmoid" else argument**model.degree
 
 
-def outputs(model, X, beta):
-    """K beta, up to a constant. The linear kernel's is summed in extended precision where the platform has it."""
+def outputs(model, X, beta, output=0):
+    """K beta, up to a constant. For the linear kernel it comes from `coef_`, which has digits that beta lacks."""
     if model.kernel == "linear":
         centred = (dense(X) - np.median(dense(X), axis=0)).astype(np.longdouble)
-        return (centred @ (beta @ centred)).astype(float)
+        normal = dense(model.coef_)[output] * (-1 if len(model.n_support_) == 2 else 1)
+        reach = np.abs(centred).max(axis=0) + np.abs(model._machine.kernel.centre - np.median(dense(X), axis=0))
+        assert (np.abs(normal - beta @ centred) <= 1e-13 * np.abs(beta).sum() * reach).all()
+        return (centred @ normal).astype(float)
     used = beta != 0
     return kernel_values(model, X, X[used]) @ beta[used]
 
@@ -77,9 +80,9 @@ def classifier_gap(model, X, y, weights=1.0):
     """The largest violation of the optimality conditions of an SVC or a NuSVC, having asserted its constraints."""
     weights = weights * model.class_weight_[np.searchsorted(model.classes_, y)]
     gaps = []
-    for rows, signs, beta in pair_coefficients(model, y):
+    for pair, (rows, signs, beta) in enumerate(pair_coefficients(model, y)):
         assert _balanced(beta)
-        slopes = outputs(model, X[rows], beta) - signs
+        slopes = outputs(model, X[rows], beta, pair) - signs
         if hasattr(model, "nu"):  # the optimum of an SVC whose C makes the coefficients add up as nu says
             C = np.abs(beta).sum() / (model.nu * weights[rows].sum())
             groups, slack = (signs > 0, signs < 0), 1e-9 * C

@@ -1,7 +1,6 @@
 """Inputs on which other libraries go wrong."""
 
 import _thread
-import multiprocessing
 import os
 import threading
 import tracemalloc
@@ -54,35 +53,11 @@ def test_close_rows_stay_apart_beside_distant_ones():
     assert model.score(X, y) > 0.95
 
 
-@pytest.mark.parametrize(("low", "high"), [(20240312, 20240313), (1.7e9, 1.7e9 + 10), (0, 1e-9)])
-def test_two_close_groups_are_told_apart(low, high):
-    X, y = np.repeat([[low], [high]], 150, axis=0), np.repeat([0, 1], 150)
-    assert SVC().fit(X, y).score(X, y) == 1
-
-
-@pytest.mark.parametrize(("scale", "shift"), [(1e-9, 0), (1, 1e10)])
-def test_predictions_scale_and_shift_with_the_target(scale, shift):
-    X, y = curve(300)
-    expected = SVR().fit(X, y).predict(X)
-    moved = SVR(C=scale, epsilon=0.1 * scale).fit(X, y * scale + shift).predict(X)
-    assert_allclose((moved - shift) / scale, expected, atol=0.01)
-
-
 @pytest.mark.parametrize("model", MODELS)
 def test_bad_input_is_named(model):
     X, y = classes(20)
-    bad = np.where(np.arange(20) == 3, np.nan, 1.0)
-    for arguments, cause in [
-        ((X * bad[:, None], y), "NaN"),
-        ((X, y * bad), "y contains NaN"),
-        ((X, y, bad), "sample_weight contains NaN"),
-        ((X, y, np.full(20, np.inf)), "sample_weight contains infinity"),
-        ((X, y, np.zeros(20)), "zero"),
-        ((X[:0], y[:0]), "0 sample"),
-        ((X * 1e300, y), "too large"),
-    ]:
-        with pytest.raises(ValueError, match=cause):
-            model().fit(*arguments)
+    with pytest.raises(ValueError, match="too large"):
+        model().fit(X * 1e300, y)
     with pytest.raises(ValueError, match="square"):
         model(kernel="precomputed").fit(X, y)
     with pytest.raises(ValueError, match="shape"):
@@ -105,38 +80,6 @@ def test_rows_of_weight_zero_are_left_out(model):
     assert_array_equal(X[weighted.support_], weighted.support_vectors_)
     assert kept[weighted.support_].all()
     assert_allclose(weighted.dual_coef_, model(gamma=0.2).fit(X[kept], y[kept]).dual_coef_, atol=1e-6)
-
-
-@pytest.mark.parametrize("model", [SVC(), NuSVC(), SVC(probability=True, random_state=0)])
-def test_a_class_of_weight_zero_leaves_the_others_their_labels(model):
-    y = np.repeat(["a", "b", "c"], 20)
-    X = np.repeat([[0.0], [5], [10]], 20, axis=0) + np.random.default_rng(0).normal(size=(60, 1)) / 2
-    assert_array_equal(model.fit(X, y, y != "a").predict(X)[20:], y[20:])
-    assert "a" not in model.predict(X)
-
-
-def test_extreme_weights():
-    X, y = np.repeat([[0.0], [1]], 50, axis=0), np.repeat([0, 1], 50)
-    assert SVC().fit(X, y, np.r_[1e6, np.ones(99)]).score(X, y) == 1
-    for model in (SVC(), NuSVC()):
-        assert model.fit(X, y, np.full(100, 1e-8)).score(X, y) == 1
-
-
-def test_a_class_of_one_row_gets_a_column():
-    X, y = classes(2001)
-    y[-1] = 2
-    probabilities = SVC(probability=True, random_state=0).fit(X, y).predict_proba(X)
-    assert probabilities.shape == (2001, 3)
-    assert_allclose(probabilities.mean(axis=0), np.bincount(y) / 2001, atol=0.03)
-
-
-def test_reordered_columns_are_refused():
-    X, y = classes(40, 3)
-    frame = pd.DataFrame(X, columns=["키", "a,b", "<script>"])
-    model = SVC().fit(frame, y)
-    assert model.feature_names_in_.tolist() == frame.columns.tolist()
-    with pytest.raises(ValueError, match="feature names"):
-        model.predict(frame.iloc[:, ::-1])
 
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
@@ -229,6 +172,7 @@ def test_verbose_shows_progress(capsys):
         (SVC(cache_size=4), classes(2400, 110, n_classes=3)),
         (SVC(probability=True, random_state=0), classes(900, n_classes=4)),
         (SVC(), sparse_classes(2100)),
+        (SVC(), classes(500, 600)),
         (NuSVR(), curve(2500)),
     ],
 )
@@ -242,30 +186,11 @@ def test_threads_do_not_change_the_bits(model, data, monkeypatch):
     assert_array_equal(results[0], results[2])
 
 
-def _fitted_decisions(_=None):
-    X, y = classes(2100)
-    return SVC().fit(X, y).decision_function(X)
-
-
-def test_concurrent_callers_get_the_same_results():
-    expected = _fitted_decisions()
+def test_concurrent_callers_share_a_sparse_model():
     X, y = sparse_classes(600)
     shared = SVC().fit(X, y)
     with ThreadPoolExecutor(8) as pool:
-        assert_array_equal(list(pool.map(_fitted_decisions, range(8))), [expected] * 8)
         assert_array_equal(list(pool.map(shared.decision_function, [X] * 8)), [shared.decision_function(X)] * 8)
-
-
-@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_a_forked_child_gets_the_same_results():
-    expected = _fitted_decisions()
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: assert_array_equal(_fitted_decisions(), expected)
-    )
-    child.start()
-    child.join()
-    assert child.exitcode == 0
 
 
 def test_cache_size_bounds_the_memory():

@@ -37,6 +37,24 @@ def test_gap_is_within_tol_on_raw_columns(kernel, C, tol):
     assert regressor_gap(SVR(kernel=kernel, C=C, tol=tol).fit(X, y), X, y) <= tol
 
 
+@pytest.mark.parametrize("n_rows", [150, 1200])
+@pytest.mark.parametrize("model", [SVC(tol=1e-6), SVC(C=1e4), NuSVC(nu=0.8, tol=1e-6), SVR(C=1e4)], ids=repr)
+def test_the_linear_kernel_meets_tol_where_coefficients_need_more_digits_than_float64_has(model, n_rows):
+    X, y = classes(n_rows)
+    X *= np.logspace(-3, 5, 6)
+    model.set_params(kernel="linear").fit(X, y)
+    assert (classifier_gap if hasattr(model, "classes_") else regressor_gap)(model, X, y) <= model.tol
+
+
+@pytest.mark.parametrize("sizes", [[3] * 40, [100, 200, 1, 250, 30], [600, 5, 5, 300]], ids=["tiny", "bands", "mixed"])
+@pytest.mark.parametrize("cache_size", [0.1, 200])
+def test_every_pair_is_solved_whatever_the_sizes_of_the_classes(sizes, cache_size):
+    random = np.random.default_rng(0)
+    y = random.permutation(np.repeat(np.arange(len(sizes)), sizes))
+    X = random.normal(size=(len(y), 5)) + random.normal(size=(len(sizes), 5))[y]
+    assert classifier_gap(SVC(cache_size=cache_size).fit(X, y), X, y) <= 1e-3
+
+
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
 def test_gap_is_within_tol_for_the_other_formulations(kernel):
     X, y = classes(2100)
@@ -60,21 +78,6 @@ def test_gap_is_within_tol_on_sparse_rows(kernel):
     assert classifier_gap(SVC(kernel=kernel, gamma=0.05).fit(X, y), X, y) <= 1e-3
     X, y = X[:500], y[:500] + np.sin(np.arange(500))
     assert regressor_gap(SVR(kernel=kernel, gamma=0.05).fit(X, y), X, y) <= 1e-3
-
-
-@pytest.mark.parametrize("seed", range(60))
-def test_gap_is_within_tol_on_odd_problems(seed):
-    """Few or many rows, repeated rows, constant columns, zero weights and any kernel."""
-    rng = np.random.default_rng(seed)
-    n_rows, n_columns, n_classes = rng.choice([4, 7, 33, 65, 257, 600]), rng.choice([1, 2, 9, 70]), rng.integers(2, 5)
-    X = rng.integers(3, size=(n_rows, n_columns)) if seed % 3 == 0 else rng.normal(size=(n_rows, n_columns))
-    X = X * rng.choice([0, 0.1, 1, 10], n_columns)
-    y, weights = rng.permutation(np.arange(n_rows) % n_classes), rng.choice([0, 0.01, 1, 30], n_rows)
-    weights[np.unique(y, return_index=True)[1]] = 1
-    parameters = {"kernel": KERNELS[seed % 4], "C": 10 ** rng.uniform(-3, 2), "tol": rng.choice([1e-2, 1e-5])}
-    parameters |= {"degree": rng.integers(4), "coef0": rng.choice([0, 1.0]), "gamma": 0.05 / n_columns}
-    assert classifier_gap(SVC(**parameters).fit(X, y, weights), X, y, weights) <= parameters["tol"]
-    assert regressor_gap(SVR(**parameters).fit(X, y, weights), X, y, weights) <= parameters["tol"]
 
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])

@@ -11,9 +11,10 @@ from sklearn.metrics import log_loss
 from soop.engine.svm.calibration import fit_sigmoid
 from soop.model.kernels.machine import KernelMachine
 from soop.model.kernels.pairs import class_probabilities
-from soop.model.kernels.points import KERNELS, Kernel, central_values
+from soop.model.kernels.placement import central_values
+from soop.model.kernels.points import KERNELS, Kernel
 from soop.svm import SVC, SVR, NuSVC
-from tests.svm.reference import classes, dense, kernel_values
+from tests.svm.reference import classes, dense, kernel_values, sparse_classes
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -48,12 +49,15 @@ def test_labels_follow_float64_right_up_to_the_boundary(kernel):
     assert model.predict(positive).all()
 
 
+@pytest.mark.parametrize("kernel", ["poly", "rbf"])
+@pytest.mark.parametrize("make", [classes, sparse_classes])
 @pytest.mark.parametrize("n_classes", [2, 4])
-def test_a_row_gets_the_same_bits_alone_and_in_a_batch(n_classes):
-    X, y = classes(300, n_classes=n_classes)
-    model = SVC(decision_function_shape="ovo").fit(X, y)
-    batch = model.decision_function(np.tile(X, (150, 1)))
-    assert_array_equal(batch[-300:][:20], [model.decision_function(row[None])[0] for row in X[:20]])
+def test_a_row_gets_the_same_bits_alone_and_in_a_batch(n_classes, make, kernel):
+    X, y = make(300, n_classes=n_classes)
+    model = SVC(kernel=kernel, decision_function_shape="ovo").fit(X, y)
+    batch = model.decision_function(X[np.arange(9000) % 300])[-300:]
+    assert_array_equal(batch[:20], [model.decision_function(X[[row]])[0] for row in range(20)])
+    assert_array_equal(batch[:7], model.decision_function(X[:7]))
 
 
 def test_prediction_leaves_nothing_in_a_pickle_and_checks_what_comes_out_of_one():
@@ -105,9 +109,10 @@ def test_coupling_recovers_consistent_probabilities():
 @pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e-5, -1)])
 def test_sigmoid_is_the_logistic_fit(scale, shift):
     rng = np.random.default_rng(0)
-    values, weights = rng.normal(size=20_000), rng.uniform(size=20_000)
+    values, weights = rng.normal(size=5000), rng.uniform(size=5000)
     is_positive = values + rng.logistic(size=len(values)) > 1
-    slope, intercept = fit_sigmoid(scale * values + shift, is_positive, weights)
+    order = np.argsort(~is_positive)
+    slope, intercept = fit_sigmoid((scale * values + shift)[order], is_positive.sum(), weights[order])
     expected = (
         LogisticRegression(fit_intercept=True)
         .fit(values[:, None], is_positive, weights)

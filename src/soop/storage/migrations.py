@@ -27,8 +27,14 @@ def _record_growth_parameters(records: list[Record], arrays: list[Array]) -> Non
             fields["_growths"] = [{"tuple": [0, parameters]}]
 
 
+def _to_version_2(records: list[Record], arrays: list[Array]) -> None:
+    _record_growth_parameters(records, arrays)
+    for fields in fields_of(records, "KernelMachine"):
+        fields["remainders"] = None
+
+
 # The first leads from version 1 to version 2.
-STEPS: list[Callable[[list[Record], list[Array]], None]] = [_record_growth_parameters]
+STEPS: list[Callable[[list[Record], list[Array]], None]] = [_to_version_2]
 
 
 def current_version() -> int:

@@ -1,7 +1,6 @@
 """What the four kernel SVMs share: the kernel's parameters, the checks of `X`, and the fitted attributes."""
 
 import math
-import warnings
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -11,14 +10,14 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from soop.engine.svm.formulations import Formulation
-from soop.engine.svm.stopping import Settings
-from soop.engine.svm.training import NOT_FINITE, Job, Trained
+from soop.engine.svm.training import NOT_FINITE, Formulation, Job, Trained
 from soop.estimator.inputs import as_matrix, check_finite, numeric_matrix
 from soop.estimator.parameters import CALLABLE, FLAG, VERBOSITY, Rule, one_of, real, whole
+from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.model.kernels.machine import KernelMachine
-from soop.model.kernels.points import KERNELS, Kernel, central_values, stays_sparse
+from soop.model.kernels.placement import central_values, stays_sparse
+from soop.model.kernels.points import KERNELS, Kernel
 from soop.runtime.arrays import Array, Floats, Int32s
 from soop.storage.checks import (
     check_floats,
@@ -163,13 +162,11 @@ class KernelSVM(BaseEstimator):
         if self._training_rows is not None:
             blocks = prediction_values(self.kernel, X, self._training_rows, self._cache_bytes())
             return np.concatenate([method(machine, block, *more) for block in blocks])
-        if machine.kernel is None:  # scikit-learn's checks want a NaN reported before a wrong width
-            check_finite(self, as_matrix(self, X, "csr"))
-        X = numeric_matrix(self, X, reset=False, finite=machine.kernel is not None)
+        if machine.kernel is None and getattr(X, "shape", ())[1:] != (self.n_features_in_,):
+            check_finite(self, as_matrix(self, X, "csr"))  # scikit-learn reports a NaN before a wrong width
+        X = numeric_matrix(self, X, reset=False)
         if sparse.issparse(X) and not self._sparse:
             raise ValueError(f"cannot use sparse input in {type(self).__name__!r} trained on dense data")
-        if machine.counts.sum() != len(machine.support):
-            raise ValueError(f"The internal representation of {type(self).__name__} was altered")
         return method(machine, X, *more)
 
     def _job(self, X: Any, formulation: Formulation, unit: float = 1.0) -> Job:
@@ -179,9 +176,8 @@ class KernelSVM(BaseEstimator):
             self._gamma = _gamma_of(self.gamma, X)
             kernel = Kernel(self.kernel, self._gamma, int(self.degree), float(self.coef0), central_values(X))
         aim = unit * (min(self.tol, _FEW_ROWS_GAP) if X.shape[0] <= _FEW_ROWS else self.tol)
-        most_steps = None if self.max_iter == -1 else min(int(self.max_iter), 2**62)
-        settings = Settings(float(self.tol), float(aim), most_steps, bool(self.shrinking), self._cache_bytes())
-        return Job(X, kernel, formulation, settings, bool(self.verbose))
+        limits = float(self.tol), float(aim), min(int(self.max_iter), 2**62)
+        return Job(X, kernel, formulation, *limits, bool(self.shrinking), self._cache_bytes(), bool(self.verbose))
 
     def _keep(self, trained: Trained) -> None:
         self._machine = trained.machine
@@ -193,7 +189,7 @@ class KernelSVM(BaseEstimator):
             remedy = "a larger nu" if hasattr(self, "nu") and not hasattr(self, "C") else "a smaller C"
             cause = f"tol={self.tol} is out of reach; try {remedy} or a milder kernel"
         advice = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
-        warnings.warn(f"Solver terminated early ({cause}).  {advice}", ConvergenceWarning, stacklevel=4)
+        warn_caller(f"Solver terminated early ({cause}).  {advice}", ConvergenceWarning)
 
     def _check_loaded(self) -> None:
         """Raise `ValueError` if state that came from a file does not fit together."""

@@ -9,8 +9,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
-from soop.engine.svm.formulations import Formulation
-from soop.engine.svm.training import Calibration, train_classifier
+from soop.engine.svm.training import Calibration, Formulation, train_classifier
 from soop.estimator.fitting import fitting
 from soop.estimator.parameters import DICT, FLAG, NONE, SEED, Rule, one_of
 from soop.estimator.seeds import seed_from

@@ -5,8 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from soop.engine.svm.formulations import Formulation
-from soop.engine.svm.training import train_regressor
+from soop.engine.svm.training import Formulation, train_regressor
 from soop.estimator.fitting import fitting
 from soop.estimator.parameters import Rule, real
 from soop.estimator.targets import regression_target

@@ -21,6 +21,7 @@ from soop.runtime.vector import (
 
 LANES = 16
 LARGEST_BLOCK = 1024
+_GRAM_TILE = 32
 _LEAST_CURVATURE = 1e-12
 _SNAP = 1e-14
 
@@ -45,6 +46,12 @@ class Block(Struct):
     points: Ints
     sides: Ints
     rows: Ints
+
+    @inline
+    def lay_out(self) -> None:
+        """Call once the size is known."""
+        self.width = -(-self.size // LANES) * LANES
+        self.stride = -(-self.size // _GRAM_TILE) * _GRAM_TILE + LANES
 
     @inline
     def gram_row(self, member: int) -> Floats:

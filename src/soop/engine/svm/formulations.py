@@ -1,55 +1,71 @@
-"""The four formulations, each as a reduction to the one dual in `problem`."""
+"""The four formulations, each as a reduction to the one dual in `problem`.
 
-from collections.abc import Callable
-from typing import NamedTuple
+The problem comes with its points, and with their weights as the caps of both sides.
+"""
 
-import numpy as np
+import math
 
-from soop.engine.svm.problem import Dual
-from soop.engine.svm.stopping import Solution
-from soop.runtime.arrays import Bools, Floats, FloatTable, Ints
-
-Solve = Callable[[Dual], Solution]
-
-_SIDES = np.array([[True], [False]])
+from soop.engine.svm.plan import Plan
+from soop.engine.svm.problem import Problem
+from soop.runtime.arrays import Floats
+from soop.runtime.kernel import helper, inline
 
 
-class Formulation(NamedTuple):
-    """With `nu`, `epsilon` is found rather than given, and so is a classifier's `C`."""
-
-    C: float = 1.0
-    nu: float | None = None
-    epsilon: float = 0.0
-
-
-def classify(solve: Solve, form: Formulation, rows: Ints, is_positive: Bools, weights: Floats) -> Solution:
+@helper
+def classify(plan: Plan, problem: Problem, n_positive: int) -> None:
     """Each point has one variable, on the side of its class. A point of weight zero only receives an output."""
-    caps = np.where(is_positive == _SIDES, _caps(form, weights), 0.0)
-    if form.nu is None:
-        return solve(Dual(rows, np.where(is_positive, 1.0, -1.0), caps, np.zeros(caps.shape)))
-    caps /= caps.max()  # only their ratios matter, and the tolerance assumes caps near 1
-    start = _filled(caps, min(form.nu * caps.sum() / 2, *caps.sum(axis=1)))
-    return solve(Dual(rows, np.zeros(len(rows)), caps, start, n_groups=2, per_margin=True))
+    for point in range(problem.count):
+        is_positive = point < n_positive
+        problem.caps[int(is_positive), point] = 0.0
+        problem.targets[point] = 0.0 if plan.nu else 1.0 if is_positive else -1.0
+    if not plan.nu:
+        _scale_caps(problem, plan.C, 1.0)
+        return
+    largest = 0.0
+    for point in range(problem.count):
+        largest = max(largest, problem.caps[0, point], problem.caps[1, point])
+    _scale_caps(problem, 1.0, largest)  # only their ratios matter, and the tolerance assumes caps near 1
+    positive, negative = _total(problem.caps[0][: problem.count]), _total(problem.caps[1][: problem.count])
+    _fill_sides(problem, min(plan.nu * (positive + negative) / 2, positive, negative))
+    problem.per_margin = True
 
 
-def regress(solve: Solve, form: Formulation, rows: Ints, targets: Floats, weights: Floats) -> Solution:
+@helper
+def regress(plan: Plan, problem: Problem) -> None:
     """Each point has both variables: for lying above the tube, and below."""
-    caps = np.tile(_caps(form, weights), (2, 1))
-    offset = np.partition(targets, len(targets) // 2)[len(targets) // 2]  # left in, it would cost the gradient digits
-    if form.nu is None:
-        dual = Dual(rows, targets - offset, caps, np.zeros(caps.shape), form.epsilon)
+    for point in range(problem.count):
+        problem.targets[point] = plan.targets[point]
+    _scale_caps(problem, plan.C, 1.0)
+    if plan.nu:
+        _fill_sides(problem, plan.nu * _total(problem.caps[0][: problem.count]) / 2)
     else:
-        dual = Dual(rows, targets - offset, caps, _filled(caps, form.nu * caps[0].sum() / 2), n_groups=2)
-    solution = solve(dual)
-    return solution._replace(intercept=solution.intercept + offset)
+        problem.epsilon = plan.epsilon
 
 
-def _caps(form: Formulation, weights: Floats) -> Floats:
-    return weights * form.C if np.inf > form.C else np.where(weights > 0, np.inf, 0.0)
+@helper
+def _scale_caps(problem: Problem, factor: float, divisor: float) -> None:
+    for side in range(2):
+        caps = problem.caps[side]
+        for point in range(problem.count):
+            caps[point] = caps[point] * factor / divisor if caps[point] > 0 else 0.0  # the factor may be infinite
 
 
-def _filled(caps: FloatTable, total: float) -> FloatTable:
-    """Values whose sizes add up to `total` on each side: the first ones at their caps."""
-    remaining = total - (np.cumsum(caps, axis=1) - caps)
-    sizes = np.where(remaining < 1e-13 * total, 0.0, np.where(remaining > caps - 1e-13 * total, caps, remaining))
-    return sizes * [[1.0], [-1.0]]
+@inline
+def _total(values: Floats) -> float:
+    total = 0.0
+    for place in range(len(values)):
+        total += values[place]
+    return total
+
+
+@helper
+def _fill_sides(problem: Problem, total: float) -> None:
+    """Make each side a group whose sizes add up to `total`, with the first variables at their caps."""
+    problem.n_groups, crumb = 2, 1e-13 * total
+    for side in range(2):
+        filled = 0.0
+        for point in range(problem.count):
+            cap, remaining = problem.caps[side, point], total - filled
+            size = 0.0 if remaining < crumb else cap if remaining > cap - crumb else remaining
+            problem.values[side, point] = math.copysign(size, 0.5 - side)
+            filled += cap

@@ -21,6 +21,7 @@ from soop.model.kernels.tiles import (
     Sources,
     Tiles,
     add_sums,
+    fill_symmetric,
     fill_table,
     make_sources,
     make_tiles,
@@ -30,7 +31,6 @@ from soop.runtime.crew import Board, new_board
 from soop.runtime.intrinsics import prefetch
 from soop.runtime.kernel import helper, inline
 from soop.runtime.struct import Struct
-from soop.runtime.vector import lane_numbers, store, take
 
 # Nanoseconds, roughly. They steer caching and shrinking, which must not depend on a clock.
 _LINK_COST = 0.3
@@ -110,14 +110,8 @@ class _MatrixOfPoints(Matrix):
 
     @helper
     def fill_gram(self, part: int, seat: int) -> None:
-        """One tile's columns down to the diagonal, and their mirror image."""
-        gram, stride, start = self.block.gram, self.block.stride, part * self.gram_tiles.lanes
-        stop = min(start + self.gram_tiles.lanes, self.block.size)
         self.gram_tiles.pack_tile(self.block.rows[: self.block.size], part)
-        fill_table(self.gram_sources, stop, self.gram_tiles, part, seat, gram[start:], stride)
-        for member in range(start, stop):
-            for other in range(0, start, GROUP):
-                store(gram, member * stride + other, take(gram, (lane_numbers(GROUP) + other) * stride + member))
+        fill_symmetric(self.gram_sources, self.gram_tiles, part, seat, self.block.gram, self.block.stride)
 
 
 class LinearMatrix(_MatrixOfPoints):
@@ -138,13 +132,10 @@ class LinearMatrix(_MatrixOfPoints):
         for column in range(len(direction)):
             direction[column] = self.errors[column] = 0.0
         for source in range(len(rows)):
-            if points.is_sparse:
-                for stored in range(points.starts[rows[source]], points.starts[rows[source] + 1]):
-                    direction[points.columns[stored]] += weights[source] * points.values[stored]
-            elif in_round:  # one round's changes are small, and so is their rounding
+            if in_round and not points.is_sparse:  # one round's changes are small, and so is their rounding
                 add_multiple(direction, weights[source], points.table[rows[source]])
             else:
-                add_exactly(direction, self.errors, weights[source], points.table[rows[source]])
+                add_exactly(direction, self.errors, weights[source], points, rows[source])
         add_multiple(direction, 1.0, self.errors)
         self.effort += self.n_focused * self.value_cost
 

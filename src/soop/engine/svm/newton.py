@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from soop.engine.svm.algebra import add_multiple, dot
-from soop.engine.svm.block import Block, widest_pair
+from soop.engine.svm.block import Block, step_pairs, widest_pair
 from soop.runtime.arrays import Floats, Ints
 from soop.runtime.kernel import helper, inline
 from soop.runtime.struct import Struct
@@ -51,7 +51,28 @@ def make_active_set(block: Block) -> ActiveSet:
 
 
 @helper
-def step_together(active: ActiveSet, target: float, most_steps: int, most_effort: float) -> int:
+def optimise(active: ActiveSet, target: float, most_steps: int, most_effort: float) -> tuple[int, float]:
+    """Pair steps first, and Newton steps if those crawl. Returns the steps and the effort."""
+    block = active.block
+    block.prepare()
+    step_cost = 30 + 0.3 * block.width
+    n_steps, gap = step_pairs(block, target, min(3 * block.size, most_steps))
+    if gap > target:
+        n_free = 0
+        for member in range(block.size):
+            n_free += block.is_free(member)
+        patience = int(n_free**2 * (4 + n_free / 50) / step_cost)  # about the price of the factorisation
+        n_more, gap = step_pairs(block, target, min(patience, most_steps - n_steps))
+        n_steps += n_more
+    effort = n_steps * step_cost
+    if gap > target and n_steps < most_steps:
+        n_steps += _step_together(active, target, min(8 * block.size, most_steps - n_steps), most_effort)
+        effort += active.effort
+    return n_steps, effort
+
+
+@helper
+def _step_together(active: ActiveSet, target: float, most_steps: int, most_effort: float) -> int:
     """Narrow the block's gap to `target` if so much work can. Returns the steps taken."""
     block, n_steps = active.block, 0
     active.effort = 0.0

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from soop.engine.svm.problem import FALL, RISE, Dual, Problem, pose, survey
+from soop.engine.svm.plan import Plan, Resources
+from soop.engine.svm.problem import FALL, RISE, Problem, margin_scale, slack_of
 from soop.engine.svm.solver import Solver
-from soop.engine.svm.stopping import Settings, Solution, conclude, margin_scale, step_limit
 from soop.runtime.arrays import Floats, FloatTable, Ints
 from soop.runtime.threads import checkpoint
 
@@ -26,46 +26,46 @@ class CalledKernel(NamedTuple):
 
 
 class PiecewiseSolver:
-    def __init__(self, kernel: CalledKernel, settings: Settings, n_threads: int, report: Callable[[int], None]) -> None:
-        self._kernel, self._settings, self._n_threads, self._report = kernel, settings, n_threads, report
-        self._piece = min(max(_FEWEST_POINTS, math.isqrt(settings.cache_bytes // 8)), _MOST_POINTS)
+    def __init__(self, kernel: CalledKernel, resources: Resources, report: Callable[[int], None]) -> None:
+        self._kernel, self._resources, self._report = kernel, resources, report
+        self._piece = min(max(_FEWEST_POINTS, math.isqrt(resources.cache_bytes // 8)), _MOST_POINTS)
 
-    def solve(self, dual: Dual) -> Solution:
-        problem, n_points = pose(dual, dual.start.copy()), len(dual.rows)
-        self._add_product(problem, dual.rows, problem.beta())
-        n_steps, most_steps, is_stuck = 0, step_limit(self._settings, n_points), False
+    def solve(self, plan: Plan, problem: Problem) -> None:
+        np.negative(problem.targets, out=problem.gradient)
+        self._add_product(problem, problem.rows, problem.beta())
+        most_steps, is_stuck = plan.step_limit(problem.count), False
         while True:
-            levels = survey(problem).levels
-            aim = 0.98 * self._settings.aim * margin_scale(dual, levels)
-            if problem.gap <= aim or n_steps >= most_steps or is_stuck:
-                return conclude(dual, problem, levels, n_steps, self._settings.tolerance)
+            slack_of(problem)
+            aim = 0.98 * plan.aim * margin_scale(problem)
+            if problem.gap <= aim or problem.n_steps >= most_steps or is_stuck:
+                return
             points = self._most_urgent(problem)
-            part = problem.part(points)
-            rows, before = part.rows, part.beta()
-            part.rows = np.arange(len(rows))
-            solver = Solver(self._kernel.values(rows, rows), len(rows), self._settings, self._n_threads, self._report)
+            part, rows = problem.part(points), problem.rows[points]
+            part.rows[: len(rows)], before = np.arange(len(rows)), part.beta()
+            solver = Solver(self._kernel.values(rows, rows), len(rows), self._resources, self._report)
             tolerance = max(aim / 2, _PIECE_REDUCTION * problem.gap)
-            n_steps += solver.improve(part, tolerance, most_steps - n_steps)
-            is_stuck = not part.gap < problem.gap or np.array_equal(problem.values[:, points], part.values)
-            problem.values[:, points] = part.values
+            problem.n_steps += solver.improve(part, tolerance, most_steps - problem.n_steps)
+            values = part.values[:, : len(rows)]
+            is_stuck = not part.gap < problem.gap or np.array_equal(problem.values[:, points], values)
+            problem.values[:, points] = values
             self._add_product(problem, rows, part.beta() - before)
 
     def _most_urgent(self, problem: Problem) -> Ints:
         """As many points for each side and direction."""
-        if len(problem.rows) <= self._piece:
-            return np.arange(len(problem.rows))
+        if problem.count <= self._piece:
+            return np.arange(problem.count)
         chosen = []
         for side in range(2):
             for direction, sign in ((RISE, 1), (FALL, -1)):
-                movable = np.flatnonzero(problem.moves >> (2 * side + direction) & 1)
+                movable = np.flatnonzero(problem.moves[: problem.count] >> (2 * side + direction) & 1)
                 chosen.append(movable[np.argsort(sign * problem.gradient[movable], kind="stable")[: self._piece // 4]])
         return np.unique(np.concatenate(chosen))
 
     def _add_product(self, problem: Problem, sources: Ints, weights: Floats) -> None:
         used = np.flatnonzero(weights)
-        batch = max(1, self._piece**2 // len(problem.rows))
+        batch = max(1, self._piece**2 // problem.count)
         for start in range(0, len(used), batch):
             checkpoint()
             some = used[start : start + batch]
-            values = self._kernel.values(sources[some], problem.rows)
-            problem.gradient[: len(problem.rows)] += np.einsum("i,ij->j", weights[some], values)
+            values = self._kernel.values(sources[some], problem.rows[: problem.count])
+            problem.gradient[: problem.count] += np.einsum("i,ij->j", weights[some], values)

@@ -9,46 +9,47 @@ The optimum is reached when, within each group, no variable that can fall has a 
 that can rise. The *gap* is the largest such difference.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from soop.model.kernels.tiles import padded
 from soop.runtime.arrays import Floats, FloatTable, Int8s, Ints
 from soop.runtime.intrinsics import choose
-from soop.runtime.kernel import inline, kernel
+from soop.runtime.kernel import helper, inline, kernel
 from soop.runtime.span import span
 from soop.runtime.struct import Struct
 
 RISE, FALL = 0, 1
 FAR = 1e300  # infinity whose low bits can be overwritten
-
-
-class Dual(NamedTuple):
-    rows: Ints  # of the kernel matrix
-    targets: Floats
-    caps: FloatTable
-    start: FloatTable
-    epsilon: float = 0.0
-    n_groups: int = 1
-    per_margin: bool = False  # the solution will be divided by its margin, and the tolerance must hold then too
+_LEAST_MARGIN = 1e-4
 
 
 class Problem(Struct):
-    """A dual on its way to the optimum, or some of its points with the others held still."""
+    """The first `count` points of arrays that have room for whole tiles."""
 
-    rows: Ints
+    count: int = 0
+    rows: Ints  # of the kernel matrix
+    targets: Floats
     caps: FloatTable
     values: FloatTable
-    epsilon: float
-    n_groups: int
-    gradient: Floats  # K beta - targets, padded to whole tiles
+    remainders: FloatTable  # what float64 rounds off the values
+    keeps_remainders: bool = False
+    epsilon: float = 0.0
+    n_groups: int = 1
+    per_margin: bool = False  # the solution will be divided by its margin, and the tolerance must hold then too
+    gradient: Floats  # K beta - targets
     moves: Int8s  # bit 2 * side + direction tells whether that variable can move so
+    n_steps: int = 0
     gap: float = FAR
+    level: float = 0.0  # the slope that the free variables share at the optimum, averaged over the groups
+    margin: float = 1.0
 
     @inline
     def slope(self, side: int, point: int) -> float:
         return self.gradient[point] + (1 - 2 * side) * self.epsilon
+
+    @inline
+    def bounds(self, side: int, point: int) -> tuple[float, float]:
+        return (-self.caps[1, point], 0.0) if side else (0.0, self.caps[0, point])
 
     @inline
     def can_move(self, side: int, direction: int, point: int) -> bool:
@@ -65,52 +66,60 @@ class Problem(Struct):
         self.moves[point] = first_side + 4 * (negative < 0) + 8 * (negative > -self.caps[1, point])
 
     def beta(self) -> Floats:
-        return self.values[0] + self.values[1]
+        return self.values[0, : self.count] + self.values[1, : self.count]
 
     def part(self, points: Ints) -> "Problem":
-        caps, values = self.caps.take(points, axis=1), self.values.take(points, axis=1)
-        dual = Dual(self.rows[points], -self.gradient[points], caps, values, self.epsilon, self.n_groups)
-        return pose(dual, values)
+        """Some of the points, with the others held still."""
+        part, count = make_problem(len(points)), len(points)
+        part.count, part.epsilon, part.n_groups = count, self.epsilon, self.n_groups
+        part.rows[:count], part.gradient[:count] = self.rows[points], self.gradient[points]
+        part.caps[:, :count], part.values[:, :count] = self.caps.take(points, axis=1), self.values.take(points, axis=1)
+        return part
 
 
-def pose(dual: Dual, values: FloatTable) -> Problem:
-    """The problem at `values`, which it changes in place. Its gradient still lacks their product with K."""
-    gradient = np.zeros(padded(len(dual.rows)))
-    np.negative(dual.targets, out=gradient[: len(dual.rows)])
+def make_problem(capacity: int) -> Problem:
+    room = padded(capacity)
+    reals = np.zeros((8, room))
     return Problem(
-        rows=dual.rows,
-        caps=dual.caps,
-        values=values,
-        epsilon=dual.epsilon,
-        n_groups=dual.n_groups,
-        gradient=gradient,
-        moves=np.zeros(len(gradient), np.int8),
+        rows=np.zeros(room, np.int64),
+        targets=reals[0],
+        gradient=reals[1],
+        caps=reals[2:4],
+        values=reals[4:6],
+        remainders=reals[6:],
+        moves=np.zeros(room, np.int8),
     )
 
 
-class Survey(NamedTuple):
-    levels: Floats  # for each side, the slope that its free variables share at the optimum
-    slack: Floats  # how far each point's gradient may move before it can be part of a violating pair
+@inline
+def margin_scale(problem: Problem) -> float:
+    """The factor on the tolerance that a narrow margin calls for."""
+    return min(max(problem.margin, _LEAST_MARGIN), 1.0)
 
 
-def survey(problem: Problem) -> Survey:
-    """Look at every point, and bring `problem.gap` up to date."""
-    result = Survey(np.empty(2), np.full(len(problem.rows), FAR))
-    _survey(problem, *result)
-    return result
+def slack_of(problem: Problem) -> Floats:
+    """How far each point's gradient may move before it can be part of a violating pair. This surveys the problem."""
+    slack = np.full(problem.count, FAR)
+    _find_slack(problem, slack)
+    return slack
 
 
 @kernel
-def _survey(problem: Problem, levels: Floats, slacks: Floats) -> None:
-    slack = span(slacks)
-    for point in range(len(slack)):
+def _find_slack(problem: Problem, slack: Floats) -> None:
+    survey(problem, span(slack))
+
+
+@helper
+def survey(problem: Problem, slack: Floats) -> None:
+    """Bring the gap, the level and the margin up to date, and lower `slack` for as many points as it has."""
+    for point in range(problem.count):
         problem.note_moves(point)
-    problem.gap = -FAR
+    problem.gap, problem.level, margin = -FAR, 0.0, 0.0
     for group in range(problem.n_groups):
         sides = range(group, group + 3 - problem.n_groups)
         lowest, highest, free_total, n_free = FAR, -FAR, 0.0, 0
         for side in sides:
-            for point in range(len(slack)):
+            for point in range(problem.count):
                 slope = problem.slope(side, point)
                 lowest = min(lowest, choose(problem.can_move(side, RISE, point), slope, FAR))
                 highest = max(highest, choose(problem.can_move(side, FALL, point), slope, -FAR))
@@ -119,10 +128,13 @@ def _survey(problem: Problem, levels: Floats, slacks: Floats) -> None:
         problem.gap = max(problem.gap, highest - lowest)
         lowest, highest = highest if lowest == FAR else lowest, lowest if highest == -FAR else highest
         lowest, highest = min(lowest, highest), max(lowest, highest)
+        level = free_total / n_free if n_free else (lowest + highest) / 2
+        problem.level += level / problem.n_groups
+        margin += (0.5 - group) * level
         for side in sides:
-            levels[side] = free_total / n_free if n_free else (lowest + highest) / 2
             for point in range(len(slack)):
                 slope = problem.slope(side, point)
                 above = choose(problem.can_move(side, RISE, point), slope - highest, FAR)
                 below = choose(problem.can_move(side, FALL, point), lowest - slope, FAR)
                 slack[point] = min(slack[point], above, below)
+    problem.margin = margin if problem.per_margin else 1.0

@@ -7,11 +7,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from soop.engine.svm.block import LANES, LARGEST_BLOCK, Block, make_block, step_pairs
+from soop.engine.svm.block import LANES, LARGEST_BLOCK, Block, make_block
 from soop.engine.svm.matrix import RUN, Matrix
-from soop.engine.svm.newton import ActiveSet, make_active_set, step_together
+from soop.engine.svm.newton import ActiveSet, make_active_set, optimise
 from soop.engine.svm.problem import Problem
 from soop.engine.svm.selection import Selection, choose_block, keep, make_selection
+from soop.model.kernels.normals import exact_sum
 from soop.model.kernels.tiles import GROUP
 from soop.runtime.arrays import Floats, Ints
 from soop.runtime.crew import LEADER, NO_BATCH, Crew
@@ -23,7 +24,6 @@ Result = TypeVar("Result")
 
 _FEWEST_SHARED_POINTS = 1000
 _LEAST_SHARED_EFFORT = 5e4  # nanoseconds; less work is not worth moving its data between cores
-_GRAM_TILE = 32
 _BLOCK_REDUCTION = 0.2  # a block is solved only this far, since the points outside it will move the optimum
 _MOST_NEWTON_EFFORT = 5e7
 _MOST_NEW = 256
@@ -46,6 +46,11 @@ class Workspace(Struct):
     mass: float = 0.0  # the sum of |value| * size
     travel: float = 0.0  # the sum of |change| * size
 
+    def reset(self, n_steps: int, most_steps: int) -> None:
+        """Forget the last problem."""
+        self.n_steps, self.most_steps, self.selection.most_kept = n_steps, most_steps, 0
+        self.mass = self.travel = 0.0
+
 
 def make_workspace(n_points: int) -> Workspace:
     block = make_block(2 * n_points)
@@ -59,13 +64,6 @@ def make_workspace(n_points: int) -> Workspace:
 
 
 @kernel
-def reset(work: Workspace, most_steps: int) -> None:
-    """Forget the last dual."""
-    work.n_steps, work.most_steps, work.selection.most_kept = 0, most_steps, 0
-    work.mass = work.travel = 0.0
-
-
-@kernel
 def begin(work: Workspace, problem: Problem, most_members: int, is_wide: bool) -> None:
     """Turn to a problem, or back to it.
 
@@ -73,12 +71,12 @@ def begin(work: Workspace, problem: Problem, most_members: int, is_wide: bool) -
     """
     selection = work.selection
     work.most_members = capacity = min(max(4 * LANES, most_members), work.block.capacity)
-    root = math.sqrt(len(problem.rows))
+    root = math.sqrt(problem.count)
     n_new = min(16 + int(root if is_wide else 2 * root), _MOST_NEW, capacity // 2)
     selection.n_new = max(1, n_new // (2 * LANES)) * 2 * LANES
     selection.most_kept = min(max(selection.most_kept, selection.n_new), capacity - selection.n_new)
     selection.n_kept, work.n_slow_rounds, work.milestone, work.is_stuck = 0, 0, np.inf, False
-    for point in range(len(problem.rows)):
+    for point in range(problem.count):
         problem.note_moves(point)
         for side in range(2):
             if problem.is_free(side, point):
@@ -97,10 +95,12 @@ def run_rounds(
         if is_over or most_rounds == 0 or matrix.effort >= last_effort:
             return work.n_steps - first_step, is_over
         most_rounds -= 1
-        block.width = -(-block.size // LANES) * LANES
-        block.stride = -(-block.size // _GRAM_TILE) * _GRAM_TILE + LANES
+        block.lay_out()
         _fill_gram(matrix)
-        matrix.effort += _optimise_block(work, max(tolerance / 2, _BLOCK_REDUCTION * problem.gap)) + len(problem.rows)
+        target = max(tolerance / 2, _BLOCK_REDUCTION * problem.gap)
+        n_steps, effort = optimise(work.active, target, work.most_steps - work.n_steps, _MOST_NEWTON_EFFORT)
+        work.n_steps += n_steps
+        matrix.effort += effort + problem.count
         n_changed = _commit(work, problem, matrix.sizes)
         _multiply(matrix, work.changed_rows[:n_changed], work.changes[:n_changed], True)
 
@@ -184,21 +184,20 @@ def _run_task(matrix: Any, task: int, seat: int) -> None:
         matrix.apply(task * RUN, min((task + 1) * RUN, matrix.n_focused), seat)
 
 
-@helper
-def _optimise_block(work: Workspace, target: float) -> float:
-    """Pair steps first, and Newton steps if those crawl. Returns the effort."""
-    block = work.block
-    block.prepare()
-    step_cost = 30 + 0.3 * block.width
-    patience = int(3 * block.size + block.size**3 / (50 * step_cost))  # about the price of the factorisation
-    n_steps, gap = step_pairs(block, target, min(patience, work.most_steps - work.n_steps))
-    work.n_steps += n_steps
-    effort = n_steps * step_cost
-    if gap > target and work.n_steps < work.most_steps:
-        most_steps = min(8 * block.size, work.most_steps - work.n_steps)
-        work.n_steps += step_together(work.active, target, most_steps, _MOST_NEWTON_EFFORT)
-        effort += work.active.effort
-    return effort
+@inline
+def _take_value(problem: Problem, block: Block, member: int) -> float:
+    """Give the problem one member's new value. Returns the change."""
+    point, side, found = block.points[member], block.sides[member], block.values[member]
+    if not problem.keeps_remainders:
+        change, problem.values[side, point] = found - problem.values[side, point], found
+        return change
+    lower, upper = problem.bounds(side, point)
+    value, lost = exact_sum(problem.values[side, point], found)
+    value, remainder = exact_sum(value, lost + problem.remainders[side, point])
+    if not (block.is_free(member) and lower <= value <= upper):
+        value, remainder = lower if value - lower < upper - value else upper, 0.0
+    problem.values[side, point], problem.remainders[side, point] = value, remainder
+    return found
 
 
 @helper
@@ -208,12 +207,12 @@ def _commit(work: Workspace, problem: Problem, sizes: Floats) -> int:
     selection.n_kept = n_changed = n_free = 0
     for member in range(block.size):
         point, side = block.points[member], block.sides[member]
-        change = block.values[member] - problem.values[side, point]
+        before = problem.values[side, point]
+        change = _take_value(problem, block, member)
         if change != 0:
             size = sizes[block.rows[member]]
-            work.mass += (abs(block.values[member]) - abs(problem.values[side, point])) * size
+            work.mass += (abs(problem.values[side, point]) - abs(before)) * size
             work.travel += abs(change) * size
-            problem.values[side, point] = block.values[member]
             problem.note_moves(point)
             work.changed_rows[n_changed], work.changes[n_changed] = block.rows[member], change
             n_changed += 1

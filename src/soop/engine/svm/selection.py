@@ -43,7 +43,7 @@ def _gather(problem: Problem, group: int, direction: int, urgencies: Floats, can
     greatest = splat(-FAR, LANES)
     for side in range(group, group + 3 - problem.n_groups):
         shift, bit, hand = (1 - 2 * side) * problem.epsilon, 1 << (2 * side + direction), 0
-        for start in range(0, len(problem.gradient), LANES):
+        for start in range(0, problem.count, LANES):
             can_move = (load(problem.moves, start, LANES) & bit) != 0
             urgency = where(can_move, (load(problem.gradient, start, LANES) + shift) * sign, -FAR)
             best, variables = load(urgencies, hand, LANES), (lane_numbers(LANES) + start) * 2 + side
@@ -62,9 +62,12 @@ def _admit(selection: Selection, problem: Problem, block: Block, variable: int) 
     member, point, side = block.size, variable >> 1, variable & 1
     block.points[member], block.sides[member], block.rows[member] = point, side, problem.rows[point]
     block.groups[member] = side * (problem.n_groups - 1)
-    block.slopes[member], block.values[member] = problem.slope(side, point), problem.values[side, point]
-    block.lower[member] = -problem.caps[1, point] if side else 0.0
-    block.upper[member] = 0.0 if side else problem.caps[0, point]
+    (lower, upper), value = problem.bounds(side, point), problem.values[side, point]
+    if problem.keeps_remainders:  # the block then works on changes, which have all their digits
+        remainder = problem.remainders[side, point]
+        lower, upper, value = (lower - value) - remainder, (upper - value) - remainder, 0.0
+    block.slopes[member], block.values[member] = problem.slope(side, point), value
+    block.lower[member], block.upper[member] = lower, upper
     block.size += 1
 
 

@@ -19,8 +19,8 @@ from soop.engine.svm.matrix import (
     linear_matrix,
     stored_matrix,
 )
-from soop.engine.svm.problem import Dual, Problem, pose, survey
-from soop.engine.svm.stopping import Settings, Solution, conclude, margin_scale, step_limit
+from soop.engine.svm.plan import Plan, Resources
+from soop.engine.svm.problem import Problem, margin_scale, slack_of
 from soop.model.kernels.points import LINEAR, Points, rounding
 from soop.model.kernels.tiles import padded
 from soop.runtime.arrays import Bools, Floats, FloatTable, Ints, aligned
@@ -39,25 +39,20 @@ _SMALLEST_MAPPED = 2**25  # bytes; the allocator reuses smaller blocks
 
 
 class Solver:
-    """Solves duals of up to `n_points` points over one kernel, given as points or as a table, reusing its memory."""
+    """Solves problems of up to `n_points` points over one kernel, given as points or as a table, reusing its memory."""
 
     def __init__(
-        self,
-        kernel: Points | FloatTable,
-        n_points: int,
-        settings: Settings,
-        n_threads: int,
-        report: Callable[[int], None],
+        self, kernel: Points | FloatTable, n_points: int, resources: Resources, report: Callable[[int], None]
     ) -> None:
-        self._kernel, self._n_points, self._settings = kernel, n_points, settings
-        self._n_threads, self._report = n_threads, report
+        self._kernel, self._n_points, self._resources = kernel, n_points, resources
+        self._n_threads, self._report = resources.n_threads, report
         self._work = rounds.make_workspace(n_points)
         self._rounding = rounding(kernel, np.float64) if isinstance(kernel, Points) else 2.0**-51
 
     @cached_property
     def _cache(self) -> Floats:
         needed = (self._n_points + RUN) * (self._n_points + self._work.block.capacity)
-        count = min(self._settings.cache_bytes // 8, needed)
+        count = min(self._resources.cache_bytes // 8, needed)
         if 8 * count < _SMALLEST_MAPPED:
             return aligned(count)
         # NumPy would ask for huge pages, whose first touch in a virtual machine costs as much as the values in them.
@@ -83,47 +78,54 @@ class Solver:
         return computed_matrix(exact.points, self._n_threads, exact.block, self._n_points, self._cache, np.float32)
 
     @np.errstate(over="ignore", invalid="ignore")  # the caller refuses a solution that is not finite
-    def solve(self, dual: Dual) -> Solution:
+    def solve(self, plan: Plan, problem: Problem) -> None:
         """Most of the way in float32, if that pays, and the rest in float64."""
-        work, settings, n_points = self._work, self._settings, len(dual.rows)
-        most_steps = step_limit(settings, n_points)
-        rounds.reset(work, most_steps)
-        problem, sizes = pose(dual, dual.start.copy()), self._exact.sizes[dual.rows]
-        matrix = self._rough if n_points >= _SMALLEST_ROUGH else self._exact
-        if dual.n_groups > 1:  # the others start from zero
-            work.mass = (np.abs(dual.start) * sizes).sum()
-            problem.gradient[:n_points] += self._shared(self._product, matrix, dual.rows, dual.rows, problem.beta())
+        work, n_points = self._work, problem.count
+        work.reset(problem.n_steps, plan.step_limit(n_points))
+        rows, beta = problem.rows[:n_points], problem.beta()
+        matrix, sizes = self._rough if n_points >= _SMALLEST_ROUGH else self._exact, self._exact.sizes[rows]
+        np.negative(problem.targets, out=problem.gradient)
+        if problem.n_groups > 1 or problem.n_steps:  # the others start from zero
+            work.mass = (np.abs(problem.values[:, :n_points]) * sizes).sum()
+            problem.gradient[:n_points] += self._shared(self._product, matrix, rows, rows, beta)
         errors, scale = np.zeros(n_points), 1.0  # bounds on the rounding in each gradient
-        for _ in range(_MOST_DESCENTS):
-            self._shared(self._descend, matrix, problem, 0.9 * settings.aim * scale)
+        for descent in range(2 * _MOST_DESCENTS if isinstance(matrix, LinearMatrix) else _MOST_DESCENTS):
+            if descent == _MOST_DESCENTS:
+                problem.keeps_remainders = True
+                work.most_steps = min(work.most_steps, 4 * work.n_steps + 100 * n_points)
+            self._shared(self._descend, matrix, problem, 0.9 * plan.aim * scale)
             # A kernel value's error cancels when a change is undone, but that of the sums does not.
             errors += self._rounding_of(matrix) * max(work.mass, work.travel / 10) * sizes
-            levels = self._settle_doubts(dual, problem, errors, 0.01 * settings.tolerance * scale)
-            matrix, scale = self._exact, margin_scale(dual, levels)
-            if not problem.gap > 0.98 * settings.tolerance * scale or work.n_steps >= most_steps:
+            self._settle_doubts(problem, errors, 0.01 * plan.tolerance * scale)
+            matrix, scale = self._exact, margin_scale(problem)
+            if not problem.gap > 0.98 * plan.tolerance * scale or work.n_steps >= work.most_steps:
                 break
-        return conclude(dual, problem, levels, work.n_steps, settings.tolerance)
+        problem.n_steps = work.n_steps
 
     def improve(self, problem: Problem, tolerance: float, most_steps: int) -> int:
         """Narrow the gap of a problem whose gradient is known. Returns the steps taken."""
-        rounds.reset(self._work, most_steps)
+        self._work.reset(0, most_steps)
         self._shared(self._descend, self._exact, problem, tolerance)
         return self._work.n_steps
 
     def _shared(self, method: Callable[..., Any], matrix: Matrix, *args: Any) -> Any:
         return rounds.with_helpers(matrix, self._n_points, self._n_threads, method, matrix, *args)
 
-    def _settle_doubts(self, dual: Dual, problem: Problem, errors: Floats, negligible: float) -> Floats:
-        """Compute afresh, in float64, each gradient whose error could bear on the gap. Returns the levels."""
+    def _settle_doubts(self, problem: Problem, errors: Floats, negligible: float) -> None:
+        """Compute afresh, in float64, each gradient whose error could bear on the gap."""
         while True:
-            levels, slack = survey(problem)
-            if errors.max() <= negligible:
-                return levels
-            doubtful = np.flatnonzero((errors > negligible) & ~(slack > errors))
+            doubtful = np.flatnonzero((errors > negligible) & ~(slack_of(problem) > errors))
             if not len(doubtful):
-                return levels
-            outputs = self._shared(self._product, self._exact, dual.rows[doubtful], dual.rows, problem.beta())
-            problem.gradient[doubtful], errors[doubtful] = outputs - dual.targets[doubtful], 0.0
+                return
+            problem.gradient[doubtful], errors[doubtful] = self._exact_gradient(problem, doubtful), 0.0
+
+    def _exact_gradient(self, problem: Problem, points: Ints) -> Floats:
+        sources, weights = problem.rows[: problem.count], problem.beta()
+        if problem.keeps_remainders:  # in one product, since the parts are far larger than their sum
+            sources, weights = np.tile(sources, 2), np.append(weights, problem.remainders[:, : problem.count].sum(0))
+        return (
+            self._shared(self._product, self._exact, problem.rows[points], sources, weights) - problem.targets[points]
+        )
 
     def _descend(self, matrix: Matrix, problem: Problem, tolerance: float, n_waiting: int = 0) -> None:
         """Narrow the gap to `tolerance`, if precision and steps allow.
@@ -131,9 +133,9 @@ class Solver:
         `n_waiting` points have been set aside. A descent returns early, to have them looked at again,
         once that would add little to what it has spent.
         """
-        n_points = len(problem.rows)
+        n_points = problem.count
         start, spent = problem.values.copy() if n_waiting else problem.values, 0.0
-        may_shrink = self._settings.shrinking and n_points >= _SMALLEST_SHRUNK
+        may_shrink = self._resources.shrinking and n_points >= _SMALLEST_SHRUNK and not problem.keeps_remainders
         most_rounds = _ROUNDS_PER_LOOK if may_shrink else _ROUNDS_PER_LOOK**2
         focus_effort = self._focus(matrix, problem)
         while True:
@@ -148,7 +150,7 @@ class Solver:
                 if spent + matrix.effort - focus_effort > _PATIENCE * update_cost:
                     return
             if may_shrink and not _cache_is_paying(matrix, matrix.effort - focus_effort):
-                is_contested = survey(problem).slack <= 0
+                is_contested = slack_of(problem) <= 0
                 if np.count_nonzero(is_contested) < _SHRINK_BELOW * n_points:
                     self._descend_within(matrix, problem, is_contested, tolerance)
                     spent += matrix.effort - focus_effort
@@ -160,15 +162,15 @@ class Solver:
         part = problem.part(inside)
         before = part.beta()
         self._descend(matrix, part, tolerance, len(outside))
-        problem.values[:, inside], problem.gradient[inside] = part.values, part.gradient[: len(inside)]
+        problem.values[:, inside], problem.gradient[inside] = part.values[:, : part.count], part.gradient[: part.count]
         problem.gradient[outside] += self._product(matrix, problem.rows[outside], part.rows, part.beta() - before)
 
     def _focus(self, matrix: Matrix, problem: Problem) -> float:
         """Returns the effort so far."""
         matrix.sums = problem.gradient
         is_wide = isinstance(matrix, ComputedMatrix) and matrix.value_cost > _WIDE_FROM
-        rounds.begin(self._work, problem, _affordable_sources(matrix, len(problem.rows)), is_wide)
-        return rounds.focus(matrix, problem.rows)
+        rounds.begin(self._work, problem, _affordable_sources(matrix, problem.count), is_wide)
+        return rounds.focus(matrix, problem.rows[: problem.count])
 
     def _product(self, matrix: Matrix, rows: Ints, sources: Ints, weights: Floats) -> Floats:
         """`K[rows, sources] @ weights`."""
@@ -185,9 +187,11 @@ class Solver:
 
     def _noise(self, matrix: Matrix, problem: Problem) -> float:
         """The typical rounding error that the free variables put into a gradient. A narrower gap means nothing."""
-        free = np.where(np.abs(problem.values) < problem.caps, problem.values, 0.0).sum(axis=0)
-        errors = free * np.square(matrix.sizes[problem.rows])
-        return self._rounding_of(matrix) * math.sqrt(np.einsum("i,i", errors, errors)) / 4
+        values, caps = problem.values[:, : problem.count], problem.caps[:, : problem.count]
+        free = np.where(np.abs(values) < caps, values, 0.0).sum(axis=0)
+        errors = free * np.square(matrix.sizes[problem.rows[: problem.count]])
+        noise = self._rounding_of(matrix) * math.sqrt(np.einsum("i,i", errors, errors)) / 4
+        return noise * (2.0**-30 if problem.keeps_remainders else 1.0)
 
     def _rounding_of(self, matrix: Matrix) -> float:
         return self._rounding * (1 if matrix is self._exact else 2.0**29)  # float32 has 29 bits fewer
@@ -196,7 +200,7 @@ class Solver:
 def _affordable_sources(matrix: Matrix, n_points: int) -> int:
     """How many rows one product may take in, so that Ctrl-C never waits long."""
     if isinstance(matrix, LinearMatrix):
-        return len(matrix.sizes) + LARGEST_BLOCK
+        return 2 * len(matrix.sizes) + LARGEST_BLOCK
     return min(int(max(32, 6 * _CALL_EFFORT / (n_points * matrix.value_cost))), matrix.block.capacity)
 
 

@@ -1,4 +1,8 @@
-"""Weighted sums of a kernel between fixed support vectors and new rows."""
+"""Weighted sums of a kernel between fixed support vectors and new rows.
+
+A batch of rows fills the tiles, and the vectors are the sources. A few rows would leave the tiles empty, so there the
+roles are swapped. Each sum has the same terms in the same order either way, and thus the same bits.
+"""
 
 from functools import cached_property
 from typing import Any
@@ -6,75 +10,78 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from soop.model.kernels.points import Kernel, Points, mean_width, place, rounding, used_columns
+from soop.model.kernels.placement import make_placement, place
+from soop.model.kernels.points import Kernel, Points, mean_width, rounding
+from soop.model.kernels.terms import Terms
 from soop.model.kernels.tiles import (
+    GROUP,
     STRIP,
     Sources,
     Tiles,
     add_sums,
     evaluate,
+    fill_table,
     make_sources,
     make_tiles,
     padded,
 )
-from soop.runtime.arrays import Array, Floats, FloatTable, Ints, aligned
+from soop.runtime.arrays import Array, Floats, FloatTable, Int32s, Ints, aligned
 from soop.runtime.kernel import kernel
 from soop.runtime.span import span
 from soop.runtime.struct import Struct
-from soop.runtime.vector import multiply_add, store
+from soop.runtime.vector import load, multiply_add, splat, store
 
 _LINK_COST = 30  # of one exp, in columns
 _SPARSE_COST = 4  # of one stored value, in columns
 _FEWEST_ROUGH_ROWS = 64
+_FEW_DENSE_ROWS, _FEW_SPARSE_ROWS = 2 * GROUP, 32
+_LANES = 16
 
 
-class Terms(Struct):
-    """Source `i` counts with `weights[j]` in `outputs[j]`, for `j` from `starts[i]` to `starts[i + 1]`."""
+class _ByColumn(Struct):
+    """Sparse support vectors: column `c` has the entries `starts[c]` to `starts[c + 1]`."""
 
-    n_outputs: int
     starts: Ints
-    outputs: Ints
-    weights: Floats
-
-    def as_matrix(self) -> Any:
-        return sparse.csr_array((self.weights, self.outputs, self.starts), (len(self.starts) - 1, self.n_outputs))
+    vectors: Int32s
+    values: Floats
+    offsets: Floats  # padded
 
 
 class Expansion:
-    """`K(X, vectors) @ terms.as_matrix()`."""
+    """`K(X, vectors)`, weighted by `terms`. Each layout of the vectors is made when it is first needed."""
 
     def __init__(self, kernel: Kernel, vectors: Any, terms: Terms) -> None:
-        self._kernel = kernel
-        self._columns = used_columns(kernel, vectors)
-        self._points = place(kernel, vectors, self._columns)
-        self._sources = self._pack(np.float64)
-        self._terms, self._n_outputs = terms, terms.n_outputs
-        self._weights = np.zeros(vectors.shape[0])
-        if self._n_outputs == 1:
-            self._weights[np.diff(terms.starts) > 0] = terms.weights
-        width = mean_width(self._points) * (_SPARSE_COST if self._points.is_sparse else 1)
-        self.cost_per_row = vectors.shape[0] * (width + _LINK_COST)
+        self._placement = make_placement(kernel, vectors)
+        self._points = points = place(self._placement, vectors)
+        self._terms, self._n_outputs, self._n_vectors = terms, terms.n_outputs, vectors.shape[0]
+        self._few_rows = 0 if points.n_long else _FEW_SPARSE_ROWS if points.is_sparse else _FEW_DENSE_ROWS
+        width = mean_width(points) * (_SPARSE_COST if points.is_sparse else 1)
+        self.cost_per_row = self._n_vectors * (width + _LINK_COST)
 
     def sums(self, X: Any) -> FloatTable:
-        points = place(self._kernel, X, self._columns)
-        rows = np.arange(X.shape[0])
+        points, n_rows = place(self._placement, X), X.shape[0]
+        if n_rows <= self._few_rows:
+            return self._sums_of_few(points, n_rows)
         if self._n_outputs == 1:
-            return self._sum(self._sources, points, rows, np.float64)[:, None]
-        tiles = make_tiles(points, len(rows), np.float64)
-        sums = np.empty((len(rows), self._n_outputs))
-        _sum_outputs(self._sources, self._terms, tiles, rows, aligned(self._n_outputs * tiles.lanes), sums)
+            return self._sum(self._sources, points, np.float64)[:, None]
+        tiles, sums = make_tiles(points, n_rows, np.float64), np.empty((n_rows, self._n_outputs))
+        _sum_outputs(self._sources, self._terms, tiles, np.arange(n_rows), aligned(self._n_outputs * tiles.lanes), sums)
         return sums
 
-    def signs(self, X: Any, intercept: float) -> Floats:
-        """Values with the sign of the one output plus `intercept`. Only those in doubt are worked out in float64."""
-        points, rows = place(self._kernel, X, self._columns), np.arange(X.shape[0])
-        if len(rows) < _FEWEST_ROUGH_ROWS or self._points.by_differences or points.by_differences:
-            return self._sum(self._sources, points, rows, np.float64) + intercept
-        values = self._sum(self._rough_sources, points, rows, np.float32) + intercept
-        doubtful = np.flatnonzero(~(np.isfinite(values) & (np.abs(values) > self._rough_error * points.sizes)))
-        if len(doubtful):
-            values[doubtful] = self._sum(self._sources, points, doubtful, np.float64) + intercept
-        return values
+    def suits_float32(self, n_rows: int) -> bool:
+        return n_rows >= _FEWEST_ROUGH_ROWS and not self._points.by_differences
+
+    def rough_values(self, X: Any, intercept: float) -> Floats:
+        """The one output plus `intercept`, in float32, with NaN where that leaves the sign in doubt."""
+        points = place(self._placement, X)
+        if points.by_differences:
+            return self._sum(self._sources, points, np.float64) + intercept
+        values = self._sum(self._rough_sources, points, np.float32) + intercept
+        return np.where(np.isfinite(values) & (np.abs(values) > self._rough_error * points.sizes), values, np.nan)
+
+    @cached_property
+    def _sources(self) -> Sources:
+        return self._pack(np.float64)
 
     @cached_property
     def _rough_sources(self) -> Sources:
@@ -82,23 +89,76 @@ class Expansion:
 
     @cached_property
     def _rough_error(self) -> float:
-        return rounding(self._points, np.float32) * (np.abs(self._weights) * self._points.sizes).sum()
+        return rounding(self._points, np.float32) * (np.abs(self._terms.weights) * self._points.sizes).sum()
+
+    @cached_property
+    def _tiles(self) -> Tiles:
+        tiles = make_tiles(self._points, self._n_vectors, np.float64)
+        _pack(tiles, np.arange(self._n_vectors))
+        return tiles
+
+    @cached_property
+    def _by_column(self) -> _ByColumn:
+        points, shape = self._points, (self._n_vectors, self._points.n_columns)
+        by_column = sparse.csr_array((points.values, points.columns, points.starts), shape).tocsc()
+        starts, vectors = by_column.indptr.astype(np.int64), by_column.indices.astype(np.int32)
+        offsets = np.resize(points.offsets, padded(self._n_vectors))
+        return _ByColumn(starts=starts, vectors=vectors, values=by_column.data, offsets=offsets)
 
     def _pack(self, dtype: type) -> Sources:
-        count = len(self._points.offsets)
-        sources = make_sources(self._points, count, dtype)
-        _pack(sources, np.arange(count))
+        sources = make_sources(self._points, self._n_vectors, dtype)
+        _pack(sources, np.arange(self._n_vectors))
         return sources
 
-    def _sum(self, sources: Sources, points: Points, rows: Ints, dtype: type) -> Floats:
-        sums = np.zeros(padded(len(rows)))
-        _sum_output(sources, self._weights, make_tiles(points, len(rows), dtype), rows, sums)
-        return sums[: len(rows)]
+    def _sum(self, sources: Sources, points: Points, dtype: type) -> Floats:
+        n_rows = len(points.offsets)
+        sums = np.zeros(padded(n_rows))
+        _sum_output(sources, self._terms.weights, make_tiles(points, n_rows, dtype), np.arange(n_rows), sums)
+        return sums[:n_rows]
+
+    def _sums_of_few(self, points: Points, n_rows: int) -> FloatTable:
+        sums, stride = np.zeros((n_rows, self._n_outputs)), padded(self._n_vectors)
+        if points.is_sparse:
+            _sum_sparse_rows(points, self._by_column, self._terms, np.empty(stride), sums)
+        else:
+            points.by_differences = self._points.by_differences
+            sources, scratch = make_sources(points, n_rows, np.float64), np.empty(stride * (n_rows + GROUP - 1))
+            _sum_dense_rows(sources, np.arange(n_rows), self._tiles, self._terms, scratch, stride, sums)
+        return sums
 
 
 @kernel
-def _pack(sources: Sources, rows: Ints) -> None:
+def _pack(layout: Any, rows: Ints) -> None:
+    layout.pack(span(rows))
+
+
+@kernel
+def _sum_dense_rows(
+    sources: Sources, rows: Ints, tiles: Tiles, terms: Terms, scratch: Floats, stride: int, sums: FloatTable
+) -> None:
     sources.pack(span(rows))
+    for tile in range(tiles.n_tiles()):
+        fill_table(sources, len(rows), tiles, tile, 0, span(scratch)[tile * tiles.lanes :], stride)
+    for row in range(len(rows)):
+        terms.weigh(span(scratch)[row * stride :], span(sums)[row])
+
+
+@kernel
+def _sum_sparse_rows(points: Points, index: _ByColumn, terms: Terms, scratch: Floats, sums: FloatTable) -> None:
+    """A row meets only the vectors that share a column with it."""
+    values = span(scratch)
+    for row in range(len(sums)):
+        for vector in range(len(values)):
+            values[vector] = 0.0
+        for stored in range(points.starts[row], points.starts[row + 1]):
+            column, value = points.columns[stored], splat(points.values[stored], 1)
+            for entry in range(index.starts[column], index.starts[column + 1]):
+                vector = index.vectors[entry]
+                values[vector] = multiply_add(value, index.values[entry], values[vector])[0]
+        for start in range(0, len(values), _LANES):
+            offsets = load(index.offsets, start, _LANES) + points.offsets[row]
+            store(values, start, points.apply_link(multiply_add(load(values, start, _LANES), points.stretch, offsets)))
+        terms.weigh(values, span(sums)[row])
 
 
 @kernel

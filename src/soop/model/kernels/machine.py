@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from soop.model.kernels.expansion import Expansion, Terms
+from soop.model.kernels.expansion import Expansion
 from soop.model.kernels.normals import normals_of
-from soop.model.kernels.pairs import pair_numbers
-from soop.model.kernels.points import KERNELS, Kernel, centred
+from soop.model.kernels.placement import make_placement, place
+from soop.model.kernels.points import KERNELS, Kernel
+from soop.model.kernels.terms import Terms, list_terms, weighted_sums
 from soop.model.kernels.tiles import padded
 from soop.runtime.arrays import Array, Bools, Floats, FloatTable, Int32s
 from soop.runtime.blas import one_blas_thread
@@ -34,6 +35,7 @@ class KernelMachine:
     counts: Int32s
     coefficients: FloatTable
     intercepts: Floats
+    remainders: FloatTable | None = None  # what float64 rounds off the coefficients, where a linear kernel needs it
 
     def __getstate__(self) -> dict[str, Any]:
         """Whatever a kernel indexes with is derived again, from checked fields."""
@@ -47,6 +49,7 @@ class KernelMachine:
             and self.support.min(initial=0) >= 0
             and self.coefficients.shape == (max(1, n_classes - 1), n_vectors)
             and self.intercepts.shape == (max(1, n_classes * (n_classes - 1) // 2),)
+            and (self.remainders is None or self.remainders.shape == self.coefficients.shape)
         )
         if self.kernel is not None:
             sound &= self.kernel.name in KERNELS and 0 <= self.kernel.degree < 2**63 and self.kernel.gamma >= 0
@@ -62,30 +65,30 @@ class KernelMachine:
         return self._by_blocks(X, lambda block: finish(self._sums(block) + self.intercepts))
 
     def is_positive(self, X: Any) -> Bools:
-        """`decide(X) >= 0` for a machine with one output, but faster."""
-        if self._expansion is None:
-            return self.decide(X)[:, 0] >= 0
+        """`decide(X) >= 0` for a machine with one output. Only the rows that float32 leaves in doubt get float64."""
         expansion = self._expansion
-        return self._by_blocks(X, lambda block: expansion.signs(block, self.intercepts[0]) >= 0)
+        if expansion is None or not expansion.suits_float32(X.shape[0]):
+            return self.decide(X)[:, 0] >= 0
+        values = self._by_blocks(X, lambda block: expansion.rough_values(block, self.intercepts[0]))
+        if len(doubtful := np.flatnonzero(np.isnan(values))):
+            values[doubtful] = self.decide(X[doubtful])[:, 0]
+        return values >= 0
 
     @cached_property
     def normals(self) -> Any:
-        """The linear kernel's weights, with a row for each output. They are sparse if the vectors are."""
+        """The linear kernel's weights, with a row for each output. They are sparse if that saves much memory."""
         assert self.kernel is not None
-        return normals_of(centred(self.vectors, self.kernel.centre), self._terms)
+        terms, placement = self._terms, make_placement(self.kernel, self.vectors)
+        points = place(placement, self.vectors)
+        normals = normals_of(placement, points, terms)
+        if self.remainders is None:
+            return normals
+        return normals + normals_of(placement, points, list_terms(self.remainders, self.counts))
 
     @cached_property
     def _terms(self) -> Terms:
         self.check()
-        vectors, rivals = np.nonzero(self.coefficients.T)
-        values, outputs = self.coefficients[rivals, vectors].astype(np.float64), rivals
-        if len(self.counts) > 2:
-            classes = np.repeat(np.arange(len(self.counts)), self.counts)[vectors]
-            outputs = pair_numbers(len(self.counts))[classes, rivals + (rivals >= classes)]
-        starts = np.searchsorted(vectors, np.arange(len(self.support) + 1))
-        return Terms(
-            n_outputs=len(self.intercepts), starts=starts, outputs=np.ascontiguousarray(outputs), weights=values
-        )
+        return list_terms(self.coefficients, self.counts)
 
     @cached_property
     def _expansion(self) -> Expansion | None:
@@ -98,17 +101,19 @@ class KernelMachine:
         """`normals` transposed, and dense unless that is large."""
         normals = self.normals
         stays_sparse = sparse.issparse(normals) and normals.shape[0] * normals.shape[1] > 16 * _BLOCK_VALUES
-        return normals.T.tocsr() if stays_sparse else _dense(normals).T.copy()
+        return normals.T.tocsr() if stays_sparse else np.ascontiguousarray(_dense(normals.T))
 
     def _sums(self, X: Any) -> FloatTable:
         if self._expansion is not None:
             return self._expansion.sums(X)
         if self.kernel is None:
-            return X[:, self.support] @ self._terms.as_matrix()
+            return weighted_sums(X.take(self.support, axis=1), self._terms)
         return _dense((X if sparse.issparse(X) else np.ascontiguousarray(X, np.float64)) @ self._directions)
 
     def _by_blocks(self, X: Any, task: Callable[[Any], Array]) -> Array:
-        n_rows, is_sparse = X.shape[0], sparse.issparse(X)
+        if (n_rows := X.shape[0]) == 1:
+            return task(X)
+        is_sparse = sparse.issparse(X)
         block = _BLOCK_VALUES // max(len(self.intercepts), X.nnz // n_rows if is_sparse else X.shape[1])
         if self._expansion is not None:  # a sparse block costs more to set up
             block = min(block, int(_BLOCK_COST * (2 if is_sparse else 1) / (1 + self._expansion.cost_per_row)))

@@ -3,23 +3,21 @@
 Pairs run (0, 1), (0, 2), ... (1, 2), ..., and a positive value favours the first of the two.
 """
 
-import numpy as np
-from scipy.special import expit
+import math
 
-from soop.runtime.arrays import Floats, FloatTable, IntTable
-from soop.runtime.kernel import kernel
+import numpy as np
+
+from soop.runtime.arrays import Floats, FloatTable
+from soop.runtime.kernel import helper, inline, kernel
 from soop.runtime.span import span
 
 _LEAST_PROBABILITY = 1e-7
-_SYSTEM_VALUES = 2**20
+_LEAST_SHARE = 2.0**-52
 
 
-def pair_numbers(n_classes: int) -> IntTable:
-    """The number of the pair that two classes form, in either order."""
-    numbers = np.zeros((n_classes, n_classes), np.int64)
-    first, second = np.triu_indices(n_classes, 1)
-    numbers[first, second] = numbers[second, first] = np.arange(len(first))
-    return numbers
+@inline
+def pair_number(first: int, second: int, n_classes: int) -> int:
+    return first * (2 * n_classes - first - 1) // 2 + second - first - 1
 
 
 def tally(decisions: FloatTable, n_classes: int) -> tuple[FloatTable, FloatTable]:
@@ -37,35 +35,71 @@ def class_scores(decisions: FloatTable, n_classes: int) -> FloatTable:
 
 def class_probabilities(decisions: FloatTable, slopes: Floats, shifts: Floats, n_classes: int) -> FloatTable:
     """A pair's first class has probability `1 / (1 + exp(slope * decision + shift))` against its second."""
-    wins = np.clip(expit(-(decisions * slopes + shifts)), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-    if n_classes == 2:
-        return np.hstack([wins, 1 - wins])
-    block = max(1, _SYSTEM_VALUES // n_classes**2)
-    return np.vstack([_couple(wins[start : start + block], n_classes) for start in range(0, len(wins), block)])
+    probabilities = np.empty((len(decisions), n_classes))
+    _couple(np.add(decisions * slopes, shifts, order="C"), np.empty((n_classes, n_classes)), probabilities)
+    return probabilities
 
 
-def _couple(wins: FloatTable, n_classes: int) -> FloatTable:
+@kernel(reassociate=True)
+def _couple(exponents: FloatTable, scratch: FloatTable, probabilities: FloatTable) -> None:
     """The second method of Wu, Lin and Weng: the p that sums to 1 and minimises the sum of (r_ji p_i - r_ij p_j)^2.
 
-    For that quadratic form Q, p is proportional to the solution of (Q + 1) p = 1, which is never singular.
+    For that quadratic form Q, p is proportional to the solution of (Q + 1) p = 1, and Q + 1 is positive definite.
     """
-    systems = np.ones((len(wins), n_classes, n_classes))
-    _fill_systems(np.ascontiguousarray(wins), systems.reshape(len(wins), -1), n_classes)
-    shares = np.maximum(np.linalg.solve(systems, np.ones(n_classes)), np.finfo(np.float64).eps)
-    return shares / shares.sum(axis=1, keepdims=True)
+    system, n_classes = span(scratch), len(scratch)
+    for row in range(len(exponents)):
+        shares = span(probabilities)[row]
+        if n_classes == 2:
+            shares[0], shares[1] = _chance(exponents[row, 0]), _chance(-exponents[row, 0])
+            continue
+        _fill_system(span(exponents)[row], system)
+        for own in range(n_classes):  # Cholesky's method, with the forward substitution
+            line = system[own]
+            for other in range(own + 1):
+                earlier, rest = system[other], line[other]
+                for column in range(other):
+                    rest -= line[column] * earlier[column]
+                line[other] = rest * earlier[other] if other < own else 1 / math.sqrt(rest)
+            rest = 1.0
+            for column in range(own):
+                rest -= line[column] * shares[column]
+            shares[own] = rest * line[own]
+        _substitute_back(system, shares)
 
 
-@kernel
-def _fill_systems(wins: FloatTable, systems: FloatTable, n_classes: int) -> None:
-    for row in range(len(wins)):
-        system, pair = span(systems)[row], 0
-        for first in range(n_classes):
-            for second in range(first + 1, n_classes):
-                win = span(wins)[row, pair]
-                system[first * n_classes + first] += (1 - win) * (1 - win)
-                system[second * n_classes + second] += win * win
-                system[first * n_classes + second] = system[second * n_classes + first] = 1 - win * (1 - win)
-                pair += 1
+@inline
+def _chance(exponent: float) -> float:
+    return min(max(1 / (1 + math.exp(exponent)), _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY)
+
+
+@helper
+def _fill_system(exponents: Floats, system: FloatTable) -> None:
+    """Its lower triangle."""
+    pair = 0
+    for own in range(len(system)):
+        system[own, own] = 1.0
+    for first in range(len(system)):
+        for second in range(first + 1, len(system)):
+            win = _chance(exponents[pair])
+            system[first, first] += (1 - win) * (1 - win)
+            system[second, second] += win * win
+            system[second, first] = 1 - win * (1 - win)
+            pair += 1
+
+
+@helper
+def _substitute_back(factor: FloatTable, shares: Floats) -> None:
+    """Finish the solution and scale it to a sum of 1. The factor's diagonal holds reciprocals."""
+    total = 0.0
+    for own in range(len(shares) - 1, -1, -1):
+        line = factor[own]
+        share = shares[own] * line[own]
+        for column in range(own):
+            shares[column] -= share * line[column]
+        shares[own] = max(share, _LEAST_SHARE)
+        total += shares[own]
+    for own in range(len(shares)):
+        shares[own] /= total
 
 
 @kernel(reassociate=True)

@@ -12,7 +12,7 @@ from soop.model.kernels.points import Points
 from soop.runtime.arrays import Array, Float32s, Floats, Int32s, Ints, aligned
 from soop.runtime.kernel import helper, inline
 from soop.runtime.struct import Struct
-from soop.runtime.vector import Vector, convert, load, multiply_add, splat, store
+from soop.runtime.vector import Vector, convert, lane_numbers, load, multiply_add, splat, store, take
 
 # Four lines of sums must stay in registers.
 _LINE_BYTES = 256 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 64
@@ -180,7 +180,7 @@ def make_sources(points: Points, capacity: int, dtype: type) -> Sources:
     n_groups = -(-capacity // GROUP)
     n_entries = n_groups * points.n_columns
     if points.is_sparse:  # a row may come twice
-        n_entries = min(2 * len(points.values), capacity * int(np.diff(points.starts).max(initial=0)))
+        n_entries = min(2 * len(points.values), capacity * int((points.starts[1:] - points.starts[:-1]).max(initial=0)))
     return (SingleSources if dtype is np.float32 else Sources)(
         points=points,
         starts=np.zeros(capacity + 1, np.int64),
@@ -208,19 +208,20 @@ def make_tiles(points: Points, capacity: int, dtype: type, n_seats: int = 1) -> 
 def _multiply_group(
     sources: Sources, source: int, tiles: Tiles, lines: Array, offsets: Vector, out: Array, stride: int
 ) -> None:
-    values, lanes = sources.values, tiles.lanes
-    first, second = offsets + sources.offsets[source], offsets + sources.offsets[source + 1]
-    third, fourth = offsets + sources.offsets[source + 2], offsets + sources.offsets[source + 3]
+    values, lanes, stretch = sources.values, tiles.lanes, sources.points.stretch
+    first = second = third = fourth = (
+        tiles.zeros()
+    )  # the offsets come last, or each term would be rounded at their size
     for entry in range(sources.starts[source // GROUP], sources.starts[source // GROUP + 1]):
         line = tiles.line(lines, sources.columns[entry] * lanes)
         first = multiply_add(line, values[GROUP * entry], first)
         second = multiply_add(line, values[GROUP * entry + 1], second)
         third = multiply_add(line, values[GROUP * entry + 2], third)
         fourth = multiply_add(line, values[GROUP * entry + 3], fourth)
-    store(out, 0, first)
-    store(out, stride, second)
-    store(out, 2 * stride, third)
-    store(out, 3 * stride, fourth)
+    store(out, 0, multiply_add(first, stretch, offsets + sources.offsets[source]))
+    store(out, stride, multiply_add(second, stretch, offsets + sources.offsets[source + 1]))
+    store(out, 2 * stride, multiply_add(third, stretch, offsets + sources.offsets[source + 2]))
+    store(out, 3 * stride, multiply_add(fourth, stretch, offsets + sources.offsets[source + 3]))
 
 
 @helper
@@ -231,10 +232,10 @@ def evaluate(
 
     `start` begins a group, `out` has room for the whole of the last one, and `lines` is the opened tile.
     """
-    offsets = tiles.line(tiles.offsets, tile * tiles.lanes)
+    offsets, stretch = tiles.line(tiles.offsets, tile * tiles.lanes), sources.points.stretch
     if sources.points.is_sparse:
         for source in range(start, stop):
-            total, first, last = offsets + sources.offsets[source], sources.starts[source], sources.starts[source + 1]
+            total, first, last = tiles.zeros(), sources.starts[source], sources.starts[source + 1]
             for column in range(sources.points.n_long):
                 difference = tiles.line(lines, column * tiles.lanes)
                 if first < last and sources.columns[first] == column:
@@ -243,7 +244,7 @@ def evaluate(
             for entry in range(first, last):
                 line = tiles.line(lines, sources.columns[entry] * tiles.lanes)
                 total = multiply_add(line, sources.values[entry], total)
-            store(out, (source - start) * stride, total)
+            store(out, (source - start) * stride, multiply_add(total, stretch, offsets + sources.offsets[source]))
     elif sources.points.by_differences:
         for source in range(start, stop):
             group, total = source // GROUP, tiles.zeros()
@@ -251,7 +252,7 @@ def evaluate(
                 line = tiles.line(lines, sources.columns[entry] * tiles.lanes)
                 difference = line - sources.values[GROUP * entry + source % GROUP]
                 total = multiply_add(difference, difference, total)
-            store(out, (source - start) * stride, total * -0.5)
+            store(out, (source - start) * stride, total * (-0.5 * stretch))
     else:
         for source in range(start, stop, GROUP):
             _multiply_group(sources, source, tiles, lines, offsets, out[(source - start) * stride :], stride)
@@ -267,6 +268,22 @@ def fill_table(sources: Sources, count: int, tiles: Tiles, tile: int, seat: int,
         corner = table[start * stride :]
         evaluate(sources, start, min(start + STRIP, count), tiles, tile, lines, corner, stride)
     tiles.close(tile, seat)
+
+
+@helper
+def fill_symmetric(sources: Sources, tiles: Tiles, tile: int, seat: int, table: Floats, stride: int) -> None:
+    """Where the sources are the tiles' points: one tile's columns down to the diagonal, and their mirror image."""
+    start, stop = tile * tiles.lanes, min((tile + 1) * tiles.lanes, sources.count)
+    fill_table(sources, stop, tiles, tile, seat, table[start:], stride)
+    mirror(table, stride, start, stop)
+
+
+@helper
+def mirror(table: Floats, stride: int, start: int, stop: int) -> None:
+    """Begin the rows `start` to `stop` with what lies above `start` in those columns, in whole groups."""
+    for row in range(start, stop):
+        for column in range(0, start, GROUP):
+            store(table, row * stride + column, take(table, (lane_numbers(GROUP) + column) * stride + row))
 
 
 @helper
