@@ -4,9 +4,11 @@ python -m benchmarks.distributed [--rows N] [--no-peers]
 """
 
 import argparse
+import operator
 import socket
 import statistics
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
@@ -41,15 +43,15 @@ def partition(number: int, n_rows: int) -> Table:
 
 def table_on(client: Client, n_rows: int) -> Table:
     """Made on the workers, half on each."""
-    size, X, y = n_rows // N_PARTITIONS, [], []
+    size, names = n_rows // N_PARTITIONS, [f"{name}-{uuid.uuid4().hex}" for name in "Xy"]
+    X, y = {}, {}
     for number, worker in zip(range(N_PARTITIONS), cycle(client.nthreads())):
         both = client.submit(partition, number, size, workers=[worker])
-        rows, labels = (client.submit(tuple.__getitem__, both, place, workers=[worker]) for place in (0, 1))
-        X.append(da.from_delayed(rows, (size, N_COLUMNS), np.float32))
-        y.append(da.from_delayed(labels, (size,), np.int64))
-    table = client.persist([da.concatenate(X), da.concatenate(y)])
-    wait(table)
-    return tuple(table)
+        for place, graph, key in [(0, X, (names[0], number, 0)), (1, y, (names[1], number))]:
+            graph[key] = client.submit(operator.getitem, both, place, key=key, workers=[worker])
+    wait([*X.values(), *y.values()])
+    sizes = (size,) * N_PARTITIONS
+    return da.Array(X, names[0], (sizes, (N_COLUMNS,)), np.float32), da.Array(y, names[1], (sizes,), np.int64)
 
 
 def ours(n_trees: int = N_TREES) -> Any:
@@ -145,6 +147,7 @@ def main() -> None:
     options = parser.parse_args()
     quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard": False, "dashboard_address": f"{HOST}:0"}}
     with LocalCluster(n_workers=2, threads_per_worker=1, host=HOST, **quiet) as cluster, Client(cluster) as client:
+        client.wait_for_workers(2)
         table, test = table_on(client, options.rows), partition(N_PARTITIONS, 100_000)
         soop.distributed.fit(ours(1), *table_on(client, 50_000))
         seconds, model = race(client, table, options.repeats)

@@ -10,6 +10,14 @@ import pytest
 from tests.boosting.conftest import mixed, same_model  # noqa: F401
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One process of pytest-xdist, and so one cluster, runs all the tests that need it."""
+    for item in items:
+        if "cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("dask"))
+
+
 @pytest.fixture(scope="session")
 def cluster():
     """Three one-thread processes on loopback. A worker that is killed comes back, as a new process."""

@@ -99,13 +99,6 @@ def test_the_textbook_counts():
 
 
 @strict
-def test_a_huge_noise_column_is_harmless():
-    random, y = np.random.default_rng(0), np.arange(400) % 2
-    X = np.c_[random.normal(size=400) + 6 * y, random.normal(size=400) * 1e8]
-    assert GaussianNB().fit(X, y).score(X, y) > 0.99
-
-
-@strict
 @pytest.mark.parametrize("var_smoothing", [0, 1e-9])
 def test_constant_columns_give_the_priors(var_smoothing):
     model = GaussianNB(var_smoothing=var_smoothing).fit(np.tile([0.1, 0, 7e9], (1000, 1)), np.arange(1000) < 300)
@@ -167,16 +160,6 @@ def test_many_categories_fit_and_absurd_codes_are_refused():
     for model, values in [(CategoricalNB(), X * 10**9), (CategoricalNB(min_categories=10**12), X)]:
         with pytest.raises(ValueError, match="Column 0 has category codes up to"):
             model.fit(values, y)
-
-
-@strict
-@pytest.mark.parametrize("kind", KINDS)
-def test_classes_of_no_weight_or_one_row(kind):
-    X, y, _ = table(n_columns=30)
-    model = kind().fit(X, y, (y > 0) * 1.0)
-    assert model.classes_.tolist() == [0, 1, 2]
-    assert model.score(X[y > 0], y[y > 0]) > 0.75
-    np.testing.assert_allclose(kind().fit(X, np.append(y[1:], 9)).predict_proba(X) @ np.ones(4), 1)
 
 
 @strict

@@ -29,17 +29,28 @@ def in_whole_rows(data: Any) -> Any:
 def pieces_of(client: Client, *collections: Any) -> list[list[Future]]:
     """Start to compute the collections, together so that they share work. Each one's partitions, in order."""
     pieces = {}
+    for place, own in enumerate(collections):
+        # Persisting a frame again would add a task for each partition, which Dask might run on another worker.
+        if not isinstance(own, da.Array) and not own.expr.dependencies():
+            nodes = _nodes_in_order(own)
+            if all(isinstance(node, Future) for node in nodes):
+                pieces[place] = [Future(node.key, client) for node in nodes]
     for is_array in (True, False):  # Dask optimises the two kinds apart
-        places = [place for place, own in enumerate(collections) if isinstance(own, da.Array) == is_array]
+        places = [
+            place
+            for place, own in enumerate(collections)
+            if place not in pieces and isinstance(own, da.Array) == is_array
+        ]
         persisted = client.persist([in_whole_rows(collections[place]) for place in places]) if places else []
-        pieces.update(zip(places, map(_futures_in_order, persisted), strict=True))
+        pieces.update(zip(places, map(_nodes_in_order, persisted), strict=True))
     return [pieces[place] for place in range(len(collections))]
 
 
-def _futures_in_order(persisted: Any) -> list[Future]:
-    graph = dict(persisted.__dask_graph__())
-    nodes = (graph[key] for key in flatten(persisted.__dask_keys__()))
-    return [graph[node.target] if isinstance(node, Alias) else node for node in nodes]
+def _nodes_in_order(collection: Any) -> list[Any]:
+    """What the graph has for each partition: a future, if the collection is persisted."""
+    graph = dict(collection.__dask_graph__())
+    nodes = (graph[key] for key in flatten(collection.__dask_keys__()))
+    return [graph.get(node.target) if isinstance(node, Alias) else node for node in nodes]
 
 
 def as_one(client: Client, *tables: Any) -> list[Future | None]:

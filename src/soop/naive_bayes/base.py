@@ -1,6 +1,5 @@
 """What the naive Bayes classifiers share: measure a batch, merge it into what is known, derive the model."""
 
-import warnings
 from abc import ABCMeta, abstractmethod
 from dataclasses import dataclass
 from numbers import Real
@@ -14,17 +13,16 @@ from soop.estimator.inputs import check_fitted
 from soop.estimator.matrices import as_rows, checked_scores, naming_bad_values
 from soop.estimator.parameters import ARRAY, FLAG, NONE, Rule, real
 from soop.estimator.targets import encode_classes, target_array
+from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.model.linear.decisions import best_classes, probabilities
 from soop.model.linear.matrix import Matrix, for_kernel
 from soop.runtime.arrays import Array, Floats, FloatTable, Int32s
-from soop.storage.checks import (
-    check_floats,
-    check_types,
-    count_classes,
-)
+from soop.runtime.memory import require_memory
+from soop.storage.checks import check_floats, check_types, count_classes
 
 _LEAST_ALPHA = 1e-10
+_BYTES_PER_CELL = 16  # a count and a log probability, at least
 # Stands in for log(0), so that an impossible value which is absent from a row costs 0 rather than NaN.
 _IMPOSSIBLE = -1e5
 
@@ -59,6 +57,7 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from these rows alone. A row of weight 2 counts as two."""
         matrix = self._matrix(X, reset=True)
         self.classes_, labels = encode_classes(target_array(self, y, matrix.n_rows))
         self._adopt(self._tally(matrix, labels, row_weights(sample_weight, matrix.n_rows)))
@@ -92,6 +91,8 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
 
     def _tally(self, matrix: Matrix, labels: Int32s, weights: Floats | None) -> Tally:
         n_classes = len(self.classes_)
+        job = f"naive Bayes for {n_classes:,} classes and {matrix.n_columns:,} columns"
+        require_memory(_BYTES_PER_CELL * n_classes * matrix.n_columns, job)
         class_count = np.bincount(labels, weights, n_classes).astype(np.float64)
         weights = for_kernel(np.ones(matrix.n_rows) if weights is None else weights)
         with naming_bad_values(self, matrix, allow_nan=self._skips_gaps):
@@ -122,9 +123,11 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
     def _scores(self, X: Any) -> FloatTable:
         check_fitted(self)
         matrix = self._matrix(X, reset=False)
+        require_memory(8 * len(self.classes_) * matrix.n_rows, "a score for each row and class")
         return checked_scores(self, matrix, self._score(matrix), allow_nan=self._skips_gaps)
 
     def predict(self, X: Any) -> Array:
+        """The most probable class of each row."""
         best = best_classes(self._scores(X))
         return self.classes_[best]
 
@@ -133,9 +136,11 @@ class NaiveBayes(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
         return self._scores(X).T
 
     def predict_log_proba(self, X: Any) -> FloatTable:
+        """The logarithm of `predict_proba`, exact also where that rounds to 0."""
         return probabilities(self._scores(X), as_logarithms=True)
 
     def predict_proba(self, X: Any) -> FloatTable:
+        """The probability of each of `classes_`."""
         return probabilities(self._scores(X), as_logarithms=False)
 
     def _given_priors(self, given: Any) -> Floats:
@@ -192,10 +197,9 @@ class DiscreteNaiveBayes(NaiveBayes):
             if not (least := alpha.min()) >= 0 or alpha.max() == np.inf:
                 raise ValueError("All values in alpha must be greater than 0 and finite.")
         if least < _LEAST_ALPHA and not self.force_alpha:
-            warnings.warn(
+            warn_caller(
                 f"alpha too small will result in numeric errors, setting alpha = {_LEAST_ALPHA:.1e}. "
-                "Use `force_alpha=True` to keep alpha unchanged.",
-                stacklevel=2,
+                "Use `force_alpha=True` to keep alpha unchanged."
             )
             return np.maximum(alpha, _LEAST_ALPHA)
         return alpha

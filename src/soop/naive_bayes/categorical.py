@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from soop.columns.frames import is_frame
+from soop.columns.frames import as_known_frame, is_frame
 from soop.columns.schema import Schema, learn_schema, needs_schema
 from soop.engine.bayes.counts import CategoryCounts, category_counts
 from soop.estimator.inputs import check_columns
@@ -14,11 +14,7 @@ from soop.model.bayes.likelihoods import category_scores
 from soop.model.linear.matrix import DenseMatrix, Matrix
 from soop.naive_bayes.base import DiscreteNaiveBayes, possible
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
-from soop.storage.checks import (
-    check_floats,
-    check_types,
-    require,
-)
+from soop.storage.checks import check_floats, check_types, require
 
 
 class CategoricalNB(DiscreteNaiveBayes):
@@ -49,7 +45,7 @@ class CategoricalNB(DiscreteNaiveBayes):
 
     def _matrix(self, X: Any, *, reset: bool) -> Matrix:
         if reset:
-            self._schema = None
+            X, self._schema = as_known_frame(X), None
             if is_frame(X) and 0 not in X.shape and needs_schema(X, "from_dtype"):
                 check_columns(self, X, reset=True)
                 self._schema = learn_schema(X, "from_dtype")
@@ -58,9 +54,10 @@ class CategoricalNB(DiscreteNaiveBayes):
         return DenseMatrix(prediction_table(self, X, self._schema))
 
     def _batch(self, X: Any, *, is_first: bool) -> Matrix:
+        X = as_known_frame(X)
         if not is_first and self._schema is not None and is_frame(X):
             check_columns(self, X, reset=False)
-            self._schema = _extended(self._schema, learn_schema(X, self._schema.is_categorical))
+            self._schema = self._schema.extended(learn_schema(X, self._schema.is_categorical))
         return self._matrix(X, reset=is_first)
 
     def _measure(self, matrix: Matrix, labels: Int32s, weights: Floats, n_classes: int) -> CategoryCounts:
@@ -111,14 +108,3 @@ class CategoricalNB(DiscreteNaiveBayes):
         table = (sum(sizes.tolist()), len(self.classes_))
         check_floats(self, _table=table, class_log_prior_=self.classes_.shape)
         check_floats(self._statistics, table=table)
-
-
-def _extended(known: Schema, batch: Schema) -> Schema:
-    """New categories go behind the known ones, which keep their codes."""
-
-    def joined(old: Any, new: Any) -> Any:
-        levels = dict.fromkeys([*old, *new])
-        return np.fromiter(levels, object, len(levels))
-
-    pairs = zip(known.levels, batch.levels, strict=True)
-    return Schema(tuple(None if old is None else joined(old, new) for old, new in pairs))

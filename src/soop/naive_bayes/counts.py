@@ -12,9 +12,7 @@ from soop.estimator.parameters import FLAG, NONE, Rule, real
 from soop.model.linear.matrix import DenseMatrix, Matrix, SparseMatrix
 from soop.naive_bayes.base import DiscreteNaiveBayes, possible
 from soop.runtime.arrays import Floats, FloatTable, Int32s
-from soop.storage.checks import (
-    check_floats,
-)
+from soop.storage.checks import check_floats
 
 
 class _CountingNaiveBayes(DiscreteNaiveBayes):

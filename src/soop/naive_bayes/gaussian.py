@@ -10,11 +10,7 @@ from soop.model.bayes.likelihoods import gaussian_scores
 from soop.model.linear.matrix import Matrix
 from soop.naive_bayes.base import NaiveBayes, logarithm
 from soop.runtime.arrays import Bools, Floats, FloatTable, Int32s
-from soop.storage.checks import (
-    check_floats,
-    check_types,
-    require,
-)
+from soop.storage.checks import check_floats, check_types, require
 
 _WIDEST_NEIGHBOUR = 1e4  # times a column's own variance
 _LEAST_SMOOTHING = 1e-100

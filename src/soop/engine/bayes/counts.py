@@ -8,6 +8,7 @@ from soop.model.linear.matrix import BLOCK_VALUES, Matrix, NotFiniteError, Spars
 from soop.model.linear.products import Compressed, sparse_add
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
 from soop.runtime.kernel import kernel
+from soop.runtime.memory import require_memory
 from soop.runtime.span import span
 
 MOST_CELLS = 2**27  # classes times categories
@@ -71,6 +72,7 @@ def _require_room(sizes: Floats, n_classes: int) -> None:
             f"Column {sizes.argmax()} has category codes up to {sizes.max() - 1:.0f}, and the counts would pass "
             f"{MOST_CELLS:,} cells. Number each column's categories from 0, or give the column the category dtype."
         )
+    require_memory(16 * sizes.sum(dtype=float) * n_classes, "a count for each class and category")
 
 
 @kernel
