@@ -30,12 +30,16 @@ def arrow_table(X: Any) -> pa.Table:
 
 
 def _from_objects(column: Any) -> Values:
+    import pandas as pd
+
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    if isinstance(getattr(column.dtype, "categories", column).dtype, pd.IntervalDtype | pd.PeriodDtype):
+        column = column.astype("str")  # such as the ranges of `pandas.cut`
     try:
         return plain(pa.array(column, from_pandas=True))
     except (pa.ArrowException, OverflowError, TypeError):  # a mixture of numbers and words
-        from pandas import Series
-
-        return plain(pa.array(Series(column).astype(object).astype("str"), from_pandas=True))
+        return plain(pa.array(pd.Series(column).astype(object).astype("str"), from_pandas=True))
 
 
 def plain(values: Values) -> Values:

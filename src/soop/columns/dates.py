@@ -36,7 +36,11 @@ _UNCLEAR_SHAPES = {
     "year-first": r"^(?P<year>\d\d)[-/.] ?(?P<month>\d\d?)[-/.] ?(?P<day>\d\d?)\.?$",
 }
 _VERSION = r"^(\d\.\d\d?|\d\d\.\d)\.\d\d?$"
-_CLOCK = r"^(?P<hours>\d{1,3}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?$"
+_CLOCK = (
+    r"^(?P<hours>\d{1,3}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
+    rf"(?: \d\d? (?:{'|'.join(_MONTHS)}))?$"  # as a timetable marks an arrival on another day
+)
+_DOTTED_CLOCK = r"^(?P<hours>[0-2]\d)\.(?P<minutes>[0-5]\d)\.(?P<seconds>[0-5]\d)$"
 _SPAN = (
     r"^(?:(?P<hours>\d+) ?(?:h|hrs?|hours?|시간))? ?(?:(?P<minutes>\d+) ?(?:m|mins?|minutes?|분))?"
     r" ?(?:(?P<seconds>\d+) ?(?:s|secs?|seconds?|초))?$"
@@ -114,7 +118,7 @@ def parse_durations(cells: Values) -> Array:
     """Times of day (22:20) and lengths of time (2h 50m) in hours, with NaN for other cells."""
     cells = pc.utf8_lower(cells)
     result = np.full(len(cells), np.nan)
-    for shape in (_CLOCK, _SPAN):
+    for shape in (_CLOCK, _DOTTED_CLOCK, _SPAN):
         parts = groups(cells, shape)
         hours, minutes, seconds = (np.nan_to_num(floats(parts[name])) for name in ("hours", "minutes", "seconds"))
         if "half" in parts:

@@ -22,8 +22,11 @@ def as_known_frame(X: Any) -> Any:
 
 def numeric_values(frame: Any) -> Array | None:
     """The frame as one float matrix, if it converts by itself: no text and no nullable pandas columns."""
-    if is_pandas_dataframe(frame) and hasattr(frame, "sparse"):
-        return None
+    if is_pandas_dataframe(frame):
+        dtypes = set(frame.dtypes.tolist())
+        if not dtypes or not all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes):
+            return None
+        return frame.to_numpy(np.float32 if np.result_type(*dtypes) == np.float32 else np.float64)
     values = frame.to_numpy()
     if values.dtype.kind not in "fiub":
         return None

@@ -27,6 +27,8 @@ _MEASURE_NAME = re.compile(
     r"(?i:(^|[\W_])(year|month|week|day|hour|minute|second|time|timestamp|date|period|age|step)s?($|[\W_]))"
     r"|연도|년도|나이|연령|시간|일차|주차"
 )
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|datum|fecha)$|^date[\W_]of[\W_])|[a-z]Date$|(날짜|일자|연월일)$")
+_SERIALS = (25_569, 54_789)  # the years 1970 to 2049
 
 
 class Column(NamedTuple):
@@ -130,6 +132,8 @@ def _judge(name: str, values: Values, named: bool) -> Column:
 def _judge_numbers(name: str, values: Values, n_distinct: int, named: bool) -> Column:
     numbers = floats(values.drop_null())
     low, high = numbers.min(), numbers.max()
+    if named and _DATE_NAME.search(name) and low >= _SERIALS[0] and high <= _SERIALS[1]:
+        return Column(name, "date", "named like one, in days as a spreadsheet counts them", Format("date"))
     if named and np.isfinite([low, high]).all() and (numbers == np.floor(numbers)).all():
         if low >= 1900_01_01 and high <= 2099_12_31 and guess_readings(as_text(values), ("date",)):
             return Column(name, "date", "year, month and day in eight digits", Format("date"))

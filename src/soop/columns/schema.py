@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
 from numbers import Integral
 from typing import Any
 
@@ -11,10 +10,10 @@ import pandas as pd
 from narwhals.dependencies import is_pandas_dataframe
 
 from soop.columns.frames import is_frame
-from soop.runtime.arrays import Array, Bools, Floats, Ints
+from soop.columns.series import series_of
+from soop.runtime.arrays import Array, Bools, Ints
 
 _FEW_ROWS = 16  # up to here, one conversion to objects is quicker than fetching each column
-_TEXT = ("string", "bytes", "mixed", "mixed-integer")
 
 
 @dataclass(frozen=True)
@@ -64,8 +63,8 @@ class Schema:
                 return matrix
             except (KeyError, TypeError, ValueError):
                 pass  # an unknown category, a date, pd.NA or a mistake: the general path knows which
-        for index, codes in enumerate(self._codes):
-            matrix[:, index] = _numbers(table, index) if codes is None else _coded(table, index, codes)
+        for index, (series, codes) in enumerate(zip(series_of(table), self._codes, strict=True)):
+            matrix[:, index] = series.numbers() if codes is None else series.coded(codes)
         return matrix
 
     def _check_loaded(self) -> None:
@@ -77,8 +76,13 @@ class Schema:
 
 def learn_schema(table: Any, categorical_features: Any) -> Schema:
     """The schema of a frame or a two-dimensional array, with `categorical_features` as scikit-learn spells it."""
-    chosen = _chosen(table, categorical_features)
-    return Schema(tuple(_levels(table, i) if chosen[i] else None for i in range(table.shape[1])))
+    columns = list(series_of(table))
+    if isinstance(categorical_features, str):
+        chosen = [is_frame(table) and series.holds_categories() for series in columns]
+    else:
+        chosen = _chosen(table, categorical_features).tolist()
+    pairs = zip(columns, chosen, strict=True)
+    return Schema(tuple(_objects(series.levels()) if is_chosen else None for series, is_chosen in pairs))
 
 
 def needs_schema(X: Any, categorical_features: Any) -> bool:
@@ -92,8 +96,6 @@ def needs_schema(X: Any, categorical_features: Any) -> bool:
 
 def _chosen(table: Any, wanted: Any) -> Bools:
     n_columns = np.shape(table)[1] if not is_frame(table) else table.shape[1]
-    if isinstance(wanted, str):
-        return np.array([is_frame(table) and _holds_categories(_column(table, i)) for i in range(n_columns)])
     entries = [] if wanted is None else list(wanted)
     if entries and all(isinstance(entry, bool | np.bool_) for entry in entries):
         if len(entries) != n_columns:
@@ -128,77 +130,5 @@ def _positions(table: Any, names: list[str]) -> list[int]:
     return [positions[name] for name in names]
 
 
-def _column(table: Any, index: int) -> Any:
-    """One column as a pandas Series or a NumPy array."""
-    if is_pandas_dataframe(table):
-        return table.iloc[:, index]
-    if not is_frame(table):
-        return table[:, index]
-    column = table.to_series(index)
-    is_plain = column.dtype.is_float() or (column.dtype.is_integer() and not column.has_nulls())
-    return column.to_numpy() if is_plain else column.to_pandas(use_pyarrow_extension_array=True)
-
-
-def _name(table: Any, index: int) -> Any:
-    return table.columns[index] if is_frame(table) else index
-
-
-def _holds_categories(column: Any) -> bool:
-    dtype = column.dtype
-    if dtype == np.dtype(object):
-        return pd.api.types.infer_dtype(column) in _TEXT
-    is_dictionary = isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type")
-    return is_dictionary or isinstance(dtype, pd.CategoricalDtype) or issubclass(dtype.type, str | bytes)
-
-
-def _factorize(table: Any, index: int) -> tuple[Ints, list[Any]]:
-    """Each row's place among the distinct values, or -1 if it is missing."""
-    try:
-        places, distinct = pd.factorize(_column(table, index))
-    except (TypeError, NotImplementedError) as error:
-        raise ValueError(f"Column {_name(table, index)!r} must hold one plain value in each cell: {error}") from None
-    return places, distinct.tolist()
-
-
-def _coded(table: Any, index: int, codes: dict[Any, int]) -> Floats:
-    places, distinct = _factorize(table, index)
-    found = np.array([*(codes.get(value, np.nan) for value in distinct), np.nan])
-    if np.isnan(found).all() and (retyped := set(map(str, distinct)).intersection(map(str, codes))):
-        raise ValueError(
-            f"Column {_name(table, index)!r} has {min(retyped)} as {type(distinct[0]).__name__}, but its categories "
-            f"were {type(next(iter(codes))).__name__} in training. Give it the same type."
-        )
-    return found[places]
-
-
-def _levels(table: Any, index: int) -> Array:
-    places, distinct = _factorize(table, index)
-    distinct = list(compress(distinct, np.bincount(places + 1)[1:]))  # an enum also lists levels that no row has
-    try:
-        distinct.sort()  # so that codes do not depend on the order of the rows
-    except TypeError:
-        distinct.sort(key=repr)
-    return _objects(distinct)
-
-
 def _objects(values: list[Any]) -> Array:
     return np.fromiter(values, object, len(values))
-
-
-def _numbers(table: Any, index: int) -> Floats:
-    column = _column(table, index)
-    if column.dtype.kind in "fiub" and isinstance(column.dtype, np.dtype):
-        return np.asarray(column)
-    series = pd.Series(column)
-    if series.dtype.kind == "M" or pd.api.types.infer_dtype(series) in ("date", "datetime"):
-        series = pd.to_datetime(series, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s")  # nanoseconds end in 2262
-    if series.dtype.kind == "m":
-        series = series.dt.total_seconds()
-    try:
-        if series.dtype.kind == "c":
-            raise TypeError("Complex data not supported")
-        return series.astype(object if _holds_categories(series) else series.dtype).to_numpy(float, na_value=np.nan)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"Column {_name(table, index)!r} is not categorical, so it must hold numbers: {error}"
-        ) from None
