@@ -37,7 +37,7 @@ def test_bad_input(trained):
     assert "'x' should hold numbers" in trained.fails("predict run words.csv --out out.csv")
     assert "no column 'key'" in trained.fails("predict run test.csv --out out.csv --id key")
     assert "train.csv" in trained.fails("predict train.csv test.csv --out out.csv")
-    assert "--overwrite" in trained.fails("predict run test.csv --out test.csv")
+    assert "--overwrite" in trained.fails("predict run test.csv --out train.csv")
     assert "no column 'label'" in trained.fails("evaluate run test.csv")
     assert not os.path.exists("out.csv")
 

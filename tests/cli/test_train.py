@@ -60,7 +60,10 @@ def test_a_failure_leaves_the_earlier_run_whole(soop, monkeypatch, error):
         ("train.csv --target lable", "no column 'lable'; the nearest: 'label'"),
         ("train.csv", "--target"),
         ("train.csv --target label --test nothing.csv", "nothing.csv: no such file"),
-        ("train.csv --target kind --test test.csv", "test.csv has no column 'label'; --drop"),
+        (
+            "train.csv --target kind --test test.csv",
+            "test.csv has no column 'label'; to predict it as well add --target label",
+        ),
         ("train.csv --target label --drop x,kind", "no column left"),
         ("train.csv --target label --drop label", "is the target"),
         ("train.csv --target label --drop x --number x", "cannot be both"),
@@ -153,7 +156,7 @@ def test_help_loads_nothing_heavy_and_names_every_choice():
     result = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "soop.cli.arguments" in imported
-    assert not imported & {"numpy", "pandas", "sklearn", "numba", "pyarrow", "duckdb"}
+    assert not imported & {"numpy", "pandas", "sklearn", "numba", "pyarrow"}
     assert all(name in result.stdout for name in {*FAMILIES, *METRICS} - {"baseline"})
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import soop
 from soop.auto.assessment import Assessment
-from soop.cli import reporting
+from soop.cli import quoting, reporting
 from soop.cli.arguments import build_parser
 from soop.report import summaries
 from soop.report.attempts import Attempts
@@ -78,7 +78,7 @@ def test_the_command_keeps_every_option_as_it_was_typed():
     typed = ["train", "a $b.csv", "--target=-y", "--target", "`x`; 'z'", "--na=-", "--na", "", "--no-header"]
     typed += ["--time", "0.00001", "--separator", "\t", "--threads", "1", "--seed", "3", "--sample-submission", "*"]
     arguments = build_parser().parse_args(typed)
-    assert build_parser().parse_args(shlex.split(reporting.repeating_command(arguments))[1:]) == arguments
+    assert build_parser().parse_args(shlex.split(quoting.training_command(arguments))[1:]) == arguments
 
 
 def test_the_explanations_find_what_was_planted(facts_of, table):
@@ -197,4 +197,4 @@ def test_shares_are_not_rounded_to_all_or_none():
 
 def test_powershell_takes_every_word_as_text():
     words = ["--target", "a&b $(x)", "it's \u2019"]
-    assert list(map(reporting._quoted_for_powershell, words)) == ["--target", "'a&b $(x)'", "'it''s \u2019\u2019'"]
+    assert list(map(quoting._quoted_for_powershell, words)) == ["--target", "'a&b $(x)'", "'it''s \u2019\u2019'"]

@@ -12,6 +12,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from soop import read_table
+from soop.runtime import memory
 from soop.tables import TableError, TableWarning, delimited, options
 
 HEADER = ["name", "city", "age", "score"]
@@ -97,7 +98,19 @@ def test_a_last_row_of_data_stays(read, last):
     assert len(read(f"{CLEAN}{last}\n")) == 13
 
 
-def test_subtotals_are_named(read):
+@pytest.mark.parametrize("above", [False, True])
+def test_subtotals_that_add_up_are_left_out(read, above):
+    rows = []
+    for run in (ROWS[:5], ROWS[5:6], ROWS[6:]):
+        subtotal = ["소계", "", sum(row[2] for row in run), sum(row[3] for row in run)]
+        rows += [subtotal, *run] if above else [*run, subtotal]
+    total = ["합계", "", TWIN.age.sum(), TWIN.score.sum()]
+    frame = read(text_of([HEADER, *([total, *rows] if above else [*rows, total])]))
+    assert_frame_equal(frame, TWIN)
+    assert "left out 3 subtotals" in frame.attrs["notes"][0]
+
+
+def test_other_subtotals_are_named(read):
     frame = read(text_of([HEADER, *ROWS[:5], ["소계", "", 100, 9.5], *ROWS[5:]]))
     assert "'소계' in 'name', from line 7" in frame.attrs["notes"][0]
 
@@ -114,6 +127,12 @@ def test_encodings(read, encoding, words):
     frame = read(text_of([["place", "n"], *rows]).encode(encoding))
     assert frame.to_numpy().tolist() == rows
     assert frame.attrs["encoding"] == encoding
+
+
+@pytest.mark.parametrize("word", ["€", "Łódź", "charset=cp1252 é"])
+def test_utf8_that_other_encodings_can_read_too(read, word):
+    rows = [[4.0, "red"], [86.0, "red"], [-77.0, "blue"], [64.0, word], [175.0, "blue"]]
+    assert read(text_of([["id", "value"], *rows], "\t")).to_numpy().tolist() == rows
 
 
 def test_encoding_can_be_given(read):
@@ -270,6 +289,17 @@ def test_late_text_in_a_workbook_column_is_kept(read, workbook):
 def test_bad_files_and_limits(read, content, message):
     with pytest.raises(TableError, match=message):
         read(content, encoding="utf-8" if isinstance(content, str) else None)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.parquet"])
+def test_a_file_too_large_for_memory_is_refused_with_its_size(read, tmp_path, monkeypatch, name):
+    frame = pd.concat([TWIN] * 10_000)
+    (frame.to_parquet if name.endswith("parquet") else frame.to_csv)(tmp_path / name, index=False)
+    monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
+    monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
+    monkeypatch.setattr(memory, "available_memory", lambda: 10**6)
+    with pytest.raises(MemoryError, match=rf"{name} needs about [34]\.\d MB"):
+        read(tmp_path / name)
 
 
 def test_limits_on_unpacking(read, workbook, monkeypatch):

@@ -1,9 +1,11 @@
 """The `soop` command. Each verb is a module of that name, imported only once its arguments are parsed."""
 
+import difflib
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from pathlib import Path
 
 from soop.cli.arguments import build_parser
 from soop.cli.console import complain, prepare_streams
@@ -14,7 +16,7 @@ _THREAD_VARIABLES = ("SOOP_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREAD
 def main(argv: Sequence[str] | None = None) -> int:
     prepare_streams()
     parser = build_parser()
-    arguments = parser.parse_args(argv)
+    arguments = parser.parse_command(list(sys.argv[1:] if argv is None else argv))
     if arguments.verb is None:
         parser.print_help()
         return 0
@@ -39,5 +41,14 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _cause(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename and error.strerror:
-        return f"{error.filename}: {error.strerror.lower()}"
-    return f"out of memory ({error})" if isinstance(error, MemoryError) else str(error)
+        hint = _nearest_file(Path(error.filename)) if isinstance(error, FileNotFoundError) else ""
+        return f"{error.filename}: {error.strerror.lower()}{hint}"
+    return f"out of memory: {error}" if isinstance(error, MemoryError) else str(error)
+
+
+def _nearest_file(path: Path) -> str:
+    try:
+        nearest = difflib.get_close_matches(path.name, os.listdir(path.parent), 1, 0.7)
+    except OSError:
+        return ""
+    return f"; did you mean {path.with_name(nearest[0])}?" if nearest else ""

@@ -1,10 +1,11 @@
 """The verbs and their options. Only the standard library is imported here, so that `--help` answers at once."""
 
 import argparse
-from typing import Any, NoReturn
+import re
+from typing import Any
 
 import soop
-from soop.cli.console import complain
+from soop.cli.parser import Parser
 
 KIND_OPTIONS = {
     "drop": ("dropped", "leave a column out"),
@@ -15,39 +16,63 @@ KIND_OPTIONS = {
     "text": ("text", "take a column as free text"),
 }
 
+_UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+_EXAMPLES = {
+    "inspect": ["soop inspect train.csv"],
+    "train": [
+        "soop train train.csv --target Survived",
+        "soop train train.csv --target Survived --test test.csv --sample-submission sample.csv",
+    ],
+    "predict": ["soop predict runs/1 new.csv --out predictions.csv"],
+    "evaluate": ["soop evaluate runs/1 labelled.csv"],
+}
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        complain(f"{message} (see {self.prog} --help)")
-        raise SystemExit(2)
 
-
-def build_parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="soop", description="From a table to a model and its predictions.")
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="soop",
+        usage="soop COMMAND [options]",
+        description="From a table to a model and its predictions. With no table at hand, try `soop demo`.",
+        epilog=_examples([lines[0] for lines in _EXAMPLES.values()]) + "\n\n`soop COMMAND --help` lists its options.",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("--version", action="version", version=f"soop {soop.__version__}")
     _add_threads(parser, None)
-    verbs = parser.add_subparsers(dest="verb", metavar="COMMAND")
-    for name, summary, adders in (
-        (
-            "train",
-            "compare, tune and blend the learners on a table",
-            (_add_train, _add_run, _add_kinds, _add_reading),
-        ),
-        ("predict", "write a model's predictions for a table", (_add_model, _add_predict, _add_reading)),
-        ("evaluate", "score a model on a table that has the target", (_add_model, _add_evaluate, _add_reading)),
+    verbs = parser.add_subparsers(title="commands", dest="verb", metavar="COMMAND", prog="soop")
+    for name, usage, summary, adders in (
         (
             "inspect",
+            "TABLE",
             "show how a table is read, and what each column is taken for",
-            (_add_table, _add_kinds, _add_reading),
+            (_add_inspect, _add_kinds, _add_reading),
         ),
-        ("demo", "train and evaluate on the breast cancer table that comes with scikit-learn", (_add_run,)),
-        ("warmup", "compile every learner for this machine ahead of its first use", ()),
+        (
+            "train",
+            "TABLE --target COLUMN",
+            "compare, tune and blend the learners on a table",
+            (_add_train, _add_run, _add_search, _add_submission, _add_kinds, _add_reading),
+        ),
+        ("predict", "MODEL TABLE", "write a model's predictions for a table", (_add_predict, _add_reading)),
+        ("evaluate", "MODEL TABLE", "score a model on a table that has the target", (_add_evaluate, _add_reading)),
+        ("demo", "", "train and evaluate on scikit-learn's breast cancer table", (_add_run,)),
+        ("warmup", "", "compile every learner now, not at its first use", ()),
     ):
-        verb = verbs.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        verb = verbs.add_parser(
+            name,
+            help=summary,
+            usage=" ".join(["soop", name, *usage.split(), "[options]"]),
+            description="\n\n".join(filter(None, [f"{summary.capitalize()}.", _examples(_EXAMPLES.get(name, []))])),
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
         for add in adders:
             add(verb)
         _add_threads(verb, argparse.SUPPRESS)
+    parser.verbs = dict(verbs.choices)
     return parser
+
+
+def _examples(lines: list[str]) -> str:
+    return "\n  ".join(["examples:", *lines]) if lines else ""
 
 
 def _count(text: str) -> int:
@@ -57,9 +82,10 @@ def _count(text: str) -> int:
 
 
 def _seconds(text: str) -> float:
-    if not text.replace(".", "", 1).isdecimal() or not 0 < float(text) < 1e9:
-        raise argparse.ArgumentTypeError(f"needs a number of seconds above 0, not {text!r}")
-    return float(text)
+    found = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(|s|m|min|h)", text)
+    if not found or not 0 < (seconds := float(found[1]) * _UNIT_SECONDS[found[2]]) < 1e9:
+        raise argparse.ArgumentTypeError(f"needs a number of seconds above 0, or a time such as 5m or 1h, not {text!r}")
+    return seconds
 
 
 def _seed(text: str) -> int:
@@ -72,28 +98,35 @@ def _add_threads(parser: argparse.ArgumentParser, default: Any) -> None:
     parser.add_argument("--threads", type=_count, default=default, metavar="N", help="use at most N threads")
 
 
-def _add_table(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("table", metavar="TABLE", help="a CSV, TSV, gzipped, Parquet or Excel file")
+def _add_table(parser: argparse.ArgumentParser, more: str = "") -> None:
+    parser.add_argument("table", metavar="TABLE", help=f"a CSV, TSV, gzipped, Parquet or Excel file{more}")
 
 
 def _add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a run's folder, or a model file")
+    parser.add_argument("model", metavar="MODEL", help="a run's folder such as runs/1, or a model file")
+
+
+def _add_target(parser: argparse.ArgumentParser, summary: str) -> None:
+    parser.add_argument("--target", action="append", default=[], metavar="COLUMN", help=summary)
+
+
+def _add_inspect(parser: argparse.ArgumentParser) -> None:
     _add_table(parser)
+    _add_target(parser, "also show the task that this column makes")
 
 
 def _add_train(parser: argparse.ArgumentParser) -> None:
     _add_table(parser)
-    add = parser.add_argument
-    add("--target", action="append", required=True, metavar="COLUMN", help="the column to predict; repeat for several")
-    add("--test", metavar="TABLE", help="a table to write predictions.csv for")
-    add("--sample-submission", metavar="TABLE", help="write submission.csv in the form of this file")
-    add(
-        "--submit",
-        choices=("labels", "probabilities"),
-        help="what submission.csv holds (default: as the sample suggests)",
-    )
-    add("--proba", action="store_true", help="add each class's probability to predictions.csv")
-    add("--task", choices=("classification", "regression"), help="(default: inferred from the target)")
+    _add_target(parser, "the column to predict; repeat for several")
+    parser.add_argument("--task", choices=("classification", "regression"), help="(default: inferred from the target)")
+
+
+def _add_search(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the search")
+    add = group.add_mutually_exclusive_group().add_argument
+    add("--time", type=_seconds, default=60.0, metavar="SECONDS", help="its limit, such as 30 or 5m (default: 60)")
+    add("--trials", type=_count, metavar="N", help="try N models however long they take, which repeats exactly")
+    add = group.add_argument
     add(
         "--metric",
         help="log_loss (default), accuracy, precision, recall, f1, macro_f1, auc; rmse (default), mae, r2, rmsle",
@@ -103,14 +136,24 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
         metavar="FAMILY,...",
         help="only these of: bayes, linear, tree, boosting, forest, bagging, adaboost, svm, voting",
     )
-    add("--seed", type=_seed, default=0, metavar="N", help="the seed of the splits and learners (default: 0)")
     add("--positive", metavar="LABEL", help="of two classes, the one that precision, recall and F1 are about")
     add("--weight", metavar="COLUMN", help="a column of row weights")
     add("--group", metavar="COLUMN", help="rows with the same value never straddle a split")
     add("--order", metavar="COLUMN", help="dates or numbers: judge models on rows later than those they learn from")
-    add = parser.add_mutually_exclusive_group().add_argument
-    add("--time", type=_seconds, default=60.0, metavar="SECONDS", help="the most time for the search (default: 60)")
-    add("--trials", type=_count, metavar="N", help="try N models however long they take, which repeats to the bit")
+    add("--seed", type=_seed, default=0, metavar="N", help="the seed of the splits and learners (default: 0)")
+    add("--scheduler", metavar="ADDRESS", help="share the trials among the workers of this Dask scheduler")
+
+
+def _add_submission(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("predicting at once").add_argument
+    add("--test", metavar="TABLE", help="a table to write predictions.csv for")
+    add("--proba", action="store_true", help="add each class's probability to predictions.csv")
+    add("--sample-submission", metavar="TABLE", help="write submission.csv in the form of this file")
+    add(
+        "--submit",
+        choices=("labels", "probabilities"),
+        help="what submission.csv holds (default: as the sample suggests)",
+    )
 
 
 def _add_run(parser: argparse.ArgumentParser) -> None:
@@ -119,13 +162,23 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_predict(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", required=True, metavar="FILE", help="a .csv, .tsv or .parquet file to write")
-    parser.add_argument("--proba", action="store_true", help="add each class's probability")
-    parser.add_argument("--id", metavar="COLUMN", help="the column to write beside the predictions")
-    parser.add_argument("--overwrite", action="store_true", help="replace the file if it exists")
+    _add_model(parser)
+    _add_table(parser, ", or a folder of Parquet files")
+    add = parser.add_argument
+    add(
+        "--out",
+        metavar="FILE",
+        help="a .csv, .tsv or .parquet file, or for a folder a folder (default: predictions.csv)",
+    )
+    add("--proba", action="store_true", help="add each class's probability")
+    add("--id", metavar="COLUMN", help="the column to write beside the predictions")
+    add("--overwrite", action="store_true", help="replace earlier predictions")
+    add("--scheduler", metavar="ADDRESS", help="share a folder's files among the workers of this Dask scheduler")
 
 
 def _add_evaluate(parser: argparse.ArgumentParser) -> None:
+    _add_model(parser)
+    _add_table(parser)
     parser.add_argument("--target", metavar="COLUMN", help="the column of true values, if not named as in training")
 
 

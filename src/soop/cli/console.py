@@ -1,6 +1,8 @@
 """What the command prints. Text from a file never reaches the terminal as a control sequence."""
 
 import io
+import os
+import shutil
 import sys
 import unicodedata
 from collections.abc import Container, Iterable, Sequence
@@ -19,6 +21,18 @@ def say(line: str = "") -> None:
 def say_notes(source: str, notes: Iterable[str]) -> None:
     for note in notes:
         say(f"Note: {source}: {note}")
+
+
+def warn(message: str) -> None:
+    say(f"Warning: {message}")
+
+
+def alarm(*lines: str) -> None:
+    """What must not be missed: set off by rules, and red on a terminal."""
+    is_coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.name != "nt"
+    start, stop = ("\x1b[1;31m", "\x1b[0m") if is_coloured else ("", "")
+    rule = "!" * min(shutil.get_terminal_size().columns - 1, 100)
+    print(start + "\n".join(["", rule, *map(_printable, lines), rule]) + stop, flush=True)
 
 
 def complain(message: str) -> None:
@@ -46,7 +60,13 @@ def figure(value: float) -> str:
 
 
 def clipped(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 3] + "..."
+    """To so many columns of a terminal."""
+    if _width(text[: most + 1]) <= most >= len(text):
+        return text
+    text = text[: most - 3]
+    while _width(text) > most - 3:
+        text = text[:-1]
+    return text + "..."
 
 
 def _printable(text: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 from soop.auto.metrics import METRICS, Decision
 from soop.auto.table_model import Predictor
 from soop.auto.targets import label_codes
-from soop.cli.console import clipped, figure, say, say_table
+from soop.cli.console import clipped, figure, say, say_table, warn
 from soop.cli.inputs import reading_options
 from soop.cli.scoring import Scorer, load_model
 from soop.columns.arrow import as_text, flags, floats
@@ -24,7 +24,7 @@ _MOST_SHOWN_CLASSES = 30
 
 
 def run(arguments: Namespace) -> None:
-    model = load_model(arguments.model)
+    model = load_model(arguments.model, arguments.table)
     if arguments.target:
         if len(model.predictors_) > 1:
             raise ValueError("--target is for a model of one target; this one finds its several by their names")
@@ -35,20 +35,30 @@ def run(arguments: Namespace) -> None:
     for cells in scorer.batches(arguments.table):
         truths.append([_truth(scorer, cells, *each) for each in zip(model.predictors_, unknown, strict=True)])
         scores.append(scorer.scores(scorer.features(cells)))
+    scorer.say_read()
     for index, predictor in enumerate(model.predictors_):
         y, scored = (np.concatenate([batch[index] for batch in batches]) for batches in (truths, scores))
         _report(predictor, y, scored, unknown[index])
+        if np.isfinite(y).sum() == getattr(predictor.model, "n_rows_", None):
+            say()
+            warn(
+                "this table has as many rows as the training table. If it is that table, these scores flatter the model"
+            )
 
 
 def _truth(scorer: Scorer, cells: Cells, predictor: Predictor, unknown: list[str]) -> Floats:
     """Numbers or class codes, with NaN for no target. Labels that the model lacks join `unknown` as further classes."""
-    name = Names(cells.table.column_names).find(predictor.target, cells.source)
+    if (name := Names(cells.table.column_names).get(predictor.target)) is None:
+        raise ValueError(
+            f"{cells.source} has no column {predictor.target!r} of true values to compare with; "
+            "--target names another, and `soop predict` needs none"
+        )
     if predictor.labels is None:
         with naming(cells.source):
             typed = type_cells(
                 replace(cells, table=cells.table.select([name])), scorer.options, {name: predictor.format}
             )
-        scorer.note(typed.notes)
+        scorer.findings.note(typed.notes)
         return floats(typed.table[name])
     text = with_gaps(as_text(cells.table[name]), (*GAPS, *scorer.options.na))
     codes = label_codes(text, predictor.labels)

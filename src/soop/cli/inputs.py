@@ -28,13 +28,13 @@ def reading_options(arguments: Namespace) -> Options:
     )
 
 
-def read_input(arguments: Namespace, targets: Sequence[str] = ()) -> Input:
+def read_input(arguments: Namespace) -> Input:
     options = reading_options(arguments)
-    verbatim = [*targets, *arguments.id, *arguments.category, *arguments.text]
+    wanted = [*arguments.target, *arguments.id, *arguments.category, *arguments.text]
+    verbatim = [f"{start}{part}" for given in wanted for part in (given, *given.split(",")) for start in ("", "column")]
     cells = read_cells(arguments.table, options, verbatim)
-    names = Names(cells.table.column_names)
-    targets = list(dict.fromkeys(names.find(target, cells.source) for target in targets))
-    kinds = _asked_kinds(arguments, names, cells.source, targets)
+    targets = find_columns(arguments.target, cells)
+    kinds = _asked_kinds(arguments, cells, targets)
     unread = [name for name, kind in kinds.items() if kind not in ("number", "date")]
     with naming(cells.source):
         if not len(cells.table):
@@ -52,16 +52,29 @@ def say_read(cells: Cells, n_rows: int) -> None:
     say_notes(cells.source, cells.notes)
 
 
-def _asked_kinds(arguments: Namespace, names: Names, source: str, targets: list[str]) -> dict[str, str]:
+def find_columns(wanted: Sequence[str], cells: Cells) -> list[str]:
+    """Each of `wanted` is a name, or several with commas between. With no header, 3 is short for column3."""
+    names = Names(cells.table.column_names)
+    parts = [part for given in wanted for part in ([given] if names.get(given) else given.split(","))]
+    found = (names.get(part) or names.get(f"column{part}") or names.find(part, cells.source) for part in parts)
+    return list(dict.fromkeys(found))
+
+
+def _asked_kinds(arguments: Namespace, cells: Cells, targets: list[str]) -> dict[str, str]:
     kinds: dict[str, str] = {}
     for option, (kind, _) in KIND_OPTIONS.items():
-        for given in getattr(arguments, option):
-            for wanted in [given] if names.get(given) else given.split(","):
-                name = names.find(wanted, source)
-                if name in targets:
-                    raise ValueError(f"{name!r} is the target, so --{option} does not apply to it; see --task")
-                # A key may be learned from as well: --id with --date, say.
-                if kinds.get(name, kind) not in (kind, "identifier") and kind != "identifier":
-                    raise ValueError(f"{name!r} cannot be both {kinds[name]} and {kind}")
-                kinds[name] = kind
+        for name in find_columns(getattr(arguments, option), cells):
+            if name in targets:
+                raise ValueError(f"{name!r} is the target, so --{option} does not apply to it; see --task")
+            # A key may be learned from as well: --id with --date, say.
+            if kinds.get(name, kind) not in (kind, "identifier") and kind != "identifier":
+                raise ValueError(f"{name!r} cannot be both {kinds[name]} and {kind}")
+            kinds[name] = kind
     return kinds
+
+
+def without_columns(arguments: Namespace, names: list[str]) -> Namespace:
+    """The same options with these columns dropped, whatever kind they had been given."""
+    dropped = Names(names)
+    kinds = {option: [name for name in getattr(arguments, option) if not dropped.get(name)] for option in KIND_OPTIONS}
+    return Namespace(**vars(arguments) | kinds | {"drop": kinds["drop"] + names})

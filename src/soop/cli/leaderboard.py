@@ -15,9 +15,10 @@ import soop
 from soop.auto.metrics import METRICS
 from soop.auto.table_model import Predictor
 from soop.auto.trials import Standing
-from soop.cli.console import clipped, figure, say, say_table
+from soop.cli.console import clipped, figure, say, say_table, warn
 from soop.columns.arrow import arrow_table
-from soop.columns.spelling import counted, listed
+from soop.columns.spelling import counted
+from soop.report.summaries import verdict
 
 _PACKAGES = ("numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
 _SHOWN_METRICS = ("accuracy", "f1", "rmse", "mae", "r2")
@@ -31,14 +32,24 @@ def say_leaderboard(predictor: Predictor) -> None:
     rows = [
         ["model", "vote", METRICS[metric].title, "spread", *(METRICS[name].title for name in others), "seconds", ""]
     ]
+    untried: dict[str, list[str]] = {}
     for line in model.standings_:
-        if bests.setdefault(line.learner, line) is line or line.weight:
-            figures = map(figure, (line.scores[metric], line.spread, *(line.scores[name] for name in others)))
-            note = "" if line.family == "voting" else clipped(line.note, 60)
-            rows.append([line.model, f"{line.weight:.0%}" * bool(line.weight), *figures, f"{line.seconds:.1f}", note])
+        if bests.setdefault(line.learner, line) is not line and not line.weight:
+            continue
+        if math.isnan(line.scores[metric]) and line.note:
+            untried.setdefault(line.note, []).append(line.learner)
+            continue
+        figures = map(figure, (line.scores[metric], line.spread, *(line.scores[name] for name in others)))
+        note = "" if line.family == "voting" else clipped(line.note, 60)
+        rows.append([line.model, f"{line.weight:.0%}" * bool(line.weight), *figures, f"{line.seconds:.1f}", note])
     say()
-    say(f"Validation scores, from {counted(_n_trials(model), 'trial')}:")
+    direction = "higher" if METRICS[metric].higher_is_better else "lower"
+    say(
+        f"Validation scores, from {counted(_n_trials(model), 'trial')} ({direction} {METRICS[metric].title} is better):"
+    )
     say_table(rows, right=range(1, len(rows[0]) - 1))
+    for note, learners in untried.items():
+        say(f"  {', '.join(learners)} ({clipped(note, 100)})")
     say()
     _say_assessment(predictor)
 
@@ -50,16 +61,19 @@ def _n_trials(model: Any) -> int:
 def _say_assessment(predictor: Predictor) -> None:
     model = predictor.model
     metric, score, low, high, baseline, n_rows = model.assessment_
+    chosen = "a vote of the models with a share above" if model.best_name_ == "voting" else model.best_name_
     if not n_rows:
-        say(f"Chose {model.best_name_}. There are too few rows to set any aside for a score.")
+        say(f"Chose {chosen}. There are too few rows to set any aside for a score.")
         return
     within = "" if math.isnan(low) else f" (95% interval {figure(low)} to {figure(high)})"
-    say(f"Chose {model.best_name_}. On {counted(n_rows, 'untouched row')}:")
-    say(f"  {METRICS[metric].title} {figure(score)}{within}; the baseline has {figure(baseline)}")
+    say(f"Chose {chosen}. On {counted(n_rows, 'untouched row')}, which took no part in any choice:")
+    say(f"  {METRICS[metric].title} {figure(score)}{within}; a blind guess has {figure(baseline)}")
+    if predictor.labels and metric != "accuracy" and (rows := model.untouched_) is not None:
+        say(f"  accuracy {figure(model.decision_.score('accuracy', rows.y, rows.predictions, rows.weights))}")
+    if verdict(model.assessment_) == "none":
+        warn("that is no better than the blind guess; the columns may say nothing about the target")
     if predictor.labels and METRICS[metric].tunes_threshold and model.threshold_ is not None:
         say(f"It predicts {predictor.labels[model.positive_]!r} above a probability of {model.threshold_:.3g}.")
-    if model.suspects_:
-        say(f"That score rests on {listed(model.suspects_)}; see the warning above.")
 
 
 def leaderboard_table(predictors: Sequence[Predictor]) -> pa.Table:

@@ -7,10 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from soop.cli.console import say
-from soop.cli.inputs import Input
+from soop.cli.inputs import Input, find_columns
 from soop.columns.arrow import Values, floats, is_date, is_number
 from soop.columns.kinds import USED_KINDS, typed_values
-from soop.columns.spelling import Names
 
 _LEFT_OUT = {"weight": "it weighs the rows", "group": "it groups the rows"}
 _LATER_SHARE = 0.95  # of the test file's dates
@@ -19,10 +18,12 @@ _FEWEST_DATES = 6
 
 def with_roles(arguments: Namespace, given: Input) -> Input:
     """Finds the options' columns. Weights and groups are not learned from, unless their kind is asked for."""
-    names, columns = Names(given.typed.table.column_names), given.columns
+    columns = given.columns
     for option in ("weight", "group", "order"):
         if wanted := getattr(arguments, option):
-            name = names.find(wanted, given.cells.source)
+            name, *more = find_columns([wanted], given.cells)
+            if more:
+                raise ValueError(f"--{option} takes one column")
             if name in given.targets:
                 raise ValueError(f"{name!r} is the target, so --{option} does not apply to it")
             setattr(arguments, option, name)

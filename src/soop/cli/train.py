@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 import soop
+import soop.distributed
 from soop.auto import AutoClassifier, AutoRegressor
 from soop.auto.learners import FAMILIES
 from soop.auto.material import Given
@@ -20,10 +21,12 @@ from soop.auto.metrics import CLASSIFICATION, METRICS
 from soop.auto.table_model import Predictor, TableModel
 from soop.auto.targets import Target, label_codes, read_target
 from soop.cli import runs
-from soop.cli.console import say, say_notes
-from soop.cli.inputs import Input, read_input, reading_options, say_read
+from soop.cli.cluster import connected
+from soop.cli.console import alarm, say, say_notes, warn
+from soop.cli.inputs import Input, find_columns, read_input, reading_options, say_read, without_columns
 from soop.cli.leaderboard import leaderboard_table, say_leaderboard, summary_text
-from soop.cli.reporting import repeating_command, write_report
+from soop.cli.quoting import command_line, training_command
+from soop.cli.reporting import write_report
 from soop.cli.roles import row_facts, with_roles
 from soop.cli.scoring import Scorer
 from soop.cli.submitting import fill_submission, wants_probabilities
@@ -34,10 +37,19 @@ from soop.columns.spelling import Names, counted, listed
 from soop.report.facts import Run
 from soop.tables.cells import Cells
 from soop.tables.reading import naming, read_cells
+from soop.tables.stand_ins import stand_in_notes
 from soop.tables.submission import Submission, read_submission
 from soop.tables.writing import write_table
 
 _HURRIED_SECONDS = 1.0
+# As scikit-learn and competitions call them.
+_OTHER_NAMES = {
+    "roc_auc": "auc",
+    "f1_macro": "macro_f1",
+    "f1_score": "f1",
+    "acc": "accuracy",
+    "cross_entropy": "log_loss",
+}
 
 
 class _Test(NamedTuple):
@@ -50,10 +62,17 @@ class _Test(NamedTuple):
 
 def run(arguments: Namespace, command: str | None = None) -> Path:
     """Everything that can be wrong with the input is found before the first fit. `command` repeats the run."""
-    start, fits = time.perf_counter(), []
     _check_options(arguments)
     runs.check_run_folder(arguments.out, overwrite=arguments.overwrite)
-    given = with_roles(arguments, read_input(arguments, arguments.target))
+    with connected(arguments.scheduler):
+        return _train(arguments, command)
+
+
+def _train(arguments: Namespace, command: str | None) -> Path:
+    start, fits = time.perf_counter(), []
+    given = with_roles(arguments, read_input(arguments))
+    if not given.targets:
+        raise ValueError(f"give --target, the column to predict: {_likely_targets(arguments, given)}")
     task = arguments.task or (
         arguments.metric and ("classification" if arguments.metric in CLASSIFICATION else "regression")
     )
@@ -76,14 +95,41 @@ def run(arguments: Namespace, command: str | None = None) -> Path:
     for predictor in model.predictors_:
         if is_interrupted:  # the run still needs a model for each target
             predictor.model.set_params(time_limit=_HURRIED_SECONDS, trials=None)
-        fits.append((predictor, _fit(predictor, given.typed.table.select(used), targets[predictor.target], facts)))
+        fit = predictor.model.fit if arguments.scheduler is None else partial(soop.distributed.fit, predictor.model)
+        fits.append((predictor, _fit(predictor, fit, given.typed.table.select(used), targets[predictor.target], facts)))
         is_interrupted |= predictor.model.interrupted_
-    command, is_exact = command or repeating_command(arguments), bool(arguments.trials) and not is_interrupted
+    command, is_exact = command or training_command(arguments), bool(arguments.trials) and not is_interrupted
     about = Run(Path(arguments.table).name, command, time.perf_counter() - start, given.columns, is_exact)
     folder = _write_run(arguments, given, model, test, partial(write_report, run=about, fits=fits))
+    _say_closing(arguments, given, model, folder)
     if is_interrupted:
         raise KeyboardInterrupt
     return folder
+
+
+def _likely_targets(arguments: Namespace, given: Input) -> str:
+    names = given.cells.table.column_names
+    if arguments.test:
+        in_test = Names(read_cells(arguments.test, reading_options(arguments)).table.column_names)
+        if missing := [name for name in names if not in_test.get(name)]:
+            return f"{arguments.test} lacks {listed(missing)}"
+    return f"one of {listed(names, 40)}"
+
+
+def _say_closing(arguments: Namespace, given: Input, model: TableModel, folder: Path) -> None:
+    """What spoils the score comes last, where the eye rests once the command has ended."""
+    predicting = command_line(["soop", "predict", str(folder), "TABLE"])
+    say(f"Next: open {folder / runs.REPORT} in a browser, or run: {predicting}")
+    for note in stand_in_notes({name: given.typed.table[name] for name in given.targets}):
+        warn(f"the model has learned to predict what may be a gap: {note}")
+    if leaks := {each.target: each.model.suspects_ for each in model.predictors_ if each.model.suspects_}:
+        suspects = list(dict.fromkeys(name for names in leaks.values() for name in names))
+        alarm(
+            "WARNING: this score may be too good to be true.",
+            *(f"{target!r} is given away by {listed(names)}." for target, names in leaks.items()),
+            "If that will not be known when you predict, the model is of no use. Train again without it:",
+            f"  {training_command(without_columns(arguments, suspects))}",
+        )
 
 
 def _check_options(arguments: Namespace) -> None:
@@ -91,7 +137,8 @@ def _check_options(arguments: Namespace) -> None:
         if getattr(arguments, option) and not getattr(arguments, needed):
             raise ValueError(f"--{option} needs --{needed}".replace("_", "-"))
     if arguments.metric:
-        arguments.metric = Names(METRICS).get(arguments.metric.replace("-", "_")) or arguments.metric
+        name = Names([*METRICS, *_OTHER_NAMES]).get(arguments.metric.replace("-", "_")) or arguments.metric
+        arguments.metric = _OTHER_NAMES.get(name, name)
         if arguments.metric not in METRICS:
             raise ValueError(f"there is no metric {arguments.metric!r}; there are {', '.join(METRICS)}")
         if arguments.task and (arguments.metric in CLASSIFICATION) != (arguments.task == "classification"):
@@ -122,9 +169,7 @@ def _key(arguments: Namespace, given: Input) -> str | None:
     """The column asked for, or the first identifier, or else a first column of dates or names that never repeat."""
     table = given.typed.table
     if arguments.id:
-        return Names(table.column_names).get(arguments.id[0]) or Names(table.column_names).get(
-            arguments.id[0].split(",")[0]
-        )
+        return find_columns(arguments.id, given.cells)[0]
     if identifiers := [column.name for column in given.columns if column.kind == "identifier"]:
         return identifiers[0]
     first = given.columns[0]
@@ -140,7 +185,8 @@ def _read_test(arguments: Namespace, model: TableModel) -> _Test:
     names = Names(cells.table.column_names)
     if missing := [name for name in model.formats_ if not names.get(name)]:
         raise ValueError(
-            f"{cells.source} has no column {listed(missing)}; --drop trains without it, --target predicts it"
+            f"{cells.source} has no column {listed(missing)}; to predict it as well add "
+            f"{command_line(['--target', missing[0]])}, or to train without it {command_line(['--drop', missing[0]])}"
         )
     features = scorer.features(cells)
     if not arguments.sample_submission:
@@ -178,7 +224,9 @@ def _positive_class(label: str, name: str, target: Target) -> Any:
     return sorted(target.values.drop_null().unique().to_pylist())[int(code)]
 
 
-def _fit(predictor: Predictor, features: pa.Table, target: Target, facts: dict[str, Values]) -> Given:
+def _fit(
+    predictor: Predictor, fit: Callable[..., Any], features: pa.Table, target: Target, facts: dict[str, Values]
+) -> Given:
     task, positive = "regression" if target.labels is None else "classification", ""
     if target.labels and len(target.labels) == 2:
         is_first = predictor.model.positive == pc.min(target.values).as_py()
@@ -191,7 +239,7 @@ def _fit(predictor: Predictor, features: pa.Table, target: Target, facts: dict[s
         facts = {name: values.filter(target.values.is_valid()) for name, values in facts.items()}
     keywords = {name: values.to_pandas() for name, values in facts.items()}
     y = np.asarray(target.values.drop_null())
-    predictor.model.fit(features.to_pandas(), y, **keywords)
+    fit(features.to_pandas(), y, **keywords)
     say_leaderboard(predictor)
     return Given(features, y, *map(keywords.get, ("sample_weight", "groups", "order")))
 
@@ -207,7 +255,7 @@ def _write_run(
         say_notes(runs.LEADERBOARD, write_table(draft / runs.LEADERBOARD, [leaderboard_table(model.predictors_)]))
         (draft / runs.SUMMARY).write_text(summary_text(arguments, model.predictors_), "utf-8")
         if test:
-            say_notes(test.cells.source, test.scorer.notes())
+            say_notes(test.cells.source, test.scorer.findings.told())
             predictions = test.scorer.predictions(test.cells, scores, probabilities=arguments.proba)
             say_notes(runs.PREDICTIONS, write_table(draft / runs.PREDICTIONS, [predictions]))
         if test and test.submission:
@@ -216,5 +264,5 @@ def _write_run(
             )
         report(draft / runs.REPORT)
         written = sorted(path.name for path in draft.iterdir())
-    say(f"Wrote {', '.join(str(folder / name) for name in written)}")
+    say(f"Wrote {', '.join(written)} to {folder}")
     return folder

@@ -1,6 +1,7 @@
 """Takes away what surrounds the data: empty rows and columns, repeated headers, totals and footnotes."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 from soop.columns.arrow import Values, as_text, flags, floats, is_text, matches, trim, trimmed
 from soop.columns.formats import GAPS_AMONG_VALUES, guess_readings
 from soop.columns.spelling import counted, quoted
-from soop.runtime.arrays import Bools
+from soop.runtime.arrays import Bools, Floats
 from soop.tables.cells import Cells, Row
 from soop.tables.header import looks_like_value
 from soop.tables.options import Options
@@ -21,7 +22,19 @@ _MOST_SUMMED_COLUMNS = 20
 _TOTAL = re.compile(
     r"(?i)((grand|sub)[ -]?)?totals?|sum|summe|gesamt|average|mean|(합|총|소|누) *계|계|총합|전체|전국|평균|合計|合计"
 )
-_SUBTOTALS = ("Subtotal", "subtotal", "Sub-total", "Total", "TOTAL", "total", "합계", "소계", "총계")
+_SUBTOTALS = (
+    "Subtotal",
+    "subtotal",
+    "Sub-total",
+    "Total",
+    "TOTAL",
+    "total",
+    "Grand total",
+    "Grand Total",
+    "합계",
+    "소계",
+    "총계",
+)
 _NOTE = re.compile(r"(?i)[*※#†]|(sources?|notes?|출처|자료|주\d*|단위|비고) *[:)]")
 
 
@@ -37,6 +50,7 @@ def trim_margins(cells: Cells, options: Options) -> Cells:
                 f"left out {counted(repeats.sum(), 'repeat')} of the header, from {cells.place(repeats.argmax())}"
             )
             cells = cells.without_rows(repeats)
+    cells = _without_subtotals(cells)
     for _ in range(_MOST_FOOTNOTES):
         last = len(cells.table) - 1
         if last < 2 or not (what := _what_else(cells.table, last)):
@@ -138,16 +152,21 @@ def _is_wordy(values: Values, row: int) -> bool:
     return len(sample) == min(_SAMPLE, len(values) - 1) and not _holds_values(sample)
 
 
+def _numbers(values: Values, tolerance: float) -> Floats | None:
+    """With 0 for anything else."""
+    if is_text(values):
+        if not (readings := guess_readings(values, ("number",), tolerance=tolerance)):
+            return None
+        values = readings[0].values
+    return np.nan_to_num(floats(values), posinf=0, neginf=0)
+
+
 def _compare_with_sums(table: pa.Table, row: int, cells: list[str]) -> tuple[list[bool], list[bool]]:
     """For each number in the row: whether it is the sum of its column, and whether it is above all the rest."""
     sums, bounds = [], []
     for index in [index for index, cell in enumerate(cells) if looks_like_value(cell)][:_MOST_SUMMED_COLUMNS]:
-        values = table.column(index)
-        if is_text(values):
-            if not (readings := guess_readings(values, ("number",), tolerance=0.1)):
-                continue
-            values = readings[0].values
-        numbers = np.nan_to_num(floats(values), posinf=0, neginf=0)
+        if (numbers := _numbers(table.column(index), 0.1)) is None:
+            continue
         own, others = numbers[row], np.delete(numbers, row)
         if own:
             sums.append(bool(np.count_nonzero(others) > 1 and np.isclose(own, others.sum(), rtol=1e-3, atol=0)))
@@ -157,13 +176,42 @@ def _compare_with_sums(table: pa.Table, row: int, cells: list[str]) -> tuple[lis
     return sums, bounds
 
 
+def _labelled_rows(table: pa.Table) -> Iterator[tuple[str, Bools]]:
+    """Each of the first columns that has labels such as Subtotal, and their rows."""
+    for name, values in zip(table.column_names[:3], table.columns, strict=False):
+        if is_text(values) and (found := flags(pc.is_in(values, pa.array(_SUBTOTALS)))).any():
+            yield name, found
+
+
+def _without_subtotals(cells: Cells) -> Cells:
+    """Labelled rows that each add up the run of rows above them, or else the run below."""
+    labelled = [found for _, found in _labelled_rows(cells.table)]
+    if not labelled or len(rows := np.flatnonzero(np.any(labelled, axis=0))) < 2:
+        return cells
+    bounds = np.r_[-1, rows, len(cells.table)]
+    n_fitting = np.zeros((2, len(rows)), int)
+    for index in [i for i, cell in enumerate(_row(cells.table, rows[0])) if looks_like_value(cell)][
+        :_MOST_SUMMED_COLUMNS
+    ]:
+        if (numbers := _numbers(cells.table.column(index), 0.5)) is not None:
+            running = np.r_[0, np.cumsum(numbers)]
+            runs, own = running[bounds[1:]] - running[bounds[:-1] + 1], numbers[rows]
+            n_fitting += np.isclose([runs[:-1], runs[1:]], own, rtol=1e-3, atol=0) & (own != 0)
+    side = int(np.count_nonzero(n_fitting, axis=1).argmax())
+    proven, run_lengths = n_fitting[side] > 0, (np.diff(bounds) - 1)[side : side + len(rows)]
+    # One row equals one other by chance, and so does a run now and then.
+    if 2 * proven.sum() < len(rows) or not (run_lengths[proven] > 1).any():
+        return cells
+    cells.notes.append(
+        f"left out {counted(proven.sum(), 'subtotal')}, from {cells.place(rows[proven][0])} (--keep-rows keeps them)"
+    )
+    return cells.without_rows(np.isin(np.arange(len(cells.table)), rows[proven]))
+
+
 def _note_subtotals(cells: Cells) -> None:
-    for name, values in zip(cells.table.column_names[:3], cells.table.columns, strict=False):
-        if is_text(values) and not _holds_values(_sample(values, len(values))):
-            found = flags(pc.is_in(values, pa.array(_SUBTOTALS)))
-            if found.any():
-                row = int(found.argmax())
-                cells.notes.append(
-                    f"kept {counted(found.sum(), 'row')} with {quoted(values[row].as_py())} in {name!r}, from "
-                    f"{cells.place(row)}; remove any that add up other rows"
-                )
+    for name, found in _labelled_rows(cells.table):
+        row = int(found.argmax())
+        cells.notes.append(
+            f"kept {counted(found.sum(), 'row')} with {quoted(cells.table[name][row].as_py())} in {name!r}, from "
+            f"{cells.place(row)}; they are not the sums of the rows next to them, but remove any that add up others"
+        )

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from soop.columns.arrow import Values, is_text
-from soop.columns.spelling import Names
+from soop.columns.spelling import Names, listed
 from soop.tables.cells import Cells
 from soop.tables.delimited import read_delimited
 from soop.tables.margins import trim_margins
@@ -118,6 +118,9 @@ def naming(source: str) -> Iterator[None]:
 
 
 def _first_bytes(path: Path) -> bytes:
+    if path.is_dir():
+        files = sorted(str(file) for file in path.iterdir() if file.is_file() and not file.name.startswith("."))
+        raise TableError("it is a folder; name one file" + f", such as {listed(files, 3)}" * bool(files))
     with path.open("rb") as file:
         return file.read(4)
 

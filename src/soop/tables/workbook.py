@@ -10,15 +10,18 @@ from typing import Any
 from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from soop.columns.spelling import Names, listed
+from soop.runtime.memory import require_memory
 from soop.tables.cells import Cells, Row, gather
 from soop.tables.header import find_layout, head_of
 from soop.tables.options import MOST_SHEET_CELLS, Options, TableError, check_unpacked
+
+_BYTES_PER_CELL = 32  # in Calamine
 
 
 def read_workbook(source: str, path: Path, options: Options) -> Cells:
     try:
         if zipfile.is_zipfile(path):
-            _check_size(path)
+            _check_size(source, path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             sheet, notes = _choose_sheet(workbook, options.sheet)
     except (CalamineError, zipfile.BadZipFile, RuntimeError, UnicodeError) as error:  # zipfile raises all three
@@ -33,7 +36,7 @@ def read_workbook(source: str, path: Path, options: Options) -> Cells:
     return Cells(source, table, lines.__getitem__, notes, header=layout.header, stored_decimals=stored)
 
 
-def _check_size(path: Path) -> None:
+def _check_size(source: str, path: Path) -> None:
     """Calamine lays out the whole rectangle that a sheet spans, however few cells are in it."""
     with zipfile.ZipFile(path) as archive:
         check_unpacked(sum(part.file_size for part in archive.infolist()), path.stat().st_size)
@@ -53,6 +56,7 @@ def _check_size(path: Path) -> None:
                     f"a sheet spans {n_rows:,} rows and {n_columns:,} columns, and the limit is {MOST_SHEET_CELLS:,} "
                     "cells; delete stray cells far from the table, or save it as CSV"
                 )
+            require_memory(_BYTES_PER_CELL * n_rows * n_columns, f"reading {source}")
 
 
 def _choose_sheet(workbook: Any, wanted: str | int | None) -> tuple[Any, list[str]]:

@@ -14,6 +14,8 @@ from soop.columns.arrow import Values, as_text, is_text, matches, whole_array
 from soop.columns.spelling import counted, quoted
 from soop.storage.atomic import atomic_write
 
+PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
+
 _FORMULA = r"^\s*(=.*\S|[-+@].*[\pL\pN])"
 # A sign before a number, or before plain words, computes nothing...
 _HARMLESS = r"^\s*[-+@]([$€£¥₩]?[\d.,]+([eE][-+]?\d+)?%?|[\pL\pN_. -]*)\s*$"
@@ -23,7 +25,7 @@ _COMPUTES = r"^\s*[-+]\s*([\d.]+(\s*-\s*[\d.]+)+|[A-Za-z]{1,3}\d+)\s*$"
 
 def write_table(path: Path, batches: Iterable[pa.Table]) -> list[str]:
     """Write at least one batch, and return notes on what had to be altered."""
-    if path.suffix.lower() == ".parquet":
+    if path.suffix.lower() in PARQUET_SUFFIXES:
         _write_parquet(path, batches)
         return []
     separator = "\t" if path.suffix.lower() == ".tsv" else ","
