@@ -9,13 +9,13 @@ from unittest.mock import patch
 
 import numpy as np
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.sparse import csc_array, csr_array
+from scipy.sparse import csc_array, csr_array, issparse
 from sklearn.base import clone, is_classifier
 from sklearn.utils import get_tags
 
 import soop
 from benchmarks.learners import learner
-from tests.faults.learners import ALL, COUNTERS, OF_TREES, make, outputs
+from tests.faults.learners import ALL, COUNTERS, KERNEL_MACHINES, OF_TREES, make, outputs
 
 FLAG = [False, True]
 # Values that an estimator's own rules refuse are passed over.
@@ -141,7 +141,8 @@ def check_any_estimator(random):
         with warnings.catch_warnings(action="ignore"):
             warnings.simplefilter("error", RuntimeWarning)
             if (fitted := _fitted(model, form, y, weights)) is not None:
-                _check_predictions(fitted, X, in_some_form(random, model, X))
+                needs_the_same = type(model).__name__ in KERNEL_MACHINES and not issparse(form)  # as in scikit-learn
+                _check_predictions(fitted, X, form if needs_the_same else in_some_form(random, model, X))
                 with patch("soop.runtime.threads._cores", lambda: 3):
                     assert_array_equal(outputs(_fitted(model, form, y, weights), X), outputs(fitted, X))
         assert_array_equal(X, original)

@@ -88,6 +88,5 @@ def numeric_matrix(
 def check_finite(estimator: Any, matrix: Any, *, allow_nan: bool = False) -> None:
     values = matrix if isinstance(matrix, np.ndarray) else matrix.data
     with np.errstate(over="ignore", invalid="ignore"):
-        surely_finite = np.isfinite(values.sum())
-    if not surely_finite:
-        assert_all_finite(values, allow_nan=allow_nan, estimator_name=type(estimator).__name__, input_name="X")
+        if not np.isfinite(values.sum()):
+            assert_all_finite(values, allow_nan=allow_nan, estimator_name=type(estimator).__name__, input_name="X")
