@@ -161,11 +161,7 @@ def _check_predictions(model, X, form):
     if is_classifier(model):
         assert np.isin(model.predict(X), model.classes_).all()
     rounding = 0 if type(model).__name__ in OF_TREES and not getattr(model, "estimator", None) else 1e-5
-    cancelled = (
-        (np.nan_to_num(abs(X), posinf=0) @ abs(np.atleast_2d(getattr(model, "coef_", np.zeros(X.shape[1]))).T)).max()
-        if rounding
-        else 0
-    )
+    cancelled = (abs(model.coef_) @ abs(X).T).max() if hasattr(model, "coef_") else 0
     closeness = {"rtol": rounding, "atol": rounding * abs(batch).max() + 1e-13 * cancelled}
     assert_allclose(outputs(model, X[-1:]), batch[-1:], **closeness)
     assert_allclose(outputs(model, form), batch, **closeness)
