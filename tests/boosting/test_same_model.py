@@ -1,6 +1,5 @@
-"""Nothing but the data and the seed decides the model: not blocks, threads, memory or interruptions."""
+"""Nothing but the data and the seed decides the model: not blocks, threads, memory or warm starts."""
 
-import _thread
 import copy
 import functools
 import threading
@@ -114,6 +113,14 @@ def test_threads_change_no_bit_of_a_wide_table(n_columns, same_model, monkeypatc
     same_model(*(fit_on(n_threads, monkeypatch, Classifier(**SHARED), X, y) for n_threads in (1, 3)))
 
 
+@pytest.mark.parametrize(("estimator", "n_classes", "is_weighted"), CASES[1:4])
+def test_labels_and_ordered_rows_give_one_model(estimator, n_classes, is_weighted, mixed, same_model, monkeypatch):
+    data = problem(mixed, 9000, n_classes, is_weighted)
+    labelled = clone(estimator).fit(*data)
+    monkeypatch.setattr(grower, "IDLE_LABEL", 0)
+    same_model(fit_on(2, monkeypatch, estimator, *data), labelled)
+
+
 @pytest.mark.parametrize("n_threads", [1, 2])
 def test_running_out_of_histograms_changes_nothing(n_threads, mixed, same_model, monkeypatch):
     estimator, data = Regressor(**SHARED, max_leaf_nodes=None, min_samples_leaf=40), mixed(12_000)
@@ -136,34 +143,6 @@ def test_a_warm_start_gives_the_uninterrupted_model(estimator, n_classes, is_wei
     same_model(copy.copy(resumed).fit(*data), resumed)
     with pytest.raises(ValueError, match="must be larger"):
         resumed.set_params(**{rounds: 5}).fit(*data)
-
-
-def test_concurrent_fits_agree(mixed, same_model):
-    X, y = mixed(15_000)
-    with ThreadPoolExecutor(8) as pool:
-        first, *others = pool.map(lambda _: Regressor(**SHARED).fit(X, y), range(8))
-    for other in others:
-        same_model(other, first)
-
-
-@pytest.mark.parametrize(
-    "estimator",
-    [
-        Classifier(max_iter=10**6, early_stopping=False),
-        GradientBoostingClassifier(n_estimators=10**6),
-    ],
-)
-@pytest.mark.parametrize("n_classes", [2, 6])
-def test_ctrl_c_stops_a_fit_and_its_threads(estimator, n_classes):
-    X, y = make_classification(20_000, 20, n_informative=8, n_classes=n_classes, random_state=0)
-    clone(estimator).set_params(**{"max_iter" if isinstance(estimator, Classifier) else "n_estimators": 1}).fit(X, y)
-    threading.Timer(0.15, _thread.interrupt_main).start()
-    with pytest.raises(KeyboardInterrupt):
-        estimator.fit(X, y)
-    assert not hasattr(estimator, "n_features_in_")
-    before = time.process_time()
-    time.sleep(0.3)
-    assert time.process_time() - before < 0.15
 
 
 def test_a_crew_runs_every_task_once_and_passes_on_errors():

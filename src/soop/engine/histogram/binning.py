@@ -9,6 +9,7 @@ from soop.engine.boosting.blocks import WHOLE, Block, fixed_point
 from soop.engine.boosting.draws import Purpose, draw_sample, seed_for
 from soop.model.trees.codes import MOST_CUTS, TILE_ROWS, cut_table, encode, flat_rows
 from soop.runtime.arrays import Array, Bools, Bytes, ByteTable, Floats, FloatTable, Ints
+from soop.runtime.intrinsics import choose
 from soop.runtime.kernel import helper, inline, kernel
 from soop.runtime.span import span
 from soop.runtime.threads import run_blocks
@@ -139,29 +140,29 @@ def _place_cuts(sorted_values: Floats, row_masses: Ints, max_bins: int, cuts: Fl
     values, masses = span(sorted_values), span(row_masses)
     n_values = _merge_equal(values, masses)
     heavy, mass_left = _heavy_mass(masses[:n_values], max_bins)
-    n_cuts, mass, share = 0, 0, mass_left / max_bins
+    n_cuts, mass, two_shares = 0, 0, 2 * mass_left // max_bins
     for index in range(n_values - 1):
-        mass += min(masses[index], heavy)
-        following = min(masses[index + 1], heavy)
-        is_full = 2 * mass + following > 2 * share or max(masses[index], following) >= heavy
-        if (is_full or n_values - index <= max_bins - n_cuts) and n_cuts < max_bins - 1:
+        own, following = min(masses[index], heavy), min(masses[index + 1], heavy)
+        mass += own
+        if 2 * mass + following > two_shares or max(own, following) >= heavy or n_values - index <= max_bins - n_cuts:
             cuts[n_cuts] = _between(values[index], values[index + 1])
             n_cuts, mass_left, mass = n_cuts + 1, mass_left - mass, 0
-            share = mass_left / (max_bins - n_cuts)
+            if n_cuts == max_bins - 1:
+                break
+            two_shares = 2 * mass_left // (max_bins - n_cuts)
     return n_cuts
 
 
 @helper
 def _merge_equal(values: Floats, masses: Ints) -> int:
     """Move the distinct values to the front, each with its total mass. NaN is sorted last and left out."""
-    n_values, mass = 0, 0
+    n_values, mass, previous = 0, 0, np.nan
     for index in range(len(values)):
         value = values[index]
         if value != value:
             break
-        is_new = n_values == 0 or value != values[index - 1]
-        n_values += is_new
-        mass = masses[index] + mass * (not is_new)
+        n_values += value != previous
+        mass, previous = masses[index] + choose(value != previous, 0, mass), value
         values[n_values - 1], masses[n_values - 1] = value, mass
     return n_values
 

@@ -20,6 +20,7 @@ from soop.model.trees.statistics import SQUARES, FittedTrees, Impurity, NodeTabl
 from soop.model.trees.trees import Trees
 from soop.runtime.arrays import ByteTable, Int8s
 from soop.runtime.crew import Crew
+from soop.runtime.memory import require_memory
 
 _MIN_CURVATURE, _CATEGORY_SMOOTHING = 1e-3, 10.0  # for weights of 1 or more; they shrink with smaller weights
 _WORK_PER_THREAD = 25_000  # rows times bundles, plus a few times the histogram's size
@@ -61,15 +62,12 @@ class HistogramBooster:
         layout, n_rows = columns.layout, len(examples.targets)
         self._columns, self._earlier = columns, earlier
         self._baseline = best_constant(loss, examples, n_outputs, block) if earlier is None else earlier.baseline
+        require_memory(16 * n_rows * n_outputs, f"boosting {n_rows:,} rows with {n_outputs:,} outputs")
         scores = np.repeat(self._baseline[:, None], n_rows, axis=1)
         if earlier is not None and n_rows:
             scores[:] = earlier.add_to(earlier.baselines(n_rows), columns.extended_matrix()).T
         self._rules = rules = _rules(settings, columns, examples, loss, block)
         self.objective = objective = Objective(loss, examples, scores, block, in_pairs=True, with_losses=with_losses)
-        self._slopes = None
-        if settings.linear_leaves:
-            X = np.ascontiguousarray(columns.matrix(), np.float64)
-            self._slopes = SlopeFitter(X, columns.is_numeric, rules, objective)
 
         work = n_rows * len(layout.n_cells) + 4 * int(layout.starts[-1])
         n_seats = max(1, min(n_threads, work * n_outputs // _WORK_PER_THREAD))
@@ -83,6 +81,10 @@ class HistogramBooster:
         self._growers = [Grower(layout, rules, objective, crew, keeps_leaves=keeps_leaves) for crew in self._crews]
         if not takes_trees:
             self.crew.serve = self._growers[0].serve
+        self._slopes = []
+        if settings.linear_leaves:
+            X = np.ascontiguousarray(columns.matrix(), np.float64)
+            self._slopes = [SlopeFitter(X, columns.is_numeric, rules, objective, crew) for crew in self._crews]
         self._grown: list[tuple[GrownTree, LinearLeaves | None]] = []
 
     def add_round(self, number: int) -> None:
@@ -95,8 +97,8 @@ class HistogramBooster:
     def _add_tree(self, number: int, output: int, seat: int) -> tuple[GrownTree, LinearLeaves | None]:
         grower, objective, rules = self._growers[seat], self.objective, self._rules
         tree, leaves = grower.grow(number, output), grower.growth.leaves
-        if self._slopes is not None:
-            return tree, self._slopes.fit(tree.nodes, leaves, output, self._crews[seat])
+        if self._slopes:
+            return tree, self._slopes[seat].fit(tree.nodes, leaves, output)
         if (quantile := objective.loss.leaf_quantile) is not None:
             values = rules.learning_rate * leaf_quantiles(objective, leaves, len(tree.nodes), quantile, averaged=True)
             if rules.is_monotone:

@@ -13,6 +13,8 @@ from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, set_
 from soop.runtime.kernel import helper, inline
 from soop.runtime.random import keyed_bits, keyed_uniform
 
+_RIVALS = 32
+
 
 @helper
 def add_node(growth: Growth, parent: int, gradient: int, mass: int) -> None:
@@ -40,12 +42,34 @@ def can_split(growth: Growth, node: int) -> bool:
     return has_rows and branch.depth < rules.max_depth and growth.n_nodes < rules.most_nodes
 
 
+@inline
+def _is_before(growth: Growth, node: int, other: int) -> bool:
+    gain, rival = growth.splits[node].gain, growth.splits[other].gain
+    return gain > rival or (gain == rival and node < other)
+
+
+@inline
+def _queue_leaf(growth: Growth, node: int) -> None:
+    heap, hole = growth.heap, growth.n_heaped
+    while hole and _is_before(growth, node, heap[(hole - 1) >> 1]):
+        heap[hole], hole = heap[(hole - 1) >> 1], (hole - 1) >> 1
+    heap[hole] = node
+    growth.n_heaped += 1
+
+
 @helper
-def best_leaf(growth: Growth) -> int:
-    best, top = NONE, 0.0
-    for node in range(growth.n_nodes if growth.n_nodes < growth.rules.most_nodes else 0):
-        if growth.splits[node].gain > top:
-            best, top = node, growth.splits[node].gain
+def take_best_leaf(growth: Growth) -> int:
+    if growth.n_heaped == 0 or growth.n_nodes >= growth.rules.most_nodes:
+        return NONE
+    growth.n_heaped -= 1
+    heap, last = growth.heap, growth.n_heaped
+    best, hole, child = heap[0], 0, 1
+    while child < last:
+        child += child + 1 < last and _is_before(growth, heap[child + 1], heap[child])
+        if _is_before(growth, heap[last], heap[child]):
+            break
+        heap[hole], hole, child = heap[child], child, 2 * child + 1
+    heap[hole] = heap[last]
     return best
 
 
@@ -59,7 +83,7 @@ def split_leaf(growth: Growth, node: int) -> None:
     if direction:
         middle = (_newton_step(growth, growth.branches[left]) + _newton_step(growth, growth.branches[left + 1])) / 2
         growth.branches[left + (direction < 0)].upper = growth.branches[left + (direction > 0)].lower = middle
-    if not growth.layout.is_categorical[split.column]:
+    if not (growth.layout.is_categorical[split.column] or len(growth.labels)):
         sides, cut = growth.sides[node], split.cut
         for code in range(len(sides)):
             sides[code] = code > cut
@@ -76,15 +100,21 @@ def release_histogram(growth: Growth, node: int) -> None:
 
 @helper
 def claim_histogram(growth: Growth, node: int) -> None:
-    """If none is free, the leaf least likely to be split gives up its own."""
+    """If none is free, the leaf least likely to be split, of a few, gives up its own."""
     if growth.n_free == 0:
         weakest, least = NONE, np.inf
-        for other in range(growth.n_nodes):
-            if growth.branches[other].histogram != NONE and 0 < growth.splits[other].gain < least:
+        for turn in range(_RIVALS * node, _RIVALS * (node + 1)):
+            other = growth.owners[turn % len(growth.owners)]
+            if 0 < growth.splits[other].gain < least:
                 weakest, least = other, growth.splits[other].gain
         release_histogram(growth, weakest)
     growth.n_free -= 1
-    growth.branches[node].histogram = growth.free_histograms[growth.n_free]
+    give_histogram(growth, node, growth.free_histograms[growth.n_free])
+
+
+@inline
+def give_histogram(growth: Growth, node: int, histogram: int) -> None:
+    growth.branches[node].histogram, growth.owners[histogram] = histogram, node
 
 
 @helper
@@ -147,7 +177,9 @@ def adopt_best_split(growth: Growth, node: int, first_candidate: int) -> None:
     best = growth.splits[node] = candidates[winner]
     if best.gain == 0:
         release_histogram(growth, node)
-    elif growth.layout.is_categorical[best.column]:
+        return
+    _queue_leaf(growth, node)
+    if growth.layout.is_categorical[best.column]:
         for code in range(growth.layout.n_codes[best.column]):
             growth.sides[node, code] = growth.candidate_sides[winner, code]
 

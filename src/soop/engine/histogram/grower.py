@@ -13,6 +13,8 @@ from soop.engine.histogram.state import (
     BRANCH,
     BUNDLE_WORDS,
     GROWN,
+    IDLE_LABEL,
+    LABEL_LANES,
     MERGING,
     MOST_TILE_ROWS,
     NEW,
@@ -27,7 +29,7 @@ from soop.runtime.crew import LEADER, Crew
 
 MOST_ROWS = 2**30  # beyond, a mass has too few bits left for the curvature
 HISTOGRAM_BYTES = 2**28
-_FEWEST_TILE_ROWS, _MOST_COPIED_ROWS = 2048, 50_000
+_FEWEST_TILE_ROWS, _MOST_COPIED_ROWS = 2048, MOST_TILE_ROWS
 _ROWS_WORTH_MERGING = 1500  # per thread: counting by tiles ends in a merge of every thread's counts
 _CACHE_LINE = 64
 
@@ -96,6 +98,8 @@ def _new_growth(layout: Layout, rules: Rules, objective: Objective, crew: Crew, 
     has_copies = block.is_whole and n_seats > 1 and not is_wide and n_rows <= _MOST_COPIED_ROWS
     n_tiles = len(parts) - 1 if has_copies else n_tiles
     tile_rows = n_rows if has_copies else max(1, -(-n_rows // n_tiles))
+    has_labels = n_nodes < IDLE_LABEL and n_histograms > n_nodes // 2
+    padded_rows = LABEL_LANES * (tile_rows // LABEL_LANES + 2)
     return Growth(
         layout=layout,
         rules=rules,
@@ -109,14 +113,18 @@ def _new_growth(layout: Layout, rules: Rules, objective: Objective, crew: Crew, 
         n_tiles=n_tiles,
         parts=np.array(parts),
         most_rows_by_parts=MOST_ROWS if is_wide or has_copies else _ROWS_WORTH_MERGING * n_seats,
-        order=np.empty(n_rows * (n_tiles if has_copies else 1), np.uint16),
+        labels=aligned((n_tiles * has_labels, padded_rows), np.uint8),
+        order=aligned((n_tiles, padded_rows), np.uint16),
         extents=np.empty((n_tiles, 4 * n_nodes), np.int32),
         histograms=aligned((n_histograms, n_words), np.int64, np.zeros),
         free_histograms=np.empty(n_histograms, np.int64),
+        owners=np.empty(n_histograms, np.int64),
+        heap=np.empty(n_nodes // 2 + 1, np.int64),
+        right_ranges=np.empty(N_CODES, np.uint8),
         counts=aligned(
             (n_seats, (layout.band_width if is_wide else len(layout.n_cells)) * BUNDLE_WORDS), np.int64, np.zeros
         ),
-        spare_cells=aligned((n_seats, 2 * BUNDLE_WORDS), np.int64, np.zeros),
+        spare_cells=aligned((n_seats, 3 * BUNDLE_WORDS), np.int64, np.zeros),
         spare_rows=np.empty((n_seats, tile_rows + _CACHE_LINE), np.int32),
         spare_keys=np.empty((n_seats, 2 * N_CODES)),
         branches=np.empty(n_nodes, BRANCH),

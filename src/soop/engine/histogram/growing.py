@@ -15,14 +15,17 @@ from soop.engine.histogram.branches import (
     add_node,
     adopt_best_split,
     allow_columns,
-    best_leaf,
     can_split,
     claim_histogram,
+    give_histogram,
     release_histogram,
     split_leaf,
+    take_best_leaf,
     write_tree,
 )
+from soop.engine.histogram.counting import count_tile
 from soop.engine.histogram.histograms import column_of, subtract, sum_bundle
+from soop.engine.histogram.labels import find_right_ranges, partition_labels, score_labels, seed_labels
 from soop.engine.histogram.splits import rows_in, scan_column
 from soop.engine.histogram.state import (
     BUNDLE_WORDS,
@@ -36,7 +39,7 @@ from soop.engine.histogram.state import (
     SUMMING,
     Growth,
 )
-from soop.engine.histogram.tiles import COUNTED, count_tile, partition_tile, score_tile, seed_tile
+from soop.engine.histogram.tiles import COUNTED, partition_tile, score_tile, seed_tile
 from soop.runtime.crew import LEADER, NO_BATCH, is_for_python
 from soop.runtime.kernel import inline, kernel
 from soop.runtime.span import width_of
@@ -63,7 +66,9 @@ def grow(growth: Growth, seat: int, batch: int) -> int:
             task = board.claim(batch, seat, task)
             if task < 0:
                 break
-            if growth.phase == SCORING:
+            if growth.phase == SCORING and len(growth.labels):
+                score_labels(growth, task, seat)
+            elif growth.phase == SCORING:
                 score_tile(growth, task, seat)
             elif growth.phase <= PARTITIONING:
                 _work_on_tile(growth, task, seat)
@@ -80,7 +85,11 @@ def _has_summed_with_tiles(growth: Growth) -> bool:
 
 @inline
 def _work_on_tile(growth: Growth, tile: int, seat: int) -> None:
-    if growth.phase == SEEDING:
+    if len(growth.labels) and growth.phase == SEEDING:
+        seed_labels(growth, tile)
+    elif len(growth.labels):
+        partition_labels(growth, tile)
+    elif growth.phase == SEEDING:
         seed_tile(growth, tile, seat)
     else:
         partition_tile(growth, growth.splitting, tile, COUNTED, seat)
@@ -138,13 +147,13 @@ def _plan(growth: Growth) -> int:
     _prepare_counting(growth)
     if growth.phase == SUMMING:
         return n_parts
-    # Once no child can split, the first of several copies of the rows is enough.
-    return growth.n_tiles if growth.tile_step or growth.counted != NONE else 1
+    # Once no child can split, the first of several copies of the rows in order is enough.
+    return growth.n_tiles if growth.tile_step or growth.counted != NONE or len(growth.labels) else 1
 
 
 @inline
 def _plant(growth: Growth) -> None:
-    growth.n_nodes, growth.n_free = 0, len(growth.free_histograms)
+    growth.n_nodes, growth.n_heaped, growth.n_free = 0, 0, len(growth.free_histograms)
     for place in range(growth.n_free):
         growth.free_histograms[place] = growth.n_free - 1 - place
     add_node(growth, NONE, 0, len(growth.state.roles))
@@ -153,7 +162,7 @@ def _plant(growth: Growth) -> None:
 
 @inline
 def _split_next(growth: Growth) -> None:
-    node = best_leaf(growth)
+    node = take_best_leaf(growth)
     if node == NONE:
         write_tree(growth)
         growth.phase = SCORING
@@ -163,14 +172,17 @@ def _split_next(growth: Growth) -> None:
     smaller = parent.left + (2 * rows_in(growth, branches[parent.left].mass) > rows_in(growth, parent.mass))
     larger = 2 * parent.left + 1 - smaller
     growth.phase, growth.splitting = PARTITIONING, node
-    growth.work += 4 * rows_in(growth, parent.mass) + growth.n_nodes
+    growth.work += 4 * rows_in(growth, parent.mass) + 64 * growth.n_tiles
+    if len(growth.labels):
+        find_right_ranges(growth)
     if not can_split(growth, larger):
         release_histogram(growth, node)
     elif parent.histogram == NONE:
         growth.counted, growth.uncounted = smaller, larger
     else:
         growth.counted, growth.derived = smaller, larger
-        branches[larger].histogram, parent.histogram = parent.histogram, NONE
+        give_histogram(growth, larger, parent.histogram)
+        parent.histogram = NONE
 
 
 @inline

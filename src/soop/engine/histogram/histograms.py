@@ -3,12 +3,12 @@
 Histograms hold running sums. These subtract like any others, so only the smaller child's are ever formed.
 """
 
+from soop.engine.histogram.counting import add_to_cell
 from soop.engine.histogram.layout import LANES
 from soop.engine.histogram.state import BUNDLE_WORDS, Growth
-from soop.engine.histogram.tiles import add_to_cell
 from soop.runtime.arrays import Ints
 from soop.runtime.kernel import helper, inline
-from soop.runtime.vector import Vector, lane_numbers, load, shuffle, splat, store
+from soop.runtime.vector import Vector, lane_numbers, load, shuffle, splat, store, where
 
 
 @inline
@@ -60,19 +60,29 @@ def sum_bundle(growth: Growth, bundle: int, cells: Ints, seat: int) -> None:
     if len(members) == 1:
         accumulate(cells, column_of(growth, growth.counted, members[0]))
         return
-    own_cells = growth.spare_cells[seat]
-    for member in range(len(members)):
-        column = members[member]
-        lowest, n_codes, repeats = layout.lowest[column], layout.n_codes[column], layout.place_values[column]
-        for cycle in range(0, n_words, 2 * repeats * (n_codes - lowest)):
-            for code in range(lowest, n_codes):
-                total, first = splat(0, 2), cycle + 2 * repeats * (code - lowest)
-                for word in range(first, first + 2 * repeats, 2):
-                    total += load(cells, word, 2)
-                add_to_cell(own_cells, 2 * code, total)
+    own_cells, source = growth.spare_cells[seat], cells
+    for member in range(len(members) - 1, -1, -1):
+        column, rest = members[member], own_cells[(1 + (member & 1)) * BUNDLE_WORDS :]
+        lowest, n_words = layout.lowest[column], 2 * layout.place_values[column]
+        _split_off_digit(source, layout.n_codes[column] - lowest, n_words, own_cells[2 * lowest :], rest)
         accumulate(own_cells, column_of(growth, growth.counted, column))
-    for word in range(0, n_words, LANES):
+        source = rest
+    for word in range(0, 2 * layout.n_cells[bundle], LANES):
         store(cells, word, splat(0, LANES))
+
+
+@inline
+def _split_off_digit(cells: Ints, n_digits: int, n_words: int, by_digit: Ints, rest: Ints) -> None:
+    """`cells` has `n_words` for each value of its highest digit. Sum it over the other digits, and over that one."""
+    for word in range(0, n_words, LANES):
+        total, is_inside = splat(0, LANES), lane_numbers(LANES) < n_words - word
+        for digit in range(n_digits):
+            some = where(is_inside, load(cells, digit * n_words + word, LANES), 0)
+            halves = shuffle(some, some, lane_numbers(4)) + shuffle(some, some, lane_numbers(4) + 4)
+            cell = shuffle(halves, halves, lane_numbers(2)) + shuffle(halves, halves, lane_numbers(2) + 2)
+            add_to_cell(by_digit, 2 * digit, cell)
+            total += some
+        store(rest, word, total)
 
 
 @inline

@@ -62,7 +62,7 @@ def arrange(table: BinnedTable, n_threads: int) -> Layout:
         n_codes=n_codes,
         is_categorical=is_categorical,
         starts=np.r_[0, np.cumsum(2 * LANES * -(-n_codes // LANES))],
-        bands=np.zeros((n_bands, n_rows * band_width), np.uint8),
+        bands=np.zeros((n_bands, n_rows * band_width + 3), np.uint8),  # they are read four bytes at a time
         band_width=band_width,
         first_members=np.cumsum([0, *map(len, bundles)]),
         n_cells=np.array(n_cells),

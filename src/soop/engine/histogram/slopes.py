@@ -3,6 +3,8 @@
 Columns are centred within the leaf, so its constant value stays what it would be without them. The ridge
 is measured against a column's variance over all leaves, so a narrow leaf has little say in its slope. It pulls
 the slope on the root's column towards that column's overall trend, and the others towards 0.
+
+A leaf's sums are of z: its columns mapped onto [-1, 1], and in the last lane a constant 1.
 """
 
 import math
@@ -15,146 +17,227 @@ from soop.engine.boosting.objective import UNIT_BITS, Objective, Scores, n_gradi
 from soop.engine.histogram.state import Rules
 from soop.model.trees.linear import NO_COLUMN, LinearLeaves, add_leaves
 from soop.model.trees.nodes import FEATURE_SHIFT, Nodes
-from soop.runtime.arrays import Array, Bools, Floats, FloatTable, Int32s, Int32Table, IntTable, read_only
+from soop.runtime.arrays import Bools, Floats, FloatTable, Int32s, Int32Table, IntTable
 from soop.runtime.crew import Crew
-from soop.runtime.kernel import kernel
+from soop.runtime.kernel import helper, inline, kernel
 from soop.runtime.span import span
-from soop.runtime.vector import lane_numbers, load, maximum, minimum, store, take, where
+from soop.runtime.struct import Struct
+from soop.runtime.vector import Vector, lane_numbers, load, maximum, minimum, splat, store, take, where
 
 LANES = 8
-MOST_TERMS = LANES - 1  # the last lane is the constant
+MOST_TERMS = _CONSTANT = LANES - 1
 _RIDGE = 2.0  # times the categories' smoothing, which is ten typical weights
 _JITTER = 1e-6
+_WEIGHT, _SUM, _SPREAD = range(3)
+
+
+class Lines(Struct):
+    """The linear terms of the tree that is being fitted."""
+
+    X: FloatTable
+    is_numeric: Bools
+    state: Scores
+    rules: Rules
+    # By node and lane:
+    columns: Int32Table  # NO_COLUMN after the last term
+    middles: FloatTable
+    inverses: FloatTable  # of half a column's range; 0 after the last term
+    centres: FloatTable
+    slopes: FloatTable
+    pooled: FloatTable  # by column, over the leaves that have it: their weight, its sum and its squared deviations
+    equations: FloatTable
+    output: int = 0
+    gradient_units: float = 1.0
+    curvature_units: float = 1.0
 
 
 class SlopeFitter:
-    def __init__(self, X: FloatTable, is_numeric: Bools, rules: Rules, objective: Objective) -> None:
-        self._X, self._is_numeric, self._rules, self._objective = read_only(X), is_numeric.tolist(), rules, objective
+    """For one tree at a time, with the whole of `crew`."""
 
-    def fit(self, nodes: Nodes, leaves: Int32s, output: int, crew: Crew) -> LinearLeaves:
+    def __init__(self, X: FloatTable, is_numeric: Bools, rules: Rules, objective: Objective, crew: Crew) -> None:
+        self._objective, self._crew = objective, crew
+        n_tasks = n_gradient_tasks(LANES * len(X), crew.n_seats)
+        self._ranges = [(task * len(X) // n_tasks, (task + 1) * len(X) // n_tasks) for task in range(n_tasks)]
+        middles, inverses, centres, slopes = np.empty((4, rules.most_nodes, LANES))
+        self._lines = Lines(
+            X=X,
+            is_numeric=is_numeric,
+            state=objective.state,
+            rules=rules,
+            columns=np.empty((rules.most_nodes, LANES), np.int32),
+            middles=middles,
+            inverses=inverses,
+            centres=centres,
+            slopes=slopes,
+            pooled=np.empty((X.shape[1], 3)),
+            equations=np.empty((MOST_TERMS, LANES)),
+        )
+
+    def fit(self, nodes: Nodes, leaves: Int32s, output: int) -> LinearLeaves:
         """Also adds the whole of the leaves' predictions to the scores."""
-        objective, X, columns = self._objective, self._X, self._path_columns(nodes)
-        n_tasks, state, lanes = n_gradient_tasks(LANES * len(X), crew.n_seats), objective.state, np.maximum(columns, 0)
-        blocks = [(task * len(X) // n_tasks, (task + 1) * len(X) // n_tasks) for task in range(n_tasks)]
-
-        def find_extents(task: int, _: int) -> Array:
-            extents = np.full((len(nodes), 2 * LANES), -np.inf)
-            _find_extents(state, X, leaves, blocks[task][0], blocks[task][1], lanes, extents)
-            return extents
-
-        extents = objective.block.merged(np.maximum.reduce(crew.each(find_extents, n_tasks)), np.maximum)
-        with np.errstate(all="ignore"):
-            highest, lowest = extents[:, :LANES] / 2, -extents[:, LANES:] / 2
-            middles, inverses = highest + lowest, 1 / (highest - lowest)
-        # A column with a gap in this leaf, or only one value, gets no term.
-        is_used = (columns != NO_COLUMN) & np.isfinite(middles) & np.isfinite(inverses)
-        maps = np.hstack([np.where(is_used, middles, 0), np.where(is_used, inverses, 0)])
-        units = [power_of_two(UNIT_BITS - 1 - math.frexp(mass)[1]) for mass in objective.masses[output]]
-
-        def sum_moments(task: int, _: int) -> Array:
-            moments = np.zeros((len(nodes), (LANES + 1) * LANES), np.int64)
-            _sum_moments(
-                state, output, X, leaves, blocks[task][0], blocks[task][1], lanes, maps, units[0], units[1], moments
-            )
-            return moments
-
-        moments = objective.block.merged(np.add.reduce(crew.each(sum_moments, n_tasks)), np.add)
-        columns, root = np.where(is_used, columns, NO_COLUMN), nodes["test"][0] >> FEATURE_SHIFT
-        with np.errstate(all="ignore"):
-            linear = self._solve(moments, np.array(units) * state.scales[:2], columns, maps, root)
+        objective, crew, lines, ranges = self._objective, self._crew, self._lines, self._ranges
+        units = (power_of_two(UNIT_BITS - 1 - math.frexp(mass)[1]) for mass in objective.masses[output])
+        lines.output, (lines.gradient_units, lines.curvature_units) = output, units
+        _follow_paths(lines, nodes)
+        extents = np.full((len(ranges), len(nodes), 2 * LANES), -np.inf)
+        crew.each(lambda task, _: _find_extents(lines, leaves, *ranges[task], extents[task]), len(ranges))
+        _map_columns(lines, objective.block.merged(extents.max(axis=0), np.maximum).copy())
+        moments = np.zeros((len(ranges), len(nodes), (LANES + 1) * LANES), np.int64)
+        crew.each(lambda task, _: _sum_moments(lines, leaves, *ranges[task], moments[task]), len(ranges))
+        _solve(lines, nodes, objective.block.merged(moments.sum(axis=0), np.add).astype(np.float64))
+        tables = (lines.columns, lines.centres, lines.slopes)
+        linear = LinearLeaves(*(table[: len(nodes), :MOST_TERMS].copy() for table in tables))
 
         def add_to_scores(task: int, _: int) -> None:
-            rows = slice(blocks[task][0], blocks[task][1])
-            add_leaves(
-                nodes, linear, X[rows], leaves[None, rows], np.zeros(1, np.int64), state.scores[output, rows, None]
-            )
+            rows = slice(*ranges[task])
+            scores = objective.scores[output, rows, None]
+            add_leaves(nodes, linear, lines.X[rows], leaves[None, rows], np.zeros(1, np.int64), scores)
 
-        crew.each(add_to_scores, n_tasks)
+        crew.each(add_to_scores, len(ranges))
         return linear
-
-    def _path_columns(self, nodes: Nodes) -> Int32Table:
-        """[leaf]: the numeric columns of the nearest splits above it."""
-        paths: list[list[int]] = [[]] * len(nodes)
-        columns = np.full((len(nodes), LANES), NO_COLUMN, np.int32)
-        for node, (_, jump, test) in enumerate(nodes.tolist()):
-            path, column = paths[node], test >> FEATURE_SHIFT
-            if not jump:
-                columns[node, : len(path)] = path
-                continue
-            if self._is_numeric[column]:
-                path = [column, *(other for other in path if other != column)][:MOST_TERMS]
-            paths[node + jump] = paths[node + jump + 1] = path
-        return columns
-
-    def _solve(
-        self, moments: IntTable, scales: Floats, columns: Int32Table, maps: FloatTable, root: int
-    ) -> LinearLeaves:
-        """`scales` are the units per true gradient and curvature. The sums are of columns mapped onto [-1, 1]."""
-        sums, rules = moments.reshape(len(moments), LANES + 1, LANES).astype(np.float64), self._rules
-        columns, inverses = columns[:, :MOST_TERMS], maps[:, LANES : LANES + MOST_TERMS]
-        curvatures, gradients = np.maximum(sums[:, MOST_TERMS, MOST_TERMS:], 1), sums[:, LANES, MOST_TERMS:]
-        means = sums[:, MOST_TERMS, :MOST_TERMS] / curvatures
-        squares = sums[:, :MOST_TERMS, :MOST_TERMS] - curvatures[:, None] * means[:, None] * means[:, :, None]
-        products, diagonal = sums[:, LANES, :MOST_TERMS] - means * gradients, np.einsum("nii->ni", squares)
-        widths, is_used = 1 / np.where(inverses > 0, inverses, 1), columns != NO_COLUMN
-        centres = maps[:, :MOST_TERMS] + means * widths
-
-        # Each column's variance, and the root column's slope, over all the leaves that have it.
-        keys, weights = columns + 1, curvatures * is_used
-        totals = np.maximum(np.bincount(keys.ravel(), weights.ravel()), 1)[keys]
-        offsets = centres - np.bincount(keys.ravel(), (weights * centres).ravel())[keys] / totals
-        spreads = np.bincount(keys.ravel(), (diagonal * widths**2 + weights * offsets**2).ravel())[keys]
-        trend = -((products * widths + gradients * offsets) / spreads)[columns == root].sum()
-        ridge = (rules.l2 + _RIDGE * rules.category_smoothing) * scales[1]
-        penalties = np.where(is_used, ridge * spreads / totals * inverses**2 + _JITTER * curvatures, 1)
-        diagonal += penalties
-        pulls = np.where(columns == root, penalties * trend * widths, 0) - products
-        is_sound = np.isfinite((pulls + penalties).sum(axis=1, keepdims=True))  # not so if a square has overflowed
-        steps = np.linalg.solve(np.where(is_sound[:, None], squares, np.eye(MOST_TERMS)), pulls[:, :, None])[:, :, 0]
-        slopes = np.where(is_sound, rules.learning_rate * (scales[1] / scales[0]) * steps * inverses, 0)
-        order = np.argsort(~is_used, axis=1, kind="stable")
-        return LinearLeaves(*(np.take_along_axis(table, order, axis=1) for table in (columns, centres, slopes)))
 
 
 @kernel
-def _find_extents(
-    state: Scores, X: FloatTable, leaves: Int32s, start: int, stop: int, columns: Int32Table, extents: FloatTable
-) -> None:
+def _follow_paths(lines: Lines, nodes: Nodes) -> None:
+    """Give each leaf the numeric columns of the nearest splits above it."""
+    nothing = splat(np.int32(NO_COLUMN), LANES)
+    store(lines.columns[0], 0, nothing)
+    for node in range(len(nodes)):
+        left, column = node + np.int64(nodes[node].jump), nodes[node].test >> FEATURE_SHIFT
+        if left == node:
+            continue
+        above, path, n_terms = lines.columns[node], lines.columns[left], int(lines.is_numeric[column])
+        store(path, 0, nothing)
+        path[0] = column
+        for term in range(MOST_TERMS):
+            if above[term] != column and n_terms < MOST_TERMS:
+                path[n_terms], n_terms = above[term], n_terms + 1
+        store(lines.columns[left + 1], 0, load(path, 0, LANES))
+        store(above, 0, nothing)
+
+
+@inline
+def _values_of(lines: Lines, row: int, leaf: int) -> Vector:
+    return take(lines.X[row], maximum(load(lines.columns[leaf], 0, LANES), 0))
+
+
+@kernel
+def _find_extents(lines: Lines, leaves: Int32s, start: int, stop: int, extents: FloatTable) -> None:
     """The greatest of each value and of its negative, with NaN as infinity."""
     for row in range(start, stop):
-        if state.roles[row] == TRAINING:
-            values, own = take(span(X)[row], load(span(columns)[leaves[row]], 0, LANES)), span(extents)[leaves[row]]
+        if lines.state.roles[row] == TRAINING:
+            values, own = _values_of(lines, row, leaves[row]), span(extents)[leaves[row]]
             store(own, 0, maximum(load(own, 0, LANES), minimum(values, np.inf)))
             store(own, LANES, maximum(-values, load(own, LANES, LANES)))
 
 
 @kernel
-def _sum_moments(
-    state: Scores,
-    output: int,
-    X: FloatTable,
-    leaves: Int32s,
-    start: int,
-    stop: int,
-    columns: Int32Table,
-    maps: FloatTable,
-    gradient_units: float,
-    curvature_units: float,
-    moments: IntTable,
-) -> None:
+def _map_columns(lines: Lines, extents: FloatTable) -> None:
+    """A column with a gap in a leaf, or only one value, gets no term there."""
+    for node in range(len(extents)):
+        columns, n_terms = lines.columns[node], 0
+        for term in range(LANES):
+            column, highest, lowest = columns[term], extents[node, term] / 2, -extents[node, LANES + term] / 2
+            middle, inverse = highest + lowest, 1 / (highest - lowest)
+            columns[term], lines.inverses[node, term] = NO_COLUMN, 0.0
+            lines.middles[node, term] = lines.centres[node, term] = lines.slopes[node, term] = 0.0
+            if column != NO_COLUMN and abs(middle) < np.inf and 0 < inverse < np.inf:
+                columns[n_terms], lines.middles[node, n_terms], lines.inverses[node, n_terms] = column, middle, inverse
+                store(lines.pooled[column], 0, splat(0.0, 3))
+                n_terms += 1
+
+
+@kernel
+def _sum_moments(lines: Lines, leaves: Int32s, start: int, stop: int, moments: IntTable) -> None:
     """For each leaf, the sums of h·z·zᵀ and then of g·z."""
+    pairs = lines.state.pairs[lines.output]
     for row in range(start, stop):
-        if state.roles[row] == TRAINING:
+        if lines.state.roles[row] == TRAINING:
             leaf = leaves[row]
-            values, own = take(span(X)[row], load(span(columns)[leaf], 0, LANES)), span(moments)[leaf]
-            middles, inverses = load(span(maps)[leaf], 0, LANES), load(span(maps)[leaf], LANES, LANES)
-            terms = where(
-                lane_numbers(LANES) == MOST_TERMS, 1.0, where(inverses > 0.0, (values - middles) * inverses, 0.0)
-            )
-            gradient, curvature = (
-                state.pairs[output, 2 * row] * gradient_units,
-                state.pairs[output, 2 * row + 1] * curvature_units,
-            )
+            own, inverses = span(moments)[leaf], load(lines.inverses[leaf], 0, LANES)
+            mapped = (_values_of(lines, row, leaf) - load(lines.middles[leaf], 0, LANES)) * inverses
+            terms = where(lane_numbers(LANES) == _CONSTANT, 1.0, where(inverses > 0.0, mapped, 0.0))
+            gradient, curvature = pairs[2 * row] * lines.gradient_units, pairs[2 * row + 1] * lines.curvature_units
             for line in range(LANES + 1):
                 factor = curvature * terms[line & (LANES - 1)] if line < LANES else gradient
                 store(own, line * LANES, load(own, line * LANES, LANES) + to_units(terms, factor))
+
+
+@inline
+def _count_terms(lines: Lines, node: int) -> int:
+    n_terms = 0
+    while lines.columns[node, n_terms] != NO_COLUMN:
+        n_terms += 1
+    return n_terms
+
+
+@inline
+def _curvature(sums: Floats) -> float:
+    return max(sums[_CONSTANT * LANES + _CONSTANT], 1.0)
+
+
+@inline
+def _centred(sums: Floats, line: int, term: int) -> float:
+    """A line of a leaf's sums, as if the term had been centred."""
+    return sums[line * LANES + term] - sums[line * LANES + _CONSTANT] * (
+        sums[_CONSTANT * LANES + term] / _curvature(sums)
+    )
+
+
+@helper
+def _pool_columns(lines: Lines, moments: FloatTable, root: int) -> float:
+    """Fill in `centres` and `pooled`. Returns the slope of the root's column over all the leaves that have it."""
+    for node in range(len(moments)):
+        sums = moments[node]
+        for term in range(_count_terms(lines, node)):
+            mean, pooled = sums[_CONSTANT * LANES + term] / _curvature(sums), lines.pooled[lines.columns[node, term]]
+            lines.centres[node, term] = centre = lines.middles[node, term] + mean / lines.inverses[node, term]
+            pooled[_WEIGHT] += _curvature(sums)
+            pooled[_SUM] += _curvature(sums) * centre
+    product = 0.0
+    for node in range(len(moments)):
+        sums = moments[node]
+        for term in range(_count_terms(lines, node)):
+            pooled, width = lines.pooled[lines.columns[node, term]], 1 / lines.inverses[node, term]
+            offset = lines.centres[node, term] - pooled[_SUM] / pooled[_WEIGHT]
+            pooled[_SPREAD] += _centred(sums, term, term) * width * width + _curvature(sums) * offset * offset
+            if lines.columns[node, term] == root:
+                product += _centred(sums, LANES, term) * width + sums[LANES * LANES + _CONSTANT] * offset
+    return -product / lines.pooled[root, _SPREAD] if product else 0.0
+
+
+@kernel
+def _solve(lines: Lines, nodes: Nodes, moments: FloatTable) -> None:
+    rules, equations, root = lines.rules, lines.equations, np.int64(nodes[0].test >> FEATURE_SHIFT)
+    gradient_scale = lines.gradient_units * lines.state.scales[0]  # units per true 1
+    curvature_scale = lines.curvature_units * lines.state.scales[1]
+    ridge = (rules.l2 + _RIDGE * rules.category_smoothing) * curvature_scale
+    trend = _pool_columns(lines, span(moments), root)
+    for node in range(len(nodes)):
+        sums, n_terms, inverses = span(moments)[node], _count_terms(lines, node), lines.inverses[node]
+        for term in range(n_terms):
+            pooled = lines.pooled[lines.columns[node, term]]
+            penalty = ridge * pooled[_SPREAD] / pooled[_WEIGHT] * inverses[term] ** 2 + _JITTER * _curvature(sums)
+            for other in range(MOST_TERMS):
+                equations[term, other] = _centred(sums, term, other)
+            equations[term, term] += penalty
+            equations[term, _CONSTANT] = -_centred(sums, LANES, term)
+            if lines.columns[node, term] == root:
+                equations[term, _CONSTANT] += penalty * trend / inverses[term]
+        for term in range(n_terms if _eliminate(equations, n_terms) else 0):
+            step = equations[term, _CONSTANT] * inverses[term]
+            lines.slopes[node, term] = rules.learning_rate * (curvature_scale / gradient_scale) * step
+
+
+@inline
+def _eliminate(equations: FloatTable, size: int) -> bool:
+    """Gauss-Jordan on a positive definite system whose last lane is its right side. False if a square overflowed."""
+    for pivot in range(size):
+        line = load(equations[pivot], 0, LANES) / equations[pivot, pivot]
+        for other in range(size):
+            store(equations[other], 0, load(equations[other], 0, LANES) - line * equations[other, pivot])
+        store(equations[pivot], 0, line)
+    total = 0.0
+    for term in range(size):
+        total += equations[term, _CONSTANT]
+    return abs(total) < np.inf

@@ -21,6 +21,7 @@ from soop.model.trees.codes import N_CODES
 from soop.model.trees.nodes import Nodes
 from soop.runtime.arrays import (
     Array,
+    Bytes,
     ByteTable,
     FloatTable,
     Int8s,
@@ -28,13 +29,14 @@ from soop.runtime.arrays import (
     Int32Table,
     Ints,
     IntTable,
-    UInt16s,
 )
 from soop.runtime.crew import Board
 from soop.runtime.struct import Struct
 
 NONE = -1
 MOST_TILE_ROWS = 2**16
+IDLE_LABEL = 128  # added to the label of an idle row, so a tree with labels has fewer nodes than this
+LABEL_LANES = 64
 BUNDLE_WORDS = 2 * N_CODES + 8  # the odd cache line keeps bundles from competing for the same cache sets
 
 # What the tasks of a batch do. While the tree is MERGING or GROWN, Python is in charge.
@@ -54,6 +56,7 @@ BRANCH = np.dtype(
         *((name, "f8") for name in ("lower", "upper")),  # bounds on the Newton step, from monotone constraints
     ]
 )
+RowTable: TypeAlias = Annotated[Array, np.uint16, 2]
 Splits: TypeAlias = Annotated[Array, SPLIT, 1]
 Branches: TypeAlias = Annotated[Array, BRANCH, 1]
 
@@ -93,11 +96,15 @@ class Growth(Struct):
     parts: Ints  # each one's first bundle, and their end
     most_rows_by_parts: int  # larger nodes are counted tile by tile
 
-    # By row, tile after tile: the numbers within the tile, arranged so that each node's are neighbours.
-    order: UInt16s
+    # By tile:
+    labels: ByteTable  # each row's leaf, if the tree is small
+    order: RowTable  # row numbers within the tile: the counted node's if there are labels, or else all, node by node
     extents: Int32Table  # [tile, 4 * node:]: the start and stop in `order` of its counted and of its idle rows
     histograms: IntTable
     free_histograms: Ints
+    owners: Ints  # by histogram
+    heap: Ints  # the leaves that could be split, with the best first
+    right_ranges: Bytes
     # By seat:
     counts: IntTable
     spare_cells: IntTable
@@ -131,6 +138,8 @@ class Growth(Struct):
 
     phase: int = NEW
     n_free: int = 0
+    n_heaped: int = 0
+    n_right_ranges: int = 0
     work: int = 0
     splitting: int = NONE
     counted: int = NONE

@@ -1,51 +1,54 @@
-"""The work on rows: sending them down splits, counting them, and adding their leaves to their scores."""
+"""The work on rows for a tree of any size: each tile keeps every node's rows together."""
 
 from typing import Any
 
 import numpy as np
 
 from soop.engine.boosting.draws import TRAINING
-from soop.engine.boosting.objective import to_units
-from soop.engine.histogram.state import BUNDLE_WORDS, Growth
-from soop.runtime.arrays import Ints
-from soop.runtime.intrinsics import prefetch
+from soop.engine.histogram.state import Growth
 from soop.runtime.kernel import helper, inline
 from soop.runtime.random import keyed_bits, keyed_uniform
 from soop.runtime.span import view_as
-from soop.runtime.vector import Vector, convert, lane_numbers, load, maximum, reinterpret, store, where
 
 COUNTED, IDLE = 0, 2
-_AHEAD = 24  # rows between a prefetch and its use
 
 
 @inline
-def _first_row(growth: Growth, tile: int) -> int:
+def first_row(growth: Growth, tile: int) -> int:
     return min(len(growth.state.roles), tile * growth.tile_step)
 
 
 @inline
-def _tile_order(growth: Growth, tile: int) -> Any:
-    return growth.order[min(len(growth.order), tile * growth.tile_rows) : (tile + 1) * growth.tile_rows]
+def tile_size(growth: Growth, tile: int) -> int:
+    return min(growth.tile_rows, len(growth.state.roles) - first_row(growth, tile))
 
 
 @inline
-def _rows_of(growth: Growth, node: int, tile: int, kind: int) -> Any:
+def rows_of(growth: Growth, node: int, tile: int, kind: int) -> Any:
     extent = growth.extents[tile][4 * node + kind :]
-    return _tile_order(growth, tile)[extent[0] : extent[1]]
+    return growth.order[tile][extent[0] : extent[1]]
+
+
+@inline
+def bag_of(growth: Growth) -> tuple[float, int]:
+    """This round's share of the rows, and the seed that draws them."""
+    return growth.rules.subsample, keyed_bits(growth.rules.bag_seed, growth.round)
+
+
+@inline
+def is_counted(growth: Growth, row: int, bag: tuple[float, int]) -> bool:
+    is_drawn = bag[0] >= 1 or keyed_uniform(bag[1], growth.row_numbers[row]) < bag[0]
+    return (growth.state.roles[row] == TRAINING) & is_drawn
 
 
 @helper
 def seed_tile(growth: Growth, tile: int, seat: int) -> None:
     """Put the tile's rows into the root, the idle ones last."""
-    order, spare = _tile_order(growth, tile), view_as(growth.spare_rows[seat], np.uint16)
-    first, subsample = _first_row(growth, tile), growth.rules.subsample
-    roles, seed, n_counted = growth.state.roles[first:], keyed_bits(growth.rules.bag_seed, growth.round), 0
+    order, spare = growth.order[tile][: tile_size(growth, tile)], view_as(growth.spare_rows[seat], np.uint16)
+    first, bag, n_counted = first_row(growth, tile), bag_of(growth), 0
     for row in range(len(order)):
-        is_counted = roles[row] == TRAINING
-        if subsample < 1:
-            is_counted &= keyed_uniform(seed, growth.row_numbers[first + row]) < subsample
         order[n_counted] = spare[row - n_counted] = row
-        n_counted += is_counted
+        n_counted += is_counted(growth, first + row, bag)
     _copy_rows(spare, order[n_counted:])
     extent = growth.extents[tile]
     extent[0], extent[1], extent[2], extent[3] = 0, n_counted, n_counted, len(order)
@@ -60,8 +63,8 @@ def _copy_rows(source: Any, target: Any) -> None:
 @helper
 def partition_tile(growth: Growth, node: int, tile: int, kind: int, seat: int) -> None:
     """Rows keep their order, so that counting them reads memory forwards."""
-    rows, spare = _rows_of(growth, node, tile, kind), view_as(growth.spare_rows[seat], np.uint16)
-    codes = growth.layout.columns[growth.splits[node].column][_first_row(growth, tile) :]
+    rows, spare = rows_of(growth, node, tile, kind), view_as(growth.spare_rows[seat], np.uint16)
+    codes = growth.layout.columns[growth.splits[node].column][first_row(growth, tile) :]
     sides, n_right = growth.sides[node], 0
     for place in range(len(rows)):
         row = rows[place]
@@ -77,42 +80,9 @@ def partition_tile(growth: Growth, node: int, tile: int, kind: int, seat: int) -
     halves[1] = halves[4] = whole[1] - n_right
 
 
-@inline
-def add_to_cell(cells: Ints, word: int, cell: Vector) -> None:
-    store(cells, word, load(cells, word, 2) + cell)
-
-
-@helper
-def count_tile(growth: Growth, tile: int, first_bundle: int, n_bundles: int, counts: Ints) -> None:
-    """Add the counted node's rows to the counts of some bundles of one band."""
-    rows, width = _rows_of(growth, growth.counted, tile, COUNTED), growth.layout.band_width
-    if len(rows) == 0:
-        return
-    codes = growth.layout.bands[first_bundle // width][_first_row(growth, tile) * width + first_bundle % width :]
-    pairs, is_mass = growth.state.pairs[growth.output][2 * _first_row(growth, tile) :], lane_numbers(2)
-    units = where(is_mass == 1, growth.curvature_units, growth.gradient_units)
-    least = where(is_mass == 1, 1 / growth.curvature_units, -np.inf)  # a row's curvature never rounds to nothing
-    shifts = is_mass * growth.count_bits
-    for place in range(len(rows)):
-        coming = np.int64(rows[min(place + _AHEAD, len(rows) - 1)])
-        prefetch(codes, coming * width)
-        prefetch(codes, coming * width + n_bundles - 1)
-        prefetch(pairs, 2 * coming)
-        row = np.int64(rows[place])
-        cell = to_units(maximum(convert(load(pairs, 2 * row, 2), np.float64), least), units) << shifts | is_mass
-        for quad in range(n_bundles >> 2):
-            four = convert(reinterpret(load(codes, row * width + 4 * quad, 4), np.uint32), np.int64)[0]
-            for byte in range(4):
-                add_to_cell(counts[4 * quad * BUNDLE_WORDS :], byte * BUNDLE_WORDS + 2 * (four >> 8 * byte & 255), cell)
-        for extra in range(3):
-            if extra < n_bundles & 3:
-                bundle = (n_bundles & -4) + extra
-                add_to_cell(counts, bundle * BUNDLE_WORDS + 2 * codes[row * width + bundle], cell)
-
-
 @helper
 def score_tile(growth: Growth, tile: int, seat: int) -> None:
-    n_rows, first = len(_tile_order(growth, tile)), _first_row(growth, tile)
+    n_rows, first = tile_size(growth, tile), first_row(growth, tile)
     if n_rows == 0:
         return
     for node in range(growth.n_nodes):
@@ -121,7 +91,7 @@ def score_tile(growth: Growth, tile: int, seat: int) -> None:
     leaves = growth.leaves[first:] if len(growth.leaves) else growth.spare_rows[seat]
     for node in range(growth.n_nodes):
         for kind in range(COUNTED, IDLE + 1 if growth.nodes[node].jump == 0 else 0, IDLE):
-            rows = _rows_of(growth, node, tile, kind)
+            rows = rows_of(growth, node, tile, kind)
             for place in range(len(rows)):
                 leaves[rows[place]] = node
     scores, nodes = growth.state.scores[growth.output][first:], growth.nodes
