@@ -134,14 +134,21 @@ def depth(tables: Tables) -> Iterator[str]:
 
 
 def quantiles(tables: Tables) -> Iterator[str]:
-    yield "| Table | Held-out rows | Random forest | Extra trees |\n| --- | --- | --- | --- |"
-    for name in ("california", "diamonds", "ram_price"):
+    """One split of a small table says little: the share of 67 rows has a standard deviation of 3 points."""
+    yield "| Table | Splits x held-out rows | Random forest | Extra trees |\n| --- | --- | --- | --- |"
+    for name, n_splits in (("california", 1), ("diamonds", 1), ("ram_price", 40)):
         data, cells = tables.coded(name), []
+        X, y, n_fitted = np.r_[data.X, data.X_test], np.r_[data.y, data.y_test], len(data.y)
         for forest in (soop.ensemble.RandomForestRegressor, soop.ensemble.ExtraTreesRegressor):
-            model = forest(keep_rows=True, random_state=0).fit(data.X, data.y)
-            low, high = model.predict_quantiles(data.X_test, [0.05, 0.95]).T
-            cells.append(f"{np.mean((low <= data.y_test) & (data.y_test <= high)):.1%}")
-        yield f"| {name} | {len(data.y_test):,} | {' | '.join(cells)} |"
+            are_covered = []
+            for seed in range(n_splits):
+                order = np.random.default_rng(seed).permutation(len(y)) if seed else np.arange(len(y))
+                fitted, held_out = np.split(order, [n_fitted])
+                model = forest(keep_rows=True, random_state=seed).fit(X[fitted], y[fitted])
+                low, high = model.predict_quantiles(X[held_out], [0.05, 0.95]).T
+                are_covered.append((low <= y[held_out]) & (y[held_out] <= high))
+            cells.append(f"{np.mean(are_covered):.1%}")
+        yield f"| {name} | {n_splits} x {len(data.y_test):,} | {' | '.join(cells)} |"
 
 
 def main() -> None:

@@ -143,6 +143,15 @@ def test_rows_clear_the_doubt_about_large_values():
     converted(DecisionTreeClassifier().fit(X, [0, 1]), X, X)
 
 
+@each(*TREES)
+def test_dates_are_never_misread(name):
+    X, y = numbers(name)
+    X = pd.DataFrame({"day": pd.to_datetime(X[:, 0] * 5000 + 9000, unit="D")})
+    for rows in (None, X):
+        with pytest.raises(ValueError, match="no faithful equivalent"):
+            to_sklearn(new(name).fit(X, y), rows)
+
+
 def test_infinities_in_the_fit():
     X, y = np.array([[-np.inf], [0], [1], [np.inf], [np.nan]]).repeat(30, axis=0), np.arange(5).repeat(30)
     converted(HistGradientBoostingClassifier(max_iter=3).fit(X, y), X)

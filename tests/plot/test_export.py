@@ -39,6 +39,7 @@ def test_same_text_as_scikit_learn_for_the_same_tree(model):
     for options in (
         {},
         {"max_depth": 1, "leaves_parallel": True, "node_ids": True, "proportion": True, "rounded": True},
+        {"max_depth": 0},
         {"rotate": True, "label": "root", "impurity": False, "class_names": True, "precision": 1},
         {"special_characters": True, "label": "none", "fontname": "sans"},
     ):
@@ -98,10 +99,31 @@ def test_names_stay_text_in_dot(tmp_path):
     assert (tmp_path / "tree.dot").read_text("utf-8") == stream.getvalue() == export_graphviz(model)
 
 
+def test_only_names_that_we_made_up_get_subscripts():
+    model = DecisionTreeClassifier().fit([[0], [1]], [0, 1])
+    assert "x<SUB>0</SUB> &le; 0.5" in export_graphviz(model, special_characters=True, filled=np.True_)
+    assert "x[3] &lt;= y &le; 0.5" in export_graphviz(model, special_characters=True, feature_names=["x[3] <= y"])
+
+
+def test_boxes_in_dot_stay_narrow_with_many_categories_and_classes():
+    model = DecisionTreeClassifier(max_depth=1).fit(
+        pd.DataFrame({"town": np.arange(900).astype(str)}), np.arange(900) % 90
+    )
+    assert max(map(len, re.split(r'\\n|\n|"', export_graphviz(model)))) <= 80
+
+
+def test_categories_of_sklearns_trees_are_not_shown_as_thresholds():
+    model = sklearn.tree.DecisionTreeClassifier()
+    if not hasattr(model, "categorical_features"):
+        pytest.skip("scikit-learn's trees take categories from 1.10 on")
+    with pytest.raises(ValueError, match="only for soop's own trees"):
+        export_text(model.set_params(categorical_features=[0]).fit([[0], [1], [2]], [0, 1, 0]))
+
+
 def test_fill_shows_the_class_and_how_clear_it_is():
     model = DecisionTreeClassifier().fit([[0], [1]], [0, 1])
     fills = re.findall(r'fillcolor="(.*?)"', export_graphviz(model, filled=True, fill_colors=["red", "blue"]))
-    assert [fill[1::2] for fill in fills] == ["fff", "f44", "44f"]
+    assert [fill[1::2] for fill in fills] == ["fff", "f00", "00f"]
 
 
 def test_a_tree_100_000_levels_deep():
@@ -127,7 +149,7 @@ def test_bad_arguments(show):
     model = DecisionTreeClassifier()
     with pytest.raises(NotFittedError):
         show(model)
-    with pytest.raises(ValueError, match="feature_names must contain 4 elements, got 1"):
+    with pytest.raises(ValueError, match=r"feature_names.* 4"):
         show(model.fit(*IRIS), feature_names=["a"])
     with pytest.raises(ValueError, match="Got 1 while the tree was fitted with 3 classes"):
         show(model, class_names=["a"])

@@ -1,6 +1,6 @@
 """Altered model files with the right checksum. Each must be refused, or else be safe to use.
 
-For a longer hunt than the tests': NUMBA_BOUNDSCHECK=1 python -m tests.storage.fuzzing FIRST_SEED STOP_SEED
+For a longer hunt than the tests': NUMBA_BOUNDSCHECK=1 python -m tests.storage.fuzzing FIRST_SEED STOP_SEED [NAME ...]
 """
 
 import copy
@@ -157,7 +157,7 @@ if __name__ == "__main__":
     outcomes = Counter()
     with TemporaryDirectory() as folder:
         for seed in range(int(sys.argv[1]), int(sys.argv[2])):
-            for name in SAMPLES:
+            for name in sys.argv[3:] or SAMPLES:
                 try:
                     outcomes[try_altered(name, seed, Path(folder, "model.soop"))] += 1
                 except Exception as error:

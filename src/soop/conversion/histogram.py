@@ -7,6 +7,7 @@ import numpy as np
 
 from soop.conversion import internals
 from soop.conversion.categories import learn_codes, left_codes
+from soop.conversion.thresholds import check_for_dates
 from soop.conversion.twins import Convert, refuse, unfitted_twin, with_attributes
 from soop.engine.losses.classification import Binomial, Multinomial
 from soop.engine.losses.regression import AbsoluteError, Gamma, Pinball, Poisson, SquaredError
@@ -32,6 +33,8 @@ def histogram_booster(model: Any, X: Any, convert: Convert) -> Any:
         refuse(model, "its leaves are constants. Fit again with linear_leaves=False.")
     if type(model._loss) not in _LOSSES:
         refuse(model, f"it has no {type(model._loss).__name__} loss.")
+    if X is None:
+        check_for_dates(model, boosted.fitted.trees)
     twin = unfitted_twin(
         model,
         loss=_LOSSES[type(model._loss)],

@@ -11,9 +11,13 @@ import numpy as np
 from scipy.sparse import issparse
 
 from soop.conversion.twins import column_name, refuse
+from soop.model.trees.nodes import FEATURE_SHIFT, THRESHOLD
+from soop.model.trees.trees import Trees
 from soop.runtime.arrays import Array, Bools, Floats, Ints
 
 _SINGLE = np.finfo(np.float32)
+_OR_CHECK = "and fit again, or pass rows to check the conversion on: to_sklearn(model, X)."
+_FEWEST_SECONDS = 1e7  # of a date since 1970
 _ROUNDING = 1e-12  # relative; what taking a midpoint may leave
 _LAST_WHOLE_NUMBER = 2**24
 # A column's thresholds must span so many float32 steps, or more where a step skips whole numbers.
@@ -38,6 +42,18 @@ def single_thresholds(model: Any, features: Ints, thresholds: Floats, X: Any) ->
     moved = thresholds.copy()
     moved[splits] = np.where(goes_left, np.maximum(cuts, cells), np.minimum(cuts, np.nextafter(cells, -np.inf)))
     return moved
+
+
+def check_for_dates(model: Any, trees: Trees) -> None:
+    """soop counts dates in seconds. scikit-learn refuses them beside numbers, but alone reads their raw ticks."""
+    if model._schema is None:
+        return
+    tests, values = trees.nodes["test"], trees.nodes["value"]
+    cuts = values[(tests & THRESHOLD != 0) & (tests >> FEATURE_SHIFT < model.n_features_in_)]
+    if np.isfinite(cuts).any() and abs(cuts).min() > _FEWEST_SECONDS:
+        refuse(
+            model, f"its only numeric columns may be dates, which it reads otherwise. Make them numbers, {_OR_CHECK}"
+        )
 
 
 def _by_column(features: Ints) -> Iterator[tuple[int, Ints]]:
@@ -77,7 +93,7 @@ def _check_resolution(model: Any, column: int, cuts: Floats) -> None:
             model,
             f"its trees round rows to float32, which may not tell apart the values of column "
             f"{column_name(model, column)} on either side of {float(cuts[sizes.argmax()])!r}. Shift or scale that "
-            "column and fit again, or pass rows to check the conversion on: to_sklearn(model, X).",
+            f"column, {_OR_CHECK}",
         )
 
 

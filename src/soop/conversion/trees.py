@@ -11,9 +11,10 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from soop.conversion import internals
 from soop.conversion.categories import ENCODE_FIRST, learn_codes, left_codes
-from soop.conversion.thresholds import single_thresholds
+from soop.conversion.thresholds import check_for_dates, single_thresholds
 from soop.conversion.twins import Convert, refuse, unfitted_twin, with_attributes
 from soop.estimator.tables import prediction_table
+from soop.model.trees.trees import join_trees
 from soop.runtime.arrays import Ints
 from soop.runtime.memory import require_memory
 from soop.runtime.threads import checkpoint
@@ -82,6 +83,8 @@ def _members(model: Any, members: Iterable[Any], X: Any, codes: dict[int, Ints],
 
 
 def _trees(model: Any, members: list[Any], X: Any, codes: dict[int, Ints], scales: Any = 1.0) -> list[Any]:
+    if X is None:
+        check_for_dates(model, join_trees([member._trees.trees for member in members]))
     views = [copy(member).tree_ for member in members]  # of copies, so that the model does not keep their arrays
     sizes, width = [view.node_count for view in views], views[0].n_outputs * views[0].max_n_classes
     require_memory(sum(sizes) * (internals.NODE_BYTES + 8 * width), "scikit-learn's form of the trees")

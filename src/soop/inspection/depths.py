@@ -14,7 +14,7 @@ from soop.estimator.parameters import CALLABLE, JOBS, NONE, instance_of
 from soop.estimator.seeds import seed_from
 from soop.estimator.targets import encode_classes, target_array
 from soop.estimator.weights import row_weights
-from soop.inspection.scoring import reads_only_predictions, sums_scorer
+from soop.inspection.scoring import reads_only_predictions, scorer_on
 from soop.inspection.sums import tree_sum
 from soop.model.explain.cuts import Cuts
 from soop.model.explain.sums import node_depths
@@ -111,7 +111,7 @@ def _fold_scores(
     n_distinct = int(depths.searchsorted(reached)) + 1
     for line, (table, targets, own_weights) in zip(scores, parts, strict=True):
         cuts = Cuts(model._fitted_trees(), summed.matrix(table), are_shares=is_classifier(model))
-        score = sums_scorer(summed.reader, scoring, targets, own_weights)
+        score = scorer_on(summed.reader, scoring, targets, own_weights)
         found = [score(cuts.sums(depth)) for depth in depths[:n_distinct].tolist()]
         line[:] = found + found[-1:] * (len(depths) - len(found))
     return reached, scores

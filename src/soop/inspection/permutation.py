@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from narwhals.dependencies import is_pandas_dataframe
 from sklearn.utils import Bunch, check_array, check_consistent_length, check_random_state
 from sklearn.utils.random import sample_without_replacement
@@ -15,7 +16,7 @@ from soop.ensemble.delegation import is_thread_safe, run_members, take_rows
 from soop.estimator.arguments import check_arguments, column_names
 from soop.estimator.parameters import FLAG, JOBS, SEED, fraction, has_methods, whole
 from soop.estimator.weights import row_weights
-from soop.inspection.scoring import reads_only_predictions, scorer_on, sums_scorer
+from soop.inspection.scoring import reads_only_predictions, scorer_on
 from soop.inspection.sums import NotTreeSumError, TreeSum, drawn_rows, tree_sum
 from soop.model.explain.shuffles import Shuffler
 from soop.runtime.arrays import Array, ByteTable, Floats, Ints
@@ -172,10 +173,10 @@ def _scores_of_trees(
 ) -> tuple[Any, list[Any]]:
     shuffler = Shuffler(model.trees, model.matrix(X), bags[0] if bags else None, thread_count(n_jobs))
     if bags is None:
-        score = sums_scorer(model.reader, scoring, y, weights)
+        score = scorer_on(model.reader, scoring, y, weights)
     else:
         kept = np.flatnonzero(bags[1])
-        score_kept = sums_scorer(model.reader, scoring, take_rows(y, kept), None if weights is None else weights[kept])
+        score_kept = scorer_on(model.reader, scoring, take_rows(y, kept), None if weights is None else weights[kept])
         n_unseen, n_trees = bags[1][kept, None], len(bags[0])
 
         def score(sums: Array) -> Any:
@@ -193,12 +194,13 @@ def _scores_of_group(
 
 
 def _shuffled_tables(X: Any, columns: list[int], shuffles: list[Ints]) -> Iterator[Any]:
-    table: Any = X.copy() if isinstance(X, np.ndarray) or is_pandas_dataframe(X) else X
+    table: Any = X.copy("K") if isinstance(X, np.ndarray) else X.copy(deep=False) if is_pandas_dataframe(X) else X
     for others in shuffles:
         checkpoint()
         for column in columns:
             if is_pandas_dataframe(X):
-                table.isetitem(column, X.iloc[others, column].set_axis(X.index))
+                own = X.iloc[:, column]
+                table.isetitem(column, pd.Series(own.array.take(others), X.index, own.dtype, copy=False))
             elif is_frame(X):
                 table = table.with_columns(X.to_series(column).gather(others))
             else:

@@ -1,4 +1,4 @@
-"""Scores from the sums of trees, without asking the trees again."""
+"""Scorers that are called many times on one `y`."""
 
 from collections.abc import Callable
 from copy import copy
@@ -6,10 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.metrics import check_scoring
 
-from soop.runtime.arrays import Floats, FloatTable
+from soop.inspection.sums import is_reader
+from soop.runtime.arrays import Array, Floats
+
+_USUAL_METRICS: dict[Any, str] = {ClassifierMixin.score: "accuracy", RegressorMixin.score: "r2"}
 
 
 def reads_only_predictions(scoring: Any) -> bool:
@@ -22,26 +25,57 @@ def reads_only_predictions(scoring: Any) -> bool:
 
 
 def scorer_on(estimator: Any, scoring: Any, y: Any, weights: Floats | None) -> Callable[[Any], Any]:
-    """From `X` to a score, or to a dict of scores."""
+    """From `X` to a score, or to a dict of scores.
+
+    Accuracy and R² skip scikit-learn's checks of `y`, which often take longer than the predictions.
+    """
     scorer, metadata = check_scoring(estimator, scoring), {} if weights is None else {"sample_weight": weights}
-    return lambda X: scorer(estimator, X, y, **metadata)
+    metric = _plain_metric(estimator, scoring, np.asarray(y), weights)
+
+    def score(X: Any) -> Any:
+        found = None if metric is None else metric(X)
+        return scorer(estimator, X, y, **metadata) if found is None else found
+
+    return score
 
 
-def sums_scorer(reader: Any, scoring: Any, y: Any, weights: Floats | None) -> Callable[[FloatTable], Any]:
-    """Accuracy and R² skip scikit-learn's checks of `y`, which would take longer than everything else."""
-    labels, usual = np.asarray(y), "accuracy" if is_classifier(reader) else "r2"
-    if labels.ndim != 1 or scoring not in (None, usual) or getattr(reader, "n_outputs_", 1) > 1:
-        return scorer_on(reader, scoring, y, weights)
-    if is_classifier(reader):
-        numbers, numbered = pd.Index(reader.classes_).get_indexer(labels), copy(reader)
-        numbered.classes_ = np.arange(len(reader.classes_))
-        if numbers.min() >= 0:
-            return lambda sums: _share(numbered.predict(sums) == numbers, weights)
-    elif labels.dtype.kind in "fiu" and np.isfinite(labels).all():
-        targets = labels.astype(np.float64)
-        if variance := np.average((targets - np.average(targets, weights=weights)) ** 2, weights=weights):
-            return lambda sums: 1 - np.average((reader.predict(sums) - targets) ** 2, weights=weights) / variance
-    return scorer_on(reader, scoring, y, weights)
+def _plain_metric(estimator: Any, scoring: Any, y: Array, weights: Floats | None) -> Callable[[Any], Any] | None:
+    """None, or a function that gives None, where scikit-learn has something to convert or to complain of."""
+    own_score = getattr(type(estimator), "score", None)
+    name = _USUAL_METRICS.get(own_score) if scoring is None else scoring
+    if y.ndim != 1 or len(y) < 2:
+        return None
+    if name == "accuracy" and is_classifier(estimator) and np.ndim(getattr(estimator, "classes_", [[]])[0]) == 0:
+        return _accuracy(estimator, y, weights)
+    return _r2(estimator, y, weights) if name == "r2" and y.dtype.kind in "fiu" else None
+
+
+def _accuracy(estimator: Any, y: Array, weights: Floats | None) -> Callable[[Any], Any] | None:
+    numbers = pd.Index(estimator.classes_).get_indexer(y)
+    if numbers.min() < 0:
+        return None
+    if is_reader(estimator):  # numbers are quicker to compare than text
+        estimator, y = copy(estimator), numbers
+        estimator.classes_ = np.arange(len(estimator.classes_))
+
+    def score(X: Any) -> float | None:
+        predicted = np.asarray(estimator.predict(X))
+        return _share(predicted == y, weights) if predicted.shape == y.shape else None
+
+    return score
+
+
+def _r2(estimator: Any, y: Array, weights: Floats | None) -> Callable[[Any], Any] | None:
+    targets = y.astype(np.float64)
+    with np.errstate(all="ignore"):
+        variance = np.average((targets - np.average(targets, weights=weights)) ** 2, weights=weights)
+
+    def score(X: Any) -> float | None:
+        predicted = np.asarray(estimator.predict(X))
+        error = np.average((predicted - targets) ** 2, weights=weights) if predicted.shape == y.shape else np.nan
+        return 1 - error / variance if np.isfinite(error) else None
+
+    return score if 0 < variance < np.inf else None
 
 
 def _share(is_right: Any, weights: Floats | None) -> float:

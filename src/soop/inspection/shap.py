@@ -15,7 +15,7 @@ from soop.estimator.parameters import JOBS
 from soop.inspection.sums import NotTreeSumError, tree_sum
 from soop.model.explain.shapley import shapley_values
 from soop.runtime.arrays import Array, Floats
-from soop.runtime.threads import thread_count
+from soop.runtime.memory import require_memory
 
 
 class ShapValues(NamedTuple):
@@ -40,12 +40,12 @@ def shap_values(estimator: Any, X: Any, *, n_jobs: int | None = None) -> ShapVal
     """
     check_arguments("shap_values", n_jobs=(n_jobs, JOBS))
     try:
-        values, base = _explained(estimator, X, thread_count(n_jobs))
+        values, base = _explained(estimator, X, n_jobs)
     except NotTreeSumError as error:
         raise NotTreeSumError(
             f"shap_values needs a sum of trees with constant leaves, but {error}. Try permutation_importance."
         ) from None
-    base_values, names = np.tile(base, (len(values), 1)), column_names(estimator, X)
+    base_values, names = base[None].repeat(len(values), axis=0), column_names(estimator, X)
     return (
         ShapValues(values[..., 0], base_values[:, 0], names)
         if len(base) == 1
@@ -53,28 +53,34 @@ def shap_values(estimator: Any, X: Any, *, n_jobs: int | None = None) -> ShapVal
     )
 
 
-def _explained(estimator: Any, X: Any, n_threads: int) -> tuple[Array, Floats]:
+def _explained(estimator: Any, X: Any, n_jobs: int | None) -> tuple[Array, Floats]:
     """`[row, column, output]`, and the base by output."""
     if isinstance(estimator, BaseVoting) or (isinstance(estimator, BaseBagging) and estimator._joined_trees() is None):
-        return _averaged(estimator, X, n_threads)
+        return _averaged(estimator, X, n_jobs)
     model = tree_sum(estimator)
-    values, means = shapley_values(model.trees, model.leaf_covers, model.matrix(X), estimator.n_features_in_, n_threads)
+    X, n_columns = model.matrix(X), estimator.n_features_in_
+    n_copies = 3 if model.is_second_share else 1
+    require_memory(8 * X.shape[0] * n_columns * len(model.baseline) * n_copies, "a SHAP value for each row and column")
+    values, means = shapley_values(model.trees, model.leaf_covers, X, n_columns, n_jobs)
     values *= model.scale
     base = model.baseline + model.scale * means
-    return (
-        (np.concatenate([-values, values], axis=2), np.r_[1 - base, base]) if model.is_second_share else (values, base)
-    )
+    if model.is_second_share:
+        return values * (-1, 1), np.array([1 - base[0], base[0]])
+    return values, base
 
 
-def _averaged(ensemble: Any, X: Any, n_threads: int) -> tuple[Array, Floats]:
+def _averaged(ensemble: Any, X: Any, n_jobs: int | None) -> tuple[Array, Floats]:
     """Shapley values are linear, so those of a mean are the mean of the members'."""
     total: Any = None
     for member, share, table, columns in _members(ensemble, X):
-        values, base = _explained(member, table, n_threads)
+        values, base = _explained(member, table, n_jobs)
         if not _predicts_its_sum(member):
             raise NotTreeSumError(f"what the ensemble takes from its {type(member).__name__} is a curve of such a sum")
         if total is None:
             n_outputs = len(ensemble.classes_) if is_classifier(ensemble) else len(base)
+            require_memory(
+                8 * len(values) * ensemble.n_features_in_ * n_outputs, "a SHAP value for each row and column"
+            )
             total, total_base = np.zeros((len(values), ensemble.n_features_in_, n_outputs)), np.zeros(n_outputs)
         outputs = np.asarray(member.classes_, np.intp) if is_classifier(ensemble) else np.arange(len(base))
         total_base[outputs] += share * base

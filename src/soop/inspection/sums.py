@@ -70,9 +70,14 @@ def drawn_rows(estimator: Any, n_rows: int) -> Iterator[Array]:
 
 def _reader(estimator: Any, method: str, from_sums: Callable[[FloatTable], Any]) -> Any:
     """Every prediction of a family passes through one method, so its own code does the rest."""
-    reader = copy(estimator)
+    reader = object.__new__(type(estimator))
+    vars(reader).update(vars(estimator), _reads_sums=True)
     setattr(reader, method, lambda sums, *_: from_sums(sums))
     return reader
+
+
+def is_reader(estimator: Any) -> bool:
+    return "_reads_sums" in getattr(estimator, "__dict__", ())
 
 
 def _averaged(estimator: Any, fitted: FittedTrees, matrix: Callable[[Any], Any], widen: Callable[..., Any]) -> TreeSum:
@@ -94,7 +99,8 @@ def _boosted(estimator: Any) -> TreeSum:
         raise NotTreeSumError(f"this {name} has linear leaves, not constant ones")
     if not isinstance(getattr(estimator, "_init", None), str | None):
         raise NotTreeSumError(f"this {name} starts from the predictions of its `init` estimator")
-    trees, sources = model.fitted.trees, model.sources(estimator.n_features_in_)
+    trees, n_columns = model.fitted.trees, estimator.n_features_in_
+    sources = np.arange(n_columns) if model.statistics is None else model.sources(n_columns)
     weighs_curvature = isinstance(estimator, BaseHistGradientBoosting)
     return TreeSum(
         WeightedTrees(trees=trees, weights=np.ones(trees.n_trees), sources=sources, n_outputs=len(model.baseline)),

@@ -24,7 +24,8 @@ def explanations() -> None:
     )
     X, one = np.zeros((1, 1)), np.ones(1)
     model = WeightedTrees(trees=trees, weights=one, sources=np.arange(1), n_outputs=1)
-    shapley_values(model, one, X, 1, 1)
+    for rows in (X, np.zeros((16, 1))):
+        shapley_values(model, one, rows, 1, 1)
     Shuffler(model, X, None, 1).plain_sums()
     Cuts(FittedTrees(trees, Impurity(SQUARES), one, one, one, one[:0], X[:0]), X, are_shares=False).sums(1)
     neighbour_quantiles(find_neighbours(trees, X, one, one, 1), X, one, 1)

@@ -124,7 +124,7 @@ def _depth_to_draw(words: Wording, max_depth: int | None) -> int:
 def _content(words: Wording, node: int, details: Details, with_class: bool) -> tuple[list[str], list[str]]:
     """The lines of the node's test, and its facts."""
     facts = [shortened(fact, 4 * _LETTERS_PER_LINE) for fact in words.facts(node, details, with_class=with_class)]
-    facts = [f"#{node}"] * details.node_ids + facts
+    facts = [f"#{node}"] * bool(details.node_ids) + facts
     if words.is_leaf(node):
         return [], facts
     test = words.test(node, 0, lambda cut: round(cut, details.precision), _MOST_CATEGORIES)

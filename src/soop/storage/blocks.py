@@ -4,13 +4,14 @@ import math
 import re
 import sys
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from soop.runtime.arrays import Array, ByteTable
+from soop.runtime.memory import require_memory
 from soop.runtime.threads import checkpoint, run_blocks, thread_count
 from soop.storage.errors import require
 
@@ -27,6 +28,7 @@ _DTYPE_NAME = re.compile(r"b1|[iu][1248]|f[248]|[SU][1-9][0-9]{0,6}|[Mm]8\[([YMW
 Entry = dict[str, Any]
 
 
+@lru_cache
 def dtype_name(dtype: np.dtype[Any]) -> str | None:
     """None if a file cannot hold such items."""
     if dtype == _NODE:
@@ -34,6 +36,7 @@ def dtype_name(dtype: np.dtype[Any]) -> str | None:
     return dtype.str[1:] if _DTYPE_NAME.fullmatch(dtype.str[1:]) else None
 
 
+@lru_cache
 def named_dtype(name: str) -> np.dtype[Any]:
     require(name == "node" or _DTYPE_NAME.fullmatch(name), f"{name!r:.40} is not a type of array")
     return _NODE if name == "node" else np.dtype(f"<{name}")
@@ -72,7 +75,8 @@ def unpack_arrays(entries: list[Entry], blocks: memoryview) -> list[Array]:
     sizes = [size for entry in entries for size in entry["blocks"]]
     is_tiled = all(type(size) is int and size > 0 for size in sizes) and sum(sizes) == len(blocks)
     require(is_tiled, "the blocks of its arrays do not add up to its length")
-    arrays = [_allocate(entry) for entry in entries]
+    require_memory(sum(map(_size_of, entries)), "the model in this file")
+    arrays = [np.empty(entry["shape"], named_dtype(entry["dtype"]), entry.get("order", "C")) for entry in entries]
     jobs, start = [], 0
     for entry, array in zip(entries, arrays, strict=True):
         for size, items in zip(entry["blocks"], _in_blocks(_items(array)), strict=True):
@@ -87,13 +91,14 @@ def unpack_arrays(entries: list[Entry], blocks: memoryview) -> list[Array]:
     return arrays
 
 
-def _allocate(entry: Entry) -> Array:
-    dtype, shape, order = named_dtype(entry["dtype"]), checked_shape(entry["shape"]), entry.get("order", "C")
-    n_items = math.prod(shape)
+def _size_of(entry: Entry) -> int:
+    """In bytes, for an entry that is sound."""
+    n_items, order = math.prod(checked_shape(entry["shape"])), entry.get("order", "C")
     require(entry["packing"] in ("none", "zstd", "shuffled") and order in ("C", "F"), "an array has an unknown layout")
-    fits = n_items * dtype.itemsize <= MOST_EXPANSION * sum(entry["blocks"])
+    n_bytes = n_items * named_dtype(entry["dtype"]).itemsize
+    fits = n_bytes <= MOST_EXPANSION * sum(entry["blocks"])
     require(fits and len(entry["blocks"]) == -(-n_items // BLOCK_ITEMS), "an array's shape does not match its blocks")
-    return np.empty(shape, dtype, order)
+    return n_bytes
 
 
 def _items(array: Array) -> ByteTable:

@@ -10,10 +10,12 @@ from pathlib import Path
 from typing import Any
 
 from soop.estimator.arguments import check_arguments
-from soop.estimator.parameters import NONE, whole
-from soop.tree.wording import Details, Wording
+from soop.estimator.parameters import FLAG, NONE, whole
+from soop.tree.wording import Details, TextWording, Wording
 
 _DEEPEST_INDENT = 100  # beyond it a line states its depth, or the text would grow with the square of the depth
+_MOST_CATEGORIES, _LONGEST_LINE = 50, 80  # in a box of DOT
+_PIECE = rf"(.{{1,{_LONGEST_LINE}}}(?= |$)|.{{{_LONGEST_LINE}}}) ?"
 
 
 def export_text(
@@ -41,34 +43,37 @@ def export_text(
         spacing=(spacing, whole(1)),
         decimals=(decimals, whole(0)),
     )
-    words, number = Wording(decision_tree, feature_names, class_names, "feature_{}"), f"{{:.{decimals}f}}".format
+    words, number = TextWording(decision_tree, feature_names, class_names), f"{{:.{decimals}f}}".format
     limit, lines = math.inf if max_depth is None else max_depth + 1, []
 
     def write(depth: int, text: str) -> None:
         indent = ("|" + " " * spacing) * min(depth, _DEEPEST_INDENT)
         lines.append(f"{indent}{f'(depth {depth}) ' if depth > _DEEPEST_INDENT else ''}|{'-' * spacing} {text}\n")
 
+    def outcome(node: int) -> str:
+        label = "" if words.classes is None else f"class: {words.classes[words.winner(node)]}"
+        if label and not show_weights:
+            return label
+        amounts = f"[{', '.join(map(number, words.value(node).ravel().tolist()))}]"
+        return f"weights: {amounts} {label}" if label else f"value: {amounts}"
+
     for node, depth, parent, side in words.walk(limit):
         if depth:
             write(depth - 1, f"{words.column(parent)} {words.test(parent, side, number)}")
         if words.is_leaf(node):
-            amounts = f"[{', '.join(map(number, words.value(node).ravel().tolist()))}]"
-            if words.classes is None:
-                write(depth, f"value: {amounts}")
-            else:
-                write(
-                    depth, f"{f'weights: {amounts} ' if show_weights else ''}class: {words.classes[words.winner(node)]}"
-                )
+            write(depth, outcome(node))
         elif depth == limit:
             write(depth, f"truncated branch of depth {_height(words, node)}")
     return "".join(lines)
 
 
 def _height(words: Wording, top: int) -> int:
-    level, height = [top], 0
+    level, height, lefts, rights = [top], 0, words.lefts, words.rights
     while level:
-        splits, height = [node for node in level if not words.is_leaf(node)], height + 1
-        level = [children[node] for node in splits for children in (words.lefts, words.rights)]
+        level, height = (
+            [child for node in level if lefts[node] >= 0 for child in (lefts[node], rights[node])],
+            height + 1,
+        )
     return height
 
 
@@ -93,7 +98,13 @@ def export_graphviz(
     fill_colors: Any = None,
 ) -> str | None:
     """A tree in DOT, with scikit-learn's parameters: returned, or written to `out_file`, a path or an open file."""
-    check_arguments("export_graphviz", max_depth=(max_depth, whole(0) | NONE))
+    flags = {"filled": filled, "leaves_parallel": leaves_parallel, "rotate": rotate, "rounded": rounded}
+    check_arguments(
+        "export_graphviz",
+        max_depth=(max_depth, whole(0) | NONE),
+        **{name: (flag, FLAG) for name, flag in flags.items()},
+    )
+    filled, leaves_parallel, rotate, rounded = map(bool, flags.values())
     details = Details(label, impurity, node_ids, proportion, precision).checked("export_graphviz")
     words, limit = Wording(decision_tree, feature_names, class_names), math.inf if max_depth is None else max_depth
     colours, with_class = words.colours(fill_colors), class_names is not None and class_names is not False
@@ -106,10 +117,12 @@ def export_graphviz(
     for node, depth, parent, side in words.walk(limit + 1):
         texts = ["(...)"] if depth > limit else list(_label(words, node, details, with_class))
         fill = f', fillcolor="{"#C0C0C0" if depth > limit else words.fill(node, colours)}"' if filled else ""
-        lines.append(f"{node} [label={_marked_up(texts) if special_characters else _quoted(texts)}{fill}] ;")
+        lines.append(
+            f"{node} [label={_marked_up(texts, words.names is None, class_names is True) if special_characters else _quoted(texts)}{fill}] ;"
+        )
         if depth:
             angle, answer = -45 if side != rotate else 45, "False" if side else "True"
-            note = f' [labeldistance=2.5, labelangle={angle}, headlabel="{answer}"]' if parent == 0 else ""
+            note = f' [labeldistance=2.5, labelangle={angle}, headlabel="{answer}"]' * (parent == 0 and bool(limit))
             lines.append(f"{parent} -> {node}{note} ;")
         ranks[math.inf if depth > limit or words.is_leaf(node) else depth].append(str(node))
     lines += [f"{{rank=same ; {'; '.join(ranks[rank])}}} ;" for rank in sorted(ranks) if leaves_parallel]
@@ -127,8 +140,15 @@ def _label(words: Wording, node: int, details: Details, with_class: bool) -> Ite
     if details.node_ids:
         yield f"{'node ' if details.label == 'all' or (details.label == 'root' and node == 0) else ''}#{node}"
     if not words.is_leaf(node):
-        yield f"{words.column(node)} {words.test(node, 0, lambda cut: round(cut, details.precision))}"
-    yield from words.facts(node, details, with_class=with_class)
+        test = words.test(node, 0, lambda cut: round(cut, details.precision), _MOST_CATEGORIES)
+        yield from _wrapped(f"{words.column(node)} {test}")
+    for fact in words.facts(node, details, with_class=with_class):
+        for output in fact.replace("], [", "]\n[").split("\n") if fact.endswith("]]") else [fact]:
+            yield from _wrapped(output)
+
+
+def _wrapped(line: str) -> list[str]:
+    return [line] if len(line) <= _LONGEST_LINE else re.findall(_PIECE, line)
 
 
 def _quoted(lines: list[str]) -> str:
@@ -137,6 +157,10 @@ def _quoted(lines: list[str]) -> str:
     return '"' + "\\n".join(escaped) + '"'
 
 
-def _marked_up(lines: list[str]) -> str:
-    text = "<br/>".join(html.escape(line).replace("\\", "\\\\") for line in lines).replace(" &lt;= ", " &le; ")
-    return "<" + re.sub(r"\b([xy])\[(\d+)\]", r"\1<SUB>\2</SUB>", text) + ">"
+def _marked_up(lines: list[str], numbers_columns: bool, numbers_classes: bool) -> str:
+    """Only names that we made up get subscripts. The user's stay as they are."""
+    text = "\n".join(html.escape(line).replace("\\", "\\\\") for line in lines)
+    text = re.sub(r"(?m) &lt;= (?=[-+\d.einf]+(?: [a-z ]+)?\n)", " &le; ", text)
+    for is_made_up, pattern in ((numbers_columns, r"(?m)^(x)\[(\d+)\]"), (numbers_classes, r"(y)\[(\d+)\]$")):
+        text = re.sub(pattern, r"\1<SUB>\2</SUB>", text, count=1) if is_made_up else text
+    return "<" + text.replace("\n", "<br/>") + ">"

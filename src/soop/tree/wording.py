@@ -16,6 +16,7 @@ from soop.runtime.arrays import Array
 
 # Told apart with any kind of colour vision.
 PALETTE = ("#2f7ebc", "#e8892b", "#2a9d76", "#c95c93", "#7d6bc4", "#c9b22e", "#58b7e0", "#8c6a4f")
+_STRONGEST = 0.7  # of a fill, so that dark text stays legible on it
 _BREAKS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
@@ -57,21 +58,28 @@ class Details(NamedTuple):
 class Wording:
     """Reads only public attributes, so scikit-learn's trees of numeric columns work too."""
 
-    def __init__(self, estimator: Any, feature_names: Any, class_names: Any, unnamed: str = "x[{}]") -> None:
+    _UNNAMED = "x[{}]"
+    _WRONG_NAMES = "Length of feature_names, {given} does not match number of features, {needed}"
+
+    def __init__(self, estimator: Any, feature_names: Any, class_names: Any) -> None:
         check_is_fitted(estimator)
         if not hasattr(estimator, "tree_"):
             raise TypeError(
                 f"{type(estimator).__name__} is not one tree. For an ensemble, pass one of its estimators_."
             )
         self.tree = tree = estimator.tree_
-        self.lefts, self.rights = tree.children_left.tolist(), tree.children_right.tolist()
+        # An item of a memoryview is a Python number, and as quick to fetch as that of a list.
+        self.lefts, self.rights = memoryview(tree.children_left), memoryview(tree.children_right)
+        self._features, self._thresholds = memoryview(tree.feature), memoryview(tree.threshold)
+        self._sizes, self._gaps_go_left = memoryview(tree.n_node_samples), memoryview(tree.missing_go_to_left)
         self._criterion = getattr(estimator, "criterion", "impurity")
         self._categories = getattr(estimator, "categories_", None)
+        self._foreign_categories = None if self._categories else getattr(estimator, "is_categorical_", None)
         self._values, self._classifies = tree.value, is_classifier(estimator)
         names = getattr(estimator, "feature_names_in_", None) if feature_names is None else feature_names
         if names is not None and len(names) != tree.n_features:
-            raise ValueError(f"feature_names must contain {tree.n_features} elements, got {len(names)}")
-        self._names, self._unnamed = None if names is None else list(names), unnamed
+            raise ValueError(self._WRONG_NAMES.format(given=len(names), needed=tree.n_features))
+        self.names = None if names is None else list(names)
         self.classes = _class_names(estimator, class_names) if self._classifies and tree.n_outputs == 1 else None
 
     def walk(self, max_depth: float) -> Iterator[Visit]:
@@ -87,25 +95,27 @@ class Wording:
         return self.lefts[node] < 0
 
     def column(self, node: int) -> str:
-        feature = self.tree.feature[node]
-        return self._unnamed.format(feature) if self._names is None else one_line(self._names[feature])
+        feature = self._features[node]
+        return self._UNNAMED.format(feature) if self.names is None else one_line(self.names[feature])
 
     def test(self, node: int, side: int, number_format: Any, most_categories: int | None = None) -> str:
         """What the column's value must be to take that side. A gap is named unless it follows most of the rows."""
-        tree, threshold = self.tree, float(self.tree.threshold[node])
-        takes_gaps = bool(tree.missing_go_to_left[node]) != side
+        threshold, gaps_go_left = self._thresholds[node], self._gaps_go_left[node]
+        takes_gaps = gaps_go_left != side
         if threshold == np.inf:
             return "is missing" if side else "is not missing"
-        if threshold == threshold:
+        if threshold == threshold and not self._is_foreign_category(node):
             test = f"{'> ' if side else '<='} {number_format(threshold)}"
         else:
             test = self._membership(node, side, most_categories)
             if test.endswith("{}"):
                 return "is missing" if takes_gaps else "is not missing"
-        is_left_larger = tree.n_node_samples[self.lefts[node]] > tree.n_node_samples[self.rights[node]]
-        if bool(tree.missing_go_to_left[node]) == is_left_larger:
+        if gaps_go_left == (self._sizes[self.lefts[node]] > self._sizes[self.rights[node]]):
             return test
         return f"{test} or missing" if takes_gaps else f"{test} and not missing"
+
+    def _is_foreign_category(self, node: int) -> bool:
+        return self._foreign_categories is not None and self._foreign_categories[self._features[node]]
 
     def _membership(self, node: int, side: int, most: int | None) -> str:
         """By whichever side has fewer categories."""
@@ -149,7 +159,7 @@ class Wording:
             colour, strength = colours[self.winner(node)], (winner - runner_up) / (1 - runner_up)
         else:
             colour, strength = colours[0], self._strengths[node]
-        return "#" + bytes(np.round(255 * (1 - 0.7 * strength * (1 - colour))).astype(np.uint8)).hex()
+        return "#" + bytes(np.round(255 * (1 - strength * (1 - colour))).astype(np.uint8)).hex()
 
     @cached_property
     def _strengths(self) -> Array:
@@ -159,12 +169,17 @@ class Wording:
     def colours(self, fill_colors: Any) -> Array:
         n_colours = 1 if self.classes is None else len(self.classes)
         if fill_colors is None:
-            return class_colours(n_colours)
+            return 1 - _STRONGEST * (1 - class_colours(n_colours))
         from matplotlib.colors import to_rgb
 
         if len(fill_colors) != int(self.tree.n_classes[0]):
-            raise ValueError(f"fill_colors has {len(fill_colors)} elements but the tree has {n_colours} classes.")
+            raise ValueError(f"fill_colors has {len(fill_colors)} elements but tree has {n_colours} classes.")
         return np.array([to_rgb(colour) for colour in fill_colors])
+
+
+class TextWording(Wording):
+    _UNNAMED = "feature_{}"
+    _WRONG_NAMES = "feature_names must contain {needed} elements, got {given}"
 
 
 def _class_names(estimator: Any, names: Any) -> list[str]:

@@ -10,6 +10,7 @@ from soop.model.trees.statistics import FittedTrees
 from soop.model.trees.trees import NODES, Trees
 from soop.runtime.arrays import FloatTable, Int32s, Int32Table
 from soop.runtime.kernel import kernel
+from soop.runtime.memory import require_memory
 from soop.runtime.span import span
 from soop.runtime.threads import checkpoint
 
@@ -21,6 +22,7 @@ class Cuts:
     """The rows of a checked matrix go down once. `are_shares` says that the leaves hold the shares of classes."""
 
     def __init__(self, fitted: FittedTrees, X: Any, *, are_shares: bool) -> None:
+        require_memory(8 * len(fitted.trees.nodes) * fitted.trees.width, "the value of every node of the trees")
         self._trees, self._depths = fitted.trees, node_depths(fitted.trees)
         self._leaves, self._values = find_leaves(fitted.trees, X), fitted.node_table().values
         if are_shares:  # merged from below, a tie between classes may be off by a bit
