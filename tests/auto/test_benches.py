@@ -34,7 +34,7 @@ class Benches(Workshop):
         return self._n_benches
 
     @contextmanager
-    def stocked(self, stock, clock):
+    def stocked(self, stock, clock, n_pieces):
         self._stock, self._clock, self._ends = travelled(stock), clock, {}
         yield
 
@@ -91,10 +91,19 @@ def test_the_limit_holds_although_a_bench_never_answers(search):
     assert "skipped: too slow for the time limit" in set(model.leaderboard_.note)
 
 
+def test_it_says_so_if_only_the_baseline_was_fitted(search):
+    model = search(Benches(1, stuck=1), time_limit=10)
+    assert model.best_name_ == "baseline"
+    assert "predicts a constant" in model.notes_[0]
+
+
 def test_compiling_elsewhere_is_excused_once(monkeypatch):
     time = SimpleNamespace(now=0.0, perf_counter=lambda: time.now)
     monkeypatch.setattr(clock, "time", time)
     watch, time.now = clock.Stopwatch(1), 5.0
-    watch.excuse(2)
-    watch.excuse(2)  # another worker, in the same two seconds
-    assert watch() == 4
+    for _ in range(4):  # one worker's reports, which arrive together
+        watch.excuse(0.1)
+    assert watch() == pytest.approx(5.6)
+    for _ in range(30):  # many workers, in the same moment
+        watch.excuse(0.1)
+    assert watch() == pytest.approx(5.4)

@@ -21,12 +21,12 @@ from soop.runtime.threads import checkpoint
 
 generator = np.random.default_rng(0)
 X = pd.DataFrame({"a": generator.normal(size=150), "b": generator.normal(size=150), "town": ["서울", "부산"] * 75})
-y = X.a * X.b + (X.town == "서울") + generator.normal(size=150) / 2
+y = X.a * X.b + (X.town == "서울") + generator.normal(size=150)
 QUICK = ["linear", "tree", "svm", "voting"]
 
 
 def after_trial(monkeypatch, number, act):
-    monkeypatch.setattr(Display, "searching", lambda _, search: len(search.trials) - 1 == number and act())
+    monkeypatch.setattr(Display, "searching", lambda _, search: search.n_run() == number and act())
 
 
 def assert_same(spread, local):
@@ -37,9 +37,9 @@ def assert_same(spread, local):
 
 def test_a_number_of_trials_gives_the_model_of_one_machine(client, tmp_path):
     groups, labels = np.arange(150) // 3, y > 0.5
-    spread = AutoClassifier(trials=7)
+    spread = AutoClassifier(trials=6)
     soop.distributed.fit(spread, dd.from_pandas(X, npartitions=3), labels, groups=groups)
-    assert_same(spread, AutoClassifier(trials=7).fit(X, labels, groups=groups))
+    assert_same(spread, AutoClassifier(trials=6).fit(X, labels, groups=groups))
     assert {member.n_rows for member in spread.members_} == {150}
     soop.save(spread, tmp_path / "model.soop")
     assert_same(soop.load(tmp_path / "model.soop"), spread)
@@ -59,7 +59,7 @@ def test_work_that_outlasts_the_clock_is_given_up_and_stopped(client):
             time.sleep(0.01)
 
     workshop, clock = ClusterWorkshop(client, None), Clock(math.inf)
-    with workshop.stocked("stock", clock):
+    with workshop.stocked("stock", clock, 3):
         wanted = {"endless": endless, "also": endless, "brief": lambda stock, clock: stock}
         assert workshop.advance(wanted, 0) == {"brief": "stock"}
         clock.limit = clock.elapsed() + 0.1
@@ -76,7 +76,7 @@ def test_the_clock_stands_still_while_a_worker_compiles(client):
 
     workshop, clock, excused = ClusterWorkshop(client, None), Clock(math.inf), []
     clock.elapsed.excuse = excused.append
-    with workshop.stocked(None, clock):
+    with workshop.stocked(None, clock, 1):
         workshop.advance({"compiling": compiling}, 0)
     assert sum(excused) > 0.2
 

@@ -52,7 +52,8 @@ class Candidate(NamedTuple):
         X, *others = fold.matrices(view)
         estimator = build(self.settings, fold.task, view, X)
         if rows.weights is not None and "min_weight_fraction_leaf" in estimator.get_params(deep=False):
-            estimator.set_params(min_weight_fraction_leaf=0.5 / len(X))  # or the lightest rows get leaves of their own
+            # Or the lightest rows get leaves of their own.
+            estimator.set_params(min_weight_fraction_leaf=0.5 / max(len(X), rows.weights.sum()))
         fit = estimator.fit
         if isinstance(estimator, TreeMean):
             fit = partial(estimator._fit, rank=partial(_shared_ranks, fold, view))

@@ -12,6 +12,7 @@ from numba.core import event
 from soop.runtime.threads import Result, run_tasks, thread_count
 
 _GLANCE_SECONDS = 0.1
+_NEWS_SECONDS = 0.5  # that word from another process may take to arrive
 
 
 class OutOfTime(Exception):
@@ -39,11 +40,12 @@ class Stopwatch(event.Listener):
             self._depth = max(0, self._depth - 1)
 
     def excuse(self, seconds: float) -> None:
-        """Take off the last `seconds`, in which another process compiled. No moment is taken off twice."""
+        """Take off `seconds` in which another process has just compiled. Where several did, they overlap."""
         with self._lock:
             now = time.perf_counter()
-            self._start += 0.0 if self._depth else min(seconds, now - self._excused_until)
-            self._excused_until = now
+            first = max(self._excused_until, now - seconds - _NEWS_SECONDS)
+            self._excused_until = min(now, first + seconds)
+            self._start += 0.0 if self._depth else self._excused_until - first
 
     def __call__(self) -> float:
         with self._lock:

@@ -99,7 +99,7 @@ class Delivery:
 
     def run(self, whole: Fold, n_levels: Ints) -> None:
         clock = self._budget.clock
-        with self._workshop.stocked(whole, clock):
+        with self._workshop.stocked(whole, clock, len(self._blend)):
             self._plan(whole, n_levels)
             wanted = {shift: shift.run for shift in self._shifts}
             while wanted and (done := self._workshop.advance(wanted, _overtime(clock, 3))):

@@ -26,7 +26,7 @@ class Display:
         best = f"best so far {METRICS[metric].title} {standing.scores[metric]:.5g} ({standing.model})"
         if self._is_live or (best != self._best and self._clock.elapsed() >= self._shown_at + _QUIET_SECONDS):
             self._best, self._shown_at = best, self._clock.elapsed()
-            self.status(f"trial {len(search.trials) - 1}: {best}")
+            self.status(f"trial {search.n_run()}: {best}")
 
     def status(self, text: str) -> None:
         limit = f" of {self._clock.limit:.3g}" if self._clock.is_binding else ""

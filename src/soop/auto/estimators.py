@@ -14,7 +14,7 @@ from soop.auto.assessment import Assessment, Untouched
 from soop.auto.clock import running_clock
 from soop.auto.delivery import Delivery
 from soop.auto.display import Display
-from soop.auto.learners import FAMILIES, VOTING
+from soop.auto.learners import BASELINE, FAMILIES, VOTING
 from soop.auto.material import Given, prepare
 from soop.auto.members import Member, vote
 from soop.auto.metrics import CLASSIFICATION, METRICS, REGRESSION, Decision, Weights
@@ -161,12 +161,17 @@ class _Auto(BaseEstimator):
             display.status("fitting to all rows")
             self._until_interrupted(lambda: study.deliver(delivery), search)
         self._keep(study.encoder, delivery.members())
-        late_notes = ["Interrupted: this is the best model so far."] * self.interrupted_
-        cause = "it could not be fitted to all" if self.trials else "there was no time to fit it to all"
-        for note in late_notes + delivery.shortfall(self.n_rows_, "the fit was stopped" if late_notes else cause):
+        for note in self._closing_notes(search, delivery, families):
             self.notes_ = [*self.notes_, note]
             display.say(note)
         self._untouched = untouched
+
+    def _closing_notes(self, search: Search, delivery: Delivery, families: list[str]) -> list[str]:
+        notes = ["Interrupted: this is the best model so far."] * self.interrupted_
+        if not search.n_run() and set(families) - {BASELINE.family, VOTING}:
+            notes.append("No learner got as far as a model, so this is the baseline, which predicts a constant.")
+        cause = "it could not be fitted to all" if self.trials else "there was no time to fit it to all"
+        return notes + delivery.shortfall(self.n_rows_, "the fit was stopped" if self.interrupted_ else cause)
 
     def _until_interrupted(self, work: Callable[[], None], search: Search) -> bool:
         """Whether the work was finished."""

@@ -17,6 +17,7 @@ from soop.columns.encoder import typed_table
 from soop.columns.frames import is_frame
 from soop.columns.kinds import Column, judge_columns, typed_values
 from soop.columns.spelling import counted
+from soop.ensemble.giants import discounts
 from soop.estimator.weights import row_weights
 from soop.runtime.arrays import Array, Ints
 
@@ -38,7 +39,7 @@ class Material(NamedTuple):
     columns: list[Column]
     typed: pa.Table
     y: Array
-    weights: Weights  # with a mean of 1, as the learners' penalties assume
+    weights: Weights  # with a mean of 1, as the learners' penalties assume, not counting a few huge ones in full
     split: Split
     notes: list[str]
 
@@ -55,7 +56,7 @@ def prepare(given: Given, task: Task, kinds: Mapping[str, str] | None, limit: fl
     table = arrow_table(X if len(rows) == n_given else _taken(X, rows))
     columns = judge_columns(table, kinds, named=is_frame(X))
     typed, y = typed_table(table, columns), y[rows]
-    weights = None if weights is None else weights[rows] / weights[rows].mean()
+    weights = None if weights is None else weights[rows] / (weights[rows] / discounts(weights[rows])).mean()
     groups = None if given.groups is None else _group_codes(_column(given.groups, "groups", n_given, rows))
     times = None if given.order is None else _time_codes(_column(given.order, "order", n_given, rows))
     copies = find_copies(typed) if typed.num_columns else None

@@ -51,7 +51,7 @@ class Search:
                 self._pass_over(Candidate(learner, {}), "skipped: it predicts only classes")
         suitable = [learner for learner in self._learners if task.n_classes or not learner.needs_classes]
         proposer = Proposer(task, y, suitable, self)
-        with self._workshop.stocked(self.judge, clock):
+        with self._workshop.stocked(self.judge, clock, n_trials):
             for candidate in self._new_candidates(proposer):
                 for attempt in self._try(candidate, proposer, n_trials):
                     self._take_in(attempt)
@@ -62,6 +62,10 @@ class Search:
     def best_of(self, learner: Learner) -> Trial | None:
         own = [trial for trial in self.trials if trial.candidate.learner is learner and trial.members]
         return min(own, key=lambda trial: trial.loss, default=None)
+
+    def n_run(self) -> int:
+        """Trials that gave a model, apart from the baseline."""
+        return sum(trial.n_rows > 0 for trial in self.trials[1:])
 
     def predictions(self) -> FloatTable:
         return _blended(self.blend)
@@ -78,7 +82,7 @@ class Search:
         )
 
     def _has_model(self) -> bool:
-        return any(trial.members for trial in self.trials[1:]) or self.budget.clock.left() < 0
+        return self.n_run() > 0 or self.budget.clock.left() < 0
 
     def _new_candidates(self, proposer: Proposer) -> Iterator[Candidate]:
         yield from (each for each in map(self._possible, proposer.opening()) if each.key() not in self._tried)

@@ -22,8 +22,8 @@ class Workshop:
         return thread_count()
 
     @contextmanager
-    def stocked(self, stock: Any, clock: Clock) -> Iterator[None]:
-        """Give every bench its `stock` for the pieces of work to share. What still runs at the end is stopped."""
+    def stocked(self, stock: Any, clock: Clock, n_pieces: int | None) -> Iterator[None]:
+        """Give the benches a `stock` for up to so many pieces of work. What still runs at the end is stopped."""
         self._at_hand = stock, clock
         try:
             yield

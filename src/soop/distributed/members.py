@@ -14,6 +14,7 @@ from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
+from dask.sizeof import sizeof
 from distributed import Client, Future
 from sklearn import config_context, get_config
 
@@ -95,6 +96,11 @@ class _Recipe:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Recipe, (self._bag, self._seeds, self._config)
+
+    def __sizeof__(self) -> int:
+        """Dask goes by this when it places tasks and watches a worker's memory."""
+        bag = getattr(self._bag, "planting", self._bag)
+        return 0 if bag is None else sizeof(getattr(bag, "problem", bag).X)
 
     def follow(self, batch: int, n_batches: int, n_worker_threads: int) -> _Batch:
         bag, seeds = self._bag, np.array_split(self._seeds, n_batches)[batch]

@@ -56,13 +56,13 @@ class ClusterWorkshop(Workshop):
         return min(self._threads.values())
 
     @contextmanager
-    def stocked(self, stock: Any, clock: Clock) -> Iterator[None]:
+    def stocked(self, stock: Any, clock: Clock, n_pieces: int | None) -> Iterator[None]:
         client, self._clock, self._topic = self._client, clock, f"soop-compiling-{uuid.uuid4().hex}"
         # Pickled here, so that what a bench adds to its own stock never travels.
         self._source = sent(client, pickle.dumps(stock, pickle.HIGHEST_PROTOCOL))
         client.subscribe_topic(self._topic, lambda event: clock.elapsed.excuse(event[1]))
         try:
-            self._wait_for_one([self._stock_at(address) for address in self._threads], 0.0)
+            self._wait_for_one([self._stock_at(address) for address in list(self._threads)[:n_pieces]], 0.0)
             yield
         finally:
             self._keep_running(())
@@ -98,7 +98,8 @@ class ClusterWorkshop(Workshop):
 
     def _start(self, work: Work) -> tuple[str, Future]:
         loads, clock = Counter(address for address, _ in self._running.values()), self._clock
-        address = min(self._threads, key=lambda address: (loads[address], not self._stock_at(address).done()))
+        lacks = {address: not stock.done() for address, stock in self._stocks.items()}  # 1: it is on its way
+        address = min(self._threads, key=lambda address: (loads[address], lacks.get(address, 2)))
         piece = partial(_at_bench, work, self._threads[address], clock.limit, clock.elapsed(), self._topic)
         return address, self._submit(address, piece, self._stock_at(address))
 
