@@ -62,6 +62,7 @@ def test_a_leak_has_the_last_word_and_its_cure_runs(soop):
 def test_a_stand_in_among_the_targets_is_named_last(soop):
     soop.write("t.csv", "x y", [[i % 9, -999 if i % 10 == 0 else i + 0.5] for i in range(60)])
     assert soop.train("t.csv --target y").endswith("give --na -999\n")
+    assert "give --na -999" in Path("runs/1/report.html").read_text("utf-8")
 
 
 def test_a_file_that_a_spreadsheet_or_a_hand_has_altered(soop):
@@ -95,3 +96,11 @@ def test_the_reference_names_every_verb_and_option():
         assert options <= set(re.findall(r"--[a-z-]+", sections[verb] + shared)), verb
         named |= options
     assert set(re.findall(r"--[a-z][a-z-]+", page)) == named | {"--version"}
+
+
+def test_codes_that_lost_their_zeros_and_a_column_that_lost_its_values(soop):
+    soop.write("t.csv", "code x y", [[f"00{i % 3}", i % 7, i % 3 * 10.5] for i in range(60)])
+    soop.train("t.csv --target y --out run")
+    soop.write("u.csv", "code x", [[code, ""] for code in (2, 0, "1.0")] * 4)
+    assert "the model needs 'x', but no row has a value" in soop("predict run u.csv")
+    assert [round(float(y)) for (y,) in soop.read("predictions.csv")[1:3]] == [21, 0]

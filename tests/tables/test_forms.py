@@ -43,6 +43,8 @@ SAME = {
     "sep line": "sep=;\n" + text_of([HEADER, *ROWS], ";"),
     "title": "Scores by city\n\n" + CLEAN,
     "padded title": "Scores by city,,,\n,,,\n" + CLEAN,
+    "comments": "# made by Lee, Kim, Park, Choi\n# in years, points, and so, on\n" + CLEAN,
+    "spaces": text_of([HEADER, *ROWS], " ").replace('" ', '"    '),
     "export details": "Exported by,Lee\nRows,12\n\n" + CLEAN,
     "group names": "Person,,Result,\n" + CLEAN,
     "empty rows": CLEAN.replace("3.25\n", "3.25\n\n,,,\n   \n") + ",,,\n,,,\n\n",
@@ -174,7 +176,7 @@ def test_both_parsers_agree(read):
         content = text_of([["cell", "n"], *rows], end=generator.choice(["\n", "\r\n"]))
         expected = [cell.strip() for cell, _ in rows]
         assert read(content, encoding="utf-8").cell.tolist() == expected
-        assert read(content + "a footnote that Arrow refuses\n", encoding="utf-8").cell.tolist() == expected
+        assert read(content + '"a footnote that Arrow refuses"\n', encoding="utf-8").cell.tolist() == expected
 
 
 @pytest.mark.usefixtures("either_size")
@@ -279,12 +281,16 @@ def test_late_text_in_a_workbook_column_is_kept(read, workbook):
         (gzip.compress(CLEAN.encode())[:-30], "damaged or cut short"),
         (b"PAR1 and no more", "damaged or cut short"),
         (b"PK\x03\x04 and no more", "not a workbook"),
+        (CLEAN.encode("utf-16-le"), "--encoding utf-16-le"),
+        ('{"a":1,"b":2}\n{"a":3,"b":4}\n', "holds JSON"),
+        ("<html><table>\n<tr><td>a</td></tr>\n", "a web page"),
+        ('"a,b,c"\n"1,2,3"\n"4,5,6"\n', "quoted as one cell"),
         (random.Random(0).randbytes(3000), "not text"),
         ("," * options.MOST_COLUMNS + "a\n", "the limit is 100,000"),
         ("a,b\n1," + "x" * (options.LONGEST_CELL + 1), "past the limit"),
         ("a,b\n" + "1,y\n" * 400 + "1," + "x" * (options.LONGEST_CELL + 1), "past the limit"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_bad_files_and_limits(read, content, message):
     with pytest.raises(TableError, match=message):

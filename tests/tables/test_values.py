@@ -31,6 +31,7 @@ def column(read):
         (["12,34,567", "1'000"], [1234567, 1000]),
         (["-.6", "5.", "+2", "1e-3"], [-0.6, 5, 2, 0.001]),
         (["$4.99", "-$1,200", "$-3", "5"], [4.99, -1200, -3, 5]),
+        (["\\1,200", "-\\300"], [1200, -300]),
         (["12%", "7.5 %", "0"], [12, 7.5, 0]),
         (["(30)", "4-", "\u22122"], [-30, -4, -2]),
         (["2015년", "2016년"], [2015, 2016]),
@@ -143,6 +144,10 @@ def test_dates(column, cells):
 @pytest.mark.parametrize("cell", ["2023-12-25 15:04:05", "12/25/2023 3:04:05 PM", "2023. 12. 25. 오후 3:04:05"])
 def test_times(column, cell):
     assert column([cell]).tolist() == [pd.Timestamp(2023, 12, 25, 15, 4, 5)]
+
+
+def test_months(column):
+    assert column(["Jan-23", "Dec-99"]).tolist() == [pd.Timestamp(2023, 1, 1), pd.Timestamp(1999, 12, 1)]
 
 
 def test_an_open_order_is_questioned(column):

@@ -99,7 +99,10 @@ def random_style(random, language):
     return Style(
         decimal,
         pick(random, ["", "", ".", " ", "\u00a0"] if decimal == "," else ["", "", ",", ",", "'"]),
-        pick(random, {"english": ["{}", "${}", "£{}"], "korean": ["{}", "{}원"], "german": ["{}", "{} €"]}[language]),
+        pick(
+            random,
+            {"english": ["{}", "${}", "£{}"], "korean": ["{}", "{}원", "\\{}"], "german": ["{}", "{} €"]}[language],
+        ),
         pick(random, ["{}", "{}%", "{} %"]),
         pick(random, ["-{}", "-{}", "-{}", "({})", "\u2212{}"]),
         pick(random, DATE_FORMS),

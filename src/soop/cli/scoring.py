@@ -30,6 +30,7 @@ BATCH_CELLS = 2_000_000
 _MANY_UNSEEN, _NEARLY_ALL_UNSEEN = 0.2, 0.95
 _ROWS_PER_RARE_LEVEL = 10
 _MOST_NOTES = 20
+_FEWEST_ROWS = 10  # in fewer, a column may be empty by chance
 
 
 def load_model(path: str, table: str) -> TableModel:
@@ -71,12 +72,17 @@ class Findings:
         self.usual_shares |= other.usual_shares
 
     def told(self) -> list[str]:
-        return self.notes + [
-            f"{share:.0%} of the values of {name!r} were not seen in training and count as gaps, "
-            f"such as {quoted(self.examples[name])}"
-            for name, n_unseen in self.n_unseen.items()
-            if (share := n_unseen / self.n_present[name]) > self.usual_shares[name]
-        ]
+        empty = [name for name, n_present in self.n_present.items() if not n_present and self.n_rows >= _FEWEST_ROWS]
+        return (
+            self.notes
+            + [f"the model needs {listed(empty)}, but no row has a value there"] * bool(empty)
+            + [
+                f"{share:.0%} of the values of {name!r} were not seen in training and count as gaps, "
+                f"such as {quoted(self.examples[name])}"
+                for name, n_unseen in self.n_unseen.items()
+                if (share := n_unseen / self.n_present[name]) > self.usual_shares[name]
+            ]
+        )
 
 
 class Scorer:
@@ -119,6 +125,8 @@ class Scorer:
         with naming(cells.source):
             typed = type_cells(needed, self.options, known)
         self.findings.note(typed.notes)
+        for name, values in zip(typed.table.column_names, typed.table.columns, strict=True):
+            self.findings.n_present[name] += len(values) - values.null_count
         return typed.table
 
     def scores(self, features: pa.Table) -> list[FloatTable]:
@@ -143,7 +151,6 @@ class Scorer:
             if column.kind == "category":
                 name, cells = column.name, typed_values(table[column.name], column)
                 unseen = np.isnan(level_codes(cells, levels)) & flags(cells.is_valid())
-                found.n_present[name] += len(cells) - cells.null_count
                 # Where levels were rare in training, as tickets are, new ones are no surprise.
                 are_rare = len(levels) > max(10, predictor.model.n_rows_ / _ROWS_PER_RARE_LEVEL)
                 found.usual_shares[name] = _NEARLY_ALL_UNSEEN if are_rare else _MANY_UNSEEN

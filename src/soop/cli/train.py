@@ -99,7 +99,14 @@ def _train(arguments: Namespace, command: str | None) -> Path:
         fits.append((predictor, _fit(predictor, fit, given.typed.table.select(used), targets[predictor.target], facts)))
         is_interrupted |= predictor.model.interrupted_
     command, is_exact = command or training_command(arguments), bool(arguments.trials) and not is_interrupted
-    about = Run(Path(arguments.table).name, command, time.perf_counter() - start, given.columns, is_exact)
+    about = Run(
+        Path(arguments.table).name,
+        command,
+        time.perf_counter() - start,
+        given.columns,
+        is_exact,
+        given.cells.notes + given.typed.notes,
+    )
     folder = _write_run(arguments, given, model, test, partial(write_report, run=about, fits=fits))
     _say_closing(arguments, given, model, folder)
     if is_interrupted:
@@ -188,6 +195,7 @@ def _read_test(arguments: Namespace, model: TableModel) -> _Test:
             f"{cells.source} has no column {listed(missing)}; to predict it as well add "
             f"{command_line(['--target', missing[0]])}, or to train without it {command_line(['--drop', missing[0]])}"
         )
+    scorer.findings.n_rows = len(cells.table)
     features = scorer.features(cells)
     if not arguments.sample_submission:
         return _Test(cells, features, scorer, None, {})

@@ -29,6 +29,7 @@ _CLEAR_SHAPES = (
     rf"^{_NAME}[-/. ]*{_DAY}[-/, ]+(?P<year>\d{{4}}|\d\d)$",
     rf"^(?P<year>\d{{4}})[-/ ]{_NAME}[-/ ]{_DAY}$",
     rf"^{_NAME}[-/., ]+(?P<year>\d{{4}})$",
+    rf"^{_NAME}-(?P<year>\d\d)$",  # as Excel writes a month; a day would be 24-Jan
 )
 _UNCLEAR_SHAPES = {
     "day-first": r"^(?P<day>\d\d?)[-/.] ?(?P<month>\d\d?)[-/.] ?(?P<year>\d{4}|\d\d)\.?$",

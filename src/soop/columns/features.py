@@ -102,8 +102,14 @@ def level_codes(cells: Values, levels: list[str]) -> Array:
     spellings, _, places = distinct(cells)
     codes = _places_by(level_key, spellings, levels)
     if (unseen := np.isnan(codes)).any():
-        codes[unseen] = _places_by(loose_key, spellings.filter(unseen), [loose_key(level) for level in levels])
+        codes[unseen] = _places_by(_forgiving_key, spellings.filter(unseen), list(map(_forgiving_key, levels)))
     return np.append(codes, np.nan)[places]
+
+
+def _forgiving_key(spelling: str) -> str:
+    """A spreadsheet turns the code 007 into 7, and a column with gaps into 7.0."""
+    digits = spelling.removesuffix(".0")
+    return digits.lstrip("0") or "0" if digits.isdecimal() else loose_key(spelling)
 
 
 def _places_by(key: Callable[[str], str], spellings: Values, levels: list[str]) -> Array:

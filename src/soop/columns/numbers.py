@@ -83,6 +83,7 @@ def _regular(cells: Values) -> Values:
         cells = pc.utf8_normalize(pc.replace_substring_regex(cells, r"[²³]$", ""), "NFKC")
         for lookalike, meant in _LOOKALIKES.items():
             cells = pc.replace_substring(cells, lookalike, meant)
+    cells = pc.replace_substring_regex(cells, r"^([-(]?)\\", r"\1₩")  # CP949 has one byte for both
     return pc.replace_substring_regex(cells, r"^([-+]?)(?i:inf|infinity|∞)$", r"\19e999")
 
 

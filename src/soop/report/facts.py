@@ -98,6 +98,7 @@ class Run(NamedTuple):
     seconds: float
     columns: list[Column]
     repeats_exactly: bool = False
+    notes: Sequence[str] = ()  # from reading the table
 
 
 def commonest_classes(outcomes: Outcomes, most: int) -> Ints:

@@ -21,6 +21,12 @@ from soop.tables.text_file import TextFile, lines_of
 LARGE_BYTES = 4 * 2**20  # from here on, columns of decimals are parsed without becoming text first
 
 _SEPARATORS = "\t;|,"  # on a tie the first wins, since cells are likeliest to hold commas
+_OTHER_FORMS = {
+    r'\s*(\[\s*)?(\{\s*"|[{\[]\s*$)': "JSON, not a table; save it as CSV or Parquet",
+    r"(?i)\s*<(!doctype|html|table|meta|\?xml)": "a web page or XML; save it from a spreadsheet as xlsx or CSV",
+    r"version \S+git-lfs": "only a Git LFS pointer; `git lfs pull` fetches the table",
+    r"([^\0]?\0){2}": "zero bytes, as text does not; if it is UTF-16, give --encoding utf-16-le",
+}
 
 
 def read_delimited(source: str, file: TextFile, options: Options, verbatim: Sequence[str] | None) -> Cells:
@@ -36,19 +42,29 @@ def read_delimited(source: str, file: TextFile, options: Options, verbatim: Sequ
 def _read(source: str, file: TextFile, options: Options, verbatim: Sequence[str] | None) -> Cells:
     with file.text(newline="") as text:
         first_line = next(lines_of(text), "")
+    if not options.separator:
+        _check_form(first_line)
     declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', first_line)
     separator = options.separator or (declared[1] if declared else _likeliest_separator(file, options))
     rows = partial(_rows, file, separator)
     head = head_of(rows(after=1 if declared else 0), options)
     layout = find_layout(head, options)
     body = [row for row in head if row.line > layout.last_line]
+    if not options.separator and body and _is_quoted_whole(head):
+        raise TableError(
+            "each line is quoted as one cell, as when a spreadsheet saves a file that it did not split into columns; "
+            "remove those quotes, or give --separator tab to keep the one column"
+        )
     dialect = Dialect(file.encoding, separator, "\r\n" if first_line.endswith("\r\n") else "\n")
     notes = list(layout.notes)
     decimals, gaps = set[str](), (*GAPS_AMONG_VALUES, *options.na)
     if body and (n_bytes := file.unpacked_size()) >= LARGE_BYTES:
         require_memory(_least_memory(body, n_bytes), f"reading {source}")
         decimals = set() if verbatim is None else _decimal_columns(layout.names, body, verbatim, gaps)
-    if body and (table := read_regular(file, body[0].line, separator, layout.names, decimals, gaps)) is not None:
+    regular = read_regular(file, body[0].line, separator, layout.names, decimals, gaps) if body else None
+    if regular and not (regular[1] and options.ragged == "pad"):
+        table, footer = regular
+        gather(footer, layout.names, options, notes)  # for its note
 
         def line_of(row: int) -> int:
             with suppress(TableError, OSError, StopIteration):
@@ -58,6 +74,20 @@ def _read(source: str, file: TextFile, options: Options, verbatim: Sequence[str]
         return Cells(source, table, line_of, notes, dialect, layout.header)
     table, lines = gather(rows(after=layout.last_line), layout.names, options, notes)
     return Cells(source, table, lines.__getitem__, notes, dialect, layout.header)
+
+
+def _check_form(first_line: str) -> None:
+    for start, what in _OTHER_FORMS.items():
+        if re.match(start, first_line):
+            raise TableError(f"it holds {what}")
+
+
+def _is_quoted_whole(head: list[Row]) -> bool:
+    if any(len(row.cells) > 1 for row in head):
+        return False
+    return any(
+        len({row.cells[0].count(mark) for row in head}) == 1 and head[0].cells[0].count(mark) > 1 for mark in ",;|"
+    )
 
 
 def _rows(file: TextFile, separator: str, after: int = 0) -> Iterator[Row]:
@@ -106,7 +136,17 @@ def _likeliest_separator(file: TextFile, options: Options) -> str:
         return max(widths.values(), default=0) if 4 * widths.total() >= n_single else 0
 
     scores = {separator: n_even_rows(separator) for separator in _SEPARATORS}
-    return max(scores, key=scores.__getitem__) if any(scores.values()) else ","
+    return max(scores, key=scores.__getitem__) if any(scores.values()) else " " if _is_spaced(file, options) else ","
+
+
+def _is_spaced(file: TextFile, options: Options) -> bool:
+    """Whether spaces part columns rather than words: every row has as many cells, and some hold numbers."""
+    with suppress(TableError):
+        rows = islice(_rows(file, " ", after=(options.header or 1) - 1), 100)
+        cells = [filled for row in rows if (filled := list(filter(None, row.cells)))]
+        if len(cells) > 2 and len(set(map(len, cells))) == 1 and len(cells[0]) > 1:
+            return any(all(map(PLAIN_NUMBER.fullmatch, column)) for column in zip(*cells[1:], strict=True))
+    return False
 
 
 def _least_memory(first_rows: list[Row], n_bytes: int) -> float:

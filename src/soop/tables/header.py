@@ -16,7 +16,8 @@ from soop.tables.options import Options, TableError, check_width
 
 _HEAD_ROWS, _HEAD_CELLS, _FEWEST_HEAD_ROWS = 300, 50_000, 40
 _MOST_UNIT_ROWS = 3
-_VALUE = re.compile(r"[-+(<>\u2212$€£¥₩ ]*[.,]?\d[\d.,:/' \u00a0TZeE+-]*[%)$€원년]?")
+_VALUE = re.compile(r"[-+(<>\u2212$€£¥₩\\ ]*[.,]?\d[\d.,:/' \u00a0TZeE+-]*[%)$€원년]?")
+_COMMENT = re.compile(r"#+ (?!of )")
 _GAPS = frozenset(GAPS_AMONG_VALUES)
 
 
@@ -126,6 +127,7 @@ class _Body:
                 f"give --no-header if it is data, or --header {row.line} if these are the names"
             )
         # Group names repeat or leave gaps, and details of the export end in a colon or an empty line.
+        candidates = [index for index in candidates if not _COMMENT.match(self.rows[index].cells[0])] or candidates
         return max(candidates, key=lambda index: (self._n_names(index), self._leads_on(index), -index))
 
     def _n_names(self, index: int) -> int:

@@ -1,9 +1,11 @@
 """The quick way through a body whose rows all fit the header: Arrow's CSV reader, with nothing left to its guesses."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,36 +16,56 @@ from pyarrow import csv
 
 from soop.columns.arrow import Values, is_text
 from soop.runtime.threads import thread_count
+from soop.tables.cells import Row
 from soop.tables.options import LONGEST_CELL, TableError
 from soop.tables.text_file import BLOCK_BYTES, TextFile
 
+_FOOTER_BYTES = 2**14
 _BYTES_PER_COLUMN = 4096  # in a block, so that a wide table does not fall into millions of pieces
 
 
 class Body(NamedTuple):
-    """Rows in UTF-8, from a byte of a file to its end."""
+    """Rows in UTF-8, between two bytes of a file."""
 
     path: Path
     start: int
+    stop: int
     separator: str
     names: list[str]
 
 
 def read_regular(
     file: TextFile, first_line: int, separator: str, names: list[str], decimals: Collection[str], gaps: Sequence[str]
-) -> pa.Table | None:
-    """The cells as text, or None if the `csv` module might read them otherwise.
+) -> tuple[pa.Table, list[Row]] | None:
+    """The cells as text and any closing lines of one cell, or None if the `csv` module might read them otherwise.
 
     The `decimals` come as numbers, unless one of them holds something that is neither a number nor one of `gaps`.
     """
     if separator == " " or not separator.isascii():
         return None
     with _in_utf8(file, first_line) as (path, start):
-        body = Body(path, start, separator, names)
+        body, footer = _without_footer(Body(path, start, path.stat().st_size, separator, names), first_line)
         for attempt in (decimals, ()) if decimals else ((),):
             with suppress(pa.ArrowInvalid):
-                return _checked(_parsed(body, attempt, gaps), body)
+                table = _checked(_parsed(body, attempt, gaps), body)
+                return None if table is None else (table, footer)
     return None
+
+
+def _without_footer(body: Body, first_line: int) -> tuple[Body, list[Row]]:
+    """One footnote must not send a long file the slow way."""
+    with body.path.open("rb") as file:
+        file.seek(max(body.start, body.stop - _FOOTER_BYTES))
+        lines = file.read().splitlines(keepends=True)[1:]
+    is_single = re.compile(b'[^"%s]*' % re.escape(body.separator.encode())).fullmatch
+    footer = list(takewhile(is_single, reversed(lines)))[::-1]
+    if len(body.names) == 1 or not any(line.strip(b"\r\n") for line in footer):
+        return body, []
+    with body.path.open(encoding="latin-1") as text:
+        text.buffer.seek(body.start)
+        footer_line = first_line + sum(1 for _ in text) - len(footer)
+    rows = [Row(number, [line.decode().rstrip("\r\n")]) for number, line in enumerate(footer, footer_line)]
+    return body._replace(stop=body.stop - sum(map(len, footer))), rows
 
 
 @contextmanager
@@ -67,9 +89,8 @@ def _parsed(body: Body, decimals: Collection[str], gaps: Sequence[str]) -> pa.Ta
     types = {name: pa.float64() if name in decimals else pa.large_string() for name in body.names}
     block_size = max(BLOCK_BYTES, _BYTES_PER_COLUMN * len(types))
     with pa.OSFile(str(body.path)) as file, _arrow_threads() as use_threads:
-        file.seek(body.start)
         return csv.read_csv(
-            file,
+            file.get_stream(body.start, body.stop - body.start),
             csv.ReadOptions(column_names=body.names, block_size=block_size, use_threads=use_threads),
             csv.ParseOptions(delimiter=body.separator, newlines_in_values=True),
             csv.ConvertOptions(column_types=types, null_values=list(gaps), strings_can_be_null=False),
@@ -118,6 +139,6 @@ def _is_properly_quoted(body: Body) -> bool:
     cell = rf'(?:"(?:[^"]|"")*" *| *(?:[^" {ends}][^{ends}]*)?)'
     with pa.memory_map(str(body.path)) as file:
         content = file.read_buffer()
-        bounds = pa.py_buffer(np.array([body.start, content.size], np.int64))
+        bounds = pa.py_buffer(np.array([body.start, body.stop], np.int64))
         whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, bounds, content])
         return pc.match_substring_regex(whole, rf"^{cell}(?:[{ends}]{cell})*$")[0].as_py()
