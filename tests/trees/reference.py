@@ -5,6 +5,23 @@ import itertools
 import numpy as np
 from scipy.special import xlogy
 
+from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+CRITERIA = ["gini", "entropy", "squared_error", "poisson", "absolute_error"]
+
+
+def new_tree(criterion, **parameters):
+    kind = DecisionTreeClassifier if criterion in ("gini", "entropy") else DecisionTreeRegressor
+    return kind(criterion=criterion, random_state=0, **parameters)
+
+
+def random_limits(rng):
+    return {
+        "min_samples_leaf": rng.choice([1, 1, 2, 5]),
+        "min_samples_split": rng.choice([2, 2, 9]),
+        "min_weight_fraction_leaf": rng.choice([0, 0, 0.03]),
+    }
+
 
 def weighted_median(y, weights):
     order = np.argsort(y)

@@ -2,23 +2,15 @@ import numpy as np
 import pytest
 from scipy.sparse import csc_matrix
 
-from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from tests.trees.reference import check_tree, random_table, random_target, random_weights
-
-CRITERIA = ["gini", "entropy", "squared_error", "poisson", "absolute_error"]
-
-
-def new_tree(criterion, **parameters):
-    kind = DecisionTreeClassifier if criterion in ("gini", "entropy") else DecisionTreeRegressor
-    return kind(criterion=criterion, random_state=0, **parameters)
-
-
-def random_limits(rng):
-    return {
-        "min_samples_leaf": rng.choice([1, 1, 2, 5]),
-        "min_samples_split": rng.choice([2, 2, 9]),
-        "min_weight_fraction_leaf": rng.choice([0, 0, 0.03]),
-    }
+from tests.trees.reference import (
+    CRITERIA,
+    check_tree,
+    new_tree,
+    random_limits,
+    random_table,
+    random_target,
+    random_weights,
+)
 
 
 @pytest.mark.parametrize("criterion", CRITERIA)
@@ -83,3 +75,14 @@ def test_sparse_input_gives_the_dense_tree(criterion, splitter, seed):
     tolerance = 1e-5 if splitter == "random" else 0
     np.testing.assert_allclose(dense.tree_.threshold, sparse.tree_.threshold, rtol=0, atol=tolerance)
     np.testing.assert_array_equal(dense.predict(X), sparse.predict(csc_matrix(X)))
+
+
+@pytest.mark.parametrize("criterion", CRITERIA[:2])
+@pytest.mark.parametrize(("n_rows", "max_depth"), [(40, None), (500, 1)])
+def test_several_outputs_with_many_classes(criterion, n_rows, max_depth):
+    rng = np.random.default_rng(n_rows)
+    X = random_table(rng, n_rows, 3, missing=0.2)
+    X[:, 0], X[:, 1] = rng.integers(0, 4, n_rows), rng.normal(size=n_rows)
+    y, weights = random_target(rng, X, criterion, 2, n_classes=12), random_weights(rng, n_rows)
+    model = new_tree(criterion, max_depth=max_depth, min_samples_leaf=2, categorical_features=[0])
+    check_tree(model.fit(X, y, weights), X, y, weights)

@@ -191,3 +191,15 @@ def test_arrow_tables_keep_their_names(b):
     assert model.predict(table).tolist() == [0, 1]
     with pytest.raises(ValueError, match="same order"):
         model.predict(table.select(["b", "a"]))
+
+
+@pytest.mark.parametrize("n_new", [1, 80])
+def test_categories_added_by_a_warm_start_are_missing_to_the_old_trees(n_new):
+    X = pd.DataFrame({"kind": ["a", "b", "c", None] * 20})
+    forest = RandomForestClassifier(5, warm_start=True, random_state=0).fit(X, X["kind"].isna())
+    more = pd.DataFrame({"kind": [*X["kind"], *(f"new {number}" for number in range(n_new))]})
+    expected = forest.predict_proba(more)
+    forest.set_params(n_estimators=6).fit(more, more["kind"].isna())
+    assert expected[-1, 1] == 1
+    np.testing.assert_array_equal(np.mean([tree.predict_proba(more) for tree in forest[:5]], axis=0), expected)
+    forest._check_loaded()

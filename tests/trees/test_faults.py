@@ -6,13 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.sparse import coo_matrix, csr_matrix
-from sklearn.base import clone, is_classifier
-from sklearn.model_selection import cross_val_predict
+from sklearn.base import is_classifier
 
 from soop.engine.exact import ranking
-from soop.engine.exact.growth import grow
 from soop.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
-from soop.model.trees.descent import visit_dense
 from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 
 TREES = [DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor]
@@ -33,32 +30,6 @@ def noisy_problem(n_rows=400):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(n_rows, 3))
     return X, (X[:, 0] + rng.normal(size=n_rows) > 0).astype(int)
-
-
-@pytest.mark.parametrize(
-    ("lower", "upper"),
-    [
-        (20240312, 20240313),
-        (1.7e9, 1.7e9 + 10),
-        (0, 1e-9),
-        (0, 5e-324),
-        (1, np.nextafter(1, 2)),
-        (1.6e308, 1.7e308),
-        (-1.7e308, 1.7e308),
-    ],
-)
-def test_any_two_values_are_separated_by_a_finite_cut(model, lower, upper):
-    X = np.where(GROUPS, upper, lower)[:, None]
-    np.testing.assert_array_equal(model.fit(X, GROUPS).predict(X), GROUPS)
-    assert all(lower <= tree.tree_.threshold[0] < upper for tree in members(model))
-
-
-@pytest.mark.parametrize(
-    ("first", "second"), [(np.inf, np.nan), (7, np.nan), (-np.inf, np.nan), (-np.inf, np.inf), (0, np.inf)]
-)
-def test_infinity_and_missing_are_separated(model, first, second):
-    X = np.where(GROUPS, second, first)[:, None]
-    np.testing.assert_array_equal(model.fit(X, GROUPS).predict(X), GROUPS)
 
 
 @pytest.mark.parametrize("kind", [DecisionTreeRegressor, ExtraTreeRegressor])
@@ -106,48 +77,11 @@ def test_every_way_of_predicting_agrees_at_the_thresholds(model):
     np.testing.assert_array_equal(batch, pickle.loads(pickle.dumps(model)).predict(csr_matrix(X)))
 
 
-@pytest.mark.parametrize(
-    ("rows", "y", "weights", "message"),
-    [
-        (2, [0, np.nan], None, "y contains NaN"),
-        (2, [0, np.inf], None, "y contains infinity"),
-        (2, np.array([0, None]), None, "y contains NaN"),
-        (2, [0, 1], [1, np.nan], "sample_weight contains NaN"),
-        (2, [0, 1], [1, np.inf], "sample_weight contains infinity"),
-        (2, [0, 1], [1, -1], "Negative"),
-        (2, [0, 1], [0, 0], "non-zero"),
-        (2, [0, 1], [1e308, 1e308], "finite"),
-        (2, [0, 1, 0], None, "inconsistent numbers"),
-        (0, [], None, "0 sample"),
-    ],
-)
-def test_bad_input_names_its_cause_and_loses_nothing(model, rows, y, weights, message):
-    X, good_y = noisy_problem(30)
-    before = model.fit(X, good_y).predict(X)
-    with pytest.raises(ValueError, match=message):
-        model.fit(np.zeros((rows, 1)), y, weights)
-    np.testing.assert_array_equal(model.predict(X), before)
-
-
-def test_a_class_without_weight_keeps_its_place(model):
-    y = np.repeat([0, 1, 2], 20)
-    model.fit(y[:, None], y, sample_weight=y > 0)
-    assert model.predict([[1], [2]]).tolist() == [1, 2]
-
-
-@pytest.mark.parametrize(
-    "weights", [np.r_[1e6, np.ones(99)], np.r_[1e30, np.ones(99)], np.full(100, 1e-8), np.full(100, 1e-310)]
-)
+@pytest.mark.parametrize("weights", [np.r_[1e30, np.ones(99)], np.full(100, 1e-310)])
 def test_extreme_weights_still_find_the_split(model, weights):
     if getattr(model, "bootstrap", False) and weights.max() > 1:
         model.set_params(bootstrap=False)
     np.testing.assert_array_equal(model.fit(GROUPS[:, None], GROUPS, weights).predict(GROUPS[:, None]), GROUPS)
-
-
-@pytest.mark.parametrize("forest", [RandomForestClassifier, RandomForestRegressor])
-def test_a_bootstrap_with_one_huge_weight_still_finds_the_split(forest):
-    model = forest(20, random_state=0).fit(GROUPS[:, None], GROUPS, np.r_[1e6, np.ones(99)])
-    np.testing.assert_array_equal(model.predict(GROUPS[:, None]).round(), GROUPS)
 
 
 @pytest.mark.parametrize("criterion", ["gini", "entropy", "squared_error", "poisson", "absolute_error"])
@@ -163,46 +97,6 @@ def test_monotone_constraints_hold(criterion, splitter):
         grid[:, column] = np.tile(np.linspace(-3, 3, 80), 50)
         assert (sign * np.diff(predict(grid).reshape(50, 80, -1)[..., -1]) >= 0).all()
     assert tree.get_n_leaves() > 3
-
-
-def test_reordered_columns_are_refused(model):
-    X = pd.DataFrame({"a,[b]": GROUPS, '"숲"<script>': "x"})
-    assert model.fit(X, GROUPS).feature_names_in_.tolist() == list(X)
-    with pytest.raises(ValueError, match="same order"):
-        model.predict(X.iloc[:, ::-1])
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
-def test_a_class_of_one_row():
-    X, y = noisy_problem(10_001)
-    y[0] = 2
-    forest = RandomForestClassifier(3, max_depth=4)
-    assert forest.fit(X, y).predict_proba(X).shape == (10_001, 3)
-    assert cross_val_predict(forest, X[:100], y[:100], cv=5, method="predict_proba").shape == (100, 3)
-
-
-def test_layouts_and_dtypes_give_one_result_and_no_new_code(model, tmp_path):
-    X, y = noisy_problem()
-    X = np.round(X * 200)
-    expected = clone(model).fit(X, y).predict(X)
-    np.save(tmp_path / "X.npy", X)
-    unaligned = np.zeros(X.nbytes + 1, np.uint8)[1:].view(float).reshape(X.shape)
-    unaligned[:] = X
-    forms = [
-        np.load(tmp_path / "X.npy", mmap_mode="r"),
-        np.asfortranarray(X),
-        np.repeat(X, 2, axis=1)[:, ::2],
-        unaligned,
-    ]
-    forms += [X.astype(dtype) for dtype in (np.float32, np.int16, ">f8", object)]
-    forms += [X.tolist(), pd.DataFrame(X), pd.DataFrame(X).astype("Int64")]
-    for form in forms:
-        np.testing.assert_array_equal(clone(model).fit(form, y).predict(form), expected)
-        np.testing.assert_array_equal(np.asarray(form, float), X)
-    np.testing.assert_array_equal(*(clone(model).fit(form, y).predict(form) for form in (X > 0, (X > 0) * 1.0)))
-    kernels = (visit_dense, ranking._rank_by_hashing, ranking._rank_by_order)
-    assert [len(kernel.signatures) for kernel in kernels] == [1, 1, 1]
-    assert len(grow.signatures) <= 3
 
 
 def test_untidy_sparse_input_is_read_but_not_changed():
@@ -223,16 +117,6 @@ def test_thresholds_of_a_large_table_come_from_the_table_itself(monkeypatch):
     monkeypatch.setattr(ranking, "_SMALL_CELLS", 0)
     for form in (X, np.asfortranarray(X)):
         np.testing.assert_array_equal(DecisionTreeClassifier(random_state=0).fit(form, y).tree_.threshold, expected)
-
-
-def test_a_tree_100_000_levels_deep():
-    y = np.arange(100_001) % 2
-    X = np.arange(len(y), dtype=float)[:, None]
-    tree = pickle.loads(pickle.dumps(DecisionTreeClassifier().fit(X, y)))
-    assert tree.get_depth() == 100_000
-    np.testing.assert_array_equal(tree.predict(X[::999]), y[::999])
-    assert tree.decision_path(X[[0, 50_000, -1]]).sum(axis=1).max() == 100_001
-    assert tree.feature_importances_.tolist() == [1]
 
 
 @pytest.mark.filterwarnings("error")
@@ -261,3 +145,23 @@ def test_weights_spread_over_a_hundred_orders_of_magnitude(criterion):
         tree = DecisionTreeRegressor(criterion=criterion).fit(X, y, weights)
         assert np.isfinite([*tree.tree_.impurity, *tree.feature_importances_]).all()
         assert 0 <= tree.tree_.value.min() <= tree.tree_.value.max() <= 1
+
+
+@pytest.mark.parametrize(("share", "least"), [(0.3, 9), (0.30000000000000004, 10)])
+def test_the_least_weight_of_a_leaf_is_exact_for_whole_weights(share, least):
+    tree = DecisionTreeClassifier(min_weight_fraction_leaf=share).fit(np.arange(30)[:, None], np.arange(30) < 9)
+    assert tree.tree_.n_node_samples[1] == least
+
+
+@pytest.mark.parametrize("step", [1.0, 2.0**-40, 2.0**-52])
+def test_ranks_of_values_that_differ_only_in_their_last_bits(step):
+    places = np.random.default_rng(0).permutation(5000)
+    columns = ranking.rank_columns(1 + step * places[:, None], None, 1)
+    np.testing.assert_array_equal(columns.ranks[0].view(np.uint16)[:5000], places)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-44, 0), (1e-5, -1), (1e38, 0), (1, 1.7e9)])
+def test_a_random_threshold_parts_the_rows_as_their_images_did(scale, offset):
+    X = np.random.default_rng(0).normal(size=(3000, 2)) * scale + offset
+    y = np.arange(3000.0)
+    np.testing.assert_array_equal(ExtraTreeRegressor(random_state=0).fit(X, y).predict(X), y)

@@ -9,6 +9,7 @@ from sklearn.metrics import f1_score, r2_score
 
 from soop.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from soop.model.trees.statistics import join_fitted
+from soop.runtime import memory
 from soop.tree import DecisionTreeRegressor
 from tests.trees.reference import check_tree
 
@@ -157,3 +158,20 @@ def test_fits_can_share_ranked_columns():
     for model in (RandomForestClassifier(3, random_state=0), DecisionTreeRegressor(random_state=0)):
         np.testing.assert_array_equal(scores(clone(model)._fit(X, y, rank=rank_once)), scores(model.fit(X, y)))
     assert len(ranked) == 2
+
+
+def test_node_numbers_are_found_once_and_follow_the_members():
+    model = RandomForestClassifier(3, random_state=0).fit(X, y)
+    model.apply(X[:1])
+    numbering = model._numbering
+    model.decision_path(X[:1])
+    assert model._numbering is numbering
+    assert "_numbering" not in vars(pickle.loads(pickle.dumps(model)))
+    model.estimators_ += RandomForestClassifier(2, max_leaf_nodes=9).fit(X, y).estimators_
+    np.testing.assert_array_equal(model.apply(X).T, [tree.apply(X) for tree in model])
+
+
+def test_a_forest_too_large_for_memory_is_refused_after_its_first_trees(monkeypatch):
+    monkeypatch.setattr(memory, "available_memory", lambda: 10**8)
+    with pytest.raises(MemoryError, match="100,000 such trees needs about"):
+        ExtraTreesRegressor(100_000).fit(X, X[:, 0])

@@ -5,7 +5,7 @@ from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.sparse import hstack, issparse
+from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 from sklearn.metrics import accuracy_score, r2_score
 
@@ -19,15 +19,14 @@ from soop.estimator.inputs import check_fitted
 from soop.estimator.parameters import CALLABLE, FLAG, JOBS, NONE, VERBOSITY, fraction, one_of, whole
 from soop.estimator.seeds import seed_from
 from soop.estimator.warning import warn_caller
+from soop.model.trees.new_levels import with_new_levels_as_missing
+from soop.model.trees.numbering import Numbering, number_nodes
 from soop.model.trees.predict import find_leaves
 from soop.model.trees.statistics import FittedTrees, join_fitted
+from soop.model.trees.trees import NODES
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 from soop.runtime.progress import progress_bar
-from soop.storage.checks import (
-    check_draws,
-    check_types,
-    require,
-)
+from soop.storage.checks import check_draws, check_types, require
 from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, ClassMean, TreeMean, ValueMean
 from soop.tree.limits import GROWTH_RULES
 from soop.tree.planting import Grow, Planting, Problem, Rank, balancing_weights
@@ -59,7 +58,8 @@ class BaseForest(MemberViews, TreeMean):
         """`fit`, for a caller that keeps ranked columns, or that has the trees grown elsewhere."""
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError(
-                "`max_sample` cannot be set if `bootstrap=False`: switch it on, or leave max_samples None."
+                "`max_sample` cannot be set if `bootstrap=False`. Either switch to `bootstrap=True` or set "
+                "`max_sample=None`."
             )
         if not self.bootstrap and self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
@@ -73,6 +73,8 @@ class BaseForest(MemberViews, TreeMean):
             warn_caller("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
         if earlier is not None:
             check_warm_start(self, earlier)
+        if earlier is not None and earlier._schema is not None and self._schema is not None:
+            kept = [with_new_levels_as_missing(kept[0], earlier._schema.n_levels, self._schema.n_levels)]
 
         seeds = member_seeds(self.random_state, self.n_estimators)
         n_kept = len(self._seeds) if kept else 0
@@ -84,8 +86,9 @@ class BaseForest(MemberViews, TreeMean):
         self._member_parameters = {name: getattr(self, name) for name in self.estimator_params}
         grown = [self._grow(problem, seeds[n_kept:], rank, grow)] if n_kept < len(seeds) else []
         self._trees = join_fitted(kept + grown)
-        forget_out_of_bag(self)
-        if self.oob_score:
+        if grown or not self.oob_score:
+            forget_out_of_bag(self)
+        if self.oob_score and not hasattr(self, "oob_score_"):
             self._score_out_of_bag(problem)
         self._keep_rows(problem, grow)
         return self
@@ -120,20 +123,25 @@ class BaseForest(MemberViews, TreeMean):
 
     def predict(self, X: Any) -> Array:
         """The most probable class, or the mean of the trees' values."""
-        return self._predict(X)
+        return self._predictions(self._mean(self._matrix(X)))
 
     def apply(self, X: Any) -> Ints:
         """`[row, tree]`: the number of the row's leaf."""
-        leaves = find_leaves(self._fitted_trees().trees, self._matrix(X), self.n_jobs)
-        return np.stack(
-            [tree.tree_.number_leaves(found) for tree, found in zip(self._new_members(), leaves, strict=True)], axis=1
-        )
+        numbering = self._node_numbering()
+        return numbering.numbers(find_leaves(numbering.trees, self._matrix(X), self.n_jobs))
 
     def decision_path(self, X: Any) -> tuple[Any, Ints]:
         """A sparse matrix with a 1 for each node that a row passes, and where each tree's columns start."""
-        leaves = find_leaves(self._fitted_trees().trees, self._matrix(X), self.n_jobs)
-        paths = [tree.tree_.paths_to(found) for tree, found in zip(self._new_members(), leaves, strict=True)]
-        return hstack(paths, format="csr"), np.cumsum([0, *(path.shape[1] for path in paths)])
+        numbering = self._node_numbering()
+        paths = numbering.paths(find_leaves(numbering.trees, self._matrix(X), self.n_jobs))
+        return paths, numbering.trees.starts[:, NODES].copy()
+
+    def _node_numbering(self) -> Numbering:
+        trees, numbering = self._fitted_trees().trees, vars(self).get("_numbering")
+        if numbering is None or numbering.trees is not trees:
+            members = self._views.estimators if "_views" in vars(self) else [next(self._derive_members())]
+            numbering = self._numbering = number_nodes(trees, [member._in_preorder for member in members])
+        return numbering
 
     @property
     def estimator_params(self) -> tuple[str, ...]:
@@ -155,10 +163,6 @@ class BaseForest(MemberViews, TreeMean):
         bootstrap = self._bootstrap()
         every_row = np.arange(bootstrap.n_rows, dtype=np.int32)
         return [bootstrap.drawn_rows(seed) if bootstrap.n_draws else every_row for seed in self._seeds]
-
-    def _new_members(self) -> Iterator[Any]:
-        """Copies, so that a `tree_` made for the caller is not kept alive."""
-        return map(copy, self._views.estimators) if "_views" in vars(self) else self._derive_members()
 
     def _derive_members(self) -> Iterator[Any]:
         classes: Any = None
@@ -215,7 +219,7 @@ class ForestClassifier(ClassMean, BaseForest):
 
     def predict_proba(self, X: Any) -> Any:
         """The mean of the trees' class shares; a list of such arrays for several outputs."""
-        return self._predict_proba(X)
+        return self._probabilities(self._mean(self._matrix(X)))
 
     def _class_weights(self, y: Array, labels: Array, weights: Floats | None) -> Floats | None:
         if not isinstance(self.class_weight, str):

@@ -50,7 +50,6 @@ class QuantilePrediction:
 
     def _keep_rows(self: Any, problem: Problem, grow: Grow | None) -> None:
         self._training_rows = _training_rows(self, problem, grow) if self.keep_rows else None
-        vars(self).pop("_neighbours", None)
 
     def predict_quantiles(self: Any, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> Array:
         """Quantiles of the target for each row, from a forest fitted with `keep_rows=True`.
@@ -77,10 +76,6 @@ class QuantilePrediction:
             X = rows.matrix(self.n_features_in_)
             found = self._neighbours = [find_neighbours(trees, X, y, rows.weights, self.n_jobs) for y in rows.targets]
         return found
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return {name: value for name, value in state.items() if name != "_neighbours"}  # type: ignore[attr-defined]
 
     def _check_loaded(self: Any) -> None:
         super()._check_loaded()  # type: ignore[misc]

@@ -16,11 +16,8 @@ from soop.estimator.weights import row_weights
 from soop.model.trees.predict import add_predictions
 from soop.model.trees.statistics import FittedTrees
 from soop.runtime.arrays import Array, Bools, Floats, FloatTable, Ints
-from soop.storage.checks import (
-    check_types,
-    count_classes,
-    require,
-)
+from soop.runtime.memory import require_memory
+from soop.storage.checks import check_types, count_classes, require
 from soop.tree.limits import resolve_rules
 from soop.tree.planting import Planting, Problem, Rank, balancing_weights
 
@@ -30,6 +27,7 @@ CLASSIFIER_RULES = {
 }
 # "friedman_mse" has always chosen the same splits as "squared_error".
 REGRESSOR_RULES = {"criterion": one_of("squared_error", "absolute_error", "poisson", "friedman_mse")}
+_DERIVED = ("_views", "_numbering", "_neighbours")  # from the trees, on demand
 
 
 class TreeMean(MultiOutputMixin, BaseEstimator):
@@ -46,7 +44,8 @@ class TreeMean(MultiOutputMixin, BaseEstimator):
         X, self._schema = training_table(self, X, self.categorical_features, "csc", known)
         targets, weights, task = self._read_targets(y, row_weights(sample_weight, X.shape[0]), X.shape[0])
         self.n_outputs_ = len(targets)
-        self.__dict__.pop("_views", None)
+        for name in _DERIVED:
+            vars(self).pop(name, None)
         return Problem(
             X, targets, weights, task, resolve_rules(self, X.shape, task, self._schema, random_cuts=random_cuts)
         )
@@ -54,11 +53,8 @@ class TreeMean(MultiOutputMixin, BaseEstimator):
     def _read_targets(self, y: Any, weights: Floats | None, n_rows: int) -> tuple[Array, Floats | None, Task]:
         raise NotImplementedError
 
-    def _predict(self, X: Any) -> Array:
+    def _predictions(self, means: FloatTable) -> Array:
         raise NotImplementedError
-
-    def _rank(self, problem: Problem, n_threads: int) -> Any:
-        return Planting(problem, self._n_levels(), 0.0).rank()
 
     def _n_levels(self) -> Ints | None:
         return None if self._schema is None else self._schema.n_levels
@@ -72,7 +68,9 @@ class TreeMean(MultiOutputMixin, BaseEstimator):
         return prediction_table(self, X, self._schema)
 
     def _mean(self, X: Any) -> FloatTable:
-        X, trees = self._matrix(X), self._fitted_trees().trees
+        """`X` comes from `_matrix`."""
+        trees = self._fitted_trees().trees
+        require_memory(8 * X.shape[0] * trees.width, f"predicting {trees.width:,} values for every row")
         sums = np.zeros((X.shape[0], trees.width))
         add_predictions(trees, X, sums, getattr(self, "n_jobs", None))
         sums /= trees.n_trees
@@ -117,9 +115,7 @@ class TreeMean(MultiOutputMixin, BaseEstimator):
         return _shares(total)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        state.pop("_views", None)  # `tree_` or `estimators_`, which are derived on demand
-        return state
+        return {name: value for name, value in super().__getstate__().items() if name not in _DERIVED}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -157,11 +153,7 @@ class ClassMean(ClassifierMixin, TreeMean):
             return np.split(means, np.cumsum(self.n_classes_)[:-1], axis=1)
         return np.concatenate([1 - means, means], axis=1) if self.n_classes_ == 2 else means
 
-    def _predict_proba(self, X: Any) -> Any:
-        return self._probabilities(self._mean(X))
-
-    def _predict(self, X: Any) -> Array:
-        means = self._mean(X)
+    def _predictions(self, means: FloatTable) -> Array:
         if self.n_outputs_ == 1:
             return self.classes_.take(means[:, 0] > 0.5 if self.n_classes_ == 2 else means.argmax(axis=1))
         pairs = zip(self.classes_, self._probabilities(means), strict=True)
@@ -169,7 +161,7 @@ class ClassMean(ClassifierMixin, TreeMean):
 
     def predict_log_proba(self, X: Any) -> Any:
         """The logarithm of `predict_proba`."""
-        shares = self._predict_proba(X)
+        shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
             return [np.log(output) for output in shares] if self.n_outputs_ > 1 else np.log(shares)
 
@@ -180,10 +172,12 @@ class ValueMean(RegressorMixin, TreeMean):
         if self.criterion == "poisson" and targets.min() < 0:
             raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
         if self.criterion == "poisson" and not targets.any():
-            raise ValueError("Sum of y is not positive which is necessary for Poisson regression.")
+            raise ValueError(
+                "y is not positive in any row. "
+                "Sum of y is not strictly positive which is necessary for Poisson regression."
+            )
         criterion = "squared_error" if self.criterion == "friedman_mse" else self.criterion
         return targets, weights, regression(targets, criterion)
 
-    def _predict(self, X: Any) -> Array:
-        means = self._mean(X)
+    def _predictions(self, means: FloatTable) -> Array:
         return means[:, 0] if self.n_outputs_ == 1 else means

@@ -65,7 +65,7 @@ def _directions(monotonic_cst: Any, n_features: int, task: Task, schema: Schema 
     if monotonic_cst is None:
         return np.empty(0, np.int8)
     directions = np.asarray(monotonic_cst)
-    if len(task.targets) > 1:
+    if task.n_outputs > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
     if directions.shape != (n_features,):
         raise ValueError(f"monotonic_cst has shape {len(directions)} but the input data X has {n_features} features.")

@@ -1,10 +1,9 @@
 """The single trees."""
 
-from collections.abc import Callable
-from copy import copy
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import clone
 from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
@@ -12,25 +11,19 @@ from sklearn.utils.metadata_routing import UNUSED
 from soop.columns.frames import is_frame
 from soop.engine.exact.pruning import pruning_path
 from soop.estimator.fitting import fitting
+from soop.estimator.inputs import as_matrix, check_fitted
 from soop.estimator.parameters import keep_parameters, one_of
 from soop.estimator.seeds import seed_from
 from soop.model.trees.predict import find_leaves
 from soop.model.trees.view import TreeView
 from soop.runtime.arrays import Array, Ints
-from soop.storage.checks import (
-    check_types,
-    require,
-)
+from soop.storage.checks import check_types, require
 from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, ClassMean, TreeMean, ValueMean
 from soop.tree.limits import GROWTH_RULES, feature_count
 from soop.tree.planting import Planting, Rank
 
 _TREE_RULES = GROWTH_RULES | {"splitter": one_of("best", "random")}
 _NOT_METADATA = {"check_input": UNUSED}
-
-
-def _bare(X: Any) -> Any:
-    return X.to_numpy() if is_frame(X) else X
 
 
 class BaseDecisionTree(TreeMean):
@@ -44,7 +37,9 @@ class BaseDecisionTree(TreeMean):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
         """Grow the tree on an array, a sparse matrix or a data frame. `y` may have several columns."""
-        return self._fit(X if check_input else _bare(X), y, sample_weight)
+        if issparse(y):  # the forests raise ValueError, as in scikit-learn
+            raise TypeError("Sparse data was passed for y, but dense data is required: pass y.toarray().")
+        return self._fit(X.to_numpy() if is_frame(X) and not check_input else X, y, sample_weight)
 
     @fitting
     def _fit(self, X: Any, y: Any, sample_weight: Any = None, *, rank: Rank = Planting.rank) -> Self:
@@ -68,30 +63,37 @@ class BaseDecisionTree(TreeMean):
 
     def predict(self, X: Any, check_input: bool = True) -> Array:
         """The most probable class, or the value, of each row's leaf."""
-        return self._call(type(self)._predict, X, check_input)
+        return self._predictions(self._mean(self._matrix(X, check_input)))
 
     def apply(self, X: Any, check_input: bool = True) -> Ints:
         """The number of each row's leaf."""
-        return self.tree_.number_leaves(self._call(BaseDecisionTree._leaves, X, check_input))
+        return self.tree_.number_leaves(self._leaves(X, check_input))
 
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
         """A sparse matrix with a 1 for each node that a row passes."""
-        return self.tree_.paths_to(self._call(BaseDecisionTree._leaves, X, check_input))
+        return self.tree_.paths_to(self._leaves(X, check_input))
 
-    def _call(self, method: Callable[[Any, Any], Any], X: Any, check_input: bool) -> Any:
+    def _matrix(self, X: Any, check_input: bool = True) -> Any:
         if check_input:
-            return method(self, X)
-        unnamed = copy(self)
-        unnamed.__dict__.pop("feature_names_in_", None)
-        return method(unnamed, _bare(X))
+            return super()._matrix(X)
+        check_fitted(self)
+        if self._schema is None:
+            X = as_matrix(self, X, "csr")
+        elif not (is_frame(X) or isinstance(X, np.ndarray)):
+            X = np.array(X, object)
+        if X.shape[1:] != (self.n_features_in_,):
+            raise ValueError(f"X has shape {X.shape}, but the tree is expecting {self.n_features_in_} features.")
+        return X if self._schema is None else self._schema.encode(X)
 
-    def _leaves(self, X: Any) -> Array:
-        return find_leaves(self._fitted_trees().trees, self._matrix(X))[0]
+    def _leaves(self, X: Any, check_input: bool) -> Array:
+        return find_leaves(self._fitted_trees().trees, self._matrix(X, check_input))[0]
 
     def get_depth(self) -> int:
+        """The most splits between the root and a leaf."""
         return self.tree_.max_depth
 
     def get_n_leaves(self) -> int:
+        """The number of leaves."""
         return self.tree_.n_leaves
 
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
@@ -139,7 +141,7 @@ class DecisionTreeClassifier(ClassMean, BaseDecisionTree):
 
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
         """The classes' shares of the weight in each row's leaf; a list of such arrays for several outputs."""
-        return self._call(ClassMean._predict_proba, X, check_input)
+        return self._probabilities(self._mean(self._matrix(X, check_input)))
 
 
 class DecisionTreeRegressor(ValueMean, BaseDecisionTree):

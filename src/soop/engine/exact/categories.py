@@ -15,6 +15,7 @@ import numpy as np
 
 from soop.engine.exact.columns import row_of
 from soop.engine.exact.lanes import LANES, padded
+from soop.engine.exact.outputs import copy_keys
 from soop.engine.exact.scan import score_cuts
 from soop.engine.exact.sorting import sort_pairs
 from soop.engine.exact.state import NOT_KEPT, Search
@@ -70,6 +71,7 @@ def _pool_single_rows(search: Search, slots: Slots) -> int:
 @helper
 def _sum_slots(search: Search, slots: Slots, low: int, n_slots: int) -> None:
     node, cuts = search.node, search.cuts
+    copy_keys(search)
     tally_every_key(search, 0, search.bases[0], low, low + n_slots - 1)
     for index in range(node.n_tallies + node.has_classes()):
         running, sums, before = cuts.tally(index), slots.sums[index], 0

@@ -5,11 +5,13 @@ from typing import Annotated, TypeAlias
 import numpy as np
 
 from soop.engine.exact.lanes import LANES, LARGEST_KEY, first_lanes
-from soop.runtime.arrays import Array, Bytes, ByteTable, Floats, Int32s, Ints
+from soop.runtime.arrays import Array, Bytes, ByteTable, Floats, Int32s, Ints, UInt32s
+from soop.runtime.intrinsics import prefetch
 from soop.runtime.kernel import helper, inline
 from soop.runtime.span import view_as
 from soop.runtime.struct import Struct
 from soop.runtime.vector import (
+    Vector,
     convert,
     lane_max,
     lane_min,
@@ -29,6 +31,7 @@ NO_KEY = -(2**31)
 
 NOT_STORED = -1
 _HALVES = 2 * LANES
+_LARGEST_SINGLE = float(np.finfo(np.float32).max)
 
 # width: bytes per key. missing: the key of NaN, or NO_KEY. n_levels: 0 unless the column is categorical.
 # first_value: where its distinct values start, or NOT_STORED.
@@ -51,6 +54,10 @@ class Source(Struct):
             return np.float64(view_as(self.memory, np.float32)[place])
         return view_as(self.memory, np.float64)[place]
 
+    @inline
+    def prefetch(self, row: int, column: int) -> None:
+        prefetch(self.memory, (row * self.row_step + column * self.column_step) << (3 - self.is_single))
+
 
 class RankedColumns(Struct):
     """A categorical column holds levels instead of ranks.
@@ -58,19 +65,23 @@ class RankedColumns(Struct):
     The stored entries of a sparse table are ranked all together, as one long column that ends in a zero.
 
     Random cuts must find the key of a threshold, and a search of many values would miss the cache at every step.
-    So `for_random_cuts` gives those columns their values' `image` instead of ranks, raised where it takes that
-    to tell two values apart.
+    So `for_random_cuts` gives those columns their values' `images` instead of ranks. That takes no sorting, but
+    blurs values that are very close.
     """
 
     n_rows: int
     facts: ColumnFacts
     ranks: ByteTable
+    words: UInt32s  # the same memory
     values: Floats  # distinct values by rank; for columns without them, thresholds are read from the source
     for_random_cuts: bool
     source: Source
     entry_starts: Ints  # the layout of a sparse table, as in CSC; otherwise empty
     entry_rows: Int32s
     entry_ranks: Int32s
+    row_starts: Ints  # the same again, as in CSR
+    row_columns: Int32s
+    row_ranks: Int32s
     zero: int = NO_KEY
 
     @inline
@@ -99,16 +110,17 @@ def row_of(member: int) -> int:
 
 
 @inline
-def image(value: float) -> int:
-    """A key that rises with the value: the top 31 bits of it as a float32."""
-    bits = np.int64(reinterpret(np.float32(value), np.int32))
-    return ((bits ^ ((bits >> 31) & LARGEST_KEY)) >> 1) + 2**30  # type: ignore[return-value]
+def images(values: Vector) -> Vector:
+    """Keys that never fall as values rise: the top 31 bits of the nearest finite float32."""
+    bits = reinterpret(convert(minimum(maximum(values, -_LARGEST_SINGLE), _LARGEST_SINGLE), np.float32), np.int32)
+    return ((bits ^ ((bits >> 31) & LARGEST_KEY)) >> 1) + 2**30
 
 
 @inline
-def value_of_image(key: int) -> float:
-    bits = (key - 2**30) << 1
-    return np.float64(reinterpret(np.int32(bits ^ ((bits >> 31) & LARGEST_KEY)), np.float32))
+def values_of_images(keys: Vector, last_bit: int) -> Vector:
+    """The lower or the upper of the two float32s that have each image."""
+    bits = (keys - 2**30) << 1 | last_bit
+    return convert(reinterpret(bits ^ ((bits >> 31) & LARGEST_KEY), np.float32), np.float64)
 
 
 @inline

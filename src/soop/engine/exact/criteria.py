@@ -9,6 +9,7 @@ With L the left tally of a channel, w the left weight, W the node's weight and p
 import math
 
 from soop.engine.exact.lanes import LANES, first_lanes, load_reals
+from soop.engine.exact.outputs import copy_keys, summarise_copies
 from soop.engine.exact.scan import scan_sample, score_cuts
 from soop.engine.exact.state import NO_GAIN, Node, Search
 from soop.engine.exact.summary import fill_output_lines, output_values, summarise_classes, summarise_outputs
@@ -36,12 +37,22 @@ class Criterion(Struct):
 
     @inline
     def best_cut(self, search: Search, sample: int, low: int, high: int) -> None:
+        copy_keys(search)
         scan_sample(search, self, sample, low, high)
 
     @inline
     def try_cut(self, search: Search, sample: int, cut: int) -> None:
+        copy_keys(search)
         tally_few_cuts(search, sample, search.bases[0], cut, 1)
         score_cuts(search, self)
+
+
+@inline
+def _summarise_labels(search: Search) -> None:
+    if search.node.n_copies > 1:
+        summarise_copies(search)
+    else:
+        summarise_classes(search.node)
 
 
 class Squares(Criterion):
@@ -52,12 +63,12 @@ class Squares(Criterion):
             summarise_outputs(node, self.targets, True)
             node.cost = 0.0 if node.is_pure else fill_output_lines(node, len(self.targets), True)
         else:
-            summarise_classes(node)
+            _summarise_labels(search)
             cost = 0.0
             for channel in range(0 if node.is_pure else node.n_channels):
                 tally = node.tallies[channel]
                 cost += tally.rate * (node.total - tally.total)
-            node.cost, node.reach = cost, 2 - 2 * node.rarest - cost / node.total
+            node.cost, node.reach = cost, node.n_copies * (2 - 2 * node.rarest) - cost / node.total
         if not node.is_pure:
             node.impurity = self.impurity_scale * node.cost / node.total / node.value_scale / node.value_scale
 
@@ -127,7 +138,7 @@ class Logarithms(Criterion):
                 cost = self._deviance(node)
                 fill_output_lines(node, len(self.targets), False)
         else:
-            summarise_classes(node)
+            _summarise_labels(search)
             for channel in range(0 if node.is_pure else node.n_channels):
                 cost -= node.tallies[channel].total * math.log(node.tallies[channel].rate)
             node.reach = 1.0
@@ -156,7 +167,8 @@ class Logarithms(Criterion):
         """The small side is at best all of the rarest class; chi-squared bounds the divergence of the rest."""
         if len(self.targets) or weight >= node.total:
             return math.inf
-        return weight * -math.log(node.rarest) + min(weight, cost) * weight / (node.total - weight) / node.rarest
+        of_rest = min(weight, cost) * weight / (node.total - weight) / node.rarest
+        return node.n_copies * (weight * -math.log(node.rarest) + of_rest)
 
     @inline
     def gains(self, search: Search, column: int, left_weight: Vector) -> Vector:

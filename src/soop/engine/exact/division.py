@@ -7,11 +7,8 @@ import numpy as np
 from soop.engine.exact.categories import Slots, key_by_side
 from soop.engine.exact.columns import NO_KEY, NOT_STORED, row_of
 from soop.engine.exact.lanes import LANES, LARGEST_KEY, first_lanes
-from soop.engine.exact.sparse import (
-    find_entries,
-    spread_entries,
-)
-from soop.engine.exact.state import NOT_KEPT, Search
+from soop.engine.exact.sparse import find_entries, spread_entries
+from soop.engine.exact.state import NOT_KEPT, UNIT_WEIGHTS, Search
 from soop.runtime.intrinsics import bit_count, choose
 from soop.runtime.kernel import helper, inline
 from soop.runtime.span import view_as
@@ -43,15 +40,20 @@ def divide(search: Search, slots: Slots) -> tuple[int, float, bool]:
     else:
         columns.gather(best.feature, node.members[node.start :], node.size, search.own_keys())
         key_by_side(search, slots)
-    below, above = _neighbours(search)
-    threshold = math.inf
-    if not is_categorical and above >> 32 != best.missing_key:
-        lower, upper = _value_of(search, below), _value_of(search, above)
-        threshold = best.threshold if search.rules.random_cuts else lower / 2 + upper / 2
-        threshold = choose((lower <= threshold) & (threshold < upper), threshold, lower)
+    threshold = best.threshold if is_categorical or search.rules.random_cuts else _halfway(search)
     n_left = _partition(search)
     missing_right = 2 * n_left <= node.size if best.missing_key == NO_KEY else best.missing_key > best.cut
     return n_left, threshold, missing_right
+
+
+@inline
+def _halfway(search: Search) -> float:
+    below, above = _neighbours(search)
+    if above >> 32 == search.best.missing_key:
+        return math.inf
+    lower, upper = _value_of(search, below), _value_of(search, above)
+    middle = lower / 2 + upper / 2
+    return choose((lower <= middle) & (middle < upper), middle, lower)
 
 
 @inline
@@ -82,21 +84,25 @@ def _partition(search: Search) -> int:
     members, weights = node.members[node.start :], node.weights[node.start :]
     right_members, right_weights = search.pairs, view_as(search.spare, np.float64)
     following = load(members, size, LANES), load(weights, size, LANES)  # whole vectors are stored over these
-    n_left = n_right = 0
+    n_left, n_right, has_weights = 0, 0, node.weighting != UNIT_WEIGHTS
     for place in range(0, size, LANES):
         goes_left = (load(keys, place, LANES) <= cut) & first_lanes(size - place)
-        some_members, some_weights = load(members, place, LANES), load(weights, place, LANES)
+        some_members = load(members, place, LANES)
         store(members, n_left, compress(some_members, goes_left))
-        store(weights, n_left, compress(some_weights, goes_left))
         store(right_members, n_right, compress(some_members, ~goes_left))
-        store(right_weights, n_right, compress(some_weights, ~goes_left))
+        if has_weights:
+            some_weights = load(weights, place, LANES)
+            store(weights, n_left, compress(some_weights, goes_left))
+            store(right_weights, n_right, compress(some_weights, ~goes_left))
         n_left += bit_count(mask_bits(goes_left))
         n_right = place + LANES - n_left
     for place in range(0, size - n_left, LANES):
         store(members, n_left + place, load(right_members, place, LANES))
-        store(weights, n_left + place, load(right_weights, place, LANES))
+        if has_weights:
+            store(weights, n_left + place, load(right_weights, place, LANES))
     store(members, size, following[0])
-    store(weights, size, following[1])
+    if has_weights:
+        store(weights, size, following[1])
     return n_left
 
 

@@ -11,14 +11,17 @@ from soop.engine.exact.grower import Grower
 from soop.engine.exact.sampling import Bootstrap
 from soop.engine.exact.state import Rules
 from soop.engine.exact.task import Task
+from soop.engine.exact.team import new_grower
 from soop.model.trees.predict import add_predictions
 from soop.model.trees.statistics import FittedTrees, join_fitted
 from soop.model.trees.trees import Trees
 from soop.runtime.arrays import FloatTable, Ints
+from soop.runtime.memory import require_memory
 from soop.runtime.threads import run_blocks, run_tasks, thread_count
 
 _ROWS_PER_THREAD = 12_000  # rows times trees; less is over before another thread can help
 _ROWS_PER_BATCH = 100_000
+_SURE_SHARE = 0.8  # of an estimate from the first trees
 _MASK_BYTES = 2**25
 
 
@@ -31,6 +34,9 @@ def grow_forest(
     grow_batch: Callable[[Grower, int, int], FittedTrees],
 ) -> FittedTrees:
     """Joins `grow_batch(grower, first, stop)` over batches of tree numbers, giving each thread one grower."""
+    threads_per_tree = max(1, n_threads // n_trees)
+    if n_trees == 1:
+        return grow_batch(new_grower(columns, task, rules, threads_per_tree), 0, 1)
     n_threads = max(1, min(n_threads, n_trees, n_trees * columns.n_rows // _ROWS_PER_THREAD))
     growers: SimpleQueue[Grower | None] = SimpleQueue()
     for _ in range(n_threads):
@@ -39,10 +45,14 @@ def grow_forest(
     def run_batch(first: int, stop: int) -> FittedTrees:
         grower = growers.get()
         try:
-            grower = grower or Grower(columns, task, rules)
-            return grow_batch(grower, first, stop)
+            grower = grower or new_grower(columns, task, rules, threads_per_tree)
+            grown = grow_batch(grower, first, stop)
         finally:
             growers.put(grower)
+        if first == 0:  # the rest are of about this size, and joining copies them all
+            n_copies = 2 * n_trees - stop - n_threads if stop < n_trees else 0
+            require_memory(_SURE_SHARE * grown.n_bytes() / stop * n_copies, f"an ensemble of {n_trees:,} such trees")
+        return grown
 
     evenly = n_trees if n_threads == 1 else n_trees // (5 * n_threads)
     batches = run_blocks(run_batch, n_trees, max(1, min(evenly, _ROWS_PER_BATCH // columns.n_rows)), n_threads)

@@ -11,7 +11,7 @@ from soop.engine.exact.division import divide, reunite
 from soop.engine.exact.output import Output
 from soop.engine.exact.sampling import LEFT_KEY, RIGHT_KEY, SHUFFLE_KEY, Bootstrap
 from soop.engine.exact.split import begin_search, continue_search
-from soop.engine.exact.state import NO_GAIN, Search
+from soop.engine.exact.state import ANY_WEIGHTS, NO_GAIN, Search
 from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, set_levels
 from soop.model.trees.trees import LEVELS
 from soop.runtime.arrays import Array, Floats, Int32s, Ints
@@ -110,7 +110,7 @@ def _develop(growth: Growth, criterion: Any) -> None:
     if not growth.is_searching:
         node.start, node.size, node.floor, node.ceiling = bud.start, bud.size, bud.floor, bud.ceiling
         criterion.summarise(search)
-        search.work_left -= 64 + node.size * node.n_lines
+        search.work_left -= 64 + node.size * node.n_lines * node.n_copies
         growth.output.write_statistics(bud.index, node)
         if not _may_split(growth, bud):
             growth.output.write_leaf(bud.index, node)
@@ -129,8 +129,8 @@ def _may_split(growth: Growth, bud: Any) -> bool:
         growth.tree_weight = node.weight
     if node.is_pure or bud.depth >= rules.max_depth or node.size < rules.min_split_rows:
         return False
-    # Less one for each row, since rounding to amounts may have cost that much.
-    node.least_weight = max(1.0, rules.min_leaf_share * growth.tree_weight * node.weight_scale - node.size)
+    rounding = node.size if node.weighting == ANY_WEIGHTS else 0  # what turning the weights into amounts may have cost
+    node.least_weight = max(1.0, np.ceil(rules.min_leaf_share * growth.tree_weight * node.weight_scale - rounding))
     return 2 * node.least_weight <= node.total and growth.n_leaves != rules.max_leaves
 
 

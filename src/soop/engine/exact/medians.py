@@ -16,10 +16,14 @@ from soop.engine.exact.sorting import sort_pairs
 from soop.engine.exact.state import NO_GAIN, Search
 from soop.engine.exact.summary import fill_output_lines, summarise_outputs
 from soop.runtime.arrays import Array, Floats, FloatTable, Int32Table
+from soop.runtime.intrinsics import prefetch
 from soop.runtime.kernel import helper, inline
 
 LINK = np.dtype([("value", "f8"), ("weight", "i8"), ("amount", "i8"), ("previous", "i4"), ("next", "i4")])
 Links: TypeAlias = Annotated[Array, LINK, 2]
+
+_CACHED_ROWS = 2**14  # in a larger node, links are fetched so many removals ahead:
+_AHEAD = 24
 
 
 class Medians(Squares):
@@ -70,14 +74,20 @@ class Medians(Squares):
     @helper
     def _add_side(self, search: Search, output: int, is_right: bool) -> None:
         """Add to `costs[i]` the cost of one side of the cut after the i-th member by key."""
-        node, links = search.node, self.links[output]
+        node, pairs, links, link_of = search.node, search.pairs, self.links[output], self.link_of[output]
+        ahead = _AHEAD if is_right else -_AHEAD
         for position in range(node.size + 2):
             links[position].previous, links[position].next = position - 1, position + 1
         weight, amount = int(node.total), node.tallies[output].total
         middle = weight_below = amount_below = 0
         for step in range(node.size - 1):
             removed = step if is_right else node.size - 1 - step
-            position = self.link_of[output, row_of(search.pairs[removed])]
+            if node.size > max(_CACHED_ROWS, step + 2 * _AHEAD):
+                if search.is_abandoned:
+                    return
+                prefetch(link_of, row_of(pairs[removed + 2 * ahead]))
+                prefetch(links, link_of[row_of(pairs[removed + ahead])])
+            position = link_of[row_of(pairs[removed])]
             link = links[position]
             links[link.previous].next, links[link.next].previous = link.next, link.previous
             weight, amount = weight - link.weight, amount - link.amount

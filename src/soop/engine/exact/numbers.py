@@ -1,14 +1,18 @@
 """Splits on a numeric column: the best cut or a random one, and a side for missing values."""
 
+import math
 import sys
 from typing import Any
 
-from soop.engine.exact.columns import NO_KEY, NOT_STORED, image, value_of_image
+import numpy as np
+
+from soop.engine.exact.columns import NO_KEY, NOT_STORED, RankedColumns, images, row_of, values_of_images
 from soop.engine.exact.lanes import KEY_LANES, key_range, sum_up_to
 from soop.engine.exact.state import NOT_KEPT, Search
 from soop.runtime.intrinsics import choose
 from soop.runtime.kernel import helper, inline
-from soop.runtime.vector import load, store, where
+from soop.runtime.span import view_as
+from soop.runtime.vector import Vector, convert, load, mask_bits, maximum, minimum, splat, store, take, where
 
 _LARGEST = sys.float_info.max
 
@@ -56,21 +60,68 @@ def split_numbers(search: Search, criterion: Any, feature: int, sample: int, low
         _keep_if_leading(search, feature, sample, missing_key)
 
 
+@helper
+def split_blurred(search: Search, criterion: Any, feature: int) -> bool:
+    """A random cut of values that share one image. Returns False if they are equal after all."""
+    members, values, keys = search.node.own_members(), view_as(search.spare, np.float64), search.own_keys()
+    least, most = math.inf, -math.inf
+    for place in range(len(members)):
+        values[place] = value = search.columns.source.value(row_of(members[place]), feature)
+        least, most = min(least, value), max(most, value)
+    if least == most:
+        return False
+    threshold = _between(splat(least, 1), splat(most, 1), splat(search.random.uniform(), 1))[0]
+    for place in range(len(members)):
+        keys[place] = values[place] > threshold
+    search.least_left = search.node.least_weight
+    criterion.try_cut(search, 0, 0)
+    search.best.threshold = choose(search.is_leading, threshold, search.best.threshold)
+    _keep_if_leading(search, feature, 0, NO_KEY)
+    return True
+
+
+@inline
+def _between(least: Vector, most: Vector, shares: Vector) -> Vector:
+    thresholds = minimum(least * (1 - shares) + most * shares, _LARGEST)
+    return where((least <= thresholds) & (thresholds < most), thresholds, least)
+
+
+@inline
+def draw_cuts(
+    columns: RankedColumns, first_values: Vector, low: Vector, high: Vector, shares: Vector
+) -> tuple[Vector, Vector]:
+    """Thresholds at those shares of the way from the lowest to the highest value, and the cuts that they stand for."""
+    least, most, is_ranked = values_of_images(low, 0), values_of_images(high, 0), first_values != NOT_STORED
+    found = where(is_ranked, first_values + convert(low, np.int64), 0)
+    lengths = where(is_ranked, convert(high - low, np.int64), 0)
+    if mask_bits(is_ranked):
+        least = where(is_ranked, take(columns.values, found), least)
+        most = where(is_ranked, take(columns.values, found + lengths), most)
+    thresholds = _between(least, most, shares)
+    while mask_bits(lengths > 1):
+        halves = lengths >> 1
+        found = where(take(columns.values, found + halves) <= thresholds, found + halves, found)
+        lengths -= halves
+    of_images = maximum(low, minimum(images(thresholds), high - 1))
+    return thresholds, where(is_ranked, convert(found - first_values, np.int32), of_images)
+
+
+@inline
+def threshold_of(first_value: int, drawn: float, cut: int) -> float:
+    """A threshold that sends every value the way that the cut sends its key."""
+    if first_value != NOT_STORED:
+        return drawn
+    key = splat(np.int32(cut), 1)
+    border = values_of_images(key, 1) / 2 + values_of_images(key + 1, 0) / 2
+    return border[0] if images(border)[0] <= cut else np.nextafter(border[0], -math.inf)
+
+
 @inline
 def _draw_cut(search: Search, feature: int, low: int, high: int) -> tuple[float, int]:
-    """A threshold uniform between the lowest and the highest value, and the cut that it stands for."""
-    columns, share = search.columns, search.random.uniform()
-    has_images = columns.facts[feature].first_value == NOT_STORED
-    least = value_of_image(low) if has_images else columns.value(feature, low)
-    most = value_of_image(high) if has_images else columns.value(feature, high)
-    threshold = min(least * (1 - share) + most * share, _LARGEST)
-    if has_images:  # beyond the range of float32, images are merely consecutive
-        cut = image(threshold) if abs(threshold) < _LARGEST else low + int(share * (high - low))
-        return threshold, max(low, min(cut, high - 1))
-    if not least <= threshold < most:
-        threshold = least
-    cut, length = low, high - low
-    while length > 1:
-        half = length >> 1
-        cut, length = choose(columns.value(feature, cut + half) <= threshold, cut + half, cut), length - half
-    return threshold, cut
+    first_value, share = search.columns.facts[feature].first_value, search.random.uniform()
+    if low == high:  # against the missing
+        return math.inf, low
+    thresholds, cuts = draw_cuts(
+        search.columns, splat(first_value, 1), splat(np.int32(low), 1), splat(np.int32(high), 1), splat(share, 1)
+    )
+    return threshold_of(first_value, thresholds[0], cuts[0]), np.int64(cuts[0])  # type: ignore[return-value]

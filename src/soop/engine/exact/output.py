@@ -4,7 +4,7 @@ import numpy as np
 
 from soop.engine.exact.state import Node
 from soop.model.trees.nodes import NODE, Nodes
-from soop.model.trees.statistics import STORED, FittedTrees, Impurity, NodeTable, with_statistics
+from soop.model.trees.statistics import STORED, Impurity, NodeTable
 from soop.model.trees.trees import LEVELS, NODES, VECTORS, Trees
 from soop.runtime.arrays import Array, Floats, FloatTable, Int32s, Ints, IntTable
 from soop.runtime.kernel import helper, inline
@@ -37,9 +37,9 @@ class Output(Struct):
     @inline
     def _number(self, node: Node) -> float:
         """The value of a node in trees whose leaves are single numbers."""
-        value = node.values[0]
+        value = 1.0 if self.n_classes else node.values[0]
         if self.n_classes == 2:
-            value = node.values[1] if node.n_runs == 2 else float(node.members[node.start] >> 32)
+            value = node.tallies[1].rate if node.n_runs == 2 else float(node.members[node.start] >> 32)
         return min(max(value, node.floor), node.ceiling)
 
     @helper
@@ -63,7 +63,7 @@ class Output(Struct):
             for output in range(len(vector)):
                 vector[output] = 0.0 if self.n_classes else node.values[output]
             for run in range(node.n_runs if self.n_classes else 0):
-                vector[node.members[node.start + node.edges[0, run]] >> 32] = node.values[run]
+                vector[node.members[node.start + node.edges[0, run]] >> 32] = node.tallies[run].rate
             leaf.value = len(vector) + self.n_vectors - self.starts[self.n_trees, VECTORS]
             self.n_vectors += 1
 
@@ -86,7 +86,8 @@ class Output(Struct):
         if self.n_vectors == len(self.vectors):
             self.vectors = _doubled(self.vectors)
 
-    def harvest(self, impurity: Impurity) -> FittedTrees:
+    def harvest(self) -> tuple[Trees, NodeTable]:
+        """A copy of the trees, and a view of their statistics."""
         n_nodes = self.n_nodes
         trees = Trees(
             nodes=self.nodes[:n_nodes].view(np.uint8).copy().view(NODE),
@@ -96,7 +97,8 @@ class Output(Struct):
             output_columns=np.zeros(self.n_trees, np.int64),
             has_levels=self.most_levels > 0,
         )
-        return with_statistics(trees, impurity, NodeTable(self.n_rows, self.weights, self.impurities, self.values))
+        columns = self.n_rows, self.weights, self.impurities, self.values
+        return trees, NodeTable(*(column[:n_nodes] for column in columns))
 
 
 def new_output(n_rows: int, width: int, n_classes: int, most_levels: int, impurity: Impurity) -> Output:

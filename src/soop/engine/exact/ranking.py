@@ -4,25 +4,31 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csc_array
 
-from soop.engine.exact.columns import COLUMN, NO_KEY, NOT_STORED, ColumnFacts, RankedColumns, Source, image
+from soop.engine.exact.columns import COLUMN, NO_KEY, NOT_STORED, ColumnFacts, RankedColumns, Source, images
 from soop.engine.exact.lanes import LANES, LARGEST_KEY
 from soop.model.trees.nodes import MOST_FEATURES
 from soop.runtime.arrays import Array, Bytes, ByteTable, Floats, Ints, IntTable
 from soop.runtime.kernel import helper, inline, kernel
+from soop.runtime.masked import load_until
+from soop.runtime.memory import require_memory
 from soop.runtime.span import span, view_as
 from soop.runtime.threads import checkpoint, run_blocks
-from soop.runtime.vector import reinterpret
+from soop.runtime.vector import mask_bits, reinterpret, store, where
 
 MOST_ROWS = 2**30
 
 _NAN = 2**63 - 1  # sorts last
 _EMPTY = -(2**63)
 _BLOCK_CELLS = 2**17
-_BLOCK_COLUMNS = 4  # of a row-major table: half a cache line for each pass over it
+_BLOCK_COLUMNS = 8  # of a row-major table: a cache line for each pass over it
+_ROWS_AHEAD = 24
+_MOVES_PER_ROW = 8
 _CELLS_PER_THREAD = 20_000
 _SMALL_CELLS = 2**22
-_FEW_VALUES = 256
+_NO_STARTS, _NO_ENTRIES = np.empty(0, np.int64), np.empty(0, np.int32)
+_MISSING_IMAGE = LARGEST_KEY - 2
 
 
 def rank_columns(X: Any, n_levels: Ints | None, n_threads: int, *, for_random_cuts: bool = False) -> RankedColumns:
@@ -34,20 +40,22 @@ def rank_columns(X: Any, n_levels: Ints | None, n_threads: int, *, for_random_cu
     if X.shape[0] > MOST_ROWS or X.shape[1] > MOST_FEATURES:
         raise ValueError(f"Trees take at most {MOST_ROWS:,} rows and {MOST_FEATURES:,} columns, not {X.shape}.")
     if isinstance(X, np.ndarray):
-        most_stored = MOST_ROWS if X.size <= _SMALL_CELLS and not for_random_cuts else _FEW_VALUES
-        return _rank_dense(X, n_levels, n_threads, most_stored, for_random_cuts)
-    columns = _rank_dense(np.append(X.data[: X.nnz], 0.0)[:, None], None, 1, X.nnz + 1, for_random_cuts=False)
+        return _rank_dense(X, n_levels, n_threads, X.size <= _SMALL_CELLS and not for_random_cuts, for_random_cuts)
+    columns = _rank_dense(np.append(X.data[: X.nnz], 0.0)[:, None], None, 1, stores_all=True, for_random_cuts=False)
     columns.for_random_cuts = True  # as all its values are stored
     columns.n_rows, columns.facts = X.shape[0], columns.facts.repeat(X.shape[1])
     columns.entry_starts, columns.entry_rows = X.indptr.astype(np.int64), np.ascontiguousarray(X.indices, np.int32)
     columns.entry_ranks = columns.ranks[0].view(f"u{columns.facts['width'][0]}")[: X.nnz].astype(np.int32)
-    columns.ranks = np.empty((0, 0), np.uint8)
+    columns.ranks, columns.words = np.empty((0, 0), np.uint8), np.empty(0, np.uint32)
+    by_rows = csc_array((columns.entry_ranks, columns.entry_rows, X.indptr), shape=X.shape).tocsr()
+    columns.row_starts, columns.row_ranks = by_rows.indptr.astype(np.int64), by_rows.data
+    columns.row_columns = by_rows.indices.astype(np.int32, copy=False)
     columns.zero = int(np.searchsorted(columns.values, 0.0))
     return columns
 
 
 def _rank_dense(
-    X: Array, n_levels: Ints | None, n_threads: int, most_stored: int, for_random_cuts: bool
+    X: Array, n_levels: Ints | None, n_threads: int, stores_all: bool, for_random_cuts: bool
 ) -> RankedColumns:
     n_rows, n_columns = X.shape
     if not (X.flags.aligned and (X.flags.c_contiguous or X.flags.f_contiguous)):
@@ -60,27 +68,34 @@ def _rank_dense(
     if n_levels is not None:
         facts["n_levels"] = n_levels + 1
     widest = 2 if max(n_rows, facts["n_levels"].max()) <= 2**16 and not for_random_cuts else 4
+    require_memory(X.size, "ranking the columns")
     # A narrow column touches only the start of its row.
     ranks = np.empty((n_columns, ((n_rows + LANES) * widest + 7) & -8), np.uint8)
     n_values = np.zeros(n_columns, np.int64)
     # Finding ranks by counting is quadratic in the distinct values: this keeps it linear in the rows.
-    few = min(4 * math.isqrt(n_rows), _FEW_VALUES if for_random_cuts else 4096)
+    few = min(4 * math.isqrt(n_rows), 4096)
+    most_stored = n_rows if stores_all else few
 
     def rank_block(start: int, stop: int) -> Floats:
         block = np.empty((stop - start, n_rows), np.int64)
         outputs = (facts[start:stop], ranks[start:stop], n_values[start:stop])
         table = np.empty((3, 4 << few.bit_length()), np.int64)
-        _rank_by_hashing(source, start, few, table, np.empty(n_rows, np.int32), block, *outputs)
+        _rank_by_hashing(source, start, few, for_random_cuts, table, np.empty(n_rows, np.int32), block, *outputs)
         unranked = np.flatnonzero(n_values[start:stop] < 0)
-        for some in np.array_split(unranked, len(unranked) if n_rows > _BLOCK_CELLS else 1) if len(unranked) else ():
+        step = 1 if n_rows > _BLOCK_CELLS // _BLOCK_COLUMNS else len(block)
+        for some in (unranked[first : first + step] for first in range(0, len(unranked), step)):
             checkpoint()
             unsorted = block[some]
-            _rank_by_order(unsorted, unsorted.argsort(axis=1), some, for_random_cuts, block, *outputs)
+            _rank_by_order(unsorted, _rough_orders(unsorted), some, block, *outputs)
+            if (is_left := n_values[start:stop][some] < 0).any():
+                _rank_by_order(unsorted[is_left], unsorted[is_left].argsort(axis=1), some[is_left], block, *outputs)
         n_stored = np.where(n_values[start:stop] <= most_stored, n_values[start:stop], 0)
         return block.view(np.float64)[:, : n_stored.max()][np.arange(n_stored.max()) < n_stored[:, None]]
 
     n_threads = max(1, min(n_threads, X.size // _CELLS_PER_THREAD))
-    columns_at_once = max(_BLOCK_CELLS // n_rows, _BLOCK_COLUMNS if n_rows < 2**19 else 1)
+    columns_at_once = max(
+        _BLOCK_CELLS // n_rows, min(_BLOCK_COLUMNS, max(2**21, X.size // 24) // n_rows, 2**24 // n_rows), 1
+    )
     values = run_blocks(rank_block, n_columns, min(columns_at_once, -(-n_columns // n_threads)), n_threads)
     is_stored = n_values <= most_stored
     facts["first_value"] = np.where(is_stored, np.cumsum(n_values * is_stored) - n_values, NOT_STORED)
@@ -88,17 +103,31 @@ def _rank_dense(
         n_rows=n_rows,
         facts=facts,
         ranks=ranks,
+        words=ranks.reshape(-1).view(np.uint32),
         values=np.concatenate(values),
         for_random_cuts=for_random_cuts,
         source=source,
-        entry_starts=np.empty(0, np.int64),
-        entry_rows=np.empty(0, np.int32),
-        entry_ranks=np.empty(0, np.int32),
+        entry_starts=_NO_STARTS,
+        entry_rows=_NO_ENTRIES,
+        entry_ranks=_NO_ENTRIES,
+        row_starts=_NO_STARTS,
+        row_columns=_NO_ENTRIES,
+        row_ranks=_NO_ENTRIES,
     )
 
 
+def _rough_orders(sortable: IntTable) -> IntTable:
+    """`argsort` by all but the lowest bits, which make way for the rows' numbers: plain sorting is much faster."""
+    low_bits = (1 << sortable.shape[1].bit_length()) - 1
+    packed = sortable & ~low_bits
+    packed |= np.arange(sortable.shape[1])
+    packed.sort(axis=1)
+    packed &= low_bits
+    return packed
+
+
 @inline
-def _flip(bits: int) -> int:
+def _flip(bits: Any) -> Any:
     """Between the bits of a float and an integer that sorts as the float does, in both directions."""
     return bits ^ ((bits >> 63) & _NAN)
 
@@ -124,6 +153,7 @@ def _rank_by_hashing(
     source: Source,
     first: int,
     few: int,
+    for_random_cuts: bool,
     table: IntTable,
     numbers: Array,
     block: IntTable,
@@ -131,9 +161,11 @@ def _rank_by_hashing(
     ranks: ByteTable,
     n_values: Ints,
 ) -> None:
-    """Fill `block` with sortable columns, and rank those with `few` values. The rest get -1 in `n_values`."""
+    """Fill `block` with sortable columns, and rank those with `few` values. Others get images, or `n_values` -1."""
     sortable, n_rows = span(block), block.shape[1]
     for row in range(n_rows):
+        source.prefetch(min(row + _ROWS_AHEAD, n_rows - 1), first)
+        source.prefetch(min(row + _ROWS_AHEAD, n_rows - 1), first + len(sortable) - 1)
         for column in range(len(sortable)):
             value = source.value(row, first + column) + 0.0  # makes -0 equal to 0
             sortable[column, row] = _flip(reinterpret(value, np.int64)) if value == value else _NAN
@@ -148,6 +180,9 @@ def _rank_by_hashing(
             n_values[column] = _rank_few(
                 sortable[column], few, span(table), span(numbers), facts[column], span(ranks)[column]
             )
+        if for_random_cuts and n_values[column] < 0:
+            _write_images(sortable[column], facts[column], view_as(span(ranks)[column], np.int32))
+            n_values[column] = n_rows
 
 
 @helper
@@ -187,25 +222,24 @@ def _rank_by_order(
     unsorted: IntTable,
     orders: IntTable,
     columns: Ints,
-    for_random_cuts: bool,
     block: IntTable,
     facts: ColumnFacts,
     ranks: ByteTable,
     n_values: Ints,
 ) -> None:
+    """Rank the columns whose `orders` are nearly right. The others keep their -1 in `n_values`."""
     for index in range(len(columns)):
         column = columns[index]
         order, ascending = span(orders)[index], span(block)[column]
         for place in range(len(order)):
             ascending[place] = span(unsorted)[index, order[place]]
+        if not _mend_order(ascending, order):
+            continue
         count = 1
         for place in range(1, len(order)):
             count += ascending[place] != ascending[place - 1]
         n_values[column] = count
         _describe(facts[column], count, ascending[len(order) - 1] == _NAN)
-        if for_random_cuts and count > _FEW_VALUES:
-            _write_images(ascending, order, count, facts[column], view_as(span(ranks)[column], np.int32))
-            continue
         rank, previous, width = 0, ascending[0], facts[column].width
         for place in range(len(order)):
             rank += ascending[place] != previous
@@ -215,11 +249,25 @@ def _rank_by_order(
 
 
 @inline
-def _write_images(ascending: Ints, order: Ints, count: int, facts: Any, keys: Array) -> None:
-    key, previous = -1, _EMPTY
-    for place in range(len(order)):
-        if ascending[place] != previous:
-            previous, count = ascending[place], count - 1
-            key = min(max(key + 1, image(reinterpret(_flip(previous), np.float64))), LARGEST_KEY - 2 - count)
-        keys[order[place]] = key
-    facts.width, facts.missing = 4, key if previous == _NAN else NO_KEY
+def _mend_order(values: Ints, order: Ints) -> bool:
+    """Insertion sort. False if that would take too long."""
+    moves_left = _MOVES_PER_ROW * len(order)
+    for place in range(1, len(order)):
+        hole = place
+        while hole and values[hole - 1] > values[hole]:
+            values[hole - 1], values[hole] = values[hole], values[hole - 1]
+            order[hole - 1], order[hole] = order[hole], order[hole - 1]
+            hole, moves_left = hole - 1, moves_left - 1
+        if moves_left < 0:
+            return False
+    return True
+
+
+@inline
+def _write_images(column: Ints, facts: Any, keys: Array) -> None:
+    facts.width, facts.missing = 4, NO_KEY
+    for row in range(0, len(column), LANES):
+        values = reinterpret(_flip(load_until(column, row, len(column), LANES)), np.float64)
+        store(keys, row, where(values == values, images(values), _MISSING_IMAGE))
+        if mask_bits(values != values):
+            facts.missing = _MISSING_IMAGE

@@ -79,7 +79,7 @@ def _is_allowed(search: Search, column: int, left_weight: Vector) -> Vector:
 @inline
 def is_contender(search: Search, gain: float) -> bool:
     """Ties go to the column drawn first, and within a column to the lowest cut."""
-    margin = -search.tolerance() if search.is_leading else search.tolerance()
+    margin = -search.tolerance() if search.is_leading or search.turn < search.best.turn else search.tolerance()
     return gain > NO_GAIN and gain * search.trust >= search.best.merit + margin
 
 
@@ -89,17 +89,21 @@ def offer(search: Search, gain: float, cut: int) -> bool:
     best, merit = search.best, gain * search.trust
     if search.is_leading and merit <= best.merit + search.tolerance() and cut >= best.cut:
         return False
-    best.merit, best.gain, best.cut, search.is_leading = merit, gain, cut, True
+    best.merit, best.gain, best.cut, best.turn, search.is_leading = merit, gain, cut, search.turn, True
     return True
+
+
+@inline
+def allowed_gains(search: Search, criterion: Any, column: int) -> Vector:
+    left_weight = load_reals(search.cuts.tally(search.node.weight_tally), column)
+    return where(_is_allowed(search, column, left_weight), criterion.gains(search, column, left_weight), NO_GAIN)
 
 
 @helper
 def score_cuts(search: Search, criterion: Any) -> None:
-    node, cuts = search.node, search.cuts
-    top = splat(NO_GAIN, LANES)
+    cuts, top = search.cuts, splat(NO_GAIN, LANES)
     for column in range(0, cuts.count, LANES):
-        left_weight = load_reals(cuts.tally(node.weight_tally), column)
-        gains = where(_is_allowed(search, column, left_weight), criterion.gains(search, column, left_weight), NO_GAIN)
+        gains = allowed_gains(search, criterion, column)
         store(cuts.gains, column, gains)
         top = maximum(gains, top)
     if is_contender(search, lane_max(top)):

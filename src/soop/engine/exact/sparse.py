@@ -7,7 +7,7 @@ import numpy as np
 
 from soop.engine.exact.columns import row_of
 from soop.engine.exact.lanes import LANES, LARGEST_KEY, first_lanes, sum_up_to
-from soop.engine.exact.state import Search
+from soop.engine.exact.state import NO_GAIN, Search
 from soop.engine.exact.summary import fill_row_costs
 from soop.runtime.intrinsics import bit_count, bit_length, choose
 from soop.runtime.kernel import helper, inline
@@ -19,57 +19,89 @@ LUMPED_SAMPLE = 1
 
 @helper
 def note_members(search: Search) -> None:
-    members, weights, heaviest = search.node.own_members(), search.node.amounts[0], 0
-    search.first_place = first = search.next_first_place
-    search.next_first_place += len(members)
+    entries, members, weights, heaviest = search.entries, search.node.own_members(), search.node.amounts[0], 0
+    entries.first_place = first = entries.next_first_place
+    entries.next_first_place += len(members)
     costs = view_as(search.spare, np.float64)
     fill_row_costs(search.node, costs)
     for place in range(len(members)):
         row, heaviest = row_of(members[place]), max(heaviest, weights[place])
-        search.places[row], search.row_costs[row] = first + place, costs[place]
-    search.heaviest, search.least_entries = heaviest, 0
+        entries.places[row], entries.row_costs[row] = first + place, costs[place]
+    entries.heaviest, entries.least, entries.is_dealt = heaviest, 1, len(members) <= entries.most_dealt_rows
+    columns = search.columns
+    for place in range(len(members) if entries.is_dealt else 0):
+        row, cost = row_of(members[place]), costs[place]
+        search.work_left -= 2 * (columns.row_starts[row + 1] - columns.row_starts[row])
+        for entry in range(columns.row_starts[row], columns.row_starts[row + 1]):
+            feature = columns.row_columns[entry]
+            portion = entries.portions[feature]
+            entries.dealt[columns.entry_starts[feature] + portion.count] = place << 32 | columns.row_ranks[entry]
+            portion.count, portion.cost = portion.count + 1, portion.cost + cost
 
 
 @helper
 def forget_members(search: Search) -> None:
-    members = search.node.own_members()
+    entries, columns, members = search.entries, search.columns, search.node.own_members()
+    wipes_all = (
+        entries.is_dealt and len(members) * len(columns.row_columns) > columns.n_rows * len(entries.portions) // 4
+    )
+    words = view_as(entries.portions, np.int64)
+    for word in range(len(words) if wipes_all else 0):
+        words[word] = 0
     for place in range(len(members)):
-        search.row_costs[row_of(members[place])] = 0
+        row = row_of(members[place])
+        entries.row_costs[row] = 0
+        for entry in range(columns.row_starts[row], columns.row_starts[row + 1] if entries.is_dealt > wipes_all else 0):
+            portion = entries.portions[columns.row_columns[entry]]
+            portion.count, portion.cost = 0, 0.0
+    entries.is_dealt = False
+
+
+@inline
+def most_entries(search: Search, feature: int) -> int:
+    """That the members can have in a column."""
+    if search.entries.is_dealt:
+        return search.entries.portions[feature].count
+    return search.columns.entry_starts[feature + 1] - search.columns.entry_starts[feature]
 
 
 @inline
 def could_win(search: Search, criterion: Any, feature: int) -> bool:
     """A quick look at the rows in a column: those that the node already predicts well have little to gain."""
-    columns, node, cost = search.columns, search.node, 0.0
-    first, stop = columns.entry_starts[feature], columns.entry_starts[feature + 1]
-    weight = (stop - first) * search.heaviest
-    if weight >= node.total or not search.least_entries:
+    columns, entries, node, count = search.columns, search.entries, search.node, most_entries(search, feature)
+    weight, cost = count * entries.heaviest, entries.portions[feature].cost
+    if weight >= node.total or search.best.merit == NO_GAIN:
         return True
-    for entry in range(first, stop):
-        cost += search.row_costs[columns.entry_rows[entry]]
-    search.work_left -= stop - first
+    if not entries.is_dealt:
+        for entry in range(columns.entry_starts[feature], columns.entry_starts[feature + 1]):
+            cost += entries.row_costs[columns.entry_rows[entry]]
+        search.work_left -= count
     return criterion.isolation_gain(node, weight, cost) >= search.best.merit + search.tolerance() / 2
 
 
 @helper
 def raise_least_entries(search: Search, criterion: Any) -> None:
     """One side of any cut holds stored entries alone, and most columns have too few of them to beat the best."""
-    needed = search.best.merit + search.tolerance() / 2
-    while criterion.isolation_gain(search.node, search.least_entries * search.heaviest, math.inf) < needed:
-        search.least_entries += 1
+    entries, needed = search.entries, search.best.merit + search.tolerance() / 2
+    while criterion.isolation_gain(search.node, entries.least * entries.heaviest, math.inf) < needed:
+        entries.least += 1
 
 
 @helper
 def find_entries(search: Search, feature: int) -> tuple[int, int, int]:
     """Put the members' stored entries in `pairs`, as place and rank. Returns their count and the keys' range."""
-    columns, members, pairs = search.columns, search.node.own_members(), search.pairs
+    columns, entries, members, pairs = search.columns, search.entries, search.node.own_members(), search.pairs
     first, stop = columns.entry_starts[feature], columns.entry_starts[feature + 1]
     rows, ranks, count = columns.entry_rows, columns.entry_ranks, 0
-    if stop - first <= len(members) * bit_length(stop - first):
+    if entries.is_dealt:
+        count = entries.portions[feature].count
+        for index in range(0, count, LANES):
+            store(pairs, index, load(entries.dealt, first + index, LANES))
+    elif stop - first <= len(members) * bit_length(stop - first):
         search.work_left -= stop - first
-        first_place = search.first_place
+        first_place = entries.first_place
         for entry in range(first, stop):
-            place = search.places[rows[entry]] - first_place
+            place = entries.places[rows[entry]] - first_place
             pairs[count] = place << 32 | ranks[entry]
             count += place >= 0
     else:

@@ -3,22 +3,27 @@
 from typing import Any
 
 from soop.engine.exact.categories import Slots, split_categories
-from soop.engine.exact.columns import row_of
-from soop.engine.exact.numbers import split_numbers
+from soop.engine.exact.columns import NOT_STORED, row_of
+from soop.engine.exact.lanes import LANES
+from soop.engine.exact.numbers import split_blurred, split_numbers
+from soop.engine.exact.panel import FEATURE, TURN, enlist, search_panel
 from soop.engine.exact.sparse import (
     LUMPED_SAMPLE,
     could_win,
     find_entries,
     forget_members,
     lump_zeros,
+    most_entries,
     note_members,
     raise_least_entries,
     spread_entries,
 )
 from soop.engine.exact.state import NO_GAIN, Search
+from soop.runtime.intrinsics import trailing_zeros
 from soop.runtime.kernel import helper, inline
+from soop.runtime.random import keyed_below, keyed_uniform
 
-_VISIT_WORK = 16  # rows' worth
+_DRAW_WORK, _VISIT_WORK = 4, 32  # rows' worth
 
 
 @inline
@@ -39,61 +44,129 @@ def continue_search(search: Search, criterion: Any, slots: Slots) -> bool:
     As in scikit-learn, constant columns count towards `max_features`, but one that is not must be found.
     """
     node, features, rules = search.node, search.features, search.rules
-    is_sparse, entry_starts = search.columns.is_sparse(), search.columns.entry_starts
-    visits_all = rules.max_features >= len(features)
     while search.n_visited < len(features) and (search.n_counted < rules.max_features or not search.has_candidate):
         if search.work_left < 0:
             return False
-        search.work_left -= _VISIT_WORK
-        search.random.n_drawn = (search.n_visited + 1) << 32  # so that skipping a column changes no other's draws
-        if visits_all:  # the order only breaks ties, so a random start is enough
-            place = search.first_visited + search.n_visited
-            place -= len(features) * (place >= len(features))
-        else:
-            place = search.n_visited
-            search.swaps[place] = drawn = place + search.random.below(len(features) - place)
-            features[drawn], features[place] = features[place], features[drawn]
-        feature = int(features[place])
-        search.n_visited, search.n_counted = search.n_visited + 1, search.n_counted + 1
-        known = search.constant_in[feature]
-        is_promising = (known >> 32 > node.start) | (row_of(known) < node.start + node.size)
-        if is_sparse:
-            is_promising &= entry_starts[feature + 1] - entry_starts[feature] >= search.least_entries
-        if is_promising and (not is_sparse or could_win(search, criterion, feature)):
-            merit = search.best.merit
-            _visit(search, criterion, slots, feature)
-            if is_sparse and search.best.merit > merit:
-                raise_least_entries(search, criterion)
-            if search.best.merit >= node.cost - search.tolerance():
-                break
-    if is_sparse:
+        if criterion.scores_tallies() and node.size <= search.panel.most_rows and search.n_counted < rules.max_features:
+            _visit_several(search, criterion, slots)
+        elif not _visit_next(search, criterion, slots):
+            continue
+        if search.best.merit >= node.cost - search.tolerance():
+            break
+    if search.columns.is_sparse():
         forget_members(search)
-    for place in range(-1 if visits_all else search.n_visited - 1, -1, -1):
+    for place in range(-1 if _visits_all(search) else search.n_visited - 1, -1, -1):
         drawn = search.swaps[place]
         features[drawn], features[place] = features[place], features[drawn]
     return True
 
 
 @inline
+def _visits_all(search: Search) -> bool:
+    return search.rules.max_features >= len(search.features)
+
+
+@inline
+def _draw_column(search: Search, place: int) -> int:
+    """The column with that many before it. Each turn has keys of its own, so skipping one changes no other's draws."""
+    features = search.features
+    if _visits_all(search):  # the order only breaks ties, so a random start is enough
+        place += search.first_visited
+        return int(features[place - len(features) * (place >= len(features))])
+    drawn = place + keyed_below(search.random.seed, (place + 1) << 32 | 1, len(features) - place)
+    feature = features[drawn]
+    search.swaps[place], features[drawn], features[place] = drawn, features[place], feature
+    return int(feature)
+
+
+@inline
+def _first_key(search: Search, turn: int) -> int:
+    """The draws for a column's own split follow this one."""
+    return turn << 32 | (not _visits_all(search))
+
+
+@inline
+def _count_turns(search: Search, turn: int) -> None:
+    n_drawn, search.n_visited = turn - search.n_visited, turn
+    search.n_counted, search.work_left = search.n_counted + n_drawn, search.work_left - _DRAW_WORK * n_drawn
+
+
+@inline
+def _last_turn(search: Search) -> int:
+    return min(len(search.features), search.n_visited + search.rules.max_features - search.n_counted)
+
+
+@inline
+def _may_vary(search: Search, feature: int) -> bool:
+    node, known = search.node, search.constant_in[feature]
+    return (known >> 32 > node.start) | (row_of(known) < node.start + node.size)
+
+
+@inline
+def _visit_several(search: Search, criterion: Any, slots: Slots) -> None:
+    panel, n_lanes, turn, last_turn = search.panel, 0, search.n_visited, _last_turn(search)
+    while (turn < last_turn) & (n_lanes < LANES):
+        feature, turn = _draw_column(search, turn), turn + 1
+        enlist(search, n_lanes, feature, turn)
+        if search.rules.random_cuts:
+            panel.shares[n_lanes] = keyed_uniform(search.random.seed, _first_key(search, turn) + 1)
+        n_lanes += _may_vary(search, feature)
+    _count_turns(search, turn)
+    search.work_left -= LANES * search.node.size * search.node.n_lines
+    barred = search_panel(search, criterion, n_lanes) if n_lanes else 0
+    while barred:
+        lane, barred = trailing_zeros(barred), barred & (barred - 1)
+        search.turn = panel.lanes[TURN, lane]
+        _visit(search, criterion, slots, panel.lanes[FEATURE, lane])
+
+
+@inline
+def _visit_next(search: Search, criterion: Any, slots: Slots) -> bool:
+    """Pass over columns that are known to be useless, and visit one. False if none was worth it."""
+    is_sparse, turn = search.columns.is_sparse(), search.n_visited
+    last_turn = _last_turn(search) if search.has_candidate else len(search.features)
+    while True:
+        feature, turn = _draw_column(search, turn), turn + 1
+        is_promising = _may_vary(search, feature)
+        if is_sparse:
+            is_promising &= most_entries(search, feature) >= search.entries.least
+        if is_promising or turn == last_turn:
+            break
+    _count_turns(search, turn)
+    if not is_promising or (is_sparse and not could_win(search, criterion, feature)):
+        return False
+    merit, search.turn = search.best.merit, search.n_visited
+    _visit(search, criterion, slots, feature)
+    if is_sparse and search.best.merit > merit:
+        raise_least_entries(search, criterion)
+    return True
+
+
+@helper
 def _visit(search: Search, criterion: Any, slots: Slots, feature: int) -> None:
     node, columns, sample = search.node, search.columns, 0
+    search.random.n_drawn, search.work_left = _first_key(search, search.turn), search.work_left - _VISIT_WORK
     if columns.is_sparse():
         count, low, high = find_entries(search, feature)
-        if low < high and count < search.least_entries:
+        if low < high and count < search.entries.least:
             return
-        can_lump = criterion.scores_tallies() and high != columns.facts[feature].missing
+        can_lump = criterion.scores_tallies() and node.n_copies == 1 and high != columns.facts[feature].missing
         if low < high and can_lump and 2 * (count + node.n_runs) <= node.size:
             lump_zeros(search, count)
             sample = LUMPED_SAMPLE
         elif low < high:
             spread_entries(search, count)
     else:
-        search.work_left -= node.size * (node.n_lines + (node.n_runs >> 2))
+        search.work_left -= node.size * (node.n_lines * node.n_copies + (node.n_runs >> 2))
         low, high = columns.gather(feature, node.members[node.start :], node.size, search.own_keys())
     search.direction = search.rules.directions[feature] if len(search.rules.directions) else 0
-    if low == high:
+    facts = columns.facts[feature]
+    is_blurred = search.rules.random_cuts and facts.first_value == NOT_STORED and low == high != facts.missing
+    if is_blurred and split_blurred(search, criterion, feature):
+        search.has_candidate = True
+    elif low == high:
         search.constant_in[feature] = node.start << 32 | (node.start + node.size)
-    elif not columns.facts[feature].n_levels:
+    elif not facts.n_levels:
         split_numbers(search, criterion, feature, sample, low, high)
         search.has_candidate = True
     elif split_categories(search, criterion, slots, feature, low, high):

@@ -12,9 +12,12 @@ from soop.runtime.struct import Struct
 
 NO_GAIN = -np.inf
 NOT_KEPT = -1
+ANY_WEIGHTS, WHOLE_WEIGHTS, UNIT_WEIGHTS = range(3)
 
 TALLY = np.dtype([(name, np.int64) for name in ("line", "first_run", "stop_run", "total")] + [("rate", np.float64)])
 WINDOW = np.dtype([("low", np.int64), ("high", np.int64), ("bound", np.float64)])
+PORTION = np.dtype([("count", np.int64), ("cost", np.float64)])
+Portions: TypeAlias = Annotated[Array, PORTION, 1]
 Tallies: TypeAlias = Annotated[Array, TALLY, 1]
 Windows: TypeAlias = Annotated[Array, WINDOW, 1]
 
@@ -38,8 +41,13 @@ class Node(Struct):
 
     members: Ints
     weights: Floats
+    weighting: int = ANY_WEIGHTS  # what is known of them
     start: int = 0
     size: int = 0
+
+    n_copies: int  # of each member in the node's sample. These three are explained in `outputs`.
+    labels: Int32Table  # by output and row
+    origins: Int32s  # by place in the sample: the member's own place
 
     amounts: IntTable  # by line, from place 0. Samples of the node follow from `first_spare` on.
     first_spare: int
@@ -54,7 +62,7 @@ class Node(Struct):
     weight_tally: int = 0  # classes need no tally of their own for it: it comes last, as the sum of the channels
 
     weight: float = 0.0
-    values: Floats  # the prediction: per output, or per run
+    values: Floats  # the prediction, unless it is the rates of the members' classes
     impurity: float = 0.0
     is_pure: bool = False
 
@@ -100,6 +108,7 @@ class Best(Struct):
     merit: float = NO_GAIN  # the gain, discounted if the column could memorise rows
     gain: float = NO_GAIN
     feature: int = 0
+    turn: int = 0
     cut: int = 0
     keys_row: int = NOT_KEPT  # the row of `Search.keys` that still holds its keys
     missing_key: int = 0
@@ -109,12 +118,42 @@ class Best(Struct):
     n_right_levels: int = 0
 
 
+class Panel(Struct):
+    """Eight columns of a small node, one in each lane."""
+
+    most_rows: int  # of a node that is searched this way; 0 if none may be
+    lanes: IntTable  # the rows are named in `panel`
+    shares: Floats  # how far through the range each random cut lies
+
+    keys: Int32s  # these three have a vector for each member
+    gains: Floats
+    running: Ints  # from one vector of zeros on
+
+
+class Entries(Struct):
+    """How the stored entries of a sparse table are found for the node's members."""
+
+    heaviest: float = 0.0  # the greatest weight of a member, in amounts
+    least: int = 0  # a column with fewer entries cannot beat the best split
+
+    places: Ints  # by row: `first_place` plus its place in the node, or less if it is no member
+    first_place: int = 0
+    next_first_place: int = 1
+    row_costs: Floats  # by row: its part of the node's squared error, or 0 if it is no member
+
+    most_dealt_rows: int  # a node up to this size has its members' entries dealt out to their columns beforehand
+    is_dealt: bool = False
+    dealt: Ints  # as place and rank, laid out as the table's entries are
+    portions: Portions  # by column: the count of those and the sum of their rows' costs; zero between nodes
+
+
 class Search(Struct):
     columns: RankedColumns
     rules: Rules
     node: Node
     cuts: Cuts
     best: Best
+    panel: Panel
     random: Stream
 
     features: Int32s  # the columns to choose from, shuffled for each tree
@@ -122,9 +161,11 @@ class Search(Struct):
     constant_in: Ints  # per column: the slice of members, as start << 32 | stop, where it last proved constant
     first_visited: int = 0
     n_visited: int = 0
+    turn: int = 0  # when the column under study was drawn
     n_counted: int = 0
     has_candidate: bool = False
     work_left: int = 0
+    is_abandoned: bool = False  # set from another thread; what follows may be wrong
 
     keys: Int32Table  # two rows, so that the best column's keys outlive the next gather
     keys_row: int = 0
@@ -137,12 +178,7 @@ class Search(Struct):
     bases: IntTable  # row 0 is all zeros; row w + 1 has each tally of the rows below window w
     sample_ranges: IntTable  # the lowest and highest key that each sample covers
 
-    places: Ints  # for sparse tables: by row, `first_place` plus its place in the node, or less if it is no member
-    first_place: int = 0
-    next_first_place: int = 1
-    row_costs: Floats  # for sparse tables: by row, its part of the node's squared error, or 0 if it is no member
-    heaviest: float = 0.0  # for sparse tables: the greatest weight of a member, in amounts
-    least_entries: int = 0  # a sparse column with fewer cannot beat the best split
+    entries: Entries
     pairs: Ints
     spare: Ints
     counters: Ints

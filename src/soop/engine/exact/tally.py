@@ -19,7 +19,7 @@ _FEW_ROWS = 64
 
 
 @inline
-def _rows_of(node: Node, sample: int, index: int) -> tuple[Ints, int, int]:
+def rows_of(node: Node, sample: int, index: int) -> tuple[Ints, int, int]:
     tally = node.tallies[index]
     return node.amounts[tally.line], node.edges[sample, tally.first_run], node.edges[sample, tally.stop_run]
 
@@ -32,7 +32,7 @@ def _sweep(search: Search, sample: int, base: Ints, column: int, some_cuts: Vect
     nothing = convert(some_cuts, np.int64) & 0
     weight = nothing
     for index in range(node.n_tallies):
-        amounts, start, stop = _rows_of(node, sample, index)
+        amounts, start, stop = rows_of(node, sample, index)
         even, odd = nothing + base[index], nothing  # two sums, so that an addition need not wait for the last
         for place in range(start, stop - 1, 2):
             even = where(keys[place] <= some_cuts, even + amounts[place], even)
@@ -63,7 +63,7 @@ def tally_few_cuts(search: Search, sample: int, base: Ints, low: int, count: int
     store(cuts.keys, 0, convert(minimum(lane_numbers(LANES), count - 1) + low, np.int32))
     weight = splat(0, LANES)
     for index in range(node.n_tallies):
-        amounts, start, stop = _rows_of(node, sample, index)
+        amounts, start, stop = rows_of(node, sample, index)
         sums = splat(0, LANES)
         for cut in range(count):
             sums = where(first_lanes(cut), sums, base[index] + sum_up_to(keys, amounts, start, stop, low + cut))
@@ -78,7 +78,7 @@ def tally_few_cuts(search: Search, sample: int, base: Ints, low: int, count: int
 def _scatter(search: Search, sample: int, index: int, row: int, base: int, pile: int) -> None:
     """Add up one tally by bin, as running sums. In a row other than its own, it adds absolute amounts."""
     node, bins, sums = search.node, view_as(search.pairs, np.int32), search.cuts.tally(row)
-    amounts, start, stop = _rows_of(node, sample, index)
+    amounts, start, stop = rows_of(node, sample, index)
     width, first = search.cuts.stride - LANES, node.edges[sample, 0]
     for column in range(0, width + LANES, LANES):
         store(sums, column, splat(0, LANES))

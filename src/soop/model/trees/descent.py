@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from soop.model.trees.nodes import FEATURE_SHIFT, LEVEL_LIST, LOW_HALF, MOST_FEATURES, list_side, sides
+from soop.model.trees.nodes import FEATURE_SHIFT, LEVEL_LIST, LOW_HALF, MOST_FEATURES, list_side, sides, threshold_side
 from soop.model.trees.trees import LEVELS, NODES, VECTORS, Trees
-from soop.runtime.arrays import ByteTable, Floats, FloatTable, Int32Table, Ints, IntTable, aligned
+from soop.runtime.arrays import ByteTable, Floats, FloatTable, Int32s, Int32Table, Ints, IntTable, aligned
 from soop.runtime.intrinsics import bit_count, trailing_zeros
 from soop.runtime.kernel import helper, inline, kernel
 from soop.runtime.span import span, view_as, width_of
@@ -51,6 +51,7 @@ class Walk(NamedTuple):
     scratch: IntTable
     n_features: int
     first_row: int
+    most_alone: int  # so few walkers finish one by one
     step_limit: int  # per call, so that Ctrl-C is seen however deep the trees are
 
 
@@ -59,6 +60,7 @@ class _Scratch(threading.local):
 
     def __init__(self) -> None:
         self.table = aligned((_LEAF + 1, WALKERS + _LANES), np.int64)
+        self.zeros = np.zeros(2**16)  # for `visit_sparse`
 
 
 SCRATCH = _Scratch()
@@ -72,8 +74,9 @@ def _four_nodes(words: Ints, places: Ints, first: int) -> Vector:
 
 
 @inline
-def _fetch_nodes(trees: Trees, scratch: IntTable, n_walking: int) -> None:
-    words, evens = view_as(trees.nodes, np.int64), 2 * lane_numbers(_LANES)
+def _fetch_nodes(trees: Trees, scratch: IntTable, n_walking: int) -> bool:
+    """False if all are leaves."""
+    words, evens, seen = view_as(trees.nodes, np.int64), 2 * lane_numbers(_LANES), splat(0, _LANES)
     for first in range(0, n_walking, _LANES):
         lower, upper = _four_nodes(words, scratch[_NODE], first), _four_nodes(words, scratch[_NODE], first + 4)
         jumps_and_tests = shuffle(lower, upper, evens + 1)
@@ -81,6 +84,8 @@ def _fetch_nodes(trees: Trees, scratch: IntTable, n_walking: int) -> None:
         store(scratch[_VALUE], first, shuffle(lower, upper, evens))
         store(scratch[_JUMP_AND_TEST], first, jumps_and_tests)
         store(scratch[_CELL], first, load(scratch[_ROW_START], first, _LANES) + features)
+        seen |= jumps_and_tests
+    return mask_bits(seen != 0) != 0
 
 
 @inline
@@ -101,16 +106,33 @@ def _step(trees: Trees, values: Floats, scratch: IntTable, n_walking: int, tree:
         store(places, first, load(places, first, _LANES) + (jumps_and_tests & LOW_HALF) + rights)
 
 
+@inline
+def _walk_alone(trees: Trees, row: Floats, place: int) -> tuple[int, int]:
+    """Returns the leaf and the count of steps. In text nearly all go left, which the processor can foresee."""
+    n_steps = 0
+    while True:
+        node = trees.nodes[place]
+        while node.jump and row[node.test >> FEATURE_SHIFT] <= node.value:
+            place, n_steps = place + np.int64(node.jump), n_steps + 1  # type: ignore[assignment]
+            node = trees.nodes[place]
+        if not node.jump:
+            return place, n_steps
+        place += np.int64(node.jump) + threshold_side(node, row[node.test >> FEATURE_SHIFT])  # type: ignore[assignment]
+        n_steps += 1
+
+
 @helper
-def _descend(trees: Trees, values: Floats, scratch: IntTable, n_walking: int, tree: int, n_rows: int) -> int:
+def _descend(trees: Trees, walk: Walk, values: Floats, n_walking: int, tree: int, n_rows: int) -> int:
+    scratch = span(walk.scratch)
     places, row_starts, numbers = scratch[_NODE], scratch[_ROW_START], scratch[_NUMBER]
     n_steps = 0
-    while n_walking:
+    while n_walking > (0 if trees.has_levels else walk.most_alone):
         n_steps += n_walking * _STEPS_PER_CULL
         store(places, n_walking, splat(places[0], _LANES))  # spare lanes shadow the first walker
         store(row_starts, n_walking, splat(row_starts[0], _LANES))
         for _ in range(_STEPS_PER_CULL):
-            _fetch_nodes(trees, scratch, n_walking)
+            if not _fetch_nodes(trees, scratch, n_walking):
+                break
             _step(trees, values, scratch, n_walking, tree, n_rows)
         n_left = 0
         for walker in range(n_walking):
@@ -123,6 +145,9 @@ def _descend(trees: Trees, values: Floats, scratch: IntTable, n_walking: int, tr
                 store(kept, n_left, compress(load(kept, first, _LANES), walks_on))
             n_left += bit_count(mask_bits(walks_on))
         n_walking = n_left
+    for walker in range(n_walking):
+        scratch[_LEAF, numbers[walker]], n_taken = _walk_alone(trees, values[row_starts[walker] :], places[walker])
+        n_steps += n_taken
     return n_steps
 
 
@@ -170,7 +195,7 @@ def _visit(trees: Trees, walk: Walk, values: Floats, first_row: int, group: int,
         if n_trees <= 0:
             return 0, n_steps
         n_walking = _enlist(trees, walk, tree, n_trees, first_row, start, n_rows)
-        n_steps += _descend(trees, values, scratch, n_walking, tree, n_rows)
+        n_steps += _descend(trees, walk, values, n_walking, tree, n_rows)
         for member in range(n_trees):
             leaves = scratch[_LEAF][member * n_rows : (member + 1) * n_rows]
             if len(walk.sums):
@@ -191,7 +216,7 @@ def visit_dense(trees: Trees, walk: Walk, row: int, group: int, values: Floats) 
 
 @kernel
 def visit_sparse(
-    trees: Trees, walk: Walk, row: int, group: int, row_starts: Ints, columns: Ints, entries: Floats, zeros: Floats
+    trees: Trees, walk: Walk, row: int, group: int, row_starts: Ints, columns: Int32s, entries: Floats, zeros: Floats
 ) -> tuple[int, int]:
     """Likewise for CSR rows, which are spread into `zeros` a few at a time and wiped from it again."""
     n_rows, n_features, n_steps = len(row_starts) - 1, walk.n_features, 0

@@ -8,6 +8,7 @@ import numpy as np
 from soop.model.trees.descent import SCRATCH, WALKERS, Walk, visit_dense, visit_sparse
 from soop.model.trees.trees import Trees
 from soop.runtime.arrays import ByteTable, FloatTable, Int32Table, read_only
+from soop.runtime.memory import require_memory
 from soop.runtime.threads import checkpoint, run_blocks, thread_count
 
 _NOTHING_LEFT_OUT = np.empty((0, 0), np.uint8)
@@ -17,7 +18,7 @@ _NOT_RECORDED = np.empty((0, 0), np.int32)
 _WALKS_PER_THREAD = 6_000  # fewer take less time than waking a thread
 _STEPS_PER_CALL = 20_000_000
 _BLOCK_VALUES = 2**19  # each tree is fetched once per block, so blocks are as large as the cache allows
-_SPREAD_VALUES = 2**16
+_SPARSE_WALKS_ALONE = 32
 
 
 def add_predictions(
@@ -29,6 +30,7 @@ def add_predictions(
 
 def find_leaves(trees: Trees, X: Any, n_jobs: int | None = None) -> Int32Table:
     """`[tree, row]`: the row's leaf, counted from the tree's first node."""
+    require_memory(4 * trees.n_trees * X.shape[0], "a leaf for every row in every tree")
     found = np.empty((trees.n_trees, X.shape[0]), np.int32)
     _visit(trees, X, n_jobs, _NO_SUMS, found, _NOTHING_LEFT_OUT)
     return found
@@ -37,6 +39,7 @@ def find_leaves(trees: Trees, X: Any, n_jobs: int | None = None) -> Int32Table:
 def _visit(trees: Trees, X: Any, n_jobs: int | None, sums: FloatTable, found: Int32Table, left_out: ByteTable) -> None:
     (n_rows, n_features), n_trees = X.shape, trees.n_trees
     is_dense = isinstance(X, np.ndarray)
+    most_alone = 1 if is_dense else _SPARSE_WALKS_ALONE
 
     def visit_block(start: int, stop: int) -> None:
         visit: Callable[..., tuple[int, int]] = visit_dense if is_dense else visit_sparse
@@ -45,7 +48,11 @@ def _visit(trees: Trees, X: Any, n_jobs: int | None, sums: FloatTable, found: In
             if is_dense
             else _sparse_block(X, start, stop)
         )
-        walk, row, group = Walk(sums, found, left_out, SCRATCH.table, n_features, start, _STEPS_PER_CALL), 0, 0
+        walk, row, group = (
+            Walk(sums, found, left_out, SCRATCH.table, n_features, start, most_alone, _STEPS_PER_CALL),
+            0,
+            0,
+        )
         while row < stop - start:
             checkpoint()
             row, group = visit(trees, walk, row, group, *rows)
@@ -59,10 +66,9 @@ def _visit(trees: Trees, X: Any, n_jobs: int | None, sums: FloatTable, found: In
 
 def _sparse_block(X: Any, start: int, stop: int) -> list[Any]:
     first, last = X.indptr[start], X.indptr[stop]
-    rows_at_once = min(stop - start, max(1, _SPREAD_VALUES // X.shape[1]))
     return [
-        (X.indptr[start : stop + 1] - first).astype(np.int64),
-        X.indices[first:last].astype(np.int64),
-        X.data[first:last].astype(np.float64),
-        np.zeros(rows_at_once * X.shape[1]),
+        np.subtract(X.indptr[start : stop + 1], first, dtype=np.int64),
+        read_only(np.ascontiguousarray(X.indices[first:last], np.int32)),
+        read_only(np.ascontiguousarray(X.data[first:last], np.float64)),
+        SCRATCH.zeros if X.shape[1] <= len(SCRATCH.zeros) else np.zeros(X.shape[1]),
     ]

@@ -48,6 +48,9 @@ class FittedTrees(NamedTuple):
         parts = [array[leaves] for array in self[2:5]] + [array[splits] for array in self[5:]]
         return FittedTrees(self.trees.select(first, stop), self.impurity, *parts)
 
+    def n_bytes(self) -> int:
+        return sum(array.nbytes for array in (self.trees.nodes, self.trees.levels, self.trees.vectors, *self[2:]))
+
     def node_table(self) -> NodeTable:
         nodes = self.trees.nodes
         is_leaf, n_nodes = nodes["jump"] == 0, len(nodes)

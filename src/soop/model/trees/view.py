@@ -5,13 +5,13 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_matrix, issparse
+from scipy.sparse import issparse
 
-from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, Nodes, right_levels
+from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, right_levels
+from soop.model.trees.numbering import number_nodes
 from soop.model.trees.predict import find_leaves
 from soop.model.trees.statistics import FittedTrees, NodeTable
-from soop.runtime.arrays import Array, Floats, Ints, IntTable, read_only
-from soop.runtime.kernel import kernel
+from soop.runtime.arrays import Array, Floats, Ints, read_only
 
 LEAF, UNDEFINED = -1, -2
 
@@ -26,11 +26,9 @@ class TreeView:
         self.n_outputs, self.max_n_classes = len(n_classes), int(max(n_classes))
         self.node_count = self.capacity = len(fitted.trees.nodes)
         self.n_leaves = (self.node_count + 1) // 2
-        shape = np.empty((4, self.node_count), np.int64)
-        _trace(read_only(fitted.trees.nodes), shape)
-        _, preorder, self._depths, self._parents = shape
-        self._numbers = preorder if in_preorder else np.arange(self.node_count)
-        self.max_depth = int(self._depths.max())
+        self._numbering = numbering = number_nodes(fitted.trees, in_preorder)
+        self._numbers = numbering.preorder.astype(np.int64) if in_preorder else np.arange(self.node_count)
+        self.max_depth = int(numbering.depths.max())
 
     def _renumbered(self, by_storage: Array) -> Array:
         by_number = np.empty_like(by_storage)
@@ -60,6 +58,12 @@ class TreeView:
         nodes = self._fitted.trees.nodes
         cuts = np.where(nodes["test"] & THRESHOLD, nodes["value"], np.nan)
         return self._renumbered(np.where(nodes["jump"], cuts, UNDEFINED))
+
+    @cached_property
+    def split_kind(self) -> Array:
+        """-1 at a leaf, 0 at a threshold and 1 at a set of categories."""
+        tests = self._fitted.trees.nodes["test"]
+        return self._renumbered(np.where(tests, tests & THRESHOLD == 0, LEAF).astype(np.int8))
 
     @cached_property
     def missing_go_to_left(self) -> Array:
@@ -108,7 +112,7 @@ class TreeView:
 
     def compute_node_depths(self) -> Ints:
         """The root has depth 1 here, as in scikit-learn."""
-        return self._renumbered(self._depths + 1)
+        return self._renumbered(self._numbering.depths.astype(np.int64) + 1)
 
     def compute_feature_importances(self, normalize: bool = True) -> Floats:
         decreases = self._fitted.impurity_decreases(self.n_features)
@@ -121,11 +125,7 @@ class TreeView:
 
     def paths_to(self, leaves: Array) -> Any:
         """A CSR matrix that marks, for each of those places, the nodes from the root down."""
-        ends = np.cumsum(self._depths[leaves] + 1)
-        visited = np.empty(ends[-1], np.int64)
-        _climb(self._parents, leaves.astype(np.int64), ends, visited)
-        parts = (np.ones(len(visited), np.intp), self._numbers[visited], np.r_[0, ends])
-        return csr_matrix(parts, shape=(len(leaves), self.node_count))
+        return self._numbering.paths(leaves[None])
 
     def _find(self, X: Any) -> Array:
         X = X.tocoo().tocsr() if issparse(X) else np.asarray(X)  # which checks indices and adds up duplicates
@@ -142,28 +142,3 @@ class TreeView:
     def predict(self, X: Any) -> Array:
         values = self.value[self.apply(X)]
         return values[:, 0] if self.n_outputs == 1 else values
-
-
-@kernel
-def _trace(nodes: Nodes, shape: IntTable) -> None:
-    """Each node's subtree size, preorder number, depth and parent. Children are stored after their parents."""
-    sizes, preorder, depths, parents = shape[0], shape[1], shape[2], shape[3]
-    for node in range(len(nodes) - 1, -1, -1):
-        left = node + np.int64(nodes[node].jump)
-        sizes[node] = 1 + sizes[left] + sizes[left + 1] if left > node else 1
-    preorder[0], depths[0], parents[0] = 0, 0, LEAF
-    for node in range(len(nodes)):
-        left = node + np.int64(nodes[node].jump)
-        if left > node:
-            preorder[left], preorder[left + 1] = preorder[node] + 1, preorder[node] + 1 + sizes[left]
-            depths[left] = depths[left + 1] = depths[node] + 1
-            parents[left] = parents[left + 1] = node
-
-
-@kernel
-def _climb(parents: Ints, leaves: Ints, ends: Ints, visited: Ints) -> None:
-    for row in range(len(leaves)):
-        node, place = leaves[row], ends[row]
-        while node != LEAF:
-            place -= 1
-            visited[place], node = node, parents[node]
