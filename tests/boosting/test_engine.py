@@ -12,7 +12,6 @@ from soop.engine.boosting.blocks import WHOLE
 from soop.engine.boosting.draws import VALIDATION, hold_out, initial_roles
 from soop.engine.boosting.quantiles import group_quantiles
 from soop.engine.histogram.binning import bin_rows, find_bins
-from soop.engine.losses.regression import weighted_quantile
 from soop.ensemble.boosting import GradientBoostingRegressor
 from soop.ensemble.boosting import HistGradientBoostingClassifier as Classifier
 from soop.ensemble.boosting import HistGradientBoostingRegressor as Regressor
@@ -58,20 +57,19 @@ def test_a_weight_bins_like_repeated_rows():
 
 
 @quick
-@given(st.integers(0, 10**6), st.sampled_from([0.1, 0.5, 0.75]), st.booleans())
+@given(st.integers(0, 10**6), st.sampled_from([0.125, 0.5, 0.75]), st.booleans())
 def test_group_quantiles(seed, quantile, is_weighted):
     rng = np.random.default_rng(seed)
     n_rows = rng.integers(1, 300)
     values = rng.normal(size=n_rows).round(rng.integers(0, 9)) * 10.0 ** rng.integers(-30, 30)
-    groups, weights = rng.integers(-1, 4, n_rows, np.int32), rng.integers(1, 4, n_rows) * 1.0 if is_weighted else None
-    for group, found in enumerate(group_quantiles(WHOLE, values, weights, groups, 5, quantile, True)):
-        own = groups == group
-        expected = (
-            weighted_quantile(values[own], weights[own] if is_weighted else np.ones(own.sum()), quantile)
-            if own.any()
-            else 0
-        )
-        assert found == expected
+    groups, weights = rng.integers(-1, 4, n_rows, np.int32), rng.choice([1, 2, 4], n_rows) if is_weighted else None
+    for smooth in (False, True):
+        method = ("averaged_inverted_cdf" if is_weighted else "linear") if smooth else "inverted_cdf"
+        scaled = weights * 1e-8 if is_weighted else None
+        for group, found in enumerate(group_quantiles(WHOLE, values, scaled, groups, 5, quantile, smooth)):
+            own = values.repeat((groups == group) * (weights if is_weighted else 1))
+            expected = np.quantile(own, quantile, method=method) if len(own) else 0
+            assert found == pytest.approx(expected, rel=0, abs=1e-14 * abs(values).max())
 
 
 def test_validation_rows_are_stratified_and_every_class_keeps_a_row():

@@ -66,6 +66,14 @@ def test_out_of_bag_losses():
     assert not hasattr(model.set_params(subsample=1.0).fit(X, Y), "oob_scores_")
 
 
+def test_the_first_bag_after_a_warm_start_has_a_true_improvement(capsys):
+    model = Regressor(n_estimators=2, warm_start=True, random_state=0).fit(X, Y)
+    model.set_params(n_estimators=3, subsample=0.5, verbose=1).fit(X, Y)
+    assert 0 < model.oob_improvement_[2] < model.oob_scores_[2]
+    shown = capsys.readouterr().out.splitlines()[1].split()
+    assert shown[:3] == ["3", f"{model.train_score_[2]:.4f}", f"{model.oob_improvement_[2]:.4f}"]
+
+
 def test_early_stopping_follows_tol():
     rounds = [
         Regressor(n_estimators=2000, n_iter_no_change=5, tol=tol, random_state=0).fit(X, Y).n_estimators_

@@ -66,6 +66,19 @@ def test_quantiles_cover_their_share(quantile, curve):
     assert np.mean(curve[1] <= model.predict(curve[0])) == pytest.approx(quantile, abs=0.03)
 
 
+def test_quantile_leaves_interpolate_as_scikit_learns_do():
+    rng = np.random.default_rng(0)
+    X, y = np.repeat([[0], [1]], 25, axis=0), np.r_[rng.normal(size=25), rng.normal(3, 1, 25)]
+    ours = Regressor("quantile", quantile=0.9, max_iter=3)
+    for weights in (None, np.full(50, 2.0)):
+        np.testing.assert_allclose(ours.fit(X, y, weights).predict(X), theirs(ours, X, y).predict(X))
+
+
+def test_a_higher_verbosity_prints_the_scores(curve, capsys):
+    model = Regressor(max_iter=2, early_stopping=True, verbose=2).fit(*curve)
+    assert capsys.readouterr().out.endswith(f"validation score {model.validation_score_[2]:.5f}\n")
+
+
 def test_absolute_error_ignores_outliers(curve):
     X, y = curve
     assert Regressor("absolute_error").fit(X, y + 1e4 * (np.arange(len(y)) % 20 == 0)).score(X, y) > 0.9

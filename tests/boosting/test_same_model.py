@@ -95,6 +95,9 @@ def fit_on(n_threads, monkeypatch, estimator, *data):
         *((*case, 20_000) for case in CASES),
         (*CASES[0], 140_000),
         (*CASES[5], 70_000),
+        (*CASES[0], 6000),
+        (Regressor(**SHARED, max_leaf_nodes=80), 0, False, 6000),
+        (GradientBoostingRegressor(n_estimators=2, random_state=0), 0, False, 60_000),
         (GradientBoostingClassifier(n_estimators=3, subsample=0.5, max_features=3, random_state=0), 4, True, 5000),
     ],
 )

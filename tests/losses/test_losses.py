@@ -5,15 +5,7 @@ from scipy.special import logsumexp
 from soop.engine.losses.base import Rows, evaluate
 from soop.engine.losses.classification import Binomial, Exponential, Multinomial
 from soop.engine.losses.margin import Hinge, Tube
-from soop.engine.losses.regression import (
-    AbsoluteError,
-    Gamma,
-    Huber,
-    Pinball,
-    Poisson,
-    SquaredError,
-    weighted_quantile,
-)
+from soop.engine.losses.regression import AbsoluteError, Gamma, Huber, Pinball, Poisson, SquaredError
 
 
 def huber(y, s):
@@ -63,13 +55,15 @@ def test_a_block_matches_the_formula_and_its_differences(name, start, stop, weig
     assert evaluate(loss, Rows(**given), start, stop, True) == pytest.approx(values[block].sum(), rel=1e-13)
     for output, step in enumerate(1e-4 * np.eye(len(scores))[:, :, None]):
         above, below = (weights * formula(targets, scores + sign * step) for sign in (1, -1))
-        curvatures = weights if loss.has_constant_curvature else (above - 2 * values + below) / 1e-8
+        curvatures = weights if loss.leaf_quantile else (above - 2 * values + below) / 1e-8
         np.testing.assert_allclose(rows.gradients[output, block], ((above - below) / 2e-4)[block], atol=1e-6)
         np.testing.assert_allclose(rows.curvatures[output, block], curvatures[block], atol=1e-5)
     assert (np.delete(rows.gradients, block, axis=1) == 99).all()
 
 
-@pytest.mark.parametrize("name", [name for name, case in CASES.items() if not isinstance(case[0], Hinge)])
+@pytest.mark.parametrize(
+    "name", [name for name, (loss, *_) in CASES.items() if not (isinstance(loss, Hinge) or loss.leaf_quantile)]
+)
 def test_the_best_constant_is_a_minimum_and_the_link_inverts(name):
     loss, n_classes, formula = CASES[name]
     targets, scores, weights = draw(n_classes, 200)
@@ -78,15 +72,6 @@ def test_the_best_constant_is_a_minimum_and_the_link_inverts(name):
         assert weights @ formula(targets, best) <= weights @ formula(targets, best + step) + 1e-9
     scores -= scores.mean(axis=0) if n_classes > 2 else 0
     np.testing.assert_allclose(loss.link(loss.inverse_link(scores)), scores, atol=1e-12)
-
-
-@pytest.mark.parametrize("quantile", [0.1, 0.5, 0.75])
-def test_weights_in_a_quantile_equal_repeated_rows(quantile):
-    for seed in range(50):
-        random = np.random.default_rng(seed)
-        values, counts = random.normal(size=6), random.permutation([*random.integers(4, size=5), 1])
-        expected = weighted_quantile(values.repeat(counts), None, quantile)
-        assert weighted_quantile(values, counts * 1e-8, quantile) == pytest.approx(expected)
 
 
 def test_confident_rows_keep_their_tiny_loss_and_gradient():

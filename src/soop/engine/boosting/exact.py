@@ -7,18 +7,20 @@ from scipy.sparse import issparse
 
 from soop.engine.boosting.blocks import WHOLE
 from soop.engine.boosting.draws import OUT_OF_BAG, TRAINING, Purpose, row_keys, seed_for
+from soop.engine.boosting.grown import join_grown
 from soop.engine.boosting.leaves import leaf_quantiles, shrunk
 from soop.engine.boosting.objective import Examples, Objective
 from soop.engine.boosting.quantiles import group_quantiles
-from soop.engine.exact.grower import Grower
 from soop.engine.exact.pruning import prune
 from soop.engine.exact.ranking import rank_columns
 from soop.engine.exact.state import Rules
 from soop.engine.exact.task import regression
+from soop.engine.exact.team import new_grower
 from soop.engine.losses.base import Loss
 from soop.engine.losses.regression import Huber, SquaredError
 from soop.model.trees.predict import find_leaves
-from soop.model.trees.statistics import STORED, FittedTrees, join_fitted, with_statistics
+from soop.model.trees.statistics import STORED, FittedTrees, NodeTable, with_statistics
+from soop.model.trees.trees import Trees
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
 from soop.runtime.crew import Crew
 from soop.runtime.intrinsics import choose
@@ -39,6 +41,14 @@ class Settings(NamedTuple):
     seed: int
 
 
+class _Grown(NamedTuple):
+    """A tree on the gradients, and by node its rows, weight and impurity and what it adds to a score."""
+
+    trees: Trees
+    statistics: FloatTable
+    values: Floats
+
+
 class ExactBooster:
     """For `boost`. It starts from `scores[output, row]`."""
 
@@ -57,12 +67,15 @@ class ExactBooster:
         self._X = X.tocsr() if issparse(X) else np.ascontiguousarray(X, np.float64)
         self._training_rows = np.flatnonzero(examples.roles == TRAINING)
         self._weights = self._bag_weights()
+        self._is_weighted = settings.subsample < 1 or not (self._weights == 1).all()
         columns = rank_columns(X, n_levels, n_threads)
         n_growers = max(1, min(n_threads, len(scores), len(scores) * X.shape[0] * X.shape[1] // _VALUES_PER_THREAD))
         tasks = [regression(np.zeros((1, X.shape[0]))) for _ in range(n_growers)]
-        self._growers = [(Grower(columns, task, settings.rules), task.targets[0]) for task in tasks]
-        self._grown: list[FittedTrees] = []
-        self._values: list[Floats] = []
+        self._growers = [
+            (new_grower(columns, task, settings.rules, n_threads // n_growers), task.targets[0]) for task in tasks
+        ]
+        self._impurity = self._growers[0][0].impurity
+        self._grown: list[_Grown] = []
         self.first_out_of_bag_loss = np.nan
 
     def add_round(self, number: int) -> None:
@@ -77,32 +90,30 @@ class ExactBooster:
         seeds = row_keys(settings.seed, number * n_outputs + np.arange(n_outputs))
         idle = list(self._growers)
 
-        def add_tree(output: int) -> tuple[FittedTrees, Floats]:
+        def add_tree(output: int) -> _Grown:
             grower, targets = idle.pop()
             np.negative(objective.state.gradients[output], out=targets)
-            grown = grower.grow(seeds[output : output + 1], self._weights)
+            trees, table = grower.grow_one(seeds[output], self._weights if self._is_weighted else None)
+            if settings.ccp_alpha:
+                pruned = prune(with_statistics(trees, self._impurity, table), settings.ccp_alpha)
+                trees, table = pruned.trees, pruned.node_table()
+            statistics = np.array(table[:3], np.float64)
             idle.append((grower, targets))
-            grown = prune(grown, settings.ccp_alpha) if settings.ccp_alpha else grown
-            leaves = find_leaves(grown.trees, self._X, n_jobs=None if len(targets) > _ROWS_WORTH_THREADS else 1)[0]
-            values = self._leaf_values(grown, leaves, output)
-            objective.scores[output] += values.take(leaves)
-            return grown, values
+            return _Grown(trees, statistics, self._add_leaves(trees, output))
 
-        for grown, values in run_tasks(add_tree, n_outputs, len(idle)) if n_outputs > 1 else [add_tree(0)]:
-            self._grown.append(grown)
-            self._values.append(values)
+        self._grown += run_tasks(add_tree, n_outputs, len(idle)) if n_outputs > 1 else [add_tree(0)]
 
     def take_trees(self) -> list[FittedTrees]:
         """The trees since the last call, joined, or none. Impurities are those of the gradients that each grew on."""
         if not self._grown:
             return []
-        joined = join_fitted(self._grown)
-        table, trees = joined.node_table(), joined.trees.select(0, len(self._grown))
-        trees.nodes, trees.output_columns = trees.nodes.copy(), np.arange(trees.n_trees) % len(self.objective.scores)
-        np.copyto(trees.nodes["value"], np.concatenate(self._values), where=trees.nodes["jump"] == 0)
-        self._grown, self._values = [], []
+        (parts, statistics, values), self._grown = zip(*self._grown, strict=True), []
+        trees = join_grown([part.nodes for part in parts], [part.levels for part in parts], len(self.objective.scores))
+        table = NodeTable(*np.concatenate(statistics, axis=1), np.empty((0, 1)))
+        table = with_statistics(trees, self._impurity, table).node_table()
+        np.copyto(trees.nodes["value"], np.concatenate(values), where=trees.nodes["jump"] == 0)
         table = table._replace(values=table.values * self.settings.learning_rate)
-        return [with_statistics(trees, joined.impurity._replace(merging=STORED), table)]
+        return [with_statistics(trees, self._impurity._replace(merging=STORED), table)]
 
     def _bag_weights(self) -> Floats:
         _, weights, roles = self.objective.examples
@@ -122,33 +133,47 @@ class ExactBooster:
         loss.delta = group_quantiles(WHOLE, errors, weights, groups, 1, self.settings.huber_quantile, False)[0]
         self.objective.refresh(self.crew)
 
-    def _leaf_values(self, grown: FittedTrees, leaves: Int32s, output: int) -> Floats:
-        """By node."""
-        objective, nodes, loss = self.objective, grown.trees.nodes, self.objective.loss
+    def _add_leaves(self, trees: Trees, output: int) -> Floats:
+        """Move the rows' scores by their leaves' best steps. Returns those, by node."""
+        objective, loss, n_nodes = self.objective, self.objective.loss, len(trees.nodes)
+        leaves = find_leaves(trees, self._X, n_jobs=None if len(self._weights) > _ROWS_WORTH_THREADS else 1)[0]
+        state, n_outputs = objective.state, len(objective.scores)
         if type(loss) is SquaredError:
-            steps = np.where(nodes["jump"], 0, nodes["value"])
+            steps = trees.nodes["value"].copy()
         elif loss.leaf_quantile is not None:
-            steps = leaf_quantiles(objective, leaves, len(nodes), loss.leaf_quantile, averaged=False)
+            steps = leaf_quantiles(objective, leaves, n_nodes, loss.leaf_quantile, smooth=False)
             if isinstance(loss, Huber):
-                errors = (objective.examples.targets - objective.scores[0] - steps[leaves]).clip(
-                    -loss.delta, loss.delta
+                errors = np.clip(
+                    objective.examples.targets - objective.scores[0] - steps[leaves], -loss.delta, loss.delta
                 )
-                steps += self._leaf_ratios(errors, objective.state.curvatures[0], leaves, len(nodes))
+                _add_ratios(errors, state.curvatures[0], self._weights, leaves, 1.0, np.zeros((n_nodes, 2)), steps)
         else:
-            state, n_outputs = objective.state, len(objective.scores)
-            steps = -self._leaf_ratios(state.gradients[output], state.curvatures[output], leaves, len(nodes))
-            steps *= (n_outputs - 1) / n_outputs or 1  # Friedman's correction for a softmax's one spare score
-        return shrunk(steps, self.settings.learning_rate, loss.has_exponential_tails)
-
-    def _leaf_ratios(self, above: Floats, below: Floats, leaves: Int32s, n_nodes: int) -> Floats:
-        sums = np.zeros((n_nodes, 2))
-        _sum_by_leaf(above, below, self._weights, leaves, sums)
-        return sums[:, 0] / np.maximum(sums[:, 1], np.maximum(1e-150 * abs(sums[:, 0]), 1e-300))
+            factor = (n_outputs - 1) / n_outputs or 1.0  # Friedman's correction for a softmax's one spare score
+            steps, derivatives = np.zeros(n_nodes), (state.gradients[output], state.curvatures[output])
+            _add_ratios(*derivatives, self._weights, leaves, -factor, np.zeros((n_nodes, 2)), steps)
+        rate = float(self.settings.learning_rate)
+        _take_steps(steps, rate, loss.has_exponential_tails, leaves, objective.scores[output])
+        return steps
 
 
 @kernel
-def _sum_by_leaf(first: Floats, second: Floats, weights: Floats, leaves: Int32s, sums: FloatTable) -> None:
+def _add_ratios(
+    above: Floats, below: Floats, weights: Floats, leaves: Int32s, factor: float, sums: FloatTable, steps: Floats
+) -> None:
+    """Add to each leaf's step `factor` times the ratio of two weighted sums over its rows."""
     for row in range(len(leaves)):
         # A row outside the bag may have overflowed.
-        span(sums)[leaves[row], 0] += weights[row] * choose(weights[row] > 0, first[row], 0.0)
-        span(sums)[leaves[row], 1] += weights[row] * choose(weights[row] > 0, second[row], 0.0)
+        span(sums)[leaves[row], 0] += weights[row] * choose(weights[row] > 0, above[row], 0.0)
+        span(sums)[leaves[row], 1] += weights[row] * choose(weights[row] > 0, below[row], 0.0)
+    for node in range(len(steps)):
+        steps[node] += sums[node, 0] / max(sums[node, 1], 1e-150 * abs(sums[node, 0]), 1e-300) * factor
+
+
+@kernel
+def _take_steps(
+    steps: Floats, learning_rate: float, has_exponential_tails: bool, leaves: Int32s, scores: Floats
+) -> None:
+    for node in range(len(steps)):
+        steps[node] = shrunk(steps[node], learning_rate, has_exponential_tails)
+    for row in range(len(leaves)):
+        scores[row] += span(steps)[leaves[row]]

@@ -1,7 +1,6 @@
 """The value that a boosted leaf adds to its rows' scores."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -16,23 +15,23 @@ _ALWAYS_SAFE_STEP = 3.0
 
 
 @inline
-def shrunk(newton: Any, learning_rate: float, has_exponential_tails: bool) -> Any:
-    """A leaf's value from its Newton step, or an array of them.
+def shrunk(newton: float, learning_rate: float, has_exponential_tails: bool) -> float:
+    """A leaf's value from its Newton step.
 
     Where the curvature vanishes, a Newton step of size v stands for a best step of about log(1 + v).
     """
     step = learning_rate * newton
     if not has_exponential_tails:
         return step
-    limit = np.maximum(np.log1p(np.abs(newton)), _ALWAYS_SAFE_STEP)
-    return np.minimum(np.maximum(step, -limit), limit)
+    limit = max(math.log1p(abs(newton)), _ALWAYS_SAFE_STEP)
+    return min(max(step, -limit), limit)
 
 
-def leaf_quantiles(objective: Objective, leaves: Int32s, n_nodes: int, quantile: float, averaged: bool) -> Floats:
+def leaf_quantiles(objective: Objective, leaves: Int32s, n_nodes: int, quantile: float, smooth: bool) -> Floats:
     """By node: that quantile of the residuals of the leaf's training rows."""
-    targets, weights, roles = objective.examples
+    (targets, _, roles), weights = objective.examples, objective.unequal_weights
     groups = np.where(roles == TRAINING, leaves, np.int32(-1))
-    return group_quantiles(objective.block, targets - objective.scores[0], weights, groups, n_nodes, quantile, averaged)
+    return group_quantiles(objective.block, targets - objective.scores[0], weights, groups, n_nodes, quantile, smooth)
 
 
 def make_monotone(nodes: Nodes, values: Floats, weights: Floats, directions: Int8s) -> Floats:

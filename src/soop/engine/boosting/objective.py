@@ -1,6 +1,7 @@
 """The rows' running scores, with the loss and its derivatives at those scores."""
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,11 @@ from soop.engine.boosting.blocks import Block, merged_count, merged_sum, merged_
 from soop.engine.boosting.draws import ABSENT, OUT_OF_BAG, TRAINING, VALIDATION
 from soop.engine.boosting.quantiles import group_quantiles
 from soop.engine.losses.base import LANES, Loss, Rows
-from soop.runtime.arrays import Array, Bytes, Float32Table, Floats, FloatTable, Ints
+from soop.runtime.arrays import Array, Bytes, Float32Table, Floats, FloatTable, Ints, IntTable
 from soop.runtime.crew import Crew
+from soop.runtime.indirect import call_at, kernel_address, struct_address
 from soop.runtime.kernel import helper, inline, kernel
 from soop.runtime.masked import load_until, store_until
-from soop.runtime.span import span
 from soop.runtime.struct import Struct
 from soop.runtime.vector import (
     Vector,
@@ -40,6 +41,7 @@ UNIT_BITS = 51
 _GRADIENT, _CURVATURE, _LOSS = range(3)
 _N_LOSSES = 3  # sums start with the loss of each role, followed by two for each output
 _CHUNK_VALUES = 512
+_SEAT_PADDING = 16  # words, which keep seats off each other's cache lines
 _FEWEST_TASK_VALUES, _MOST_TASK_VALUES = 20_000, 2**21
 
 
@@ -59,6 +61,14 @@ class Examples(NamedTuple):
     targets: Array  # float64 or, to save memory on class numbers, uint8
     weights: Floats | None
     roles: Bytes
+
+    def unequal_weights(self, block: Block) -> Floats | None:
+        """None if all the rows that are trained on weigh the same."""
+        if self.weights is None:
+            return None
+        own = self.weights[self.roles <= OUT_OF_BAG]
+        highest, lowest = block.merged(np.array([own.max(initial=0), -own.min(initial=np.inf)]), np.maximum)
+        return None if highest == -lowest else self.weights
 
     def followed_by(self, other: "Examples") -> "Examples":
         weights = None
@@ -82,17 +92,38 @@ class Scores(Struct):
     scales: Floats  # powers of two that bring every weighted gradient, curvature and loss below 1
     resolution: float  # units per 1 in the sums of those
     with_losses: bool
+    # By seat, for the rows that it has differentiated since the last refresh:
+    peaks: FloatTable
+    sums: IntTable
+    # For `differentiate`:
+    chunk_addresses: Ints
+    loss_address: int
+    kernel_address: int = 0
+
+    @inline
+    def differentiate(self, seat: int, start: int, stop: int) -> None:
+        """For a kernel that has just moved these rows' scores, and need not be compiled for each loss."""
+        call_at(self.kernel_address, (self.loss_address, self, self.chunk_addresses[seat], seat, start, stop))
 
 
 class Objective:
     """After `refresh`, the derivatives are in `state`, and `masses[output]` bounds the sums of its two pairs' sizes."""
 
     def __init__(
-        self, loss: Loss, examples: Examples, scores: FloatTable, block: Block, *, in_pairs: bool, with_losses: bool
+        self,
+        loss: Loss,
+        examples: Examples,
+        scores: FloatTable,
+        block: Block,
+        *,
+        in_pairs: bool,
+        with_losses: bool,
+        n_seats: int = 1,
     ) -> None:
         self.loss, self.examples, self.scores, self.block = loss, examples, scores, block
         n_outputs, n_rows = scores.shape
         self._n_all_rows = merged_count(block, n_rows)
+        self._chunks = [_new_chunk(n_outputs) for _ in range(n_seats)]
         has_labels = examples.targets.dtype == np.uint8
         self.state = Scores(
             targets=np.empty(0) if has_labels else examples.targets,
@@ -106,8 +137,13 @@ class Objective:
             scales=np.full(3, 0.5),
             resolution=2.0 ** min(UNIT_BITS - 1, 62 - self._n_all_rows.bit_length()),
             with_losses=with_losses,
+            peaks=np.zeros((n_seats, _SEAT_PADDING)),
+            sums=np.zeros((n_seats, _N_LOSSES + 2 * n_outputs + _SEAT_PADDING), np.int64),
+            chunk_addresses=np.array([struct_address(chunk) for chunk in self._chunks]),
+            loss_address=struct_address(loss),
         )
-        self._chunks: list[Rows] = []
+        self.state.kernel_address = kernel_address(_differentiate, loss, self.state, self._chunks[0], 0, 0, 0)
+        self.is_differentiated = False  # set by a booster whose kernel has called `state.differentiate` on every row
         self.weigh_roles()
 
     def weigh_roles(self) -> None:
@@ -118,6 +154,10 @@ class Objective:
             self._role_weights = self.block.merged(counts, np.add).tolist()
         else:
             self._role_weights = merged_sums(self.block, weights, roles, ABSENT + 1).tolist()
+
+    @cached_property
+    def unequal_weights(self) -> Floats | None:
+        return self.examples.unequal_weights(self.block)
 
     def mean_loss(self, role: int) -> float:
         weight = self._role_weights[role]
@@ -140,20 +180,18 @@ class Objective:
         self.masses = list(zip(masses[::2], masses[1::2], strict=True))
 
     def _differentiate(self, crew: Crew) -> tuple[list[float], list[int]]:
-        n_outputs, n_rows = self.scores.shape
-        n_tasks = n_gradient_tasks(self.scores.size, crew.n_seats)
-        while len(self._chunks) < crew.n_seats:
-            self._chunks.append(_new_chunk(n_outputs))
+        state, n_rows = self.state, self.scores.shape[1]
 
-        def differentiate(task: int, seat: int) -> tuple[Floats, Ints]:
-            peaks, sums = np.zeros(3), np.zeros(_N_LOSSES + 2 * n_outputs, np.int64)
+        def differentiate(task: int, seat: int) -> None:
             start, stop = task * n_rows // n_tasks, (task + 1) * n_rows // n_tasks
-            _differentiate(self.loss, self.state, self._chunks[seat], start, stop, peaks, sums)
-            return peaks, sums
+            _differentiate(self.loss, state, self._chunks[seat], seat, start, stop)
 
-        (peaks, sums), *others = crew.each(differentiate, n_tasks)
-        for other_peaks, other_sums in others:
-            peaks, sums = np.maximum(peaks, other_peaks), sums + other_sums
+        if not self.is_differentiated:
+            n_tasks = n_gradient_tasks(self.scores.size, crew.n_seats)
+            crew.each(differentiate, n_tasks)
+        self.is_differentiated = False
+        peaks, sums = np.zeros(3), np.zeros(_N_LOSSES + 2 * len(self.scores), np.int64)
+        _gather_seats(state, peaks, sums)
         return self.block.merged(peaks, np.maximum).tolist(), self.block.merged(sums, np.add).tolist()
 
 
@@ -168,7 +206,8 @@ def best_constant(loss: Loss, examples: Examples, n_outputs: int, block: Block) 
     targets, weights, roles = examples
     is_training = roles == TRAINING
     if loss.leaf_quantile is not None:
-        return group_quantiles(block, targets, weights, is_training.astype(np.int32) - 1, 1, loss.leaf_quantile, True)
+        groups, weights = is_training.astype(np.int32) - 1, examples.unequal_weights(block)
+        return group_quantiles(block, targets, weights, groups, 1, loss.leaf_quantile, smooth=True)
     targets, weights = targets[is_training], None if weights is None else weights[is_training]
     if n_outputs > 1:
         totals = merged_sums(block, weights, targets.astype(np.intp), n_outputs)
@@ -189,7 +228,16 @@ def _new_chunk(n_outputs: int) -> Rows:
 
 
 @kernel
-def _differentiate(loss: Loss, state: Scores, chunk: Rows, start: int, stop: int, peaks: Floats, sums: Ints) -> None:
+def _gather_seats(state: Scores, peaks: Floats, sums: Ints) -> None:
+    for seat in range(len(state.peaks)):
+        for place in range(len(peaks)):
+            peaks[place], state.peaks[seat, place] = max(peaks[place], state.peaks[seat, place]), 0.0
+        for place in range(len(sums)):
+            sums[place], state.sums[seat, place] = sums[place] + state.sums[seat, place], 0
+
+
+@kernel
+def _differentiate(loss: Loss, state: Scores, chunk: Rows, seat: int, start: int, stop: int) -> None:
     """The loss works on a copy of a few rows, so that its float64 results never leave the cache."""
     for first in range(start, stop, len(chunk.targets)):
         last = min(stop, first + len(chunk.targets))
@@ -200,7 +248,7 @@ def _differentiate(loss: Loss, state: Scores, chunk: Rows, start: int, stop: int
         for output in range(len(state.scores)):
             _copy(state.scores[output][first:last], chunk.scores[output])
         loss.evaluate(chunk, 0, last - first, state.with_losses)
-        _collect(state, chunk, first, last, span(peaks), span(sums))
+        _collect(state, chunk, first, last, state.peaks[seat], state.sums[seat])
 
 
 @helper

@@ -33,27 +33,33 @@ def select(block: Block, keys: Ints, groups: Int32s, ranks: Ints, weights: Ints 
 
 
 def group_quantiles(
-    block: Block, values: Floats, weights: Floats | None, groups: Int32s, n_groups: int, quantile: float, averaged: bool
+    block: Block, values: Floats, weights: Floats | None, groups: Int32s, n_groups: int, quantile: float, smooth: bool
 ) -> Floats:
-    """Where a range of values minimises the pinball loss: its middle if `averaged`, else its lower end.
+    """The least value that minimises each group's pinball loss, or 0 for an empty group.
 
-    An empty group gets 0.
+    With `smooth` and weights, the middle of the values that do. With `smooth` and none, NumPy's default quantile.
     """
     units = _UNWEIGHTED if weights is None else np.maximum(fixed_point(block, weights).units, 1)
     totals = np.zeros((n_groups, 1), np.int64)
     keys = _sortable(values.view(np.int64))
     _count_digits(keys, groups, units, np.empty(len(keys), np.int32), len(keys), totals[0], 0, 0, totals)
     totals = block.merged(totals[:, 0], np.add)
-    ranks = np.clip(np.ceil(quantile * totals * (1 - _TIE_SLACK)).astype(np.int64), 1, totals)
-    lower, surpluses = select(block, keys, groups, ranks, units)
-    upper, below = lower, ranks + surpluses
-    is_tied = (below <= quantile * totals * (1 + _TIE_SLACK)) & (below < totals)
-    if averaged and is_tied.any():
+    if smooth and weights is None:
+        shares, places = np.modf(quantile * (totals - 1))
+        lower, surpluses = select(block, keys, groups, np.minimum(places.astype(np.int64) + 1, totals))
+        shares[(surpluses > 0) | (totals == 0)] = 0
+    else:
+        ranks = np.clip(np.ceil(quantile * totals * (1 - _TIE_SLACK)).astype(np.int64), 1, totals)
+        lower, surpluses = select(block, keys, groups, ranks, units)
+        below = ranks + surpluses
+        shares = 0.5 * smooth * ((below <= quantile * totals * (1 + _TIE_SLACK)) & (below < totals))
+    upper = lower
+    if shares.any():
         upper = np.full(n_groups, _HIGHEST)
         _find_next(keys, groups, lower, upper)
-        upper = np.where(is_tied, block.merged(upper, np.minimum), lower)
+        upper = np.where(shares > 0, block.merged(upper, np.minimum), lower)
     low, high = (_sortable(np.where(totals > 0, ends, 0)).view(np.float64) for ends in (lower, upper))
-    return low / 2 + high / 2
+    return low * (1 - shares) + high * shares
 
 
 def _sortable(bits: Ints) -> Ints:

@@ -6,6 +6,7 @@ import numpy as np
 
 from soop.engine.boosting.blocks import WHOLE, Block, merged_count
 from soop.engine.boosting.draws import TRAINING, Purpose, seed_for
+from soop.engine.boosting.grown import join_grown
 from soop.engine.boosting.leaves import leaf_quantiles, make_monotone
 from soop.engine.boosting.objective import Examples, Objective, best_constant, n_gradient_tasks
 from soop.engine.histogram.columns import Columns
@@ -15,9 +16,7 @@ from soop.engine.histogram.state import Rules
 from soop.engine.losses.base import Loss
 from soop.model.trees.boosted import BoostedTrees
 from soop.model.trees.linear import NO_COLUMN, LinearLeaves
-from soop.model.trees.nodes import LEVEL_LIST, LEVEL_MASK, NODE
 from soop.model.trees.statistics import SQUARES, FittedTrees, Impurity, NodeTable, join_fitted, with_statistics
-from soop.model.trees.trees import Trees
 from soop.runtime.arrays import ByteTable, Int8s
 from soop.runtime.crew import Crew
 from soop.runtime.memory import require_memory
@@ -67,13 +66,15 @@ class HistogramBooster:
         if earlier is not None and n_rows:
             scores[:] = earlier.add_to(earlier.baselines(n_rows), columns.extended_matrix()).T
         self._rules = rules = _rules(settings, columns, examples, loss, block)
-        self.objective = objective = Objective(loss, examples, scores, block, in_pairs=True, with_losses=with_losses)
 
         work = n_rows * len(layout.n_cells) + 4 * int(layout.starts[-1])
         n_seats = max(1, min(n_threads, work * n_outputs // _WORK_PER_THREAD))
         takes_trees = block.is_whole and n_seats > 1 and n_outputs >= 2 * n_seats and work <= _MOST_WORK_ALONE
         if not takes_trees:
             n_seats = max(1, min(n_seats, work // _WORK_PER_THREAD))
+        self.objective = objective = Objective(
+            loss, examples, scores, block, in_pairs=True, with_losses=with_losses, n_seats=n_seats
+        )
         most_tasks = n_gradient_tasks(n_rows * (n_outputs + LANES), n_seats) + n_tiles_for(n_rows, n_seats)
         self.crew = Crew(n_seats, most_tasks + n_outputs + n_seats * len(layout.bands))
         self._crews = [Crew(1, 0) for _ in range(n_seats)] if takes_trees else [self.crew]
@@ -100,7 +101,7 @@ class HistogramBooster:
         if self._slopes:
             return tree, self._slopes[seat].fit(tree.nodes, leaves, output)
         if (quantile := objective.loss.leaf_quantile) is not None:
-            values = rules.learning_rate * leaf_quantiles(objective, leaves, len(tree.nodes), quantile, averaged=True)
+            values = rules.learning_rate * leaf_quantiles(objective, leaves, len(tree.nodes), quantile, smooth=True)
             if rules.is_monotone:
                 values = make_monotone(tree.nodes, values, tree.totals[:, 1], rules.directions)
             np.copyto(tree.nodes["value"], values, where=tree.nodes["jump"] == 0)
@@ -159,18 +160,9 @@ def _typical_weight(examples: Examples, block: Block) -> float:
 
 
 def _as_fitted(grown: list[GrownTree], n_outputs: int) -> FittedTrees:
-    parts = [GrownTree(np.empty(0, NODE), np.empty(0, np.int32), np.empty((0, 2))), *grown]
-    nodes = np.concatenate([tree.nodes.view(np.uint8) for tree in parts]).view(NODE)
-    trees = Trees(
-        nodes=nodes,
-        levels=np.concatenate([tree.levels for tree in parts]),
-        vectors=np.empty((0, 1)),
-        starts=np.cumsum([(len(tree.nodes), len(tree.levels), 0) for tree in parts], axis=0),
-        output_columns=np.arange(len(grown)) % n_outputs,
-        has_levels=bool((nodes["test"] & (LEVEL_MASK | LEVEL_LIST)).any()),
-    )
-    n_rows, curvatures = np.concatenate([tree.totals for tree in parts]).T
-    table = NodeTable(n_rows, curvatures, np.zeros(len(nodes)), np.zeros((len(nodes), 1)))
+    trees = join_grown([tree.nodes for tree in grown], [tree.levels for tree in grown], n_outputs)
+    n_rows, curvatures = np.concatenate([np.empty((0, 2)), *(tree.totals for tree in grown)]).T
+    table = NodeTable(n_rows, curvatures, np.zeros(len(n_rows)), np.zeros((len(n_rows), 1)))
     return with_statistics(trees, Impurity(SQUARES), table)
 
 

@@ -29,7 +29,8 @@ from soop.runtime.crew import LEADER, Crew
 
 MOST_ROWS = 2**30  # beyond, a mass has too few bits left for the curvature
 HISTOGRAM_BYTES = 2**28
-_FEWEST_TILE_ROWS, _MOST_COPIED_ROWS = 2048, MOST_TILE_ROWS
+_FEWEST_TILE_ROWS = 2048
+_COPIED_ROWS_PER_BUNDLE = 1000  # with more, threads share out the rows rather than the bundles
 _ROWS_WORTH_MERGING = 1500  # per thread: counting by tiles ends in a merge of every thread's counts
 _CACHE_LINE = 64
 
@@ -77,7 +78,7 @@ class Grower:
             if phase == MERGING:
                 histogram = growth.histograms[growth.branches["histogram"][growth.counted]]
                 histogram[:] = objective.block.merged(histogram.copy(), np.add)
-        n_nodes = growth.n_nodes
+        objective.is_differentiated, n_nodes = growth.differentiates, growth.n_nodes
         parts = growth.nodes[:n_nodes], growth.levels[: growth.n_levels], growth.totals[:n_nodes]
         return GrownTree(*(part.copy() for part in parts))
 
@@ -95,7 +96,8 @@ def _new_growth(layout: Layout, rules: Rules, objective: Objective, crew: Crew, 
     n_words = int(layout.starts[-1])
     n_histograms = max(3, min(n_nodes // 2 + 1, HISTOGRAM_BYTES // (8 * n_words)))
     is_wide = len(layout.bands) >= 2 * n_seats
-    has_copies = block.is_whole and n_seats > 1 and not is_wide and n_rows <= _MOST_COPIED_ROWS
+    is_short = n_rows <= min(MOST_TILE_ROWS, _COPIED_ROWS_PER_BUNDLE * len(layout.n_cells))
+    has_copies = block.is_whole and n_seats > 1 and not is_wide and is_short
     n_tiles = len(parts) - 1 if has_copies else n_tiles
     tile_rows = n_rows if has_copies else max(1, -(-n_rows // n_tiles))
     has_labels = n_nodes < IDLE_LABEL and n_histograms > n_nodes // 2
@@ -107,6 +109,7 @@ def _new_growth(layout: Layout, rules: Rules, objective: Objective, crew: Crew, 
         board=crew.board,
         row_numbers=block.row_numbers(n_rows) if rules.subsample < 1 else np.empty(0, np.int64),
         is_whole=block.is_whole,
+        differentiates=len(objective.scores) == 1 and not keeps_leaves,
         count_bits=merged_count(block, n_rows).bit_length(),
         tile_rows=tile_rows,
         tile_step=0 if has_copies else tile_rows,

@@ -4,7 +4,7 @@
     SUMMING                   by part: count that child if it is small, and form its histogram
     MERGING                   Python adds the other blocks' histograms
     SCANNING                  by part: derive the sibling's histogram, and find both nodes' best splits
-    SCORING                   by tile, once the tree is complete: move the rows' scores
+    SCORING                   by tile, once the tree is complete: move the rows' scores, and take their derivatives
 
 A block that is the whole table scans while it sums, with the histogram still in the cache. If its rows are
 few, passing them between cores costs more than partitioning them twice: each part then keeps a tile of all the
@@ -39,7 +39,7 @@ from soop.engine.histogram.state import (
     SUMMING,
     Growth,
 )
-from soop.engine.histogram.tiles import COUNTED, partition_tile, score_tile, seed_tile
+from soop.engine.histogram.tiles import COUNTED, first_row, partition_tile, score_tile, seed_tile, tile_size
 from soop.runtime.crew import LEADER, NO_BATCH, is_for_python
 from soop.runtime.kernel import inline, kernel
 from soop.runtime.span import width_of
@@ -66,10 +66,8 @@ def grow(growth: Growth, seat: int, batch: int) -> int:
             task = board.claim(batch, seat, task)
             if task < 0:
                 break
-            if growth.phase == SCORING and len(growth.labels):
-                score_labels(growth, task, seat)
-            elif growth.phase == SCORING:
-                score_tile(growth, task, seat)
+            if growth.phase == SCORING:
+                _score_rows(growth, task, seat)
             elif growth.phase <= PARTITIONING:
                 _work_on_tile(growth, task, seat)
             if growth.phase in (SUMMING, SCANNING) or _has_summed_with_tiles(growth):
@@ -96,6 +94,20 @@ def _work_on_tile(growth: Growth, tile: int, seat: int) -> None:
     n_bundles, width = len(growth.layout.n_cells), growth.layout.band_width
     for first in range(0, n_bundles if growth.is_by_tiles else 0, width):
         count_tile(growth, tile, first, min(width, n_bundles - first), growth.counts[seat][first * BUNDLE_WORDS :])
+
+
+@inline
+def _score_rows(growth: Growth, tile: int, seat: int) -> None:
+    start, n_rows = first_row(growth, tile), tile_size(growth, tile)
+    stop = start + n_rows
+    if not len(growth.labels):
+        score_tile(growth, tile, seat)
+    else:
+        if growth.tile_step == 0:  # the copies share the rows
+            start, stop = tile * n_rows // growth.n_tiles, (tile + 1) * n_rows // growth.n_tiles
+        score_labels(growth, tile, seat, start, stop)
+    if growth.differentiates:
+        growth.state.differentiate(seat, start, stop)
 
 
 @inline

@@ -66,21 +66,18 @@ def partition_labels(growth: Growth, tile: int) -> None:
 
 
 @helper
-def score_labels(growth: Growth, tile: int, seat: int) -> None:
-    """Tiles that are copies of each other share the rows."""
-    n_rows, first, values = tile_size(growth, tile), first_row(growth, tile), growth.spare_keys[seat]
-    start, stop = 0, n_rows
-    if growth.tile_step == 0:
-        start, stop = tile * n_rows // growth.n_tiles, (tile + 1) * n_rows // growth.n_tiles
-    labels = growth.labels[tile][start:stop]
+def score_labels(growth: Growth, tile: int, seat: int, start: int, stop: int) -> None:
+    """For some rows of the tile, numbered as in the table."""
+    first, values = first_row(growth, tile), growth.spare_keys[seat]
+    labels = growth.labels[tile][start - first : stop - first]
     if len(growth.leaves):
-        leaves = growth.leaves[first + start :]
+        leaves = growth.leaves[start:]
         for row in range(len(labels)):
             leaves[row] = labels[row] & (IDLE_LABEL - 1)
         return
     for node in range(growth.n_nodes):
         values[node] = values[IDLE_LABEL + node] = growth.nodes[node].value
-    scores = growth.state.scores[growth.output][first + start :]
+    scores = growth.state.scores[growth.output][start:]
     for row in range(len(labels)):
         scores[row] += values[labels[row]]
 

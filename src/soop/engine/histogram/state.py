@@ -89,6 +89,7 @@ class Growth(Struct):
     board: Board
     row_numbers: Ints  # needed only for subsampling
     is_whole: bool
+    differentiates: bool  # whether scoring the rows finishes a round, so that their next derivatives can follow at once
     count_bits: int
     tile_rows: int
     tile_step: int  # from one tile's first row to the next's; 0 if each part has a tile of all the rows to itself

@@ -42,7 +42,6 @@ class Rows(Struct):
 class Loss(Struct):
     """A loss of one score per row. A new one needs only `terms` and, unless it is the identity, its link."""
 
-    has_constant_curvature = False
     has_exponential_tails = False  # if so, a Newton step can overshoot without bound
 
     @property
@@ -80,7 +79,7 @@ class Loss(Struct):
         return scores
 
     def best_constant(self, targets: Floats, weights: Floats | None) -> Floats:
-        """The score of least loss that ignores the columns, one per output."""
+        """The score of least loss that ignores the columns, one per output. Not for a loss with `leaf_quantile`."""
         return self.link(np.array([np.average(targets, weights=weights)]))
 
 

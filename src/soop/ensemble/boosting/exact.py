@@ -11,20 +11,21 @@ from soop.engine.boosting.blocks import WHOLE
 from soop.engine.boosting.draws import VALIDATION, hold_out, initial_roles
 from soop.engine.boosting.exact import ExactBooster, Settings
 from soop.engine.boosting.loop import boost
-from soop.engine.boosting.objective import Examples
+from soop.engine.boosting.objective import Examples, best_constant
 from soop.engine.exact.task import regression
 from soop.engine.losses.base import Loss
 from soop.engine.losses.classification import Binomial, Exponential, Multinomial
 from soop.engine.losses.regression import AbsoluteError, Huber, Pinball, SquaredError
 from soop.ensemble.boosting.base import BoostedClassifier, BoostedRegressor, Boosting
 from soop.ensemble.boosting.history import History, Monitor
-from soop.ensemble.boosting.members import SHAPING, Constant, fitted_init, init_scores, member_trees, starting_constant
+from soop.ensemble.boosting.members import SHAPING, Constant, fitted_init, init_scores, member_trees
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
 from soop.estimator.parameters import FLAG, NONE, VERBOSITY, has_methods, keep_parameters, one_of, real, whole
 from soop.estimator.weights import row_weights
 from soop.model.trees.predict import find_leaves
 from soop.runtime.arrays import Array, Floats, FloatTable
+from soop.runtime.memory import require_memory
 from soop.runtime.threads import thread_count
 from soop.storage.checks import check_floats, check_member, require
 from soop.tree.limits import GROWTH_RULES, feature_count, resolve_rules
@@ -63,6 +64,8 @@ class BaseGradientBoosting(Boosting):
         if self.n_iter_no_change is not None:
             strata, n_strata = (examples.targets, len(self.classes_)) if is_classifier(self) else (None, 1)
             hold_out(WHOLE, examples.roles, strata, n_strata, float(self.validation_fraction), self._seed)
+        n_scores = X.shape[0] * self.n_trees_per_iteration_  # each with two derivatives and, at first, a copy
+        require_memory(32 * n_scores, f"boosting {X.shape[0]:,} rows with {self.n_trees_per_iteration_:,} outputs")
         baseline, scores = self._starting_scores(X, examples)
         rules = resolve_rules(
             self,
@@ -96,7 +99,7 @@ class BaseGradientBoosting(Boosting):
         baseline = np.zeros(self.n_trees_per_iteration_)
         self._init = self.init if self.init is None or isinstance(self.init, str) else fitted_init(self, X, examples)
         if self.init is None:
-            baseline = starting_constant(self._loss, examples, len(baseline))
+            baseline = best_constant(self._loss, examples, len(baseline), WHOLE)
         start = self._start(X)
         return baseline, np.tile(baseline, (X.shape[0], 1)) if start is None else start
 

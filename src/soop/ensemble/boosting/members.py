@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from soop.engine.boosting.blocks import WHOLE
-from soop.engine.boosting.draws import TRAINING, VALIDATION
-from soop.engine.boosting.objective import Examples, best_constant
-from soop.engine.losses.base import Loss
+from soop.engine.boosting.draws import VALIDATION
+from soop.engine.boosting.objective import Examples
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.tree.single import DecisionTreeRegressor
 
@@ -43,12 +41,6 @@ class Constant:
 
     def predict_proba(self, X: Any) -> FloatTable:
         return np.tile(self.class_prior_, (np.shape(X)[0], 1))
-
-
-def starting_constant(loss: Loss, examples: Examples, n_outputs: int) -> Floats:
-    if loss.leaf_quantile is not None and examples.weights is None:  # interpolated, as in scikit-learn
-        return np.quantile(examples.targets[examples.roles == TRAINING], [loss.leaf_quantile])
-    return best_constant(loss, examples, n_outputs, WHOLE)
 
 
 def fitted_init(estimator: Any, X: Any, examples: Examples) -> Any:
