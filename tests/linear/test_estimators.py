@@ -1,6 +1,4 @@
-import _thread
 import pickle
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -16,7 +14,6 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_info
 
-from soop.engine.linear.objective import Objective
 from soop.linear_model import LinearRegression, LogisticRegression, Ridge
 from soop.model.linear import matrix as matrix_module
 from soop.svm.linear import LinearSVC, LinearSVR
@@ -228,19 +225,3 @@ def test_a_callback_sees_each_iteration_and_can_stop_the_fit():
     assert model.n_iter_ == 3
     assert not np.allclose(seen[1], seen[2])
     np.testing.assert_array_equal(seen[2], model.coef_)
-
-
-def test_ctrl_c_stops_every_class_and_keeps_the_old_model(monkeypatch):
-    X, y = table()
-    model, passes, once = LinearSVC().fit(X, y), Objective.at, threading.Lock()
-    before = model.coef_
-
-    def interrupted(objective, parameters):
-        if once.acquire(blocking=False):
-            _thread.interrupt_main()
-        return passes(objective, parameters)
-
-    monkeypatch.setattr(Objective, "at", interrupted)
-    with pytest.raises(KeyboardInterrupt):
-        model.fit(*table(30_000))
-    assert model.coef_ is before

@@ -75,9 +75,9 @@ def test_a_polynomial_keeps_the_digits_that_the_normal_equations_would_lose(degr
     np.testing.assert_allclose(LinearRegression(tol=tol).fit(X, X.sum(axis=1)).coef_, 1, atol=1e-13 / tol**0.7)
 
 
-@pytest.mark.parametrize("scales", [1, np.geomspace(1e-2, 1e4, 400)], ids=["plain", "raw"])
+@pytest.mark.parametrize("scales", [1, np.geomspace(1e-2, 1e4, 1200)], ids=["plain", "raw"])
 def test_large_sparse_problems_are_solved_by_iteration(scales):
-    X, y, weights = table(2500, 400, density=0.02)
+    X, y, weights = table(2500, 1200, density=0.01)
     X = X * scales
     for model, ridge in [(LinearRegression(), 0), (Ridge(tol=1e-7), 1)]:
         coefficients, intercept = reference(X, y[:, 0], weights, ridge, True)

@@ -1,6 +1,5 @@
 """What the linear estimators share, linear SVMs included: prediction from `coef_` and `intercept_`."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -16,21 +15,33 @@ from soop.estimator.inputs import check_finite, check_fitted
 from soop.estimator.matrices import as_rows, linear_scores
 from soop.estimator.parameters import DICT, NONE, one_of
 from soop.estimator.targets import encode_classes, target_array
+from soop.estimator.warning import warn_caller
 from soop.model.linear.decisions import best_classes
 from soop.model.linear.matrix import Matrix, SparseMatrix
 from soop.runtime.arrays import Array, Floats, FloatTable, Int32s
-from soop.storage.checks import (
-    check_types,
-    count_classes,
-    require,
-)
+from soop.storage.checks import check_types, count_classes, require
 
 CLASS_WEIGHT = DICT | one_of("balanced") | NONE
 
+# Programs filter scikit-learn's warnings by their first words.
+_FAILURES = {
+    "liblinear": "Liblinear failed to converge, increase the number of iterations.",
+    "newton-cholesky": "Newton solver did not converge after {count} iterations.",
+    **dict.fromkeys(("sag", "saga"), "The max_iter was reached which means the coef_ did not converge."),
+}
 
-def precision_of(X: Any) -> Any:
-    """The dtype of coefficients and predictions, which as in scikit-learn follows float32 input."""
-    return np.float32 if getattr(X, "dtype", None) == np.dtype(np.float32) else np.float64
+
+def _is_single(values: Any) -> bool:
+    return getattr(values, "dtype", None) == np.dtype(np.float32)
+
+
+def precision_of(X: Any, matrix: Matrix, intercepts: Floats, unit: float) -> Any:
+    """The dtype of coefficients: as in scikit-learn float32 for float32 `X`, unless that would spoil the scores.
+
+    It would where columns have an offset, which the intercepts cancel. `unit` is the size of a telling score.
+    """
+    is_single = _is_single(X if issparse(X) else matrix.values)
+    return np.float32 if is_single and abs(intercepts).max() <= 1000 * unit else np.float64
 
 
 class LinearModel(BaseEstimator):
@@ -55,18 +66,15 @@ class LinearModel(BaseEstimator):
         return linear_scores(self, X, weights, offsets)
 
     def _as_output(self, values: Array, X: Any) -> Array:
-        return values.astype(np.float32) if precision_of(self.coef_) == precision_of(X) == np.float32 else values
+        return values.astype(np.float32) if _is_single(self.coef_) and _is_single(X) else values
 
-    def _count_iterations(self, solutions: Sequence[Solution]) -> int:
+    def _count_iterations(self, solutions: Sequence[Solution], solver: str) -> int:
         """The most that any output took, with a warning if that was not enough."""
         count = max(solution.n_iterations for solution in solutions)
         if not all(solution.is_converged for solution in solutions):
-            warnings.warn(
-                f"{type(self).__name__} failed to converge, increase the number of iterations (max_iter={count}), "
-                "scale the columns or regularise more.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
+            opening = _FAILURES.get(solver, f"{solver} failed to converge. Increase the number of iterations.")
+            advice = f"{type(self).__name__} stopped at max_iter={count}; scaled columns or a stronger penalty help."
+            warn_caller(f"{opening.format(count=count)} {advice}", ConvergenceWarning)
         return count
 
     def __sklearn_tags__(self) -> Any:

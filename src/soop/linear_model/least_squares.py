@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.sparse import issparse
 from sklearn.base import MultiOutputMixin
 
 from soop.engine.linear.design import Design
@@ -17,27 +16,31 @@ from soop.estimator.parameters import ARRAY, FLAG, JOBS, NONE, SEED, Rule, one_o
 from soop.estimator.targets import regression_target
 from soop.estimator.weights import row_weights
 from soop.linear_model.base import LinearRegressor, precision_of
+from soop.model.linear.matrix import Matrix
 from soop.runtime.arrays import Floats
 from soop.runtime.blas import one_blas_thread
 
 _CHEAP_GRAM = 20  # passes over a sparse matrix; conjugate gradients seldom need fewer
+_MOST_BOUNDED_COLUMNS = 500  # for the direct solver
 
 
 class _LeastSquaresModel(MultiOutputMixin, LinearRegressor):
     fit_intercept: bool
 
     @contextmanager
-    def _problem(self, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[LeastSquares, bool]]:
-        """The problem, and whether `y` has a single dimension."""
+    def _problem(self, X: Any, y: Any, sample_weight: Any) -> Iterator[tuple[LeastSquares, bool, Matrix]]:
+        """The problem, whether `y` has a single dimension, and `X` in its own dtype."""
         matrix = self._training_matrix(X)
         targets = regression_target(self, y, matrix.n_rows, multi_output=True)
         design = Design(matrix, row_weights(sample_weight, matrix.n_rows))
         lines = np.ascontiguousarray(targets.reshape(matrix.n_rows, -1).T)
         with one_blas_thread(), naming_bad_values(self, matrix), np.errstate(invalid="ignore", over="ignore"):
-            yield LeastSquares(design, lines, has_intercept=self.fit_intercept), targets.ndim == 1
+            yield LeastSquares(design, lines, has_intercept=self.fit_intercept), targets.ndim == 1, matrix
 
-    def _keep(self, line: Line, problem: LeastSquares, X: Any, *, flat_weights: bool, flat_intercept: bool) -> None:
-        dtype = precision_of(X if issparse(X) else problem.design.matrix.values)
+    def _keep(self, line: Line, X: Any, matrix: Matrix, y: Any, *, flat_weights: bool, flat_intercept: bool) -> None:
+        targets, dtype = np.asarray(y), np.float64
+        if targets.dtype == np.float32:
+            dtype = precision_of(X, matrix, line.intercepts, abs(targets).max())
         weights, intercepts = line.coefficients.astype(dtype), line.intercepts.astype(dtype)
         self.coef_ = weights[0] if flat_weights else weights
         self.intercept_ = 0.0 if not self.fit_intercept else intercepts[0] if flat_intercept else intercepts
@@ -84,14 +87,14 @@ class LinearRegression(_LeastSquaresModel):
 
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        with self._problem(X, y, sample_weight) as (problem, is_flat):
+        with self._problem(X, y, sample_weight) as (problem, is_flat, matrix):
             ridges = np.zeros(len(problem.targets))
             if _is_direct(problem):
                 line = problem.non_negative(ridges) if self.positive else problem.shortest(self.tol)
             else:
                 line, solutions = solve_iteratively(problem, ridges, self.tol, None, positive=self.positive)
-                self._count_iterations(solutions)
-        self._keep(line, problem, X, flat_weights=is_flat, flat_intercept=is_flat)
+                self._count_iterations(solutions, "lbfgs" if self.positive else "sparse_cg")
+        self._keep(line, X, matrix, y, flat_weights=is_flat, flat_intercept=is_flat)
         if line.singular_values is not None:
             self.rank_, self.singular_ = line.rank, line.singular_values
         elif hasattr(self, "rank_"):
@@ -104,7 +107,8 @@ class Ridge(_LeastSquaresModel):
 
     `solver` is "cholesky" or "svd" for a direct solution. "lsqr", "sparse_cg", "sag" and "saga" all mean conjugate
     gradients, which `tol` and `max_iter` govern and which draw no random numbers. "auto" is direct unless `X` is
-    large and sparse. `positive` keeps the coefficients at 0 or above, with "auto" or "lbfgs".
+    large and sparse. `positive` keeps the coefficients at 0 or above, with "lbfgs" or "auto", which is then direct
+    up to 500 columns. `X` is never overwritten, whatever `copy_X` permits.
     """
 
     _rules: ClassVar[dict[str, Rule]] = {
@@ -145,10 +149,11 @@ class Ridge(_LeastSquaresModel):
             raise ValueError("'lbfgs' solver can be used only when positive=True. Please use another solver.")
         if self.positive and self.solver not in ("auto", "lbfgs"):
             raise ValueError(f"solver='{self.solver}' does not support positive fitting. Use 'auto' or 'lbfgs'.")
-        with self._problem(X, y, sample_weight) as (problem, is_flat):
+        with self._problem(X, y, sample_weight) as (problem, is_flat, matrix):
             ridges, solver = self._ridges(len(problem.targets)), self.solver
             if solver == "auto":
-                solver = "cholesky" if _is_direct(problem) else "lbfgs" if self.positive else "sparse_cg"
+                is_direct = _is_direct(problem) and not (self.positive and matrix.n_columns > _MOST_BOUNDED_COLUMNS)
+                solver = "cholesky" if is_direct else "lbfgs" if self.positive else "sparse_cg"
             self.solver_, self.n_iter_ = solver, None
             if solver == "cholesky":
                 line = problem.non_negative(ridges) if self.positive else problem.ridge(ridges)
@@ -156,9 +161,9 @@ class Ridge(_LeastSquaresModel):
                 line = problem.ridge_by_svd(ridges)
             else:
                 line, solutions = solve_iteratively(problem, ridges, self.tol, self.max_iter, positive=self.positive)
-                self._count_iterations(solutions)
+                self._count_iterations(solutions, solver)
                 self.n_iter_ = np.array([solution.n_iterations for solution in solutions], np.int32)
-        self._keep(line, problem, X, flat_weights=len(ridges) == 1, flat_intercept=is_flat)
+        self._keep(line, X, matrix, y, flat_weights=len(ridges) == 1, flat_intercept=is_flat)
         return self
 
     def _ridges(self, n_targets: int) -> Floats:

@@ -1,9 +1,6 @@
 """Logistic regression."""
 
 import math
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,19 +9,26 @@ from sklearn.callback import CallbackSupportMixin, with_callbacks
 
 from soop.engine.linear.design import Design
 from soop.engine.linear.objective import Objective, Penalty
-from soop.engine.linear.solve import Watch, solve
+from soop.engine.linear.solve import Method, Settings, solve
 from soop.engine.losses.classification import Binomial, Multinomial
 from soop.estimator.fitting import fitting
 from soop.estimator.matrices import naming_bad_values
 from soop.estimator.parameters import FLAG, JOBS, NONE, SEED, VERBOSITY, Rule, one_of, real, whole
 from soop.estimator.seeds import seed_from
+from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.linear_model.base import CLASS_WEIGHT, LinearClassifier, precision_of
+from soop.linear_model.watching import callback_metadata, watching
 from soop.model.linear.decisions import probabilities
 from soop.runtime.arrays import Array, FloatTable
-from soop.runtime.progress import progress_bar
 
 _L2_SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky", "sag")
+_METHODS: dict[str, Method] = {
+    "newton-cg": "newton-cg",
+    "newton-cholesky": "newton-cholesky",
+    "newton-cd": "newton-cd",
+    "newton-cd-gram": "newton-cd-gram",
+}
 _UNSET = one_of("deprecated")  # how scikit-learn spells a default that it is retiring
 
 
@@ -34,10 +38,17 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
     It minimises the weighted sum of log losses plus `alpha * (l1_ratio * |w| + (1 - l1_ratio) / 2 * w**2)`.
     Give the strength as `alpha` or as its inverse `C`. `penalty` is the older way to choose `l1_ratio`.
 
-    The method follows from the shape of the data, so `solver` and `dual` only limit which penalties are allowed,
-    as they do in scikit-learn. `"liblinear"` also penalises the intercept, as the weight of a column whose
-    value is `intercept_scaling`. The fit ends when the objective is within about `100 * tol**2` of its minimum,
-    relatively. `random_state` orders coordinate descent, which only large L1 problems use.
+    `solver` limits the penalties as in scikit-learn, and every one reaches the same minimum:
+
+    - "auto", "lbfgs", "sag" and "saga" take the quickest method for the shape of the data: L-BFGS from a diagonal or
+      a whole Hessian, or proximal Newton steps under an L1 penalty. No method samples rows.
+    - "liblinear" does too, but penalises the intercept as the weight of a column whose value is `intercept_scaling`.
+      With `dual=True` it descends on the dual, and changes to the primal only if that crawls.
+    - "newton-cholesky" factors the Hessian at every step, and "newton-cg" never forms it.
+    - "newton-cd" solves each step by coordinate descent on the columns, and "newton-cd-gram" on the Hessian.
+
+    The fit ends when the objective is within about `100 * tol**2` of its minimum, relatively, or after `max_iter`
+    iterations. `random_state` orders coordinate descent. `warm_start` begins at the last fit's coefficients.
 
     >>> LogisticRegression().fit([[0], [1], [4], [5]], ["no", "no", "yes", "yes"]).predict([[6]]).tolist()
     ['yes']
@@ -96,10 +107,11 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
-    @with_callbacks
     @fitting
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        penalty = self._penalty()
+    @with_callbacks
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """`params` are metadata for callbacks, which need `enable_metadata_routing=True`."""
+        penalty, metadata = self._penalty(), callback_metadata(self, sample_weight, params)
         matrix = self._training_matrix(X)
         labels = self._encode(y, matrix.n_rows)
         if self.solver == "liblinear" and len(self.classes_) > 2:
@@ -111,24 +123,30 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
         design = Design(matrix, self._with_class_weights(labels, row_weights(sample_weight, matrix.n_rows)))
         loss = Binomial() if len(self.classes_) == 2 else Multinomial(n_classes=len(self.classes_))
         objective = Objective(design, loss, labels.astype(np.float64), penalty)
-        start, seed = self._start(objective), seed_from(self.random_state) if penalty.l1 else 0
-        dtype = np.float64 if self.solver == "liblinear" else precision_of(X if issparse(X) else matrix.values)
+        lasso_name = "newton-cd-gram" if matrix.n_rows >= matrix.n_columns else "newton-cd"
+        self.solver_ = self.solver if self.solver != "auto" else lasso_name if penalty.l1 else "lbfgs"
+        method: Method = "dual" if self._is_dual else _METHODS.get(self.solver, "auto")
+        seed = seed_from(self.random_state) if penalty.l1 or method in ("dual", "newton-cd") else 0
+        start, settings = self._start(objective), Settings(self.tol, self.max_iter, seed, method)
 
         def attributes(parameters: FloatTable) -> dict[str, Array]:
             parameters = parameters.copy()
             if len(parameters) > 1:  # a softmax ignores what all classes share
                 shared = slice(-1 if penalty.l1 else 0, None)
                 parameters[:, shared] -= parameters[:, shared].mean(axis=0)
-            weights = matrix.arranged(parameters[:, :-1])
-            return {"coef_": weights.astype(dtype), "intercept_": parameters[:, -1].astype(dtype)}
+            weights, intercepts = matrix.arranged(parameters[:, :-1]), parameters[:, -1]
+            dtype = np.float64 if self.solver == "liblinear" else precision_of(X, matrix, intercepts, 1.0)
+            return {"coef_": weights.astype(dtype), "intercept_": intercepts.astype(dtype)}
 
-        with naming_bad_values(self, matrix), self._watching(X, y, start, attributes) as watch:
-            solution = solve(objective, start, self.tol, self.max_iter, seed, watch)
+        with naming_bad_values(self, matrix), watching(self, X, y, metadata, start, attributes) as watch:
+            solution = solve(objective, start, settings, watch)
             self.coef_, self.intercept_ = attributes(solution.parameters).values()
-            self.n_iter_ = np.array([self._count_iterations([solution])], np.int32)
-        lasso_name = "newton-cd-gram" if matrix.n_rows >= matrix.n_columns else "newton-cd"
-        self.solver_ = self.solver if self.solver != "auto" else lasso_name if penalty.l1 else "lbfgs"
+            self.n_iter_ = np.array([self._count_iterations([solution], self.solver_)], np.int32)
         return self
+
+    @property
+    def _is_dual(self) -> bool:
+        return self.dual not in (False, "deprecated")
 
     def _penalty(self) -> Penalty:
         if self.C not in (1, "deprecated") and self.alpha != 1:
@@ -137,21 +155,21 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
         if self.penalty == "elasticnet" and self.l1_ratio is None:
             raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
         if self.penalty is None and (strength not in (0, 1) or self.l1_ratio):
-            warnings.warn("Setting penalty=None will ignore the C and l1_ratio parameters", stacklevel=5)
+            warn_caller("Setting penalty=None will ignore the C and l1_ratio parameters")
         share = {"l1": 1.0, "l2": 0.0}.get(self.penalty or "l2", self.l1_ratio or 0.0)
         if self.penalty and self.l1_ratio and share != self.l1_ratio:
-            warnings.warn(f"Inconsistent values: penalty={self.penalty} with l1_ratio={self.l1_ratio}.", stacklevel=5)
+            warn_caller(f"Inconsistent values: penalty={self.penalty} with l1_ratio={self.l1_ratio}.")
         strength = strength if self.penalty else 0.0
         self._check_solver(strength, share if strength else 0.0)
         scaling = 1.0 if self.intercept_scaling == "deprecated" else self.intercept_scaling
         if self.solver != "liblinear":
             if scaling != 1:
-                warnings.warn("intercept_scaling matters only with solver='liblinear'.", stacklevel=5)
+                warn_caller("intercept_scaling matters only with solver='liblinear'.")
             scaling = math.inf
         return Penalty(strength * (1 - share), strength * share, self.fit_intercept, scaling)
 
     def _check_solver(self, strength: float, share: float) -> None:
-        solver, is_dual = self.solver, self.dual not in (False, "deprecated")
+        solver, is_dual = self.solver, self._is_dual
         if solver in _L2_SOLVERS and share:
             raise ValueError(f"Solver '{solver}' supports only 'l2' penalties with l1_ratio=0, got l1_ratio={share}.")
         if is_dual and (solver != "liblinear" or share):
@@ -178,34 +196,6 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
             start[:, -1] = objective.loss.best_constant(objective.rows.targets, objective.weights)
         return start
 
-    @contextmanager
-    def _watching(
-        self, X: Any, y: Any, start: FloatTable, attributes: Callable[[FloatTable], dict[str, Array]]
-    ) -> Iterator[Watch]:
-        """Report each iteration to the progress bar and to scikit-learn's callbacks, which may ask to stop."""
-        whole_fit = self._init_callback_context(max_subtasks=self.max_iter + 1)
-        whole_fit.call_on_fit_task_begin(estimator=self, X=X, y=y)
-        iteration = whole_fit.subcontext(task_name="iteration")
-
-        def state(parameters: Callable[[], FloatTable]) -> dict[str, Any]:
-            return {"estimator": self, "X": X, "y": y, "reconstruction_attributes": lambda: attributes(parameters())}
-
-        def watch(parameters: Callable[[], FloatTable]) -> bool:
-            nonlocal iteration
-            advance(1)
-            is_stopped = iteration.call_on_fit_task_end(**state(parameters))
-            iteration = None if is_stopped else whole_fit.subcontext(task_name="iteration")
-            if iteration:
-                iteration.call_on_fit_task_begin(**state(parameters))
-            return is_stopped
-
-        iteration.call_on_fit_task_begin(**state(lambda: start))
-        with progress_bar("Logistic regression", None, " iterations", shown=bool(self.verbose)) as advance:
-            yield watch
-        if iteration:
-            iteration.call_on_fit_task_end(estimator=self)
-        whole_fit.call_on_fit_task_end(estimator=self, X=X, y=y, reconstruction_attributes={})
-
     def _probabilities(self, X: Any, *, as_logarithms: bool) -> Array:
         scores = self._scores(X)
         if len(scores) == 1:
@@ -213,9 +203,11 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
         return self._as_output(probabilities(scores, as_logarithms=as_logarithms), X)
 
     def predict_proba(self, X: Any) -> Array:
+        """A probability per row and class, in the order of `classes_`."""
         return self._probabilities(X, as_logarithms=False)
 
     def predict_log_proba(self, X: Any) -> Array:
+        """The logarithms of `predict_proba`, which stay finite where a probability rounds to 0."""
         return self._probabilities(X, as_logarithms=True)
 
     def __sklearn_tags__(self) -> Any:

@@ -8,13 +8,14 @@ import numpy as np
 from soop.engine.linear.crammer_singer import CrammerSinger
 from soop.engine.linear.design import Design
 from soop.engine.linear.objective import Objective, Penalty
-from soop.engine.linear.solve import Solution, solve
+from soop.engine.linear.solve import Method, Settings, Solution, solve
 from soop.engine.losses.margin import Hinge, Tube
 from soop.estimator.fitting import fitting
 from soop.estimator.matrices import naming_bad_values
 from soop.estimator.parameters import FLAG, SEED, VERBOSITY, Rule, one_of, real, whole
 from soop.estimator.seeds import seed_from
 from soop.estimator.targets import regression_target
+from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.linear_model.base import CLASS_WEIGHT, LinearClassifier, LinearRegressor
 from soop.runtime.arrays import FloatTable
@@ -48,26 +49,31 @@ def _penalty(model: Any, kind: str) -> Penalty:
 
 def _fit(model: Any, design: Design, objective_for: Callable[[int], Objective], n_problems: int) -> FloatTable:
     """The parameters of all problems, one line each. Sets `n_iter_`."""
-    seed = seed_from(model.random_state)
+    method: Method = "auto" if model.dual == "auto" else "dual" if model.dual else "primal"
+    settings = Settings(model.tol, model.max_iter, seed_from(model.random_state), method, n_problems)
 
     def solve_one(index: int) -> Solution:
         objective = objective_for(index)
-        return solve(objective, objective.zeros(), model.tol, model.max_iter, seed, lambda _: bool(advance(1)))
+        return solve(objective, objective.zeros(), settings, (lambda _: bool(advance(1))) if model.verbose else None)
 
     n_threads = thread_count() if n_problems > 1 and design.matrix.values.size > _THREADED_VALUES else 1
     bar = progress_bar(type(model).__name__, None, " iterations", shown=bool(model.verbose))
     with naming_bad_values(model, design.matrix), bar as advance:
         solutions = [solve_one(0)] if n_problems == 1 else run_tasks(solve_one, n_problems, n_threads)
-    model.n_iter_ = model._count_iterations(solutions)
+    model.n_iter_ = model._count_iterations(solutions, "liblinear")
     return np.concatenate([solution.parameters for solution in solutions])
 
 
 class LinearSVC(LinearClassifier):
     """A linear classifier that minimises `C` times the (squared) hinge loss, plus `w**2 / 2` or `|w|`.
 
-    Several classes are fitted one against the rest, or jointly with `multi_class="crammer_singer"`, which fixes
-    `loss` and `penalty`. The intercept is penalised as the weight of a column whose value is `intercept_scaling`.
-    The method follows from the shape of the data, and converges on unscaled columns; `dual` is only checked.
+    Several classes are fitted one against the rest, or jointly with `multi_class="crammer_singer"`, which has its own
+    loss and the L2 penalty. The intercept is penalised as the weight of a column whose value is `intercept_scaling`.
+
+    `dual=False` takes Newton or L-BFGS steps on the coefficients. `dual=True` is coordinate descent on the dual, in an
+    order that `random_state` sets, and changes to those steps only if it crawls, as it does on unscaled columns.
+    "auto" chooses by the shape of the data. All reach the same minimum: within a share of about `100 * tol**2` for a
+    squared loss, and `tol / 10` otherwise. `class_weight` multiplies `C` for the rows of each class.
 
     >>> LinearSVC().fit([[-2], [-1], [1], [2]], [0, 0, 1, 1]).predict([[3]]).tolist()
     [1]
@@ -112,6 +118,8 @@ class LinearSVC(LinearClassifier):
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         is_joint = self.multi_class == "crammer_singer"
+        if is_joint and self.penalty == "l1":
+            warn_caller("multi_class='crammer_singer' has no L1 penalty, so this fit uses penalty='l2'.")
         joint_penalty = Penalty(1 / self.C, 0.0, self.fit_intercept, self.intercept_scaling)
         penalty = joint_penalty if is_joint else _penalty(self, self.penalty)
         matrix = self._training_matrix(X)

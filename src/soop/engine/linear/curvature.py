@@ -15,7 +15,7 @@ class FullCurvature:
     def __init__(self, objective: Objective) -> None:
         design, width, n_outputs = objective.design, len(objective.l2), objective.n_outputs
         self._centre = design.centre if objective.penalty.has_intercept else np.zeros(design.n_columns)
-        hessian = objective.loss_hessian(self._centre)
+        hessian = objective.loss_hessian(design.matrix, self._centre)
         blocks = hessian.reshape(n_outputs, width, n_outputs, width)
         if not objective.penalty.has_intercept:
             blocks[:, -1] = blocks[:, :, :, -1] = 0.0
@@ -66,7 +66,7 @@ class DiagonalCurvature:
     """
 
     def __init__(self, objective: Objective) -> None:
-        self._means, variances = objective.design.moments
+        self._means, variances = objective.design.moments[0], objective.design.scales
         totals = np.maximum(objective.rows.curvatures.sum(axis=1), 1e-9 * objective.weights.sum())
         diagonal = totals[:, None] * variances + objective.penalty.l2
         self._inverses = 1 / np.where(diagonal > 0, diagonal, np.inf)

@@ -6,12 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from soop.engine.bayes.moments import class_moments
+from soop.engine.linear.gram import sparse_price
 from soop.engine.linear.row_space import RowSpace
+from soop.engine.linear.table import Table
 from soop.model.linear.matrix import DenseMatrix, Matrix, SparseMatrix, for_kernel
 from soop.runtime.arrays import Floats, FloatTable, Ints
 
 _CENTRE_ROWS = 32
 _SCALE_ROWS = 1000
+_ALIKE = 1000  # a ratio of variances
 
 
 def _dense_moments(values: FloatTable, weights: Floats) -> tuple[Floats, Floats]:
@@ -25,8 +28,10 @@ class Design:
         self.n_rows, self.n_columns = matrix.n_rows, matrix.n_columns
         self.weights = np.ones(matrix.n_rows) if weights is None else weights
         self._row_space: tuple[RowSpace, Design] | None = None
+        self._tables: dict[tuple[bool, bool], Table] = {}
         self._lock = threading.Lock()
         self.is_weighted, self.is_sparse = weights is not None, isinstance(matrix, SparseMatrix)
+        self.is_wide = not self.is_sparse and 2 * self.n_rows <= self.n_columns
 
     def _sample(self, size: int) -> Ints:
         """Evenly spread rows that have a weight."""
@@ -39,8 +44,12 @@ class Design:
     def centre(self) -> Floats:
         """A typical value of each column. Sums of squares are measured from it, so an offset costs no digits."""
         matrix, rows = self.matrix, self._sample(_CENTRE_ROWS)
-        sample = matrix.as_scipy[rows].toarray() if isinstance(matrix, SparseMatrix) else matrix.values[rows]
-        return for_kernel(np.sort(sample, axis=0)[len(sample) // 2])
+        if not isinstance(matrix, SparseMatrix):
+            return for_kernel(np.sort(matrix.values[rows], axis=0)[len(rows) // 2])
+        sample, centre = matrix.as_scipy[rows], np.zeros(self.n_columns)
+        common = np.flatnonzero(np.bincount(sample.indices) >= len(rows) / 2)
+        centre[common] = np.sort(sample[:, common].toarray(), axis=0)[len(rows) // 2]
+        return for_kernel(centre)
 
     @cached_property
     def moments(self) -> tuple[Floats, Floats]:
@@ -50,13 +59,27 @@ class Design:
             shares = (self.weights / self.weights.sum())[None]
             means, squares = (part.weighted_sums(shares)[0] for part in (matrix, matrix.with_values(matrix.values**2)))
             return means, np.maximum(squares - means**2, 1e-14 * squares)
-        rows = self._sample(max(_SCALE_ROWS, self.n_rows // 16))
+        rows = self._sample(max(_SCALE_ROWS // (8 if self.is_wide else 1), self.n_rows // 16))
         means, variances = _dense_moments(
             matrix.values[rows] if len(rows) < self.n_rows else matrix.values, self.weights[rows]
         )
         if len(rows) < self.n_rows and (rare := variances == 0).any():
             means[rare], variances[rare] = _dense_moments(matrix.values.compress(rare, axis=1), self.weights)
         return means, variances
+
+    @cached_property
+    def scales(self) -> Floats:
+        """The variances that a diagonal model of the Hessian should assume.
+
+        With few rows, most directions are curved by the penalty alone, and the others more than any one column is.
+        Steps keep out of the former if all columns are scaled alike, which saves more than scaling them exactly would.
+        """
+        variances = self.moments[1]
+        if not self.is_wide:
+            return variances
+        usual = np.median(variances)
+        alike = np.where((variances > usual / _ALIKE) & (variances < usual * _ALIKE), usual, variances)
+        return alike * (1 + 2 * self.n_columns / self.n_rows)
 
     def in_row_space(self, l2: float) -> tuple[RowSpace, "Design"]:
         """Of a dense matrix. It is found once for all the problems that share this design."""
@@ -69,12 +92,28 @@ class Design:
                 )
             return self._row_space
 
+    def table(self, *, is_centred: bool, has_intercept: bool) -> Table:
+        with self._lock:
+            if (key := (is_centred, has_intercept)) not in self._tables:
+                centre = self.centre if is_centred else np.zeros(self.n_columns)
+                rows = self.matrix.dense_block(0, self.n_rows)
+                self._tables[key] = Table.of(rows, centre, has_intercept=has_intercept)
+            return self._tables[key]
+
+    # These costs come from timings in nanoseconds.
+
+    def _pass_cost(self, n_outputs: int) -> float:
+        reading = self.matrix.values.size * (1.2 if self.is_sparse else 0.25) * max(1, n_outputs / 3)
+        return 50_000 + reading + 3 * self.n_rows * n_outputs + 20 * n_outputs * (self.n_columns + 1)
+
     def passes_per_gram(self, n_outputs: int, n_curved_rows: int) -> float:
-        """The cost of forming and factoring a Hessian, in evaluations of the objective. From timings in nanoseconds."""
+        """The cost of forming and factoring a Hessian, in evaluations of the objective."""
         size = n_outputs * (self.n_columns + 1)
-        reading = self.matrix.values.size * (1.2 if self.is_sparse else 0.35) * max(1, n_outputs / 4)
-        one_pass = 50_000 + reading + 3 * self.n_rows * n_outputs + 20 * size
-        expanding = self.n_rows * self.n_columns * (0.7 if self.is_sparse else 0.1)
-        return (
-            30_000 + expanding + n_curved_rows * size * (0.5 + 0.01 * size) + size**2 * (5 + 0.008 * size)
-        ) / one_pass
+        summing = self.n_rows * self.n_columns * (0.7 if self.is_sparse else 0.1)
+        summing += n_curved_rows * size * (0.5 + 0.01 * size)
+        if isinstance(self.matrix, SparseMatrix) and n_outputs == 1:
+            summing = min(summing, sparse_price(self.matrix) * n_curved_rows)
+        return (30_000 + summing + size**2 * (5 + 0.008 * size)) / self._pass_cost(n_outputs)
+
+    def passes_per_row_space(self, n_outputs: int) -> float:
+        return 0.013 * self.n_rows**2 * (self.n_columns + self.n_rows) / self._pass_cost(n_outputs)

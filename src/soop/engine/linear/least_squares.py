@@ -1,22 +1,27 @@
 """Weighted least squares with an optional ridge, solved directly. Targets have one line per output."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import linalg
-from scipy.optimize import nnls
 
 from soop.engine.linear.cholesky import cholesky, solve_factored
+from soop.engine.linear.decompositions import eigenvalues, eigh, nnls, qr, singular_values, svd
 from soop.engine.linear.design import Design
 from soop.engine.linear.gram import gram
+from soop.engine.linear.quadratic import GOAL, GRADIENT, Quadratic
 from soop.engine.linear.row_space import row_gram
-from soop.model.linear.matrix import NotFiniteError
+from soop.model.linear.matrix import NotFiniteError, SparseMatrix
 from soop.runtime.arrays import Floats, FloatTable
+from soop.runtime.memory import require_memory
 
 _WELL_CONDITIONED = 1e-6  # least eigenvalue of a correlation matrix that leaves ten digits without refinement
 _RESOLVED = 1e-14  # and the least that its rounding errors let us tell from 0
 _REFINEMENTS = 3
+_MOST_BOUNDED_COLUMNS = 2000  # whose covariance a kernel factors in a tenth of a second
+
+Solver: TypeAlias = Callable[[FloatTable], FloatTable]
 
 
 class Line(NamedTuple):
@@ -24,6 +29,23 @@ class Line(NamedTuple):
     intercepts: Floats
     rank: int = 0
     singular_values: Floats | None = None
+
+
+def _by_cholesky(square: FloatTable, ridges: Floats) -> tuple[Solver, float]:
+    """A solver for each output's `square + ridge`, and its least pivot: the share of a line that is its own."""
+    diagonal, factors = square.diagonal().copy(), {}
+    for ridge in set(ridges):
+        np.fill_diagonal(square, diagonal + ridge)
+        factors[ridge] = cholesky(square, 0.0)
+
+    def solve(right: FloatTable) -> FloatTable:
+        result = np.empty_like(right)
+        for ridge, factor in factors.items():
+            part = right[ridges == ridge]
+            result[ridges == ridge] = solve_factored(factor, part[0] if len(part) == 1 else part.T).T
+        return result
+
+    return solve, min((factor.diagonal() ** 2 / (diagonal + ridge)).min() for ridge, factor in factors.items())
 
 
 class LeastSquares:
@@ -34,6 +56,7 @@ class LeastSquares:
         total = design.weights.sum()
         self.target_means = targets @ design.weights / total if has_intercept else np.zeros(len(targets))
         self.targets = targets - self.target_means[:, None]
+        self._roots = np.sqrt(design.weights) if design.is_weighted else design.weights
         # Each solver finds these on its way.
         self.means, self._is_constant = np.zeros(design.n_columns), np.zeros(design.n_columns, bool)
 
@@ -57,29 +80,57 @@ class LeastSquares:
     def _covariance(self) -> FloatTable:
         design = self.design
         centre = design.centre if self.has_intercept else self.means
-        sums = gram(
-            design.matrix, np.sqrt(design.weights)[None] if design.is_weighted else design.weights[None], centre
-        )
+        sums = gram(design.matrix, self._roots[None], centre)
         shifts = self.has_intercept * sums[-1, :-1] / sums[-1, -1]
         covariance = sums[:-1, :-1] - sums[-1, -1] * shifts[:, None] * shifts
         self.means, self._is_constant = centre + shifts, covariance.diagonal() <= 0
         return covariance
 
-    def _whitened(self) -> tuple[FloatTable, FloatTable]:
-        """A dense copy of the columns, and the targets, both centred and scaled by the roots of the weights."""
+    def _whitened_columns(self, start: int, stop: int) -> FloatTable:
+        """A dense copy, centred and scaled by the roots of the weights. It sets their `means`."""
+        design, matrix = self.design, self.design.matrix
+        if isinstance(matrix, SparseMatrix):
+            values = matrix.as_scipy[:, start:stop].toarray()
+        else:
+            values = matrix.values[:, start:stop]
+        with np.errstate(invalid="ignore", over="ignore"):
+            if self.has_intercept:
+                centre = values[design.weights.argmax()].astype(np.float64)
+                values = values - centre
+                shifts = design.weights @ values / design.weights.sum()
+                self.means[start:stop] = centre + shifts
+                values -= shifts
+            return values * self._roots[:, None] if design.is_weighted else np.asarray(values, np.float64)
+
+    def _whitened(self) -> FloatTable:
         design = self.design
-        values, roots = design.matrix.dense_block(0, design.n_rows), np.sqrt(design.weights)
-        if self.has_intercept:
-            values = values - design.centre
-            shifts = design.weights @ values / design.weights.sum()
-            self.means = design.centre + shifts
-            values -= shifts
-        values = values * roots[:, None] if design.is_weighted or not self.has_intercept else values
+        require_memory(16 * design.n_rows * design.n_columns, "a dense copy of X for this solver")
+        values = self._whitened_columns(0, design.n_columns)
         if not np.isfinite(values.sum()):
             raise NotFiniteError
-        return values, self.targets * roots
+        return values
 
-    def _refined(self, solve: Callable[[FloatTable], FloatTable], ridges: Floats, least: float) -> FloatTable:
+    def _row_products(self) -> FloatTable:
+        """Of the whitened rows with each other."""
+        design, matrix = self.design, self.design.matrix
+        if not isinstance(matrix, SparseMatrix) or (self.has_intercept and design.centre.any()):
+            return row_gram(self._whitened_columns, design.n_rows, design.n_columns)
+        # Columns that are mostly 0 lose no digits by being centred afterwards.
+        columns, shares = matrix.as_scipy.tocsc(), design.weights / design.weights.sum()
+        transposed = SparseMatrix(columns.indptr, columns.indices, columns.data, design.n_rows)
+        square = gram(transposed, np.ones((1, design.n_columns)), np.zeros(design.n_rows))[:-1, :-1]
+        if self.has_intercept:
+            self.means = matrix.weighted_sums(shares[None])[0]
+            square -= shares @ square
+            square -= (square @ shares)[:, None]
+        return square * self._roots * self._roots[:, None]
+
+    def _from_rows(self, solve: Solver) -> FloatTable:
+        """The coefficients, given a solver for `_row_products`."""
+        factors = solve(self.targets * self._roots) * self._roots
+        return self.design.matrix.weighted_sums(factors) - factors.sum(axis=1, keepdims=True) * self.means
+
+    def _refined(self, solve: Solver, ridges: Floats, least: float) -> FloatTable:
         """The normal equations square the condition number. Solving again for the residuals wins the digits back."""
         descent = self.descent(self.targets)
         coefficients = solve(np.where(self._is_constant, 0.0, descent))
@@ -91,30 +142,30 @@ class LeastSquares:
     def ridge(self, ridges: Floats) -> Line:
         """By Cholesky, on the columns or on the rows, whichever are fewer. Each output has its own ridge."""
         if not ridges.all():
-            return self.ridge_by_svd(ridges) if ridges.any() else self.shortest(1e-7)
-        values, targets = self._whitened() if self.is_wide else (None, self.targets)
-        square = self._covariance() if values is None else row_gram(values)
-        identity = np.eye(len(square))
-        factors = {ridge: cholesky(square + ridge * identity, 0.0) for ridge in set(ridges)}
-        # A pivot is the share of a column that the earlier ones do not explain.
-        least = min((factor.diagonal() ** 2 / (square.diagonal() + ridge)).min() for ridge, factor in factors.items())
-        if least < (100 * _RESOLVED if values is None else _WELL_CONDITIONED / 100):
-            return self.ridge_by_svd(ridges)
-
-        def solve(right: FloatTable) -> FloatTable:
-            result = np.empty_like(right)
-            for ridge, factor in factors.items():
-                result[ridges == ridge] = solve_factored(factor, right[ridges == ridge].T).T
-            return result
-
-        return self.line(self._refined(solve, ridges, least / 100) if values is None else solve(targets) @ values)
+            return self._ridge_by_whole_svd(ridges) if ridges.any() else self.shortest(1e-7)
+        solve, least = _by_cholesky(self._row_products() if self.is_wide else self._covariance(), ridges)
+        if least < (_WELL_CONDITIONED / 100 if self.is_wide else 100 * _RESOLVED):
+            return self._ridge_by_whole_svd(ridges)
+        return self.line(self._from_rows(solve) if self.is_wide else self._refined(solve, ridges, least / 100))
 
     def ridge_by_svd(self, ridges: Floats) -> Line:
-        values, targets = self._whitened()
-        left, singular, right = linalg.svd(values, full_matrices=False, overwrite_a=True, check_finite=False)
-        kept = singular > 1e-15 * singular[0]
+        """The singular vectors come from the smaller square, where that leaves ten digits."""
+        strengths, directions = eigh(self._row_products() if self.is_wide else self._covariance())
+        if strengths[0] + ridges.min() <= _WELL_CONDITIONED * strengths[-1]:
+            return self._ridge_by_whole_svd(ridges)
+
+        def solve(right: FloatTable) -> FloatTable:
+            return right @ directions / (strengths + ridges[:, None]) @ directions.T
+
+        return self.line(self._from_rows(solve) if self.is_wide else self._refined(solve, ridges, 1.0))
+
+    def _ridge_by_whole_svd(self, ridges: Floats) -> Line:
+        values = self._whitened()
+        left, singular, right = svd(values)
+        kept = singular > max(values.shape) * np.finfo(float).eps * singular[0] * (not ridges.all())
+        kept &= singular > 1e-15 * singular[0]
         gains = singular[kept] / (singular[kept] ** 2 + ridges[:, None])
-        return self.line((targets @ left[:, kept] * gains) @ right[kept])
+        return self.line((self.targets * self._roots @ left[:, kept] * gains) @ right[kept])
 
     def shortest(self, cutoff: float) -> Line:
         """The shortest solution without a ridge. Directions under `cutoff` of the strongest count as empty.
@@ -125,7 +176,12 @@ class LeastSquares:
             return self._shortest_wide(cutoff)
         covariance = self._covariance()
         lengths = np.sqrt(np.where(self._is_constant, 1.0, covariance.diagonal()))
-        strengths, directions = np.linalg.eigh(covariance / lengths / lengths[:, None])
+        if lengths.max() < 100 * lengths.min() and not self._is_constant.any():  # then the values alone may tell
+            strengths, ridges = eigenvalues(covariance), np.zeros(len(self.targets))
+            if (least := strengths[0] / strengths[-1]) > max(_WELL_CONDITIONED / 10, len(lengths) * cutoff**2):
+                line = self.line(self._refined(_by_cholesky(covariance, ridges)[0], ridges, least))
+                return line._replace(rank=len(lengths), singular_values=np.sqrt(strengths[::-1]))
+        strengths, directions = eigh(covariance / lengths / lengths[:, None])
         if cutoff**2 < _RESOLVED / 2 and strengths[0] < _RESOLVED * strengths[-1]:
             return self._shortest_by_svd(cutoff)
         kept = strengths > cutoff**2 * strengths[-1]
@@ -135,20 +191,19 @@ class LeastSquares:
         return self._ranked(coefficients, (directions[:, kept] * np.sqrt(strong)).T, directions[:, ~kept], lengths)
 
     def _shortest_wide(self, cutoff: float) -> Line:
-        values, targets = self._whitened()
-        strengths, directions = np.linalg.eigh(row_gram(values))
+        strengths, directions = eigh(self._row_products())
         rank = np.count_nonzero(self.design.weights) - self.has_intercept
         if not rank or strengths[-rank] <= max(_WELL_CONDITIONED, cutoff**2) * strengths[-1]:
             return self._shortest_by_svd(cutoff)
         strengths[:-rank], basis = 0.0, directions[:, -rank:]
-        line = self.line(targets @ basis / strengths[-rank:] @ basis.T @ values)
+        line = self.line(self._from_rows(lambda right: right @ basis / strengths[-rank:] @ basis.T))
         return line._replace(rank=int(rank), singular_values=np.sqrt(strengths[::-1]))
 
     def _shortest_by_svd(self, cutoff: float) -> Line:
-        values, targets = self._whitened()
+        values, targets = self._whitened(), self.targets * self._roots
         lengths = np.linalg.norm(values, axis=0)
         lengths[lengths == 0] = 1.0
-        left, singular, right = linalg.svd(values / lengths, full_matrices=False, overwrite_a=True, check_finite=False)
+        left, singular, right = svd(values / lengths)
         kept = singular > max(cutoff, 1e-15) * singular[0]
         root = singular[kept, None] * right[kept]
         if not self.is_wide:
@@ -156,33 +211,34 @@ class LeastSquares:
             return self._ranked(coefficients, root, right[~kept].T, lengths)
         # Householder QR keeps the small columns accurate if the large ones come first.
         order, coefficients = np.argsort(-lengths), np.zeros((len(targets), len(lengths)))
-        basis, triangle = linalg.qr((root * lengths).T[order], mode="economic")
+        basis, triangle = qr((root * lengths).T[order])
         coefficients[:, order] = (basis @ linalg.solve_triangular(triangle, (targets @ left[:, kept]).T, trans="T")).T
         return self._ranked(coefficients, root, right[:0].T, lengths)
 
     def _ranked(self, coefficients: FloatTable, root: FloatTable, empty: FloatTable, lengths: Floats) -> Line:
         """Remove the part along the `empty` directions. `rootᵀ root` is the correlation matrix."""
         if empty.size:
-            basis = np.linalg.qr(np.where(abs(empty) > 1e-12, empty, 0.0) / lengths[:, None])[0]
+            basis = qr(np.where(abs(empty) > 1e-12, empty, 0.0) / lengths[:, None])[0]
             coefficients = coefficients - coefficients @ basis @ basis.T
         singular = np.zeros(min(self.design.n_rows, self.design.n_columns))
-        singular[: len(root)] = np.linalg.svd(root * lengths, compute_uv=False)
+        singular[: len(root)] = singular_values(root * lengths)
         return self.line(coefficients)._replace(rank=len(root), singular_values=singular)
 
     def non_negative(self, ridges: Floats) -> Line:
-        """By Lawson and Hanson's method, on a square root of the covariance when that is smaller."""
-        if self.is_wide and not ridges.any():
-            values, targets = self._whitened()
-            return self.line(np.array([nnls(values, target, maxiter=30 * values.shape[1])[0] for target in targets]))
+        """On the covariance, or by Lawson and Hanson's method on the rows if that is too large."""
+        if (self.is_wide or self.design.n_columns > _MOST_BOUNDED_COLUMNS) and not ridges.any():
+            values = self._whitened()
+            return self.line(np.array([nnls(values, target) for target in self.targets * self._roots]))
         covariance = self._covariance()
+        covariance[self._is_constant] = covariance[:, self._is_constant] = 0.0
+        diagonal, model = covariance.diagonal().copy(), Quadratic.around(covariance, 1e-15)
+        model.is_non_negative, model.solved_share = True, 1e-15
         descents = np.where(self._is_constant, 0.0, self.descent(self.targets))
         if not np.isfinite(descents).all():
             raise NotFiniteError
         for output, ridge in enumerate(ridges):
-            factor = np.tril(cholesky(covariance + ridge * np.eye(len(covariance)), 1e-15))
-            right, lengths = (
-                linalg.solve_triangular(factor, descents[output], lower=True),
-                np.linalg.norm(factor, axis=1),
-            )
-            descents[output] = nnls(factor.T / lengths, right, maxiter=30 * len(factor))[0] / lengths
+            np.fill_diagonal(covariance, diagonal + ridge)
+            model.vectors[GRADIENT] = -descents[output]
+            model.minimise()
+            descents[output] = model.vectors[GOAL]
         return self.line(descents)

@@ -12,9 +12,22 @@ from soop.engine.linear.objective import Objective, Step
 from soop.engine.linear.smooth import smooth_steps
 from soop.engine.losses.base import Rows, evaluate
 from soop.runtime.arrays import FloatTable
+from soop.runtime.kernel import helper
 
 _EASY_ROUND = 5  # passes
-_SHARP = 1e-300
+SHARP = 1e-300  # a rounding that leaves the corner as it is
+FINEST = 1e-9  # share of the first rounding
+
+
+@helper
+def inner_precision(gap_share: float, precision: float) -> float:
+    return max(gap_share, precision) / 30
+
+
+@helper
+def next_rounding(rounding: float, n_steps: int, finest: float) -> float:
+    """A sharper corner takes fewer rounds, but makes each harder. `n_steps` is what the last one took."""
+    return max(rounding * (0.1 if n_steps <= _EASY_ROUND else 0.5), finest)
 
 
 def multiplier_steps(objective: Objective, start: FloatTable, precision: float) -> Iterator[Step]:
@@ -22,22 +35,21 @@ def multiplier_steps(objective: Objective, start: FloatTable, precision: float) 
     loss, rows, parameters = objective.loss, objective.rows, start
     inverse_weights = 1 / np.where(objective.weights > 0, objective.weights, np.inf)
     objective.shifts = np.zeros(rows.scores.shape)
-    share, finest = 0.1, 1e-9 * loss.rounding
+    share, finest = 0.1, FINEST * loss.rounding
     while True:
         passes_before = objective.n_passes
-        for parameters, is_solved in smooth_steps(objective, parameters, max(share, precision) / 30, strict=True):  # noqa: B020
-            if not is_solved:
-                yield Step(parameters, False)
-        rounding, slopes = loss.rounding, rows.gradients * inverse_weights
+        for step in smooth_steps(objective, parameters, inner_precision(share, precision), strict=True):
+            if not step.is_converged:
+                yield step
+        parameters, rounding, slopes = step.parameters, loss.rounding, rows.gradients * inverse_weights
         plain = Rows(targets=rows.targets, scores=rows.scores, weights=rows.weights)
         bound = evaluate(loss, plain, 0, len(rows.targets), True)
         bound += float(np.vdot(rows.gradients, rounding / 2 * slopes - objective.shifts))
         rows.scores[:] -= objective.shifts
-        loss.rounding = _SHARP
+        loss.rounding = SHARP
         value = evaluate(loss, plain, 0, len(rows.targets), True)
         total = value + float((parameters**2 @ objective.l2).sum()) / 2
         was_precise, share = share <= 30 * precision, min(share, (value - bound) / total if total else 0.0)
         yield Step(parameters, was_precise and value - bound <= precision * total)
-        # A sharper corner takes fewer rounds, but makes each harder.
-        loss.rounding = max(rounding * (0.1 if objective.n_passes - passes_before <= _EASY_ROUND else 0.5), finest)
+        loss.rounding = next_rounding(rounding, objective.n_passes - passes_before, finest)
         objective.shifts = loss.rounding * slopes

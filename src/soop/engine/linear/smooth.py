@@ -67,26 +67,30 @@ class _Memory:
 
 def _is_near(objective: Objective, point: Point, gains: list[float], precision: float, trust: float) -> bool:
     # At a linear rate, the last fifth of the steps gained more than is left to gain.
-    recent, allowed = sum(gains[-1 - len(gains) // 5 :]), precision * point.value
-    if recent > allowed:
+    recent, allowed, l2 = sum(gains[-1 - len(gains) // 5 :]), precision * point.value, objective.penalty.l2
+    if gains[-1] > allowed:
         return False
     # The penalty's curvature alone bounds what is left. A free intercept has none, and borrows that of the weights.
-    l2 = objective.penalty.l2
-    if l2 and (point.gradient**2 / np.where(objective.l2, objective.l2, l2)).sum() / 2 <= 30 * allowed:
-        return True
+    if l2:
+        most_left = (point.gradient**2 / np.where(objective.l2, objective.l2, l2)).sum() / 2
+        if most_left <= (30 if recent <= allowed else 10) * allowed:
+            return True
     return recent <= trust * allowed and objective.is_level(point, precision)
 
 
-def smooth_steps(objective: Objective, start: FloatTable, precision: float, *, strict: bool = False) -> Iterator[Step]:
+def smooth_steps(
+    objective: Objective, start: FloatTable, precision: float, *, strict: bool = False, is_newton: bool = False
+) -> Iterator[Step]:
     """Converged once the objective is estimated to be within the share `precision` of its minimum.
 
-    Sharp corners make that estimate too hopeful, and `strict` distrusts it.
+    Sharp corners make that estimate too hopeful, and `strict` distrusts it. `is_newton` gives each step a Hessian.
     """
     point, memory = objective.at(start), _Memory(start.size)
     negligible, is_stalled = objective.negligible_value(precision), False
     gains: list[float] = []
     while True:
         price = objective.passes_per_hessian() if start.size <= MOST_PARAMETERS else np.inf
+        price = 1.0 if is_newton else price
         if is_full := is_stalled or price <= max(_CHEAP_HESSIAN, objective.n_passes):
             memory.slots.clear()
             gains.clear()

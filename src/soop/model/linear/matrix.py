@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from soop.model.linear import products
 from soop.model.linear.products import Compressed
-from soop.runtime.arrays import Array, Floats, FloatTable, read_only
+from soop.runtime.arrays import Array, Floats, FloatTable, Ints, read_only
 from soop.runtime.blas import one_blas_thread
 from soop.runtime.threads import checkpoint, run_blocks, thread_count
 
@@ -49,6 +49,10 @@ class Matrix(ABC):
     @abstractmethod
     def accumulate(self, factors: FloatTable, start: int, stop: int) -> FloatTable:
         """`factors[:, start:stop] @ X[start:stop]`."""
+
+    @abstractmethod
+    def with_columns(self, columns: Ints) -> "Matrix":
+        """A copy of those columns."""
 
     def arranged(self, weights: FloatTable) -> FloatTable:
         """`weights` in the memory layout that `multiply` needs."""
@@ -89,7 +93,8 @@ class Matrix(ABC):
         if weights.shape != (len(offsets), self.n_columns):
             raise ValueError(f"Coefficients of shape {weights.shape} do not suit {self.n_columns} columns.")
         weights, offsets, scores = self.arranged(weights), for_kernel(offsets), np.empty((len(offsets), self.n_rows))
-        self.each_block(lambda *rows: self.multiply(weights, offsets, scores, *rows), self.block_rows(len(offsets)))
+        block = self.block_rows(min(len(offsets), 16))  # nothing else needs the scores to stay in the cache
+        self.each_block(lambda *rows: self.multiply(weights, offsets, scores, *rows), block)
         return scores
 
     def weighted_sums(self, factors: FloatTable) -> FloatTable:
@@ -128,6 +133,9 @@ class DenseMatrix(Matrix):
     def dense_block(self, start: int, stop: int) -> FloatTable:
         return for_kernel(self.values[start:stop])
 
+    def with_columns(self, columns: Ints) -> "DenseMatrix":
+        return DenseMatrix(self.values.take(columns, axis=1))
+
     def multiply(self, weights: FloatTable, offsets: Floats, scores: FloatTable, start: int, stop: int) -> None:
         block = self.values[start:stop]
         if self._is_packed and (len(weights) <= _FEW_OUTPUTS or len(block) == 1):
@@ -153,13 +161,6 @@ class SparseMatrix(Matrix):
         self.rows = Compressed(for_kernel(starts, np.int64), for_kernel(columns, np.int32), for_kernel(values))
         self.values, self.n_rows, self.n_columns = self.rows.values, len(starts) - 1, n_columns
 
-    @classmethod
-    def from_dense(cls, values: Array) -> "SparseMatrix":
-        """With every zero stored."""
-        n_rows, n_columns = values.shape
-        columns = np.tile(np.arange(n_columns, dtype=np.int32), n_rows)
-        return cls(np.arange(n_rows + 1) * n_columns, columns, values.ravel(), n_columns)
-
     @cached_property
     def as_scipy(self) -> Any:
         starts = self.rows.starts.astype(np.int32) if len(self.values) < 2**31 else self.rows.starts
@@ -167,6 +168,10 @@ class SparseMatrix(Matrix):
 
     def with_values(self, values: Array) -> "SparseMatrix":
         return SparseMatrix(self.rows.starts, self.rows.columns, values, self.n_columns)
+
+    def with_columns(self, columns: Ints) -> "SparseMatrix":
+        part = self.as_scipy[:, columns]
+        return SparseMatrix(part.indptr, part.indices, part.data, len(columns))
 
     def is_well_formed(self, *, distinct: bool) -> bool:
         return products.is_well_formed(self.rows, self.n_columns, np.zeros(self.n_columns * distinct, np.int64))

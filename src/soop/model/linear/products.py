@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from soop.runtime.arrays import Array, Floats, FloatTable, Int32s, Ints
-from soop.runtime.kernel import inline, kernel
+from soop.runtime.kernel import helper, inline, kernel
 from soop.runtime.masked import load_until, store_until
 from soop.runtime.span import span
-from soop.runtime.vector import Vector, convert, lane_numbers, lane_sum, minimum, multiply_add, splat, take
+from soop.runtime.vector import Vector, convert, lane_numbers, lane_sum, load, minimum, multiply_add, splat, store, take
 
 LANES = 8
 _ROWS_AT_ONCE = 16
@@ -32,32 +32,91 @@ def load_doubles(row: Array, first: int) -> Vector:
 
 
 @inline
+def _whole_doubles(row: Array, first: int) -> Vector:
+    return convert(load(row, first, LANES), np.float64)
+
+
+@inline
 def store_down(scores: FloatTable, first_line: int, row: int, values: Vector) -> None:
     for lane in range(min(LANES, len(scores) - first_line)):
         scores[first_line + lane, row] = values[lane]
 
 
+@helper
+def dot(left: Array, right: Floats) -> float:
+    """Over the length of `left`."""
+    even = odd = splat(0.0, LANES)
+    whole = len(left) - len(left) % (2 * LANES)
+    for first in range(0, whole, 2 * LANES):
+        even = multiply_add(_whole_doubles(left, first), load(right, first, LANES), even)
+        odd = multiply_add(_whole_doubles(left, first + LANES), load(right, first + LANES, LANES), odd)
+    for first in range(whole, len(left), LANES):
+        even = multiply_add(load_doubles(left, first), load_until(right, first, len(left), LANES), even)
+    return lane_sum(even + odd)
+
+
+@helper
+def add_scaled(target: Floats, scale: float, source: Array) -> None:
+    """Over the length of `target`."""
+    whole = len(target) - len(target) % LANES
+    for first in range(0, whole, LANES):
+        store(target, first, multiply_add(_whole_doubles(source, first), scale, load(target, first, LANES)))
+    if whole < len(target):
+        sums = multiply_add(load_doubles(source, whole), scale, load_doubles(target, whole))
+        store_until(target, whole, len(target), sums)
+
+
+@inline
+def dot_rows_between(block: Array, start: int, stop: int, line: Floats, offset: float, results: Floats) -> None:
+    """`results[: stop - start] = block[start:stop] @ line + offset`. Four rows share each load of `line`."""
+    last = stop - 1
+    for index in range(start, stop, 4):
+        one, two, three = block[index], block[min(index + 1, last)], block[min(index + 2, last)]
+        four, n_columns = block[min(index + 3, last)], len(one)
+        first_sums = second_sums = third_sums = fourth_sums = splat(0.0, LANES)
+        for first in range(0, n_columns, LANES):
+            weights = load_until(line, first, n_columns, LANES)
+            first_sums = multiply_add(load_doubles(one, first), weights, first_sums)
+            second_sums = multiply_add(load_doubles(two, first), weights, second_sums)
+            third_sums = multiply_add(load_doubles(three, first), weights, third_sums)
+            fourth_sums = multiply_add(load_doubles(four, first), weights, fourth_sums)
+        results[min(index + 3, last) - start] = lane_sum(fourth_sums) + offset
+        results[min(index + 2, last) - start] = lane_sum(third_sums) + offset
+        results[min(index + 1, last) - start] = lane_sum(second_sums) + offset
+        results[index - start] = lane_sum(first_sums) + offset
+
+
+@inline
+def add_rows_between(block: Array, start: int, stop: int, scales: Floats, totals: Floats) -> None:
+    """`totals += scales[: stop - start] @ block[start:stop]`."""
+    for group in range(start, stop, _ROWS_AT_ONCE):
+        for first in range(0, len(totals), LANES):
+            sums = splat(0.0, LANES)
+            for index in range(group, min(group + _ROWS_AT_ONCE, stop)):
+                sums = multiply_add(load_doubles(block[index], first), scales[index - start], sums)
+            store_until(totals, first, len(totals), sums + load_doubles(totals, first))
+
+
+@helper
+def dot_rows(block: Array, line: Floats, offset: float, results: Floats) -> None:
+    dot_rows_between(block, 0, len(block), line, offset, results)
+
+
+@helper
+def add_rows(block: Array, scales: Floats, totals: Floats) -> None:
+    add_rows_between(block, 0, len(block), scales, totals)
+
+
 @kernel
 def multiply_dense(block: Array, weights: FloatTable, offsets: Floats, scores: FloatTable, start: int) -> None:
     for output in range(len(weights)):
-        line, results = span(weights)[output], span(scores)[output][start:]
-        for index in range(len(block)):
-            row, sums = span(block)[index], splat(0.0, LANES)
-            for first in range(0, len(row), LANES):
-                sums = multiply_add(load_doubles(row, first), load_doubles(line, first), sums)
-            results[index] = lane_sum(sums) + offsets[output]
+        dot_rows(span(block), span(weights)[output], offsets[output], span(scores)[output][start:])
 
 
 @kernel
 def accumulate_dense(block: Array, factors: FloatTable, start: int, totals: FloatTable) -> None:
     for output in range(len(totals)):
-        line, scales = span(totals)[output], span(factors)[output][start:]
-        for group in range(0, len(block), _ROWS_AT_ONCE):
-            for first in range(0, len(line), LANES):
-                sums = splat(0.0, LANES)
-                for index in range(group, min(group + _ROWS_AT_ONCE, len(block))):
-                    sums = multiply_add(load_doubles(span(block)[index], first), scales[index], sums)
-                store_until(line, first, len(line), sums + load_doubles(line, first))
+        add_rows(span(block), span(factors)[output][start:], span(totals)[output])
 
 
 @inline

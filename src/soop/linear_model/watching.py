@@ -1,0 +1,72 @@
+"""Reports the iterations of a fit to the progress bar and to the callbacks of `sklearn.callback`."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sklearn import get_config
+from sklearn.callback import CallbackSupportMixin
+from sklearn.utils.metadata_routing import process_routing
+
+from soop.engine.linear.solve import Watch
+from soop.runtime.arrays import Array, FloatTable
+from soop.runtime.progress import progress_bar
+
+_ROUTES_TO_CALLBACKS = hasattr(CallbackSupportMixin, "get_metadata_routing")  # since scikit-learn 1.10
+
+
+def callback_metadata(estimator: Any, sample_weight: Any, others: dict[str, Any]) -> tuple[Any, Any]:
+    """What the callbacks are given when a task begins, and when it ends."""
+    if _ROUTES_TO_CALLBACKS and get_config()["enable_metadata_routing"]:
+        routed = process_routing(estimator, "fit", sample_weight=sample_weight, **others)["callback"]
+        return routed["on_fit_task_begin"], routed["on_fit_task_end"]
+    if others:
+        raise ValueError(
+            f"Passing {sorted(others)} to {type(estimator).__name__}.fit is only supported if "
+            "enable_metadata_routing=True, with scikit-learn 1.10 or later, for callbacks that ask for it."
+        )
+    metadata = None if sample_weight is None else {"sample_weight": sample_weight}
+    return metadata, metadata
+
+
+@contextmanager
+def watching(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    metadata: tuple[Any, Any],
+    start: FloatTable,
+    attributes: Callable[[FloatTable], dict[str, Array]],
+) -> Iterator[Watch]:
+    """`attributes` turns parameters into fitted attributes.
+
+    An iteration's task begins before it is known to be needed, so the last one ends empty, as in scikit-learn.
+    """
+    at_begin, at_end = ({"estimator": estimator, "X": X, "y": y, "metadata": part} for part in metadata)
+    whole_fit = estimator._init_callback_context(max_subtasks=max(estimator.max_iter, 1) + 1)
+    whole_fit.call_on_fit_task_begin(**at_begin)
+
+    def begin(fitted: Callable[[], dict[str, Array]]) -> Any:
+        task = whole_fit.subcontext(task_name="iteration")
+        task.call_on_fit_task_begin(**at_begin, reconstruction_attributes=fitted)
+        return task
+
+    def watch(parameters: Callable[[], FloatTable]) -> bool:
+        nonlocal iteration
+
+        def fitted() -> dict[str, Array]:
+            return attributes(parameters())
+
+        advance(1)
+        is_stopped = iteration.call_on_fit_task_end(**at_end, reconstruction_attributes=fitted)
+        iteration = None if is_stopped else begin(fitted)
+        return is_stopped
+
+    iteration = begin(lambda: attributes(start))
+    with progress_bar(type(estimator).__name__, None, " iterations", shown=bool(estimator.verbose)) as advance:
+        if not estimator.max_iter:  # the start is the result, and callbacks should see it
+            watch(lambda: start)
+        yield watch
+    if iteration:
+        iteration.call_on_fit_task_end(estimator=estimator)
+    whole_fit.call_on_fit_task_end(**at_end, reconstruction_attributes={})
