@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingRegressor as TheirRegressor
 
@@ -30,6 +30,7 @@ from soop.svm import SVR
 X = np.random.default_rng(0).normal(size=(900, 3))
 Y = X[:, 0] * X[:, 1] + X[:, 2]
 CUTS = [300, 600]
+IMPATIENT = {"distributed.comm.timeouts.connect": "0.5s"}
 ENDLESS = {"max_iter": 10**7, "early_stopping": False}
 
 
@@ -70,7 +71,12 @@ def killer(client):
     return psutil.Process(min(names.values())[1]).kill
 
 
-@pytest.mark.parametrize("estimator", [SVR(), GradientBoostingRegressor(), TheirRegressor()])
+class Logarithmic(Regressor):
+    def fit(self, X, y):
+        return super().fit(X, np.log(y))
+
+
+@pytest.mark.parametrize("estimator", [SVR(), Logarithmic(), GradientBoostingRegressor(), TheirRegressor()])
 def test_other_estimators_are_refused(estimator):
     with pytest.raises(TypeError, match=f"{type(estimator).__name__} cannot be fitted on a cluster"):
         fit(estimator, da.from_array(X), Y)
@@ -92,7 +98,7 @@ def test_without_workers():
     with (
         LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=options) as cluster,
         Client(cluster),
-        dask.config.set({"distributed.comm.timeouts.connect": "0.2s"}),
+        dask.config.set(IMPATIENT),
         pytest.raises(ClusterError, match="no workers"),
     ):
         fit(Regressor(), da.from_array(X), Y)
@@ -105,6 +111,7 @@ def test_bad_input_names_its_cause_and_changes_nothing(spread):
     for estimator, arguments, message in [
         (Regressor(), (X, Y), "must be a Dask array or data frame"),
         (Regressor(), (table, None), "y is None"),
+        (Regressor(), (table, "price"), "an entry for each row, not 'price'"),
         (Regressor(max_iter=0), (table, Y), "'max_iter' parameter"),
         (Regressor(), (table, Y[1:]), "X has 900, y has 899"),
         (Regressor(), (table[:0], Y[:0]), "0 samples"),
@@ -172,6 +179,20 @@ def test_data_that_comes_back_different(client, spread):
     table._pieces = other._pieces
     with pytest.raises(ClusterError, match="part of X differently"):
         table.partitions()
+
+
+def test_a_worker_that_stays_paused(client, spread):
+    def set_status(name, dask_worker):
+        dask_worker.status = type(dask_worker.status)[name]
+
+    table, worker = spread(X, CUTS).persist(), min(client.nthreads())
+    wait(table)
+    client.run(set_status, "paused", workers=[worker])
+    try:
+        with dask.config.set(IMPATIENT), pytest.raises(ClusterError, match="memory is full"):
+            fit(Regressor(), table, Y)
+    finally:
+        client.run(set_status, "running", workers=[worker])
 
 
 def test_recovery_gives_up_in_the_end():

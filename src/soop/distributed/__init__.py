@@ -21,11 +21,13 @@ def fit(estimator: Estimator, X: Any, y: Any, sample_weight: Any = None, **fit_p
 
     Histogram boosting and naive Bayes leave the rows on their workers, so the table may be larger than any one
     machine. Forests, bagging and the search copy the table to each worker and share out their members or trials.
-    Either way the model is the one that `estimator.fit` gives for the same rows in the same order.
+    The model is the one that `estimator.fit` gives for the same rows in the same order, except that naive Bayes
+    may round differently and a search with a time limit gets further.
 
     Parameters
     ----------
     X : Dask array or data frame
+        For forests, bagging and the search, also data in memory.
     y, sample_weight : Dask array or series, or data in memory
         Matched with the rows of `X` by position. Their partitions need not be those of `X`.
     **fit_params

@@ -10,11 +10,11 @@ from typing import Any
 
 import dask.config
 from dask.utils import parse_timedelta
-from distributed import Client, Future, KilledWorker, get_client, wait
+from distributed import Client, Future, KilledWorker, get_client
 
 from soop.distributed.errors import ClusterError, WorkerLostError
 
-_LOOK_SECONDS = 0.25
+_NAP_SECONDS, _LOOK_SECONDS = 0.002, 0.25
 
 
 def current_client() -> Client:
@@ -73,7 +73,7 @@ def wait_for(
 
     `needed` are the workers to which tasks are tied.
     """
-    watch = _Watch(client, needed, is_late)
+    watch, start = _Watch(client, needed, is_late), time.monotonic()
     while True:
         pending = [future for future in futures if future.status != "finished"]
         for future in pending:
@@ -82,12 +82,9 @@ def wait_for(
                     future.result()
         if not pending or (any_one and len(pending) < len(futures)) or is_late():
             return
-        try:
-            wait(pending, _LOOK_SECONDS, "FIRST_COMPLETED" if any_one else "ALL_COMPLETED")
-        except CancelledError:
-            continue
-        except TimeoutError:
-            watch.look()
+        # Not `distributed.wait`: each call that timed out would leave a coroutine behind for every future.
+        time.sleep(min(_NAP_SECONDS + (time.monotonic() - start) / 50, _LOOK_SECONDS / 2))
+        watch.look()
 
 
 def gather(client: Client, futures: Sequence[Future], *, needed: Collection[str] = ()) -> list[Any]:
@@ -100,13 +97,10 @@ def gather(client: Client, futures: Sequence[Future], *, needed: Collection[str]
         wait_for(client, futures, needed=needed)
         # A worker can still die now, and its results would be awaited for ever.
         watch, results = _Watch(client, needed), asyncio.run_coroutine_threadsafe(fetch(), client.loop.asyncio_loop)
-        try:
-            while not concurrent.futures.wait([results], _LOOK_SECONDS).done:
-                watch.look()
-            with _explained():
-                return results.result()
-        finally:
-            results.cancel()
+        while not concurrent.futures.wait([results], _LOOK_SECONDS).done:
+            watch.look()
+        with _explained():
+            return results.result()
 
 
 class _Watch:
@@ -115,10 +109,13 @@ class _Watch:
     def __init__(self, client: Client, needed: Collection[str], is_late: Callable[[], bool] = lambda: False) -> None:
         self._client, self._needed, self._is_late = client, set(needed), is_late
         self._paused: set[str] = set()
-        self._last_census = time.monotonic()
+        self._last_look = self._last_census = time.monotonic()
 
     def look(self) -> None:
+        if time.monotonic() - self._last_look < _LOOK_SECONDS:
+            return
         workers = worker_threads(self._client, self._is_late).keys()
+        self._last_look = time.monotonic()
         if lost := self._needed - workers:
             raise WorkerLostError(f"The worker at {min(lost)} has left the cluster.")
         if workers and time.monotonic() - self._last_census > patience():

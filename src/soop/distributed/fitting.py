@@ -16,14 +16,16 @@ _WAYS = {
 
 
 def fit_on_cluster(estimator: Any, X: Any, y: Any, sample_weight: Any, **fit_params: Any) -> None:
-    homes = [kind.__module__ for kind in type(estimator).__mro__]
+    # The class that defines `fit` must be soop's: a subclass's own would be passed over.
+    kinds = type(estimator).__mro__
+    is_ours = next((kind.__module__ for kind in kinds if "fit" in vars(kind)), "").startswith("soop.")
     for home, (module, function) in _WAYS.items():
-        if any(own.startswith(home) for own in homes):
+        if is_ours and any(kind.__module__.startswith(home) for kind in kinds):
             fit = getattr(import_module(f"soop.distributed.{module}"), function)
             fit(current_client(), estimator, X, y, sample_weight, **fit_params)
             return
     raise TypeError(
         f"{type(estimator).__module__}.{type(estimator).__name__} cannot be fitted on a cluster. soop's histogram "
-        "boosters, naive Bayes, forests, bagging, AutoClassifier and AutoRegressor can. Fit it on one machine; "
-        "soop.distributed.predict takes any fitted model."
+        "boosters, naive Bayes, forests, bagging, AutoClassifier and AutoRegressor can, unless a subclass "
+        "replaces their fit. Fit it on one machine; soop.distributed.predict takes any fitted model."
     )

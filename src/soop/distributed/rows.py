@@ -1,5 +1,6 @@
 """A table whose rows stay where they are: which worker has which, with their targets and weights beside them."""
 
+import copy
 import functools
 import operator
 import time
@@ -18,6 +19,7 @@ import pandas as pd
 from distributed import Client, Future
 from scipy import sparse
 
+from soop.columns.frames import is_frame
 from soop.distributed.cluster import cancelling, gather, wait_for
 from soop.distributed.errors import ClusterError, WorkerLostError
 from soop.distributed.partitions import is_collection, joined, pieces_of, sent
@@ -79,13 +81,12 @@ class Table:
     def __init__(self, client: Client, X: Any, y: Any, weights: Any, suffix: str = "") -> None:
         self._client = client
         self._same_weight = weights if isinstance(weights, Real) else None
-        given = {f"X{suffix}": X, f"y{suffix}": y, f"sample_weight{suffix}": weights}
-        given = {name: data for name, data in given.items() if data is not None and not isinstance(data, Real)}
+        given = {f"X{suffix}": X, f"y{suffix}": y}
+        if weights is not None and self._same_weight is None:
+            given[f"sample_weight{suffix}"] = weights
+        given = {name: _with_rows(name, data) for name, data in given.items()}
         lazy = iter(pieces_of(client, *filter(is_collection, given.values())))
-        self._pieces = {
-            name: next(lazy) if is_collection(data) else [sent(client, data if _is_table(data) else np.asarray(data))]
-            for name, data in given.items()
-        }
+        self._pieces = {name: next(lazy) if is_collection(own) else [sent(client, own)] for name, own in given.items()}
         self._marks: dict[str, list[_Mark]] = {}
 
     def close(self) -> None:
@@ -196,12 +197,16 @@ def _measured(measure: Callable[..., Result], contents: Any, *arguments: Any) ->
         return on_worker(1, measure, rows, *arguments)
 
 
-def _is_table(data: Any) -> bool:
-    return isinstance(data, pd.DataFrame | pd.Series) or sparse.issparse(data)
+def _with_rows(name: str, data: Any) -> Any:
+    is_table = is_collection(data) or is_frame(data) or isinstance(data, pd.Series) or sparse.issparse(data)
+    table = data if is_table else np.asarray(data)
+    if getattr(table, "ndim", 2) == 0:
+        raise TypeError(f"{name} must be an array or a series with an entry for each row, not {data!r}.")
+    return table
 
 
 def _cut(piece: Any, start: int, stop: int) -> Any:
-    return getattr(piece, "iloc", piece)[start:stop].copy()
+    return copy.copy(getattr(piece, "iloc", piece)[start:stop])
 
 
 def _mark_of(piece: Any) -> _Mark:
