@@ -12,12 +12,12 @@ from tests.svm.reference import classifier_gap, dense, kernel_values, pair_coeff
 
 def _table(random):
     """Repeated rows, constant columns and offsets, in sizes around a tile and the small solver's limit."""
-    n_rows = random.choice([4, 7, 33, 65, 150, 257, 520, 700], p=[0.15] * 6 + [0.05] * 2)
+    n_rows = random.choice([4, 7, 33, 65, 150, 257, 520, 1100], p=[0.15] * 6 + [0.05] * 2)
     if random.random() < 0.2:
         X = sparse.random_array((n_rows, 600), density=0.01, rng=random).toarray()
         X[:, : random.integers(3)] = 3 + random.integers(2, size=(n_rows, 1))
         return random.choice([sparse.csr_array, sparse.csc_matrix, sparse.coo_array])(X)
-    shape = n_rows, random.choice([1, 2, 9, 70, 130])
+    shape = n_rows, random.choice([1, 2, 9, 70, 130, 240])
     X = random.integers(3, size=shape) if random.random() < 0.3 else random.normal(size=shape)
     X = X * random.choice([0, 0.1, 1, 10], shape[1]) + random.choice([0, 2])
     return np.asarray(X, random.choice([np.float32, np.float64]), order=random.choice(["C", "F"]))
@@ -92,7 +92,7 @@ def check_regressor(random):
     _assert_decisions(model, model.predict(queries), queries, X, beta, model.intercept_[0])
 
 
-def check_nu_regressor_is_the_plain_one_with_its_tube(random):
+def check_nu_regressor_keeps_its_support_outside_the_tube(random):
     X = _table(random)
     y, parameters = random.normal(size=X.shape[0]), _parameters(random, X) | {"C": 10 ** random.uniform(-3, 1)}
     model = NuSVR(nu=random.uniform(0.05, 1), **parameters).fit(X, y)

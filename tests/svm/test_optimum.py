@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import svm as libsvm
 from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.metrics.pairwise import rbf_kernel
@@ -70,6 +71,27 @@ def test_gap_is_within_tol_whatever_the_cache_holds(cache_size, shrinking):
     X, y = classes(2100, 110)
     model = SVC(C=5, tol=1e-6, cache_size=cache_size, shrinking=shrinking).fit(X, y)
     assert classifier_gap(model, X, y) <= 1e-6
+
+
+@pytest.mark.parametrize(("C", "tol"), [(1, 1e-3), (1, 1e-5), (1e3, 1e-3)])
+def test_gap_is_within_tol_on_wide_rows_whose_rounding_is_sampled(C, tol):
+    X, y = classes(1100, 250)
+    X[:200] = X[0]  # their errors add up instead of cancelling
+    assert classifier_gap(SVC(C=C, tol=tol).fit(X, y), X, y) <= tol
+
+
+@pytest.mark.parametrize("n_rows", [300, 1100])
+@pytest.mark.parametrize("long_value", [0, 1e6])
+def test_a_large_vocabulary_gives_the_model_of_its_kernel_matrix(n_rows, long_value):
+    random = np.random.default_rng(0)
+    X = sparse.random_array((n_rows, 30_000), density=2 / n_rows, rng=random, format="csr")
+    y, far = random.integers(2, size=n_rows), long_value * (np.arange(n_rows)[:, None] % 3 == 0)
+    gram = rbf_kernel(X, gamma=0.03) * rbf_kernel(far, gamma=0.03)
+    expected = SVC(kernel="precomputed", tol=1e-7).fit(gram, y).decision_function(gram)
+    X = sparse.hstack([X, far], format="csr")
+    model = SVC(gamma=0.03, tol=1e-7).fit(X, y)
+    assert_allclose(model.decision_function(X), expected, atol=1e-6)
+    assert_array_equal(model.predict(X), expected > 0)
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

@@ -23,7 +23,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 def test_kernel_sums_match_the_definition(seed):
     rng = np.random.default_rng(seed)
     n_vectors, n_rows = rng.choice([1, 3, 4, 31, 33, 130]), rng.choice([1, 31, 64, 65, 300])
-    n_columns, density = [(1, 1), (7, 1), (40, 0.2), (3000, 0.005)][seed // 4 % 4]
+    n_columns, density = [(1, 1), (7, 1), (240, 0.2), (3000, 0.005)][seed // 4 % 4]
     both = rng.normal(size=(n_vectors + n_rows, n_columns)) * (rng.random((n_vectors + n_rows, n_columns)) < density)
     vectors, X = (sparse.csr_array(part) if density < 1 else part for part in np.split(both, [n_vectors]))
     model = SVR(kernel=KERNELS[seed % 4], degree=int(rng.integers(8)), coef0=rng.normal())
@@ -34,6 +34,14 @@ def test_kernel_sums_match_the_definition(seed):
     expected = kernel_values(model, X, vectors) @ weights + 1
     assert_allclose(machine.decide(X)[:, 0], expected, rtol=1e-10, atol=1e-10)
     assert_array_equal(machine.is_positive(X), expected >= 0)
+
+
+def test_the_rbf_link_is_exact_to_rounding_and_underflows_to_zero():
+    kernel, one = Kernel("rbf", 1.0, 3, 0.0, np.zeros(1)), np.ones(1, np.int32)
+    machine = KernelMachine(kernel, one, np.zeros((1, 1)), one, np.ones((1, 1)), np.zeros(1))
+    x = np.linspace(0, 26, 4001)
+    assert (np.abs(machine.decide(x[:, None])[:, 0] / np.exp(-(x**2)) - 1) <= 6e-16 * (1 + x**2)).all()
+    assert_array_equal(machine.decide(np.array([[0.0], [30], [1e200]]))[:, 0], [1, 0, 0])
 
 
 @pytest.mark.parametrize("kernel", ["poly", "rbf", "sigmoid"])

@@ -148,16 +148,19 @@ def widest_pair(block: Block) -> tuple[float, int, int]:
 
 @inline
 def _best_partner(block: Block, riser: int) -> int:
-    """The member whose fall against `riser` would lower the objective most, bounds aside."""
+    """The member whose fall against `riser` would lower the objective most, bounds aside.
+
+    That is the greatest `excess / sqrt(curvature)`. A float's bits are nearly its logarithm, which spares a division.
+    """
     row, bars = block.gram_row(riser), block.groups[riser] * block.capacity
-    best = splat(-np.inf, LANES)
+    best = splat(-(2**62), LANES)
     for start in range(0, block.width, LANES):
         excess = load(block.slopes, start, LANES) - block.slopes[riser] + load(block.fall_bars, bars + start, LANES)
-        excess = maximum(excess, 0.0)
         diagonals = load(block.diagonal, start, LANES) + block.diagonal[riser]
         curvature = maximum(multiply_add(load(row, start, LANES), -2.0, diagonals), _LEAST_CURVATURE)
-        best = maximum(_numbered(excess * excess / curvature, start), best)
-    return _winner(best)
+        score = reinterpret(maximum(excess, 0.0), np.int64) - (reinterpret(curvature, np.int64) >> 1)
+        best = maximum((score & -LARGEST_BLOCK) | (lane_numbers(LANES) + start), best)
+    return lane_max(best) & (LARGEST_BLOCK - 1)
 
 
 @helper
@@ -170,7 +173,7 @@ def step_pairs(block: Block, target: float, most_steps: int) -> tuple[int, float
             return n_steps, gap
         faller = _best_partner(block, riser)
         is_barred = block.fall_bars[block.groups[riser] * block.capacity + faller] < 0
-        if is_barred or not block.slopes[faller] > block.slopes[riser]:  # every gain has underflowed
+        if is_barred or not block.slopes[faller] > block.slopes[riser]:  # the slopes are tiny, or not finite
             faller = steepest
         rising, falling = block.gram_row(riser), block.gram_row(faller)
         diagonals = block.diagonal[riser] + block.diagonal[faller]

@@ -1,8 +1,9 @@
 """What the solver asks of a kernel matrix, and three ways to answer.
 
 `focus(rows)` fixes the points whose sums are kept up to date. `stage(rows, weights)` readies one product
-with them, and `apply(start, stop, seat)` adds a run of it to `sums`. `stage_gram()` likewise readies
-the block's own kernel values, always in float64, and returns how many parts `fill_gram(part, seat)` must fill.
+with them, and `apply(start, stop, seat)` adds a run of it to `sums`. `stage_gram(may_round)` likewise readies
+the block's own kernel values, in float64 unless it may round them, and returns how many parts `fill_gram(part, seat)`
+must fill.
 """
 
 from typing import Any
@@ -13,19 +14,8 @@ from soop.engine.svm.algebra import add_multiple, dot
 from soop.engine.svm.block import Block
 from soop.model.kernels.normals import add_exactly
 from soop.model.kernels.points import Points, mean_width
-from soop.model.kernels.tiles import (
-    GROUP,
-    STRIP,
-    SingleSources,
-    SingleTiles,
-    Sources,
-    Tiles,
-    add_sums,
-    fill_symmetric,
-    fill_table,
-    make_sources,
-    make_tiles,
-)
+from soop.model.kernels.products import add_sums, fill_symmetric, fill_table
+from soop.model.kernels.tiles import GROUP, STRIP, SingleSources, SingleTiles, Sources, Tiles, make_sources, make_tiles
 from soop.runtime.arrays import Float32s, Floats, FloatTable, Int32s, Ints
 from soop.runtime.crew import Board, new_board
 from soop.runtime.intrinsics import prefetch
@@ -36,6 +26,7 @@ from soop.runtime.struct import Struct
 _LINK_COST = 0.3
 _COLUMN_COST = 0.017
 _READ_COST = 0.25
+_LOOK_UP_COST = 2.0
 _CACHED_FROM = 2.0
 
 RUN = 256  # points; a product is shared out in runs
@@ -67,7 +58,7 @@ class StoredMatrix(Matrix):
             self.focused[point] = rows[point]
 
     @helper
-    def stage_gram(self) -> int:
+    def stage_gram(self, may_round: bool) -> int:
         self.effort += self.block.size**2 * self.value_cost
         return -(-self.block.size // STRIP)
 
@@ -101,15 +92,23 @@ class _MatrixOfPoints(Matrix):
     gram_tiles: Tiles
 
     @helper
-    def stage_gram(self) -> int:
+    def stage_gram(self, may_round: bool) -> int:
+        return self._stage_computed_gram()
+
+    @helper
+    def fill_gram(self, part: int, seat: int) -> None:
+        self._compute_gram(part, seat)
+
+    @inline
+    def _stage_computed_gram(self) -> int:
         rows = self.block.rows[: self.block.size]
         self.gram_sources.pack(rows)
         self.gram_tiles.count = len(rows)
         self.effort += len(rows) ** 2 * _cost_of(self.gram_sources) / 2
         return self.gram_tiles.n_tiles()
 
-    @helper
-    def fill_gram(self, part: int, seat: int) -> None:
+    @inline
+    def _compute_gram(self, part: int, seat: int) -> None:
         self.gram_tiles.pack_tile(self.block.rows[: self.block.size], part)
         fill_symmetric(self.gram_sources, self.gram_tiles, part, seat, self.block.gram, self.block.stride)
 
@@ -166,12 +165,13 @@ class ComputedMatrix(_MatrixOfPoints):
     n_cached: int = 0
     is_full: bool = False
     first_filled: int = -1  # the slot of the first source, or -1 if the sources are not being cached
+    is_gram_cached: bool = False
     n_read: int = 0
     read_slots: Ints
     read_weights: Floats
 
     @inline
-    def _n_slots(self) -> int:
+    def n_slots(self) -> int:
         """Each run has a region of the cache, with this many rows, so that threads keep to their own pages."""
         return min(len(self.owners), len(self.cache) // (-(-self.n_focused // RUN) * RUN))
 
@@ -181,6 +181,31 @@ class ComputedMatrix(_MatrixOfPoints):
         for slot in range(self.n_cached):
             self.slots[self.owners[slot]] = 0
         self.n_cached, self.is_full = 0, False
+
+    @helper
+    def stage_gram(self, may_round: bool) -> int:
+        block = self.block
+        self.is_gram_cached = may_round
+        for member in range(block.size):
+            self.is_gram_cached &= self.slots[block.rows[member]] > 0
+        if not self.is_gram_cached:
+            return self._stage_computed_gram()
+        self.effort += block.size**2 * _LOOK_UP_COST
+        return -(-block.size // STRIP)
+
+    @helper
+    def fill_gram(self, part: int, seat: int) -> None:
+        if not self.is_gram_cached:
+            self._compute_gram(part, seat)
+            return
+        block, region = self.block, self.n_slots() * RUN
+        start, stop = part * STRIP, min((part + 1) * STRIP, block.size)
+        for member in range(start, stop):
+            values, row = self.cache[(self.slots[block.rows[member]] - 1) * RUN :], block.gram_row(member)
+            for other in range(stop):
+                row[other] = values[block.points[other] // RUN * region + block.points[other] % RUN]
+            for other in range(start):
+                block.gram_row(other)[member] = row[other]
 
     @helper
     def stage(self, rows: Ints, weights: Floats, in_round: bool) -> None:
@@ -207,18 +232,19 @@ class ComputedMatrix(_MatrixOfPoints):
 
     @inline
     def _reserve(self, n_fresh: int) -> None:
-        if self.n_cached + n_fresh + GROUP > self._n_slots():
+        if self.n_cached + n_fresh + GROUP > self.n_slots():
             self.is_full = True
             return
         self.first_filled = self.n_cached
         for source in range(n_fresh):
             self.owners[self.n_cached] = row = self.fresh_rows[source]
             self.slots[row] = self.n_cached = self.n_cached + 1
-            self._read(row, self.fresh_weights[source])
+            if self.fresh_weights[source]:
+                self._read(row, self.fresh_weights[source])
 
     @helper
     def apply(self, start: int, stop: int, seat: int) -> None:
-        sources, tiles, region = self.sources, self.tiles, self.cache[start * self._n_slots() :]
+        sources, tiles, region = self.sources, self.tiles, self.cache[start * self.n_slots() :]
         for tile in range(start // tiles.lanes, -(-stop // tiles.lanes) if sources.count else 0):
             if self.first_filled < 0:
                 add_sums(sources, self.fresh_weights, tiles, tile, seat, self.sums)

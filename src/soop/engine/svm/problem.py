@@ -9,6 +9,8 @@ The optimum is reached when, within each group, no variable that can fall has a 
 that can rise. The *gap* is the largest such difference.
 """
 
+import math
+
 import numpy as np
 
 from soop.model.kernels.tiles import padded
@@ -95,6 +97,17 @@ def make_problem(capacity: int) -> Problem:
 def margin_scale(problem: Problem) -> float:
     """The factor on the tolerance that a narrow margin calls for."""
     return min(max(problem.margin, _LEAST_MARGIN), 1.0)
+
+
+@kernel
+def free_norm(problem: Problem, sizes: Floats) -> float:
+    """The root of the sum of squares of `value * size**2` over the free variables."""
+    total = 0.0
+    for side in range(2):
+        for point in range(problem.count):
+            term = problem.values[side, point] * span(sizes)[problem.rows[point]] ** 2
+            total += choose(problem.is_free(side, point), term * term, 0.0)
+    return math.sqrt(total)
 
 
 def slack_of(problem: Problem) -> Floats:

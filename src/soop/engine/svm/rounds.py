@@ -49,7 +49,7 @@ class Workspace(Struct):
     def reset(self, n_steps: int, most_steps: int) -> None:
         """Forget the last problem."""
         self.n_steps, self.most_steps, self.selection.most_kept = n_steps, most_steps, 0
-        self.mass = self.travel = 0.0
+        self.mass = self.travel = self.active.effort = 0.0
 
 
 def make_workspace(n_points: int) -> Workspace:
@@ -96,7 +96,7 @@ def run_rounds(
             return work.n_steps - first_step, is_over
         most_rounds -= 1
         block.lay_out()
-        _fill_gram(matrix)
+        _fill_gram(matrix, work.active.effort == 0)  # once Newton steps are needed, so is every digit
         target = max(tolerance / 2, _BLOCK_REDUCTION * problem.gap)
         n_steps, effort = optimise(work.active, target, work.most_steps - work.n_steps, _MOST_NEWTON_EFFORT)
         work.n_steps += n_steps
@@ -114,9 +114,9 @@ def focus(matrix: Any, rows: Ints) -> float:
 
 
 @kernel
-def add_product(matrix: Any, rows: Ints, weights: Floats) -> None:
+def add_product(matrix: Any, rows: Ints, weights: Floats, in_round: bool) -> None:
     """`matrix.sums += K[focus, rows] @ weights`, for no more rows than a block holds unless the kernel is linear."""
-    _multiply(matrix, span(rows), span(weights), False)
+    _multiply(matrix, span(rows), span(weights), in_round)
 
 
 def with_helpers(matrix: Matrix, n_points: int, n_threads: int, work: Callable[..., Result], *args: Any) -> Result:
@@ -149,9 +149,9 @@ def _multiply(matrix: Any, rows: Ints, weights: Floats, in_round: bool) -> None:
 
 
 @inline
-def _fill_gram(matrix: Any) -> None:
+def _fill_gram(matrix: Any, may_round: bool) -> None:
     before = matrix.effort
-    n_parts = matrix.stage_gram()
+    n_parts = matrix.stage_gram(may_round)
     _run_tasks(matrix, n_parts, True, (matrix.effort - before) / 2)  # all of the result has to come back
 
 

@@ -15,8 +15,8 @@ from soop.engine.svm.course import WHOLE, Course, advance
 from soop.engine.svm.newton import ActiveSet, make_active_set, optimise
 from soop.engine.svm.problem import Problem, margin_scale, survey
 from soop.engine.svm.tables import AnyKernel, Tabulate
+from soop.model.kernels.mirror import mirror
 from soop.model.kernels.points import Points, rounding
-from soop.model.kernels.tiles import mirror
 from soop.runtime.arrays import Floats, FloatTable
 from soop.runtime.kernel import helper, inline, kernel
 from soop.runtime.struct import Struct
@@ -126,11 +126,12 @@ def _solve(desk: Desk, course: Course) -> bool:
     most_steps, last_effort, is_stuck = plan.step_limit(problem.count), desk.effort + _MOST_EFFORT, False
     while True:
         noise, scale = _settle(desk, problem, block), margin_scale(problem)
+        problem.gap += noise  # it counts where the margin is so narrow that a gap within tol of it is luck
         if problem.n_steps >= most_steps:
             return True
         if not noise <= 0.01 * plan.tolerance * scale:
             return False
-        if problem.gap <= max(0.98 * plan.aim * scale, noise):
+        if problem.gap <= max(0.98 * plan.aim * scale, 2 * noise):
             return True
         if is_stuck or desk.effort > last_effort:
             return problem.gap <= 0.98 * plan.tolerance * scale

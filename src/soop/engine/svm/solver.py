@@ -1,6 +1,5 @@
 """Drives the rounds: shrinking, the choice of precision, and the final check in float64."""
 
-import math
 import mmap
 from collections.abc import Callable
 from functools import cached_property
@@ -20,7 +19,7 @@ from soop.engine.svm.matrix import (
     stored_matrix,
 )
 from soop.engine.svm.plan import Plan, Resources
-from soop.engine.svm.problem import Problem, margin_scale, slack_of
+from soop.engine.svm.problem import Problem, free_norm, margin_scale, slack_of
 from soop.model.kernels.points import LINEAR, Points, rounding
 from soop.model.kernels.tiles import padded
 from soop.runtime.arrays import Bools, Floats, FloatTable, Ints, aligned
@@ -28,12 +27,14 @@ from soop.runtime.threads import checkpoint
 
 _CALL_EFFORT = 5e7  # nanoseconds, roughly, between two looks at Ctrl-C
 _ROUNDS_PER_LOOK = 8
-_SMALLEST_ROUGH = 2000  # points
+_SMALLEST_ROUGH = 600  # points
 _LARGEST_ROUGH_SIZE = 1e8  # keeps kernel values far inside the range of float32
 _SMALLEST_SHRUNK = 1500  # points
 _SHRINK_BELOW = 0.6  # the share of points that are contested
 _PATIENCE = 4  # work on contested points for this many times the cost of updating the others
 _MOST_DESCENTS = 5
+_SAMPLE_POINTS, _SAMPLE_SAFETY = 96, 10
+_AHEAD_ROWS = 256
 _WIDE_FROM = 2.0  # nanoseconds for a kernel value
 _SMALLEST_MAPPED = 2**25  # bytes; the allocator reuses smaller blocks
 
@@ -46,6 +47,7 @@ class Solver:
     ) -> None:
         self._kernel, self._n_points, self._resources = kernel, n_points, resources
         self._n_threads, self._report = resources.n_threads, report
+        self._first_costs: dict[type, float] = {}
         self._work = rounds.make_workspace(n_points)
         self._rounding = rounding(kernel, np.float64) if isinstance(kernel, Points) else 2.0**-51
 
@@ -84,6 +86,8 @@ class Solver:
         work.reset(problem.n_steps, plan.step_limit(n_points))
         rows, beta = problem.rows[:n_points], problem.beta()
         matrix, sizes = self._rough if n_points >= _SMALLEST_ROUGH else self._exact, self._exact.sizes[rows]
+        for used in (matrix, self._exact):  # or the bits would depend on which thread had which problem before
+            used.value_cost, used.effort = self._first_costs.setdefault(type(used), used.value_cost), 0.0
         np.negative(problem.targets, out=problem.gradient)
         if problem.n_groups > 1 or problem.n_steps:  # the others start from zero
             work.mass = (np.abs(problem.values[:, :n_points]) * sizes).sum()
@@ -96,11 +100,15 @@ class Solver:
             self._shared(self._descend, matrix, problem, 0.9 * plan.aim * scale)
             # A kernel value's error cancels when a change is undone, but that of the sums does not.
             errors += self._rounding_of(matrix) * max(work.mass, work.travel / 10) * sizes
-            self._settle_doubts(problem, errors, 0.01 * plan.tolerance * scale)
+            if matrix is not self._exact and matrix.value_cost > _WIDE_FROM:
+                self._measure_errors(problem, errors)
+            self._settle_doubts(problem, errors, plan.tolerance * scale)
             matrix, scale = self._exact, margin_scale(problem)
             if not problem.gap > 0.98 * plan.tolerance * scale or work.n_steps >= work.most_steps:
                 break
         problem.n_steps = work.n_steps
+        if problem.per_margin:  # a margin can be so narrow that a gap within tol of it is luck
+            problem.gap += 4 * self._noise(matrix, problem) * (problem.margin < scale)
 
     def improve(self, problem: Problem, tolerance: float, most_steps: int) -> int:
         """Narrow the gap of a problem whose gradient is known. Returns the steps taken."""
@@ -111,10 +119,22 @@ class Solver:
     def _shared(self, method: Callable[..., Any], matrix: Matrix, *args: Any) -> Any:
         return rounds.with_helpers(matrix, self._n_points, self._n_threads, method, matrix, *args)
 
-    def _settle_doubts(self, problem: Problem, errors: Floats, negligible: float) -> None:
-        """Compute afresh, in float64, each gradient whose error could bear on the gap."""
+    def _measure_errors(self, problem: Problem, errors: Floats) -> None:
+        """Lower the bounds to what a sample shows. On wide rows they are far too high, and settling them is costly."""
+        doubtful = np.flatnonzero(~(slack_of(problem) > errors))
+        if len(doubtful) >= 4 * _SAMPLE_POINTS:
+            sample = doubtful[np.arange(_SAMPLE_POINTS) * len(doubtful) // _SAMPLE_POINTS]
+            exact = self._exact_gradient(problem, sample)
+            worst = np.max(np.abs(exact - problem.gradient[sample]) / errors[sample])
+            errors *= min(1.0, _SAMPLE_SAFETY * worst)
+            problem.gradient[sample] = exact
+
+    def _settle_doubts(self, problem: Problem, errors: Floats, tolerance: float) -> None:
+        """Compute afresh, in float64, each gradient whose error could take the gap past `tolerance`."""
         while True:
-            doubtful = np.flatnonzero((errors > negligible) & ~(slack_of(problem) > errors))
+            slack = slack_of(problem)
+            negligible = max(0.01 * tolerance, 0.49 * (tolerance - problem.gap))
+            doubtful = np.flatnonzero((errors > negligible) & ~(slack > errors))
             if not len(doubtful):
                 return
             problem.gradient[doubtful], errors[doubtful] = self._exact_gradient(problem, doubtful), 0.0
@@ -149,6 +169,8 @@ class Solver:
                 update_cost = 2e5 + (n_waiting + n_points) * (50 + (n_changed + 8) * matrix.value_cost)
                 if spent + matrix.effort - focus_effort > _PATIENCE * update_cost:
                     return
+            if isinstance(matrix, ComputedMatrix) and matrix.n_cached:
+                _fill_ahead(matrix, problem)
             if may_shrink and not _cache_is_paying(matrix, matrix.effort - focus_effort):
                 is_contested = slack_of(problem) <= 0
                 if np.count_nonzero(is_contested) < _SHRINK_BELOW * n_points:
@@ -181,16 +203,13 @@ class Solver:
         while len(used):
             batch = _affordable_sources(matrix, len(rows))
             checkpoint()
-            rounds.add_product(matrix, sources[used[:batch]], weights[used[:batch]])
+            rounds.add_product(matrix, sources[used[:batch]], weights[used[:batch]], False)
             used = used[batch:]
         return sums[: len(rows)]
 
     def _noise(self, matrix: Matrix, problem: Problem) -> float:
         """The typical rounding error that the free variables put into a gradient. A narrower gap means nothing."""
-        values, caps = problem.values[:, : problem.count], problem.caps[:, : problem.count]
-        free = np.where(np.abs(values) < caps, values, 0.0).sum(axis=0)
-        errors = free * np.square(matrix.sizes[problem.rows[: problem.count]])
-        noise = self._rounding_of(matrix) * math.sqrt(np.einsum("i,i", errors, errors)) / 4
+        noise = self._rounding_of(matrix) * free_norm(problem, matrix.sizes) / 4
         return noise * (2.0**-30 if problem.keeps_remainders else 1.0)
 
     def _rounding_of(self, matrix: Matrix) -> float:
@@ -202,6 +221,24 @@ def _affordable_sources(matrix: Matrix, n_points: int) -> int:
     if isinstance(matrix, LinearMatrix):
         return 2 * len(matrix.sizes) + LARGEST_BLOCK
     return min(int(max(32, 6 * _CALL_EFFORT / (n_points * matrix.value_cost))), matrix.block.capacity)
+
+
+def _fill_ahead(matrix: ComputedMatrix, problem: Problem) -> None:
+    """Double the cached rows with those of the worst violators, which later rounds are likely to want.
+
+    A round brings too few new rows to pay for reading all the wide points from memory.
+    """
+    room = matrix.n_slots() - matrix.n_cached - matrix.block.capacity
+    rows, slack = problem.rows[: problem.count], slack_of(problem)
+    wanted = np.flatnonzero((slack < -problem.gap / 4) & (matrix.slots[rows] == 0))
+    if not _AHEAD_ROWS // 4 <= len(wanted) <= room:
+        return
+    wanted = rows[wanted[np.argsort(slack[wanted], kind="stable")[: matrix.n_cached]]]
+    batch = min(_AHEAD_ROWS, _affordable_sources(matrix, problem.count))
+    for start in range(0, len(wanted), batch):
+        checkpoint()
+        some = wanted[start : start + batch]
+        rounds.add_product(matrix, some, np.zeros(len(some)), True)
 
 
 def _cache_is_paying(matrix: Matrix, effort: float) -> bool:

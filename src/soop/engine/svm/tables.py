@@ -8,7 +8,8 @@ import numpy as np
 
 from soop.engine.svm.piecewise import CalledKernel
 from soop.model.kernels.points import Points, mean_width
-from soop.model.kernels.tiles import GROUP, Sources, Tiles, fill_symmetric, fill_table, make_sources, make_tiles, padded
+from soop.model.kernels.products import fill_symmetric, fill_table
+from soop.model.kernels.tiles import GROUP, Sources, Tiles, make_sources, make_tiles, padded
 from soop.runtime.arrays import FloatTable, Ints, aligned, read_only
 from soop.runtime.kernel import kernel
 from soop.runtime.span import span, view_as

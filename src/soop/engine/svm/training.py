@@ -18,7 +18,6 @@ NOT_FINITE = (
     "The dual coefficients or intercepts are not finite. The input holds values too large for this kernel: scale it."
 )
 _LEAST_THREADED_COST = 2e7  # multiply-adds in the whole kernel matrix, counting 50 for the link
-_MOST_SPREAD_COLUMNS = 2**20  # each thread needs up to a kilobyte for each column of a sparse matrix
 
 
 class Formulation(NamedTuple):
@@ -94,8 +93,6 @@ def _threads_for(job: Job, kernel: AnyKernel) -> int:
     is_dense = isinstance(kernel, Points) and not kernel.is_sparse
     if job.X.shape[0] ** 2 * (50 + is_dense * job.X.shape[1]) < _LEAST_THREADED_COST:
         return 1
-    if isinstance(kernel, Points) and kernel.is_sparse:
-        return min(thread_count(), 1 + _MOST_SPREAD_COLUMNS // (1 + kernel.n_columns))
     return thread_count()
 
 

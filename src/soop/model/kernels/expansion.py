@@ -12,19 +12,9 @@ from scipy import sparse
 
 from soop.model.kernels.placement import make_placement, place
 from soop.model.kernels.points import Kernel, Points, mean_width, rounding
+from soop.model.kernels.products import add_sums, evaluate, fill_table
 from soop.model.kernels.terms import Terms
-from soop.model.kernels.tiles import (
-    GROUP,
-    STRIP,
-    Sources,
-    Tiles,
-    add_sums,
-    evaluate,
-    fill_table,
-    make_sources,
-    make_tiles,
-    padded,
-)
+from soop.model.kernels.tiles import GROUP, STRIP, Sources, Tiles, make_sources, make_tiles, padded
 from soop.runtime.arrays import Array, Floats, FloatTable, Int32s, Ints, aligned
 from soop.runtime.kernel import kernel
 from soop.runtime.span import span
@@ -176,10 +166,10 @@ def _sum_outputs(sources: Sources, terms: Terms, tiles: Tiles, rows: Ints, scrat
     for tile in range(tiles.n_tiles()):
         for position in range(len(totals)):
             totals[position] = 0.0
-        lines = tiles.open(tile, 0)
+        tiles.open(tile, 0)
         for start in range(0, sources.count, STRIP):
             stop = min(start + STRIP, sources.count)
-            evaluate(sources, start, stop, tiles, tile, lines, strip, lanes)
+            evaluate(sources, start, stop, tiles, tile, 0, strip, lanes)
             for source in range(start, stop):
                 values = tiles.line(strip, (source - start) * lanes)
                 for term in range(terms.starts[source], terms.starts[source + 1]):

@@ -1,24 +1,27 @@
-"""The hot loop: kernel values between groups of four *sources* and a *tile* of other points.
+"""The two layouts of points that the hot loop reads: groups of four *sources*, and *tiles*.
 
 A tile is stored by column, each column a *line* as wide as a few vector registers. A group lists only
-the columns in which one of its sources is not zero. Each listed column then costs one load of a line
-and four multiply-adds, whether the data are dense or one-hot.
+the columns in which one of its sources is not zero.
 """
+
+from typing import Any
 
 import numpy as np
 from numba.core.registry import cpu_target
 
 from soop.model.kernels.points import Points
-from soop.runtime.arrays import Array, Float32s, Floats, Int32s, Ints, aligned
+from soop.runtime.arrays import Array, Float32s, Floats, Int32s, Int32Table, Ints, aligned
+from soop.runtime.intrinsics import choose
 from soop.runtime.kernel import helper, inline
 from soop.runtime.struct import Struct
-from soop.runtime.vector import Vector, convert, lane_numbers, load, multiply_add, splat, store, take
+from soop.runtime.vector import Vector, load, splat
 
 # Four lines of sums must stay in registers.
 _LINE_BYTES = 256 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 64
 _SINGLE_LANES, _DOUBLE_LANES = _LINE_BYTES // 4, _LINE_BYTES // 8
 WIDEST_TILE = 64
 GROUP = 4
+_MOST_FIXED_LINES = 2**14  # sparse columns; looking a line up costs a third more, but keeps a tile small
 STRIP = 32  # sources whose values with one tile are held at a time
 
 
@@ -83,13 +86,19 @@ class SingleSources(Sources):
 
 
 class Tiles(Struct):
-    """The points `rows[:count]`. Dense tiles are all laid out; a thread spreads a sparse one while it needs it."""
+    """The points `rows[:count]`. Dense tiles are all laid out.
+
+    A thread spreads a sparse tile while it needs it. Of very many columns, only the long ones and those that the tile
+    uses get a line. The others share line 0, which is all zeros.
+    """
 
     points: Points
     lanes: int
     count: int = 0
     rows: Ints
     lines: Floats
+    n_lines: int  # in one tile
+    line_numbers: Int32Table = np.empty((0, 0), np.int32)  # of those very many columns, in each thread's tile
     offsets: Floats
     strips: Floats  # each thread's room for STRIP lines
 
@@ -124,7 +133,7 @@ class Tiles(Struct):
             own_rows[lane] = rows[min(tile * lanes + lane, len(rows) - 1)]
             self.offsets[tile * lanes + lane] = points.offsets[own_rows[lane]]
         if not points.is_sparse:
-            lines, table = self._lines(tile), points.table
+            lines, table = self.lines_at(tile), points.table
             for lane in range(0, lanes, GROUP):
                 four = (
                     table[own_rows[lane]],
@@ -137,29 +146,47 @@ class Tiles(Struct):
                         lines[column * lanes + lane + member] = four[member][column]
 
     @inline
-    def open(self, tile: int, seat: int) -> Array:
-        if not self.points.is_sparse:
-            return self._lines(tile)
-        self._spread(tile, seat, False)
-        return self._lines(seat)
+    def line_number(self, column: int, seat: int) -> int:
+        return self.line_numbers[seat, column] if len(self.line_numbers) else column
+
+    @inline
+    def open(self, tile: int, seat: int) -> None:
+        if self.points.is_sparse:
+            self._number_lines(tile, seat, False)
+            self._spread(tile, seat, False)
 
     @inline
     def close(self, tile: int, seat: int) -> None:
         if self.points.is_sparse:
             self._spread(tile, seat, True)
+            self._number_lines(tile, seat, True)
 
-    @inline
-    def _lines(self, place: int) -> Array:
-        length = self.points.n_columns * self.lanes
-        return self.lines[place * length : (place + 1) * length]
+    @helper
+    def _number_lines(self, tile: int, seat: int, erase: bool) -> None:
+        points, n_long = self.points, self.points.n_long
+        n_used = 1 + n_long
+        for lane in range(min(self.lanes, self.count - tile * self.lanes) if len(self.line_numbers) else 0):
+            numbers, row = self.line_numbers[seat], self.rows[tile * self.lanes + lane]
+            for stored in range(points.starts[row], points.starts[row + 1]):
+                column = points.columns[stored]
+                known = numbers[column]
+                numbers[column] = choose(column < n_long, known, 0) if erase else choose(known == 0, n_used, known)
+                n_used += known == 0
 
     @helper
     def _spread(self, tile: int, seat: int, erase: bool) -> None:
-        points, lanes, lines = self.points, self.lanes, self._lines(seat)
+        points, lanes, lines = self.points, self.lanes, self.lines_at(seat)
         for lane in range(min(lanes, self.count - tile * lanes)):
             row = self.rows[tile * lanes + lane]
             for stored in range(points.starts[row], points.starts[row + 1]):
-                lines[points.columns[stored] * lanes + lane] = 0.0 if erase else points.values[stored]
+                number = self.line_number(points.columns[stored], seat)
+                lines[number * lanes + lane] = 0.0 if erase else points.values[stored]
+
+    @inline
+    def lines_at(self, place: int) -> Array:
+        """Those of a dense tile, or of a seat's sparse one."""
+        length = self.n_lines * self.lanes
+        return self.lines[place * length : (place + 1) * length]
 
 
 class SingleTiles(Tiles):
@@ -180,7 +207,7 @@ def make_sources(points: Points, capacity: int, dtype: type) -> Sources:
     n_groups = -(-capacity // GROUP)
     n_entries = n_groups * points.n_columns
     if points.is_sparse:  # a row may come twice
-        n_entries = min(2 * len(points.values), capacity * int((points.starts[1:] - points.starts[:-1]).max(initial=0)))
+        n_entries = min(2 * len(points.values), capacity * _longest_row(points))
     return (SingleSources if dtype is np.float32 else Sources)(
         points=points,
         starts=np.zeros(capacity + 1, np.int64),
@@ -192,109 +219,18 @@ def make_sources(points: Points, capacity: int, dtype: type) -> Sources:
 
 def make_tiles(points: Points, capacity: int, dtype: type, n_seats: int = 1) -> Tiles:
     kind, lanes = (SingleTiles, _SINGLE_LANES) if dtype is np.float32 else (Tiles, _DOUBLE_LANES)
-    room = padded(capacity)
-    n_laid_out, make = (n_seats * lanes, np.zeros) if points.is_sparse else (room, np.empty)
-    return kind(
-        points=points,
-        lanes=lanes,
-        rows=np.empty(room, np.int64),
-        lines=aligned(n_laid_out * points.n_columns, dtype, make),
-        offsets=np.empty(room, dtype),
-        strips=aligned(n_seats * STRIP * lanes, dtype),
-    )
+    room, n_columns = padded(capacity), points.n_columns
+    fields: dict[str, Any] = {"points": points, "lanes": lanes, "rows": np.empty(room, np.int64)}
+    fields |= {"offsets": np.empty(room, dtype), "strips": aligned(n_seats * STRIP * lanes, dtype)}
+    if not points.is_sparse:
+        return kind(**fields, lines=aligned(room * n_columns, dtype), n_lines=n_columns)
+    n_lines = n_columns
+    if n_columns > _MOST_FIXED_LINES:
+        n_lines = 1 + min(n_columns, points.n_long + lanes * _longest_row(points))
+        fields["line_numbers"] = np.zeros((n_seats, n_columns), np.int32)
+        fields["line_numbers"][:, : points.n_long] = np.arange(1, points.n_long + 1)
+    return kind(**fields, lines=aligned(n_seats * lanes * n_lines, dtype, np.zeros), n_lines=n_lines)
 
 
-@inline
-def _multiply_group(
-    sources: Sources, source: int, tiles: Tiles, lines: Array, offsets: Vector, out: Array, stride: int
-) -> None:
-    values, lanes, stretch = sources.values, tiles.lanes, sources.points.stretch
-    first = second = third = fourth = (
-        tiles.zeros()
-    )  # the offsets come last, or each term would be rounded at their size
-    for entry in range(sources.starts[source // GROUP], sources.starts[source // GROUP + 1]):
-        line = tiles.line(lines, sources.columns[entry] * lanes)
-        first = multiply_add(line, values[GROUP * entry], first)
-        second = multiply_add(line, values[GROUP * entry + 1], second)
-        third = multiply_add(line, values[GROUP * entry + 2], third)
-        fourth = multiply_add(line, values[GROUP * entry + 3], fourth)
-    store(out, 0, multiply_add(first, stretch, offsets + sources.offsets[source]))
-    store(out, stride, multiply_add(second, stretch, offsets + sources.offsets[source + 1]))
-    store(out, 2 * stride, multiply_add(third, stretch, offsets + sources.offsets[source + 2]))
-    store(out, 3 * stride, multiply_add(fourth, stretch, offsets + sources.offsets[source + 3]))
-
-
-@helper
-def evaluate(
-    sources: Sources, start: int, stop: int, tiles: Tiles, tile: int, lines: Array, out: Array, stride: int
-) -> None:
-    """Write the kernel's values for the sources `start` to `stop` as lines of `out`, `stride` apart.
-
-    `start` begins a group, `out` has room for the whole of the last one, and `lines` is the opened tile.
-    """
-    offsets, stretch = tiles.line(tiles.offsets, tile * tiles.lanes), sources.points.stretch
-    if sources.points.is_sparse:
-        for source in range(start, stop):
-            total, first, last = tiles.zeros(), sources.starts[source], sources.starts[source + 1]
-            for column in range(sources.points.n_long):
-                difference = tiles.line(lines, column * tiles.lanes)
-                if first < last and sources.columns[first] == column:
-                    difference, first = difference - sources.values[first], first + 1
-                total = multiply_add(difference, difference * -0.5, total)
-            for entry in range(first, last):
-                line = tiles.line(lines, sources.columns[entry] * tiles.lanes)
-                total = multiply_add(line, sources.values[entry], total)
-            store(out, (source - start) * stride, multiply_add(total, stretch, offsets + sources.offsets[source]))
-    elif sources.points.by_differences:
-        for source in range(start, stop):
-            group, total = source // GROUP, tiles.zeros()
-            for entry in range(sources.starts[group], sources.starts[group + 1]):
-                line = tiles.line(lines, sources.columns[entry] * tiles.lanes)
-                difference = line - sources.values[GROUP * entry + source % GROUP]
-                total = multiply_add(difference, difference, total)
-            store(out, (source - start) * stride, total * (-0.5 * stretch))
-    else:
-        for source in range(start, stop, GROUP):
-            _multiply_group(sources, source, tiles, lines, offsets, out[(source - start) * stride :], stride)
-    for source in range(stop - start):
-        store(out, source * stride, sources.points.apply_link(tiles.line(out, source * stride)))
-
-
-@helper
-def fill_table(sources: Sources, count: int, tiles: Tiles, tile: int, seat: int, table: Array, stride: int) -> None:
-    """A line of kernel values for each of the first `count` sources, `stride` apart."""
-    lines = tiles.open(tile, seat)
-    for start in range(0, count, STRIP):
-        corner = table[start * stride :]
-        evaluate(sources, start, min(start + STRIP, count), tiles, tile, lines, corner, stride)
-    tiles.close(tile, seat)
-
-
-@helper
-def fill_symmetric(sources: Sources, tiles: Tiles, tile: int, seat: int, table: Floats, stride: int) -> None:
-    """Where the sources are the tiles' points: one tile's columns down to the diagonal, and their mirror image."""
-    start, stop = tile * tiles.lanes, min((tile + 1) * tiles.lanes, sources.count)
-    fill_table(sources, stop, tiles, tile, seat, table[start:], stride)
-    mirror(table, stride, start, stop)
-
-
-@helper
-def mirror(table: Floats, stride: int, start: int, stop: int) -> None:
-    """Begin the rows `start` to `stop` with what lies above `start` in those columns, in whole groups."""
-    for row in range(start, stop):
-        for column in range(0, start, GROUP):
-            store(table, row * stride + column, take(table, (lane_numbers(GROUP) + column) * stride + row))
-
-
-@helper
-def add_sums(sources: Sources, weights: Floats, tiles: Tiles, tile: int, seat: int, sums: Floats) -> None:
-    """`sums[i] += weights @ K(sources, i)` for the points of one tile. Strips are added up in float64."""
-    lanes, strip, lines = tiles.lanes, tiles.strip(seat), tiles.open(tile, seat)
-    for start in range(0, sources.count, STRIP):
-        stop = min(start + STRIP, sources.count)
-        evaluate(sources, start, stop, tiles, tile, lines, strip, lanes)
-        total = tiles.zeros()
-        for source in range(stop - start):
-            total = multiply_add(tiles.line(strip, source * lanes), weights[start + source], total)
-        store(sums, tile * lanes, tiles.line(sums, tile * lanes) + convert(total, np.float64))
-    tiles.close(tile, seat)
+def _longest_row(points: Points) -> int:
+    return int((points.starts[1:] - points.starts[:-1]).max(initial=0))
