@@ -69,11 +69,8 @@ def test_sparse_input_gives_the_dense_tree(criterion, splitter, seed):
     y, weights = random_target(rng, X, criterion, rng.choice([1, 1, 2])), random_weights(rng, len(X))
     parameters = {"splitter": splitter, "max_features": 4, **random_limits(rng)}
     dense, sparse = (new_tree(criterion, **parameters).fit(table, y, weights) for table in (X, csc_matrix(X)))
-    for name in ("feature", "missing_go_to_left", "value", "impurity"):
+    for name in ("feature", "threshold", "missing_go_to_left", "value", "impurity"):
         np.testing.assert_array_equal(getattr(dense.tree_, name), getattr(sparse.tree_, name))
-    # Random thresholds on dense columns with many values are drawn at the precision of float32.
-    tolerance = 1e-5 if splitter == "random" else 0
-    np.testing.assert_allclose(dense.tree_.threshold, sparse.tree_.threshold, rtol=0, atol=tolerance)
     np.testing.assert_array_equal(dense.predict(X), sparse.predict(csc_matrix(X)))
 
 

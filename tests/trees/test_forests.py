@@ -175,3 +175,11 @@ def test_a_forest_too_large_for_memory_is_refused_after_its_first_trees(monkeypa
     monkeypatch.setattr(memory, "available_memory", lambda: 10**8)
     with pytest.raises(MemoryError, match="100,000 such trees needs about"):
         ExtraTreesRegressor(100_000).fit(X, X[:, 0])
+
+
+def test_importances_follow_the_members_and_are_the_callers_to_change():
+    model = RandomForestClassifier(3, random_state=0).fit(X, y)
+    model.feature_importances_[:] = 0
+    assert model.feature_importances_.sum() == pytest.approx(1)
+    del model.estimators_[1:]
+    np.testing.assert_allclose(model.feature_importances_, model[0].feature_importances_)

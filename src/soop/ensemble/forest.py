@@ -145,14 +145,17 @@ class BaseForest(MemberViews, TreeMean):
 
     @property
     def estimator_params(self) -> tuple[str, ...]:
+        """The names of the parameters that are passed on to the trees."""
         return tuple(name for name in self._member._rules if name not in ("splitter", "class_weight"))
 
     @property
     def estimator(self) -> BaseDecisionTree:
+        """An unfitted tree of the members' kind."""
         return self._member()
 
     @property
     def estimator_(self) -> BaseDecisionTree:
+        """The same as `estimator`, once the forest is fitted."""
         check_fitted(self)
         return self.estimator
 
@@ -224,6 +227,11 @@ class ForestClassifier(ClassMean, BaseForest):
     def _class_weights(self, y: Array, labels: Array, weights: Floats | None) -> Floats | None:
         if not isinstance(self.class_weight, str):
             return super()._class_weights(y, labels, weights)
+        if self.warm_start:
+            warn_caller(
+                'class_weight presets "balanced" or "balanced_subsample" are not recommended for warm_start if the '
+                "fitted data differs from the full dataset: each fit balances only its own rows. Pass a dict instead."
+            )
         return None if self._balances_each_sample() else balancing_weights(labels, weights)
 
     def _keep_out_of_bag(self, means: FloatTable) -> tuple[Array, Any]:

@@ -11,7 +11,14 @@ class RandomForestClassifier(ForestClassifier):
     """Averages the class shares of exact trees, each grown on a bootstrap sample.
 
     It takes missing values, and category or text columns. The parameters and attributes are scikit-learn's;
-    docs/trees.md describes what soop adds.
+    docs/trees.md describes what soop adds. Beside those of `DecisionTreeClassifier`:
+
+    - `n_estimators` trees each draw `max_samples` rows (a count, a share, or None for as many as there are), or with
+      `bootstrap=False` take every row once.
+    - `oob_score` is True or a function `metric(y, predicted)`. It sets `oob_score_` from the rows left undrawn.
+    - `class_weight="balanced_subsample"` balances each tree's own rows.
+    - `warm_start=True` keeps the trees of the last fit and adds more.
+    - `n_jobs` is the number of threads, by default one per core. `verbose=1` shows a bar.
     """
 
     _member = DecisionTreeClassifier
@@ -46,6 +53,7 @@ class RandomForestClassifier(ForestClassifier):
 class RandomForestRegressor(ForestRegressor):
     """Averages exact regression trees, each grown on a bootstrap sample.
 
+    The parameters are those of `DecisionTreeRegressor` and `RandomForestClassifier`.
     With `keep_rows=True` the model keeps a copy of the training rows, which `predict_quantiles` needs.
     """
 
@@ -79,7 +87,7 @@ class RandomForestRegressor(ForestRegressor):
 
 
 class ExtraTreesClassifier(ForestClassifier):
-    """Averages the class shares of trees with random cuts."""
+    """Averages the class shares of trees with random cuts. The parameters are `RandomForestClassifier`'s."""
 
     _member = ExtraTreeClassifier
 

@@ -27,7 +27,7 @@ CLASSIFIER_RULES = {
 }
 # "friedman_mse" has always chosen the same splits as "squared_error".
 REGRESSOR_RULES = {"criterion": one_of("squared_error", "absolute_error", "poisson", "friedman_mse")}
-_DERIVED = ("_views", "_numbering", "_neighbours")  # from the trees, on demand
+_DERIVED = ("_views", "_numbering", "_neighbours", "_importances")  # from the trees, on demand
 
 
 class TreeMean(MultiOutputMixin, BaseEstimator):
@@ -96,6 +96,7 @@ class TreeMean(MultiOutputMixin, BaseEstimator):
 
     @property
     def is_categorical_(self) -> Bools | None:
+        """A flag for each column, or None if no column is categorical."""
         check_fitted(self)
         return self._schema.is_categorical if self._schema and self._schema.is_categorical.any() else None
 
@@ -108,11 +109,13 @@ class TreeMean(MultiOutputMixin, BaseEstimator):
     @property
     def feature_importances_(self) -> Floats:
         """Each column's share of the decrease in impurity, averaged over the trees."""
-        fitted = self._fitted_trees()
-        total = np.zeros(self.n_features_in_)
-        for tree in range(fitted.trees.n_trees):
-            total += _shares(fitted.select(tree, tree + 1).impurity_decreases(self.n_features_in_))
-        return _shares(total)
+        fitted, (source, shares) = self._fitted_trees(), vars(self).get("_importances", (None, None))
+        if source is not fitted:
+            total = np.zeros(self.n_features_in_)
+            for tree in range(fitted.trees.n_trees):
+                total += _shares(fitted.select(tree, tree + 1).impurity_decreases(self.n_features_in_))
+            _, shares = self._importances = fitted, _shares(total)
+        return shares.copy()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name not in _DERIVED}

@@ -19,6 +19,8 @@ from soop.runtime.threads import thread_count
 
 Advance: TypeAlias = Callable[[int], None]
 
+_FEW_CELLS = 10_000  # for fewer, counting the cores would be a good part of the fit
+
 
 class Problem(NamedTuple):
     """Checked input, ready for the engine."""
@@ -47,7 +49,7 @@ class Planting(NamedTuple):
     def rank(self) -> RankedColumns:
         """The result serves any planting with the same `X`, `n_levels` and `rules.random_cuts`."""
         X, random_cuts = self.problem.X, self.problem.rules.random_cuts
-        return rank_columns(X, self.n_levels, thread_count(self.n_jobs), for_random_cuts=random_cuts)
+        return rank_columns(X, self.n_levels, self._n_threads(1), for_random_cuts=random_cuts)
 
     def grow(self, seeds: Ints, advance: Advance | None = None, columns: RankedColumns | None = None) -> FittedTrees:
         """A tree for each of one or more seeds. `advance` is told of finished trees; `columns` come from `rank`."""
@@ -59,7 +61,11 @@ class Planting(NamedTuple):
             return prune(grown, self.ccp_alpha) if self.ccp_alpha else grown
 
         task, rules = self.problem.task, self.problem.rules
-        return grow_forest(columns or self.rank(), task, rules, len(seeds), thread_count(self.n_jobs), grow_batch)
+        return grow_forest(columns or self.rank(), task, rules, len(seeds), self._n_threads(len(seeds)), grow_batch)
+
+    def _n_threads(self, n_trees: int) -> int:
+        n_rows, n_columns = self.problem.X.shape
+        return thread_count(self.n_jobs) if n_rows * n_columns * n_trees > _FEW_CELLS else 1
 
     def _grow_batch(self, grower: Grower, seeds: Ints) -> FittedTrees:
         if self.bootstrap is None or not self.balances_each_sample:

@@ -112,6 +112,14 @@ class DecisionTreeClassifier(ClassMean, BaseDecisionTree):
 
     The parameters and attributes are scikit-learn's; docs/trees.md describes what soop adds.
 
+    - `criterion` is "gini", or "entropy" (also called "log_loss"). `splitter="random"` tries one cut per column.
+    - `max_depth`, `max_leaf_nodes`, `min_samples_split`, `min_samples_leaf`, `min_weight_fraction_leaf` and
+      `min_impurity_decrease` stop growth, and `ccp_alpha` prunes afterwards. A float count is a share of the rows.
+    - `max_features` columns are drawn at each node: a count, a share, "sqrt", "log2", or None for all.
+    - `class_weight` is a dict by label, a list of those for several outputs, or "balanced".
+    - `monotonic_cst` has 1, -1 or 0 for each column: predictions must rise with it, must fall, or are free.
+    - `categorical_features` is "from_dtype", a list of names or positions, a boolean mask, or None.
+
     >>> DecisionTreeClassifier().fit([[0.0], [1.0]], ["no", "yes"]).predict([[0.8]]).tolist()
     ['yes']
     """
@@ -145,7 +153,10 @@ class DecisionTreeClassifier(ClassMean, BaseDecisionTree):
 
 
 class DecisionTreeRegressor(ValueMean, BaseDecisionTree):
-    """An exact CART regressor. It takes the same input as `DecisionTreeClassifier`."""
+    """An exact CART regressor. It takes the same input and parameters as `DecisionTreeClassifier`.
+
+    `criterion` is "squared_error", "absolute_error" (leaves hold medians) or "poisson" (for counts).
+    """
 
     _rules: ClassVar = _TREE_RULES | REGRESSOR_RULES
 

@@ -12,6 +12,9 @@ run       Neighbouring rows of one class. Rows stay sorted by class; in regressi
 tally     The sum of a line over some runs, for the rows on the left of each cut.
 channel   A tally that criteria score: the weight of one class, or the weighted target of one output.
 gain      The decrease in weighted impurity that a cut brings, in amounts.
+image     The key of a value for random cuts: the top bits of it as a float32.
+panel     Eight columns of a small node, searched side by side.
+turn      A column's place in the order in which a node draws them. It settles ties.
 window    A range of keys that may hide a better cut. Its rows are copied out to make a smaller sample.
 """
 

@@ -12,9 +12,22 @@ from soop.engine.exact.state import NOT_KEPT, Search
 from soop.runtime.intrinsics import choose
 from soop.runtime.kernel import helper, inline
 from soop.runtime.span import view_as
-from soop.runtime.vector import Vector, convert, load, mask_bits, maximum, minimum, splat, store, take, where
+from soop.runtime.vector import (
+    Vector,
+    convert,
+    load,
+    mask_bits,
+    maximum,
+    minimum,
+    reinterpret,
+    splat,
+    store,
+    take,
+    where,
+)
 
 _LARGEST = sys.float_info.max
+_JUST_BELOW_ZERO = -math.ulp(0.0)
 
 
 @helper
@@ -90,30 +103,33 @@ def _between(least: Vector, most: Vector, shares: Vector) -> Vector:
 def draw_cuts(
     columns: RankedColumns, first_values: Vector, low: Vector, high: Vector, shares: Vector
 ) -> tuple[Vector, Vector]:
-    """Thresholds at those shares of the way from the lowest to the highest value, and the cuts that they stand for."""
-    least, most, is_ranked = values_of_images(low, 0), values_of_images(high, 0), first_values != NOT_STORED
+    """Thresholds at those shares of the way from the lowest to the highest value, and the cuts that they stand for.
+
+    They are drawn between images even for a column that has ranks, so a tree does not depend on how its table is held.
+    """
+    is_ranked = first_values != NOT_STORED
     found = where(is_ranked, first_values + convert(low, np.int64), 0)
     lengths = where(is_ranked, convert(high - low, np.int64), 0)
+    least = most = shares
     if mask_bits(is_ranked):
-        least = where(is_ranked, take(columns.values, found), least)
-        most = where(is_ranked, take(columns.values, found + lengths), most)
-    thresholds = _between(least, most, shares)
+        least, most = take(columns.values, found), take(columns.values, found + lengths)
+        low, high = where(is_ranked, images(least), low), where(is_ranked, images(most), high)
+    drawn = values_of_images(low, 0) * (1 - shares) + values_of_images(high, 0) * shares
+    of_images = maximum(low, minimum(images(drawn), high - 1))
+    thresholds = where(low < high, _last_value_of(of_images), _between(least, most, shares))
     while mask_bits(lengths > 1):
         halves = lengths >> 1
         found = where(take(columns.values, found + halves) <= thresholds, found + halves, found)
         lengths -= halves
-    of_images = maximum(low, minimum(images(thresholds), high - 1))
     return thresholds, where(is_ranked, convert(found - first_values, np.int32), of_images)
 
 
 @inline
-def threshold_of(first_value: int, drawn: float, cut: int) -> float:
-    """A threshold that sends every value the way that the cut sends its key."""
-    if first_value != NOT_STORED:
-        return drawn
-    key = splat(np.int32(cut), 1)
-    border = values_of_images(key, 1) / 2 + values_of_images(key + 1, 0) / 2
-    return border[0] if images(border)[0] <= cut else np.nextafter(border[0], -math.inf)
+def _last_value_of(keys: Vector) -> Vector:
+    """The greatest float64 that has each image. Halfway between two images, float32 rounds away from zero."""
+    borders = (values_of_images(keys, 1) + values_of_images(keys + 1, 0)) * 0.5
+    just_below = reinterpret(reinterpret(borders, np.int64) - 1, np.float64)
+    return where(borders > 0, just_below, where(borders < 0, borders, _JUST_BELOW_ZERO))
 
 
 @inline
@@ -124,4 +140,4 @@ def _draw_cut(search: Search, feature: int, low: int, high: int) -> tuple[float,
     thresholds, cuts = draw_cuts(
         search.columns, splat(first_value, 1), splat(np.int32(low), 1), splat(np.int32(high), 1), splat(share, 1)
     )
-    return threshold_of(first_value, thresholds[0], cuts[0]), np.int64(cuts[0])  # type: ignore[return-value]
+    return thresholds[0], np.int64(cuts[0])  # type: ignore[return-value]

@@ -10,7 +10,7 @@ import numpy as np
 
 from soop.engine.exact.columns import NO_KEY, NOT_STORED, row_of
 from soop.engine.exact.lanes import LANES, LARGEST_KEY, first_lanes
-from soop.engine.exact.numbers import draw_cuts, threshold_of
+from soop.engine.exact.numbers import draw_cuts
 from soop.engine.exact.scan import allowed_gains, is_contender, offer
 from soop.engine.exact.state import NO_GAIN, Search
 from soop.engine.exact.tally import rows_of
@@ -127,7 +127,7 @@ def search_panel(search: Search, criterion: Any, n_lanes: int) -> int:
         _tally(search, some_cuts)
         lane = _lead(search, where(is_open, allowed_gains(search, criterion, 0), NO_GAIN), some_cuts)
         if lane >= 0:
-            search.best.threshold = threshold_of(first_values[lane], thresholds[lane], some_cuts[lane])
+            search.best.threshold = thresholds[lane]
     else:
         top = splat(NO_GAIN, LANES)
         for place in range(0, node.size * LANES, LANES):

@@ -163,12 +163,14 @@ def _rank_by_hashing(
 ) -> None:
     """Fill `block` with sortable columns, and rank those with `few` values. Others get images, or `n_values` -1."""
     sortable, n_rows = span(block), block.shape[1]
-    for row in range(n_rows):
-        source.prefetch(min(row + _ROWS_AHEAD, n_rows - 1), first)
-        source.prefetch(min(row + _ROWS_AHEAD, n_rows - 1), first + len(sortable) - 1)
-        for column in range(len(sortable)):
-            value = source.value(row, first + column) + 0.0  # makes -0 equal to 0
-            sortable[column, row] = _flip(reinterpret(value, np.int64)) if value == value else _NAN
+    for start in range(0, len(sortable), _BLOCK_COLUMNS):
+        stop = min(start + _BLOCK_COLUMNS, len(sortable))
+        for row in range(n_rows):
+            source.prefetch(min(row + _ROWS_AHEAD, n_rows - 1), first + start)
+            source.prefetch(min(row + _ROWS_AHEAD, n_rows - 1), first + stop - 1)
+            for column in range(start, stop):
+                value = source.value(row, first + column) + 0.0  # makes -0 equal to 0
+                sortable[column, row] = _flip(reinterpret(value, np.int64)) if value == value else _NAN
     for column in range(len(sortable)):
         if facts[column].n_levels:
             _describe(facts[column], facts[column].n_levels, False)

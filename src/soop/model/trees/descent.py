@@ -108,17 +108,18 @@ def _step(trees: Trees, values: Floats, scratch: IntTable, n_walking: int, tree:
 
 @inline
 def _walk_alone(trees: Trees, row: Floats, place: int) -> tuple[int, int]:
-    """Returns the leaf and the count of steps. In text nearly all go left, which the processor can foresee."""
-    n_steps = 0
-    while True:
-        node = trees.nodes[place]
-        while node.jump and row[node.test >> FEATURE_SHIFT] <= node.value:
-            place, n_steps = place + np.int64(node.jump), n_steps + 1  # type: ignore[assignment]
-            node = trees.nodes[place]
-        if not node.jump:
-            return place, n_steps
+    """Returns the leaf and the count of steps.
+
+    In text most steps go left along a chain whose nodes lie two apart, and the processor can run ahead through those.
+    """
+    nodes, n_steps = trees.nodes, 0
+    while nodes[place].jump:
+        node = nodes[place]
         place += np.int64(node.jump) + threshold_side(node, row[node.test >> FEATURE_SHIFT])  # type: ignore[assignment]
         n_steps += 1
+        while nodes[place].jump == 2 and row[nodes[place].test >> FEATURE_SHIFT] <= nodes[place].value:
+            place, n_steps = place + 2, n_steps + 1
+    return place, n_steps
 
 
 @helper

@@ -130,6 +130,8 @@ def _merge_upwards(
         between = 0.0
         for column in range(values.shape[1]):
             first, second = values[left, column], values[left + 1, column]
+            if first == second == 0:  # as most classes are in most nodes
+                continue
             mean = _mean(left_share * first + right_share * second, weights[parent])
             values[parent, column] = min(max(mean, min(first, second)), max(first, second))
             for _ in range(1 + is_two_class):
