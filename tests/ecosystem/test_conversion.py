@@ -3,6 +3,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse
 from sklearn.base import clone, is_classifier
@@ -180,6 +181,13 @@ def test_categories_as_numbers_in_an_array_and_after_a_warm_start(name):
     converted(model, X)
 
 
+@each("HistGradientBoosting", *["RandomForest"] * HAS_CATEGORICAL_TREES)
+def test_categories_of_polars(name):
+    X, y = mixed(name)
+    X = pl.from_pandas(X.drop(columns="grade"))
+    converted(new(name).fit(X, y), X, X)
+
+
 def test_text_columns_of_naive_bayes():
     X, y = mixed("CategoricalNB")
     X, y = X.assign(size=X["size"] // 1).drop(columns="age").dropna(), y[X.drop(columns="age").notna().all(axis=1)]
@@ -291,7 +299,7 @@ def test_only_a_fitted_estimator_is_taken():
 FOREST = new("RandomForestClassifier")
 CONTAINERS = [
     make_pipeline(StandardScaler(), "passthrough", FOREST),
-    GridSearchCV(Pipeline([("model", FOREST)]), {"model": [FOREST, SVC(C=1e-3)]}, cv=2),
+    GridSearchCV(Pipeline([("scaler", StandardScaler()), ("model", FOREST)]), {"model": [FOREST, SVC(C=1e-3)]}, cv=2),
     StackingClassifier([("forest", FOREST), ("svm", SVC())], new("GradientBoostingClassifier"), cv=2),
     CalibratedClassifierCV(FOREST, cv=2),
     RFE(FOREST),

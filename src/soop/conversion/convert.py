@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier
+from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
@@ -72,7 +73,7 @@ def _replaceable(value: Any, X: Any, seen: set[int]) -> Iterator[tuple[Any, Any]
     if id(value) in seen:
         return
     seen.add(id(value))
-    if X is not None and isinstance(value, BaseEstimator) and not _fits(value, X):
+    if X is not None and isinstance(value, BaseEstimator) and hasattr(value, "fit") and not _takes(value, X):
         X = None
     parts: list[tuple[Any, Any]] = []
     is_ours = isinstance(value, BaseEstimator) and any(_library(base) == "soop" for base in type(value).__mro__)
@@ -93,8 +94,12 @@ def _replaceable(value: Any, X: Any, seen: set[int]) -> Iterator[tuple[Any, Any]
         yield from _replaceable(part, rows, seen)
 
 
-def _fits(estimator: Any, X: Any) -> bool:
-    """A chain, for one, gives its members more columns than it gets."""
+def _takes(estimator: Any, X: Any) -> bool:
+    """A search also holds its estimator unfitted, and a chain gives its members more columns than it gets."""
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        return False
     return not hasattr(estimator, "n_features_in_") or np.shape(X)[1:] == (estimator.n_features_in_,)
 
 

@@ -29,7 +29,7 @@ def _clone_ensemble(model: Any, X: Any, convert: Convert) -> Any:
     members = list(model.estimators_)
     twin = unfitted_twin(model, estimator=convert(model.estimator, None), n_estimators=len(members))
     with_attributes(twin, model).estimator_ = convert(model.estimator_, None)
-    table = None if X is None else model._member_table(X)
+    table: Any = None if X is None else model._member_table(X)
     table = table.to_numpy() if hasattr(table, "to_numpy") else table
     twin.estimators_ = []
     for index, member in enumerate(members):

@@ -49,7 +49,10 @@ def table_of_levels(model: Any, levels: Any) -> Any:
     columns = [[0.0] if found is None else list(found) or [np.nan] for found in levels]
     frame = pd.DataFrame({index: cells + cells[-1:] * (n_rows - len(cells)) for index, cells in enumerate(columns)})
     names: Array | None = getattr(model, "feature_names_in_", None)
-    return frame.to_numpy() if names is None else frame.set_axis(names, axis=1)
+    if names is not None:
+        return frame.set_axis(names, axis=1)
+    # An encoder that learned from objects cannot take an array of numbers, and pandas makes objects of flags.
+    return frame.astype({index: int for index in frame if frame[index].dtype == bool}).to_numpy()
 
 
 def column_name(model: Any, column: int) -> str:

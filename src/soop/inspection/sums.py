@@ -71,7 +71,7 @@ def drawn_rows(estimator: Any, n_rows: int) -> Iterator[Array]:
 def _reader(estimator: Any, method: str, from_sums: Callable[[FloatTable], Any]) -> Any:
     """Every prediction of a family passes through one method, so its own code does the rest."""
     reader = object.__new__(type(estimator))
-    vars(reader).update(vars(estimator), _reads_sums=True)
+    vars(reader).update(vars(estimator), _reads_sums=True, _matrix=lambda sums, *_: sums)
     setattr(reader, method, lambda sums, *_: from_sums(sums))
     return reader
 

@@ -117,9 +117,8 @@ def export_graphviz(
     for node, depth, parent, side in words.walk(limit + 1):
         texts = ["(...)"] if depth > limit else list(_label(words, node, details, with_class))
         fill = f', fillcolor="{"#C0C0C0" if depth > limit else words.fill(node, colours)}"' if filled else ""
-        lines.append(
-            f"{node} [label={_marked_up(texts, words.names is None, class_names is True) if special_characters else _quoted(texts)}{fill}] ;"
-        )
+        box = _marked_up(texts, words.names is None, class_names is True) if special_characters else _quoted(texts)
+        lines.append(f"{node} [label={box}{fill}] ;")
         if depth:
             angle, answer = -45 if side != rotate else 45, "False" if side else "True"
             note = f' [labeldistance=2.5, labelangle={angle}, headlabel="{answer}"]' * (parent == 0 and bool(limit))

@@ -270,7 +270,7 @@ def _enter(tile: _Tile, tree: int, level: int) -> None:
     """Take the next branch out of the level above."""
     trees, parent, step = tile.model.trees, tile.path[level - 1], tile.path[level]
     split, side = trees.nodes[parent.node], parent.n_entered
-    feature = np.int64(split.test >> FEATURE_SHIFT)
+    feature: Any = np.int64(split.test >> FEATURE_SHIFT)
     step.node, step.column, step.n_entered = parent.node + np.int64(split.jump) + side, tile.model.sources[feature], 0
     step.earlier, step.share = tile.last_level[step.column], tile.covers[step.node] / tile.covers[parent.node]
     step.cover = tile.path[step.earlier].cover * step.share
