@@ -143,6 +143,15 @@ def test_a_warm_start_may_change_the_members_and_bring_new_categories():
     assert model.predict(frame[2:3]).tolist() == [2]
 
 
+@pytest.mark.parametrize("gap_like", ["b", "c"])
+def test_to_earlier_trees_a_new_category_is_missing(gap_like):
+    frame = pd.DataFrame({"town": ["b", "c", None] * 4})
+    model = BaggingRegressor(n_estimators=1, bootstrap=False, warm_start=True)
+    model.fit(frame, frame.town.fillna(gap_like) == gap_like)
+    later = pd.DataFrame({"town": list("abc")})
+    assert model.set_params(n_estimators=2).fit(later, np.zeros(3)).predict(later[:1]).tolist() == [0.5]
+
+
 def test_frames_with_text_reach_members_as_frames_and_others_as_arrays():
     frame = pd.DataFrame({"size": X[:, 0], "town": np.array(["서울", "부산", "제주"])[y]}, index=np.arange(150)[::-1])
     member = make_pipeline(make_column_transformer((OneHotEncoder(), ["town"])), LogisticRegression())

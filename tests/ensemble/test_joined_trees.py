@@ -57,7 +57,9 @@ def assert_same(fast, generic, X):
     for ours, other in zip(fast, generic, strict=True):
         assert (ours.random_state, ours.max_features_) == (other.random_state, other.max_features_)
         np.testing.assert_array_equal(ours.tree_.feature, other.tree_.feature)
-        np.testing.assert_array_equal(ours.tree_.threshold, other.tree_.threshold)
+        # A random cut is drawn in single precision or in double, depending on the rows that the tree is given.
+        close = {"rtol": 0, "atol": 1e-5 * (ours.splitter == "random")}
+        np.testing.assert_allclose(ours.tree_.threshold, other.tree_.threshold, **close)
         np.testing.assert_allclose(ours.tree_.value, other.tree_.value, atol=1e-9)
 
 

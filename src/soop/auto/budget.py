@@ -48,6 +48,11 @@ def more_rounds(trial: Trial, n_rows: int) -> float:
     return trial.n_rounds * _MORE_ROUNDS * (n_rows / trial.n_rows) ** 0.3
 
 
+def dealt(blend: Blend, n_benches: int) -> list[list[Trial]]:
+    """The trials that each bench fits to all rows, heaviest first."""
+    return [list(blend)[first::n_benches] for first in range(n_benches)]
+
+
 class Budget:
     def __init__(self, clock: Clock, folds: list[Fold], n_all_rows: int, n_threads: int, *, has_booster: bool) -> None:
         self.clock, self._n_all_rows, self._has_booster = clock, n_all_rows, has_booster
@@ -55,10 +60,10 @@ class Budget:
         self._n_classes, self._n_threads = folds[0].task.n_classes, n_threads
         self._costs: dict[str, float] = {}  # by learner, as last measured
 
-    def is_spent(self, blend: Blend) -> bool:
+    def is_spent(self, blend: Blend, n_benches: int) -> bool:
         """Whether the rest of the time is better given to the last fit."""
         share = self.clock.elapsed() / self.clock.limit
-        needed = sum(map(self.last_fit_seconds, blend))
+        needed = max(sum(map(self.last_fit_seconds, trials)) for trials in dealt(blend, n_benches))
         return share > _MOST_SEARCH or (share > _LEAST_SEARCH and self.clock.left() < 2 * needed)
 
     def plan(self, candidate: Candidate, view: View, *, is_promising: bool) -> Plan | None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from soop.auto.blending import Blend
 from soop.auto.boosters import MOST_ROUNDS
-from soop.auto.budget import Budget, more_rounds
+from soop.auto.budget import Budget, dealt, more_rounds
 from soop.auto.calibration import Calibration
 from soop.auto.candidates import FAILURES, Candidate
 from soop.auto.clock import Clock, OutOfTime
@@ -108,9 +108,9 @@ class Delivery:
                     del wanted[shift]
 
     def _plan(self, whole: Fold, n_levels: Ints) -> None:
-        """The blend is dealt out to the benches, each of which has all the time that is left."""
-        trials, n_rows, n_benches = list(self._blend), len(whole.training.y), self._workshop.n_benches()
-        shares = [self._affordable(trials[first::n_benches], n_rows) for first in range(n_benches)]
+        """Each bench has all the time that is left."""
+        n_rows = len(whole.training.y)
+        shares = [self._affordable(trials, n_rows) for trials in dealt(self._blend, self._workshop.n_benches())]
         views = {id(trial.members[0].view): trial.members[0].view for share in shares for trial in share}
         views = {key: view.widened(whole.training.codes, n_levels) for key, view in views.items()}
         for share in filter(None, shares):

@@ -56,7 +56,7 @@ class Search:
                 for attempt in self._try(candidate, proposer, n_trials):
                     self._take_in(attempt)
                     report(self)
-                if len(self._tried) == n_trials or (self.budget.is_spent(self.blend) and self._has_model()):
+                if len(self._tried) == n_trials or (self._is_spent() and self._has_model()):
                     break
 
     def best_of(self, learner: Learner) -> Trial | None:
@@ -80,6 +80,9 @@ class Search:
         return sorted(
             [self.standing] * (len(self.blend) > 1) + lines, key=lambda line: METRICS[metric].loss(line.scores[metric])
         )
+
+    def _is_spent(self) -> bool:
+        return self.budget.is_spent(self.blend, self._workshop.n_benches())
 
     def _has_model(self) -> bool:
         return self.n_run() > 0 or self.budget.clock.left() < 0
@@ -119,7 +122,7 @@ class Search:
         elif not any(trial.candidate.learner is candidate.learner for trial in self.trials):
             self._pass_over(candidate, TOO_SLOW)
         while key in attempts:
-            if not self.budget.is_spent(self.blend):
+            if not self._is_spent():
                 n_left = None if n_trials is None else n_trials - len(self._tried)
                 attempts.guess(key, islice(self._likely_candidates(proposer), n_left), self._planned)
             yield from attempts.take_finished(key, self._overtime())

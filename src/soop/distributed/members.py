@@ -39,8 +39,6 @@ _one_at_a_time = threading.Lock()  # for members that may share state within a p
 
 def fit_members(client: Client, estimator: Any, X: Any, y: Any, sample_weight: Any, **fit_params: Any) -> None:
     check_parameters(estimator)
-    if type(estimator).fit.__module__.partition(".")[0] != "soop":
-        raise TypeError(f"{type(estimator).__name__} has a fit method of its own, which a cluster cannot run.")
     if fit_params and not isinstance(estimator, BaseBagging):
         raise TypeError(f"{type(estimator).__name__}.fit() got an unexpected keyword argument {min(fit_params)!r}")
     threads, stand_in = worker_threads(client), copy(estimator)

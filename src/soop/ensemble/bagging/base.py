@@ -32,6 +32,7 @@ from soop.estimator.fitting import fitting
 from soop.estimator.parameters import FLAG, JOBS, NONE, fraction, keep_parameters, whole
 from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
+from soop.model.trees.new_levels import with_new_levels_as_missing
 from soop.model.trees.nodes import FEATURE_SHIFT
 from soop.model.trees.predict import add_predictions
 from soop.model.trees.statistics import join_fitted
@@ -173,7 +174,10 @@ class BaseBagging(CloneEnsemble):
             raise ValueError(f"A warm start needs {earlier._n_outputs} outputs like the first fit's.")
         is_same_tree = joblib.hash(self.estimator_) == joblib.hash(earlier.estimator_)
         if self._trees is not None and earlier._trees is not None and is_same_tree:
-            self._trees, self._seeds = join_fitted([earlier._trees, self._trees]), np.r_[earlier._seeds, self._seeds]
+            kept = earlier._trees
+            if earlier._schema is not None and self._schema is not None:
+                kept = with_new_levels_as_missing(kept, earlier._schema.n_levels, self._schema.n_levels)
+            self._trees, self._seeds = join_fitted([kept, self._trees]), np.r_[earlier._seeds, self._seeds]
         else:
             self._members, self._trees = [*earlier.estimators_, *self.estimators_], None
             self.__dict__.pop("_views", None)
