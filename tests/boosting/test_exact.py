@@ -101,6 +101,15 @@ def test_sparse_input_gives_the_dense_model():
     np.testing.assert_allclose(model.fit(csr_matrix(dense), Y).predict(csr_matrix(dense)), expected)
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_very_sparse_rows_get_the_bits_of_dense_ones(n_classes):
+    rng = np.random.default_rng(0)
+    dense = rng.choice([0, -1.5, 2, np.nan], (600, 60), p=[0.976, 0.01, 0.01, 0.004])
+    model = Classifier(n_estimators=12, max_depth=5).fit(dense, rng.integers(0, n_classes, 600))
+    np.testing.assert_array_equal(model.decision_function(csr_matrix(dense)), model.decision_function(dense))
+    assert "_paths" in vars(model._model)
+
+
 def test_members_take_the_frame_and_add_up(mixed):
     frame, y = mixed(500)
     model = Regressor(n_estimators=5).fit(frame, y)
@@ -122,5 +131,7 @@ def test_members_keep_the_depth_and_rate_of_their_own_fit():
     model = Regressor(n_estimators=2, max_depth=1, warm_start=True).fit(X, Y)
     first, second, third = model.set_params(n_estimators=3, max_depth=2, learning_rate=0.5).fit(X, Y).estimators_[:, 0]
     assert [(tree.get_depth(), tree.max_depth) for tree in (first, second, third)] == [(1, 1), (1, 1), (2, 2)]
+    model.set_params(n_estimators=4, max_leaf_nodes=6, max_depth=None).fit(X, Y).set_params(max_leaf_nodes=None)
+    np.testing.assert_array_equal(model.apply(X).T, [tree.apply(X) for (tree,) in model])
     expected = Y.mean() + 0.1 * (first.predict(X) + second.predict(X)) + 0.5 * third.predict(X)
-    np.testing.assert_allclose(model.predict(X), expected)
+    np.testing.assert_allclose(list(model.staged_predict(X))[2], expected)

@@ -126,7 +126,8 @@ def test_a_scorer_sees_the_model_so_far(scoring, mixed):
     np.testing.assert_allclose(scored.train_score_, by_loss.train_score_)
 
 
-def test_stages_end_in_the_prediction(mixed):
+def test_stages_end_in_the_prediction(mixed, monkeypatch):
+    monkeypatch.setattr("soop.model.trees.boosted._STAGED_LEAVES", 11_000)  # three rounds at a time
     X, y = mixed(1200)
     for linear_leaves in (False, True):
         model = Classifier(max_iter=4, linear_leaves=linear_leaves).fit(X, np.digitize(y, [-1, 1]))

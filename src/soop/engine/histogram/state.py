@@ -7,6 +7,7 @@ Glossary:
     counts     a thread's cells for each bundle and byte value, all zero between uses
     histogram  a node's running sums of cells over each column's codes: eight gradients, eight masses, and so on
     tile       up to 65,536 neighbouring rows, which one task partitions and counts
+    label      in a tree of up to 64 leaves, a byte for each row that names its leaf
     part       some bundles of one band, which one task sums and scans
     idle rows  those that follow the tree's splits without being counted: for validation, or out of the bag
 """

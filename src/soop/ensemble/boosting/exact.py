@@ -17,13 +17,14 @@ from soop.engine.losses.base import Loss
 from soop.engine.losses.classification import Binomial, Exponential, Multinomial
 from soop.engine.losses.regression import AbsoluteError, Huber, Pinball, SquaredError
 from soop.ensemble.boosting.base import BoostedClassifier, BoostedRegressor, Boosting
-from soop.ensemble.boosting.history import History, Monitor
-from soop.ensemble.boosting.members import SHAPING, Constant, fitted_init, init_scores, member_trees
+from soop.ensemble.boosting.history import DERIVED, History, Monitor
+from soop.ensemble.boosting.members import SHAPING, Constant, fitted_init, init_scores, member_trees, node_numbers
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
 from soop.estimator.parameters import FLAG, NONE, VERBOSITY, has_methods, keep_parameters, one_of, real, whole
 from soop.estimator.weights import row_weights
 from soop.model.trees.predict import find_leaves
+from soop.model.trees.trees import NODES
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.runtime.memory import require_memory
 from soop.runtime.threads import thread_count
@@ -132,10 +133,13 @@ class BaseGradientBoosting(Boosting):
     def apply(self, X: Any) -> Array:
         """The number of each row's leaf in each tree: [row, round], and for a classifier [row, round, output]."""
         X = self._matrix(X)
-        leaves = find_leaves(self._model.fitted.trees, X)
-        numbers = [tree.tree_.number_leaves(own) for tree, own in zip(self.estimators_.flat, leaves, strict=True)]
-        table = np.stack(numbers, axis=1, dtype=np.float64)
-        return table.reshape(len(table), *self.estimators_.shape) if is_classifier(self) else table
+        if "_numbers" not in vars(self):
+            self._numbers = node_numbers(self)
+        trees = self._model.fitted.trees
+        leaves = find_leaves(trees, X)
+        leaves += trees.starts[:-1, NODES, None].astype(np.int32)
+        table = self._numbers[leaves].T
+        return table.reshape(len(table), -1, self.n_trees_per_iteration_) if is_classifier(self) else table
 
     def __len__(self) -> int:
         return self.n_estimators_
@@ -150,7 +154,7 @@ class BaseGradientBoosting(Boosting):
         return True
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_views"}
+        return {name: value for name, value in super().__getstate__().items() if name not in DERIVED}
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
@@ -171,8 +175,8 @@ class BaseGradientBoosting(Boosting):
 class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
     """Boosted trees with exact splits. `HistGradientBoostingClassifier` is quicker on large tables.
 
-    It takes missing values, and category or text columns. The parameters and attributes are scikit-learn's,
-    with `categorical_features` as in the histogram booster.
+    It takes sparse matrices, missing values, and category or text columns. The parameters and attributes are
+    scikit-learn's, with `categorical_features` as in the histogram booster. `verbose` prints a table of losses.
 
     >>> GradientBoostingClassifier().fit([[0.0], [1.0]], ["no", "yes"]).predict([[0.8]]).tolist()
     ['yes']

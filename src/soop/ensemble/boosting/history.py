@@ -14,6 +14,8 @@ from soop.model.trees.boosted import BoostedTrees
 from soop.model.trees.statistics import join_fitted
 from soop.runtime.arrays import Floats
 
+DERIVED = ("_views", "_numbers")  # what the estimator derives from its model on demand
+
 Monitor = Callable[[int, Any, dict[str, Any]], bool]
 
 
@@ -65,7 +67,7 @@ class History:
     def publish(self) -> None:
         """Make the estimator that of the rounds so far."""
         estimator = self._estimator
-        for name in ("_views", "oob_scores_", "oob_improvement_", "oob_score_"):
+        for name in (*DERIVED, "oob_scores_", "oob_improvement_", "oob_score_"):
             vars(estimator).pop(name, None)
         self._published = [join_fitted(self._published + self._booster.take_trees())]
         estimator._keep(BoostedTrees(self._published[0], self._baseline))

@@ -9,6 +9,8 @@ from sklearn.base import clone, is_classifier
 
 from soop.engine.boosting.draws import VALIDATION
 from soop.engine.boosting.objective import Examples
+from soop.model.trees.numbering import number_nodes
+from soop.model.trees.trees import NODES
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.tree.single import DecisionTreeRegressor
 
@@ -64,6 +66,17 @@ def init_scores(estimator: Any, X: Any) -> FloatTable:
     else:
         scores = estimator._init.predict(X)
     return np.array(scores, np.float64, order="C").reshape(shape)
+
+
+def node_numbers(estimator: Any) -> Floats:
+    """By stored node, its number in its member. Only trees grown best-first, and not pruned, keep their order."""
+    in_preorder = np.empty((estimator.n_estimators_, estimator.n_trees_per_iteration_), bool)
+    for first, parameters in estimator._growths:
+        in_preorder[first:] = parameters["max_leaf_nodes"] is None or parameters["ccp_alpha"] > 0
+    trees = estimator._model.fitted.trees
+    places = np.arange(len(trees.nodes))
+    owners, preorder = trees.owners(places), number_nodes(trees, True).preorder
+    return np.where(in_preorder.ravel()[owners], preorder, places - trees.starts[owners, NODES]).astype(np.float64)
 
 
 def member_trees(estimator: Any) -> Array:

@@ -1,6 +1,7 @@
 """Compiles the kernels of both boosters."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from soop.ensemble.boosting.exact import GradientBoostingClassifier, GradientBoostingRegressor
 from soop.ensemble.boosting.histogram import HistGradientBoostingClassifier, HistGradientBoostingRegressor
@@ -26,7 +27,7 @@ def histogram_boosting() -> None:
 
 def exact_boosting() -> None:
     GradientBoostingClassifier(loss="exponential", n_estimators=2).fit(_X, _Y % 2).predict(_X[:1])
-    GradientBoostingRegressor(loss="huber", n_estimators=2).fit(_X, _Y)
+    GradientBoostingRegressor(loss="huber", n_estimators=2).fit(_X, _Y).predict(csr_array(_X * 0))
 
 
 STEPS = [histogram_boosting, exact_boosting]

@@ -10,16 +10,19 @@ import numpy as np
 
 from soop.model.trees.categories import CategoryStatistics
 from soop.model.trees.linear import LinearLeaves, add_linear_predictions
-from soop.model.trees.predict import add_predictions
+from soop.model.trees.predict import add_predictions, find_leaves
 from soop.model.trees.shallow import ShallowTrees, shallow_trees
 from soop.model.trees.single_row import leaf_masks, row_scorers
 from soop.model.trees.statistics import FittedTrees
 from soop.model.trees.trees import NODES
+from soop.model.trees.zero_paths import ZeroPaths, zero_paths
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 
 # Deriving a quicker form of the trees costs as much as this many rows, or calls with one row.
 _ROWS_WORTH_DERIVING, _CALLS_WORTH_DERIVING = 1000, 100
 _ROWS_WORTH_CODING = 32
+_SPARSE_SHARE = 0.03  # of entries, below which most rows follow the paths of zeros
+_STAGED_LEAVES = 2**21
 _DOUBLE = np.dtype(np.float64)
 
 
@@ -43,6 +46,11 @@ class BoostedTrees:
     @cached_property
     def _shallow(self) -> ShallowTrees | None:
         return shallow_trees(self.fitted.trees)
+
+    def _zero_paths(self, n_features: int) -> ZeroPaths:
+        if "_paths" not in vars(self):
+            vars(self)["_paths"] = zero_paths(self.fitted.trees, n_features)
+        return vars(self)["_paths"]
 
     @cached_property
     def _row_calls(self) -> Iterator[int]:
@@ -88,6 +96,8 @@ class BoostedTrees:
             add_linear_predictions(self.fitted.trees, self.linear, extended, scores)
         elif len(scores) >= fewest_rows and isinstance(extended, np.ndarray) and self._shallow is not None:
             self._shallow.add_predictions(extended, scores)
+        elif len(scores) >= _ROWS_WORTH_CODING and _is_very_sparse(extended) and not self.fitted.trees.has_levels:
+            self._zero_paths(extended.shape[1]).add_predictions(extended, scores)
         else:
             add_predictions(self.fitted.trees, extended, scores)
         return scores
@@ -97,19 +107,22 @@ class BoostedTrees:
         return self.add_to(self.baselines(X.shape[0]) if start is None else start, self.extended(X))
 
     def staged_scores(self, X: Any, start: FloatTable | None = None) -> Iterator[FloatTable]:
-        scores, X, n_outputs = (
-            self.baselines(X.shape[0]) if start is None else start,
-            self.extended(X),
-            len(self.baseline),
-        )
-        for first in range(0, self.fitted.trees.n_trees, n_outputs):
-            trees = self.fitted.trees.select(first, first + n_outputs)
-            if self.linear is None:
-                add_predictions(trees, X, scores)
-            else:
-                linear = self.linear.select(*self.fitted.trees.starts[[first, first + n_outputs], NODES])
-                add_linear_predictions(trees, linear, X, scores)
-            yield scores.copy()
+        """The scores after each round. Rows go through many rounds at once, so that they are read less often."""
+        scores, X = self.baselines(X.shape[0]) if start is None else start, self.extended(X)
+        all_trees, n_outputs = self.fitted.trees, len(self.baseline)
+        n_at_once = n_outputs * (max(1, _STAGED_LEAVES // scores.size) if self.linear is None else 1)
+        for first in range(0, all_trees.n_trees, n_at_once):
+            stop = min(all_trees.n_trees, first + n_at_once)
+            trees = all_trees.select(first, stop)
+            if self.linear is not None:
+                add_linear_predictions(trees, self.linear.select(*all_trees.starts[[first, stop], NODES]), X, scores)
+                yield scores.copy()
+                continue
+            leaves, values = find_leaves(trees, X), trees.nodes["value"].copy()
+            leaves += trees.starts[:-1, NODES, None].astype(np.int32)
+            for of_round in leaves.reshape(-1, n_outputs, len(scores)):
+                scores += values.take(of_round).T
+                yield scores.copy()
 
     def check(self, n_features: int) -> None:
         """Raise `ValueError` unless the model is safe to predict with. For arrays that came from a file."""
@@ -123,3 +136,7 @@ class BoostedTrees:
             raise ValueError("the trees are damaged: they do not make whole rounds")
         if self.linear is not None:
             self.linear.check(len(trees.nodes), n_features)
+
+
+def _is_very_sparse(X: Any) -> bool:
+    return not isinstance(X, np.ndarray) and X.nnz < _SPARSE_SHARE * X.shape[0] * X.shape[1]
