@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 from soop.columns.encoder import ColumnEncoder
-from soop.tables import TableError, TableWarning, delimited, read_table
+from soop.tables import TableError, TableWarning, delimited, read_table, regular
 from soop.tables.options import Options
 from soop.tables.reading import read_cells
 from soop.tables.values import type_cells
@@ -212,11 +212,12 @@ def encoded(random, text):
 
 @contextmanager
 def saved(random, content):
-    """Half of the files are read in the way of large ones."""
+    """Most files are read in some of the ways of large ones."""
     with (
         tempfile.TemporaryDirectory() as folder,
         warnings.catch_warnings(action="ignore", category=TableWarning),
         patch.object(delimited, "LARGE_BYTES", pick(random, [0, delimited.LARGE_BYTES])),
+        patch.multiple(regular, _LEAST_BLOCK_BYTES=pick(random, [9, 300, 2**22]), _BYTES_PER_COLUMN=0),
     ):
         Path(folder, "table").write_bytes(content)
         yield Path(folder, "table")

@@ -188,6 +188,8 @@ def test_uneven_rows_are_refused_by_line(read):
     with pytest.raises(TableError, match=r"line 5 has 3 cells.*--ragged pad"):
         read(short)
     assert read(short, ragged="pad").score.isna().tolist() == [i == 3 for i in range(13)]
+    with pytest.raises(TableError, match="line 2 has 3 cells"):
+        read("n,city,score,colour\nSeoul,1.5,red\n" + "".join(f"{i},Jeju,{i}.5,blue\n" for i in range(9)))
     skipped = read(short, ragged="skip")
     assert_frame_equal(skipped, TWIN)
     assert "line 5" in skipped.attrs["notes"][0]

@@ -10,6 +10,7 @@ from soop.columns.arrow import Values, flags, floats, groups, matches, without
 from soop.runtime.arrays import Array, Bools
 
 PLAIN_NUMBER = re.compile(r"[-+]?(\d+(\.\d+)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+WHOLE_NUMBER = re.compile(r"-?\d+", re.ASCII)
 # A cell that is a number with a decimal point and cannot be one with a thousands point.
 SURELY_DECIMAL_POINT = re.compile(r"[-+]?(\d+\.(\d{1,2}|\d{4,})|(0?|\d{4,})\.\d+|\d\.\d+[eE][-+]?\d+)")
 
@@ -32,12 +33,18 @@ def plain_numbers(cells: Values) -> Values | None:
     head = {cell for cell in cells.slice(0, 200).to_pylist() if cell is not None}
     if not head or not all(map(PLAIN_NUMBER.fullmatch, head)):  # a cast that fails is slow
         return None
-    try:
-        if any(map(SURELY_DECIMAL_POINT.fullmatch, head)):
+    if any(map(SURELY_DECIMAL_POINT.fullmatch, head)):
+        try:
             numbers = cells.cast(pa.float64())
-            return without(numbers, pc.is_nan(numbers))
-        if not all(cell.lstrip("-").isdigit() for cell in head):
+        except pa.ArrowInvalid:
             return None
+        return without(numbers, pc.is_nan(numbers))
+    return plain_integers(cells) if all(map(WHOLE_NUMBER.fullmatch, head)) else None
+
+
+def plain_integers(cells: Values) -> Values | None:
+    """The cells as integers, if that loses nothing."""
+    try:
         numbers = cells.cast(pa.int64())
     except pa.ArrowInvalid:
         return None

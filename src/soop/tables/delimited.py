@@ -9,16 +9,16 @@ from functools import partial
 from itertools import islice
 
 from soop.columns.formats import GAPS_AMONG_VALUES
-from soop.columns.numbers import PLAIN_NUMBER, SURELY_DECIMAL_POINT
+from soop.columns.numbers import PLAIN_NUMBER, SURELY_DECIMAL_POINT, WHOLE_NUMBER
 from soop.columns.spelling import name_key
 from soop.runtime.memory import require_memory
 from soop.tables.cells import Cells, Dialect, Row, gather
 from soop.tables.header import find_layout, head_of
 from soop.tables.options import LONGEST_CELL, Options, TableError
-from soop.tables.regular import read_regular
+from soop.tables.regular import Expected, read_regular
 from soop.tables.text_file import TextFile, lines_of
 
-LARGE_BYTES = 4 * 2**20  # from here on, columns of decimals are parsed without becoming text first
+LARGE_BYTES = 4 * 2**20  # from here on, bare numbers are not kept as text first
 
 _SEPARATORS = "\t;|,"  # on a tie the first wins, since cells are likeliest to hold commas
 _OTHER_FORMS = {
@@ -57,11 +57,12 @@ def _read(source: str, file: TextFile, options: Options, verbatim: Sequence[str]
         )
     dialect = Dialect(file.encoding, separator, "\r\n" if first_line.endswith("\r\n") else "\n")
     notes = list(layout.notes)
-    decimals, gaps = set[str](), (*GAPS_AMONG_VALUES, *options.na)
+    expected = Expected()
     if body and (n_bytes := file.unpacked_size()) >= LARGE_BYTES:
         require_memory(_least_memory(body, n_bytes), f"reading {source}")
-        decimals = set() if verbatim is None else _decimal_columns(layout.names, body, verbatim, gaps)
-    regular = read_regular(file, body[0].line, separator, layout.names, decimals, gaps) if body else None
+        if verbatim is not None:
+            expected = _expected(layout.names, body, verbatim, (*GAPS_AMONG_VALUES, *options.na))
+    regular = read_regular(file, body[0].line, separator, layout.names, expected) if body else None
     if regular and not (regular[1] and options.ragged == "pad"):
         table, footer = regular
         gather(footer, layout.names, options, notes)  # for its note
@@ -129,9 +130,13 @@ def _likeliest_separator(file: TextFile, options: Options) -> str:
 
     def n_even_rows(separator: str) -> int:
         widths = Counter[int]()
-        with suppress(TableError):
+        try:
             for row in islice(_rows(file, separator, after=(options.header or 1) - 1), 100):
                 widths[len(row.cells)] += 1
+        except TableError:
+            if 2 * widths[1] < widths.total():  # a stray quote must not hand the file to another separator
+                with file.text() as text:
+                    widths = Counter(line.count(separator) + 1 for line in islice(lines_of(text), 100))
         n_single = widths.pop(1, 0)
         return max(widths.values(), default=0) if 4 * widths.total() >= n_single else 0
 
@@ -157,17 +162,17 @@ def _least_memory(first_rows: list[Row], n_bytes: int) -> float:
     return 0.8 * n_bytes * in_memory / in_file
 
 
-def _decimal_columns(names: list[str], body: list[Row], verbatim: Sequence[str], gaps: Sequence[str]) -> set[str]:
-    """Those that start with plain decimals."""
+def _expected(names: list[str], body: list[Row], verbatim: Sequence[str], gaps: Sequence[str]) -> Expected:
     as_typed = set(map(name_key, verbatim))
-    found = set()
+    decimals, integers = set(), set()
     for index, name in enumerate(names):
-        cells = {row.cells[index] for row in body if index < len(row.cells)}.difference(gaps)
-        if (
-            name_key(name) not in as_typed
-            and all(map(PLAIN_NUMBER.fullmatch, cells))
-            and any(map(SURELY_DECIMAL_POINT.fullmatch, cells))
-        ):
-            found.add(name)
-    # Some column stays text, or a row of NA would pass for an empty one.
-    return found - {names[0]} if len(found) == len(names) else found
+        if name_key(name) not in as_typed:
+            cells = {row.cells[index] for row in body if index < len(row.cells)}
+            present = cells.difference(gaps)
+            if all(map(WHOLE_NUMBER.fullmatch, cells)):
+                integers.add(name)
+            elif all(map(PLAIN_NUMBER.fullmatch, present)) and any(map(SURELY_DECIMAL_POINT.fullmatch, present)):
+                decimals.add(name)
+    if len(decimals) == len(names):  # then a row of NA would pass for an empty one
+        decimals.remove(names[0])
+    return Expected(decimals, integers, gaps)

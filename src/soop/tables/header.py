@@ -174,6 +174,8 @@ class _Body:
         n_values, n_words = self.values_and_words(row)
         if set(row.cells) <= {"", "-"} and set(self.rows[index + 1].cells) - {"", "-"}:  # nothing has a unit
             return True
+        if len(row.cells) != self.width and any(map(looks_like_value, row.cells)):  # data, shifted by a lost cell
+            return False
         if not n_words or 4 * n_values > n_words or self.n_recurring(index):
             return False
         others = [cell for column, cell in enumerate(row.cells) if column not in self.value_columns]

@@ -89,7 +89,7 @@ def _rows_equal_to(table: pa.Table, wanted: list[str]) -> Bools:
     equal = np.ones(len(table), bool)
     for values, cell in sorted(zip(table.columns, map(trim, wanted), strict=True), key=lambda pair: is_text(pair[0])):
         if not is_text(values):
-            equal &= flags(values.is_null()) & (not cell)
+            equal &= not cell and values.null_count > 0 and flags(values.is_null())
         else:
             rows = np.flatnonzero(equal)
             equal[rows] = flags(pc.equal(trimmed(values.filter(equal).fill_null("")), cell))
@@ -179,7 +179,8 @@ def _compare_with_sums(table: pa.Table, row: int, cells: list[str]) -> tuple[lis
 def _labelled_rows(table: pa.Table) -> Iterator[tuple[str, Bools]]:
     """Each of the first columns that has labels such as Subtotal, and their rows."""
     for name, values in zip(table.column_names[:3], table.columns, strict=False):
-        if is_text(values) and (found := flags(pc.is_in(values, pa.array(_SUBTOTALS)))).any():
+        is_wordy = is_text(values) and not _holds_values(_sample(values, len(values)))
+        if is_wordy and (found := flags(pc.is_in(values, pa.array(_SUBTOTALS)))).any():
             yield name, found
 
 

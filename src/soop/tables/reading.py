@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 
 from soop.columns.arrow import Values, is_text
 from soop.columns.spelling import Names, listed
+from soop.runtime.threads import thread_count
 from soop.tables.cells import Cells
 from soop.tables.delimited import read_delimited
 from soop.tables.margins import trim_margins
@@ -68,9 +69,11 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> Any:
     attributes = {"encoding": cells.dialect and cells.dialect.encoding, "notes": cells.notes + typed.notes}
     for note in cells.notes + typed.notes:
         warnings.warn(f"{cells.source}: {note}", TableWarning, stacklevel=2)
-    pairs = zip(typed.table.column_names, typed.table.columns, strict=True)
-    columns = {name: values if name in as_typed else _truths(values) for name, values in pairs}
-    frame = pa.table(columns).to_pandas()
+    table = pa.table(
+        {name: typed.table[name] if name in as_typed else _truths(typed.table[name]) for name in typed.formats}
+    )
+    del cells, typed  # so that each column's memory is free once it is converted
+    frame = table.to_pandas(self_destruct=True, use_threads=thread_count() > 1)
     frame.attrs = attributes
     return frame
 

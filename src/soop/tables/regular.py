@@ -9,17 +9,18 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
 from soop.columns.arrow import Values, is_text
-from soop.runtime.threads import thread_count
+from soop.columns.numbers import plain_integers
+from soop.runtime.threads import run_tasks, thread_count
 from soop.tables.cells import Row
 from soop.tables.options import LONGEST_CELL, TableError
 from soop.tables.text_file import BLOCK_BYTES, TextFile
 
+_LEAST_BLOCK_BYTES = 2**22
 _FOOTER_BYTES = 2**14
 _BYTES_PER_COLUMN = 4096  # in a block, so that a wide table does not fall into millions of pieces
 
@@ -34,21 +35,29 @@ class Body(NamedTuple):
     names: list[str]
 
 
-def read_regular(
-    file: TextFile, first_line: int, separator: str, names: list[str], decimals: Collection[str], gaps: Sequence[str]
-) -> tuple[pa.Table, list[Row]] | None:
-    """The cells as text and any closing lines of one cell, or None if the `csv` module might read them otherwise.
+class Expected(NamedTuple):
+    """The columns that start with bare numbers, and the cells that are gaps among numbers."""
 
-    The `decimals` come as numbers, unless one of them holds something that is neither a number nor one of `gaps`.
+    decimals: Collection[str] = ()
+    integers: Collection[str] = ()
+    gaps: Sequence[str] = ()
+
+
+def read_regular(
+    file: TextFile, first_line: int, separator: str, names: list[str], expected: Expected
+) -> tuple[pa.Table, list[Row]] | None:
+    """The cells and any closing lines of one cell, or None if the `csv` module might read them otherwise.
+
+    Cells come as text, except in columns that are as `expected` to the end.
     """
     if separator == " " or not separator.isascii():
         return None
     with _in_utf8(file, first_line) as (path, start):
         body, footer = _without_footer(Body(path, start, path.stat().st_size, separator, names), first_line)
-        for attempt in (decimals, ()) if decimals else ((),):
+        cuts = _cuts(body)
+        for attempt in (expected, expected._replace(decimals=())) if expected.decimals else (expected,):
             with suppress(pa.ArrowInvalid):
-                table = _checked(_parsed(body, attempt, gaps), body)
-                return None if table is None else (table, footer)
+                return _parsed(body, cuts, attempt), footer
     return None
 
 
@@ -85,44 +94,63 @@ def _in_utf8(file: TextFile, first_line: int) -> Iterator[tuple[Path, int]]:
         yield path, 0
 
 
-def _parsed(body: Body, decimals: Collection[str], gaps: Sequence[str]) -> pa.Table:
-    types = {name: pa.float64() if name in decimals else pa.large_string() for name in body.names}
-    block_size = max(BLOCK_BYTES, _BYTES_PER_COLUMN * len(types))
-    with pa.OSFile(str(body.path)) as file, _arrow_threads() as use_threads:
-        return csv.read_csv(
-            file.get_stream(body.start, body.stop - body.start),
-            csv.ReadOptions(column_names=body.names, block_size=block_size, use_threads=use_threads),
-            csv.ParseOptions(delimiter=body.separator, newlines_in_values=True),
-            csv.ConvertOptions(column_types=types, null_values=list(gaps), strings_can_be_null=False),
-        )
+def _cuts(body: Body) -> list[int]:
+    """Line ends that part the body into blocks, outside quotes as far as counting them can tell."""
+    size, cuts = max(_LEAST_BLOCK_BYTES, _BYTES_PER_COLUMN * len(body.names)), [body.start]
+    with body.path.open("rb") as file:
+        file.seek(body.start)
+        while cuts[-1] + size < body.stop:
+            block = file.read(size)
+            n_quotes = (block.count(b'"') if b'"' in block else 0) + file.readline().count(b'"')
+            while n_quotes % 2 and file.tell() < cuts[-1] + size + LONGEST_CELL and (line := file.readline()):
+                n_quotes += line.count(b'"')
+            cuts.append(file.tell())
+    return [cut for cut in cuts if cut < body.stop] + [body.stop]
 
 
-@contextmanager
-def _arrow_threads() -> Iterator[bool]:
-    """Whether to use Arrow's pool, which belongs to the whole process and is narrowed only for the while."""
-    ours, theirs = thread_count(), pa.cpu_count()
-    narrowed = 1 < ours < theirs
-    if narrowed:
-        pa.set_cpu_count(ours)
-    try:
-        yield ours > 1
-    finally:
-        if narrowed:
-            pa.set_cpu_count(theirs)
+def _parsed(body: Body, cuts: list[int], expected: Expected) -> pa.Table:
+    """On our own threads: Arrow's would take half as long again to find where rows end."""
+    types = {name: pa.float64() if name in expected.decimals else pa.large_string() for name in body.names}
+    conversion = csv.ConvertOptions(column_types=types, null_values=list(expected.gaps), strings_can_be_null=False)
+    parsing = csv.ParseOptions(delimiter=body.separator, newlines_in_values=True)
+
+    def parse(index: int) -> list[Values]:
+        block = file.read_at(cuts[index + 1] - cuts[index], cuts[index])
+        reading = csv.ReadOptions(column_names=body.names, block_size=min(len(block) + 1, 2**30), use_threads=False)
+        table = _checked(csv.read_csv(pa.BufferReader(block), reading, parsing, conversion), block, body.separator)
+        return [
+            numbers if name in expected.integers and (numbers := plain_integers(cells)) is not None else cells
+            for name, cells in zip(body.names, table.columns, strict=True)
+        ]
+
+    with pa.OSFile(str(body.path)) as file:
+        blocks = run_tasks(parse, len(cuts) - 1, thread_count())
+    return pa.table(list(map(_joined, zip(*blocks, strict=True))), body.names)
 
 
-def _checked(table: pa.Table, body: Body) -> pa.Table | None:
+def _joined(parts: Sequence[Values]) -> Values:
+    """Integers turn back into text if any part is."""
+    kind = next((part.type for part in parts if is_text(part)), parts[0].type)
+    return pa.chunked_array(
+        [chunk for part in parts for chunk in (part if part.type == kind else part.cast(kind)).chunks], kind
+    )
+
+
+def _checked(table: pa.Table, block: bytes, separator: str) -> pa.Table:
     """Arrow lets a stray quote swallow rows, and keeps the quotes of a cell that has a space before them."""
-    suspect = False
-    for index, (name, cells) in enumerate(zip(body.names, table.columns, strict=True)):
-        if is_text(cells):
-            found = _special_bytes(cells)
-            suspect |= bool(found)
-            if any(chunk.nbytes > LONGEST_CELL and _longest(chunk) > LONGEST_CELL for chunk in cells.chunks):
-                raise TableError(f"column {name!r} has a cell past the limit of {LONGEST_CELL:,} characters")
+    has_quotes, is_suspect = b'"' in block, False
+    for index, (name, cells) in enumerate(zip(table.column_names, table.columns, strict=True)):
+        if not is_text(cells):
+            continue
+        if cells.nbytes > LONGEST_CELL and pc.max(pc.utf8_length(cells)).as_py() > LONGEST_CELL:
+            raise TableError(f"column {name!r} has a cell past the limit of {LONGEST_CELL:,} characters")
+        if has_quotes and (found := _special_bytes(cells)):
+            is_suspect = True
             if b"\r" in found:
                 table = table.set_column(index, name, pc.replace_substring_regex(cells, r"\r\n?", "\n"))
-    return table if not suspect or _is_properly_quoted(body) else None
+    if is_suspect and not _is_properly_quoted(block, separator):
+        raise pa.ArrowInvalid("a quote is out of place")
+    return table
 
 
 def _special_bytes(cells: Values) -> set[bytes]:
@@ -130,15 +158,7 @@ def _special_bytes(cells: Values) -> set[bytes]:
     return {byte for content in contents for byte in (b'"', b"\n", b"\r") if byte in content}
 
 
-def _longest(cells: Values) -> int:
-    return pc.max(pc.utf8_length(cells)).as_py() or 0
-
-
-def _is_properly_quoted(body: Body) -> bool:
-    ends = rf"\x{ord(body.separator):02x}\r\n"
+def _is_properly_quoted(block: bytes, separator: str) -> bool:
+    ends = rf"\x{ord(separator):02x}\r\n"
     cell = rf'(?:"(?:[^"]|"")*" *| *(?:[^" {ends}][^{ends}]*)?)'
-    with pa.memory_map(str(body.path)) as file:
-        content = file.read_buffer()
-        bounds = pa.py_buffer(np.array([body.start, body.stop], np.int64))
-        whole = pa.Array.from_buffers(pa.large_binary(), 1, [None, bounds, content])
-        return pc.match_substring_regex(whole, rf"^{cell}(?:[{ends}]{cell})*$")[0].as_py()
+    return pc.match_substring_regex(pa.scalar(block, pa.large_binary()), rf"^{cell}(?:[{ends}]{cell})*$").as_py()

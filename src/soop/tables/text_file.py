@@ -15,6 +15,7 @@ BLOCK_BYTES = 2**20
 JUDGED_BYTES = 2**25  # judging a whole gigabyte would double the time to read it
 # Only with ascii on the list does a sound UTF-8 reading end the search, before CP949 can outscore it.
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp949", "cp1252"]
+_MOST_MESS = 0.5  # at the default of 0.2, a column of £ or °C rules out UTF-8 even after its mark
 
 
 class _Unpacking(gzip.GzipFile):
@@ -68,7 +69,7 @@ class TextFile(NamedTuple):
         with self.binary() as file:
             raw = file.read(JUDGED_BYTES) + file.readline(LONGEST_LINE)
             raw = raw[: len(raw) & -2] if file.read(1) else raw  # a line feed may be half of a UTF-16 character
-        match = from_bytes(raw, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+        match = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=_MOST_MESS, preemptive_behaviour=False).best()
         if match is None:
             raise TableError("it is not text in UTF-8, UTF-16, CP949 or CP1252; if it is text, give its --encoding")
         encoding = match.encoding.replace("ascii", "utf_8").replace("_", "-")

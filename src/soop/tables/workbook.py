@@ -15,6 +15,7 @@ from soop.tables.cells import Cells, Row, gather
 from soop.tables.header import find_layout, head_of
 from soop.tables.options import MOST_SHEET_CELLS, Options, TableError, check_unpacked
 
+_DAMAGED_ARCHIVE = (zipfile.BadZipFile, OSError, RuntimeError, UnicodeError)
 _BYTES_PER_CELL = 32  # in Calamine
 
 
@@ -24,7 +25,7 @@ def read_workbook(source: str, path: Path, options: Options) -> Cells:
             _check_size(source, path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             sheet, notes = _choose_sheet(workbook, options.sheet)
-    except (CalamineError, zipfile.BadZipFile, RuntimeError, UnicodeError) as error:  # zipfile raises all three
+    except (CalamineError, *_DAMAGED_ARCHIVE) as error:
         raise TableError(f"it is not a workbook that can be read ({error}); if it is an archive, unpack it") from None
     with_decimals: set[int] = set()
     layout = find_layout(head_of(_rows(sheet, with_decimals), options), options)
