@@ -28,7 +28,7 @@ from soop.distributed.boosting import TRAFFIC_TOPIC
 from soop.ensemble import HistGradientBoostingClassifier
 
 HOST = "127.0.0.1"
-N_COLUMNS, N_CLUSTERS, N_PARTITIONS, N_TREES, FEW_TREES = 28, 32, 20, 100, 10
+N_COLUMNS, N_CLUSTERS, N_PARTITIONS, N_TREES, FEW_TREES = 28, 32, 20, 50, 5
 Table = tuple[Any, Any]
 
 
