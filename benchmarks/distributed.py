@@ -58,7 +58,7 @@ def ours(n_trees: int = N_TREES) -> Any:
     return HistGradientBoostingClassifier(max_iter=n_trees, early_stopping=False, random_state=0)
 
 
-def peers(n_trees: int) -> Iterator[tuple[str, Factory]]:
+def peers(n_trees: int, with_quantized: bool) -> Iterator[tuple[str, Factory]]:
     def lightgbm(**more: Any) -> Any:
         with ExitStack() as stack:
             ports = [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(2)]
@@ -72,7 +72,8 @@ def peers(n_trees: int) -> Iterator[tuple[str, Factory]]:
 
     yield "xgboost.dask", xgboost
     yield "lightgbm.dask", lightgbm
-    yield "lightgbm.dask, quantized", lambda: lightgbm(use_quantized_grad=True)
+    if with_quantized:
+        yield "lightgbm.dask, quantized", lambda: lightgbm(use_quantized_grad=True)
 
 
 def timed(call: Callable[[], Any]) -> tuple[float, Any]:
@@ -97,12 +98,17 @@ def client_memory(address: str, n_rows: int) -> float:
 
 def race(client: Client, table: Table, repeats: int) -> tuple[float, Any]:
     """Our two ways in turn. Gives the cluster's time and model."""
-    X, y = (own.compute() for own in table)
+    # Made again here: `compute` would gather the partitions on one worker, and Dask would leave them there.
+    pieces = [partition(number, size) for number, size in enumerate(table[1].chunks[0])]
+    X, y = map(np.concatenate, zip(*pieces, strict=True))
+    del pieces
     ours(1).fit(X[:50_000], y[:50_000])
     alone, together = [], []
     for _ in range(repeats):
         alone.append(timed(lambda: ours().fit(X, y)))
         together.append(timed(lambda: soop.distributed.fit(ours(), *table)))
+    if not last_traffic(client)[1]:
+        raise RuntimeError("One worker has all the rows, so these times are not those of two.")
     local, spread = (statistics.median(seconds for seconds, _ in runs) for runs in (alone, together))
     model = together[0][1]
     is_same = np.array_equal(alone[0][1].decision_function(X[:100_000]), model.decision_function(X[:100_000]))
@@ -111,9 +117,9 @@ def race(client: Client, table: Table, repeats: int) -> tuple[float, Any]:
     return spread, model
 
 
-def race_peers(client: Client, table: Table, seconds: float, test: Table) -> None:
+def race_peers(client: Client, table: Table, seconds: float, test: Table, with_quantized: bool) -> None:
     small = table_on(client, 20_000)
-    for (name, warming), (_, factory) in zip(peers(1), peers(N_TREES), strict=True):
+    for (name, warming), (_, factory) in zip(peers(1, with_quantized), peers(N_TREES, with_quantized), strict=True):
         try:
             warming().fit(*small)
         except ImportError as error:
@@ -144,11 +150,12 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--repeats", type=int, default=3, help="of our own fits; each peer runs once")
     parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--quantized", action="store_true", help="also LightGBM with use_quantized_grad")
     options = parser.parse_args()
     quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard": False, "dashboard_address": f"{HOST}:0"}}
     with LocalCluster(n_workers=2, threads_per_worker=1, host=HOST, **quiet) as cluster, Client(cluster) as client:
         client.wait_for_workers(2)
-        table, test = table_on(client, options.rows), partition(N_PARTITIONS, 100_000)
+        table, test = table_on(client, options.rows), partition(N_PARTITIONS, 50_000)
         soop.distributed.fit(ours(1), *table_on(client, 50_000))
         seconds, model = race(client, table, options.repeats)
         print(f"log loss {log_loss(test[1], model.predict_proba(test[0])):.4f}")
@@ -158,7 +165,7 @@ def main() -> None:
                 added = pool.submit(client_memory, cluster.scheduler_address, n_rows).result()
                 print(f"the client's memory at {n_rows:,} rows: {added / 1e6:.1f} MB more", flush=True)
         if not options.no_peers:
-            race_peers(client, table, seconds, test)
+            race_peers(client, table, seconds, test, options.quantized)
 
 
 if __name__ == "__main__":

@@ -117,6 +117,13 @@ def test_rows_stay_and_traffic_does_not_grow_with_them(client):
     assert 0 < sent[1] < 1.5 * sent[0]
 
 
+def test_rows_heaped_on_one_worker_are_pointed_out(spread, monkeypatch):
+    monkeypatch.setattr("soop.distributed.boosting._ROWS_WORTH_SPREADING", 100)
+    X = np.arange(200.0)[:, None]
+    with pytest.warns(UserWarning, match="One of the 3 workers holds"):
+        fit(Regressor(**SMALL), spread(X, [180]), X[:, 0])
+
+
 def test_progress_is_shown_by_the_client(spread, capsys):
     X = np.arange(200.0)[:, None]
     fit(Regressor(**SMALL, verbose=1), spread(X, [100]), X[:, 0])

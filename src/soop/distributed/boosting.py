@@ -3,6 +3,7 @@
 import copy
 import uuid
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import partial
@@ -12,7 +13,7 @@ import numpy as np
 from distributed import Client, get_worker, secede
 from sklearn.base import is_classifier
 
-from soop.distributed.cluster import gather
+from soop.distributed.cluster import gather, worker_threads
 from soop.distributed.errors import ClusterError, WorkerLostError
 from soop.distributed.partitions import sent
 from soop.distributed.rows import Partition, Rows, Table, naming_rows, needed_by, rows_of, run_on, with_recovery
@@ -24,10 +25,12 @@ from soop.engine.boosting.draws import VALIDATION, initial_roles
 from soop.engine.boosting.objective import Examples
 from soop.estimator.fitting import fitting
 from soop.estimator.targets import encode_classes, regression_target, target_array
+from soop.estimator.warning import warn_caller
 from soop.runtime.arrays import Array, Floats, Ints
 from soop.runtime.threads import run_tasks, thread_count
 
 TRAFFIC_TOPIC = "soop-traffic"  # each worker logs a Dask event with what it sent during a fit
+_ROWS_WORTH_SPREADING, _LOPSIDED = 1_000_000, 1.75
 
 
 class _Job(NamedTuple):
@@ -76,6 +79,7 @@ def _attempt(client: Client, estimator: Any, tables: list[list[Partition]], is_w
     _learn_names(client, estimator, *tables)
     partitions = [own for table in tables for own in table]
     workers, needed = sorted({own.worker for own in partitions}), needed_by(partitions)
+    _warn_if_lopsided(tables[0], len(worker_threads(client)))
     seats = gather(client, [run_on(client, worker, take_seat) for worker in workers], needed=needed)
     job = _Job(f"soop-{uuid.uuid4().hex}", estimator, seats, sum(own.n_rows for own in tables[0]), is_weighted)
     shared = sent(client, job)
@@ -91,6 +95,18 @@ def _attempt(client: Client, estimator: Any, tables: list[list[Partition]], is_w
     if len({outcome.checksum for outcome in outcomes}) > 1:
         raise ClusterError("The workers grew different trees. Give them one version of soop and one kind of processor.")
     return outcomes[0].estimator
+
+
+def _warn_if_lopsided(partitions: list[Partition], n_workers: int) -> None:
+    loads = Counter[str]()
+    for own in partitions:
+        loads[own.worker] += own.n_rows
+    most, n_rows = max(loads.values()), loads.total()
+    if most >= _ROWS_WORTH_SPREADING and most > _LOPSIDED * n_rows / n_workers:
+        warn_caller(
+            f"One of the {n_workers} workers holds {most / n_rows:.0%} of the rows, and the fit goes at its pace. "
+            "For a quicker fit, use several partitions for each worker, persist them and call client.rebalance()."
+        )
 
 
 def _held_by(worker: str, partitions: list[Partition]) -> list[Any]:
