@@ -94,8 +94,9 @@ class NuSVR(_KernelRegressor):
     ----------
     nu : float, default=0.5
         At most this share of the rows lies outside the tube, and at least this share are support vectors.
-
-    The other parameters are those of `SVR`.
+    C : float, default=1.0
+        The price of each unit of error outside the tube. It must be finite.
+    {shared}
     """
 
     _rules: ClassVar[dict[str, Rule]] = KernelSVM._rules | {"C": real(0.0, brackets="()"), "nu": NU}

@@ -18,7 +18,7 @@ def _table(n_rows: int, n_classes: int) -> tuple[Array, Array]:
 
 
 def nonlinear_svms() -> None:
-    X, y = _table(2000, 2)  # enough rows for float32
+    X, y = _table(1000, 2)  # enough rows for float32
     model = NuSVC().fit(X, y)
     model.predict(X)
     model.decision_function(X)

@@ -136,7 +136,7 @@ def _record(course: Course) -> None:
     plan, problem, divisor = course.plan, course.problem, _divisor(course.problem)
     result = plan.results[course.pair()]
     result[INTERCEPT], result[N_STEPS] = -problem.level / divisor, problem.n_steps
-    result[FAILED] = not (problem.margin > 0 and problem.gap <= plan.tolerance * min(problem.margin, 1.0))
+    result[FAILED] = not (problem.margin > 0 and problem.gap <= plan.tolerance * problem.margin)
     for point in range(problem.count):
         row = max(0, course.second - 1) if point < course.size_of(course.first) else course.first
         beta, place = problem.values[0, point] + problem.values[1, point], course.place_of(point)

@@ -32,7 +32,7 @@ _LARGEST_ROUGH_SIZE = 1e8  # keeps kernel values far inside the range of float32
 _SMALLEST_SHRUNK = 1500  # points
 _SHRINK_BELOW = 0.6  # the share of points that are contested
 _PATIENCE = 4  # work on contested points for this many times the cost of updating the others
-_MOST_DESCENTS = 5
+_MOST_DESCENTS, _PLAIN_LINEAR_DESCENTS = 6, 2
 _SAMPLE_POINTS, _SAMPLE_SAFETY = 96, 10
 _AHEAD_ROWS = 256
 _WIDE_FROM = 2.0  # nanoseconds for a kernel value
@@ -93,10 +93,11 @@ class Solver:
             work.mass = (np.abs(problem.values[:, :n_points]) * sizes).sum()
             problem.gradient[:n_points] += self._shared(self._product, matrix, rows, rows, beta)
         errors, scale = np.zeros(n_points), 1.0  # bounds on the rounding in each gradient
-        for descent in range(2 * _MOST_DESCENTS if isinstance(matrix, LinearMatrix) else _MOST_DESCENTS):
-            if descent == _MOST_DESCENTS:
+        for descent in range(_MOST_DESCENTS):
+            if descent == _PLAIN_LINEAR_DESCENTS and isinstance(matrix, LinearMatrix):
+                # The values need more digits. A fit that these cannot save soon is hopeless.
                 problem.keeps_remainders = True
-                work.most_steps = min(work.most_steps, 4 * work.n_steps + 100 * n_points)
+                work.most_steps = min(work.most_steps, 4 * work.n_steps + 1000 * n_points)
             self._shared(self._descend, matrix, problem, 0.9 * plan.aim * scale)
             # A kernel value's error cancels when a change is undone, but that of the sums does not.
             errors += self._rounding_of(matrix) * max(work.mass, work.travel / 10) * sizes
@@ -104,7 +105,7 @@ class Solver:
                 self._measure_errors(problem, errors)
             self._settle_doubts(problem, errors, plan.tolerance * scale)
             matrix, scale = self._exact, margin_scale(problem)
-            if not problem.gap > 0.98 * plan.tolerance * scale or work.n_steps >= work.most_steps:
+            if not problem.gap > 0.98 * plan.tolerance * max(scale, problem.margin) or work.n_steps >= work.most_steps:
                 break
         problem.n_steps = work.n_steps
         if problem.per_margin:  # a margin can be so narrow that a gap within tol of it is luck
@@ -210,7 +211,9 @@ class Solver:
     def _noise(self, matrix: Matrix, problem: Problem) -> float:
         """The typical rounding error that the free variables put into a gradient. A narrower gap means nothing."""
         noise = self._rounding_of(matrix) * free_norm(problem, matrix.sizes) / 4
-        return noise * (2.0**-30 if problem.keeps_remainders else 1.0)
+        if isinstance(matrix, LinearMatrix):  # rather than fight the noise, it can turn to remainders
+            return noise * (2.0**-30 if problem.keeps_remainders else 8.0)
+        return noise
 
     def _rounding_of(self, matrix: Matrix) -> float:
         return self._rounding * (1 if matrix is self._exact else 2.0**29)  # float32 has 29 bits fewer
