@@ -71,7 +71,7 @@ def _without_footer(body: Body, first_line: int) -> tuple[Body, list[Row]]:
     if len(body.names) == 1 or not any(line.strip(b"\r\n") for line in footer):
         return body, []
     with body.path.open(encoding="latin-1") as text:
-        text.buffer.seek(body.start)
+        text.seek(body.start)
         footer_line = first_line + sum(1 for _ in text) - len(footer)
     rows = [Row(number, [line.decode().rstrip("\r\n")]) for number, line in enumerate(footer, footer_line)]
     return body._replace(stop=body.stop - sum(map(len, footer))), rows
