@@ -40,10 +40,13 @@ def check_search(random):
         trials=random.integers(1, 3),
         random_state=random.integers(99),
     )
+    facts = {name: values for name, values in facts.items() if random.random() < 0.3}
     try:
-        model.fit(X, y, **{name: values for name, values in facts.items() if random.random() < 0.3})
+        model.fit(X, y, **facts)
     except ValueError as error:
-        if any(refusal in str(error) for refusal in _REFUSALS):
+        counted = X[facts.get("sample_weight", np.ones(n_rows)) > 0].replace(np.inf, np.nan)
+        refusals = [*_REFUSALS, "no column is left"] if counted.nunique().max() <= 1 else _REFUSALS
+        if any(refusal in str(error) for refusal in refusals):
             return
         raise
     assert not model.leaderboard_.note.str.startswith("failed").any(), model.leaderboard_.note.tolist()
