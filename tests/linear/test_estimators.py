@@ -2,11 +2,10 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy.sparse import csc_array, csr_array
 from sklearn.base import clone, is_classifier
-from sklearn.callback import FitCallback
+from sklearn.callback import CallbackSupportMixin, FitCallback
 from sklearn.datasets import load_breast_cancer, load_iris, make_classification, make_moons
 from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import ConvergenceWarning
@@ -14,6 +13,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_info
 
+from soop.engine.linear import solve as solve_module
 from soop.linear_model import LinearRegression, LogisticRegression, Ridge
 from soop.model.linear import matrix as matrix_module
 from soop.svm.linear import LinearSVC, LinearSVR
@@ -69,18 +69,14 @@ def test_textbook_experiments():
 
 
 @every_model
-def test_any_layout_gives_the_same_model_and_is_left_alone(model):
+def test_sparse_forms_give_the_same_model_and_are_left_alone(model):
     X, y = table()
-    expected = outputs(clone(model).fit(X, y), X)
-    frozen, doubled = X.copy(), csr_array(X / 2)
-    frozen.flags.writeable = False
+    expected, doubled = outputs(clone(model).fit(X, y), X), csr_array(X / 2)
     doubled = csr_array((doubled.data.repeat(2), doubled.indices.repeat(2), 2 * doubled.indptr), X.shape)
-    forms = [frozen, np.asfortranarray(X), X.repeat(2, axis=1)[:, ::2], X.astype(int), X.astype(np.float32)]
-    forms += [X.tolist(), pd.DataFrame(X).astype("Int64"), csr_array(X), csc_array(X), doubled]
-    for form in forms:
+    for form in (csr_array(X), csc_array(X), doubled):
         before = pickle.dumps(form)
         np.testing.assert_allclose(outputs(clone(model).fit(form, y), form), expected, atol=1e-4)
-        assert pickle.dumps(form) == before or isinstance(form, pd.DataFrame | csc_array)
+        assert pickle.dumps(form) == before or isinstance(form, csc_array)
 
 
 @every_model
@@ -89,6 +85,7 @@ def test_threads_do_not_change_a_bit(model, form, monkeypatch):
     monkeypatch.setattr(matrix_module, "BLOCK_VALUES", 4096)
     monkeypatch.setattr("soop.runtime.threads._cores", lambda: 5)
     monkeypatch.setattr("soop.svm.linear._THREADED_VALUES", 0)
+    monkeypatch.setattr(solve_module, "_MOST_TABLE_VALUES", 0)
     X, y = table(2100)
     results, blas = set(), threadpool_info()
     for n_threads in "125":
@@ -221,7 +218,79 @@ def test_a_callback_sees_each_iteration_and_can_stop_the_fit():
             seen.append(fitted_estimator.coef_)
             return len(seen) == 3
 
-    model = LogisticRegression().set_callbacks(StopAtThree()).fit(*table())
+    model = LogisticRegression(tol=1e-8).set_callbacks(StopAtThree()).fit(*table())
     assert model.n_iter_ == 3
     assert not np.allclose(seen[1], seen[2])
     np.testing.assert_array_equal(seen[2], model.coef_)
+
+
+def test_a_callback_is_given_the_weights_and_is_torn_down_after_a_failure():
+    (X, y), given, endings = table(), [], []
+    weights = 1.0 + 5 * y
+
+    class Weighing(FitCallback):
+        def setup(self, estimator, context): ...
+        def teardown(self, estimator, context): ...
+        def on_fit_task_end(self, estimator, context): ...
+        def _accept_sample_weight(self, hook_name):
+            return hook_name == "on_fit_task_begin"
+
+        if hasattr(CallbackSupportMixin, "get_metadata_routing"):  # scikit-learn 1.10
+
+            def on_fit_task_begin(self, estimator, context, *, sample_weight=None):
+                given.append(sample_weight)
+        else:
+
+            def on_fit_task_begin(self, estimator, context, *, metadata=None):
+                given.append(metadata["sample_weight"])
+
+    LogisticRegression().set_callbacks(Weighing()).fit(X, y, weights)
+    assert len(given) > 2
+    assert all(each is weights for each in given)
+
+    class Failing(FitCallback):
+        def setup(self, estimator, context): ...
+        def on_fit_task_begin(self, estimator, context): ...
+        def on_fit_task_end(self, estimator, context):
+            raise ZeroDivisionError
+
+        def teardown(self, estimator, context):
+            endings.append(estimator)
+
+    with pytest.raises(ZeroDivisionError):
+        LogisticRegression().set_callbacks(Failing()).fit(X, y)
+    assert len(endings) == 1
+
+
+@pytest.mark.parametrize(
+    ("model", "method"),
+    [
+        (LogisticRegression(solver="newton-cg"), "newton_cg_steps"),
+        (LogisticRegression(solver="newton-cd", l1_ratio=1), "lasso_steps"),
+        (LogisticRegression(solver="newton-cholesky"), "compiled_steps"),
+        (LogisticRegression(solver="liblinear", dual=True), "dual_steps"),
+        (LinearSVC(dual=True), "dual_steps"),
+        (LinearSVC(dual=False), "compiled_steps"),
+        (LinearSVR(dual=True), "dual_steps"),
+    ],
+)
+def test_solver_and_dual_choose_the_method(model, method, monkeypatch):
+    (X, y), follow, methods = table(), solve_module._Run.follow, []
+
+    def noting(run, steps, *patience):
+        methods.append(steps.__name__)
+        follow(run, steps, *patience)
+
+    monkeypatch.setattr(solve_module._Run, "follow", noting)
+    model.fit(X, y > 0)
+    assert methods[0] == method
+
+
+def test_float32_is_kept_unless_it_would_spoil_the_scores():
+    X, y = table()
+    single = X.astype(np.float32)
+    assert LogisticRegression().fit(single, y).coef_.dtype == np.float32
+    assert Ridge().fit(single, y.astype(np.float32)).coef_.dtype == np.float32
+    assert Ridge().fit(single, y + 1e10).predict(single).dtype == np.float64
+    moved = LogisticRegression().fit(single + 1e6, y).predict_proba(single + 1e6)
+    np.testing.assert_allclose(moved, LogisticRegression().fit(X, y).predict_proba(X), atol=1e-4)

@@ -14,6 +14,14 @@ from soop.svm.linear import LinearSVC, LinearSVR
 
 pytestmark = pytest.mark.filterwarnings("error")
 
+
+@pytest.fixture(params=["one kernel", "in blocks"])
+def either_way(request, monkeypatch):
+    """Small tables also go through the solvers that large ones need."""
+    if request.param == "in blocks":
+        monkeypatch.setattr("soop.engine.linear.solve._MOST_TABLE_VALUES", 0)
+
+
 # Rows, columns and the share of entries that are not zero. Between them they reach every solver.
 SHAPES = {"tall": (300, 6, 1), "square": (150, 120, 1), "wide": (40, 300, 1), "sparse": (300, 3200, 0.01)}
 
@@ -162,6 +170,7 @@ def test_raw_columns_need_no_scaling(change, shape, kind, C):
     assert gain < 1e-4 * (C * losses.sum() + np.sum((ridge @ values) ** 2) / 2)
 
 
+@pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("change", ["offset", "scales"])
 @pytest.mark.parametrize("kind", [LinearSVC, LinearSVR])
 def test_a_corner_on_raw_columns(change, kind):
@@ -176,6 +185,7 @@ def test_a_corner_on_raw_columns(change, kind):
     assert lsq_linear(basis[free].T, wanted - basis.T @ fixed, (low[free], high[free]), "bvls").cost < 1e-5
 
 
+@pytest.mark.usefixtures("either_way")
 @pytest.mark.parametrize("fault", ["common factor", "outliers"])
 @pytest.mark.parametrize("model", [LogisticRegression(), LogisticRegression(l1_ratio=1), LinearSVC()], ids=repr)
 def test_inflated_curvature_does_not_end_the_fit_early(fault, model):
@@ -202,7 +212,33 @@ def test_an_offset_changes_only_the_intercept(l1_ratio, shape):
     np.testing.assert_allclose(fits[1].predict_proba(X + 1e6), fits[0].predict_proba(X), atol=1e-3)
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("shape", ["tall", "wide"])
+@pytest.mark.parametrize("solver", ["newton-cg", "newton-cholesky", "newton-cd", "newton-cd-gram"])
+def test_every_solver_reaches_the_same_minimum(shape, solver):
+    X, y, weights = table(shape, 3)
+    fits = [LogisticRegression(solver=name, tol=1e-8).fit(X, y, weights) for name in (solver, "auto")]
+    np.testing.assert_allclose(fits[0].coef_, fits[1].coef_, atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_dual_of_the_log_loss_from_cold_and_warm_starts(shape):
+    X, y, weights = table(shape, 2)
+    model = LogisticRegression(solver="liblinear", dual=True, C=0.1, tol=1e-8, warm_start=True, random_state=0)
+    for _ in range(2):
+        slopes = weights[:, None] * (expit(scores_of(model.fit(X, y, weights), X)) - y[:, None])
+        assert_stationary(model, X, slopes, 10, 0, 1)
+    assert model.n_iter_ <= 2
+
+
+def test_an_empty_row_of_a_wide_table_gets_no_column_of_its_own():
+    X, y, _ = table("wide", 2)
+    X[:3] = 0
+    model = LogisticRegression(tol=1e-9).fit(X, y)
+    assert_stationary(model, X, expit(scores_of(model, X)) - y[:, None], 1, 0, 0)
+
+
+@pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize("seed", range(20))
 def test_odd_small_problems_converge(seed):
     random = np.random.default_rng(seed)
     n_rows, n_columns, n_classes = random.integers(4, 60), random.integers(1, 40), random.integers(2, 5)

@@ -158,7 +158,10 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
             warn_caller("Setting penalty=None will ignore the C and l1_ratio parameters")
         share = {"l1": 1.0, "l2": 0.0}.get(self.penalty or "l2", self.l1_ratio or 0.0)
         if self.penalty and self.l1_ratio and share != self.l1_ratio:
-            warn_caller(f"Inconsistent values: penalty={self.penalty} with l1_ratio={self.l1_ratio}.")
+            warn_caller(
+                f"Inconsistent values: penalty={self.penalty} with l1_ratio={self.l1_ratio}. "
+                f"The l1_ratio parameter is only used when penalty is 'elasticnet'. Got (penalty={self.penalty})."
+            )
         strength = strength if self.penalty else 0.0
         self._check_solver(strength, share if strength else 0.0)
         scaling = 1.0 if self.intercept_scaling == "deprecated" else self.intercept_scaling

@@ -16,6 +16,7 @@ from soop.runtime.threads import checkpoint
 _MOST_SWEEPS = 100
 _SOLVED_SHARE = 0.02  # of the gain of all sweeps so far, which the last one may add
 _WORK_PER_CALL = 2**25  # entries
+_LEAST_WORK = 2**14  # for a model, since that costs less than the step's Python does
 
 
 class _Columns(Struct):
@@ -110,7 +111,7 @@ class _Columns(Struct):
 @kernel
 def _sweep(model: _Columns) -> bool:
     """Visit the active parameters in random orders, for a while. Return whether the model is solved."""
-    work = 0
+    work, is_resumed = 0, model.n_sweeps + model.n_visited > 0
     while work < _WORK_PER_CALL:
         if model.n_visited < model.n_active:
             turn = model.n_visited
@@ -119,7 +120,8 @@ def _sweep(model: _Columns) -> bool:
             work += model.visit(index) + 10
             continue
         model.total_gain, model.seed, model.n_sweeps = model.total_gain + model.gain, model.seed + 1, model.n_sweeps + 1
-        is_solved = not model.gain > _SOLVED_SHARE * model.total_gain or model.n_sweeps == _MOST_SWEEPS
+        share = _SOLVED_SHARE if work > _LEAST_WORK or is_resumed else 1e-8
+        is_solved = not model.gain > share * model.total_gain or model.n_sweeps == _MOST_SWEEPS
         model.n_active, model.n_visited, model.n_kept, model.gain = model.n_kept, 0, 0, 0.0
         if is_solved:
             return True
@@ -145,6 +147,7 @@ class ColumnModel:
 
             matrix.each_block(transpose, max(256, matrix.block_rows(1)))
             starts, rows, entries = np.arange(len(lines) + 1) * n_rows, np.empty(0, np.int32), lines.ravel()
+        self._is_centred = bool(self._centre.any())
         self._state = _Columns(
             starts=starts,
             rows=rows,
@@ -169,7 +172,7 @@ class ColumnModel:
 
     def minimise(self, point: Point) -> FloatTable:
         objective, state = self._objective, self._state
-        gradient = centred_gradient(point.gradient, self._centre)
+        gradient = centred_gradient(point.gradient, self._centre) if self._is_centred else point.gradient
         wanted = (point.parameters != 0) | (abs(gradient) >= objective.l1)
         wanted[:, -1] = objective.penalty.has_intercept
         if objective.n_outputs > 1:
@@ -181,5 +184,6 @@ class ColumnModel:
         state.n_active, state.n_sweeps, state.total_gain = len(state.active), 0, 0.0
         while not _sweep(state):
             checkpoint()
-        state.values[:, -1] -= (state.values - point.parameters)[:, :-1] @ self._centre
+        if self._is_centred:
+            state.values[:, -1] -= (state.values - point.parameters)[:, :-1] @ self._centre
         return state.values

@@ -82,12 +82,11 @@ def _prefers_hessian(objective: Objective) -> bool:
 
 def _is_crawling(objective: Objective, point: Point, n_sweeps: int) -> bool:
     """Whether those sweeps over the columns in use cost about as much as their Hessian would."""
-    size = objective.n_outputs * np.count_nonzero(point.parameters.any(axis=0))
-    if size > _MOST_GRAM_PARAMETERS:
+    design = objective.design
+    if n_sweeps < (50 if design.is_sparse else 15):
         return False
-    if objective.design.is_sparse:
-        return n_sweeps >= 50
-    return n_sweeps >= max(15, 0.02 * size * (1 + size / objective.design.n_rows))
+    size = objective.n_outputs * np.count_nonzero(point.parameters.any(axis=0))
+    return size <= _MOST_GRAM_PARAMETERS and (design.is_sparse or n_sweeps >= 0.02 * size * (1 + size / design.n_rows))
 
 
 def _lasso(objective: Objective, parameters: FloatTable) -> float:
