@@ -45,7 +45,7 @@ class TreeMean(MultiOutputMixin, BaseEstimator):
         targets, weights, task = self._read_targets(y, row_weights(sample_weight, X.shape[0]), X.shape[0])
         self.n_outputs_ = len(targets)
         for name in _DERIVED:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         return Problem(
             X, targets, weights, task, resolve_rules(self, X.shape, task, self._schema, random_cuts=random_cuts)
         )
@@ -169,16 +169,20 @@ class ClassMean(ClassifierMixin, TreeMean):
             return [np.log(output) for output in shares] if self.n_outputs_ > 1 else np.log(shares)
 
 
+def _check_counts(y: Array) -> None:
+    if (y < 0).any():
+        raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
+    if not y.any():
+        raise ValueError(
+            "y is not positive in any row. Sum of y is not strictly positive which is necessary for Poisson regression."
+        )
+
+
 class ValueMean(RegressorMixin, TreeMean):
     def _read_targets(self, y: Any, weights: Floats | None, n_rows: int) -> tuple[Array, Floats | None, Task]:
+        if self.criterion == "poisson" and (shape := np.asarray(y).shape):  # before the length, as in scikit-learn
+            _check_counts(regression_target(self, y, shape[0], multi_output=True))
         targets = regression_target(self, y, n_rows, multi_output=True).reshape(n_rows, -1).T
-        if self.criterion == "poisson" and targets.min() < 0:
-            raise ValueError("Some value(s) of y are negative which is not allowed for Poisson regression.")
-        if self.criterion == "poisson" and not targets.any():
-            raise ValueError(
-                "y is not positive in any row. "
-                "Sum of y is not strictly positive which is necessary for Poisson regression."
-            )
         criterion = "squared_error" if self.criterion == "friedman_mse" else self.criterion
         return targets, weights, regression(targets, criterion)
 
