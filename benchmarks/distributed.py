@@ -1,6 +1,6 @@
 """Histogram boosting on two one-thread Dask workers, against two threads and against the peers' Dask versions.
 
-python -m benchmarks.distributed [--rows N] [--no-peers]
+python -m benchmarks.distributed [--rows N] [--no-peers] [--write]
 """
 
 import argparse
@@ -23,13 +23,15 @@ from sklearn.metrics import log_loss
 
 import soop.distributed
 from benchmarks.memory import added_memory
+from benchmarks.report import write
 from benchmarks.workload import Factory, imported
 from soop.distributed.boosting import TRAFFIC_TOPIC
 from soop.ensemble import HistGradientBoostingClassifier
 
 HOST = "127.0.0.1"
-N_COLUMNS, N_CLUSTERS, N_PARTITIONS, N_TREES, FEW_TREES = 28, 32, 20, 50, 5
+N_COLUMNS, N_CLUSTERS, N_PARTITIONS, FEW_TREES = 28, 32, 20, 5
 Table = tuple[Any, Any]
+Result = tuple[str, float, float]  # the contender, its seconds and its test loss
 
 
 def partition(number: int, n_rows: int) -> Table:
@@ -54,7 +56,7 @@ def table_on(client: Client, n_rows: int) -> Table:
     return da.Array(X, names[0], (sizes, (N_COLUMNS,)), np.float32), da.Array(y, names[1], (sizes,), np.int64)
 
 
-def ours(n_trees: int = N_TREES) -> Any:
+def ours(n_trees: int) -> Any:
     return HistGradientBoostingClassifier(max_iter=n_trees, early_stopping=False, random_state=0)
 
 
@@ -96,76 +98,93 @@ def client_memory(address: str, n_rows: int) -> float:
         return added_memory(lambda: soop.distributed.fit(ours(FEW_TREES), *table))
 
 
-def race(client: Client, table: Table, repeats: int) -> tuple[float, Any]:
-    """Our two ways in turn. Gives the cluster's time and model."""
+def race(client: Client, table: Table, test: Table, n_trees: int, repeats: int) -> Iterator[Result]:
+    """Our two ways in turn."""
     # Made again here: `compute` would gather the partitions on one worker, and Dask would leave them there.
-    pieces = [partition(number, size) for number, size in enumerate(table[1].chunks[0])]
-    X, y = map(np.concatenate, zip(*pieces, strict=True))
-    del pieces
+    sizes = table[1].chunks[0]
+    X, y = map(np.concatenate, zip(*map(partition, range(len(sizes)), sizes), strict=True))
     ours(1).fit(X[:50_000], y[:50_000])
-    alone, together = [], []
+    soop.distributed.fit(ours(1), *table_on(client, 50_000))
+    together, alone = [], []
     for _ in range(repeats):
-        alone.append(timed(lambda: ours().fit(X, y)))
-        together.append(timed(lambda: soop.distributed.fit(ours(), *table)))
-    if not last_traffic(client)[1]:
-        raise RuntimeError("One worker has all the rows, so these times are not those of two.")
-    local, spread = (statistics.median(seconds for seconds, _ in runs) for runs in (alone, together))
-    model = together[0][1]
-    is_same = np.array_equal(alone[0][1].decision_function(X[:100_000]), model.decision_function(X[:100_000]))
-    print(f"soop, two threads: {local:.2f} s")
-    print(f"soop.distributed: {spread:.2f} s, {spread / local:.2f} times as long; the same model: {is_same}")
-    return spread, model
+        together.append(timed(lambda: soop.distributed.fit(ours(n_trees), *table)))
+        if not last_traffic(client)[1]:
+            raise RuntimeError("One worker has all the rows, so these times would not be those of two.")
+        alone.append(timed(lambda: ours(n_trees).fit(X, y)))
+    shares = [runs[0][1].predict_proba(test[0]) for runs in (together, alone)]
+    np.testing.assert_array_equal(*shares)
+    for name, runs in {"soop.distributed": together, "soop, two threads": alone}.items():
+        yield name, statistics.median(seconds for seconds, _ in runs), log_loss(test[1], shares[0])
 
 
-def race_peers(client: Client, table: Table, seconds: float, test: Table, with_quantized: bool) -> None:
+def race_peers(client: Client, table: Table, test: Table, n_trees: int, with_quantized: bool) -> Iterator[Result]:
     small = table_on(client, 20_000)
-    for (name, warming), (_, factory) in zip(peers(1, with_quantized), peers(N_TREES, with_quantized), strict=True):
+    for (name, warming), (_, factory) in zip(peers(1, with_quantized), peers(n_trees, with_quantized), strict=True):
         try:
             warming().fit(*small)
         except ImportError as error:
             print(f"{name} is missing ({error})")
             continue
-        theirs, model = timed(lambda factory=factory: factory().fit(*table))
-        loss = log_loss(test[1], model.predict_proba(da.from_array(test[0])).compute())
-        print(f"{name}: {theirs:.2f} s, {theirs / seconds:.2f} times ours; log loss {loss:.4f}", flush=True)
+        seconds, model = timed(lambda factory=factory: factory().fit(*table))
+        yield name, seconds, log_loss(test[1], model.predict_proba(da.from_array(test[0])).compute())
 
 
-def report_traffic(client: Client, table: Table) -> None:
-    """Call this after a fit of all the trees."""
+def traffic(client: Client, table: Table, n_trees: int) -> str:
+    """Call this after a fit of `n_trees`."""
     whole = last_traffic(client)
     soop.distributed.fit(ours(FEW_TREES), *table)
-    per_tree = (whole - last_traffic(client)) / (N_TREES - FEW_TREES)
-    for name, (trips, sent) in {"each tree": per_tree, "once": whole - N_TREES * per_tree}.items():
-        print(f"{name}: {trips:.1f} round trips, {sent / 1e6:.2f} MB sent by each worker")
+    per_tree = (whole - last_traffic(client)) / (n_trees - FEW_TREES)
+    once = whole - n_trees * per_tree
     small = table_on(client, 10_000)  # so few rows that nearly all the time is the round trips'
     (few, few_trips), (many, many_trips) = (
-        (timed(lambda n=n_trees: soop.distributed.fit(ours(n), *small))[0], last_traffic(client)[0])
-        for n_trees in (FEW_TREES, N_TREES)
+        (timed(lambda n=n: soop.distributed.fit(ours(n), *small))[0], last_traffic(client)[0])
+        for n in (FEW_TREES, n_trees)
     )
-    print(f"one round trip, with its scan: {1e3 * (many - few) / (many_trips - few_trips):.2f} ms")
+    return (
+        f"A tree takes {per_tree[0]:.0f} round trips, in which each worker sends {per_tree[1] / 1e6:.2f} MB. "
+        f"Before the first come {once[0]:.0f} and {once[1] / 1e6:.1f} MB.\n"
+        f"On 10,000 rows, a round trip with its scan takes {1e3 * (many - few) / (many_trips - few_trips):.2f} ms."
+    )
+
+
+def memory(address: str, n_rows: int) -> str:
+    with ProcessPoolExecutor(1, mp_context=get_context("spawn"), max_tasks_per_child=1) as pool:
+        added = {size: pool.submit(client_memory, address, size).result() for size in (n_rows // 10, n_rows)}
+    sizes = " and ".join(f"{n_bytes / 1e6:.1f} MB at {size:,} rows" for size, n_bytes in added.items())
+    return f"A fit of {FEW_TREES} trees adds to the client's peak memory {sizes}."
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
+    parser.add_argument("--trees", type=int, default=50)
     parser.add_argument("--repeats", type=int, default=3, help="of our own fits; each peer runs once")
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--quantized", action="store_true", help="also LightGBM with use_quantized_grad")
+    parser.add_argument("--write", action="store_true", help="into docs/performance.md")
     options = parser.parse_args()
     quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard": False, "dashboard_address": f"{HOST}:0"}}
     with LocalCluster(n_workers=2, threads_per_worker=1, host=HOST, **quiet) as cluster, Client(cluster) as client:
         client.wait_for_workers(2)
-        table, test = table_on(client, options.rows), partition(N_PARTITIONS, 50_000)
-        soop.distributed.fit(ours(1), *table_on(client, 50_000))
-        seconds, model = race(client, table, options.repeats)
-        print(f"log loss {log_loss(test[1], model.predict_proba(test[0])):.4f}")
-        report_traffic(client, table)
-        with ProcessPoolExecutor(1, mp_context=get_context("spawn"), max_tasks_per_child=1) as pool:
-            for n_rows in (options.rows // 10, options.rows):
-                added = pool.submit(client_memory, cluster.scheduler_address, n_rows).result()
-                print(f"the client's memory at {n_rows:,} rows: {added / 1e6:.1f} MB more", flush=True)
+        table, test = table_on(client, options.rows), partition(N_PARTITIONS, 40_000)
+        results = list(race(client, table, test, options.trees, options.repeats))
+        remarks = [traffic(client, table, options.trees), memory(cluster.scheduler_address, options.rows)]
+        print(*results, *remarks, sep="\n", flush=True)
         if not options.no_peers:
-            race_peers(client, table, seconds, test, options.quantized)
+            results += race_peers(client, table, test, options.trees, options.quantized)
+    text = "\n".join(
+        [
+            f"{options.trees} trees of 31 leaves on {options.rows:,} x {N_COLUMNS} float32 values, which are on the "
+            f"workers beforehand.\nOur times are the median of {options.repeats}; each peer runs once.\n",
+            "| Fit | Seconds | Times `soop.distributed`'s | Test log loss |\n| --- | --- | --- | --- |",
+            *(f"| {name} | {own:.1f} | {own / results[0][1]:.2f} | {loss:.4f} |" for name, own, loss in results),
+            f"\nThe two workers take {results[0][1] / results[1][1]:.2f} times as long as two threads.",
+            *remarks,
+        ]
+    )
+    print(text)
+    if options.write:
+        write("distributed", text + "\n")
 
 
 if __name__ == "__main__":

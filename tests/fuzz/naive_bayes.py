@@ -20,7 +20,7 @@ def counts(random):
 
 
 def disguised(random, X, *, may_be_sparse=False):
-    dtypes = ["f8", "f4"] if np.isnan(X).any() or (X % 1).any() else ["f8", "f4", "i8", "u1", "i2"]
+    dtypes = ["f8", "f4", "i8", "u1", "i2"] if np.isin(X, range(256)).all() else ["f8", "f4"]
     X = X.astype(random.choice(dtypes))
     forms = [np.asfortranarray, lambda X: np.repeat(X, 2, axis=1)[:, ::2], lambda X: X[::-1].copy()[::-1], np.asarray]
     forms += [sparse.csr_array, sparse.csc_matrix, sparse.coo_array] * may_be_sparse

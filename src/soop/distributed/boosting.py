@@ -213,4 +213,4 @@ def _targets_and_weights(estimator: Any, table: list[Rows], is_weighted: bool) -
         return estimator._class_numbers(labels, "y").astype(dtype)[codes]
 
     targets = np.concatenate([np.empty(0, dtype), *map(targets_of, table)])
-    return targets, np.concatenate([np.empty(0), *map(weights_of, table)]) if is_weighted else None  # type: ignore[list-item]
+    return targets, np.concatenate([np.empty(0), *map(weights_of, table)]) if is_weighted else None

@@ -137,7 +137,7 @@ class Team:
         return self._run(self._butterfly.merged(self, part, merge))
 
     def _run(self, coroutine: Coroutine[Any, Any, Result]) -> Result:
-        outcome = asyncio.run_coroutine_threadsafe(coroutine, self._worker.loop.asyncio_loop)  # type: ignore[attr-defined]
+        outcome = asyncio.run_coroutine_threadsafe(coroutine, self._worker.loop.asyncio_loop)
         try:
             while True:
                 checkpoint()
