@@ -109,7 +109,8 @@ class ExactBooster:
             return []
         (parts, statistics, values), self._grown = zip(*self._grown, strict=True), []
         trees = join_grown([part.nodes for part in parts], [part.levels for part in parts], len(self.objective.scores))
-        table = NodeTable(*np.concatenate(statistics, axis=1), np.empty((0, 1)))
+        n_rows, weights, impurities = np.concatenate(statistics, axis=1)
+        table = NodeTable(n_rows, weights, impurities, np.empty((0, 1)))
         table = with_statistics(trees, self._impurity, table).node_table()
         np.copyto(trees.nodes["value"], np.concatenate(values), where=trees.nodes["jump"] == 0)
         table = table._replace(values=table.values * self.settings.learning_rate)

@@ -208,7 +208,7 @@ def _pool_columns(lines: Lines, moments: FloatTable, root: int) -> float:
 
 @kernel
 def _solve(lines: Lines, nodes: Nodes, moments: FloatTable) -> None:
-    rules, equations, root = lines.rules, lines.equations, np.int64(nodes[0].test >> FEATURE_SHIFT)
+    rules, equations, root = lines.rules, lines.equations, nodes[0].test >> FEATURE_SHIFT
     gradient_scale = lines.gradient_units * lines.state.scales[0]  # units per true 1
     curvature_scale = lines.curvature_units * lines.state.scales[1]
     ridge = (rules.l2 + _RIDGE * rules.category_smoothing) * curvature_scale

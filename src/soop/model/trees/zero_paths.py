@@ -10,7 +10,7 @@ import numpy as np
 
 from soop.model.trees.nodes import FEATURE_SHIFT, threshold_side
 from soop.model.trees.trees import NODES, Trees
-from soop.runtime.arrays import Floats, FloatTable, Ints
+from soop.runtime.arrays import Bools, Floats, FloatTable, Int32s, Ints
 from soop.runtime.kernel import inline, kernel
 from soop.runtime.span import span
 from soop.runtime.struct import Struct
@@ -24,6 +24,7 @@ class ZeroPaths(Struct):
 
     trees: Trees
     values: Floats  # by tree, for a row of zeros
+    is_tested: Bools  # by column: whether any split does
     first_watchers: Ints  # by column, and their end
     watchers: Ints  # the trees whose path for zeros tests that column
 
@@ -33,8 +34,9 @@ class ZeroPaths(Struct):
             rows = np.subtract(X.indptr[start : stop + 1], entries.start, dtype=np.int64)
             block = _Block(
                 first_entries=rows,
-                columns=X.indices[entries].astype(np.int64),
-                entries=X.data[entries].astype(np.float64),
+                columns=np.ascontiguousarray(X.indices[entries], np.int32),
+                entries=np.ascontiguousarray(X.data[entries], np.float64),
+                kept=np.empty(np.diff(rows).max(), np.int64),
                 row=np.zeros(X.shape[1]),
                 values=self.values.copy(),
                 last_rows=np.full(len(self.values), -1),
@@ -46,8 +48,9 @@ class ZeroPaths(Struct):
 
 class _Block(Struct):
     first_entries: Ints
-    columns: Ints
+    columns: Int32s
     entries: Floats
+    kept: Ints  # a row's entries in tested columns
     row: Floats  # all zero between rows
     # By tree:
     values: Floats
@@ -66,6 +69,7 @@ def zero_paths(trees: Trees, n_features: int) -> ZeroPaths:
     return ZeroPaths(
         trees=trees,
         values=nodes["value"][ends],
+        is_tested=np.bincount(nodes["test"][nodes["jump"] > 0] >> FEATURE_SHIFT, minlength=n_features) > 0,
         first_watchers=np.bincount(tested + 1, minlength=n_features + 1).cumsum(),
         watchers=np.concatenate(watchers)[tested.argsort()],
     )
@@ -84,17 +88,20 @@ def _walk(trees: Trees, tree: int, row: Floats) -> float:
 def _add_rows(paths: ZeroPaths, block: _Block, sums: FloatTable) -> None:
     values, n_outputs = block.values, sums.shape[1]
     for row in range(len(sums)):
-        first, stop = block.first_entries[row], block.first_entries[row + 1]
-        for entry in range(first, stop):
-            block.row[block.columns[entry]] = block.entries[entry]
-        for entry in range(first, stop):
-            column = block.columns[entry]
+        kept, n_kept = block.kept, 0
+        for entry in range(block.first_entries[row], block.first_entries[row + 1]):
+            kept[n_kept] = entry
+            n_kept += paths.is_tested[block.columns[entry]]
+        for place in range(n_kept):
+            block.row[block.columns[kept[place]]] = block.entries[kept[place]]
+        for place in range(n_kept):
+            column = block.columns[kept[place]]
             for watcher in range(paths.first_watchers[column], paths.first_watchers[column + 1]):
                 tree = paths.watchers[watcher]
                 if block.last_rows[tree] != row:
                     values[tree], block.last_rows[tree] = _walk(paths.trees, tree, block.row), row
-        for entry in range(first, stop):
-            block.row[block.columns[entry]] = 0.0
+        for place in range(n_kept):
+            block.row[block.columns[kept[place]]] = 0.0
         for output in range(n_outputs):
             total = span(sums)[row, output]
             for tree in range(output, len(values), n_outputs):
