@@ -108,7 +108,7 @@ def _kernel_of(job: Job) -> AnyKernel:
 def _machine(job: Job, plan: Plan, offset: float) -> KernelMachine:
     """With two classes the signs flip, so that a positive value means the second class."""
     sign, coefficients = -1.0 if len(plan.starts) == 3 else 1.0, plan.coefficients
-    used = coefficients.any(axis=0).nonzero()[0]
+    used = np.flatnonzero(coefficients.any(axis=0))
     if len(used) < len(plan.rows):
         coefficients = coefficients.take(used, axis=1)
     coefficients *= sign
