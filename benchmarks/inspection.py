@@ -26,12 +26,13 @@ from soop.inspection import depth_curve, shap_values
 from soop.inspection.warmup import explanations
 
 _SLOW = 1.0  # seconds; a slower call runs once
+_QUICK = 0.1  # seconds; a quicker call is repeated until they are used up
 _HEADER = "| Workload | soop | Peer | Ratio | {} |\n| --- | --- | --- | --- | --- |"
 
 
 def _timed(call: Callable[[], Any]) -> tuple[float, Any]:
     seconds: list[float] = []
-    while len(seconds) < 3 and max(seconds, default=0) < _SLOW:
+    while (len(seconds) < 3 or sum(seconds) < _QUICK) and max(seconds, default=0) < _SLOW:
         start, result = time.perf_counter(), call()
         seconds.append(time.perf_counter() - start)
     return median(seconds), result

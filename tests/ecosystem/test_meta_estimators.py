@@ -61,10 +61,13 @@ def test_cross_validate(name):
 def test_metadata_routing_brings_the_weights(name):
     (X, y), weights = numbers(name), np.random.default_rng(0).uniform(0.2, 3, 150)
     with config_context(enable_metadata_routing=True):
-        model = new(name).set_score_request(sample_weight=False)
+        model = new(name)
         for consumer in [member for _, member in model.estimators] if name.startswith("Voting") else [model]:
             consumer.set_fit_request(sample_weight="importance")
-        found = cross_validate(Pipeline([("model", model)]), X, y, cv=FOLDS, params={"importance": weights})
+        metric = "accuracy" if is_classifier(model) else "r2"
+        found = cross_validate(
+            Pipeline([("model", model)]), X, y, cv=FOLDS, scoring=metric, params={"importance": weights}
+        )
     np.testing.assert_allclose(found["test_score"], fold_scores(name, X, y, weights))
 
 

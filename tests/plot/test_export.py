@@ -117,7 +117,7 @@ def test_categories_of_sklearns_trees_are_not_shown_as_thresholds():
     if not hasattr(model, "categorical_features"):
         pytest.skip("scikit-learn's trees take categories from 1.10 on")
     with pytest.raises(ValueError, match="only for soop's own trees"):
-        export_text(model.set_params(categorical_features=[0]).fit([[0], [1], [2]], [0, 1, 0]))
+        export_text(model.set_params(categorical_features=[0]).fit(np.c_[0:3], [0, 1, 0]))
 
 
 def test_fill_shows_the_class_and_how_clear_it_is():
