@@ -51,6 +51,8 @@ def watching(
         task.call_on_fit_task_begin(**at_begin, reconstruction_attributes=fitted)
         return task
 
+    iteration = begin(lambda: attributes(start))
+
     def watch(parameters: Callable[[], FloatTable]) -> bool:
         nonlocal iteration
 
@@ -62,7 +64,6 @@ def watching(
         iteration = None if is_stopped else begin(fitted)
         return is_stopped
 
-    iteration = begin(lambda: attributes(start))
     with progress_bar(type(estimator).__name__, None, " iterations", shown=bool(estimator.verbose)) as advance:
         if not estimator.max_iter:  # the start is the result, and callbacks should see it
             watch(lambda: start)

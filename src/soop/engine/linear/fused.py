@@ -16,11 +16,12 @@ def measure_dense(
 ) -> None:
     """Add the gradient to `sums`, and the loss to its last entry. `shifts` may be empty."""
     n_columns, gradients = values.shape[1], rows.gradients[0]
+    intercept = float(parameters[n_columns])
     group = LANES * (1 + _GROUP_VALUES // LANES // n_columns)
     for first in range(start, stop, group):
         last = min(first + group, stop)
         scores = rows.scores[0][first:last]
-        dot_rows_between(span(values), first, last, span(parameters), parameters[n_columns], scores)
+        dot_rows_between(span(values), first, last, span(parameters), intercept, scores)
         if len(shifts):
             add_scaled(scores, 1.0, span(shifts)[first:])
         sums[n_columns + 1] += loss.evaluate_single(rows, first, last)

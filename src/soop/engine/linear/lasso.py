@@ -29,7 +29,7 @@ def _working_columns(objective: Objective, point: Point) -> Ints:
     if objective.has_free_intercept and not objective.design.is_sparse:
         gradient = centred_gradient(gradient, objective.design.centre)
     excess = np.where(is_used, np.inf, (abs(gradient) - objective.l1)[:, :-1].max(axis=0))
-    wanted, n_used = np.flatnonzero(excess > 0), np.count_nonzero(is_used)
+    wanted, n_used = np.flatnonzero(excess > 0), int(is_used.sum())
     room = n_used + max(n_used // 2, _ALL_AT_ONCE // objective.n_outputs, 10) if objective.penalty.l1 else len(wanted)
     return np.sort(wanted[np.argsort(-excess[wanted], kind="stable")[:room]])
 
@@ -85,7 +85,7 @@ def _is_crawling(objective: Objective, point: Point, n_sweeps: int) -> bool:
     design = objective.design
     if n_sweeps < (50 if design.is_sparse else 15):
         return False
-    size = objective.n_outputs * np.count_nonzero(point.parameters.any(axis=0))
+    size = objective.n_outputs * int(point.parameters.any(axis=0).sum())
     return size <= _MOST_GRAM_PARAMETERS and (design.is_sparse or n_sweeps >= 0.02 * size * (1 + size / design.n_rows))
 
 

@@ -66,7 +66,7 @@ class Objective:
         self.l2, self.l1 = np.empty((2, design.n_columns + 1))
         self.l2[:-1], self.l2[-1] = penalty.l2, penalty.l2 / penalty.intercept_scaling**2
         self.l1[:-1], self.l1[-1] = penalty.l1, penalty.l1 / penalty.intercept_scaling
-        self.shifts = np.empty((0, 0))  # added to the scores, unless empty
+        self.shifts: FloatTable = np.empty((0, 0))  # added to the scores, unless empty
         self.n_passes = 0
         self.is_piecewise = isinstance(loss, Hinge | CrammerSinger)  # quadratic: the losses of SVMs
         self.has_corner = self.is_piecewise and getattr(loss, "steepest", 1.0) == 1
