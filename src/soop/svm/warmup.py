@@ -22,6 +22,7 @@ def nonlinear_svms() -> None:
     model = NuSVC().fit(X, y)
     model.predict(X)
     model.decision_function(X)
+    NuSVC().fit(X[:550], y[:550])  # too few for it, and too many for one block
     X, y = _table(60, 3)
     model = NuSVC(probability=True, random_state=0).fit(X, y)
     model.predict(X)
