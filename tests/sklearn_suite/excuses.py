@@ -16,7 +16,7 @@ KINDS = ("private internals", "random stream", "download", "deliberate differenc
 @dataclass(frozen=True)
 class Excuse:
     module: str
-    pattern: str  # a function's name, or a whole name with its [parameters], in which * stands for anything
+    pattern: str
     kind: str
     reason: str
 
@@ -28,11 +28,10 @@ class Excuse:
 def load_excuses():
     """Those that hold for the installed version."""
     excuses = []
-    for path in sorted((Path(__file__).parent / "exceptions").glob("*.toml")):
-        for module, entries in tomllib.loads(path.read_text("utf-8")).items():
-            for entry in entries:
-                assert module in MODULES, module
-                assert entry["kind"] in KINDS, entry
-                if entry.get("only", VERSION) == VERSION:
-                    excuses += [Excuse(module, test, entry["kind"], entry["reason"]) for test in entry["tests"]]
+    for module, entries in tomllib.loads(Path(__file__).with_name("exceptions.toml").read_text("utf-8")).items():
+        for entry in entries:
+            assert module in MODULES, module
+            assert entry["kind"] in KINDS, entry
+            if entry.get("only", VERSION) == VERSION:
+                excuses += [Excuse(module, test, entry["kind"], entry["reason"]) for test in entry["tests"]]
     return excuses
