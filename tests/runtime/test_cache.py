@@ -121,3 +121,11 @@ def test_a_closure_is_refused():
     step = 1
     with pytest.raises(TypeError, match="closure"):
         kernel(lambda x: x + step)
+
+
+def test_a_class_from_a_script_or_a_prompt_is_compiled_afresh(toy):
+    for operator, expected in (("*", "6"), ("+", "5")):
+        script = (
+            RULE.replace("x *", f"x {operator}") + "from toy.main import applied; print(applied(Rule(factor=3), 2))"
+        )
+        assert toy.run(script)[0] == expected

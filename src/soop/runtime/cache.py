@@ -43,6 +43,8 @@ class KernelCache(NullCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
+        if not _is_importable(signature):
+            return None
         try:
             content = self._path(signature, context.codegen()).read_bytes()
         except OSError:
@@ -54,7 +56,7 @@ class KernelCache(NullCache):
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        if compiled.library.has_dynamic_globals:  # addresses that hold in this process only
+        if compiled.library.has_dynamic_globals or not _is_importable(signature):  # good for this process only
             return
         payload = dumps(compiled._reduce())
         with contextlib.suppress(OSError):  # with nowhere to write, each process compiles for itself
@@ -74,17 +76,22 @@ class KernelCache(NullCache):
         return cache_folder() / f"{name}-{hashlib.sha256(repr(slot).encode()).hexdigest()[:24]}"
 
     def _seal(self, signature: Any, payload: bytes) -> bytes:
-        stamps = [self._stamp, *map(source_stamp, _class_modules(signature))]
+        stamps = [self._stamp, *(source_stamp(kind.__module__) for kind in _classes(signature))]
         return hashlib.sha256("".join(stamps).encode() + payload).digest()
 
 
-def _class_modules(arguments: Iterable[Any]) -> Iterator[str]:
-    """Where the arguments' classes are defined: their methods are compiled into the kernel."""
+def _classes(arguments: Iterable[Any]) -> Iterator[type]:
+    """The arguments' classes, whose methods are compiled into the kernel."""
     for argument in arguments:
         if hasattr(argument, "instance_class"):
-            yield argument.instance_class.__module__
+            yield argument.instance_class
         if isinstance(argument, types.BaseTuple):
-            yield from _class_modules(argument)
+            yield from _classes(argument)
+
+
+def _is_importable(signature: Any) -> bool:
+    """Not so with a class from a script, a notebook or a function: another process would not find the same one."""
+    return not any(kind.__module__ == "__main__" or "<locals>" in kind.__qualname__ for kind in _classes(signature))
 
 
 def _replace(path: Path, content: bytes) -> None:

@@ -31,7 +31,8 @@ def source_stamp(module_name: str) -> str:
 @cache
 def _read(module_name: str) -> tuple[bytes, list[str]]:
     module = sys.modules[module_name]
-    source = Path(module.__file__).read_bytes() if module.__file__ else b""
+    path = Path(getattr(module, "__file__", None) or "")  # a notebook or a prompt has none
+    source = path.read_bytes() if path.is_file() else b""
     imported = [name.decode() for name in _IMPORTED_NAME.findall(source)]
     if not hasattr(module, "__path__"):  # a package's attributes are whichever of its modules happen to be loaded
         # `from package import module` names only the package in its first word.
