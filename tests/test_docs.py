@@ -37,7 +37,7 @@ def commands(program):
 
 @pytest.mark.parametrize("command", commands("soop"))
 def test_a_command_parses(command):
-    assert build_parser().parse_args(shlex.split(command, comments=True)[1:])
+    assert build_parser().parse_args(shlex.split(command.split("&&")[0], comments=True)[1:])
 
 
 @pytest.mark.parametrize("command", commands("make"))

@@ -25,7 +25,7 @@ CUTS = [0, 1, 200, 200, 900, 1000, 1700]  # with two empty partitions, and one o
     ("estimator", "n_classes", "is_weighted"),
     [
         (Classifier(**STOPPING, class_weight="balanced"), 2, False),
-        (Classifier(**STOPPING, subsample=0.7, max_features=0.5, class_weight={"0": 0, "2": 3}), 4, True),
+        (Classifier(**STOPPING, subsample=0.7, max_features=0.5, class_weight={"a": 0, "c": 3}), 4, True),
         (Regressor(**STOPPING, loss="quantile", quantile=0.8, monotonic_cst={"a": 1}), 0, True),
         (Regressor(**SMALL, loss="absolute_error", interaction_cst="pairwise"), 0, False),
         (Regressor(**STOPPING, linear_leaves=True, validation_fraction=None), 0, True),
@@ -38,7 +38,7 @@ def test_same_model(estimator, n_classes, is_weighted, spread, mixed, same_model
     X, y = mixed(2000)
     X, y = X.iloc[np.argsort(y)], np.sort(y)  # so that most partitions lack some class
     if n_classes:
-        y = np.digitize(y, np.linspace(-2, 2, n_classes + 1)[1:-1]).astype(str)
+        y = np.array(list("abcd"))[np.digitize(y, np.linspace(-2, 2, n_classes + 1)[1:-1])]
     elif estimator.loss in ("poisson", "gamma"):
         y = np.maximum(y, 0) + (estimator.loss == "gamma")
     weights = np.random.default_rng(0).exponential(size=2000).round(1) * (np.arange(2000) > 0) if is_weighted else None

@@ -159,6 +159,9 @@ def test_a_tree_100_000_levels_deep(tmp_path):
     assert soop.tree.export_graphviz(tree).count("->") == 200_000
 
 
+MOST_GROWTH = (500_000, 500, 1)  # bytes, objects, threads
+
+
 def _holdings():
     gc.collect()
     return np.array([psutil.Process().memory_info().rss, sys.getallocatedblocks(), threading.active_count()])
@@ -173,10 +176,11 @@ def test_a_thousand_fits_leak_neither_memory_nor_threads(model):
         for number in range(n_fits):  # of changing sizes, which a cache keyed by shape would collect
             model.fit(X[: 50 + number % 40], y[: 50 + number % 40]).predict(X)
 
+    def growth(n_fits):
+        before = _holdings()
+        fit_many(n_fits)
+        return _holdings() - before
+
     fit_many(100)
-    before = _holdings()
-    fit_many(1000)
-    n_bytes, n_objects, n_threads = _holdings() - before
-    assert n_bytes < 2e6
-    assert n_objects < 900  # one for each fit would be 1,000; the interpreter's own caches take a few hundred
-    assert n_threads <= 1  # the pool's one helper may have been first wanted here
+    # A leak shows in every batch, while the allocator and the interpreter's own caches settle.
+    assert any((growth(1000) < MOST_GROWTH).all() for _ in range(3))

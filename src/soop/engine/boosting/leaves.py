@@ -29,7 +29,7 @@ def shrunk(newton: float, learning_rate: float, has_exponential_tails: bool) -> 
 
 def leaf_quantiles(objective: Objective, leaves: Int32s, n_nodes: int, quantile: float, smooth: bool) -> Floats:
     """By node: that quantile of the residuals of the leaf's training rows."""
-    (targets, _, roles), weights = objective.examples, objective.unequal_weights
+    (targets, _, roles), weights = objective.examples, objective.unequal_weights()
     groups = np.where(roles == TRAINING, leaves, np.int32(-1))
     return group_quantiles(objective.block, targets - objective.scores[0], weights, groups, n_nodes, quantile, smooth)
 

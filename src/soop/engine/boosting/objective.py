@@ -1,7 +1,7 @@
 """The rows' running scores, with the loss and its derivatives at those scores."""
 
 import math
-from functools import cached_property
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -121,6 +121,8 @@ class Objective:
         n_seats: int = 1,
     ) -> None:
         self.loss, self.examples, self.scores, self.block = loss, examples, scores, block
+        # Not a cached_property, whose lock in Python 3.11 would keep two blocks of one process from merging.
+        self.unequal_weights = cache(partial(examples.unequal_weights, block))
         n_outputs, n_rows = scores.shape
         self._n_all_rows = merged_count(block, n_rows)
         self._chunks = [_new_chunk(n_outputs) for _ in range(n_seats)]
@@ -154,10 +156,6 @@ class Objective:
             self._role_weights = self.block.merged(counts, np.add).tolist()
         else:
             self._role_weights = merged_sums(self.block, weights, roles, ABSENT + 1).tolist()
-
-    @cached_property
-    def unequal_weights(self) -> Floats | None:
-        return self.examples.unequal_weights(self.block)
 
     def mean_loss(self, role: int) -> float:
         weight = self._role_weights[role]
