@@ -20,6 +20,7 @@ GUIDES = {
     "soop.distributed": "[Dask](distributed.md)",
 }
 FOR_THE_COMMAND = {"decide", "predict_codes", "predict_typed", "score_predictions"}
+LISTS = ("Parameters", "Attributes", "Raises")
 PREFACE = """# API reference
 
 Every public name. A parameter or fitted attribute that scikit-learn also has means the same here, except as
@@ -48,6 +49,8 @@ def markdown(paragraph: str) -> str:
         return f"```pycon\n{paragraph}\n```"
     if not (section := re.match(r"(\w+)\n-+\n", paragraph)):
         return paragraph
+    if section[1] not in LISTS:
+        return f"{section[1]}:\n\n{markdown(paragraph[section.end() :])}"
     items = re.sub(r"^(\w.*?)(?: : (.*))?$", _item, paragraph[section.end() :], flags=re.MULTILINE)
     return f"{section[1]}:\n\n{items}".replace("\n    ", "\n  ")
 

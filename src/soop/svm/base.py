@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from inspect import cleandoc
 from typing import Any, ClassVar
 
 import numpy as np
@@ -76,7 +77,7 @@ class KernelSVM(BaseEstimator):
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         if cls.__doc__:
-            cls.__doc__ = cls.__doc__.replace("{shared}", _SHARED_PARAMETERS)
+            cls.__doc__ = cleandoc(cls.__doc__).replace("{shared}", cleandoc(_SHARED_PARAMETERS))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
