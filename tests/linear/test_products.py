@@ -76,3 +76,13 @@ def test_the_diagonal_model_is_exact_on_uncorrelated_columns(penalty):
     objective = Objective(Design(DenseMatrix(values), None), Tube(epsilon=0), np.array([1.0, 4, 2, 9]), penalty)
     gradient = objective.at(objective.zeros()).gradient
     np.testing.assert_allclose(DiagonalCurvature(objective).solve(gradient), FullCurvature(objective).solve(gradient))
+
+
+@pytest.mark.parametrize(("n_rows", "n_columns", "n_outputs"), [(1, 3, 1), (7, 5, 2), (1030, 2, 9), (2051, 3, 40)])
+def test_short_rows_and_many_classes_match_numpy(n_rows, n_columns, n_outputs):
+    random = np.random.default_rng(n_rows)
+    X, weights = (random.integers(-2, 3, (n, n_columns)) * 1.0 for n in (n_rows, n_outputs))  # with many ties
+    offsets = random.integers(3, size=n_outputs) * 1.0
+    scores = DenseMatrix(X).scores(weights, offsets)
+    np.testing.assert_array_equal(scores, weights @ X.T + offsets[:, None])
+    np.testing.assert_array_equal(best_classes(scores), scores.argmax(axis=0))

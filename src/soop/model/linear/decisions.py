@@ -3,24 +3,32 @@
 import numpy as np
 
 from soop.model.linear.products import LANES, load_doubles
-from soop.runtime.arrays import FloatTable, Ints
+from soop.runtime.arrays import Floats, FloatTable, Ints
 from soop.runtime.elementary import exp, log
 from soop.runtime.kernel import kernel
-from soop.runtime.masked import store_until
+from soop.runtime.masked import load_until, store_until
 from soop.runtime.span import span
-from soop.runtime.vector import maximum, splat, where
+from soop.runtime.vector import load, maximum, splat, store, where
+
+_TILE_ROWS = 1024  # long enough runs along each line for the processor to fetch ahead
 
 
 @kernel
-def _find_best(scores: FloatTable, best: Ints) -> None:
+def _find_best(scores: FloatTable, highest: Floats, best: Ints) -> None:
+    """`highest` is room for one tile."""
     lines = span(scores)
-    for first in range(0, len(best), LANES):
-        highest, labels = load_doubles(lines[0], first), splat(np.int64(0), LANES)
+    for start in range(0, len(best), _TILE_ROWS):
+        labels = span(best)[start : min(start + _TILE_ROWS, len(best))]
+        line = lines[0][start:]
+        for row in range(len(labels)):
+            highest[row], labels[row] = line[row], 0
         for label in range(1, len(lines)):
-            values = load_doubles(lines[label], first)
-            labels = where(values > highest, label, labels)
-            highest = maximum(values, highest)
-        store_until(best, first, len(best), labels)
+            line = lines[label][start : start + len(labels)]
+            for first in range(0, len(labels), LANES):
+                values, so_far = load_doubles(line, first), load(highest, first, LANES)
+                earlier = load_until(labels, first, len(labels), LANES)
+                store_until(labels, first, len(labels), where(values > so_far, label, earlier))
+                store(highest, first, maximum(values, so_far))
 
 
 @kernel
@@ -43,7 +51,7 @@ def _normalize(scores: FloatTable, as_logarithms: bool, results: FloatTable) -> 
 def best_classes(scores: FloatTable) -> Ints:
     """The first highest line of each row."""
     best = np.empty(scores.shape[1], np.int64)
-    _find_best(scores, best)
+    _find_best(scores, np.zeros(_TILE_ROWS), best)
     return best
 
 

@@ -140,8 +140,14 @@ class DenseMatrix(Matrix):
         block = self.values[start:stop]
         if self._is_packed and (len(weights) <= _FEW_OUTPUTS or len(block) == 1):
             products.multiply_dense(block, weights, offsets, scores, start)
-        else:
-            with np.errstate(invalid="ignore", over="ignore"):
+            return
+        with np.errstate(invalid="ignore", over="ignore"):
+            if (
+                2 * self.n_columns < len(weights) < len(block)
+            ):  # a column of ones is cheaper than a pass over the scores
+                with_ones = np.column_stack([block, np.ones(len(block))])
+                np.matmul(np.column_stack([weights, offsets]), with_ones.T, out=scores[:, start:stop])
+            else:
                 np.matmul(weights, block.astype(np.float64, copy=False).T, out=scores[:, start:stop])
                 scores[:, start:stop] += offsets[:, None]
 

@@ -16,6 +16,7 @@ from soop.runtime.vector import Vector, convert, lane_numbers, lane_sum, load, m
 
 LANES = 8
 _ROWS_AT_ONCE = 16
+_SHORT_ROW = 5
 
 
 class Compressed(NamedTuple):
@@ -103,6 +104,25 @@ def dot_rows(block: Array, line: Floats, offset: float, results: Floats) -> None
 
 
 @helper
+def _dot_short_rows(block: Array, line: Floats, offset: float, results: Floats) -> None:
+    """`dot_rows` without vectors, whose lanes would take longer to add up than such a row does."""
+    last = len(block) - 1
+    for index in range(0, len(block), 4):
+        one, two, three = block[index], block[min(index + 1, last)], block[min(index + 2, last)]
+        four = block[min(index + 3, last)]
+        first_sum = second_sum = third_sum = fourth_sum = 0.0
+        for column in range(len(line)):
+            first_sum += one[column] * line[column]
+            second_sum += two[column] * line[column]
+            third_sum += three[column] * line[column]
+            fourth_sum += four[column] * line[column]
+        results[min(index + 3, last)] = fourth_sum + offset
+        results[min(index + 2, last)] = third_sum + offset
+        results[min(index + 1, last)] = second_sum + offset
+        results[index] = first_sum + offset
+
+
+@helper
 def add_rows(block: Array, scales: Floats, totals: Floats) -> None:
     add_rows_between(block, 0, len(block), scales, totals)
 
@@ -110,7 +130,11 @@ def add_rows(block: Array, scales: Floats, totals: Floats) -> None:
 @kernel
 def multiply_dense(block: Array, weights: FloatTable, offsets: Floats, scores: FloatTable, start: int) -> None:
     for output in range(len(weights)):
-        dot_rows(span(block), span(weights)[output], offsets[output], span(scores)[output][start:])
+        line, results = span(weights)[output], span(scores)[output][start:]
+        if len(line) <= _SHORT_ROW:
+            _dot_short_rows(span(block), line, offsets[output], results)
+        else:
+            dot_rows(span(block), line, offsets[output], results)
 
 
 @kernel

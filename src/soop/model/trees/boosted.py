@@ -89,12 +89,18 @@ class BoostedTrees:
         scores[:] = self.baseline
         return scores
 
+    def _is_worth_coding(self, n_rows: int) -> bool:
+        """Small batches count together towards the cost of deriving the shallow trees."""
+        if n_rows < _ROWS_WORTH_CODING:
+            return False
+        n_asked = vars(self)["_n_rows_asked"] = vars(self).get("_n_rows_asked", 0) + n_rows
+        return n_asked >= _ROWS_WORTH_DERIVING
+
     def add_to(self, scores: FloatTable, extended: Any) -> FloatTable:
         """Add the trees' predictions to `scores[row, output]`."""
-        fewest_rows = _ROWS_WORTH_CODING if "_shallow" in vars(self) else _ROWS_WORTH_DERIVING
         if self.linear is not None:
             add_linear_predictions(self.fitted.trees, self.linear, extended, scores)
-        elif len(scores) >= fewest_rows and isinstance(extended, np.ndarray) and self._shallow is not None:
+        elif isinstance(extended, np.ndarray) and self._is_worth_coding(len(scores)) and self._shallow is not None:
             self._shallow.add_predictions(extended, scores)
         elif len(scores) >= _ROWS_WORTH_CODING and _is_very_sparse(extended) and not self.fitted.trees.has_levels:
             self._zero_paths(extended.shape[1]).add_predictions(extended, scores)
