@@ -1,9 +1,11 @@
 import gc
+import signal
 
 import pytest
 
 
 @pytest.fixture(autouse=True)
-def no_collector_callbacks():
-    """Hypothesis leaves one behind, and Python drops a Ctrl-C that arrives inside it."""
+def ctrl_c_arrives():
+    """A background job ignores it, and Python drops it inside the collector callback that Hypothesis leaves behind."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     gc.callbacks.clear()
