@@ -77,8 +77,10 @@ def test_ctrl_c_kills_the_child(monkeypatch):
         return exchange(child, call)
 
     monkeypatch.setattr(decompositions, "_exchange", interrupting)
-    n_threads = threading.active_count()
+    earlier = set(threading.enumerate())
     with pytest.raises(KeyboardInterrupt):
         decompositions._in_child(partial(time.sleep, 1000))
     assert not psutil.pid_exists(children[0])
-    assert threading.active_count() <= n_threads
+    for thread in set(threading.enumerate()) - earlier:  # interrupted as it starts, the messenger ends just after
+        thread.join(30)
+        assert not thread.is_alive()
