@@ -1,6 +1,6 @@
 """Classical supervised learning on tables, with scikit-learn's API."""
 
-from soop.exports import public_names
+from soop.lazy_imports import public_names
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __getattr__, __dir__, __all__ = public_names(__name__)

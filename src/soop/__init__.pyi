@@ -8,7 +8,7 @@ from soop import svm as svm
 from soop import tree as tree
 from soop.auto import AutoClassifier as AutoClassifier
 from soop.auto import AutoRegressor as AutoRegressor
-from soop.conversion.convert import to_sklearn as to_sklearn
+from soop.export.convert import to_sklearn as to_sklearn
 from soop.storage.model_file import load as load
 from soop.storage.model_file import save as save
 from soop.tables import read_table as read_table

@@ -1,6 +1,7 @@
 import pytest
 
-from soop.auto import boosters, delivery
+from soop.auto.ensemble import refit as delivery
+from soop.auto.search import boosters
 
 
 @pytest.fixture(scope="module", autouse=True)

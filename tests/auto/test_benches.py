@@ -9,9 +9,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from soop import AutoRegressor
-from soop.auto import clock
-from soop.auto.material import Given
-from soop.auto.workshop import Workshop
+from soop.auto.dataset import Given
+from soop.auto.search import clock
+from soop.auto.search.executor import Workshop
 
 generator = np.random.default_rng(0)
 X = generator.normal(size=(100, 3))

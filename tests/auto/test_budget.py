@@ -9,11 +9,12 @@ import pytest
 from numba.core import event
 
 from soop import AutoClassifier, AutoRegressor
-from soop.auto import clock, material
-from soop.auto.boosters import _Watch
-from soop.auto.candidates import Candidate
-from soop.auto.learners import LEARNERS
-from soop.runtime.threads import checkpoint
+from soop.auto import dataset as material
+from soop.auto.search import clock
+from soop.auto.search.boosters import _Watch
+from soop.auto.search.candidates import Candidate
+from soop.auto.search.portfolio import LEARNERS
+from soop.runtime.parallel.threads import checkpoint
 
 
 def table(n_rows):

@@ -9,10 +9,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import soop
 from soop import AutoClassifier, AutoRegressor
-from soop.auto import search
-from soop.auto.learners import LEARNERS
-from soop.auto.views import Pairs, TreeView
-from soop.runtime.threads import thread_count
+from soop.auto.features.preprocessors import Pairs, TreeView
+from soop.auto.search import scheduler as search
+from soop.auto.search.portfolio import LEARNERS
+from soop.runtime.parallel.threads import thread_count
 
 
 def shop(n_rows, seed):

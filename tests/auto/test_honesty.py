@@ -6,9 +6,9 @@ from numpy.testing import assert_array_equal
 
 import soop
 from soop import AutoClassifier, AutoRegressor
-from soop.auto.assessment import interval
-from soop.auto.metrics import Decision
-from soop.auto.splitting import find_copies, split_rows
+from soop.auto.validation.assessment import interval
+from soop.auto.validation.metrics import Decision
+from soop.auto.validation.splits import find_copies, split_rows
 
 
 def noise(n_rows, seed=0):

@@ -8,10 +8,10 @@ from scipy.special import expit
 
 import soop
 from soop import AutoClassifier, AutoRegressor
-from soop.auto import boosters
-from soop.auto.blending import blend
-from soop.auto.calibration import calibrate
+from soop.auto.ensemble.calibration import calibrate
+from soop.auto.ensemble.selection import blend
 from soop.auto.problem import Rows, Task
+from soop.auto.search import boosters
 from soop.tree import planting
 
 

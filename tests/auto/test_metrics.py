@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from soop.auto.metrics import CLASSIFICATION, REGRESSION, Decision
+from soop.auto.validation.metrics import CLASSIFICATION, REGRESSION, Decision
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])

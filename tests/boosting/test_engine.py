@@ -10,15 +10,15 @@ from hypothesis import strategies as st
 
 from soop.engine.boosting.blocks import WHOLE
 from soop.engine.boosting.draws import VALIDATION, hold_out, initial_roles
+from soop.engine.boosting.hist.binning import bin_rows, find_bins
 from soop.engine.boosting.quantiles import group_quantiles
-from soop.engine.histogram.binning import bin_rows, find_bins
 from soop.ensemble.boosting import GradientBoostingRegressor
 from soop.ensemble.boosting import HistGradientBoostingClassifier as Classifier
 from soop.ensemble.boosting import HistGradientBoostingRegressor as Regressor
+from soop.model.trees.binned_predictor import shallow_trees
 from soop.model.trees.nodes import FEATURE_SHIFT, THRESHOLD
 from soop.model.trees.predict import add_predictions, find_leaves
-from soop.model.trees.shallow import shallow_trees
-from soop.model.trees.single_row import leaf_masks, row_scorers
+from soop.model.trees.quickscorer import leaf_masks, row_scorers
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 
@@ -157,7 +157,7 @@ def hard_rows(trees, X):
     ],
 )
 def test_the_quick_predictors_give_the_bits_of_the_general_one(estimator, n_classes, has_masks, mixed, monkeypatch):
-    monkeypatch.setattr("soop.engine.histogram.statistics._RARE_ROWS", 0)
+    monkeypatch.setattr("soop.engine.boosting.hist.statistics._RARE_ROWS", 0)
     X, y = mixed(3000)
     X["many"] = X["many"].str[-2:]
     model = estimator.fit(X, np.digitize(y, [-1, 1]) if n_classes else y)._model

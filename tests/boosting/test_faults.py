@@ -6,14 +6,15 @@ from sklearn.base import clone
 from sklearn.inspection import partial_dependence
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from soop.engine.histogram import binning, growing
+from soop.engine.boosting.hist import binning, growing
 from soop.ensemble.boosting import (
     GradientBoostingClassifier,
     GradientBoostingRegressor,
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
 )
-from soop.model.trees import shallow, single_row
+from soop.model.trees import binned_predictor as shallow
+from soop.model.trees import quickscorer as single_row
 
 CLASSIFIERS = [HistGradientBoostingClassifier(max_iter=10), GradientBoostingClassifier(n_estimators=10)]
 REGRESSORS = [HistGradientBoostingRegressor(max_iter=10), GradientBoostingRegressor(n_estimators=10)]

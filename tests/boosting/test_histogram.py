@@ -11,8 +11,8 @@ from soop.engine.losses.base import Loss
 from soop.ensemble.boosting import HistGradientBoostingClassifier as Classifier
 from soop.ensemble.boosting import HistGradientBoostingRegressor as Regressor
 from soop.model.trees.nodes import FEATURE_SHIFT
-from soop.runtime.kernel import inline
-from soop.runtime.vector import square_root
+from soop.runtime.jit.decorators import inline
+from soop.runtime.simd import square_root
 
 
 def theirs(ours, *data):

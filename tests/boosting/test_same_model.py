@@ -13,13 +13,13 @@ from sklearn.datasets import make_classification
 
 from soop.engine.boosting.blocks import Block
 from soop.engine.boosting.draws import initial_roles
+from soop.engine.boosting.hist import grower
 from soop.engine.boosting.objective import Examples
-from soop.engine.histogram import grower
 from soop.ensemble.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from soop.ensemble.boosting import HistGradientBoostingClassifier as Classifier
 from soop.ensemble.boosting import HistGradientBoostingRegressor as Regressor
-from soop.runtime import threads
-from soop.runtime.crew import Crew
+from soop.runtime.parallel import threads
+from soop.runtime.parallel.spin_pool import Crew
 
 SHARED = {"max_iter": 6, "random_state": 3, "early_stopping": True}
 CASES = [
@@ -59,7 +59,7 @@ class ThreadBlock(Block):
 
 @pytest.mark.parametrize(("estimator", "n_classes", "is_weighted"), CASES)
 def test_seven_blocks_give_the_model_of_one(estimator, n_classes, is_weighted, mixed, same_model, monkeypatch):
-    monkeypatch.setattr("soop.engine.histogram.binning.SAMPLE_ROWS", 1500)
+    monkeypatch.setattr("soop.engine.boosting.hist.binning.SAMPLE_ROWS", 1500)
     X, y, weights = problem(mixed, 3000, n_classes, is_weighted)
     whole = clone(estimator).set_params(max_iter=3, max_leaf_nodes=10).fit(X, y, weights)
     # One block is empty, one has one row, and most lack some class.

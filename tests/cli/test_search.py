@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from soop import __version__, load
-from soop.auto.candidates import Candidate
+from soop.auto.search.candidates import Candidate
 
 
 def summary(folder="run"):

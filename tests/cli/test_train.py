@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from soop import load, read_table
-from soop.auto.learners import FAMILIES
-from soop.auto.metrics import METRICS
+from soop.auto.search.portfolio import FAMILIES
+from soop.auto.validation.metrics import METRICS
 from soop.cli import train, warmup
 
 EXPECTED = [["id", "label"], ["007", "yes"], ["1" * 23, "no"], ["-a7x", "yes"]]

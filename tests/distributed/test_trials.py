@@ -14,10 +14,10 @@ from numpy.testing import assert_array_equal
 import soop
 import soop.distributed
 from soop import AutoClassifier, AutoRegressor
-from soop.auto.clock import Clock
-from soop.auto.display import Display
+from soop.auto.search.clock import Clock
+from soop.auto.search.display import Display
 from soop.distributed.trials import ClusterWorkshop
-from soop.runtime.threads import checkpoint
+from soop.runtime.parallel.threads import checkpoint
 
 generator = np.random.default_rng(0)
 X = pd.DataFrame({"a": generator.normal(size=150), "b": generator.normal(size=150), "town": ["서울", "부산"] * 75})

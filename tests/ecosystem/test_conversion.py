@@ -19,9 +19,9 @@ from sklearn.utils import get_tags
 
 import soop
 from soop import to_sklearn
-from soop.conversion.internals import HAS_CATEGORICAL_TREES
 from soop.engine.losses.classification import Exponential
 from soop.ensemble import BaggingClassifier, HistGradientBoostingClassifier, RandomForestRegressor
+from soop.export.internals import HAS_CATEGORICAL_TREES
 from soop.svm import SVC
 from soop.tree import DecisionTreeClassifier
 from tests.ecosystem.families import ESTIMATORS, TREES, each, fitted, mixed, new, numbers

@@ -11,10 +11,10 @@ from sklearn.linear_model import LinearRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 
-from soop.engine.adaboost.draws import draw_counts, draw_rows
+from soop.engine.boosting.adaboost.draws import draw_counts, draw_rows
 from soop.ensemble import AdaBoostClassifier, AdaBoostRegressor
-from soop.model.ballots import trees as ballot_trees
-from soop.model.ballots.counting import add_votes, weighted_medians
+from soop.model.voting import trees as ballot_trees
+from soop.model.voting.counting import add_votes, weighted_medians
 from soop.tree import DecisionTreeClassifier
 
 

@@ -14,7 +14,7 @@ from sklearn.datasets import make_classification
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import soop.ensemble
-from soop.engine.exact import grower
+from soop.engine.cart import grower
 from soop.ensemble import AdaBoostClassifier, AdaBoostRegressor, BaggingClassifier, BaggingRegressor
 from soop.linear_model import Ridge
 from soop.naive_bayes import GaussianNB

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 import soop.ensemble
 from soop.ensemble import RandomForestClassifier, VotingClassifier, VotingRegressor
 from soop.naive_bayes import GaussianNB, MultinomialNB
-from soop.runtime.threads import thread_count
+from soop.runtime.parallel.threads import thread_count
 from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 X, numbers = load_iris(return_X_y=True, as_frame=True)

@@ -5,7 +5,7 @@ import pytest
 from numba.core.registry import CPUDispatcher
 
 from soop.cli.warmup import warmup_modules
-from soop.runtime.cache import KernelCache
+from soop.runtime.jit.cache import KernelCache
 from tests.faults.learners import make
 
 

@@ -20,8 +20,8 @@ from sklearn.model_selection import GridSearchCV
 
 import soop
 from benchmarks.learners import set_if_taken
-from soop.runtime import threads
-from soop.runtime.cache import KernelCache
+from soop.runtime.jit.cache import KernelCache
+from soop.runtime.parallel import threads
 from tests.faults.learners import ALL, KERNEL_MACHINES, OF_TREES, SEARCHES, counts, make, named, outputs, over
 
 needs_timers = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")

@@ -5,8 +5,8 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from soop import to_sklearn
-from soop.conversion.internals import HAS_CATEGORICAL_TREES
-from soop.conversion.twins import ConversionError
+from soop.export.internals import HAS_CATEGORICAL_TREES
+from soop.export.twins import ConversionError
 from tests.ecosystem.families import ESTIMATORS, TREES, new
 
 CHOICES = {

@@ -143,7 +143,7 @@ def check_any_estimator(random):
             if (fitted := _fitted(model, form, y, weights)) is not None:
                 needs_the_same = type(model).__name__ in KERNEL_MACHINES and not issparse(form)  # as in scikit-learn
                 _check_predictions(fitted, X, form if needs_the_same else in_some_form(random, model, X))
-                with patch("soop.runtime.threads._cores", lambda: 3):
+                with patch("soop.runtime.parallel.threads._cores", lambda: 3):
                     assert_array_equal(outputs(_fitted(model, form, y, weights), X), outputs(fitted, X))
         assert_array_equal(X, original)
     except Exception as error:

@@ -5,7 +5,7 @@ import pandas as pd
 from numpy.testing import assert_allclose
 
 from soop import AutoClassifier, AutoRegressor
-from soop.auto.metrics import CLASSIFICATION, REGRESSION
+from soop.auto.validation.metrics import CLASSIFICATION, REGRESSION
 
 _REFUSALS = ("only one class", "two rows with a weight", "A split by", "never negative")
 

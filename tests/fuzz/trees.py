@@ -7,7 +7,7 @@ from scipy.sparse import csc_matrix, csr_matrix
 from sklearn.base import clone, is_classifier
 
 from soop import ensemble
-from soop.engine.exact import task, team, workspace
+from soop.engine.cart import task, team, workspace
 from soop.tree import planting
 from tests.trees.reference import (
     CRITERIA,

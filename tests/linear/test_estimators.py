@@ -83,7 +83,7 @@ def test_sparse_forms_give_the_same_model_and_are_left_alone(model):
 @pytest.mark.parametrize("form", [np.asarray, csr_array])
 def test_threads_do_not_change_a_bit(model, form, monkeypatch):
     monkeypatch.setattr(matrix_module, "BLOCK_VALUES", 4096)
-    monkeypatch.setattr("soop.runtime.threads._cores", lambda: 5)
+    monkeypatch.setattr("soop.runtime.parallel.threads._cores", lambda: 5)
     monkeypatch.setattr("soop.svm.linear._THREADED_VALUES", 0)
     monkeypatch.setattr(solve_module, "_MOST_TABLE_VALUES", 0)
     X, y = table(2100)

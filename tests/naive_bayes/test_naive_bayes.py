@@ -80,7 +80,7 @@ def test_batches_merge_into_the_model_of_all_rows(kind, options):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.usefixtures("small_blocks")
 def test_threads_and_layouts_do_not_change_the_model(kind, monkeypatch):
-    monkeypatch.setattr("soop.runtime.threads._cores", lambda: 5)
+    monkeypatch.setattr("soop.runtime.parallel.threads._cores", lambda: 5)
     X, y, weights = table(n_rows=900)
     frozen, results = X.copy(), set()
     frozen.flags.writeable = False

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import soop
-from soop.auto.assessment import Assessment
+from soop.auto.validation.assessment import Assessment
 from soop.cli import quoting, reporting
 from soop.cli.arguments import build_parser
 from soop.report import summaries

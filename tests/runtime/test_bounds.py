@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numba.core import config
 
-from soop.runtime.kernel import helper, kernel
-from soop.runtime.span import span
-from soop.runtime.vector import lane_sum, load
+from soop.runtime.jit.decorators import helper, jit_entry
+from soop.runtime.jit.span import span
+from soop.runtime.simd import lane_sum, load
 
 pytestmark = pytest.mark.skipif(not config.BOUNDSCHECK, reason="needs NUMBA_BOUNDSCHECK=1")
 
@@ -16,17 +16,17 @@ def item(values, index):
     return values[index]
 
 
-@kernel
+@jit_entry
 def from_array(values, index):
     return item(values, index)
 
 
-@kernel
+@jit_entry
 def from_span(values, index):
     return item(span(values), index)
 
 
-@kernel
+@jit_entry
 def from_vector(values, index):
     return lane_sum(load(span(values), index - 3, 4))
 

@@ -6,22 +6,22 @@ import sys
 
 import pytest
 
-from soop.runtime.kernel import kernel
+from soop.runtime.jit.decorators import jit_entry
 
 MAIN = """
-from soop.runtime.kernel import kernel
+from soop.runtime.jit.decorators import jit_entry
 from toy.callee import shift
 
-@kernel
+@jit_entry
 def shifted(x):
     return shift(x)
 
-@kernel
+@jit_entry
 def applied(rule, x):
     return rule.apply(x)
 """
 CALLEE = """
-from soop.runtime.kernel import helper
+from soop.runtime.jit.decorators import helper
 from toy.constants import STEP
 
 @helper
@@ -29,8 +29,8 @@ def shift(x):
     return x + STEP
 """
 RULE = """
-from soop.runtime.kernel import inline
-from soop.runtime.struct import Struct
+from soop.runtime.jit.decorators import inline
+from soop.runtime.jit.struct import Struct
 
 class Rule(Struct):
     factor: int
@@ -79,7 +79,7 @@ def toy(tmp_path):
 
 def test_code_is_reused_until_anything_that_it_depends_on_changes(toy):
     assert toy.run() == ("2 1.5 6", True)
-    assert toy.run("import toy.rule, soop.runtime.vector; " + SHOW) == ("2 1.5 6", False)
+    assert toy.run("import toy.rule, soop.runtime.simd; " + SHOW) == ("2 1.5 6", False)
     toy.write("constants", "STEP = 2")
     toy.write("rule", RULE.replace("x *", "x +"))
     assert toy.run() == ("3 2.5 5", True)
@@ -120,7 +120,7 @@ def test_nowhere_to_write(toy):
 def test_a_closure_is_refused():
     step = 1
     with pytest.raises(TypeError, match="closure"):
-        kernel(lambda x: x + step)
+        jit_entry(lambda x: x + step)
 
 
 def test_a_class_from_a_script_or_a_prompt_is_compiled_afresh(toy):

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from soop.runtime.elementary import exp, log
-from soop.runtime.kernel import kernel
-from soop.runtime.vector import load, store
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.simd import load, store
 
 
-@kernel
+@jit_entry
 def exp_and_log(values, exps, logs):
     for start in range(0, len(values), 8):
         store(exps, start, exp(load(values, start, 8)))

@@ -1,18 +1,18 @@
 import numpy as np
 from scipy import stats
 
-from soop.runtime.kernel import kernel
+from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.random import Stream, keyed_below, keyed_uniform
 
 
-@kernel
+@jit_entry
 def fill_by_key(table):
     for seed in range(table.shape[0]):
         for key in range(table.shape[1]):
             table[seed, key] = keyed_uniform(seed, key)
 
 
-@kernel
+@jit_entry
 def next_draws(stream):
     return stream.uniform(), stream.below(1000), keyed_below(stream.seed, 2, 1000)
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from soop.runtime.arrays import Floats, FloatTable, address_of
-from soop.runtime.kernel import helper, inline, kernel
-from soop.runtime.span import span, view_as
-from soop.runtime.struct import Struct
+from soop.runtime.jit.decorators import helper, inline, jit_entry
+from soop.runtime.jit.span import span, view_as
+from soop.runtime.jit.struct import Struct
 
 
 class Counter(Struct):
@@ -31,7 +31,7 @@ class Squarer(Summer):
         return value * value
 
 
-@kernel
+@jit_entry
 def sum_rows(state):
     for row in range(len(state.table)):
         tail = state.table[row][1:]
@@ -43,7 +43,7 @@ def sum_rows(state):
     state.counter.used = True
 
 
-@kernel
+@jit_entry
 def second_word(array):
     words = view_as(span(array), np.uint16)
     return words[1], len(words)

@@ -4,8 +4,8 @@ import time
 import joblib
 import pytest
 
-from soop.runtime import threads
-from soop.runtime.threads import checkpoint, run_blocks, run_tasks, thread_count
+from soop.runtime.parallel import threads
+from soop.runtime.parallel.threads import checkpoint, run_blocks, run_tasks, thread_count
 
 
 @pytest.fixture

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from soop.runtime import vector as v
-from soop.runtime.intrinsics import bit_count, bit_length, choose, prefetch, trailing_zeros
-from soop.runtime.kernel import kernel
+from soop.runtime import simd as v
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.jit.intrinsics import bit_count, bit_length, choose, prefetch, trailing_zeros
 
 
-@kernel
+@jit_entry
 def real_operations(left, right, out):
     a, b = v.load(left, 1, 8), v.load(right, 1, 8)
     v.store(out[0], 0, (a + b) * 2 - 1 / b)
@@ -17,7 +17,7 @@ def real_operations(left, right, out):
     return v.lane_sum(a), v.lane_min(a), v.lane_max(a), a[3], v.mask_bits(~(a < b) & (a != 0))
 
 
-@kernel
+@jit_entry
 def whole_operations(numbers, table, out):
     a = v.convert(v.load(numbers, 0, 8), np.int64)
     v.store(out[0], 0, ((a << 3) ^ (a >> 1)) | 1)
@@ -25,7 +25,7 @@ def whole_operations(numbers, table, out):
     v.store(out[2], 0, v.reinterpret(v.convert(a, np.float64), np.int64))
 
 
-@kernel
+@jit_entry
 def bit_operations(numbers, index):
     prefetch(numbers, index)
     bits = numbers[index]

@@ -11,7 +11,7 @@ from scipy import sparse
 
 import soop
 from soop import ensemble, linear_model, naive_bayes, svm, tree
-from soop.auto.views import Pairs, learn_cross
+from soop.auto.features.preprocessors import Pairs, learn_cross
 from soop.cli import main
 from soop.columns.encoder import ColumnEncoder
 

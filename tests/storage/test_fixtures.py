@@ -10,7 +10,8 @@ from sklearn.base import BaseEstimator
 import soop
 from soop.storage import migrations
 from soop.storage.classes import CLASSES, class_name, named_class
-from soop.storage.migrations import current_version, fields_of
+from soop.storage.encoding import fields_of
+from soop.storage.migrations import current_version
 from tests.storage.fuzzing import sample_parts
 from tests.storage.layout import differences, layout_of
 from tests.storage.make_fixtures import digests, folder_of, read
@@ -51,7 +52,7 @@ def test_what_is_stored_changes_only_with_a_migration():
     if (folder / "released.json").exists() and not all(change.endswith("is new") for change in changes):
         advice = (
             f"Users have files in version {current_version()}, which must still open. Append a step to STEPS in "
-            f"src/soop/storage/migrations.py that makes these changes to their records, and then run {COMMAND}."
+            f"soop.storage.migrations that makes these changes to their records, and then run {COMMAND}."
         )
     assert not changes, "\n".join(["What model files hold has changed:", *changes, advice])
 

@@ -91,7 +91,7 @@ def test_any_layout_gives_the_same_bits_and_compiles_nothing(kernel, monkeypatch
     X.flags.writeable = y.flags.writeable = False
     forms = [np.asfortranarray(X), np.repeat(X, 2, axis=1)[:, ::2], X.astype(np.float32), X.astype(np.int16)]
     forms += [pd.DataFrame(X).astype("Int64"), *[sparse.coo_array(X)] * (kernel != "linear")]
-    monkeypatch.setattr("soop.runtime.threads._cores", lambda: 2)
+    monkeypatch.setattr("soop.runtime.parallel.threads._cores", lambda: 2)
     with install_recorder("numba:compile") as compilations:
         expected = SVC(kernel=kernel, C=0.1).fit(X, y).decision_function(X)
         for form in forms:
@@ -179,7 +179,7 @@ def test_verbose_shows_progress(capsys):
 def test_threads_do_not_change_the_bits(model, data, monkeypatch):
     results = []
     for n_threads in (1, 2, 5):
-        monkeypatch.setattr("soop.runtime.threads._cores", lambda n_threads=n_threads: n_threads)
+        monkeypatch.setattr("soop.runtime.parallel.threads._cores", lambda n_threads=n_threads: n_threads)
         fitted = clone(model).fit(*data)
         results.append(getattr(fitted, "predict_proba", getattr(fitted, "decision_function", fitted.predict))(data[0]))
     assert_array_equal(results[0], results[1])

@@ -9,10 +9,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from soop.engine.svm.calibration import fit_sigmoid
-from soop.model.kernels.machine import KernelMachine
-from soop.model.kernels.pairs import class_probabilities
-from soop.model.kernels.placement import central_values
-from soop.model.kernels.points import KERNELS, Kernel
+from soop.model.svm.machine import KernelMachine
+from soop.model.svm.pairs import class_probabilities
+from soop.model.svm.placement import central_values
+from soop.model.svm.points import KERNELS, Kernel
 from soop.svm import SVC, SVR, NuSVC
 from tests.svm.reference import classes, dense, kernel_values, sparse_classes
 

@@ -8,7 +8,7 @@ from scipy.sparse import csr_matrix
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 
-from soop.engine.exact import grower
+from soop.engine.cart import grower
 from soop.ensemble import RandomForestClassifier
 from soop.model.trees import predict
 from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor, planting

@@ -8,7 +8,7 @@ import pytest
 from scipy.sparse import coo_matrix, csr_matrix
 from sklearn.base import is_classifier
 
-from soop.engine.exact import ranking
+from soop.engine.cart import ranking
 from soop.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 

@@ -10,19 +10,19 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 
-from soop.auto.assessment import Assessment, Untouched
-from soop.auto.clock import running_clock
-from soop.auto.delivery import Delivery
-from soop.auto.display import Display
-from soop.auto.learners import BASELINE, FAMILIES, VOTING
-from soop.auto.material import Given, prepare
-from soop.auto.members import Member, vote
-from soop.auto.metrics import CLASSIFICATION, METRICS, REGRESSION, Decision, Weights
+from soop.auto.dataset import Given, prepare
+from soop.auto.ensemble.members import Member, vote
+from soop.auto.ensemble.refit import Delivery
 from soop.auto.problem import Task
-from soop.auto.search import Search, judged_by_score
+from soop.auto.search.clock import running_clock
+from soop.auto.search.display import Display
+from soop.auto.search.executor import Workshop
+from soop.auto.search.portfolio import BASELINE, FAMILIES, VOTING
+from soop.auto.search.scheduler import Search, judged_by_score
+from soop.auto.search.trials import Standing
 from soop.auto.study import Study
-from soop.auto.trials import Standing
-from soop.auto.workshop import Workshop
+from soop.auto.validation.assessment import Assessment, Untouched
+from soop.auto.validation.metrics import CLASSIFICATION, METRICS, REGRESSION, Decision, Weights
 from soop.columns.encoder import ColumnEncoder, checked_input, checked_table, typed_table
 from soop.columns.spelling import listed
 from soop.estimator.fitting import fitting
@@ -43,8 +43,8 @@ from soop.estimator.parameters import (
 from soop.estimator.seeds import seed_from
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.runtime.arrays import Array, FloatTable
-from soop.runtime.blas import one_blas_thread
-from soop.runtime.threads import Result, run_tasks, thread_count
+from soop.runtime.linalg.blas import one_blas_thread
+from soop.runtime.parallel.threads import Result, run_tasks, thread_count
 from soop.storage.checks import count_classes, require
 
 _BATCH_CELLS = 4_000_000

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from soop.auto.metrics import Decision, Weights
-from soop.auto.splitting import sample_rows
-from soop.auto.views import View
+from soop.auto.features.preprocessors import View
+from soop.auto.validation.metrics import Decision, Weights
+from soop.auto.validation.splits import sample_rows
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 
 Shared = TypeVar("Shared")

@@ -5,19 +5,19 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from soop.auto import leaks
-from soop.auto.assessment import Assessment, interval
-from soop.auto.budget import Budget, affordable_folds
-from soop.auto.clock import Clock
-from soop.auto.delivery import Delivery, fold_members
-from soop.auto.inputs import Inputs
-from soop.auto.learners import BOOSTER
-from soop.auto.material import Material
-from soop.auto.members import vote
+from soop.auto.dataset import Material
+from soop.auto.ensemble.members import vote
+from soop.auto.ensemble.refit import Delivery, fold_members
+from soop.auto.features.inputs import Inputs
 from soop.auto.problem import Fold, Rows, Task
-from soop.auto.search import Search
-from soop.auto.trials import Judge
-from soop.auto.workshop import Workshop
+from soop.auto.search.budget import Budget, affordable_folds
+from soop.auto.search.clock import Clock
+from soop.auto.search.executor import Workshop
+from soop.auto.search.portfolio import BOOSTER
+from soop.auto.search.scheduler import Search
+from soop.auto.search.trials import Judge
+from soop.auto.validation import leaks
+from soop.auto.validation.assessment import Assessment, interval
 from soop.columns.encoder import ColumnEncoder
 from soop.runtime.arrays import Ints
 

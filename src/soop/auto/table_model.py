@@ -9,7 +9,7 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator, is_classifier
 
 from soop.auto.estimators import AutoClassifier, AutoRegressor
-from soop.auto.metrics import Decision
+from soop.auto.validation.metrics import Decision
 from soop.columns.arrow import arrow_table, as_text, plain
 from soop.columns.encoder import typed_table
 from soop.columns.formats import Format

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from soop.auto.metrics import METRICS, Decision
 from soop.auto.table_model import Predictor
 from soop.auto.targets import label_codes
+from soop.auto.validation.metrics import METRICS, Decision
 from soop.cli.console import clipped, figure, say, say_table, warn
 from soop.cli.inputs import reading_options
 from soop.cli.scoring import Scorer, load_model

@@ -12,9 +12,9 @@ import pandas as pd
 import pyarrow as pa
 
 import soop
-from soop.auto.metrics import METRICS
+from soop.auto.search.trials import Standing
 from soop.auto.table_model import Predictor
-from soop.auto.trials import Standing
+from soop.auto.validation.metrics import METRICS
 from soop.cli.console import clipped, figure, say, say_table, warn
 from soop.columns.arrow import arrow_table
 from soop.columns.spelling import counted

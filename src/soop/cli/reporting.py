@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from soop.auto.material import Given
+from soop.auto.dataset import Given
 from soop.auto.table_model import Predictor
 from soop.cli.console import say_notes
 from soop.report.attempts import Attempts

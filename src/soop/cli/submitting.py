@@ -4,8 +4,8 @@ from argparse import Namespace
 
 import pyarrow as pa
 
-from soop.auto.metrics import METRICS
 from soop.auto.table_model import TableModel
+from soop.auto.validation.metrics import METRICS
 from soop.cli.console import say
 from soop.columns.arrow import Values
 from soop.runtime.arrays import FloatTable

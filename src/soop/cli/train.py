@@ -15,11 +15,11 @@ import pyarrow.compute as pc
 import soop
 import soop.distributed
 from soop.auto import AutoClassifier, AutoRegressor
-from soop.auto.learners import FAMILIES
-from soop.auto.material import Given
-from soop.auto.metrics import CLASSIFICATION, METRICS
+from soop.auto.dataset import Given
+from soop.auto.search.portfolio import FAMILIES
 from soop.auto.table_model import Predictor, TableModel
 from soop.auto.targets import Target, label_codes, read_target
+from soop.auto.validation.metrics import CLASSIFICATION, METRICS
 from soop.cli import runs
 from soop.cli.cluster import connected
 from soop.cli.console import alarm, say, say_notes, warn

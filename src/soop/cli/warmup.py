@@ -12,7 +12,7 @@ from pathlib import Path
 
 import soop
 from soop.cli.console import say
-from soop.runtime.threads import thread_count
+from soop.runtime.parallel.threads import thread_count
 
 _MOST_PROCESSES = 8  # each holds Numba and LLVM in memory
 

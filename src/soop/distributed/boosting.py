@@ -27,7 +27,7 @@ from soop.estimator.fitting import fitting
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.estimator.warning import warn_caller
 from soop.runtime.arrays import Array, Floats, Ints
-from soop.runtime.threads import run_tasks, thread_count
+from soop.runtime.parallel.threads import run_tasks, thread_count
 
 TRAFFIC_TOPIC = "soop-traffic"  # each worker logs a Dask event with what it sent during a fit
 _ROWS_WORTH_SPREADING, _LOPSIDED = 1_000_000, 1.75

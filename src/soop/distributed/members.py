@@ -28,8 +28,8 @@ from soop.estimator.parameters import check_parameters
 from soop.estimator.seeds import seed_from
 from soop.model.trees.statistics import join_fitted
 from soop.runtime.arrays import Ints
+from soop.runtime.parallel.threads import run_tasks
 from soop.runtime.progress import progress_bar
-from soop.runtime.threads import run_tasks
 from soop.tree.planting import Advance
 
 _BATCHES_PER_THREAD = 3  # so that a worker that is done early can take some from the others

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from soop.distributed.partitions import in_whole_rows
 from soop.runtime.arrays import Array
-from soop.runtime.threads import run_tasks
+from soop.runtime.parallel.threads import run_tasks
 
 _BY_CLASS = ("predict_proba", "predict_log_proba", "predict_joint_log_proba")
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from distributed import get_worker
 
-from soop.runtime.threads import run_tasks
+from soop.runtime.parallel.threads import run_tasks
 
 Result = TypeVar("Result")
 

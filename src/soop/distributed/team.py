@@ -19,7 +19,7 @@ from distributed.core import Status
 from soop.distributed.errors import WorkerLostError
 from soop.engine.boosting.blocks import Merge
 from soop.runtime.arrays import Array
-from soop.runtime.threads import checkpoint
+from soop.runtime.parallel.threads import checkpoint
 
 Result = TypeVar("Result")
 

@@ -12,15 +12,15 @@ from typing import Any
 
 from distributed import Client, Future, get_worker
 
-from soop.auto.clock import Clock, running_clock
-from soop.auto.material import Given
-from soop.auto.search import judged_by_score
-from soop.auto.workshop import Key, Work, Workshop
+from soop.auto.dataset import Given
+from soop.auto.search.clock import Clock, running_clock
+from soop.auto.search.executor import Key, Work, Workshop
+from soop.auto.search.scheduler import judged_by_score
 from soop.distributed.cluster import gather, wait_for, worker_threads
 from soop.distributed.partitions import as_one, is_collection, large_graphs, sent
 from soop.distributed.tasks import on_worker
 from soop.estimator.parameters import check_parameters
-from soop.runtime.blas import one_blas_thread
+from soop.runtime.linalg.blas import one_blas_thread
 
 _MOST_BENCHES = 32  # a search has under a hundred trials worth making, and the client must blend each
 _LOOK_SECONDS = 0.1

@@ -10,24 +10,24 @@ import sklearn  # its metrics load on first use, which spares a new process 0.4 
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.utils.validation import has_fit_parameter
 
-from soop.engine.adaboost.draws import draw_rows
-from soop.engine.adaboost.rounds import R2, Learner, Samme, Scheme, boost
-from soop.engine.adaboost.trees import TreeLearner
+from soop.engine.boosting.adaboost.draws import draw_rows
+from soop.engine.boosting.adaboost.rounds import R2, Learner, Samme, Scheme, boost
+from soop.engine.boosting.adaboost.trees import TreeLearner
 from soop.ensemble.clones import CLONE_RULES, CloneEnsemble
 from soop.ensemble.delegation import fitted, seeded_clone, take_rows
-from soop.ensemble.giants import discounts, discounts_for_copies
+from soop.ensemble.extreme_weights import discounts, discounts_for_copies
 from soop.ensemble.members import member_seeds
 from soop.estimator.fitting import fitting
 from soop.estimator.parameters import keep_parameters, one_of, real
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
-from soop.model.ballots.counting import add_votes, weighted_medians
-from soop.model.ballots.trees import ballot_trees, ballots_by_tree, combine_ballots, tree_votes
 from soop.model.trees.statistics import join_fitted
+from soop.model.voting.counting import add_votes, weighted_medians
+from soop.model.voting.trees import ballot_trees, ballots_by_tree, combine_ballots, tree_votes
 from soop.runtime.arrays import Array, Floats, FloatTable
+from soop.runtime.parallel.threads import checkpoint
 from soop.runtime.progress import progress_bar
-from soop.runtime.threads import checkpoint
 from soop.storage.checks import check_types
 from soop.tree.planting import Problem
 from soop.tree.single import DecisionTreeClassifier, DecisionTreeRegressor

@@ -17,7 +17,7 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from soop.columns.frames import is_frame
 from soop.runtime.arrays import Array, Ints
-from soop.runtime.threads import checkpoint, run_tasks, thread_count
+from soop.runtime.parallel.threads import checkpoint, run_tasks, thread_count
 
 _ROWS_FOR_THREADS = 1000  # with fewer, members spend their time in Python and only wait for each other
 _CELLS_PER_WAVE = 2**22  # bounds the predictions that wait to be added up

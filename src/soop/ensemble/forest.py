@@ -9,8 +9,8 @@ import sklearn  # its metrics load on first use, which spares a new process 0.4 
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
-from soop.engine.exact.forest import out_of_bag_means
-from soop.engine.exact.sampling import Bootstrap, new_bootstrap
+from soop.engine.cart.forest import out_of_bag_means
+from soop.engine.cart.sampling import Bootstrap, new_bootstrap
 from soop.ensemble.members import MemberViews, Views, check_warm_start, member_seeds, tree_members
 from soop.ensemble.quantiles import QuantilePrediction
 from soop.ensemble.sampling import count_draws, forget_out_of_bag, out_of_bag_score

@@ -1,5 +1,5 @@
 """What a model has learned: which columns matter, why a row gets its prediction, and how deep a tree should be."""
 
-from soop.exports import public_names
+from soop.lazy_imports import public_names
 
 __getattr__, __dir__, __all__ = public_names(__name__)

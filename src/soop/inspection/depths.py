@@ -19,7 +19,7 @@ from soop.inspection.sums import tree_sum
 from soop.model.explain.cuts import Cuts
 from soop.model.explain.sums import node_depths
 from soop.runtime.arrays import Array, FloatTable, Ints
-from soop.runtime.threads import run_tasks, thread_count
+from soop.runtime.parallel.threads import run_tasks, thread_count
 from soop.tree.base import TreeMean
 
 _DEEPEST_BY_DEFAULT = 100

@@ -20,7 +20,7 @@ from soop.inspection.scoring import reads_only_predictions, scorer_on
 from soop.inspection.sums import NotTreeSumError, TreeSum, drawn_rows, tree_sum
 from soop.model.explain.shuffles import Shuffler
 from soop.runtime.arrays import Array, ByteTable, Floats, Ints
-from soop.runtime.threads import checkpoint, thread_count
+from soop.runtime.parallel.threads import checkpoint, thread_count
 
 
 def permutation_importance(

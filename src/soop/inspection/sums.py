@@ -13,9 +13,9 @@ from soop.ensemble.boosting.base import Boosting
 from soop.ensemble.boosting.histogram import BaseHistGradientBoosting
 from soop.ensemble.forest import BaseForest
 from soop.estimator.inputs import check_fitted
-from soop.model.ballots.trees import node_ballots
 from soop.model.explain.sums import WeightedTrees
 from soop.model.trees.statistics import FittedTrees
+from soop.model.voting.trees import node_ballots
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.tree.base import TreeMean
 

@@ -18,7 +18,7 @@ from soop.estimator.weights import row_weights
 from soop.linear_model.base import LinearRegressor, precision_of
 from soop.model.linear.matrix import Matrix
 from soop.runtime.arrays import Floats
-from soop.runtime.blas import one_blas_thread
+from soop.runtime.linalg.blas import one_blas_thread
 
 _CHEAP_GRAM = 20  # passes over a sparse matrix; conjugate gradients seldom need fewer
 _MOST_BOUNDED_COLUMNS = 500  # for the direct solver

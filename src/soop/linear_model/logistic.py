@@ -18,7 +18,7 @@ from soop.estimator.seeds import seed_from
 from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.linear_model.base import CLASS_WEIGHT, LinearClassifier, precision_of
-from soop.linear_model.watching import callback_metadata, watching
+from soop.linear_model.callbacks import callback_metadata, watching
 from soop.model.linear.decisions import probabilities
 from soop.runtime.arrays import Array, FloatTable
 

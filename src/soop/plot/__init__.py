@@ -1,5 +1,5 @@
 """Pictures of models and results. Each draws on `ax`, and touches pyplot only if it is given none."""
 
-from soop.exports import public_names
+from soop.lazy_imports import public_names
 
 __getattr__, __dir__, __all__ = public_names(__name__)

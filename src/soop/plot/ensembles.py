@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from sklearn.base import is_classifier
 
-from soop.engine.adaboost.rounds import R2, Samme
+from soop.engine.boosting.adaboost.rounds import R2, Samme
 from soop.estimator.arguments import check_arguments
 from soop.estimator.parameters import whole
 from soop.estimator.weights import row_weights

@@ -15,7 +15,7 @@ from soop.estimator.arguments import column_names
 from soop.plot.canvas import INK, label_axes
 from soop.plot.text import shortened
 from soop.runtime.arrays import Array, Floats, FloatTable
-from soop.tree.wording import PALETTE, class_colours
+from soop.tree.node_labels import PALETTE, class_colours
 
 _STEPS = {1: 600, 2: 250}
 _MOST_POINTS = 3000

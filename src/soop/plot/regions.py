@@ -11,7 +11,7 @@ from soop.plot.canvas import INK, add_legend, add_legend_strip, own_axes
 from soop.plot.plane import Plane, table_for
 from soop.plot.text import plain, shortened
 from soop.runtime.arrays import Ints
-from soop.tree.wording import PALETTE
+from soop.tree.node_labels import PALETTE
 
 
 def boundary(estimator: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:

@@ -17,7 +17,7 @@ from soop.inspection import DepthCurve, ShapValues
 from soop.plot.canvas import FAINT, INK, add_legend, label_axes, own_axes, size_in_points
 from soop.plot.text import n_columns, plain, shortened
 from soop.runtime.arrays import Floats
-from soop.tree.wording import PALETTE
+from soop.tree.node_labels import PALETTE
 
 _BLUES = LinearSegmentedColormap.from_list("blues", ["#f7fafd", "#7fb2db", "#174f7f"])
 _MOST_CLASSES = 200

@@ -10,7 +10,7 @@ from matplotlib import rcParams
 from matplotlib.font_manager import findSystemFonts, fontManager, ttfFontProperty
 from matplotlib.ft2font import FT2Font
 
-from soop.tree.wording import one_line
+from soop.tree.node_labels import one_line
 
 _HANGUL = re.compile("[\u1100-\u11ff\u3130-\u318f\uac00-\ud7af]")
 _SAMPLE = "가힣"

@@ -17,7 +17,7 @@ from soop.plot.canvas import FAINT, INK, size_in_points
 from soop.plot.layout import Layout, lay_out
 from soop.plot.text import plain, shortened
 from soop.runtime.arrays import FloatTable, Ints
-from soop.tree.wording import Details, Visit, Wording
+from soop.tree.node_labels import Details, Visit, Wording
 
 _MOST_BOXES, _BOXES_BY_DEFAULT, _LEVELS_BY_DEFAULT = 5000, 500, 30
 _LINE, _PAD, _MARGIN = 1.24, 0.35, 0.6  # in units of the font size

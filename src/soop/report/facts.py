@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from soop.auto.assessment import Assessment
-from soop.auto.metrics import Weights
+from soop.auto.validation.assessment import Assessment
+from soop.auto.validation.metrics import Weights
 from soop.columns.kinds import Column
 from soop.inspection import DepthCurve
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from soop.auto.material import Given
+from soop.auto.dataset import Given
 from soop.auto.table_model import Predictor
 from soop.report.attempts import Attempts
 from soop.report.facts import Chapter, Entry, Outcomes

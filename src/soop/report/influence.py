@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from soop.auto.metrics import METRICS
+from soop.auto.validation.metrics import METRICS
 from soop.columns.features import Features
 from soop.inspection import permutation_importance
 from soop.report.facts import Effect, Importances

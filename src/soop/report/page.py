@@ -6,13 +6,13 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import soop
-from soop.auto.metrics import METRICS
+from soop.auto.validation.metrics import METRICS
 from soop.columns.kinds import USED_KINDS
 from soop.columns.spelling import counted
 from soop.report import summaries
 from soop.report.attempts import Attempts
 from soop.report.facts import Chapter, Run
-from soop.tree.wording import class_colours, one_line
+from soop.tree.node_labels import class_colours, one_line
 
 _MOST_CHAPTERS = 30  # further targets get only their line at the top
 

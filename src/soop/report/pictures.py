@@ -15,13 +15,13 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import auc, roc_curve
 
 from soop import plot
-from soop.auto.metrics import METRICS
+from soop.auto.validation.metrics import METRICS
 from soop.plot.canvas import FAINT, INK, add_legend, label_axes
 from soop.plot.text import plain, shortened
 from soop.report.attempts import Attempts
 from soop.report.facts import Chapter, Depths, Effect, Importances, Outcomes, commonest_classes
 from soop.runtime.arrays import Ints
-from soop.tree.wording import PALETTE
+from soop.tree.node_labels import PALETTE
 
 _WIDTH = 4.2  # inches
 _STYLE = {

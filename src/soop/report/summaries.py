@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 
-from soop.auto.assessment import Assessment
-from soop.auto.metrics import METRICS
+from soop.auto.validation.assessment import Assessment
+from soop.auto.validation.metrics import METRICS
 from soop.report.facts import Entry, Outcomes, commonest_classes
 
 MEANINGS = {

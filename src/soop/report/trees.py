@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from soop.auto.material import Given, prepare
-from soop.auto.metrics import Weights
+from soop.auto.dataset import Given, prepare
 from soop.auto.problem import Rows, Task
+from soop.auto.validation.metrics import Weights
 from soop.columns.features import Features
 from soop.columns.spelling import level_key
 from soop.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -19,7 +19,7 @@ from soop.inspection import depth_curve
 from soop.report.facts import Branch, Depths, SmallTree
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from soop.tree.wording import Wording
+from soop.tree.node_labels import Wording
 
 _CELLS_PER_SECOND, _FEWEST_ROWS, _MOST_ROWS = 500_000, 1000, 20_000
 _DEEPEST, _MOST_COLUMNS, _MOST_CATEGORIES = 20, 60, 4

@@ -6,8 +6,8 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from soop.runtime.span import element_address
-from soop.runtime.vector import VectorType
+from soop.runtime.jit.span import element_address
+from soop.runtime.simd import VectorType
 
 _INT32 = ir.IntType(32)
 

@@ -5,8 +5,8 @@ A draw keyed by a row's or a tree's number is therefore the same on any thread a
 
 import numpy as np
 
-from soop.runtime.kernel import inline
-from soop.runtime.struct import Struct
+from soop.runtime.jit.decorators import inline
+from soop.runtime.jit.struct import Struct
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_FACTOR = np.uint64(0xBF58476D1CE4E5B9)

@@ -5,7 +5,7 @@ from typing import Any
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from soop.runtime.span import SpanType, make_span
+from soop.runtime.jit.span import SpanType, make_span
 
 
 @intrinsic

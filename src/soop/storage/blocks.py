@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from soop.runtime.arrays import Array, ByteTable
 from soop.runtime.memory import require_memory
-from soop.runtime.threads import checkpoint, run_blocks, thread_count
+from soop.runtime.parallel.threads import checkpoint, run_blocks, thread_count
 from soop.storage.errors import require
 
 BLOCK_ITEMS = 2**15

@@ -65,3 +65,8 @@ def _unstorable(place: str, what: str) -> UnstorableError:
         f"Cannot save {place}, which is {what}. A model file holds only soop's own estimators and plain data, "
         "never code; pickle and joblib can store the rest."
     )
+
+
+def fields_of(records: list[Record], *names: str) -> list[Record]:
+    """The fields of every record of the named classes, for a migration to edit in place."""
+    return [record["fields"] for record in records if record["class"] in names]

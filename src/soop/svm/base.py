@@ -16,9 +16,9 @@ from soop.estimator.inputs import as_matrix, check_finite, numeric_matrix
 from soop.estimator.parameters import CALLABLE, FLAG, VERBOSITY, Rule, one_of, real, whole
 from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
-from soop.model.kernels.machine import KernelMachine
-from soop.model.kernels.placement import central_values, stays_sparse
-from soop.model.kernels.points import KERNELS, Kernel
+from soop.model.svm.machine import KernelMachine
+from soop.model.svm.placement import central_values, stays_sparse
+from soop.model.svm.points import KERNELS, Kernel
 from soop.runtime.arrays import Array, Floats, Int32s
 from soop.storage.checks import (
     check_floats,

@@ -14,8 +14,8 @@ from soop.estimator.fitting import fitting
 from soop.estimator.parameters import DICT, FLAG, NONE, SEED, Rule, one_of
 from soop.estimator.seeds import seed_from
 from soop.estimator.targets import encode_classes, target_array
-from soop.model.kernels.machine import KernelMachine
-from soop.model.kernels.pairs import class_probabilities, class_scores, tally
+from soop.model.svm.machine import KernelMachine
+from soop.model.svm.pairs import class_probabilities, class_scores, tally
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.svm.base import NU, PENALTY, KernelChoice, KernelSVM, weights_of
 

@@ -19,8 +19,8 @@ from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.linear_model.base import CLASS_WEIGHT, LinearClassifier, LinearRegressor
 from soop.runtime.arrays import FloatTable
+from soop.runtime.parallel.threads import run_tasks, thread_count
 from soop.runtime.progress import progress_bar
-from soop.runtime.threads import run_tasks, thread_count
 
 _POSITIVE = real(0, brackets="()")
 _RULES = {

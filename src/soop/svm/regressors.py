@@ -9,7 +9,7 @@ from soop.engine.svm.training import Formulation, train_regressor
 from soop.estimator.fitting import fitting
 from soop.estimator.parameters import Rule, real
 from soop.estimator.targets import regression_target
-from soop.model.kernels.machine import KernelMachine
+from soop.model.svm.machine import KernelMachine
 from soop.runtime.arrays import Floats
 from soop.svm.base import NU, PENALTY, KernelChoice, KernelSVM, weights_of
 

@@ -6,8 +6,8 @@ from scipy import sparse
 from soop.engine.svm.block import make_block
 from soop.engine.svm.matrix import computed_matrix, linear_matrix, stored_matrix
 from soop.engine.svm.rounds import serve
-from soop.model.kernels.placement import make_placement, place
-from soop.model.kernels.points import Kernel
+from soop.model.svm.placement import make_placement, place
+from soop.model.svm.points import Kernel
 from soop.runtime.arrays import Array
 from soop.svm import NuSVC
 

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from soop.columns.arrow import Values, is_text
 from soop.columns.spelling import Names, listed
-from soop.runtime.threads import thread_count
+from soop.runtime.parallel.threads import thread_count
 from soop.tables.cells import Cells
 from soop.tables.delimited import read_delimited
 from soop.tables.margins import trim_margins

@@ -15,7 +15,7 @@ from pyarrow import csv
 
 from soop.columns.arrow import Values, is_text
 from soop.columns.numbers import plain_integers
-from soop.runtime.threads import run_tasks, thread_count
+from soop.runtime.parallel.threads import run_tasks, thread_count
 from soop.tables.cells import Row
 from soop.tables.options import LONGEST_CELL, TableError
 from soop.tables.text_file import BLOCK_BYTES, TextFile

@@ -28,7 +28,7 @@ from soop.columns.formats import GAPS, TEXT, Format, Reading, guess_readings, kn
 from soop.columns.kinds import STRAY_SHARE
 from soop.columns.spelling import Names, counted, merge_spellings, quoted
 from soop.runtime.arrays import Ints
-from soop.runtime.threads import run_tasks, thread_count
+from soop.runtime.parallel.threads import run_tasks, thread_count
 from soop.tables.cells import Cells
 from soop.tables.options import Options, TableError
 from soop.tables.stand_ins import stand_in_notes

@@ -1,5 +1,5 @@
 """Decision trees, and ways to show one."""
 
-from soop.exports import public_names
+from soop.lazy_imports import public_names
 
 __getattr__, __dir__, __all__ = public_names(__name__)

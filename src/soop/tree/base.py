@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, Regre
 from sklearn.utils import compute_sample_weight
 
 from soop.columns.schema import Schema
-from soop.engine.exact.task import Task, classification, regression
+from soop.engine.cart.task import Task, classification, regression
 from soop.estimator.inputs import check_fitted
 from soop.estimator.parameters import DICT, NONE, Rule, instance_of, one_of
 from soop.estimator.tables import prediction_table, training_table

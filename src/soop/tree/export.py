@@ -11,7 +11,7 @@ from typing import Any
 
 from soop.estimator.arguments import check_arguments
 from soop.estimator.parameters import FLAG, NONE, whole
-from soop.tree.wording import Details, TextWording, Wording
+from soop.tree.node_labels import Details, TextWording, Wording
 
 _DEEPEST_INDENT = 100  # beyond it a line states its depth, or the text would grow with the square of the depth
 _MOST_CATEGORIES, _LONGEST_LINE = 50, 80  # in a box of DOT

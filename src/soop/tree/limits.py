@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from soop.columns.schema import Schema
-from soop.engine.exact.state import Rules
-from soop.engine.exact.task import Task
+from soop.engine.cart.state import Rules
+from soop.engine.cart.task import Task
 from soop.estimator.parameters import ARRAY, NONE, SEED, fraction, one_of, real, whole
 from soop.estimator.tables import CATEGORICAL_FEATURES
 from soop.runtime.arrays import Int8s

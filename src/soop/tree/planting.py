@@ -5,17 +5,17 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from soop.engine.exact.columns import RankedColumns
-from soop.engine.exact.forest import grow_forest
-from soop.engine.exact.grower import Grower
-from soop.engine.exact.pruning import prune
-from soop.engine.exact.ranking import rank_columns
-from soop.engine.exact.sampling import Bootstrap
-from soop.engine.exact.state import Rules
-from soop.engine.exact.task import Task
+from soop.engine.cart.columns import RankedColumns
+from soop.engine.cart.forest import grow_forest
+from soop.engine.cart.grower import Grower
+from soop.engine.cart.pruning import prune
+from soop.engine.cart.ranking import rank_columns
+from soop.engine.cart.sampling import Bootstrap
+from soop.engine.cart.state import Rules
+from soop.engine.cart.task import Task
 from soop.model.trees.statistics import FittedTrees, join_fitted
 from soop.runtime.arrays import Array, Floats, Ints
-from soop.runtime.threads import thread_count
+from soop.runtime.parallel.threads import thread_count
 
 Advance: TypeAlias = Callable[[int], None]
 

@@ -9,7 +9,7 @@ from sklearn.utils import Bunch
 from sklearn.utils.metadata_routing import UNUSED
 
 from soop.columns.frames import is_frame
-from soop.engine.exact.pruning import pruning_path
+from soop.engine.cart.pruning import pruning_path
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import as_matrix, check_fitted
 from soop.estimator.parameters import keep_parameters, one_of

@@ -7,14 +7,14 @@ import numpy as np
 from soop.model.linear.matrix import BLOCK_VALUES, Matrix, NotFiniteError, SparseMatrix
 from soop.model.linear.products import Compressed, sparse_add
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
-from soop.runtime.kernel import kernel
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.jit.span import span
 from soop.runtime.memory import require_memory
-from soop.runtime.span import span
 
 MOST_CELLS = 2**27  # classes times categories
 
 
-@kernel
+@jit_entry
 def _add_dense_rows(block: FloatTable, labels: Int32s, weights: Floats, totals: FloatTable) -> None:
     for index in range(len(block)):
         row, line, weight = span(block)[index], span(totals)[span(labels)[index]], span(weights)[index]
@@ -22,7 +22,7 @@ def _add_dense_rows(block: FloatTable, labels: Int32s, weights: Floats, totals: 
             line[column] += weight * row[column]
 
 
-@kernel
+@jit_entry
 def _add_sparse_rows(block: Compressed, labels: Int32s, weights: Floats, totals: FloatTable) -> None:
     for row in range(len(labels)):
         sparse_add(block, row, span(weights)[row], span(totals)[span(labels)[row]])
@@ -75,7 +75,7 @@ def _require_room(sizes: Floats, n_classes: int) -> None:
     require_memory(16 * sizes.sum(dtype=float) * n_classes, "a count for each class and category")
 
 
-@kernel
+@jit_entry
 def _find_highest(block: FloatTable, highest: Floats) -> None:
     tops = span(highest)
     for index in range(len(block)):
@@ -84,7 +84,7 @@ def _find_highest(block: FloatTable, highest: Floats) -> None:
             tops[column] = row[column] if row[column] > tops[column] else tops[column]
 
 
-@kernel
+@jit_entry
 def _add_categories(block: FloatTable, labels: Int32s, weights: Floats, firsts: Ints, table: FloatTable) -> None:
     for index in range(len(block)):
         row, label, weight = span(block)[index], span(labels)[index], span(weights)[index]

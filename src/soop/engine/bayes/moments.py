@@ -7,9 +7,9 @@ import numpy as np
 from soop.model.linear.matrix import BLOCK_VALUES, Matrix, NotFiniteError
 from soop.model.linear.products import LANES, load_doubles
 from soop.runtime.arrays import Floats, FloatTable, Int32s
-from soop.runtime.kernel import kernel
-from soop.runtime.span import span
-from soop.runtime.vector import load, store, where
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.jit.span import span
+from soop.runtime.simd import load, store, where
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def _ratio(numerators: FloatTable, weights: FloatTable) -> FloatTable:
     return numerators / np.where(weights > 0, weights, 1.0)
 
 
-@kernel
+@jit_entry
 def _add_deviations(block: FloatTable, labels: Int32s, weights: Floats, centres: FloatTable, sums: FloatTable) -> None:
     """A line of `sums` has three parts, padded to whole vectors: the weighted deviations to the powers 0, 1 and 2."""
     part = sums.shape[1] // 3

@@ -8,7 +8,7 @@ import numpy as np
 from soop.engine.boosting.blocks import Block
 from soop.engine.boosting.quantiles import select
 from soop.runtime.arrays import Array, Bytes, Floats, Ints
-from soop.runtime.kernel import kernel
+from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.random import keyed_bits
 
 # A row's role. Only the exact booster marks rows as out of bag; rows without weight are absent.
@@ -30,7 +30,7 @@ def row_keys(seed: int, numbers: Ints) -> Ints:
     return keys
 
 
-@kernel
+@jit_entry
 def _draw_keys(seed: int, numbers: Ints) -> None:
     for place in range(len(numbers)):
         numbers[place] = keyed_bits(seed, numbers[place])

@@ -11,22 +11,22 @@ from soop.engine.boosting.grown import join_grown
 from soop.engine.boosting.leaves import leaf_quantiles, shrunk
 from soop.engine.boosting.objective import Examples, Objective
 from soop.engine.boosting.quantiles import group_quantiles
-from soop.engine.exact.pruning import prune
-from soop.engine.exact.ranking import rank_columns
-from soop.engine.exact.state import Rules
-from soop.engine.exact.task import regression
-from soop.engine.exact.team import new_grower
+from soop.engine.cart.pruning import prune
+from soop.engine.cart.ranking import rank_columns
+from soop.engine.cart.state import Rules
+from soop.engine.cart.task import regression
+from soop.engine.cart.team import new_grower
 from soop.engine.losses.base import Loss
 from soop.engine.losses.regression import Huber, SquaredError
 from soop.model.trees.predict import find_leaves
 from soop.model.trees.statistics import STORED, FittedTrees, NodeTable, with_statistics
 from soop.model.trees.trees import Trees
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
-from soop.runtime.crew import Crew
-from soop.runtime.intrinsics import choose
-from soop.runtime.kernel import kernel
-from soop.runtime.span import span
-from soop.runtime.threads import run_tasks
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.jit.intrinsics import choose
+from soop.runtime.jit.span import span
+from soop.runtime.parallel.spin_pool import Crew
+from soop.runtime.parallel.threads import run_tasks
 
 _VALUES_PER_THREAD = 20_000  # rows times columns in a round
 _ROWS_WORTH_THREADS = 40_000
@@ -157,7 +157,7 @@ class ExactBooster:
         return steps
 
 
-@kernel
+@jit_entry
 def _add_ratios(
     above: Floats, below: Floats, weights: Floats, leaves: Int32s, factor: float, sums: FloatTable, steps: Floats
 ) -> None:
@@ -170,7 +170,7 @@ def _add_ratios(
         steps[node] += sums[node, 0] / max(sums[node, 1], 1e-150 * abs(sums[node, 0]), 1e-300) * factor
 
 
-@kernel
+@jit_entry
 def _take_steps(
     steps: Floats, learning_rate: float, has_exponential_tails: bool, leaves: Int32s, scores: Floats
 ) -> None:

@@ -9,7 +9,7 @@ from soop.engine.boosting.objective import Objective
 from soop.engine.boosting.quantiles import group_quantiles
 from soop.model.trees.nodes import FEATURE_SHIFT, Nodes
 from soop.runtime.arrays import Floats, Int8s, Int32s
-from soop.runtime.kernel import inline
+from soop.runtime.jit.decorators import inline
 
 _ALWAYS_SAFE_STEP = 3.0
 

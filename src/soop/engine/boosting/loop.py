@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from soop.engine.boosting.objective import Objective
-from soop.runtime.crew import Crew
+from soop.runtime.parallel.spin_pool import Crew
 
 
 class Booster(Protocol):

@@ -11,12 +11,12 @@ from soop.engine.boosting.draws import ABSENT, OUT_OF_BAG, TRAINING, VALIDATION
 from soop.engine.boosting.quantiles import group_quantiles
 from soop.engine.losses.base import LANES, Loss, Rows
 from soop.runtime.arrays import Array, Bytes, Float32Table, Floats, FloatTable, Ints, IntTable
-from soop.runtime.crew import Crew
-from soop.runtime.indirect import call_at, kernel_address, struct_address
-from soop.runtime.kernel import helper, inline, kernel
+from soop.runtime.jit.decorators import helper, inline, jit_entry
+from soop.runtime.jit.indirect import call_at, kernel_address, struct_address
+from soop.runtime.jit.struct import Struct
 from soop.runtime.masked import load_until, store_until
-from soop.runtime.struct import Struct
-from soop.runtime.vector import (
+from soop.runtime.parallel.spin_pool import Crew
+from soop.runtime.simd import (
     Vector,
     convert,
     lane_max,
@@ -225,7 +225,7 @@ def _new_chunk(n_outputs: int) -> Rows:
     )
 
 
-@kernel
+@jit_entry
 def _gather_seats(state: Scores, peaks: Floats, sums: Ints) -> None:
     for seat in range(len(state.peaks)):
         for place in range(len(peaks)):
@@ -234,7 +234,7 @@ def _gather_seats(state: Scores, peaks: Floats, sums: Ints) -> None:
             sums[place], state.sums[seat, place] = sums[place] + state.sums[seat, place], 0
 
 
-@kernel
+@jit_entry
 def _differentiate(loss: Loss, state: Scores, chunk: Rows, seat: int, start: int, stop: int) -> None:
     """The loss works on a copy of a few rows, so that its float64 results never leave the cache."""
     for first in range(start, stop, len(chunk.targets)):

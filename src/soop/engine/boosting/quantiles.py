@@ -8,8 +8,8 @@ import numpy as np
 
 from soop.engine.boosting.blocks import Block, fixed_point, merged_count
 from soop.runtime.arrays import Floats, Int32s, Ints, IntTable
-from soop.runtime.kernel import kernel
-from soop.runtime.span import span
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.jit.span import span
 
 _HIGHEST = 2**63 - 1
 _LOWEST = -(2**63)
@@ -70,7 +70,7 @@ def _sortable(bits: Ints) -> Ints:
     return keys
 
 
-@kernel
+@jit_entry
 def _count_digits(
     keys: Ints,
     groups: Int32s,
@@ -95,7 +95,7 @@ def _count_digits(
     return n_kept
 
 
-@kernel
+@jit_entry
 def _choose_digits(counts: IntTable, width: int, prefixes: Ints, ranks: Ints, surpluses: Ints) -> None:
     for group in range(len(ranks)):
         line, digit, rank = span(counts)[group], 0, ranks[group]
@@ -105,7 +105,7 @@ def _choose_digits(counts: IntTable, width: int, prefixes: Ints, ranks: Ints, su
         prefixes[group], ranks[group], surpluses[group] = prefixes[group] << width | digit, rank, line[digit] - rank
 
 
-@kernel
+@jit_entry
 def _find_next(keys: Ints, groups: Int32s, lower: Ints, upper: Ints) -> None:
     for row in range(len(keys)):
         group, key = groups[row], keys[row]

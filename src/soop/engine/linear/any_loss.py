@@ -4,10 +4,10 @@ from soop.engine.linear.crammer_singer import CrammerSinger
 from soop.engine.losses.base import LANES, Loss, Rows
 from soop.engine.losses.classification import Binomial, Multinomial
 from soop.engine.losses.margin import Hinge, Tube
-from soop.runtime.kernel import helper
+from soop.runtime.jit.decorators import helper
+from soop.runtime.jit.struct import Struct
 from soop.runtime.masked import load_until, store_until
-from soop.runtime.struct import Struct
-from soop.runtime.vector import where
+from soop.runtime.simd import where
 
 _HINGE, _TUBE, _JOINT, _BINOMIAL, _MULTINOMIAL = range(5)
 _UNUSED: dict[str, Loss] = {

@@ -6,7 +6,7 @@ import numpy as np
 
 from soop.runtime.arrays import FloatTable
 from soop.runtime.memory import require_memory
-from soop.runtime.threads import run_tasks, thread_count
+from soop.runtime.parallel.threads import run_tasks, thread_count
 
 SIDE_AT_ONCE = 2500  # of a square that one call may form from a panel, or factor, in a tenth of a second
 PANEL = 1024

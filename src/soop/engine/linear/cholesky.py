@@ -7,7 +7,7 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 from soop.engine.linear.blocked import PANEL, SIDE_AT_ONCE, add_square
 from soop.model.linear.matrix import NotFiniteError
 from soop.runtime.arrays import FloatTable
-from soop.runtime.threads import checkpoint
+from soop.runtime.parallel.threads import checkpoint
 
 
 def _factor(square: FloatTable) -> bool:

@@ -7,11 +7,11 @@ from soop.engine.linear.quadratic import best_value
 from soop.model.linear.matrix import SparseMatrix
 from soop.model.linear.products import dot
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
-from soop.runtime.kernel import helper, inline, kernel
+from soop.runtime.jit.decorators import helper, inline, jit_entry
+from soop.runtime.jit.struct import Struct
 from soop.runtime.memory import require_memory
+from soop.runtime.parallel.threads import checkpoint
 from soop.runtime.random import keyed_below
-from soop.runtime.struct import Struct
-from soop.runtime.threads import checkpoint
 
 _MOST_SWEEPS = 100
 _SOLVED_SHARE = 0.02  # of the gain of all sweeps so far, which the last one may add
@@ -108,7 +108,7 @@ class _Columns(Struct):
         return len(entries)
 
 
-@kernel
+@jit_entry
 def _sweep(model: _Columns) -> bool:
     """Visit the active parameters in random orders, for a while. Return whether the model is solved."""
     work, is_resumed = 0, model.n_sweeps + model.n_visited > 0

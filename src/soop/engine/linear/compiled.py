@@ -21,11 +21,11 @@ from soop.engine.losses.classification import Multinomial
 from soop.model.linear.matrix import NotFiniteError
 from soop.model.linear.products import LANES, add_rows, add_scaled, dot, dot_rows, load_doubles
 from soop.runtime.arrays import Floats, FloatTable
-from soop.runtime.kernel import helper, inline, kernel
+from soop.runtime.jit.decorators import helper, inline, jit_entry
+from soop.runtime.jit.struct import Struct
 from soop.runtime.masked import store_until
-from soop.runtime.struct import Struct
-from soop.runtime.threads import checkpoint
-from soop.runtime.vector import lane_sum, splat
+from soop.runtime.parallel.threads import checkpoint
+from soop.runtime.simd import lane_sum, splat
 
 _SCORES, _MOVES, _SHIFTS = range(3)
 _MOST_TRIALS = 60
@@ -248,7 +248,7 @@ class _Newton(Struct):
         return False
 
 
-@kernel
+@jit_entry
 def _advance(state: _Newton, n_steps: int, result: FloatTable) -> int:
     """Return the steps taken. `result` holds the parameters for the true columns, before the first call and after."""
     parameters, last = state.model.vectors[START], len(state.table.centre)

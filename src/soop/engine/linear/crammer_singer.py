@@ -3,9 +3,9 @@
 import numpy as np
 
 from soop.engine.losses.base import LANES, Loss, Rows
-from soop.runtime.kernel import helper, inline
+from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.masked import load_until, store_until
-from soop.runtime.vector import Vector, lane_sum, mask_bits, maximum, splat, where
+from soop.runtime.simd import Vector, lane_sum, mask_bits, maximum, splat, where
 
 
 class CrammerSinger(Loss):

@@ -5,8 +5,8 @@ import numpy as np
 from soop.engine.linear.cholesky import cholesky, solve_factored
 from soop.engine.linear.objective import Objective, centred_gradient
 from soop.runtime.arrays import Floats, FloatTable
-from soop.runtime.kernel import kernel
-from soop.runtime.span import span
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.jit.span import span
 
 MOST_PARAMETERS = 3000  # whose whole Hessian is factored: 72 MB and a fifth of a second
 
@@ -34,7 +34,7 @@ class FullCurvature:
         return step
 
 
-@kernel(reassociate=True)
+@jit_entry(reassociate=True)
 def _solve_diagonal(
     gradient: FloatTable, means: Floats, inverses: FloatTable, scalars: FloatTable, step: FloatTable
 ) -> None:

@@ -18,7 +18,7 @@ from scipy import optimize
 
 from soop.runtime.arrays import Floats, FloatTable
 from soop.runtime.memory import require_memory
-from soop.runtime.threads import checkpoint
+from soop.runtime.parallel.threads import checkpoint
 
 _MOST_SECONDS = 0.6
 _WAIT_SECONDS = 0.05

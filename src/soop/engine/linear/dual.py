@@ -12,13 +12,13 @@ from soop.engine.losses.margin import Tube
 from soop.model.linear.matrix import Matrix, NotFiniteError, SparseMatrix
 from soop.model.linear.products import LANES, add_scaled, dot, load_doubles
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
-from soop.runtime.intrinsics import choose, prefetch
-from soop.runtime.kernel import inline, kernel
+from soop.runtime.jit.decorators import inline, jit_entry
+from soop.runtime.jit.intrinsics import choose, prefetch
+from soop.runtime.jit.struct import Struct
 from soop.runtime.masked import store_until
+from soop.runtime.parallel.threads import checkpoint
 from soop.runtime.random import keyed_below
-from soop.runtime.struct import Struct
-from soop.runtime.threads import checkpoint
-from soop.runtime.vector import multiply_add
+from soop.runtime.simd import multiply_add
 
 _LEAST_VISITS = 2000  # in an iteration, which otherwise has one per row however few are active
 _WORK_PER_CALL = 2**26  # entries
@@ -67,7 +67,7 @@ class _Rows(Struct):
             line[columns[entry]] += scale * entries[entry]
 
 
-@kernel
+@jit_entry
 def _square_lengths(rows: _Rows, constant: float, lengths: Floats) -> None:
     for row in range(len(lengths)):
         lengths[row] = max(dot(rows.entries(row), rows.entries(row)) + constant, 1e-100)
@@ -262,7 +262,7 @@ class _JointDual(_Dual):
         return cost * (highest - mean), rival - least_held
 
 
-@kernel
+@jit_entry
 def _descend(state: _MarginDual | _LogisticDual | _JointDual, rows: _Rows, most_visits: int, precision: float) -> bool:
     """Sweep on. Return whether the iteration is over: its visits spent, or the gap within `precision`."""
     while most_visits > 0:

@@ -4,13 +4,13 @@ from soop.engine.linear.any_loss import AnyLoss
 from soop.engine.losses.base import Rows
 from soop.model.linear.products import LANES, add_rows_between, add_scaled, dot_rows_between
 from soop.runtime.arrays import Array, Floats
-from soop.runtime.kernel import kernel
-from soop.runtime.span import span
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.jit.span import span
 
 _GROUP_VALUES = 4096
 
 
-@kernel(reassociate=True)
+@jit_entry(reassociate=True)
 def measure_dense(
     loss: AnyLoss, rows: Rows, values: Array, parameters: Floats, shifts: Floats, start: int, stop: int, sums: Floats
 ) -> None:

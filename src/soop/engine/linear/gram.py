@@ -11,12 +11,12 @@ from soop.engine.linear.blocked import SIDE_AT_ONCE, large_gram
 from soop.model.linear.matrix import BLOCK_VALUES, Matrix, NotFiniteError, SparseMatrix, for_kernel
 from soop.model.linear.products import LANES, Compressed, load_doubles
 from soop.runtime.arrays import Floats, FloatTable, Ints, aligned
-from soop.runtime.kernel import helper, inline, kernel
+from soop.runtime.jit.decorators import helper, inline, jit_entry
+from soop.runtime.jit.span import span
 from soop.runtime.masked import store_until
 from soop.runtime.memory import require_memory
-from soop.runtime.span import span
-from soop.runtime.threads import checkpoint
-from soop.runtime.vector import load, multiply_add, splat, store
+from soop.runtime.parallel.threads import checkpoint
+from soop.runtime.simd import load, multiply_add, splat, store
 
 # Four lines of sums must stay in registers.
 LINE = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
@@ -71,7 +71,7 @@ def add_tile(tile: FloatTable, n_rows: int, sums: FloatTable, size: int, is_firs
             add_products(tile, n_rows, 1.0, sums, top, right)
 
 
-@kernel
+@jit_entry
 def _fill_tile(
     block: FloatTable, centre: Floats, roots: FloatTable, start: int, index: int, tile: FloatTable
 ) -> tuple[int, int]:
@@ -88,7 +88,7 @@ def _fill_tile(
     return index, n_filled
 
 
-@kernel
+@jit_entry
 def _add_squares(
     block: FloatTable, centre: Floats, roots: FloatTable, start: int, tile: FloatTable, sums: FloatTable
 ) -> None:
@@ -98,14 +98,14 @@ def _add_squares(
         add_tile(span(tile), n_filled, span(sums), len(roots) * (len(centre) + 1), False)
 
 
-@kernel
+@jit_entry
 def _mirror(sums: FloatTable, square: FloatTable) -> None:
     for row in range(len(square)):
         for column in range(row, len(square)):
             span(square)[row, column] = span(square)[column, row] = span(sums)[row, column]
 
 
-@kernel
+@jit_entry
 def _add_sparse_squares(
     block: Compressed, centre: Floats, roots: Floats, columns: Ints, n_common: int, values: Floats, sums: FloatTable
 ) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from soop.engine.linear.objective import Objective, Point
 from soop.runtime.arrays import FloatTable
-from soop.runtime.kernel import helper
+from soop.runtime.jit.decorators import helper
 
 _MOST_TRIALS = 40
 

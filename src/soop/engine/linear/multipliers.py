@@ -12,7 +12,7 @@ from soop.engine.linear.objective import Objective, Step
 from soop.engine.linear.smooth import smooth_steps
 from soop.engine.losses.base import Rows, evaluate
 from soop.runtime.arrays import FloatTable
-from soop.runtime.kernel import helper
+from soop.runtime.jit.decorators import helper
 
 _EASY_ROUND = 5  # passes
 SHARP = 1e-300  # a rounding that leaves the corner as it is

@@ -11,10 +11,10 @@ from soop.engine.linear.gram import padded_square
 from soop.model.linear.matrix import NotFiniteError
 from soop.model.linear.products import add_scaled
 from soop.runtime.arrays import FloatTable, Ints
-from soop.runtime.kernel import helper, inline, kernel
+from soop.runtime.jit.decorators import helper, inline, jit_entry
+from soop.runtime.jit.struct import Struct
 from soop.runtime.memory import require_memory
-from soop.runtime.struct import Struct
-from soop.runtime.threads import checkpoint
+from soop.runtime.parallel.threads import checkpoint
 
 START, GRADIENT, L1, GOAL, _SLOPES, _PULLS, _MOVES, _BEFORE = range(8)
 _MOST_ROUNDS = 200
@@ -134,7 +134,7 @@ class Quadratic(Struct):
         return not (gain > 0.0 and gain - before > self.solved_share * gain)
 
 
-@kernel
+@jit_entry
 def _improve(model: Quadratic, is_first: bool) -> bool:
     if is_first:
         model.begin()

@@ -13,15 +13,15 @@ from soop.engine.linear.line_search import search
 from soop.engine.linear.objective import Objective, Point, Step
 from soop.engine.losses.margin import Hinge
 from soop.runtime.arrays import Floats, FloatTable, Ints
-from soop.runtime.kernel import kernel
-from soop.runtime.span import span
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.jit.span import span
 
 _MEMORY = 6
 _DIAGONAL_STEPS = 10
 _CHEAP_HESSIAN = 3.0  # passes
 
 
-@kernel(reassociate=True)
+@jit_entry(reassociate=True)
 def _project(
     probes: FloatTable, pushes: FloatTable, scales: Floats, shares: Floats, slots: Ints, vector: Floats
 ) -> None:

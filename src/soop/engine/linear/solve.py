@@ -16,7 +16,7 @@ from soop.engine.linear.newton_cg import newton_cg_steps
 from soop.engine.linear.objective import Objective, Step
 from soop.engine.linear.smooth import smooth_steps
 from soop.runtime.arrays import FloatTable
-from soop.runtime.blas import one_blas_thread
+from soop.runtime.linalg.blas import one_blas_thread
 
 Watch: TypeAlias = Callable[[Callable[[], FloatTable]], bool]
 Method: TypeAlias = Literal["auto", "primal", "dual", "newton-cholesky", "newton-cg", "newton-cd", "newton-cd-gram"]

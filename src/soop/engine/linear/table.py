@@ -8,11 +8,11 @@ from soop.engine.linear.gram import TILE_ROWS, add_tile, padded_square, padded_t
 from soop.model.linear.matrix import NotFiniteError
 from soop.model.linear.products import LANES, add_scaled, load_doubles
 from soop.runtime.arrays import Floats, FloatTable
-from soop.runtime.intrinsics import trailing_zeros
-from soop.runtime.kernel import helper, inline, kernel
+from soop.runtime.jit.decorators import helper, inline, jit_entry
+from soop.runtime.jit.intrinsics import trailing_zeros
+from soop.runtime.jit.struct import Struct
 from soop.runtime.masked import store_until
-from soop.runtime.struct import Struct
-from soop.runtime.vector import lane_sum, mask_bits, maximum, splat
+from soop.runtime.simd import lane_sum, mask_bits, maximum, splat
 
 
 class Table(Struct):
@@ -32,7 +32,7 @@ class Table(Struct):
         return table
 
 
-@kernel(reassociate=True)
+@jit_entry(reassociate=True)
 def _fill_columns(table: Table) -> float:
     """Return the sum of their squares."""
     total, n_rows, centre = 0.0, len(table.rows), table.centre

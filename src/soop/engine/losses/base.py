@@ -3,10 +3,10 @@
 import numpy as np
 
 from soop.runtime.arrays import Array, Floats, FloatTable
-from soop.runtime.kernel import helper, inline, kernel
+from soop.runtime.jit.decorators import helper, inline, jit_entry
+from soop.runtime.jit.struct import Struct
 from soop.runtime.masked import load_until, store_until
-from soop.runtime.struct import Struct
-from soop.runtime.vector import Vector, lane_numbers, lane_sum, splat, where
+from soop.runtime.simd import Vector, lane_numbers, lane_sum, splat, where
 
 LANES = 8
 
@@ -83,7 +83,7 @@ class Loss(Struct):
         return self.link(np.array([np.average(targets, weights=weights)]))
 
 
-@kernel
+@jit_entry
 def evaluate(loss: Loss, rows: Rows, start: int, stop: int, with_value: bool) -> float:
     """`Loss.evaluate`, for Python."""
     return loss.evaluate(rows, start, stop, with_value)

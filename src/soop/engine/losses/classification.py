@@ -6,9 +6,9 @@ from scipy.special import expit, logit, softmax
 from soop.engine.losses.base import LANES, Loss, Rows
 from soop.runtime.arrays import Array, Floats
 from soop.runtime.elementary import exp, log
-from soop.runtime.kernel import helper, inline
+from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.masked import load_until, store_until
-from soop.runtime.vector import Vector, lane_sum, maximum, splat, where
+from soop.runtime.simd import Vector, lane_sum, maximum, splat, where
 
 _LEAST_SHARE = 10 * np.finfo(np.float64).eps  # keeps the score of a class without weight finite
 

@@ -3,8 +3,8 @@
 import math
 
 from soop.engine.losses.base import Loss
-from soop.runtime.kernel import inline
-from soop.runtime.vector import Vector, maximum, minimum, where
+from soop.runtime.jit.decorators import inline
+from soop.runtime.simd import Vector, maximum, minimum, where
 
 
 class Hinge(Loss):

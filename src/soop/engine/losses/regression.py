@@ -5,8 +5,8 @@ import numpy as np
 from soop.engine.losses.base import Loss
 from soop.runtime.arrays import Array
 from soop.runtime.elementary import exp
-from soop.runtime.kernel import inline
-from soop.runtime.vector import Vector, maximum, minimum, where
+from soop.runtime.jit.decorators import inline
+from soop.runtime.simd import Vector, maximum, minimum, where
 
 
 @inline

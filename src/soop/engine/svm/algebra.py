@@ -1,8 +1,8 @@
 """Operations on short runs of floats, for kernels."""
 
 from soop.runtime.arrays import Floats
-from soop.runtime.kernel import inline
-from soop.runtime.vector import lane_sum, load, multiply_add, splat, store
+from soop.runtime.jit.decorators import inline
+from soop.runtime.simd import lane_sum, load, multiply_add, splat, store
 
 _LANES = 8
 

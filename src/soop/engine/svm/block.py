@@ -3,11 +3,11 @@
 import numpy as np
 
 from soop.engine.svm.problem import FAR
-from soop.model.kernels.tiles import padded
+from soop.model.svm.tiles import padded
 from soop.runtime.arrays import Floats, Ints, aligned
-from soop.runtime.kernel import helper, inline
-from soop.runtime.struct import Struct
-from soop.runtime.vector import (
+from soop.runtime.jit.decorators import helper, inline
+from soop.runtime.jit.struct import Struct
+from soop.runtime.simd import (
     Vector,
     lane_max,
     lane_numbers,

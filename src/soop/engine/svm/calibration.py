@@ -6,7 +6,7 @@ The first `n_positive` points are of that class.
 import math
 
 from soop.runtime.arrays import Floats, Ints
-from soop.runtime.kernel import helper, inline
+from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.random import keyed_below
 
 N_FOLDS = 5

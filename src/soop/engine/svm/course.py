@@ -9,13 +9,13 @@ from soop.engine.svm.calibration import N_FOLDS, deal_folds, fit_sigmoid, hold_o
 from soop.engine.svm.formulations import classify, regress
 from soop.engine.svm.plan import FAILED, INTERCEPT, N_STEPS, SHIFT, SLOPE, Plan
 from soop.engine.svm.problem import Problem, make_problem
-from soop.model.kernels.normals import fused_multiply_add
-from soop.model.kernels.pairs import pair_number
-from soop.model.kernels.tiles import WIDEST_TILE
+from soop.model.svm.normals import fused_multiply_add
+from soop.model.svm.pairs import pair_number
+from soop.model.svm.tiles import WIDEST_TILE
 from soop.runtime.arrays import FloatTable, Ints
-from soop.runtime.kernel import helper, inline, kernel
+from soop.runtime.jit.decorators import helper, inline, jit_entry
+from soop.runtime.jit.struct import Struct
 from soop.runtime.random import keyed_bits
-from soop.runtime.struct import Struct
 
 WHOLE = -1  # in place of a fold
 _WEIGHTS, _OUTPUTS, _WHOLE_OUTPUTS, _DECISIONS = range(4)
@@ -64,7 +64,7 @@ def make_course(plan: Plan, n_points: int) -> Course:
     return Course(plan=plan, problem=make_problem(n_points), folds=np.zeros(room, np.int64), notes=np.empty((4, room)))
 
 
-@kernel
+@jit_entry
 def next_problem(course: Course) -> bool:
     return advance(course)
 

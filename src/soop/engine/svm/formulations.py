@@ -8,7 +8,7 @@ import math
 from soop.engine.svm.plan import Plan
 from soop.engine.svm.problem import Problem
 from soop.runtime.arrays import Floats
-from soop.runtime.kernel import helper, inline
+from soop.runtime.jit.decorators import helper, inline
 
 
 @helper

@@ -12,15 +12,15 @@ import numpy as np
 
 from soop.engine.svm.algebra import add_multiple, dot
 from soop.engine.svm.block import Block
-from soop.model.kernels.normals import add_exactly
-from soop.model.kernels.points import Points, mean_width
-from soop.model.kernels.products import add_sums, fill_symmetric, fill_table
-from soop.model.kernels.tiles import GROUP, STRIP, SingleSources, SingleTiles, Sources, Tiles, make_sources, make_tiles
+from soop.model.svm.normals import add_exactly
+from soop.model.svm.points import Points, mean_width
+from soop.model.svm.products import add_sums, fill_symmetric, fill_table
+from soop.model.svm.tiles import GROUP, STRIP, SingleSources, SingleTiles, Sources, Tiles, make_sources, make_tiles
 from soop.runtime.arrays import Float32s, Floats, FloatTable, Int32s, Ints
-from soop.runtime.crew import Board, new_board
-from soop.runtime.intrinsics import prefetch
-from soop.runtime.kernel import helper, inline
-from soop.runtime.struct import Struct
+from soop.runtime.jit.decorators import helper, inline
+from soop.runtime.jit.intrinsics import prefetch
+from soop.runtime.jit.struct import Struct
+from soop.runtime.parallel.spin_pool import Board, new_board
 
 # Nanoseconds, roughly. They steer caching and shrinking, which must not depend on a clock.
 _LINK_COST = 0.3

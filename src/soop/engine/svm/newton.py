@@ -12,8 +12,8 @@ import numpy as np
 from soop.engine.svm.algebra import add_multiple, dot
 from soop.engine.svm.block import Block, step_pairs, widest_pair
 from soop.runtime.arrays import Floats, Ints
-from soop.runtime.kernel import helper, inline
-from soop.runtime.struct import Struct
+from soop.runtime.jit.decorators import helper, inline
+from soop.runtime.jit.struct import Struct
 
 _RIDGE = 2e-14  # relative; along a flat direction it makes the step long rather than infinite
 _INDEFINITE = 1e-7

@@ -13,7 +13,7 @@ from soop.engine.svm.plan import Plan, Resources
 from soop.engine.svm.problem import FALL, RISE, Problem, margin_scale, slack_of
 from soop.engine.svm.solver import Solver
 from soop.runtime.arrays import Floats, FloatTable, Ints
-from soop.runtime.threads import checkpoint
+from soop.runtime.parallel.threads import checkpoint
 
 _FEWEST_POINTS = 64
 _MOST_POINTS = 2048

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from soop.runtime.arrays import Floats, FloatTable, Ints
-from soop.runtime.kernel import inline
-from soop.runtime.struct import Struct
+from soop.runtime.jit.decorators import inline
+from soop.runtime.jit.struct import Struct
 
 INTERCEPT, N_STEPS, FAILED, SLOPE, SHIFT = range(5)
 

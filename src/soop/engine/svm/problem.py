@@ -13,12 +13,12 @@ import math
 
 import numpy as np
 
-from soop.model.kernels.tiles import padded
+from soop.model.svm.tiles import padded
 from soop.runtime.arrays import Floats, FloatTable, Int8s, Ints
-from soop.runtime.intrinsics import choose
-from soop.runtime.kernel import helper, inline, kernel
-from soop.runtime.span import span
-from soop.runtime.struct import Struct
+from soop.runtime.jit.decorators import helper, inline, jit_entry
+from soop.runtime.jit.intrinsics import choose
+from soop.runtime.jit.span import span
+from soop.runtime.jit.struct import Struct
 
 RISE, FALL = 0, 1
 FAR = 1e300  # infinity whose low bits can be overwritten
@@ -99,7 +99,7 @@ def margin_scale(problem: Problem) -> float:
     return min(max(problem.margin, _LEAST_MARGIN), 1.0)
 
 
-@kernel
+@jit_entry
 def free_norm(problem: Problem, sizes: Floats) -> float:
     """The root of the sum of squares of `value * size**2` over the free variables."""
     total = 0.0
@@ -117,7 +117,7 @@ def slack_of(problem: Problem) -> Floats:
     return slack
 
 
-@kernel
+@jit_entry
 def _find_slack(problem: Problem, slack: Floats) -> None:
     survey(problem, span(slack))
 

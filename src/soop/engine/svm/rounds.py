@@ -12,13 +12,13 @@ from soop.engine.svm.matrix import RUN, Matrix
 from soop.engine.svm.newton import ActiveSet, make_active_set, optimise
 from soop.engine.svm.problem import Problem
 from soop.engine.svm.selection import Selection, choose_block, keep, make_selection
-from soop.model.kernels.normals import exact_sum
-from soop.model.kernels.tiles import GROUP
+from soop.model.svm.normals import exact_sum
+from soop.model.svm.tiles import GROUP
 from soop.runtime.arrays import Floats, Ints
-from soop.runtime.crew import LEADER, NO_BATCH, Crew
-from soop.runtime.kernel import helper, inline, kernel
-from soop.runtime.span import span
-from soop.runtime.struct import Struct
+from soop.runtime.jit.decorators import helper, inline, jit_entry
+from soop.runtime.jit.span import span
+from soop.runtime.jit.struct import Struct
+from soop.runtime.parallel.spin_pool import LEADER, NO_BATCH, Crew
 
 Result = TypeVar("Result")
 
@@ -63,7 +63,7 @@ def make_workspace(n_points: int) -> Workspace:
     )
 
 
-@kernel
+@jit_entry
 def begin(work: Workspace, problem: Problem, most_members: int, is_wide: bool) -> None:
     """Turn to a problem, or back to it.
 
@@ -83,7 +83,7 @@ def begin(work: Workspace, problem: Problem, most_members: int, is_wide: bool) -
                 keep(selection, point, side)
 
 
-@kernel
+@jit_entry
 def run_rounds(
     work: Workspace, matrix: Any, problem: Problem, tolerance: float, most_rounds: int, most_effort: float
 ) -> tuple[int, bool]:
@@ -105,7 +105,7 @@ def run_rounds(
         _multiply(matrix, work.changed_rows[:n_changed], work.changes[:n_changed], True)
 
 
-@kernel
+@jit_entry
 def focus(matrix: Any, rows: Ints) -> float:
     """Returns the effort so far."""
     matrix.n_focused = len(rows)
@@ -113,7 +113,7 @@ def focus(matrix: Any, rows: Ints) -> float:
     return matrix.effort
 
 
-@kernel
+@jit_entry
 def add_product(matrix: Any, rows: Ints, weights: Floats, in_round: bool) -> None:
     """`matrix.sums += K[focus, rows] @ weights`, for no more rows than a block holds unless the kernel is linear."""
     _multiply(matrix, span(rows), span(weights), in_round)
@@ -131,7 +131,7 @@ def with_helpers(matrix: Matrix, n_points: int, n_threads: int, work: Callable[.
     return result
 
 
-@kernel
+@jit_entry
 def serve(matrix: Any, seat: int, last: int) -> int:
     """Where a helper thread waits and works, until it has been idle for a while."""
     while True:

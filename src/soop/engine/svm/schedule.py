@@ -12,9 +12,9 @@ from soop.engine.svm.plan import N_STEPS, Plan, Resources
 from soop.engine.svm.small import Band, Shelf, SmallSolver
 from soop.engine.svm.solver import Solver
 from soop.engine.svm.tables import AnyKernel, tabulator
-from soop.model.kernels.points import LINEAR, Points, mean_width
+from soop.model.svm.points import LINEAR, Points, mean_width
+from soop.runtime.parallel.threads import checkpoint, run_tasks
 from soop.runtime.progress import progress_bar
-from soop.runtime.threads import checkpoint, run_tasks
 
 Report = Callable[[int], None]
 

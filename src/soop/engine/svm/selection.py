@@ -5,9 +5,9 @@ import numpy as np
 from soop.engine.svm.block import LANES, Block
 from soop.engine.svm.problem import FALL, FAR, RISE, Problem
 from soop.runtime.arrays import Bools, Floats, FloatTable, Ints, IntTable
-from soop.runtime.kernel import helper, inline
-from soop.runtime.struct import Struct
-from soop.runtime.vector import lane_max, lane_numbers, load, maximum, splat, store, where
+from soop.runtime.jit.decorators import helper, inline
+from soop.runtime.jit.struct import Struct
+from soop.runtime.simd import lane_max, lane_numbers, load, maximum, splat, store, where
 
 
 class Selection(Struct):

@@ -15,11 +15,11 @@ from soop.engine.svm.course import WHOLE, Course, advance
 from soop.engine.svm.newton import ActiveSet, make_active_set, optimise
 from soop.engine.svm.problem import Problem, margin_scale, survey
 from soop.engine.svm.tables import AnyKernel, Tabulate
-from soop.model.kernels.mirror import mirror
-from soop.model.kernels.points import Points, rounding
+from soop.model.svm.mirror import mirror
+from soop.model.svm.points import Points, rounding
 from soop.runtime.arrays import Floats, FloatTable
-from soop.runtime.kernel import helper, inline, kernel
-from soop.runtime.struct import Struct
+from soop.runtime.jit.decorators import helper, inline, jit_entry
+from soop.runtime.jit.struct import Struct
 
 # Nanoseconds, roughly.
 _CALL_EFFORT = 3e7
@@ -81,7 +81,7 @@ class SmallSolver:
         return shelf[band]
 
 
-@kernel
+@jit_entry
 def _solve_some(desk: Desk, course: Course) -> bool:
     desk.effort = 0.0
     while True:

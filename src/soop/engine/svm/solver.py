@@ -20,10 +20,10 @@ from soop.engine.svm.matrix import (
 )
 from soop.engine.svm.plan import Plan, Resources
 from soop.engine.svm.problem import Problem, free_norm, margin_scale, slack_of
-from soop.model.kernels.points import LINEAR, Points, rounding
-from soop.model.kernels.tiles import padded
+from soop.model.svm.points import LINEAR, Points, rounding
+from soop.model.svm.tiles import padded
 from soop.runtime.arrays import Bools, Floats, FloatTable, Ints, aligned
-from soop.runtime.threads import checkpoint
+from soop.runtime.parallel.threads import checkpoint
 
 _CALL_EFFORT = 5e7  # nanoseconds, roughly, between two looks at Ctrl-C
 _ROUNDS_PER_LOOK = 8

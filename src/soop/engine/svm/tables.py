@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 
 from soop.engine.svm.piecewise import CalledKernel
-from soop.model.kernels.points import Points, mean_width
-from soop.model.kernels.products import fill_symmetric, fill_table
-from soop.model.kernels.tiles import GROUP, Sources, Tiles, make_sources, make_tiles, padded
+from soop.model.svm.points import Points, mean_width
+from soop.model.svm.products import fill_symmetric, fill_table
+from soop.model.svm.tiles import GROUP, Sources, Tiles, make_sources, make_tiles, padded
 from soop.runtime.arrays import FloatTable, Ints, aligned, read_only
-from soop.runtime.kernel import kernel
-from soop.runtime.span import span, view_as
-from soop.runtime.threads import run_blocks
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.jit.span import span, view_as
+from soop.runtime.parallel.threads import run_blocks
 
 AnyKernel = Points | FloatTable | CalledKernel
 Tabulate = Callable[[Ints, Ints], FloatTable]
@@ -46,7 +46,7 @@ def _computed(sources: Sources, tiles: Tiles, n_threads: int, left: Ints, right:
     return table
 
 
-@kernel
+@jit_entry
 def _look_up(matrix: FloatTable, left: Ints, right: Ints, table: FloatTable) -> None:
     columns = span(right)
     for place in range(len(left)):
@@ -55,14 +55,14 @@ def _look_up(matrix: FloatTable, left: Ints, right: Ints, table: FloatTable) -> 
             row[column] = values[columns[column]]
 
 
-@kernel
+@jit_entry
 def _pack_sources(sources: Sources, rows: Ints, tiles: Tiles, n_columns: int) -> int:
     sources.pack(span(rows))
     tiles.count = n_columns
     return tiles.n_tiles()
 
 
-@kernel
+@jit_entry
 def _fill(
     sources: Sources, tiles: Tiles, rows: Ints, is_square: bool, table: FloatTable, start: int, stop: int
 ) -> None:

@@ -7,12 +7,12 @@ import numpy as np
 from soop.engine.svm.plan import FAILED, INTERCEPT, N_STEPS, SLOPE, Plan, Resources
 from soop.engine.svm.schedule import carry_out
 from soop.engine.svm.tables import AnyKernel
-from soop.model.kernels.machine import KernelMachine
-from soop.model.kernels.placement import make_placement, place
-from soop.model.kernels.points import Kernel, Points
+from soop.model.svm.machine import KernelMachine
+from soop.model.svm.placement import make_placement, place
+from soop.model.svm.points import Kernel, Points
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
 from soop.runtime.memory import require_memory
-from soop.runtime.threads import thread_count
+from soop.runtime.parallel.threads import thread_count
 
 NOT_FINITE = (
     "The dual coefficients or intercepts are not finite. The input holds values too large for this kernel: scale it."

@@ -7,15 +7,15 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-from soop.engine.exact.columns import RankedColumns
-from soop.engine.exact.forest import grow_forest
-from soop.engine.exact.grower import Grower
-from soop.engine.exact.pruning import prune
+from soop.engine.cart.columns import RankedColumns
+from soop.engine.cart.forest import grow_forest
+from soop.engine.cart.grower import Grower
+from soop.engine.cart.pruning import prune
 from soop.ensemble.bagging.draws import ColumnDraws, Draws
 from soop.ensemble.delegation import fitted, run_members, seeded_clone, take_columns, take_rows
 from soop.model.trees.statistics import FittedTrees, join_fitted
 from soop.runtime.arrays import Array, Ints
-from soop.runtime.threads import thread_count
+from soop.runtime.parallel.threads import thread_count
 from soop.tree.planting import Advance, Planting
 
 

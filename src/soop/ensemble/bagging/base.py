@@ -12,7 +12,7 @@ from scipy.sparse import issparse
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_routing_for_object, process_routing
 from sklearn.utils.validation import has_fit_parameter
 
-from soop.engine.exact.forest import out_of_bag_means
+from soop.engine.cart.forest import out_of_bag_means
 from soop.ensemble.bagging.bags import CloneBag, Grow, TreeBag
 from soop.ensemble.bagging.draws import ColumnDraws, Draws
 from soop.ensemble.bagging.trees import on_own_columns
@@ -25,7 +25,7 @@ from soop.ensemble.delegation import (
     take_columns,
     take_rows,
 )
-from soop.ensemble.giants import discounts_for_copies
+from soop.ensemble.extreme_weights import discounts_for_copies
 from soop.ensemble.members import check_warm_start, member_seeds
 from soop.ensemble.sampling import count_draws, forget_out_of_bag, out_of_bag_score
 from soop.estimator.fitting import fitting

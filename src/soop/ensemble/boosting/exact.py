@@ -12,7 +12,7 @@ from soop.engine.boosting.draws import VALIDATION, hold_out, initial_roles
 from soop.engine.boosting.exact import ExactBooster, Settings
 from soop.engine.boosting.loop import boost
 from soop.engine.boosting.objective import Examples, best_constant
-from soop.engine.exact.task import regression
+from soop.engine.cart.task import regression
 from soop.engine.losses.base import Loss
 from soop.engine.losses.classification import Binomial, Exponential, Multinomial
 from soop.engine.losses.regression import AbsoluteError, Huber, Pinball, SquaredError
@@ -27,7 +27,7 @@ from soop.model.trees.predict import find_leaves
 from soop.model.trees.trees import NODES
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.runtime.memory import require_memory
-from soop.runtime.threads import thread_count
+from soop.runtime.parallel.threads import thread_count
 from soop.storage.checks import check_floats, check_member, require
 from soop.tree.limits import GROWTH_RULES, feature_count, resolve_rules
 

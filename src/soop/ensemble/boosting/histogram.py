@@ -9,10 +9,10 @@ from sklearn.utils import compute_class_weight
 
 from soop.engine.boosting.blocks import WHOLE, Block, merged_count
 from soop.engine.boosting.draws import VALIDATION, hold_out, initial_roles
+from soop.engine.boosting.hist.booster import HistogramBooster, Settings
+from soop.engine.boosting.hist.columns import Columns, prepare_columns
 from soop.engine.boosting.loop import boost
 from soop.engine.boosting.objective import Examples
-from soop.engine.histogram.booster import HistogramBooster, Settings
-from soop.engine.histogram.columns import Columns, prepare_columns
 from soop.engine.losses.base import Loss
 from soop.engine.losses.classification import Binomial, Multinomial
 from soop.engine.losses.regression import AbsoluteError, Gamma, Pinball, Poisson, SquaredError
@@ -40,7 +40,7 @@ from soop.estimator.tables import CATEGORICAL_FEATURES
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.estimator.weights import row_weights
 from soop.runtime.arrays import Array, Floats
-from soop.runtime.threads import thread_count
+from soop.runtime.parallel.threads import thread_count
 
 _RULES = {
     "learning_rate": real(0.0, brackets="()"),

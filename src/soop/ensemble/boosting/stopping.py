@@ -9,8 +9,8 @@ import sklearn  # its metrics load on first use, which spares a new process 0.4 
 from sklearn.base import is_classifier
 
 from soop.engine.boosting.draws import TRAINING, VALIDATION, Purpose, draw_sample, seed_for
-from soop.engine.histogram.booster import HistogramBooster
-from soop.engine.histogram.columns import Columns
+from soop.engine.boosting.hist.booster import HistogramBooster
+from soop.engine.boosting.hist.columns import Columns
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 
 _NAMES = {TRAINING: "training", VALIDATION: "validation"}

@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from soop.ensemble.boosting.exact import GradientBoostingClassifier, GradientBoostingRegressor
 from soop.ensemble.boosting.histogram import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from soop.runtime.crew import Crew
+from soop.runtime.parallel.spin_pool import Crew
 
 _X = np.arange(1200.0)[:, None]
 _Y = _X[:, 0] + 1

@@ -5,12 +5,12 @@ import numpy as np
 from soop.model.linear.matrix import BLOCK_VALUES, Matrix, for_kernel
 from soop.model.linear.products import LANES, load_doubles, store_down
 from soop.runtime.arrays import Floats, FloatTable, Ints
-from soop.runtime.kernel import kernel
-from soop.runtime.span import span
-from soop.runtime.vector import lane_sum, multiply_add, splat, where
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.jit.span import span
+from soop.runtime.simd import lane_sum, multiply_add, splat, where
 
 
-@kernel
+@jit_entry
 def _score_gaussians(
     block: FloatTable,
     means: FloatTable,
@@ -34,7 +34,7 @@ def _score_gaussians(
             span(scores)[label, start + index] = lane_sum(sums) + span(priors)[label]
 
 
-@kernel
+@jit_entry
 def _score_categories(
     block: FloatTable, firsts: Ints, table: FloatTable, priors: Floats, scores: FloatTable, start: int
 ) -> bool:

@@ -9,10 +9,10 @@ from soop.model.trees.predict import find_leaves
 from soop.model.trees.statistics import FittedTrees
 from soop.model.trees.trees import NODES, Trees
 from soop.runtime.arrays import FloatTable, Int32s, Int32Table
-from soop.runtime.kernel import kernel
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.jit.span import span
 from soop.runtime.memory import require_memory
-from soop.runtime.span import span
-from soop.runtime.threads import checkpoint
+from soop.runtime.parallel.threads import checkpoint
 
 _WALKS_PER_CALL = 10_000_000
 _SHARE_DIGITS = 12
@@ -40,7 +40,7 @@ class Cuts:
         return sums
 
 
-@kernel
+@jit_entry
 def _add_tops(
     trees: Trees,
     first_tree: int,

@@ -11,11 +11,11 @@ import numpy as np
 from soop.model.trees.predict import find_leaves
 from soop.model.trees.trees import NODES, Trees
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Int32Table, Ints
-from soop.runtime.intrinsics import trailing_zeros
-from soop.runtime.kernel import helper, kernel
-from soop.runtime.span import span
-from soop.runtime.struct import Struct
-from soop.runtime.threads import run_blocks, run_tasks, thread_count
+from soop.runtime.jit.decorators import helper, jit_entry
+from soop.runtime.jit.intrinsics import trailing_zeros
+from soop.runtime.jit.span import span
+from soop.runtime.jit.struct import Struct
+from soop.runtime.parallel.threads import run_blocks, run_tasks, thread_count
 
 _FEWEST_NEIGHBOURS = 19  # the fewest whose range holds a further row nine times in ten
 _MOST_PER_NODE = 256  # a larger node is sampled evenly
@@ -62,7 +62,7 @@ def neighbour_quantiles(neighbours: Neighbours, X: Any, levels: Floats, n_jobs: 
     return result
 
 
-@kernel
+@jit_entry
 def _arrange(neighbours: Neighbours, tree: int, leaves: Int32s) -> None:
     trees, facts, rows = neighbours.trees, neighbours.nodes, neighbours.rows[tree]
     root, stop = trees.starts[tree, NODES], trees.starts[tree + 1, NODES]
@@ -84,7 +84,7 @@ def _arrange(neighbours: Neighbours, tree: int, leaves: Int32s) -> None:
         rows[facts[root + leaves[row], _FIRST]] = row
 
 
-@kernel
+@jit_entry
 def _answer(
     neighbours: Neighbours, found: Int32Table, levels: Floats, masses: Floats, marks: Ints, result: FloatTable
 ) -> None:

@@ -22,11 +22,11 @@ from soop.model.explain.sums import WeightedTrees
 from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, side_of
 from soop.model.trees.trees import LEVELS, NODES, VECTORS, Trees
 from soop.runtime.arrays import Array, ByteTable, Floats, FloatTable, Int32s, Ints, aligned
-from soop.runtime.kernel import helper, inline, kernel
-from soop.runtime.span import width_of
-from soop.runtime.struct import Struct
-from soop.runtime.threads import checkpoint, run_blocks, thread_count
-from soop.runtime.vector import load, multiply_add, splat, store, where
+from soop.runtime.jit.decorators import helper, inline, jit_entry
+from soop.runtime.jit.span import width_of
+from soop.runtime.jit.struct import Struct
+from soop.runtime.parallel.threads import checkpoint, run_blocks, thread_count
+from soop.runtime.simd import load, multiply_add, splat, store, where
 
 _LANES = 16
 _TILE_ROWS = 64
@@ -223,7 +223,7 @@ def _leaf_output(trees: Trees, tree: int, named: float, output: int) -> float:
     return trees.vectors[trees.starts[tree, VECTORS] + int(named) - width, output]
 
 
-@kernel
+@jit_entry
 def _weigh_nodes(model: WeightedTrees, leaf_covers: Floats, covers: Floats, heights: Int32s, means: Floats) -> int:
     """Returns the greatest depth."""
     trees, deepest = model.trees, 0
@@ -245,7 +245,7 @@ def _weigh_nodes(model: WeightedTrees, leaf_covers: Floats, covers: Floats, heig
     return deepest
 
 
-@kernel
+@jit_entry
 def _explain(tile: _Tile, first_tree: int, stop_tree: int) -> None:
     trees, path, n_rows = tile.model.trees, tile.path, width_of(tile.agrees)
     for row in range(n_rows):

@@ -12,10 +12,10 @@ from soop.model.explain.sums import WeightedTrees
 from soop.model.trees.nodes import FEATURE_SHIFT, side_of
 from soop.model.trees.trees import LEVELS, NODES, VECTORS
 from soop.runtime.arrays import Array, ByteTable, Floats, FloatTable, Ints, IntTable
-from soop.runtime.kernel import helper, inline, kernel
-from soop.runtime.span import width_of
-from soop.runtime.struct import Struct
-from soop.runtime.threads import checkpoint, run_blocks
+from soop.runtime.jit.decorators import helper, inline, jit_entry
+from soop.runtime.jit.span import width_of
+from soop.runtime.jit.struct import Struct
+from soop.runtime.parallel.threads import checkpoint, run_blocks
 
 _SLOT_BITS = 6
 _UNMOVED = 2**_SLOT_BITS - 1  # the slot of the columns in no group
@@ -106,7 +106,7 @@ def _rounder(model: WeightedTrees) -> float:
     return float(np.ldexp(3.0, np.frexp((largest * np.abs(model.weights)).sum())[1]))
 
 
-@kernel
+@jit_entry
 def _walk(block: _Block, first_tree: int, stop_tree: int) -> None:
     walkers, detours, n_outputs = block.walkers, block.detours, block.model.n_outputs
     for tree in range(first_tree, stop_tree):

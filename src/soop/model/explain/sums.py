@@ -5,8 +5,8 @@ import numpy as np
 from soop.model.trees.nodes import Nodes
 from soop.model.trees.trees import Trees
 from soop.runtime.arrays import Floats, Int32s, Ints, read_only
-from soop.runtime.kernel import kernel
-from soop.runtime.struct import Struct
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.jit.struct import Struct
 
 
 class WeightedTrees(Struct):
@@ -23,7 +23,7 @@ def node_depths(trees: Trees) -> Int32s:
     return depths
 
 
-@kernel
+@jit_entry
 def _count_down(nodes: Nodes, depths: Int32s) -> None:
     for node in range(len(nodes)):
         if nodes[node].jump:

@@ -5,15 +5,15 @@ import numpy as np
 from soop.model.linear.products import LANES, load_doubles
 from soop.runtime.arrays import Floats, FloatTable, Ints
 from soop.runtime.elementary import exp, log
-from soop.runtime.kernel import kernel
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.jit.span import span
 from soop.runtime.masked import load_until, store_until
-from soop.runtime.span import span
-from soop.runtime.vector import load, maximum, splat, store, where
+from soop.runtime.simd import load, maximum, splat, store, where
 
 _TILE_ROWS = 1024  # long enough runs along each line for the processor to fetch ahead
 
 
-@kernel
+@jit_entry
 def _find_best(scores: FloatTable, highest: Floats, best: Ints) -> None:
     """`highest` is room for one tile."""
     lines = span(scores)
@@ -31,7 +31,7 @@ def _find_best(scores: FloatTable, highest: Floats, best: Ints) -> None:
                 store(highest, first, maximum(values, so_far))
 
 
-@kernel
+@jit_entry
 def _normalize(scores: FloatTable, as_logarithms: bool, results: FloatTable) -> None:
     lines, rows = span(scores), span(results)
     for first in range(0, len(rows), LANES):

@@ -14,8 +14,8 @@ from scipy.sparse import csr_array
 from soop.model.linear import products
 from soop.model.linear.products import Compressed
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints, read_only
-from soop.runtime.blas import one_blas_thread
-from soop.runtime.threads import checkpoint, run_blocks, thread_count
+from soop.runtime.linalg.blas import one_blas_thread
+from soop.runtime.parallel.threads import checkpoint, run_blocks, thread_count
 
 BLOCK_VALUES = 2**19  # some 0.2 ms of work, and still in the cache for a second product
 _PENDING_VALUES = 2**23  # in the results of blocks that wait to be added

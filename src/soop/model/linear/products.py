@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from soop.runtime.arrays import Array, Floats, FloatTable, Int32s, Ints
-from soop.runtime.kernel import helper, inline, kernel
+from soop.runtime.jit.decorators import helper, inline, jit_entry
+from soop.runtime.jit.span import span
 from soop.runtime.masked import load_until, store_until
-from soop.runtime.span import span
-from soop.runtime.vector import Vector, convert, lane_numbers, lane_sum, load, minimum, multiply_add, splat, store, take
+from soop.runtime.simd import Vector, convert, lane_numbers, lane_sum, load, minimum, multiply_add, splat, store, take
 
 LANES = 8
 _ROWS_AT_ONCE = 16
@@ -127,7 +127,7 @@ def add_rows(block: Array, scales: Floats, totals: Floats) -> None:
     add_rows_between(block, 0, len(block), scales, totals)
 
 
-@kernel
+@jit_entry
 def multiply_dense(block: Array, weights: FloatTable, offsets: Floats, scores: FloatTable, start: int) -> None:
     for output in range(len(weights)):
         line, results = span(weights)[output], span(scores)[output][start:]
@@ -137,7 +137,7 @@ def multiply_dense(block: Array, weights: FloatTable, offsets: Floats, scores: F
             dot_rows(span(block), line, offsets[output], results)
 
 
-@kernel
+@jit_entry
 def accumulate_dense(block: Array, factors: FloatTable, start: int, totals: FloatTable) -> None:
     for output in range(len(totals)):
         add_rows(span(block), span(factors)[output][start:], span(totals)[output])
@@ -159,7 +159,7 @@ def sparse_add(rows: Compressed, row: int, scale: float, line: Floats) -> None:
         line[columns[entry]] += scale * values[entry]
 
 
-@kernel
+@jit_entry
 def multiply_sparse(block: Compressed, weights: FloatTable, offsets: Floats, scores: FloatTable, start: int) -> None:
     for output in range(len(weights)):
         line, results = span(weights)[output], span(scores)[output][start:]
@@ -167,7 +167,7 @@ def multiply_sparse(block: Compressed, weights: FloatTable, offsets: Floats, sco
             results[row] = sparse_dot(block, row, line) + offsets[output]
 
 
-@kernel
+@jit_entry
 def accumulate_sparse(block: Compressed, factors: FloatTable, start: int, totals: FloatTable) -> None:
     for output in range(len(totals)):
         line, scales = span(totals)[output], span(factors)[output][start:]
@@ -176,7 +176,7 @@ def accumulate_sparse(block: Compressed, factors: FloatTable, start: int, totals
                 sparse_add(block, row, scales[row], line)
 
 
-@kernel
+@jit_entry
 def multiply_interleaved(
     block: Compressed, weights: FloatTable, offsets: Floats, scores: FloatTable, start: int
 ) -> None:
@@ -189,7 +189,7 @@ def multiply_interleaved(
             store_down(span(scores), first, start + row, sums)
 
 
-@kernel
+@jit_entry
 def accumulate_interleaved(block: Compressed, factors: FloatTable, start: int, totals: FloatTable) -> None:
     starts, columns, values = span(block.starts), span(block.columns), span(block.values)
     n_outputs, n_rows = factors.shape
@@ -201,7 +201,7 @@ def accumulate_interleaved(block: Compressed, factors: FloatTable, start: int, t
                 store_until(line, first, n_outputs, multiply_add(scales, values[entry], load_doubles(line, first)))
 
 
-@kernel
+@jit_entry
 def is_well_formed(rows: Compressed, n_columns: int, last_rows: Ints) -> bool:
     """Whether all indices are in range. Given a zeroed `last_rows` per column, also that none is repeated in a row."""
     starts, columns, seen = span(rows.starts), span(rows.columns), span(last_rows)

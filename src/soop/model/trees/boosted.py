@@ -8,11 +8,11 @@ from typing import Any, cast
 
 import numpy as np
 
+from soop.model.trees.binned_predictor import ShallowTrees, shallow_trees
 from soop.model.trees.categories import CategoryStatistics
 from soop.model.trees.linear import LinearLeaves, add_linear_predictions
 from soop.model.trees.predict import add_predictions, find_leaves
-from soop.model.trees.shallow import ShallowTrees, shallow_trees
-from soop.model.trees.single_row import leaf_masks, row_scorers
+from soop.model.trees.quickscorer import leaf_masks, row_scorers
 from soop.model.trees.statistics import FittedTrees
 from soop.model.trees.trees import NODES
 from soop.model.trees.zero_paths import ZeroPaths, zero_paths

@@ -3,9 +3,9 @@
 import numpy as np
 
 from soop.runtime.arrays import Array, Bytes, Floats, FloatTable, Ints, read_only
-from soop.runtime.intrinsics import bit_count
-from soop.runtime.kernel import helper, inline
-from soop.runtime.vector import Vector, load, mask_bits
+from soop.runtime.jit.decorators import helper, inline
+from soop.runtime.jit.intrinsics import bit_count
+from soop.runtime.simd import Vector, load, mask_bits
 
 MOST_CUTS = 254
 N_CODES = 256

@@ -8,9 +8,9 @@ from soop.model.trees.nodes import Nodes
 from soop.model.trees.predict import find_leaves
 from soop.model.trees.trees import NODES, Trees
 from soop.runtime.arrays import Array, FloatTable, Int32Table, read_only
-from soop.runtime.kernel import kernel
-from soop.runtime.span import span
-from soop.runtime.threads import run_blocks, thread_count
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.jit.span import span
+from soop.runtime.parallel.threads import run_blocks, thread_count
 
 NO_COLUMN = -1
 _WALKS_PER_BLOCK = 2**19
@@ -50,7 +50,7 @@ def add_leaves(
     _add_leaves(*map(read_only, (nodes, *linear, X, leaves, outputs)), sums)  # type: ignore[call-arg]
 
 
-@kernel
+@jit_entry
 def _add_leaves(
     nodes: Nodes,
     columns: Int32Table,

@@ -16,9 +16,9 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from soop.runtime.arrays import Array, Int32s
-from soop.runtime.intrinsics import choose
-from soop.runtime.kernel import helper, inline
-from soop.runtime.vector import Vector, convert, reinterpret, splat, where
+from soop.runtime.jit.decorators import helper, inline
+from soop.runtime.jit.intrinsics import choose
+from soop.runtime.simd import Vector, convert, reinterpret, splat, where
 
 NODE = np.dtype([("value", "<f8"), ("jump", "<u4"), ("test", "<u4")], align=True)
 Nodes: TypeAlias = Annotated[Array, NODE, 1]

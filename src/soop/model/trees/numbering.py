@@ -7,10 +7,10 @@ from scipy.sparse import csr_matrix
 
 from soop.model.trees.trees import NODES, Trees
 from soop.runtime.arrays import Bools, Int32s, Int32Table, Ints, IntTable
-from soop.runtime.kernel import kernel
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.jit.struct import Struct
 from soop.runtime.memory import require_memory
-from soop.runtime.struct import Struct
-from soop.runtime.threads import checkpoint
+from soop.runtime.parallel.threads import checkpoint
 
 _STEPS_PER_CALL = 10_000_000
 
@@ -53,7 +53,7 @@ def number_nodes(trees: Trees, in_preorder: Any) -> Numbering:
     return numbering
 
 
-@kernel
+@jit_entry
 def _trace(numbering: Numbering, tree: int) -> None:
     """Children are stored after their parents. Until a node has its depth, it keeps its subtree's size there."""
     nodes, preorder, depths = numbering.trees.nodes, numbering.preorder, numbering.depths
@@ -69,7 +69,7 @@ def _trace(numbering: Numbering, tree: int) -> None:
             depths[left] = depths[left + 1] = depths[node] + 1
 
 
-@kernel
+@jit_entry
 def _list_paths(numbering: Numbering, leaves: Int32Table, first_row: int, ends: Ints, visited: Ints) -> None:
     """A leaf lies under the right child exactly if it does not come before that child in preorder."""
     nodes, preorder = numbering.trees.nodes, numbering.preorder

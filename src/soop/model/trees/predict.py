@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from soop.model.trees.descent import SCRATCH, WALKERS, Walk, visit_dense, visit_sparse
+from soop.model.trees.traverse import SCRATCH, WALKERS, Walk, visit_dense, visit_sparse
 from soop.model.trees.trees import Trees
 from soop.runtime.arrays import ByteTable, FloatTable, Int32Table, read_only
 from soop.runtime.memory import require_memory
-from soop.runtime.threads import checkpoint, run_blocks, thread_count
+from soop.runtime.parallel.threads import checkpoint, run_blocks, thread_count
 
 _NOTHING_LEFT_OUT = np.empty((0, 0), np.uint8)
 _NO_SUMS = np.empty((0, 0))

@@ -9,7 +9,7 @@ import numpy as np
 from soop.model.trees.nodes import FEATURE_SHIFT, Nodes
 from soop.model.trees.trees import NODES, Trees, join_trees
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints, narrowed, read_only
-from soop.runtime.kernel import inline, kernel
+from soop.runtime.jit.decorators import inline, jit_entry
 
 # How a parent's value and impurity follow from its children's.
 SQUARES, LOGARITHMS, STORED = "squares", "logarithms", "stored"
@@ -109,7 +109,7 @@ def _mean(estimate: float, weight: float) -> float:
     return whole / weight if abs(estimate * weight - whole) < 2.0**-50 * abs(whole) else estimate
 
 
-@kernel
+@jit_entry
 def _merge_upwards(
     nodes: Nodes,
     n_rows: Ints,

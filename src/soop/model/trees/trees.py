@@ -6,7 +6,7 @@ import numpy as np
 
 from soop.model.trees.nodes import FEATURE_SHIFT, LEVEL_LIST, LEVEL_MASK, LOW_HALF, MOST_FEATURES, Nodes
 from soop.runtime.arrays import Array, FloatTable, Int32s, Ints, IntTable
-from soop.runtime.struct import Struct
+from soop.runtime.jit.struct import Struct
 
 NODES, LEVELS, VECTORS = range(3)
 

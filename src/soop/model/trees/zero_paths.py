@@ -11,10 +11,10 @@ import numpy as np
 from soop.model.trees.nodes import FEATURE_SHIFT, threshold_side
 from soop.model.trees.trees import NODES, Trees
 from soop.runtime.arrays import Bools, Floats, FloatTable, Int32s, Ints
-from soop.runtime.kernel import inline, kernel
-from soop.runtime.span import span
-from soop.runtime.struct import Struct
-from soop.runtime.threads import run_blocks, thread_count
+from soop.runtime.jit.decorators import inline, jit_entry
+from soop.runtime.jit.span import span
+from soop.runtime.jit.struct import Struct
+from soop.runtime.parallel.threads import run_blocks, thread_count
 
 _WORK_PER_BLOCK = 2**20  # rows times trees
 
@@ -84,7 +84,7 @@ def _walk(trees: Trees, tree: int, row: Floats) -> float:
     return trees.nodes[place].value
 
 
-@kernel
+@jit_entry
 def _add_rows(paths: ZeroPaths, block: _Block, sums: FloatTable) -> None:
     values, n_outputs = block.values, sums.shape[1]
     for row in range(len(sums)):

@@ -1,0 +1,1 @@
+"""The delivered model: ensemble selection, calibration and the final refit."""

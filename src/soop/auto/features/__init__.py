@@ -1,0 +1,1 @@
+"""The preprocessors that turn a table into each learner's input, and the derived columns."""

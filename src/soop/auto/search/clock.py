@@ -1,0 +1,93 @@
+"""The search's time limit, which stands still while kernels compile."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from numba.core import event
+
+from soop.runtime.parallel.threads import Result, run_tasks, thread_count
+
+_GLANCE_SECONDS = 0.1
+_NEWS_SECONDS = 0.5  # that word from another process may take to arrive
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Stopwatch(event.Listener):
+    """Stands still during the Numba events that it listens to."""
+
+    def __init__(self, seconds: float = 0.0) -> None:
+        self._start, self._stopped_at, self._depth = time.perf_counter() - seconds, 0.0, 0
+        self._excused_until = time.perf_counter()
+        self._lock = threading.Lock()
+
+    def on_start(self, _: Any) -> None:
+        with self._lock:
+            if not self._depth:
+                self._stopped_at = time.perf_counter()
+            self._depth += 1
+
+    def on_end(self, _: Any) -> None:
+        with self._lock:
+            if self._depth == 1:
+                self._start += time.perf_counter() - self._stopped_at
+            self._depth = max(0, self._depth - 1)
+
+    def excuse(self, seconds: float) -> None:
+        """Take off `seconds` in which another process has just compiled. Where several did, they overlap."""
+        with self._lock:
+            now = time.perf_counter()
+            first = max(self._excused_until, now - seconds - _NEWS_SECONDS)
+            self._excused_until = min(now, first + seconds)
+            self._start += 0.0 if self._depth else self._excused_until - first
+
+    def __call__(self) -> float:
+        with self._lock:
+            return (self._stopped_at if self._depth else time.perf_counter()) - self._start
+
+
+class Clock:
+    """With an infinite limit it only measures, so nothing that is decided depends on it."""
+
+    def __init__(self, limit: float, elapsed: float = 0.0) -> None:
+        self.limit, self.is_binding = limit, math.isfinite(limit)
+        self.elapsed = Stopwatch(elapsed)
+        self.worked = Stopwatch()  # also without loading compiled kernels, which says nothing of a learner's cost
+
+    def left(self) -> float:
+        return self.limit - self.elapsed()
+
+    def within(self, seconds: float, work: Callable[[], Result]) -> Result:
+        """Raises `OutOfTime` from the work's next checkpoint once the seconds are up."""
+        if math.isinf(seconds):
+            return work()
+        deadline, finished, results = self.elapsed() + seconds, threading.Event(), []
+
+        def work_or_watch(task: int) -> None:
+            if task == 0:
+                try:
+                    results.append(work())
+                finally:
+                    finished.set()
+            while not finished.wait(min(_GLANCE_SECONDS, max(0, deadline - self.elapsed()))):
+                if self.elapsed() >= deadline:
+                    raise OutOfTime
+
+        run_tasks(work_or_watch, 2, 2 * thread_count())  # the watcher's half of the threads stays idle
+        return results[0]
+
+
+@contextmanager
+def running_clock(limit: float, elapsed: float = 0.0) -> Iterator[Clock]:
+    clock = Clock(limit, elapsed)
+    with (
+        event.install_listener("numba:compile", clock.elapsed),
+        event.install_listener("numba:compiler_lock", clock.worked),
+    ):
+        yield clock

@@ -1,0 +1,1 @@
+"""How models are scored: splits, metrics, confidence intervals and leak detection."""

@@ -1,0 +1,79 @@
+"""Many trees at once: growing them on threads, and predicting each row from the trees that never saw it."""
+
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Any
+
+import numpy as np
+
+from soop.engine.cart.columns import RankedColumns
+from soop.engine.cart.grower import Grower
+from soop.engine.cart.sampling import Bootstrap
+from soop.engine.cart.state import Rules
+from soop.engine.cart.task import Task
+from soop.engine.cart.team import new_grower
+from soop.model.trees.predict import add_predictions
+from soop.model.trees.statistics import FittedTrees, join_fitted
+from soop.model.trees.trees import Trees
+from soop.runtime.arrays import FloatTable, Ints
+from soop.runtime.memory import require_memory
+from soop.runtime.parallel.threads import run_blocks, run_tasks, thread_count
+
+_ROWS_PER_THREAD = 12_000  # rows times trees; less is over before another thread can help
+_ROWS_PER_BATCH = 100_000
+_SURE_SHARE = 0.8  # of an estimate from the first trees
+_MASK_BYTES = 2**25
+
+
+def grow_forest(
+    columns: RankedColumns,
+    task: Task,
+    rules: Rules,
+    n_trees: int,
+    n_threads: int,
+    grow_batch: Callable[[Grower, int, int], FittedTrees],
+) -> FittedTrees:
+    """Joins `grow_batch(grower, first, stop)` over batches of tree numbers, giving each thread one grower."""
+    threads_per_tree = max(1, n_threads // n_trees)
+    if n_trees == 1:
+        return grow_batch(new_grower(columns, task, rules, threads_per_tree), 0, 1)
+    n_threads = max(1, min(n_threads, n_trees, n_trees * columns.n_rows // _ROWS_PER_THREAD))
+    growers: SimpleQueue[Grower | None] = SimpleQueue()
+    for _ in range(n_threads):
+        growers.put(None)
+
+    def run_batch(first: int, stop: int) -> FittedTrees:
+        grower = growers.get()
+        try:
+            grower = grower or new_grower(columns, task, rules, threads_per_tree)
+            grown = grow_batch(grower, first, stop)
+        finally:
+            growers.put(grower)
+        if first == 0:  # the rest are of about this size, and joining copies them all
+            n_copies = 2 * n_trees - stop - n_threads if stop < n_trees else 0
+            require_memory(_SURE_SHARE * grown.n_bytes() / stop * n_copies, f"an ensemble of {n_trees:,} such trees")
+        return grown
+
+    evenly = n_trees if n_threads == 1 else n_trees // (5 * n_threads)
+    batches = run_blocks(run_batch, n_trees, max(1, min(evenly, _ROWS_PER_BATCH // columns.n_rows)), n_threads)
+    growers = SimpleQueue()  # frees their memory before the join needs as much again as the trees
+    return join_fitted(batches)
+
+
+def out_of_bag_means(trees: Trees, X: Any, bootstrap: Bootstrap, seeds: Ints, n_jobs: int | None) -> FloatTable:
+    """NaN for a row that every tree drew."""
+    n_rows = X.shape[0]
+    sums, n_votes = np.zeros((n_rows, trees.width)), np.zeros(n_rows)
+    trees_at_once = max(1, _MASK_BYTES // n_rows)
+    for first in range(0, trees.n_trees, trees_at_once):
+        stop = min(trees.n_trees, first + trees_at_once)
+        in_bag = _in_bag(bootstrap, seeds[first:stop], thread_count(n_jobs) if n_rows > _ROWS_PER_THREAD else 1)
+        add_predictions(trees.select(first, stop), X, sums, n_jobs, left_out=in_bag)
+        n_votes += len(in_bag) - in_bag.sum(axis=0)
+    return sums / np.where(n_votes > 0, n_votes, np.nan)[:, None]
+
+
+def _in_bag(bootstrap: Bootstrap, seeds: Ints, n_threads: int) -> Any:
+    in_bag = np.zeros((len(seeds), bootstrap.n_rows), np.uint8)
+    run_tasks(lambda tree: in_bag[tree].put(bootstrap.drawn_rows(seeds[tree]), 1), len(seeds), n_threads)
+    return in_bag

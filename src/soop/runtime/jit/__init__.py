@@ -1,0 +1,1 @@
+"""Compilation with Numba: the decorators, the disk cache, and the structs and spans that compiled code works on."""

@@ -1,0 +1,3 @@
+"""Running work on several threads."""
+
+KERNEL_FAMILY = "threads"

@@ -1,0 +1,52 @@
+"""From format version 2 to version 3, one family of models at a time."""
+
+from soop.runtime.arrays import Array
+from soop.storage.encoding import Record
+
+
+def migrate(records: list[Record], arrays: list[Array]) -> None:
+    _migrate_trees(records, arrays)
+    _migrate_ensembles(records, arrays)
+    _migrate_boosting(records, arrays)
+    _migrate_svm(records, arrays)
+    _migrate_naive_bayes(records, arrays)
+    _migrate_linear(records, arrays)
+    _migrate_columns(records, arrays)
+    _migrate_search(records, arrays)
+    _migrate_runs(records, arrays)
+
+
+def _migrate_trees(records: list[Record], arrays: list[Array]) -> None:
+    """Nothing has changed."""
+
+
+def _migrate_ensembles(records: list[Record], arrays: list[Array]) -> None:
+    """Nothing has changed."""
+
+
+def _migrate_boosting(records: list[Record], arrays: list[Array]) -> None:
+    """Nothing has changed."""
+
+
+def _migrate_svm(records: list[Record], arrays: list[Array]) -> None:
+    """Nothing has changed."""
+
+
+def _migrate_naive_bayes(records: list[Record], arrays: list[Array]) -> None:
+    """Nothing has changed."""
+
+
+def _migrate_linear(records: list[Record], arrays: list[Array]) -> None:
+    """Nothing has changed."""
+
+
+def _migrate_columns(records: list[Record], arrays: list[Array]) -> None:
+    """Nothing has changed."""
+
+
+def _migrate_search(records: list[Record], arrays: list[Array]) -> None:
+    """Nothing has changed."""
+
+
+def _migrate_runs(records: list[Record], arrays: list[Array]) -> None:
+    """Nothing has changed."""
