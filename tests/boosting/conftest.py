@@ -27,10 +27,10 @@ def same_model():
     def check(first, second):
         one, other = first._model, second._model
         assert one.fitted.trees.nodes.tobytes() == other.fitted.trees.nodes.tobytes()
-        np.testing.assert_array_equal(one.fitted.trees.levels, other.fitted.trees.levels)
+        np.testing.assert_array_equal(one.fitted.trees.categories, other.fitted.trees.categories)
         for name in ("baseline", "linear"):
             np.testing.assert_array_equal(getattr(one, name), getattr(other, name))
-        np.testing.assert_equal(tuple(one.statistics or ()), tuple(other.statistics or ()))
+        np.testing.assert_equal(tuple(one.target_encoding or ()), tuple(other.target_encoding or ()))
         np.testing.assert_array_equal(first.train_score_, second.train_score_)
         np.testing.assert_array_equal(getattr(first, "validation_score_", 0), getattr(second, "validation_score_", 0))
 

@@ -15,7 +15,7 @@ from soop.engine.boosting.quantiles import group_quantiles
 from soop.ensemble.boosting import GradientBoostingRegressor
 from soop.ensemble.boosting import HistGradientBoostingClassifier as Classifier
 from soop.ensemble.boosting import HistGradientBoostingRegressor as Regressor
-from soop.model.trees.binned_predictor import shallow_trees
+from soop.model.trees.binned_predictor import make_binned_predictor
 from soop.model.trees.nodes import FEATURE_SHIFT, THRESHOLD
 from soop.model.trees.predict import add_predictions, find_leaves
 from soop.model.trees.quickscorer import leaf_masks, row_scorers
@@ -164,7 +164,7 @@ def test_the_quick_predictors_give_the_bits_of_the_general_one(estimator, n_clas
     trees, rows = model.fitted.trees, hard_rows(model.fitted.trees, estimator._matrix(X))
     expected = model.baselines(len(rows))
     add_predictions(trees, rows, expected)
-    shallow = shallow_trees(trees)
+    shallow = make_binned_predictor(trees)
     for layout in (np.ascontiguousarray(rows), np.asfortranarray(rows), np.repeat(rows, 2, axis=1)[:, ::2]):
         sums = model.baselines(len(rows))
         shallow.add_predictions(layout, sums)

@@ -52,7 +52,7 @@ def _free_case(random, most_rows, n_categories):
 
 def _assert_same_trees(one, other):
     one, other = one._trees, other._trees
-    for name in ("nodes", "levels", "vectors", "starts"):
+    for name in ("nodes", "categories", "vectors", "starts"):
         assert getattr(one.trees, name).tobytes() == getattr(other.trees, name).tobytes(), name
     for first, second in zip(one[2:], other[2:], strict=True):
         np.testing.assert_array_equal(first, second)

@@ -11,7 +11,7 @@ from sklearn.linear_model import Ridge
 from soop import ensemble
 from soop.inspection import shap_values
 from soop.inspection.sums import tree_sum
-from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, right_levels
+from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, right_categories
 from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tests.inspection.models import CASES, model_for, raw_prediction, table
 
@@ -37,7 +37,7 @@ def expected_sum(summed, row, known):
                 results[node] = right if x > value or (np.isnan(x) and test & MISSING_RIGHT) else left, cover
             else:
                 level = 0 if np.isnan(x) else x + 1
-                results[node] = right if level in right_levels(tree.nodes, node, tree.levels) else left, cover
+                results[node] = right if level in right_categories(tree.nodes, node, tree.categories) else left, cover
         total[tree.output_columns[0] :][: tree.width] += model.weights[index] * results[0][0]
     return total * summed.scale
 
@@ -66,7 +66,7 @@ def test_values_are_shapley_values_and_add_up(name, n_classes):
 
 
 def test_the_table_above_has_lists_of_levels():
-    assert len(model_for("forest", 0).fit(*table())._trees.trees.levels)
+    assert len(model_for("forest", 0).fit(*table())._trees.trees.categories)
 
 
 def test_a_column_of_very_many_categories_gets_one_value():

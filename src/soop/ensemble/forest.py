@@ -19,7 +19,7 @@ from soop.estimator.inputs import check_fitted
 from soop.estimator.parameters import CALLABLE, FLAG, JOBS, NONE, VERBOSITY, fraction, one_of, whole
 from soop.estimator.seeds import seed_from
 from soop.estimator.warning import warn_caller
-from soop.model.trees.new_levels import with_new_levels_as_missing
+from soop.model.trees.new_categories import with_new_categories_as_missing
 from soop.model.trees.numbering import Numbering, number_nodes
 from soop.model.trees.predict import find_leaves
 from soop.model.trees.statistics import FittedTrees, join_fitted
@@ -74,7 +74,7 @@ class BaseForest(MemberViews, TreeMean):
         if earlier is not None:
             check_warm_start(self, earlier)
         if earlier is not None and earlier._schema is not None and self._schema is not None:
-            kept = [with_new_levels_as_missing(kept[0], earlier._schema.n_levels, self._schema.n_levels)]
+            kept = [with_new_categories_as_missing(kept[0], earlier._schema.n_levels, self._schema.n_levels)]
 
         seeds = member_seeds(self.random_state, self.n_estimators)
         n_kept = len(self._seeds) if kept else 0

@@ -63,8 +63,8 @@ def _predictor(boosted: BoostedTrees, index: int, sources: Ints, places: Ints, c
     missing_go_left, by_split = view.missing_go_to_left.copy(), left_codes(view, codes)
     # A threshold on a statistic of a category is a split of the categories themselves.
     for node in np.flatnonzero(view.feature >= len(places)).tolist():
-        assert boosted.statistics is not None
-        by_level = boosted.statistics.tables[view.feature[node] - len(places)]
+        assert boosted.target_encoding is not None
+        by_level = boosted.target_encoding.tables[view.feature[node] - len(places)]
         goes_left = np.where(np.isnan(by_level), missing_go_left[node] == 1, by_level <= view.threshold[node])
         missing_go_left[node], by_split[node] = goes_left[0], codes[sources[view.feature[node]]][goes_left[1:]]
     return internals.new_predictor(view, places[sources[np.maximum(view.feature, 0)]], missing_go_left, by_split)

@@ -100,7 +100,7 @@ def _boosted(estimator: Any) -> TreeSum:
     if not isinstance(getattr(estimator, "_init", None), str | None):
         raise NotTreeSumError(f"this {name} starts from the predictions of its `init` estimator")
     trees, n_columns = model.fitted.trees, estimator.n_features_in_
-    sources = np.arange(n_columns) if model.statistics is None else model.sources(n_columns)
+    sources = np.arange(n_columns) if model.target_encoding is None else model.sources(n_columns)
     weighs_curvature = isinstance(estimator, BaseHistGradientBoosting)
     return TreeSum(
         WeightedTrees(trees=trees, weights=np.ones(trees.n_trees), sources=sources, n_outputs=len(model.baseline)),

@@ -8,7 +8,7 @@ from soop.model.explain.shapley import shapley_values
 from soop.model.explain.shuffles import Shuffler
 from soop.model.explain.sums import WeightedTrees
 from soop.model.trees.nodes import NODE
-from soop.model.trees.statistics import SQUARES, FittedTrees, Impurity
+from soop.model.trees.statistics import MERGE_VARIANCE, FittedTrees, Impurity
 from soop.model.trees.trees import Trees
 
 
@@ -16,18 +16,18 @@ def explanations() -> None:
     """On a tree of one leaf, since growing one would compile the engine here as well."""
     trees = Trees(
         nodes=np.zeros(1, NODE),
-        levels=np.empty(0, np.int32),
+        categories=np.empty(0, np.int32),
         vectors=np.empty((0, 1)),
         starts=np.array([[0, 0, 0], [1, 0, 0]]),
         output_columns=np.zeros(1, np.int64),
-        has_levels=False,
+        has_categories=False,
     )
     X, one = np.zeros((1, 1)), np.ones(1)
     model = WeightedTrees(trees=trees, weights=one, sources=np.arange(1), n_outputs=1)
     for rows in (X, np.zeros((16, 1))):
         shapley_values(model, one, rows, 1, 1)
     Shuffler(model, X, None, 1).plain_sums()
-    Cuts(FittedTrees(trees, Impurity(SQUARES), one, one, one, one[:0], X[:0]), X, are_shares=False).sums(1)
+    Cuts(FittedTrees(trees, Impurity(MERGE_VARIANCE), one, one, one, one[:0], X[:0]), X, are_shares=False).sums(1)
     neighbour_quantiles(find_neighbours(trees, X, one, one, 1), X, one, 1)
 
 

@@ -34,7 +34,7 @@ CLASSES = {
     "HistGradientBoostingRegressor": "soop.ensemble:HistGradientBoostingRegressor",
     "BoostedTrees": "soop.model.trees.boosted:BoostedTrees",
     "LinearLeaves": "soop.model.trees.linear:LinearLeaves",
-    "CategoryStatistics": "soop.model.trees.categories:CategoryStatistics",
+    "CategoryStatistics": "soop.model.trees.target_encoding:TargetEncoding",
     "BinomialLoss": "soop.engine.losses.classification:Binomial",
     "ExponentialLoss": "soop.engine.losses.classification:Exponential",
     "MultinomialLoss": "soop.engine.losses.classification:Multinomial",

@@ -112,4 +112,4 @@ def _first_rounds(model: BoostedTrees, n_rounds: int) -> BoostedTrees:
         return model
     n_trees = n_rounds * len(model.baseline)
     linear = model.linear and model.linear.select(0, model.fitted.trees.starts[n_trees, NODES])
-    return BoostedTrees(model.fitted.select(0, n_trees), model.baseline, linear, model.statistics)
+    return BoostedTrees(model.fitted.select(0, n_trees), model.baseline, linear, model.target_encoding)

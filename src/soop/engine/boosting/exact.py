@@ -108,7 +108,9 @@ class ExactBooster:
         if not self._grown:
             return []
         (parts, statistics, values), self._grown = zip(*self._grown, strict=True), []
-        trees = join_grown([part.nodes for part in parts], [part.levels for part in parts], len(self.objective.scores))
+        trees = join_grown(
+            [part.nodes for part in parts], [part.categories for part in parts], len(self.objective.scores)
+        )
         n_rows, weights, impurities = np.concatenate(statistics, axis=1)
         table = NodeTable(n_rows, weights, impurities, np.empty((0, 1)))
         table = with_statistics(trees, self._impurity, table).node_table()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from soop.model.trees.nodes import LEVEL_LIST, LEVEL_MASK, NODE, Nodes
+from soop.model.trees.nodes import CATEGORY_LIST, CATEGORY_MASK, NODE, Nodes
 from soop.model.trees.trees import Trees
 from soop.runtime.arrays import Int32s
 
@@ -16,9 +16,9 @@ def join_grown(nodes: Sequence[Nodes], levels: Sequence[Int32s], n_outputs: int)
     starts[1:, 0], starts[1:, 1] = list(map(len, nodes)), list(map(len, levels))
     return Trees(
         nodes=joined,
-        levels=np.concatenate([np.empty(0, np.int32), *levels]),
+        categories=np.concatenate([np.empty(0, np.int32), *levels]),
         vectors=np.empty((0, 1)),
         starts=starts.cumsum(axis=0),
         output_columns=np.arange(len(nodes)) % n_outputs,
-        has_levels=bool((joined["test"] & (LEVEL_MASK | LEVEL_LIST)).any()),
+        has_categories=bool((joined["test"] & (CATEGORY_MASK | CATEGORY_LIST)).any()),
     )

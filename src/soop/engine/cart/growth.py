@@ -12,8 +12,8 @@ from soop.engine.cart.output import Output
 from soop.engine.cart.sampling import LEFT_KEY, RIGHT_KEY, SHUFFLE_KEY, Bootstrap
 from soop.engine.cart.split import begin_search, continue_search
 from soop.engine.cart.state import ANY_WEIGHTS, NO_GAIN, Search
-from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, set_levels
-from soop.model.trees.trees import LEVELS
+from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, set_categories
+from soop.model.trees.trees import CATEGORIES
 from soop.runtime.arrays import Array, Floats, Int32s, Ints
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.struct import Struct
@@ -147,9 +147,9 @@ def _conclude(growth: Growth, bud: Any) -> None:
     bud.n_left, split.value, missing_right = divide(search, growth.slots)
     split.test = best.feature << FEATURE_SHIFT | THRESHOLD | MISSING_RIGHT * missing_right
     if search.columns.facts[best.feature].n_levels:
-        first = output.starts[output.n_trees, LEVELS]
+        first = output.starts[output.n_trees, CATEGORIES]
         copy_right_levels(search, output.levels[output.n_levels :])
-        output.n_levels += set_levels(
+        output.n_levels += set_categories(
             split, best.feature, output.levels[first:], output.n_levels - first, best.n_right_levels
         )
     bud.direction = rules.directions[best.feature] if len(rules.directions) else 0

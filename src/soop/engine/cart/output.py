@@ -5,7 +5,7 @@ import numpy as np
 from soop.engine.cart.state import Node
 from soop.model.trees.nodes import NODE, Nodes
 from soop.model.trees.statistics import STORED, Impurity, NodeTable
-from soop.model.trees.trees import LEVELS, NODES, VECTORS, Trees
+from soop.model.trees.trees import CATEGORIES, NODES, VECTORS, Trees
 from soop.runtime.arrays import Array, Floats, FloatTable, Int32s, Ints, IntTable
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.struct import Struct
@@ -71,7 +71,7 @@ class Output(Struct):
     def end_tree(self) -> None:
         self.n_trees += 1
         ends = self.starts[self.n_trees]
-        ends[NODES], ends[LEVELS], ends[VECTORS] = self.n_nodes, self.n_levels, self.n_vectors
+        ends[NODES], ends[CATEGORIES], ends[VECTORS] = self.n_nodes, self.n_levels, self.n_vectors
 
     def clear(self, n_trees: int) -> None:
         self.starts = np.zeros((n_trees + 1, 3), np.int64)
@@ -91,11 +91,11 @@ class Output(Struct):
         n_nodes = self.n_nodes
         trees = Trees(
             nodes=self.nodes[:n_nodes].view(np.uint8).copy().view(NODE),
-            levels=self.levels[: self.n_levels].copy(),
+            categories=self.levels[: self.n_levels].copy(),
             vectors=self.vectors[: self.n_vectors].copy(),
             starts=self.starts,
             output_columns=np.zeros(self.n_trees, np.int64),
-            has_levels=self.most_levels > 0,
+            has_categories=self.most_levels > 0,
         )
         columns = self.n_rows, self.weights, self.impurities, self.values
         return trees, NodeTable(*(column[:n_nodes] for column in columns))

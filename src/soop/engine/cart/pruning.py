@@ -49,11 +49,11 @@ def prune(fitted: FittedTrees, alpha: float) -> FittedTrees:
         nodes["value"][with_vector] = trees.width + np.arange(len(vectors)) - first_of_tree
     pruned = Trees(
         nodes=nodes,
-        levels=trees.levels,
+        categories=trees.categories,
         vectors=vectors,
         starts=starts,
         output_columns=trees.output_columns,
-        has_levels=trees.has_levels,
+        has_categories=trees.has_categories,
     )
     return with_statistics(pruned, fitted.impurity, table)
 

@@ -8,7 +8,7 @@ from scipy.sparse import csc_array
 
 from soop.engine.cart.columns import COLUMN, NO_KEY, NOT_STORED, ColumnFacts, RankedColumns, Source, images
 from soop.engine.cart.lanes import LANES, LARGEST_KEY
-from soop.model.trees.nodes import MOST_FEATURES
+from soop.model.trees.nodes import MAX_FEATURES
 from soop.runtime.arrays import Array, Bytes, ByteTable, Floats, Ints, IntTable
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.span import span, view_as
@@ -37,8 +37,8 @@ def rank_columns(X: Any, n_levels: Ints | None, n_threads: int, *, for_random_cu
     Storing all the distinct values of a large dense table would take twice the memory of its ranks. The result
     refers to `X` instead, which must not change while it is in use.
     """
-    if X.shape[0] > MOST_ROWS or X.shape[1] > MOST_FEATURES:
-        raise ValueError(f"Trees take at most {MOST_ROWS:,} rows and {MOST_FEATURES:,} columns, not {X.shape}.")
+    if X.shape[0] > MOST_ROWS or X.shape[1] > MAX_FEATURES:
+        raise ValueError(f"Trees take at most {MOST_ROWS:,} rows and {MAX_FEATURES:,} columns, not {X.shape}.")
     if isinstance(X, np.ndarray):
         return _rank_dense(X, n_levels, n_threads, X.size <= _SMALL_CELLS and not for_random_cuts, for_random_cuts)
     columns = _rank_dense(np.append(X.data[: X.nnz], 0.0)[:, None], None, 1, stores_all=True, for_random_cuts=False)

@@ -8,7 +8,7 @@ import numpy as np
 
 from soop.engine.cart.criteria import Criterion, Logarithms, Squares
 from soop.engine.cart.medians import LINK, Medians
-from soop.model.trees.statistics import LOGARITHMS, SQUARES, STORED, Impurity
+from soop.model.trees.statistics import MERGE_ENTROPY, MERGE_VARIANCE, STORED, Impurity
 from soop.runtime.arrays import FloatTable, Int32Table, Ints
 from soop.runtime.memory import require_memory
 
@@ -57,7 +57,7 @@ class Task(NamedTuple):
 def classification(labels: Int32Table, n_classes: Sequence[int], criterion: str) -> Task:
     """`labels` has a row of class numbers for each output. Outputs with few classes become a target for each class."""
     scale = 1 / len(labels) / (1 if criterion == "gini" else math.log(2))
-    impurity = Impurity(SQUARES if criterion == "gini" else LOGARITHMS, scale, list(n_classes) == [2])
+    impurity = Impurity(MERGE_VARIANCE if criterion == "gini" else MERGE_ENTROPY, scale, list(n_classes) == [2])
     n_rows = labels.shape[1]
     if len(labels) == 1 or sum(n_classes) > _FEW_CLASSES * len(labels):
         members = np.sort(labels[0].astype(np.int64) << 32 | np.arange(n_rows))
@@ -75,7 +75,7 @@ def regression(targets: FloatTable, criterion: str = "squared_error") -> Task:
     """`targets` has a row for each output."""
     if max(targets.max(), -targets.min()) > LARGEST_TARGET:
         raise ValueError(f"Input y contains a value beyond ±{LARGEST_TARGET:g}, too large to square.")
-    merging = {"squared_error": SQUARES, "poisson": LOGARITHMS, "absolute_error": STORED}[criterion]
+    merging = {"squared_error": MERGE_VARIANCE, "poisson": MERGE_ENTROPY, "absolute_error": STORED}[criterion]
     rows = np.arange(targets.shape[1])
     task = Task(criterion, rows, np.ascontiguousarray(targets, np.float64), 0, Impurity(merging, 1 / len(targets)))
     if criterion != "absolute_error":

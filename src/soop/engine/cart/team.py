@@ -16,7 +16,7 @@ from soop.engine.cart.grower import Branch, Grower
 from soop.engine.cart.sampling import Bootstrap
 from soop.engine.cart.state import Rules
 from soop.engine.cart.task import Task
-from soop.model.trees.nodes import LEVEL_LIST, NODE
+from soop.model.trees.nodes import CATEGORY_LIST, NODE
 from soop.model.trees.statistics import FittedTrees, NodeTable, join_fitted, with_statistics
 from soop.model.trees.trees import Trees
 from soop.runtime.arrays import Array, Floats
@@ -140,7 +140,7 @@ def _graft(root: _Part) -> tuple[Trees, NodeTable]:
     for part in parts:
         own = part.trees.nodes
         if n_levels:
-            own["value"].view(np.int64)[own["test"] & LEVEL_LIST != 0] += n_levels << 32
+            own["value"].view(np.int64)[own["test"] & CATEGORY_LIST != 0] += n_levels << 32
         if n_vectors:
             own["value"][(own["jump"] == 0) & (own["value"] >= width)] += n_vectors
         own["jump"][0] *= first - part.place
@@ -149,10 +149,10 @@ def _graft(root: _Part) -> tuple[Trees, NodeTable]:
                 whole[part.place], whole[first : first + len(own) - 1] = piece[0], piece[1:]
         for gift in part.gifts:
             gift.place += first - 1
-        first, n_levels = first + len(own) - 1, n_levels + len(part.trees.levels)
+        first, n_levels = first + len(own) - 1, n_levels + len(part.trees.categories)
         n_vectors += len(part.trees.vectors)
     trees = root.trees
     trees.nodes, trees.starts = nodes, np.array([[0, 0, 0], [n_nodes, n_levels, n_vectors]], np.int64)
-    trees.levels = np.concatenate([part.trees.levels for part in parts])
+    trees.categories = np.concatenate([part.trees.categories for part in parts])
     trees.vectors = np.concatenate([part.trees.vectors for part in parts])
     return trees, table

@@ -32,7 +32,7 @@ from soop.estimator.fitting import fitting
 from soop.estimator.parameters import FLAG, JOBS, NONE, fraction, keep_parameters, whole
 from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
-from soop.model.trees.new_levels import with_new_levels_as_missing
+from soop.model.trees.new_categories import with_new_categories_as_missing
 from soop.model.trees.nodes import FEATURE_SHIFT
 from soop.model.trees.predict import add_predictions
 from soop.model.trees.statistics import join_fitted
@@ -176,7 +176,7 @@ class BaseBagging(CloneEnsemble):
         if self._trees is not None and earlier._trees is not None and is_same_tree:
             kept = earlier._trees
             if earlier._schema is not None and self._schema is not None:
-                kept = with_new_levels_as_missing(kept, earlier._schema.n_levels, self._schema.n_levels)
+                kept = with_new_categories_as_missing(kept, earlier._schema.n_levels, self._schema.n_levels)
             self._trees, self._seeds = join_fitted([kept, self._trees]), np.r_[earlier._seeds, self._seeds]
         else:
             self._members, self._trees = [*earlier.estimators_, *self.estimators_], None

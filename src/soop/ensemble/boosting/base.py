@@ -82,7 +82,7 @@ class Boosting(BaseEstimator):
         n_outputs = n_classes if n_classes > 2 else 1
         counts = {len(self._model.baseline), self.n_trees_per_iteration_, getattr(self._loss, "n_classes", 1)}
         require(counts == {n_outputs}, "the trees or the loss do not match the outputs")
-        is_plain = self._model.linear is None and self._model.statistics is None
+        is_plain = self._model.linear is None and self._model.target_encoding is None
         require(is_plain or not self._sparse, "the trees are of a kind that cannot read sparse rows")
 
     @property

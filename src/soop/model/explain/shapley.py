@@ -20,7 +20,7 @@ from scipy.special import roots_sh_legendre
 
 from soop.model.explain.sums import WeightedTrees
 from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, side_of
-from soop.model.trees.trees import LEVELS, NODES, VECTORS, Trees
+from soop.model.trees.trees import CATEGORIES, NODES, VECTORS, Trees
 from soop.runtime.arrays import Array, ByteTable, Floats, FloatTable, Int32s, Ints, aligned
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.span import width_of
@@ -105,7 +105,7 @@ class _Row(_Tile):
 
     @inline
     def follow(self, split: Any, side: int, feature: int, levels: Int32s, level: int) -> None:
-        takes = side_of(split, self.values[feature, 0], self.model.trees.has_levels, levels) == side
+        takes = side_of(split, self.values[feature, 0], self.model.trees.has_categories, levels) == side
         self.agrees[level, 0] = self.agrees[self.path[level].earlier, 0] * takes
 
     @inline
@@ -275,7 +275,7 @@ def _enter(tile: _Tile, tree: int, level: int) -> None:
     step.earlier, step.share = tile.last_level[step.column], tile.covers[step.node] / tile.covers[parent.node]
     step.cover = tile.path[step.earlier].cover * step.share
     parent.n_entered, tile.last_level[step.column] = side + 1, level
-    tile.follow(split, side, feature, trees.levels[trees.starts[tree, LEVELS] :], level)
+    tile.follow(split, side, feature, trees.categories[trees.starts[tree, CATEGORIES] :], level)
     for output in range(width_of(tile.has_sum)):
         tile.has_sum[level, output] = 0
 

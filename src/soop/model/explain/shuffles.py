@@ -10,7 +10,7 @@ import numpy as np
 
 from soop.model.explain.sums import WeightedTrees
 from soop.model.trees.nodes import FEATURE_SHIFT, side_of
-from soop.model.trees.trees import LEVELS, NODES, VECTORS
+from soop.model.trees.trees import CATEGORIES, NODES, VECTORS
 from soop.runtime.arrays import Array, ByteTable, Floats, FloatTable, Ints, IntTable
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.span import width_of
@@ -139,7 +139,11 @@ def _enlist(block: _Block, tree: int, start: int, stop: int) -> int:
 def _follow_paths(block: _Block, tree: int, start: int, n_walking: int) -> int:
     """Find the rows' own leaves, and return the number of detours that start on the way."""
     trees, values, slots = block.model.trees, block.values, block.slots
-    nodes, has_levels, levels = trees.nodes, trees.has_levels, trees.levels[trees.starts[tree, LEVELS] :]
+    nodes, has_categories, levels = (
+        trees.nodes,
+        trees.has_categories,
+        trees.categories[trees.starts[tree, CATEGORIES] :],
+    )
     places, rows, on_path = block.walkers[_NODE], block.walkers[_ROW], block.walkers[_ON_PATH]
     detour_places, tags, n_detours = block.detours[_NODE], block.detours[_TAG], 0
     while n_walking:
@@ -148,8 +152,8 @@ def _follow_paths(block: _Block, tree: int, start: int, n_walking: int) -> int:
                 place, row, staying = places[walker], rows[walker], on_path[walker]
                 node = nodes[place]
                 feature, left = np.int64(node.test >> FEATURE_SHIFT), place + np.int64(node.jump)
-                slot, own = slots[feature], side_of(node, values[row, 2 * feature], has_levels, levels)
-                other = side_of(node, values[row, 2 * feature + 1], has_levels, levels)
+                slot, own = slots[feature], side_of(node, values[row, 2 * feature], has_categories, levels)
+                other = side_of(node, values[row, 2 * feature + 1], has_categories, levels)
                 leaves = (own ^ other) & (staying >> slot)
                 places[walker], on_path[walker] = left + own, staying ^ leaves << slot
                 detour_places[n_detours], tags[n_detours] = left + other, row << _SLOT_BITS | slot
@@ -167,7 +171,11 @@ def _follow_paths(block: _Block, tree: int, start: int, n_walking: int) -> int:
 @helper
 def _follow_detours(block: _Block, tree: int, n_walking: int) -> None:
     trees, values, slots = block.model.trees, block.values, block.slots
-    nodes, has_levels, levels = trees.nodes, trees.has_levels, trees.levels[trees.starts[tree, LEVELS] :]
+    nodes, has_categories, levels = (
+        trees.nodes,
+        trees.has_categories,
+        trees.categories[trees.starts[tree, CATEGORIES] :],
+    )
     places, tags, n_ended = block.detours[_NODE], block.detours[_TAG], 0
     end_places, end_tags = block.detours[_END_NODE], block.detours[_END_TAG]
     while n_walking:
@@ -176,7 +184,7 @@ def _follow_detours(block: _Block, tree: int, n_walking: int) -> None:
                 node, tag = nodes[places[walker]], tags[walker]
                 feature = np.int64(node.test >> FEATURE_SHIFT)
                 x = values[tag >> _SLOT_BITS, 2 * feature + (slots[feature] == tag & _UNMOVED)]
-                places[walker] += np.int64(node.jump) + side_of(node, x, has_levels, levels)
+                places[walker] += np.int64(node.jump) + side_of(node, x, has_categories, levels)
         n_left = 0
         for walker in range(n_walking):
             place, tag = places[walker], tags[walker]

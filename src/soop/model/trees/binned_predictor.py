@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from soop.model.trees.codes import MOST_CUTS, N_CODES, cut_table, encode, flat_rows
-from soop.model.trees.nodes import FEATURE_SHIFT, LEVEL_LIST, MASK_LEVELS, MISSING_RIGHT, THRESHOLD, right_levels
-from soop.model.trees.trees import LEVELS, NODES, Trees
+from soop.model.trees.bins import MAX_EDGES, N_BINS, assign_bins, edge_table, flat_rows
+from soop.model.trees.nodes import CATEGORY_LIST, FEATURE_SHIFT, MASK_BITS, MISSING_RIGHT, THRESHOLD, right_categories
+from soop.model.trees.trees import CATEGORIES, NODES, Trees
 from soop.runtime.arrays import Array, Bytes, Floats, FloatTable, Ints, UInt32s
 from soop.runtime.jit.decorators import inline, jit_entry
 from soop.runtime.jit.span import span
@@ -22,11 +22,11 @@ from soop.runtime.simd import Vector, load, reinterpret, splat, store, where
 ROWS = 256
 GROUP = 8  # trees whose leaves are added in one pass over the rows
 MOVE_WORDS = 5  # a line of codes, then each repeated in four bytes: label, new label, lowest code, codes above it
-_MOST_LEVELS = MOST_CUTS - 2  # beside the codes for what is no category
+_MOST_LEVELS = MAX_EDGES - 2  # beside the codes for what is no category
 _WORK_PER_THREAD, _WORK_PER_CALL = 150_000, 4_000_000  # in rows times trees and columns
 
 
-class ShallowTrees(Struct):
+class BinnedPredictor(Struct):
     """Derived from `Trees`, and never stored. Trees are sorted by output, in groups filled up with empty ones."""
 
     columns: Ints  # by line of codes; a column with many thresholds has several lines
@@ -49,10 +49,10 @@ class ShallowTrees(Struct):
         run_blocks(add_block, len(X), ROWS * -(-len(X) // (ROWS * n_blocks)), n_threads)
 
 
-def shallow_trees(trees: Trees) -> ShallowTrees | None:
+def make_binned_predictor(trees: Trees) -> BinnedPredictor | None:
     """None if the trees do not suit: too many leaves or categories, or vectors in their leaves."""
     sizes = np.diff(trees.starts[:, NODES])
-    if trees.width > 1 or not 0 < sizes.max(initial=0) < 2 * N_CODES or trees.levels.max(initial=0) > _MOST_LEVELS:
+    if trees.width > 1 or not 0 < sizes.max(initial=0) < 2 * N_BINS or trees.categories.max(initial=0) > _MOST_LEVELS:
         return None
     nodes, owners = trees.nodes, np.repeat(np.arange(trees.n_trees), sizes)
     is_split = nodes["jump"] > 0
@@ -70,11 +70,11 @@ def shallow_trees(trees: Trees) -> ShallowTrees | None:
         ranges.append(_level_ranges(trees, splits[~is_threshold], owners, columns, cuts))
     movers, lines, lowest, highest = np.concatenate(ranges, axis=1)
     rights = movers + nodes["jump"][movers] + 1
-    codes = np.stack([labels[movers], labels[rights], lowest, highest - lowest], axis=1) % N_CODES
+    codes = np.stack([labels[movers], labels[rights], lowest, highest - lowest], axis=1) % N_BINS
     moves = np.column_stack([lines * ROWS, codes * 0x01010101]).astype(np.uint32)
-    return ShallowTrees(
+    return BinnedPredictor(
         columns=np.array(columns, np.int64),
-        cuts=cut_table(cuts),
+        cuts=edge_table(cuts),
         moves=moves[np.argsort(places[owners[movers]] * len(nodes) + movers, kind="stable")].ravel(),
         first_moves=np.r_[0, np.bincount(places[owners[movers]], minlength=len(values)).cumsum()],
         values=values,
@@ -110,25 +110,25 @@ def _threshold_ranges(trees: Trees, splits: Ints, columns: list[int], cuts: list
     lines, ranks = np.empty((2, len(splits)), np.int64)
     for column, own in zip(used, np.split(order, firsts)[1:], strict=True):
         distinct, places = np.unique(thresholds[own], return_inverse=True)
-        lines[own], ranks[own] = len(cuts) + places // (MOST_CUTS - 1), places % (MOST_CUTS - 1)
-        for first in range(0, len(distinct), MOST_CUTS - 1):
+        lines[own], ranks[own] = len(cuts) + places // (MAX_EDGES - 1), places % (MAX_EDGES - 1)
+        for first in range(0, len(distinct), MAX_EDGES - 1):
             columns.append(column)
-            cuts.append(distinct[first : first + MOST_CUTS - 1])
+            cuts.append(distinct[first : first + MAX_EDGES - 1])
     # A range that is to include missing values wraps round to code 0.
-    return np.stack([splits, lines, ranks + 2, N_CODES - 1 + (tests & MISSING_RIGHT > 0)])
+    return np.stack([splits, lines, ranks + 2, N_BINS - 1 + (tests & MISSING_RIGHT > 0)])
 
 
 def _level_ranges(trees: Trees, splits: Ints, owners: Ints, columns: list[int], cuts: list[Floats]) -> Array:
     """Likewise, with a range for each run of neighbouring levels."""
-    tests, goes_right = trees.nodes["test"][splits], np.zeros((len(splits), N_CODES + 2), np.int8)
+    tests, goes_right = trees.nodes["test"][splits], np.zeros((len(splits), N_BINS + 2), np.int8)
     by_level = goes_right[:, 2:]
     masks = trees.nodes["value"][splits].view(np.uint8).reshape(-1, 8)
-    by_level[:, :MASK_LEVELS] = np.unpackbits(masks, axis=1, bitorder="little") * (tests & LEVEL_LIST == 0)[:, None]
-    for place in np.flatnonzero(tests & LEVEL_LIST):
-        levels = trees.levels[trees.starts[owners[splits[place]], LEVELS] :]
-        by_level[place, right_levels(trees.nodes, splits[place], levels)] = 1
+    by_level[:, :MASK_BITS] = np.unpackbits(masks, axis=1, bitorder="little") * (tests & CATEGORY_LIST == 0)[:, None]
+    for place in np.flatnonzero(tests & CATEGORY_LIST):
+        levels = trees.categories[trees.starts[owners[splits[place]], CATEGORIES] :]
+        by_level[place, right_categories(trees.nodes, splits[place], levels)] = 1
     # Level l has code l + 1. Level 0 also has code 0, for NaN, and the last code, for numbers from 2**31 on.
-    goes_right[:, 1] = goes_right[:, N_CODES] = by_level[:, 0]
+    goes_right[:, 1] = goes_right[:, N_BINS] = by_level[:, 0]
     used, lines = np.unique(tests >> FEATURE_SHIFT, return_inverse=True)
     places, edges = np.nonzero(np.diff(goes_right, axis=1))
     ranges = np.stack([splits[places[::2]], len(cuts) + lines[places[::2]], edges[::2], edges[1::2] - 1])
@@ -144,12 +144,14 @@ def _in_every_lane(four_bytes: Any) -> Vector:
 
 @jit_entry
 def _add_leaves(
-    trees: ShallowTrees, values: Floats, row_step: int, column_step: int, sums: FloatTable, scratch: Bytes
+    trees: BinnedPredictor, values: Floats, row_step: int, column_step: int, sums: FloatTable, scratch: Bytes
 ) -> None:
     labels, codes = span(scratch), span(scratch)[GROUP * ROWS :]
     for start in range(0, len(sums), ROWS):
         n_rows = min(ROWS, len(sums) - start)
-        encode(span(values)[start * row_step :], row_step, column_step, n_rows, trees.columns, trees.cuts, codes, ROWS)
+        assign_bins(
+            span(values)[start * row_step :], row_step, column_step, n_rows, trees.columns, trees.cuts, codes, ROWS
+        )
         for group in range(len(trees.outputs)):
             for tree in range(group * GROUP, (group + 1) * GROUP):
                 reached = splat(np.uint8(0), ROWS)

@@ -8,12 +8,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from soop.model.trees.binned_predictor import ShallowTrees, shallow_trees
-from soop.model.trees.categories import CategoryStatistics
+from soop.model.trees.binned_predictor import BinnedPredictor, make_binned_predictor
 from soop.model.trees.linear import LinearLeaves, add_linear_predictions
 from soop.model.trees.predict import add_predictions, find_leaves
 from soop.model.trees.quickscorer import leaf_masks, row_scorers
 from soop.model.trees.statistics import FittedTrees
+from soop.model.trees.target_encoding import TargetEncoding
 from soop.model.trees.trees import NODES
 from soop.model.trees.zero_paths import ZeroPaths, zero_paths
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
@@ -33,7 +33,7 @@ class BoostedTrees:
     fitted: FittedTrees
     baseline: Floats  # by output
     linear: LinearLeaves | None = None
-    statistics: CategoryStatistics | None = None
+    target_encoding: TargetEncoding | None = None
     _score_row = _add_row = cast(Any, None)  # derived once single rows have been asked for often enough
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -44,8 +44,8 @@ class BoostedTrees:
         return self.fitted.trees.n_trees // len(self.baseline)
 
     @cached_property
-    def _shallow(self) -> ShallowTrees | None:
-        return shallow_trees(self.fitted.trees)
+    def _shallow(self) -> BinnedPredictor | None:
+        return make_binned_predictor(self.fitted.trees)
 
     def _zero_paths(self, n_features: int) -> ZeroPaths:
         if "_paths" not in vars(self):
@@ -73,16 +73,18 @@ class BoostedTrees:
         return self._score_row(row if row.dtype is _DOUBLE else row.astype(_DOUBLE))
 
     def _derive_row_scorers(self) -> None:
-        is_plain = self.linear is None and self.statistics is None
+        is_plain = self.linear is None and self.target_encoding is None
         if is_plain and self._shallow is not None and (masks := leaf_masks(self._shallow, self.baseline)):
             vars(self)["_score_row"], vars(self)["_add_row"] = row_scorers(masks)
 
     def sources(self, n_features: int) -> Ints:
         """For each column that the trees see, the table's column from which it stems."""
-        return np.r_[np.arange(n_features), self.statistics.sources if self.statistics else []].astype(np.int64)
+        return np.r_[np.arange(n_features), self.target_encoding.sources if self.target_encoding else []].astype(
+            np.int64
+        )
 
     def extended(self, X: Any) -> Any:
-        return X if self.statistics is None else self.statistics.extend(X)
+        return X if self.target_encoding is None else self.target_encoding.extend(X)
 
     def baselines(self, n_rows: int) -> FloatTable:
         scores = np.empty((n_rows, len(self.baseline)))
@@ -102,7 +104,7 @@ class BoostedTrees:
             add_linear_predictions(self.fitted.trees, self.linear, extended, scores)
         elif isinstance(extended, np.ndarray) and self._is_worth_coding(len(scores)) and self._shallow is not None:
             self._shallow.add_predictions(extended, scores)
-        elif len(scores) >= _ROWS_WORTH_CODING and _is_very_sparse(extended) and not self.fitted.trees.has_levels:
+        elif len(scores) >= _ROWS_WORTH_CODING and _is_very_sparse(extended) and not self.fitted.trees.has_categories:
             self._zero_paths(extended.shape[1]).add_predictions(extended, scores)
         else:
             add_predictions(self.fitted.trees, extended, scores)
@@ -132,7 +134,7 @@ class BoostedTrees:
 
     def check(self, n_features: int) -> None:
         """Raise `ValueError` unless the model is safe to predict with. For arrays that came from a file."""
-        sources, tables = self.statistics or (np.empty(0), ())
+        sources, tables = self.target_encoding or (np.empty(0), ())
         sizes = {(source, len(table)) for source, table in zip(sources.tolist(), tables, strict=True)}
         if len(sizes) != len(dict(sizes)) or not all(0 <= source < n_features and size for source, size in sizes):
             raise ValueError("the trees are damaged: the statistics of their categories are out of range")

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from numba import typeof, types
 
-from soop.model.trees.binned_predictor import GROUP, MOVE_WORDS, ROWS, ShallowTrees
-from soop.model.trees.codes import N_CODES, coarse_cuts, code_of
+from soop.model.trees.binned_predictor import GROUP, MOVE_WORDS, ROWS, BinnedPredictor
+from soop.model.trees.bins import N_BINS, coarse_cuts, code_of
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints, UInt32s
 from soop.runtime.jit.decorators import inline, jit_entry
 from soop.runtime.jit.intrinsics import trailing_zeros
@@ -28,23 +28,23 @@ _ANY_ROW = types.Array(types.float64, 2, "A", readonly=True)
 
 
 class LeafMasks(Struct):
-    """Derived from `ShallowTrees`, and never stored."""
+    """Derived from `BinnedPredictor`, and never stored."""
 
-    trees: ShallowTrees
+    trees: BinnedPredictor
     baseline: Floats
     first_codes: Ints  # by line of codes, and their end
     masks: UInt32s  # by code and then by tree, a bit for each label; padded for the last load
 
 
-def leaf_masks(trees: ShallowTrees, baseline: Floats) -> LeafMasks | None:
+def leaf_masks(trees: BinnedPredictor, baseline: Floats) -> LeafMasks | None:
     """None if the trees do not suit."""
     n_trees, n_leaves = trees.values.shape
-    first_codes = np.r_[0, np.cumsum(np.count_nonzero(trees.cuts[:, :N_CODES] < np.inf, axis=1) + 2)]
+    first_codes = np.r_[0, np.cumsum(np.count_nonzero(trees.cuts[:, :N_BINS] < np.inf, axis=1) + 2)]
     if n_leaves > _MOST_LEAVES or 4 * n_trees * first_codes[-1] > _MOST_BYTES:
         return None
     masks = np.full(first_codes[-1] * n_trees + _TREES_AT_ONCE, 2**32 - 1, np.uint32)
     table = LeafMasks(trees=trees, baseline=baseline, first_codes=first_codes, masks=masks)
-    _rule_out_leaves(table, np.empty(_MOST_LEAVES, np.int64), np.zeros(N_CODES, np.bool_))
+    _rule_out_leaves(table, np.empty(_MOST_LEAVES, np.int64), np.zeros(N_BINS, np.bool_))
     return table
 
 
@@ -67,15 +67,15 @@ def _rule_out_leaves(table: LeafMasks, below: Ints, goes_right: Array) -> None:
             below[label] = 1 << label
         for index in range(first_moves[tree + 1] - 1, first_moves[tree] - 1, -1):
             move = moves[index * MOVE_WORDS :]
-            line, left, right = move[0] // ROWS, move[1] % N_CODES, move[2] % N_CODES
-            for step in range(move[4] % N_CODES + 1):
-                goes_right[(move[3] + step) % N_CODES] = True
+            line, left, right = move[0] // ROWS, move[1] % N_BINS, move[2] % N_BINS
+            for step in range(move[4] % N_BINS + 1):
+                goes_right[(move[3] + step) % N_BINS] = True
             if index > first_moves[tree] and moves[(index - 1) * MOVE_WORDS + 2] == move[2]:
                 continue  # another range of the same split
             first = table.first_codes[line]
             for code in range(table.first_codes[line + 1] - first):
                 table.masks[(first + code) * n_trees + tree] &= ~below[left if goes_right[code] else right]
-            for code in range(N_CODES):
+            for code in range(N_BINS):
                 goes_right[code] = False
             below[left] |= below[right]
 
@@ -91,7 +91,7 @@ def _reachable_leaves(table: LeafMasks, row: FloatTable, first_tree: int) -> Vec
 
 
 @inline
-def _add_group(trees: ShallowTrees, first_tree: int, leaves: UInt32s, total: float) -> float:
+def _add_group(trees: BinnedPredictor, first_tree: int, leaves: UInt32s, total: float) -> float:
     for member in range(GROUP):
         total += trees.values[first_tree + member, trailing_zeros(leaves[member])]
     return total

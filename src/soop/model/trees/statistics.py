@@ -12,7 +12,7 @@ from soop.runtime.arrays import Array, Floats, FloatTable, Ints, narrowed, read_
 from soop.runtime.jit.decorators import inline, jit_entry
 
 # How a parent's value and impurity follow from its children's.
-SQUARES, LOGARITHMS, STORED = "squares", "logarithms", "stored"
+MERGE_VARIANCE, MERGE_ENTROPY, STORED = "squares", "logarithms", "stored"
 
 
 class Impurity(NamedTuple):
@@ -49,7 +49,7 @@ class FittedTrees(NamedTuple):
         return FittedTrees(self.trees.select(first, stop), self.impurity, *parts)
 
     def n_bytes(self) -> int:
-        return sum(array.nbytes for array in (self.trees.nodes, self.trees.levels, self.trees.vectors, *self[2:]))
+        return sum(array.nbytes for array in (self.trees.nodes, self.trees.categories, self.trees.vectors, *self[2:]))
 
     def node_table(self) -> NodeTable:
         nodes = self.trees.nodes
@@ -60,7 +60,7 @@ class FittedTrees(NamedTuple):
         for column, stored in zip(table, (*self[2:5], self.trees.leaf_values()), strict=True):
             column[is_leaf] = stored
         merging, scale, is_two_class = self.impurity
-        _merge_upwards(read_only(nodes), *table, merging == LOGARITHMS, float(scale), bool(is_two_class))
+        _merge_upwards(read_only(nodes), *table, merging == MERGE_ENTROPY, float(scale), bool(is_two_class))
         if merging == STORED:
             table.impurities[~is_leaf], table.values[~is_leaf] = self.split_impurities, self.split_values
         return table
@@ -78,7 +78,7 @@ class FittedTrees(NamedTuple):
         n_leaves = (len(self.trees.nodes) + self.trees.n_trees) // 2
         n_stored = n_leaves - self.trees.n_trees if self.impurity.merging == STORED else 0
         shapes = [(n_leaves,)] * 3 + [(n_stored,), (n_stored, self.trees.width)]
-        is_sound = self.impurity.merging in (SQUARES, LOGARITHMS, STORED)
+        is_sound = self.impurity.merging in (MERGE_VARIANCE, MERGE_ENTROPY, STORED)
         if not is_sound or [array.shape for array in self[2:] if array.dtype.kind in "iuf"] != shapes:
             raise ValueError("the trees are damaged: their statistics do not match their nodes")
 

@@ -10,8 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from soop.model.trees.nodes import FEATURE_SHIFT, LEVEL_LIST, LOW_HALF, MOST_FEATURES, list_side, sides, threshold_side
-from soop.model.trees.trees import LEVELS, NODES, VECTORS, Trees
+from soop.model.trees.nodes import (
+    CATEGORY_LIST,
+    FEATURE_SHIFT,
+    LOW_HALF,
+    MAX_FEATURES,
+    list_side,
+    sides,
+    threshold_side,
+)
+from soop.model.trees.trees import CATEGORIES, NODES, VECTORS, Trees
 from soop.runtime.arrays import ByteTable, Floats, FloatTable, Int32s, Int32Table, Ints, IntTable, aligned
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.intrinsics import bit_count, trailing_zeros
@@ -80,7 +88,7 @@ def _fetch_nodes(trees: Trees, scratch: IntTable, n_walking: int) -> bool:
     for first in range(0, n_walking, _LANES):
         lower, upper = _four_nodes(words, scratch[_NODE], first), _four_nodes(words, scratch[_NODE], first + 4)
         jumps_and_tests = shuffle(lower, upper, evens + 1)
-        features = (jumps_and_tests >> 32 + FEATURE_SHIFT) & MOST_FEATURES - 1
+        features = (jumps_and_tests >> 32 + FEATURE_SHIFT) & MAX_FEATURES - 1
         store(scratch[_VALUE], first, shuffle(lower, upper, evens))
         store(scratch[_JUMP_AND_TEST], first, jumps_and_tests)
         store(scratch[_CELL], first, load(scratch[_ROW_START], first, _LANES) + features)
@@ -95,12 +103,12 @@ def _step(trees: Trees, values: Floats, scratch: IntTable, n_walking: int, tree:
         x = take(values, load(scratch[_CELL], first, _LANES))
         jumps_and_tests = load(scratch[_JUMP_AND_TEST], first, _LANES)
         tests = jumps_and_tests >> 32
-        rights = sides(reinterpret(load(scratch[_VALUE], first, _LANES), np.float64), tests, x, trees.has_levels)
-        if trees.has_levels:
-            listed = mask_bits((tests & LEVEL_LIST != 0) & (lane_numbers(_LANES) < n_walking - first))
+        rights = sides(reinterpret(load(scratch[_VALUE], first, _LANES), np.float64), tests, x, trees.has_categories)
+        if trees.has_categories:
+            listed = mask_bits((tests & CATEGORY_LIST != 0) & (lane_numbers(_LANES) < n_walking - first))
             while listed:
                 walker, listed = first + trailing_zeros(listed), listed & (listed - 1)
-                levels = trees.levels[trees.starts[tree + scratch[_NUMBER, walker] // n_rows, LEVELS] :]
+                levels = trees.categories[trees.starts[tree + scratch[_NUMBER, walker] // n_rows, CATEGORIES] :]
                 side = list_side(trees.nodes[places[walker]], values[scratch[_CELL, walker]], levels)
                 rights = where(lane_numbers(_LANES) == walker - first, side, rights)
         store(places, first, load(places, first, _LANES) + (jumps_and_tests & LOW_HALF) + rights)
@@ -127,7 +135,7 @@ def _descend(trees: Trees, walk: Walk, values: Floats, n_walking: int, tree: int
     scratch = span(walk.scratch)
     places, row_starts, numbers = scratch[_NODE], scratch[_ROW_START], scratch[_NUMBER]
     n_steps = 0
-    while n_walking > (0 if trees.has_levels else walk.most_alone):
+    while n_walking > (0 if trees.has_categories else walk.most_alone):
         n_steps += n_walking * _STEPS_PER_CULL
         store(places, n_walking, splat(places[0], _LANES))  # spare lanes shadow the first walker
         store(row_starts, n_walking, splat(row_starts[0], _LANES))

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from soop.model.trees.nodes import FEATURE_SHIFT, LEVEL_LIST, LEVEL_MASK, LOW_HALF, MOST_FEATURES, Nodes
+from soop.model.trees.nodes import CATEGORY_LIST, CATEGORY_MASK, FEATURE_SHIFT, LOW_HALF, MAX_FEATURES, Nodes
 from soop.runtime.arrays import Array, FloatTable, Int32s, Ints, IntTable
 from soop.runtime.jit.struct import Struct
 
-NODES, LEVELS, VECTORS = range(3)
+NODES, CATEGORIES, VECTORS = range(3)
 
 
 class Trees(Struct):
@@ -20,11 +20,11 @@ class Trees(Struct):
     """
 
     nodes: Nodes
-    levels: Int32s
+    categories: Int32s
     vectors: FloatTable
     starts: IntTable  # where each tree begins in those three, and a last row for their ends
     output_columns: Ints  # per tree; all zero unless trees take turns over the outputs, as in boosting
-    has_levels: bool
+    has_categories: bool
 
     @property
     def n_trees(self) -> int:
@@ -39,11 +39,11 @@ class Trees(Struct):
         begin, end = self.starts[first], self.starts[stop]
         return Trees(
             nodes=self.nodes[begin[NODES] : end[NODES]],
-            levels=self.levels[begin[LEVELS] : end[LEVELS]],
+            categories=self.categories[begin[CATEGORIES] : end[CATEGORIES]],
             vectors=self.vectors[begin[VECTORS] : end[VECTORS]],
             starts=self.starts[first : stop + 1] - begin,
             output_columns=self.output_columns[first:stop],
-            has_levels=self.has_levels,
+            has_categories=self.has_categories,
         )
 
     def leaf_values(self) -> Array:
@@ -60,15 +60,15 @@ class Trees(Struct):
 
     def check(self, n_features: int, n_outputs: int) -> None:
         """Raise `ValueError` unless kernels can follow every reference. For arrays that came from a file."""
-        sizes = (len(self.nodes), len(self.levels), len(self.vectors))
+        sizes = (len(self.nodes), len(self.categories), len(self.vectors))
         _require(self.starts.shape == (self.n_trees + 1, 3) and min(self.n_trees, self.width) >= 1, "table of trees")
         _require(not self.starts[0].any() and tuple(self.starts[-1]) == sizes, "table of trees")
         extents = np.diff(self.starts, axis=0)
         _require(self.starts.min() >= 0 and (extents >= (1, 0, 0)).all(), "table of trees")
         _require(((self.output_columns >= 0) & (self.output_columns <= n_outputs - self.width)).all(), "tree's output")
-        _require(self.levels.min(initial=0) >= 0 and n_features <= MOST_FEATURES, "level or column")
+        _require(self.categories.min(initial=0) >= 0 and n_features <= MAX_FEATURES, "level or column")
         kinds = np.zeros(2**FEATURE_SHIFT, bool)
-        kinds[[1, 3, LEVEL_MASK, LEVEL_LIST] if self.has_levels else [1, 3]] = True
+        kinds[[1, 3, CATEGORY_MASK, CATEGORY_LIST] if self.has_categories else [1, 3]] = True
 
         # A run of trees at a time, which keeps the work in the cache.
         firsts = np.unique(self.starts[:-1, NODES] >> 15, return_index=True)[1].tolist()
@@ -86,9 +86,9 @@ class Trees(Struct):
             _require(is_reached.all(), "child")
             _require(kinds.take(asked & (len(kinds) - 1)).all() and np.count_nonzero(tests) == len(splits), "test")
             _require(int(tests.max()) >> FEATURE_SHIFT < n_features, "column")
-            if len(lists := splits[asked & LEVEL_LIST != 0]):
+            if len(lists := splits[asked & CATEGORY_LIST != 0]):
                 bits = run.nodes["value"][lists].view(np.int64)
-                start, length, room = bits >> 32, bits & LOW_HALF, sizes_of[run.owners(lists), LEVELS]
+                start, length, room = bits >> 32, bits & LOW_HALF, sizes_of[run.owners(lists), CATEGORIES]
                 _require(((start >= 0) & (length > 0) & (start + length <= room)).all(), "list")
             if self.width > 1:
                 named = run.nodes["value"].copy()
@@ -113,9 +113,9 @@ def join_trees(parts: Sequence[Trees]) -> Trees:
     return Trees(
         # As bytes: NumPy copies records field by field, several times slower.
         nodes=np.concatenate([part.nodes.view(np.uint8) for part in parts]).view(parts[0].nodes.dtype),
-        levels=np.concatenate([part.levels for part in parts]),
+        categories=np.concatenate([part.categories for part in parts]),
         vectors=np.concatenate([part.vectors for part in parts]),
         starts=extents.cumsum(axis=0),
         output_columns=np.concatenate([part.output_columns for part in parts]),
-        has_levels=any(part.has_levels for part in parts),
+        has_categories=any(part.has_categories for part in parts),
     )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, right_levels
+from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, right_categories
 from soop.model.trees.numbering import number_nodes
 from soop.model.trees.predict import find_leaves
 from soop.model.trees.statistics import FittedTrees, NodeTable
@@ -71,14 +71,14 @@ class TreeView:
         tests = trees.nodes["test"]
         goes_left = (tests != 0) & (tests & MISSING_RIGHT == 0)
         for node in np.flatnonzero(goes_left & (tests & THRESHOLD == 0)):
-            goes_left[node] = right_levels(trees.nodes, int(node), trees.levels)[0] != 0
+            goes_left[node] = right_categories(trees.nodes, int(node), trees.categories)[0] != 0
         return self._renumbered(goes_left.astype(np.uint8))
 
     def right_codes(self, node: int) -> Ints:
         """The codes of the categories that go right at a categorical split. All others go left."""
         if not np.isnan(self.threshold[node]):
             raise ValueError(f"node {node} is not a categorical split")
-        levels = right_levels(self._fitted.trees.nodes, self._places[node], self._fitted.trees.levels)
+        levels = right_categories(self._fitted.trees.nodes, self._places[node], self._fitted.trees.categories)
         return levels[levels > 0].astype(np.int64) - 1
 
     @cached_property

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from soop.model.trees.binned_predictor import shallow_trees
+from soop.model.trees.binned_predictor import make_binned_predictor
 from soop.model.trees.predict import add_predictions
 from soop.model.trees.trees import NODES, VECTORS, Trees, join_trees
 from soop.model.voting.counting import add_votes
@@ -65,7 +65,9 @@ def tree_votes(trees: Trees, X: Any, weights: Floats, n_classes: int) -> FloatTa
 
     is_large = isinstance(X, np.ndarray) and len(X) >= _ROWS_WORTH_DERIVING
     if is_large and len(trees.nodes) * n_classes <= _MOST_SHALLOW_NODES * trees.n_trees:
-        shallow = shallow_trees(join_trees([_voting_for(trees, weights, number) for number in range(n_classes)]))
+        shallow = make_binned_predictor(
+            join_trees([_voting_for(trees, weights, number) for number in range(n_classes)])
+        )
         if shallow is not None:
             votes = np.zeros((len(X), n_classes))
             shallow.add_predictions(X, votes)

@@ -1,7 +1,7 @@
 """From format version 2 to version 3, one family of models at a time."""
 
 from soop.runtime.arrays import Array
-from soop.storage.encoding import Record
+from soop.storage.encoding import Record, fields_of
 
 
 def migrate(records: list[Record], arrays: list[Array]) -> None:
@@ -21,7 +21,11 @@ def _migrate_trees(records: list[Record], arrays: list[Array]) -> None:
 
 
 def _migrate_ensembles(records: list[Record], arrays: list[Array]) -> None:
-    """Nothing has changed."""
+    """Some fields of the tree representation have new names."""
+    for fields in fields_of(records, "Trees"):
+        fields["categories"], fields["has_categories"] = fields.pop("levels"), fields.pop("has_levels")
+    for fields in fields_of(records, "BoostedTrees"):
+        fields["target_encoding"] = fields.pop("statistics")
 
 
 def _migrate_boosting(records: list[Record], arrays: list[Array]) -> None:

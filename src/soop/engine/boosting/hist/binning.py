@@ -7,7 +7,7 @@ import numpy as np
 
 from soop.engine.boosting.blocks import WHOLE, Block, fixed_point
 from soop.engine.boosting.draws import Purpose, draw_sample, seed_for
-from soop.model.trees.codes import MOST_CUTS, TILE_ROWS, cut_table, encode, flat_rows
+from soop.model.trees.bins import MAX_EDGES, TILE_ROWS, assign_bins, edge_table, flat_rows
 from soop.runtime.arrays import Array, Bools, Bytes, ByteTable, Floats, FloatTable, Ints
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.intrinsics import choose
@@ -72,7 +72,7 @@ def find_bins(
 
     n_threads = n_threads if block.is_whole and len(rows) * len(n_levels) > _BLOCK_VALUES else 1
     cuts = [own for part in run_blocks(cut_columns, len(n_levels), _COLUMNS_AT_ONCE, n_threads) for own in part]
-    return Bins(cut_table(cuts), np.array([len(own) + 2 for own in cuts]), n_levels > 0)
+    return Bins(edge_table(cuts), np.array([len(own) + 2 for own in cuts]), n_levels > 0)
 
 
 def bin_rows(bins: Bins, parts: Sequence[Array], n_threads: int) -> BinnedTable:
@@ -116,7 +116,7 @@ def _cuts_of(column: Array, units: Ints, max_bins: int) -> Floats:
     else:
         column.sort()
         masses = np.ones(len(column), np.int64)
-    cuts = np.empty(MOST_CUTS)
+    cuts = np.empty(MAX_EDGES)
     return cuts[: _place_cuts(column.astype(np.float64, copy=False), masses, max_bins, cuts)]
 
 
@@ -131,7 +131,7 @@ def _encode_rows(
     codes: Bytes,
     gap: int,
 ) -> None:
-    encode(span(values), row_step, column_step, n_rows, span(columns), span(cuts), span(codes), gap)
+    assign_bins(span(values), row_step, column_step, n_rows, span(columns), span(cuts), span(codes), gap)
 
 
 @jit_entry

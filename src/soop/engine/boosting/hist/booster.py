@@ -16,7 +16,7 @@ from soop.engine.boosting.objective import Examples, Objective, best_constant, n
 from soop.engine.losses.base import Loss
 from soop.model.trees.boosted import BoostedTrees
 from soop.model.trees.linear import NO_COLUMN, LinearLeaves
-from soop.model.trees.statistics import SQUARES, FittedTrees, Impurity, NodeTable, join_fitted, with_statistics
+from soop.model.trees.statistics import MERGE_VARIANCE, FittedTrees, Impurity, NodeTable, join_fitted, with_statistics
 from soop.runtime.arrays import ByteTable, Int8s
 from soop.runtime.memory import require_memory
 from soop.runtime.parallel.spin_pool import Crew
@@ -163,7 +163,7 @@ def _as_fitted(grown: list[GrownTree], n_outputs: int) -> FittedTrees:
     trees = join_grown([tree.nodes for tree in grown], [tree.levels for tree in grown], n_outputs)
     n_rows, curvatures = np.concatenate([np.empty((0, 2)), *(tree.totals for tree in grown)]).T
     table = NodeTable(n_rows, curvatures, np.zeros(len(n_rows)), np.zeros((len(n_rows), 1)))
-    return with_statistics(trees, Impurity(SQUARES), table)
+    return with_statistics(trees, Impurity(MERGE_VARIANCE), table)
 
 
 def _joined(parts: list[LinearLeaves]) -> LinearLeaves:

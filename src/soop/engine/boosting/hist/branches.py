@@ -9,7 +9,7 @@ from soop.engine.boosting.hist.layout import LANES
 from soop.engine.boosting.hist.splits import rows_in
 from soop.engine.boosting.hist.state import NONE, Growth
 from soop.engine.boosting.leaves import shrunk
-from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, set_levels
+from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, set_categories
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.random import keyed_bits, keyed_uniform
 
@@ -201,7 +201,7 @@ def write_tree(growth: Growth) -> None:
             for code in range(layout.n_codes[split.column]):
                 growth.levels[n_levels + n_right] = code
                 n_right += growth.sides[index, code]
-            n_levels += set_levels(node, split.column, growth.levels, n_levels, n_right)
+            n_levels += set_categories(node, split.column, growth.levels, n_levels, n_right)
         else:
             node.value = layout.cuts[split.column, split.cut - 1]
             node.test = split.column << FEATURE_SHIFT | THRESHOLD | MISSING_RIGHT * split.missing_right

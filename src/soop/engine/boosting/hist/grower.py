@@ -22,7 +22,7 @@ from soop.engine.boosting.hist.state import (
     Rules,
 )
 from soop.engine.boosting.objective import UNIT_BITS, Objective
-from soop.model.trees.codes import N_CODES
+from soop.model.trees.bins import N_BINS
 from soop.model.trees.nodes import NODE, Nodes
 from soop.runtime.arrays import FloatTable, Int32s, aligned
 from soop.runtime.parallel.spin_pool import LEADER, Crew
@@ -123,22 +123,22 @@ def _new_growth(layout: Layout, rules: Rules, objective: Objective, crew: Crew, 
         free_histograms=np.empty(n_histograms, np.int64),
         owners=np.empty(n_histograms, np.int64),
         heap=np.empty(n_nodes // 2 + 1, np.int64),
-        right_ranges=np.empty(N_CODES, np.uint8),
+        right_ranges=np.empty(N_BINS, np.uint8),
         counts=aligned(
             (n_seats, (layout.band_width if is_wide else len(layout.n_cells)) * BUNDLE_WORDS), np.int64, np.zeros
         ),
         spare_cells=aligned((n_seats, 3 * BUNDLE_WORDS), np.int64, np.zeros),
         spare_rows=np.empty((n_seats, tile_rows + _CACHE_LINE), np.int32),
-        spare_keys=np.empty((n_seats, 2 * N_CODES)),
+        spare_keys=np.empty((n_seats, 2 * N_BINS)),
         branches=np.empty(n_nodes, BRANCH),
         splits=np.empty(n_nodes, SPLIT),
-        sides=np.empty((n_nodes, N_CODES), np.uint8),
+        sides=np.empty((n_nodes, N_BINS), np.uint8),
         is_allowed=np.empty((2, n_columns), np.uint8),
         candidates=aligned(2 * len(parts), SPLIT, np.zeros),
-        candidate_sides=np.empty((2 * len(parts), N_CODES), np.uint8),
+        candidate_sides=np.empty((2 * len(parts), N_BINS), np.uint8),
         on_path=np.empty(n_columns + 1, np.int64),
         nodes=np.empty(n_nodes, NODE),
-        levels=np.empty(N_CODES * (n_nodes // 2 + 1) * layout.is_categorical.any(), np.int32),
+        levels=np.empty(N_BINS * (n_nodes // 2 + 1) * layout.is_categorical.any(), np.int32),
         totals=np.empty((n_nodes, 2)),
         leaves=np.empty(n_rows * keeps_leaves, np.int32),
     )

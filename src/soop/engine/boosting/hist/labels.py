@@ -8,7 +8,7 @@ import numpy as np
 
 from soop.engine.boosting.hist.state import IDLE_LABEL, LABEL_LANES, Growth
 from soop.engine.boosting.hist.tiles import bag_of, first_row, is_counted, tile_size
-from soop.model.trees.codes import N_CODES
+from soop.model.trees.bins import N_BINS
 from soop.runtime.arrays import UInt16s
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.intrinsics import bit_count, trailing_zeros
@@ -94,5 +94,5 @@ def find_right_ranges(growth: Growth) -> None:
             elif sides[code]:
                 ranges[2 * n_ranges], ranges[2 * n_ranges + 1], n_ranges = code, 0, n_ranges + 1
     else:
-        ranges[0], ranges[1], n_ranges = split.cut + 1, N_CODES - 2 - split.cut + split.missing_right, 1
+        ranges[0], ranges[1], n_ranges = split.cut + 1, N_BINS - 2 - split.cut + split.missing_right, 1
     growth.n_right_ranges = n_ranges

@@ -8,7 +8,7 @@ row by row, in bands whose histograms fit the cache together.
 import numpy as np
 
 from soop.engine.boosting.hist.binning import BinnedTable
-from soop.model.trees.codes import N_CODES
+from soop.model.trees.bins import N_BINS
 from soop.runtime.arrays import Bools, ByteTable, FloatTable, Ints
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.jit.struct import Struct
@@ -41,7 +41,7 @@ class Layout(Struct):
 def arrange(table: BinnedTable, n_threads: int) -> Layout:
     (cuts, n_codes, is_categorical), codes = table
     n_columns, n_rows = codes.shape
-    most_cells = min(N_CODES, n_rows // _ROWS_PER_CELL)
+    most_cells = min(N_BINS, n_rows // _ROWS_PER_CELL)
     lowest, place_values = np.zeros(n_columns, np.int64), np.ones(n_columns, np.int64)
     for column in np.flatnonzero(2 * (n_codes - 1) <= most_cells).tolist():
         lowest[column] = codes[column].min() > 0

@@ -13,7 +13,7 @@ from soop.engine.boosting.hist.histograms import accumulate, column_of, sums_thr
 from soop.engine.boosting.hist.layout import LANES
 from soop.engine.boosting.hist.state import BUNDLE_WORDS, Growth
 from soop.engine.boosting.objective import from_units
-from soop.model.trees.codes import N_CODES
+from soop.model.trees.bins import N_BINS
 from soop.runtime.arrays import Ints
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.intrinsics import bit_count
@@ -87,7 +87,7 @@ def _scan(
         gain = (top - gradient * gradient * l2 / (both - l2)) / both
     if not (top > 0 and (gain > best.gain or (gain == best.gain and column < best.column))):
         return False
-    cut = lane_min(where(top_scores == top, (top_words >> 1) + lane_numbers(LANES), N_CODES))
+    cut = lane_min(where(top_scores == top, (top_words >> 1) + lane_numbers(LANES), N_BINS))
     left_gradient, left_mass = sums_through(histogram, cut)
     best.gain, best.column, best.cut, best.missing_right = gain, column, cut, missing_right
     best.gradient, best.mass = left_gradient - moved_gradient, left_mass - moved_mass
@@ -114,7 +114,7 @@ def _rank_categories(growth: Growth, histogram: Ints, n_codes: int, seat: int) -
     Their cells go to `spare_cells` from code 1 on, those of all others to code 0, and each code's new place to
     the second line of `spare_keys`.
     """
-    keys, places, cells = growth.spare_keys[seat], growth.spare_keys[seat][N_CODES:], growth.spare_cells[seat]
+    keys, places, cells = growth.spare_keys[seat], growth.spare_keys[seat][N_BINS:], growth.spare_cells[seat]
     bits, mass = growth.count_bits, histogram[len(histogram) - 1]
     support = _CATEGORY_SUPPORT * (1 - 1e-9) * (mass >> bits) / rows_in(growth, mass)
     smoothing, n_ranked = growth.rules.category_smoothing * growth.curvature_scale, 0
@@ -154,7 +154,7 @@ def _scan_categories(growth: Growth, node: int, column: int, candidate: int, sea
     is_better = _scan(growth, node, column, ranked, True, 0, n_first_half - n_rare, best)
     is_better |= _scan(growth, node, column, ranked, False, n_first_half + 1, n_rows, best)
     if is_better:
-        sides, places = growth.candidate_sides[candidate], growth.spare_keys[seat][N_CODES:]
+        sides, places = growth.candidate_sides[candidate], growth.spare_keys[seat][N_BINS:]
         for code in range(n_codes):
             sides[code] = places[code] > best.cut if places[code] else best.missing_right
         if histogram[LANES] == 0:

@@ -18,7 +18,7 @@ import numpy as np
 
 from soop.engine.boosting.hist.layout import Layout
 from soop.engine.boosting.objective import Scores
-from soop.model.trees.codes import N_CODES
+from soop.model.trees.bins import N_BINS
 from soop.model.trees.nodes import Nodes
 from soop.runtime.arrays import (
     Array,
@@ -38,7 +38,7 @@ NONE = -1
 MOST_TILE_ROWS = 2**16
 IDLE_LABEL = 128  # added to the label of an idle row, so a tree with labels has fewer nodes than this
 LABEL_LANES = 64
-BUNDLE_WORDS = 2 * N_CODES + 8  # the odd cache line keeps bundles from competing for the same cache sets
+BUNDLE_WORDS = 2 * N_BINS + 8  # the odd cache line keeps bundles from competing for the same cache sets
 
 # What the tasks of a batch do. While the tree is MERGING or GROWN, Python is in charge.
 NEW, SEEDING, PARTITIONING, SUMMING, MERGING, SCANNING, SCORING, GROWN = range(8)

@@ -12,7 +12,7 @@ import numpy as np
 from soop.engine.boosting.blocks import Block, merged_sum, merged_sums
 from soop.engine.boosting.draws import TRAINING, Purpose, row_keys, seed_for
 from soop.engine.boosting.objective import Examples
-from soop.model.trees.categories import CategoryStatistics, levels_of
+from soop.model.trees.target_encoding import TargetEncoding, category_ids
 from soop.runtime.arrays import Array, Bools, Floats, FloatTable, Ints
 from soop.runtime.parallel.threads import checkpoint
 
@@ -24,7 +24,7 @@ _LEAST_PRIOR_ROWS, _MOST_PRIOR_ROWS = 1.0, 100.0
 
 
 class Summarised(NamedTuple):
-    statistics: CategoryStatistics
+    statistics: TargetEncoding
     values: FloatTable  # [row, statistic]
 
 
@@ -53,7 +53,7 @@ def summarise(
     values = np.empty((len(roles), len(codes) * (1 + max(1, len(classes)))), order="F")
     for column, own_codes in codes.items():
         shape = (n_levels[column] + 1, N_FOLDS + 1)
-        levels = levels_of(own_codes, shape[0])
+        levels = category_ids(own_codes, shape[0])
         cells = levels * shape[1] + folds
         masses = _earlier_folds(block, weights, cells, shape)
         values[:, len(tables)] = masses[levels, N_FOLDS]
@@ -64,7 +64,7 @@ def summarise(
             values[:, len(tables)] = means.ravel()[cells]
             tables.append(means[:, N_FOLDS].copy())
         sources += [column] * (len(tables) - len(sources))
-    return Summarised(CategoryStatistics(np.array(sources), tuple(tables)), values)
+    return Summarised(TargetEncoding(np.array(sources), tuple(tables)), values)
 
 
 def _earlier_folds(block: Block, values: Floats, cells: Ints, shape: tuple[int, int]) -> FloatTable:

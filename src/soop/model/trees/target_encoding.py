@@ -7,12 +7,12 @@ import numpy as np
 from soop.runtime.arrays import Array, Floats, Ints
 
 
-def levels_of(codes: Array, n_levels: int) -> Ints:
+def category_ids(codes: Array, n_levels: int) -> Ints:
     """As in a tree's nodes: the code plus 1, or 0 for a missing or unknown category."""
     return np.where((codes >= 0) & (codes < n_levels - 1), codes + 1, 0).astype(np.int64)
 
 
-class CategoryStatistics(NamedTuple):
+class TargetEncoding(NamedTuple):
     """Each becomes a further column, after the table's own."""
 
     sources: Ints
@@ -24,6 +24,6 @@ class CategoryStatistics(NamedTuple):
         last_source = None
         for column, (source, table) in enumerate(zip(self.sources.tolist(), self.tables, strict=True), X.shape[1]):
             if source != last_source:
-                last_source, levels = source, levels_of(X[:, source], len(table))
+                last_source, levels = source, category_ids(X[:, source], len(table))
             extended[:, column] = table[levels]
         return extended

@@ -7,18 +7,18 @@ from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.intrinsics import bit_count
 from soop.runtime.simd import Vector, load, mask_bits
 
-MOST_CUTS = 254
-N_CODES = 256
+MAX_EDGES = 254
+N_BINS = 256
 TILE_ROWS = 128
 _FAN = 16
 
 
-def cut_table(cuts: list[Floats]) -> FloatTable:
+def edge_table(cuts: list[Floats]) -> FloatTable:
     """A line per column: its sorted cuts, filled up with infinity, and then every sixteenth of them again."""
-    table = np.full((len(cuts), N_CODES + _FAN), np.inf)
+    table = np.full((len(cuts), N_BINS + _FAN), np.inf)
     for line, own in zip(table, cuts, strict=True):
         line[: len(own)] = own
-    table[:, N_CODES:] = table[:, _FAN - 1 : N_CODES : _FAN]
+    table[:, N_BINS:] = table[:, _FAN - 1 : N_BINS : _FAN]
     return table
 
 
@@ -31,7 +31,7 @@ def flat_rows(X: Array) -> tuple[Floats, int, int]:
 
 @inline
 def coarse_cuts(line: Floats) -> Vector:
-    return load(line, N_CODES, _FAN)
+    return load(line, N_BINS, _FAN)
 
 
 @inline
@@ -41,7 +41,7 @@ def code_of(x: float, line: Floats, coarse: Vector) -> int:
 
 
 @helper
-def encode(
+def assign_bins(
     values: Floats,
     row_step: int,
     column_step: int,
