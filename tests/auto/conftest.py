@@ -1,6 +1,6 @@
 import pytest
 
-from soop.auto.ensemble import refit as delivery
+from soop.auto.ensemble import refit as refit
 from soop.auto.search import boosters
 
 
@@ -8,6 +8,6 @@ from soop.auto.search import boosters
 def few_rounds():
     """On tables with as little noise as these, a booster gains a trifle for thousands of rounds."""
     with pytest.MonkeyPatch.context() as patch:
-        for module in (boosters, delivery):
+        for module in (boosters, refit):
             patch.setattr(module, "MOST_ROUNDS", 60)
         yield

@@ -1,4 +1,4 @@
-"""On a clock that the tests advance, so that nothing here depends on the machine's speed."""
+"""On a clock that the tests run_until_any, so that nothing here depends on the machine's speed."""
 
 import sys
 import threading
@@ -9,7 +9,7 @@ import pytest
 from numba.core import event
 
 from soop import AutoClassifier, AutoRegressor
-from soop.auto import dataset as material
+from soop.auto import dataset as dataset
 from soop.auto.search import clock
 from soop.auto.search.boosters import _Watch
 from soop.auto.search.candidates import Candidate
@@ -61,8 +61,8 @@ def test_it_ends_when_more_time_would_not_help(time):
 
 
 def test_too_many_rows_are_sampled_before_they_are_read(time, monkeypatch):
-    seen, judge_columns = [], material.judge_columns
-    monkeypatch.setattr(material, "judge_columns", lambda t, *a, **k: seen.append(len(t)) or judge_columns(t, *a, **k))
+    seen, judge_columns = [], dataset.judge_columns
+    monkeypatch.setattr(dataset, "judge_columns", lambda t, *a, **k: seen.append(len(t)) or judge_columns(t, *a, **k))
     X = np.broadcast_to(np.arange(5_000_000.0)[:, None], (5_000_000, 98))
     y = (np.arange(5_000_000) > 2_500_000) + 0
     y[7] = 2

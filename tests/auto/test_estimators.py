@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import soop
 from soop import AutoClassifier, AutoRegressor
-from soop.auto.features.preprocessors import Pairs, TreeView
+from soop.auto.features.preprocessors import Pairs, TreePreprocessor
 from soop.auto.search import scheduler as search
 from soop.auto.search.portfolio import LEARNERS
 from soop.runtime.parallel.threads import thread_count
@@ -71,22 +71,22 @@ def test_a_saved_model_predicts_the_same(fitted, tmp_path):
         assert_array_equal(copy.predict(X), model.predict(X))
         assert copy.leaderboard_.equals(model.leaderboard_)
         assert copy.assessment_ == model.assessment_
-        assert copy.untouched_ is None
+        assert copy.holdout_ is None
     assert_array_equal(model.predict(pl.from_pandas(X)), model.predict(X))
     with pytest.raises(ValueError, match="same order"):
         model.predict(X[X.columns[::-1]])
 
 
-@pytest.mark.parametrize("damage", ["members", "prior", "view", "scaling"])
+@pytest.mark.parametrize("damage", ["members", "prior", "preprocessor", "scaling"])
 def test_parts_that_do_not_fit_are_refused(fitted, tmp_path, damage):
     model = pickle.loads(pickle.dumps(fitted[0]))
     if damage == "members":
         model.members_ = []
     elif damage == "prior":
         model.members_[0] = model.members_[0]._replace(prior=np.zeros(7))
-    elif damage == "view":
+    elif damage == "preprocessor":
         levels, pairs = model.encoder_.n_levels(), Pairs(np.array([[0, 0, 10**6]]), np.ones(1))
-        model.members_[0] = model.members_[0]._replace(view=TreeView(levels, pairs, []))
+        model.members_[0] = model.members_[0]._replace(preprocessor=TreePreprocessor(levels, pairs, []))
     else:
         model.encoder_.scaling_.scaled[0] = model.encoder_.scaling_.scaled[0]._replace(source=10**6)
     with pytest.raises(ValueError, match=r"member|fit together"):
@@ -95,7 +95,7 @@ def test_parts_that_do_not_fit_are_refused(fitted, tmp_path, damage):
 
 def test_the_untouched_rows_give_the_score(fitted):
     model = fitted[0]
-    X, rows, y, _, predictions, unseeing = model.untouched_
+    X, rows, y, _, predictions, unseeing = model.holdout_
     assert_array_equal(X["id"], rows)
     assert_array_equal(unseeing.predict_codes(unseeing.encoder_.transform(X)), predictions)
     assert max(member.n_rows for member in unseeing.members_) == 200
@@ -140,9 +140,9 @@ def test_failures_and_samples_are_on_the_leaderboard(monkeypatch):
     def failing(*_):
         raise ValueError("no luck")
 
-    def watched(settings, task, view, X):
+    def watched(settings, problem, preprocessor, X):
         seen.add((len(X), thread_count()))
-        return linear.build(settings, task, view, X)
+        return linear.build(settings, problem, preprocessor, X)
 
     monkeypatch.setattr(
         search, "LEARNERS", [tree._replace(build=failing), linear._replace(build=watched, most_rows=50)]

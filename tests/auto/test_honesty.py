@@ -35,11 +35,11 @@ def test_no_choice_depends_on_the_untouched_rows_but_the_model_learns_from_them(
     X, generator = noise(300)
     X["city"], y = generator.choice(["x", "y"], 300), X.a * X.b + X.c
     first = AutoRegressor(trials=8).fit(X, y)
-    rows = first.untouched_.rows
+    rows = first.holdout_.rows
     changed = X.assign(city=X.city.mask(X.index.isin(rows), "new"), a=X.a.mask(X.index.isin(rows), X.a + 1))
     second = AutoRegressor(trials=8).fit(changed, y.mask(X.index.isin(rows), y + 100))
     assert first.leaderboard_.drop(columns="seconds").equals(second.leaderboard_.drop(columns="seconds"))
-    assert_array_equal(first.untouched_.model.predict(X), second.untouched_.model.predict(X))
+    assert_array_equal(first.holdout_.model.predict(X), second.holdout_.model.predict(X))
     assert second.assessment_.score > 90
     assert second.predict(changed.iloc[rows]).mean() > 40
 
@@ -77,9 +77,9 @@ def test_units_never_straddle_a_split(seed):
     groups = generator.integers(n_rows // 3, size=n_rows) if seed % 2 else None
     times = np.sort(generator.integers(n_rows // 2, size=n_rows)) if seed % 4 > 1 else None
     split = split_rows(strata, copies, groups, times, seed)
-    assert sorted([*split.searched, *split.untouched]) == list(range(n_rows))
-    folds = [(split.searched[learning], split.searched[validating]) for learning, validating in split.folds]
-    for earlier, later in [(split.searched, split.untouched), *folds]:
+    assert sorted([*split.train, *split.holdout]) == list(range(n_rows))
+    folds = [(split.train[learning], split.train[validating]) for learning, validating in split.folds]
+    for earlier, later in [(split.train, split.holdout), *folds]:
         assert min(len(earlier), len(later)) > 0
         for tie in (copies, groups):
             assert tie is None or not np.isin(tie[later], tie[earlier]).any()
@@ -91,7 +91,7 @@ def test_a_split_by_time_judges_on_the_last_rows():
     day = generator.permutation(300)
     dates = (pd.Timestamp("2024-01-01") + pd.to_timedelta(day, unit="D")).strftime("%d/%m/%Y")
     model = AutoRegressor(models="tree", trials=1).fit(day[:, None], day * 1.0, order=dates)
-    assert sorted(day[model.untouched_.rows]) == list(range(240, 300))
+    assert sorted(day[model.holdout_.rows]) == list(range(240, 300))
     assert model.assessment_.score > 30  # a tree cannot follow the trend
     assert model.predict([[299]]) > 280
     with pytest.raises(ValueError, match="missing for 1 row"):
@@ -104,7 +104,7 @@ def test_rows_that_recur_over_time_do_not_tie_the_times_together():
     X, generator = noise(40)
     X, month = pd.concat([X] * 10), np.repeat(np.arange(10), 40)
     model = AutoRegressor(models="tree", trials=1).fit(X, generator.normal(size=400), order=month)
-    assert set(month[model.untouched_.rows]) == {8, 9}
+    assert set(month[model.holdout_.rows]) == {8, 9}
     assert not model.notes_
 
 
@@ -112,7 +112,7 @@ def test_a_few_copies_do_not_tie_all_groups_together():
     X, generator = noise(400)
     X.iloc[::40], shop = X.iloc[0], np.repeat(np.arange(10), 40)
     model = AutoRegressor(models="tree", trials=1).fit(X, generator.normal(size=400), groups=shop)
-    assert (len(model.untouched_.rows), len(set(shop[model.untouched_.rows]))) == (80, 2)
+    assert (len(model.holdout_.rows), len(set(shop[model.holdout_.rows]))) == (80, 2)
     assert not model.notes_
 
 

@@ -10,7 +10,7 @@ import soop
 from soop import AutoClassifier, AutoRegressor
 from soop.auto.ensemble.calibration import calibrate
 from soop.auto.ensemble.selection import blend
-from soop.auto.problem import Rows, Task
+from soop.auto.problem import EncodedRows, Problem
 from soop.auto.search import boosters
 from soop.tree import planting
 
@@ -51,7 +51,7 @@ def test_pairs_crosses_and_a_log_target_are_found_and_saved(tmp_path):
 def test_a_refund_among_the_untouched_rows_does_not_wreck_a_log_target():
     X, _ = normal(300)
     y, model = np.exp(2 * X[:, 0]), AutoRegressor(models="linear", trials=3)
-    y[model.fit(X, y).untouched_.rows[0]] = -1
+    y[model.fit(X, y).holdout_.rows[0]] = -1
     assert model.fit(X, y).members_[0].link.power == 0
     assert np.median(np.abs(np.log(model.predict(X)) - 2 * X[:, 0])) < 0.3
 
@@ -59,7 +59,7 @@ def test_a_refund_among_the_untouched_rows_does_not_wreck_a_log_target():
 def test_a_blend_weighs_members_that_err_apart():
     errors, _ = normal(4000)
     trials = [type("Trial", (), {"predictions": own[:, None]})() for own in (errors * [1, 2, 30]).T]
-    weights = blend(Task(0, "rmse", 1, 0), Rows(None, np.zeros(4000), None), trials)
+    weights = blend(Problem(0, "rmse", 1, 0), EncodedRows(None, np.zeros(4000), None), trials)
     assert list(weights) == trials[:2]
     assert list(weights.values()) == pytest.approx([0.8, 0.2], abs=0.04)
 

@@ -1,4 +1,4 @@
-"""The search on a cluster. tests/auto/test_benches.py has its choices, on benches that are simulated."""
+"""The search on a cluster. tests/auto/test_executor.py has its choices, on workers that are simulated."""
 
 import _thread
 import math
@@ -15,8 +15,8 @@ import soop
 import soop.distributed
 from soop import AutoClassifier, AutoRegressor
 from soop.auto.search.clock import Clock
-from soop.auto.search.display import Display
-from soop.distributed.trials import ClusterWorkshop
+from soop.auto.search.progress import SearchProgress
+from soop.distributed.trials import DaskExecutor
 from soop.runtime.parallel.threads import checkpoint
 
 generator = np.random.default_rng(0)
@@ -26,7 +26,7 @@ QUICK = ["linear", "tree", "svm", "voting"]
 
 
 def after_trial(monkeypatch, number, act):
-    monkeypatch.setattr(Display, "searching", lambda _, search: search.n_run() == number and act())
+    monkeypatch.setattr(SearchProgress, "update", lambda _, search: search.n_completed() == number and act())
 
 
 def assert_same(spread, local):
@@ -53,32 +53,32 @@ def test_ctrl_c_keeps_the_best_so_far(client, monkeypatch):
 
 
 def test_work_that_outlasts_the_clock_is_given_up_and_stopped(client):
-    def endless(stock, clock):
+    def endless(shared, clock):
         while True:
             checkpoint()
             time.sleep(0.01)
 
-    workshop, clock = ClusterWorkshop(client, None), Clock(math.inf)
-    with workshop.stocked("stock", clock, 3):
-        wanted = {"endless": endless, "also": endless, "brief": lambda stock, clock: stock}
-        assert workshop.advance(wanted, 0) == {"brief": "stock"}
+    executor, clock = DaskExecutor(client, None), Clock(math.inf)
+    with executor.sharing("shared", clock, 3):
+        wanted = {"endless": endless, "also": endless, "brief": lambda shared, clock: shared}
+        assert executor.run_until_any(wanted, 0) == {"brief": "shared"}
         clock.limit = clock.elapsed() + 0.1
-        assert workshop.advance({"endless": endless, "also": endless}, 0) == {}
+        assert executor.run_until_any({"endless": endless, "also": endless}, 0) == {}
     # Each worker has one thread, which is free again.
     for address in client.nthreads():
         client.submit(os.getpid, workers=address, pure=False).result(timeout=30)
 
 
 def test_the_clock_stands_still_while_a_worker_compiles(client):
-    def compiling(stock, clock):
+    def compiling(shared, clock):
         with event.trigger_event("numba:compile"):
             time.sleep(0.5)
 
-    workshop, clock, excused = ClusterWorkshop(client, None), Clock(math.inf), []
-    clock.elapsed.excuse = excused.append
-    with workshop.stocked(None, clock, 1):
-        workshop.advance({"compiling": compiling}, 0)
-    assert sum(excused) > 0.2
+    executor, clock, discounted = DaskExecutor(client, None), Clock(math.inf), []
+    clock.elapsed.discount = discounted.append
+    with executor.sharing(None, clock, 1):
+        executor.run_until_any({"compiling": compiling}, 0)
+    assert sum(discounted) > 0.2
 
 
 def test_a_killed_worker_changes_nothing(client, monkeypatch):

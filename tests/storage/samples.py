@@ -168,9 +168,11 @@ def _add_columns(model, X, y):
     """Give the member a pair and a cross, which a search finds only by chance."""
     member, codes = model.members_[0], model.encoder_.transform(X)
     pair = Pairs(np.zeros((1, 3), np.int64), np.array([2.0]))
-    view = member.view._replace(pairs=pair, crosses=[learn_cross(codes, np.arange(2))])
-    learner = tree.DecisionTreeRegressor(max_depth=3, random_state=0).fit(view.apply(codes), member.link.forward(y))
-    model.members_ = [member._replace(view=view, learner=learner)]
+    preprocessor = member.preprocessor._replace(pairs=pair, crosses=[learn_cross(codes, np.arange(2))])
+    learner = tree.DecisionTreeRegressor(max_depth=3, random_state=0).fit(
+        preprocessor.apply(codes), member.link.forward(y)
+    )
+    model.members_ = [member._replace(preprocessor=preprocessor, learner=learner)]
 
 
 def _trained_by_command(frame):

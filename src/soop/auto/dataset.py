@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from soop.auto.problem import Task
+from soop.auto.problem import Problem
 from soop.auto.search.budget import affordable_rows
 from soop.auto.validation.metrics import Weights
 from soop.auto.validation.splits import Split, can_stay_together, find_copies, sample_rows, split_rows
@@ -25,7 +25,7 @@ _PROBED_ROWS = 1000
 _CELLS_OF_TEXT = 10  # characters up to which a cell costs no more than a number
 
 
-class Given(NamedTuple):
+class FitInputs(NamedTuple):
     X: Any  # a frame, or an array of two dimensions
     y: Array  # class codes or numbers
     sample_weight: Any
@@ -33,7 +33,7 @@ class Given(NamedTuple):
     order: Any
 
 
-class Material(NamedTuple):
+class Dataset(NamedTuple):
     rows: Ints  # their places in `X`
     table: pa.Table
     columns: list[Column]
@@ -44,14 +44,14 @@ class Material(NamedTuple):
     notes: list[str]
 
 
-def prepare(given: Given, task: Task, kinds: Mapping[str, str] | None, limit: float) -> Material:
+def prepare_dataset(given: FitInputs, problem: Problem, kinds: Mapping[str, str] | None, limit: float) -> Dataset:
     X, y, n_given, notes = given.X, given.y, len(given.y), []
     weights = row_weights(given.sample_weight, n_given)
     rows = np.arange(n_given) if weights is None else np.flatnonzero(weights)
     if len(rows) < 2:
         raise ValueError("The search needs two rows with a weight above zero.")
-    if len(rows) > (most_rows := affordable_rows(limit, _cells_per_row(X, task))):
-        rows = rows[sample_rows(task.strata(y[rows]), int(most_rows), task.seed)]
+    if len(rows) > (most_rows := affordable_rows(limit, _cells_per_row(X, problem))):
+        rows = rows[sample_rows(problem.strata(y[rows]), int(most_rows), problem.seed)]
         notes.append(f"Learning from a sample of {len(rows):,} of the {n_given:,} rows: more need a longer time limit.")
     table = arrow_table(X if len(rows) == n_given else _taken(X, rows))
     columns = judge_columns(table, kinds, named=is_frame(X))
@@ -65,20 +65,20 @@ def prepare(given: Given, task: Task, kinds: Mapping[str, str] | None, limit: fl
     if copies is not None:
         n_copies = len(copies) - copies.max() - 1
         notes.append(f"Found {counted(n_copies, 'copied row')}; copies stay on the same side of every split.")
-    split = split_rows(task.strata(y), copies, groups, times, task.seed)
-    return Material(rows, table, columns, typed, y, weights, split, notes)
+    split = split_rows(problem.strata(y), copies, groups, times, problem.seed)
+    return Dataset(rows, table, columns, typed, y, weights, split, notes)
 
 
 def _taken(X: Any, rows: Ints) -> Any:
     return X.take(rows) if isinstance(X, pd.DataFrame) else X[rows]
 
 
-def _cells_per_row(X: Any, task: Task) -> float:
+def _cells_per_row(X: Any, problem: Problem) -> float:
     """A rough cost. Long text turns into many columns, and a booster grows a tree for each of many classes."""
     probe = arrow_table(_taken(X, np.arange(0, len(X), 1 + len(X) // _PROBED_ROWS)))
     lengths = [pc.mean(pc.utf8_length(values)).as_py() or 0 for values in probe.columns if is_text(values)]
     n_cells = 2 + probe.num_columns + sum(length for length in lengths if length > 2 * _CELLS_OF_TEXT)
-    return n_cells * max(1, task.n_classes / 4)
+    return n_cells * max(1, problem.n_classes / 4)
 
 
 def _column(values: Any, name: str, n_rows: int, rows: Ints) -> pa.Table:

@@ -10,18 +10,18 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 
-from soop.auto.dataset import Given, prepare
+from soop.auto.dataset import FitInputs, prepare_dataset
 from soop.auto.ensemble.members import Member, vote
-from soop.auto.ensemble.refit import Delivery
-from soop.auto.problem import Task
+from soop.auto.ensemble.refit import Refit
+from soop.auto.problem import Problem
 from soop.auto.search.clock import running_clock
-from soop.auto.search.display import Display
-from soop.auto.search.executor import Workshop
+from soop.auto.search.executor import Executor
 from soop.auto.search.portfolio import BASELINE, FAMILIES, VOTING
-from soop.auto.search.scheduler import Search, judged_by_score
-from soop.auto.search.trials import Standing
+from soop.auto.search.progress import SearchProgress
+from soop.auto.search.scheduler import Search, ignore_convergence_warnings
+from soop.auto.search.trials import LeaderboardRow
 from soop.auto.study import Study
-from soop.auto.validation.assessment import Assessment, Untouched
+from soop.auto.validation.assessment import Assessment, Holdout
 from soop.auto.validation.metrics import CLASSIFICATION, METRICS, REGRESSION, Decision, Weights
 from soop.columns.encoder import ColumnEncoder, checked_input, checked_table, typed_table
 from soop.columns.spelling import listed
@@ -71,7 +71,7 @@ class _Auto(BaseEstimator):
 
     metric_: str
     assessment_: Assessment
-    standings_: list[Standing]
+    leaderboard_rows_: list[LeaderboardRow]
     best_name_: str
     split_: str
     n_folds_: int
@@ -91,11 +91,11 @@ class _Auto(BaseEstimator):
             | {"training": line.training, "validation": line.scores[self.metric_], "spread": line.spread}
             | line.scores
             | {"seconds": line.seconds, "settings": line.settings, "note": line.note}
-            for line in self.standings_
+            for line in self.leaderboard_rows_
         )
 
     @property
-    def untouched_(self) -> Untouched | None:
+    def holdout_(self) -> Holdout | None:
         """None once the model has been saved, pickled or copied: it holds rows of the table."""
         check_fitted(self)
         return vars(self).get("_untouched")
@@ -109,69 +109,69 @@ class _Auto(BaseEstimator):
         Rows with the same value of `groups` never straddle a split. With dates or numbers for `order`, models are
         judged on rows later than those they learned from.
         """
-        return self._fit(Given(X, y, sample_weight, groups, order), Workshop())
+        return self._fit(FitInputs(X, y, sample_weight, groups, order), Executor())
 
     @fitting
-    def _fit(self, given: Given, workshop: Workshop) -> Self:
+    def _fit(self, given: FitInputs, executor: Executor) -> Self:
         families = [self.models] if isinstance(self.models, str) else list(self.models or FAMILIES)
         if set(families) == {VOTING}:
             raise ValueError("Voting combines other families, so models must name some beside it.")
         with running_clock(math.inf if self.trials else self.time_limit) as clock:
             X = checked_input(self, given.X, reset=True)
-            y, task = self._read_target(given.y, len(X))
-            display = Display(clock, shown=bool(self.verbose))
+            y, problem = self._read_target(given.y, len(X))
+            display = SearchProgress(clock, shown=bool(self.verbose))
 
             def study() -> None:
-                material = prepare(given._replace(X=X, y=y), task, self.kinds, clock.limit)
-                self._study(Study(task, material, families, clock, workshop), families, workshop, display)
+                dataset = prepare_dataset(given._replace(X=X, y=y), problem, self.kinds, clock.limit)
+                self._study(Study(problem, dataset, families, clock, executor), families, executor, display)
 
             try:
-                with judged_by_score(), one_blas_thread():
+                with ignore_convergence_warnings(), one_blas_thread():
                     self._on_own_threads(study)
             finally:
                 display.clear()
         return self
 
-    def _read_target(self, y: Any, n_rows: int) -> tuple[Array, Task]:
+    def _read_target(self, y: Any, n_rows: int) -> tuple[Array, Problem]:
         raise NotImplementedError
 
-    def _study(self, study: Study, families: list[str], workshop: Workshop, display: Display) -> None:
-        task, material = study.task, study.material
+    def _study(self, study: Study, families: list[str], executor: Executor, display: SearchProgress) -> None:
+        problem, dataset = study.problem, study.dataset
         search, self.suspects_, self.interrupted_ = study.search, study.find_suspects(), False
-        self.metric_, self.split_, self.notes_ = task.metric, material.split.kind, list(material.notes)
-        self.n_folds_, self.n_rows_ = study.n_folds, len(material.y)
+        self.metric_, self.split_, self.notes_ = problem.metric, dataset.split.kind, list(dataset.notes)
+        self.n_folds_, self.n_rows_ = study.n_folds, len(dataset.y)
         for name in self.suspects_:
             display.say(f"Warning: {name!r} gives the target away. Drop it unless it is known when you predict.")
         for note in self.notes_:
             display.say(note)
 
-        self._until_interrupted(lambda: search.run(study.searched.y, self.trials, display.searching), search)
+        self._until_interrupted(lambda: search.run(study.searched.y, self.trials, display.update), search)
         reason = "interrupted" if self.interrupted_ else "the trials ran out" if self.trials else "the time ran out"
-        self.standings_, self.best_name_ = search.standings(reason), search.standing.model
-        asked = [line for line in self.standings_ if line.family in families]
-        if search.standing.family not in families and all(line.note.startswith(_HOPELESS) for line in asked):
+        self.leaderboard_rows_, self.best_name_ = search.leaderboard(reason), search.row.model
+        asked = [line for line in self.leaderboard_rows_ if line.family in families]
+        if search.row.family not in families and all(line.note.startswith(_HOPELESS) for line in asked):
             raise ValueError(f"No model could be fitted; {asked[0].model} {asked[0].note}")
         while not self._until_interrupted(study.assess, search):
             pass  # it is brief, and no model is saved without its score
         self.assessment_, self.decision_ = study.assessment, study.decision
         untouched = self._untouched_of(study) if study.assessment.n_rows else None
 
-        delivery = Delivery(search.blend, search.budget, workshop)
+        refit = Refit(search.blend, search.budget, executor)
         if not self.interrupted_:
             display.status("fitting to all rows")
-            self._until_interrupted(lambda: study.deliver(delivery), search)
-        self._keep(study.encoder, delivery.members())
-        for note in self._closing_notes(search, delivery, families):
+            self._until_interrupted(lambda: study.deliver(refit), search)
+        self._keep(study.encoder, refit.members())
+        for note in self._closing_notes(search, refit, families):
             self.notes_ = [*self.notes_, note]
             display.say(note)
         self._untouched = untouched
 
-    def _closing_notes(self, search: Search, delivery: Delivery, families: list[str]) -> list[str]:
+    def _closing_notes(self, search: Search, refit: Refit, families: list[str]) -> list[str]:
         notes = ["Interrupted: this is the best model so far."] * self.interrupted_
-        if not search.n_run() and set(families) - {BASELINE.family, VOTING}:
+        if not search.n_completed() and set(families) - {BASELINE.family, VOTING}:
             notes.append("No learner got as far as a model, so this is the baseline, which predicts a constant.")
         cause = "it could not be fitted to all" if self.trials else "there was no time to fit it to all"
-        return notes + delivery.shortfall(self.n_rows_, "the fit was stopped" if self.interrupted_ else cause)
+        return notes + refit.shortfall(self.n_rows_, "the fit was stopped" if self.interrupted_ else cause)
 
     def _until_interrupted(self, work: Callable[[], None], search: Search) -> bool:
         """Whether the work was finished."""
@@ -190,12 +190,12 @@ class _Auto(BaseEstimator):
             encoder.feature_names_in_ = self.feature_names_in_
         return self
 
-    def _untouched_of(self, study: Study) -> Untouched:
-        material, (_, y, weights) = study.material, study.untouched
-        X, model = material.table.take(material.split.untouched).to_pandas(), copy(self)
+    def _untouched_of(self, study: Study) -> Holdout:
+        dataset, (_, y, weights) = study.dataset, study.untouched
+        X, model = dataset.table.take(dataset.split.holdout).to_pandas(), copy(self)
         X = X if hasattr(self, "feature_names_in_") else X.to_numpy()
-        rows = material.rows[material.split.untouched]
-        return Untouched(X, rows, y, weights, study.predictions, model._keep(study.encoder, study.unseeing))
+        rows = dataset.rows[dataset.split.holdout]
+        return Holdout(X, rows, y, weights, study.predictions, model._keep(study.encoder, study.unseeing))
 
     def predict_codes(self, codes: FloatTable) -> FloatTable:
         """A column of numbers, or of probabilities for each class, for what `encoder_.transform` gives."""
@@ -219,7 +219,7 @@ class _Auto(BaseEstimator):
         return self._on_own_threads(lambda: self.predict_typed(typed))
 
     def _on_own_threads(self, work: Callable[[], Result]) -> Result:
-        """As a task, whose share of threads every learner keeps to, with or without an `n_jobs` of its own."""
+        """As a problem, whose share of threads every learner keeps to, with or without an `n_jobs` of its own."""
         return run_tasks(lambda _: work(), 1, thread_count(self.n_jobs))[0]
 
     def _check_loaded(self) -> None:
@@ -227,7 +227,7 @@ class _Auto(BaseEstimator):
         encoder, (factors, positive) = self.encoder_, self.decision_
         require(len(getattr(encoder, "columns_", ())) == self.n_features_in_, "its encoder is for other columns")
         require(len(factors) == n_outputs and positive in (0, 1), "its decision is for other classes")
-        is_scored = self.metric_ in METRICS and all(self.metric_ in line.scores for line in self.standings_)
+        is_scored = self.metric_ in METRICS and all(self.metric_ in line.scores for line in self.leaderboard_rows_)
         require(is_scored, "its metric is unknown")
         require(len(self.members_) > 0 and all(member.weight > 0 for member in self.members_), "it has no members")
         for member in self.members_:
@@ -299,7 +299,7 @@ class AutoClassifier(ClassifierMixin, _Auto):
     ) -> None:
         keep_parameters(self, locals())
 
-    def _read_target(self, y: Any, n_rows: int) -> tuple[Array, Task]:
+    def _read_target(self, y: Any, n_rows: int) -> tuple[Array, Problem]:
         self.classes_, codes = encode_classes(target_array(self, y, n_rows))
         labels = self.classes_.tolist()
         if len(labels) < 2:
@@ -309,7 +309,7 @@ class AutoClassifier(ClassifierMixin, _Auto):
                 f"positive={self.positive!r} must be one of two classes; y has {listed(list(map(str, labels)))}."
             )
         positive = 1 if self.positive is None else labels.index(self.positive)
-        return codes, Task(len(labels), self.metric or "log_loss", positive, seed_from(self.random_state))
+        return codes, Problem(len(labels), self.metric or "log_loss", positive, seed_from(self.random_state))
 
     @property
     def positive_(self) -> int:
@@ -356,11 +356,11 @@ class AutoRegressor(RegressorMixin, _Auto):
     ) -> None:
         keep_parameters(self, locals())
 
-    def _read_target(self, y: Any, n_rows: int) -> tuple[Array, Task]:
+    def _read_target(self, y: Any, n_rows: int) -> tuple[Array, Problem]:
         y = regression_target(self, y, n_rows)
         if self.metric == "rmsle" and y.min() < 0:
             raise ValueError("RMSLE needs a target that is never negative.")
-        return y, Task(0, self.metric or "rmse", 1, seed_from(self.random_state))
+        return y, Problem(0, self.metric or "rmse", 1, seed_from(self.random_state))
 
     def predict(self, X: Any) -> Array:
         return self._predict(X)[:, 0]

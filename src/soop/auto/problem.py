@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from soop.auto.features.preprocessors import View
+from soop.auto.features.preprocessors import Preprocessor
 from soop.auto.validation.metrics import Decision, Weights
 from soop.auto.validation.splits import sample_rows
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
@@ -16,7 +16,7 @@ Shared = TypeVar("Shared")
 _MOST_SHARED_CELLS = 20_000_000  # beyond these, a fold forgets what it has used least recently
 
 
-class Task(NamedTuple):
+class Problem(NamedTuple):
     n_classes: int  # 0 for regression
     metric: str
     positive: int
@@ -29,16 +29,16 @@ class Task(NamedTuple):
         return y if self.n_classes else np.zeros(len(y), np.int64)
 
 
-class Rows(NamedTuple):
+class EncodedRows(NamedTuple):
     """`y` has class codes or numbers."""
 
     codes: FloatTable
     y: Array
     weights: Weights
 
-    def take(self, rows: Array) -> "Rows":
+    def take(self, rows: Array) -> "EncodedRows":
         codes = self.codes.T.take(rows, axis=1).T  # column by column, as they are stored
-        return Rows(codes, self.y[rows], None if self.weights is None else self.weights[rows])
+        return EncodedRows(codes, self.y[rows], None if self.weights is None else self.weights[rows])
 
     def prior(self, n_classes: int) -> Floats:
         """Half a row more for each class: none is ever impossible, or one surprise would decide the log loss."""
@@ -50,19 +50,19 @@ class Rows(NamedTuple):
 class Fold:
     """The last fit, to all rows, has nothing to validate on."""
 
-    task: Task
-    training: Rows
-    validation: Rows | None
-    _shared: dict[Hashable, tuple[Any, View | None]] = field(default_factory=dict)
+    problem: Problem
+    training: EncodedRows
+    validation: EncodedRows | None
+    _shared: dict[Hashable, tuple[Any, Preprocessor | None]] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without what is shared, which is found by the identity of views."""
-        return Fold, (self.task, self.training, self.validation)
+        """Without what is shared, which is found by the identity of preprocessors."""
+        return Fold, (self.problem, self.training, self.validation)
 
-    def shared(self, view: View | None, step: Hashable, make: Callable[[], Shared]) -> Shared:
+    def cached(self, preprocessor: Preprocessor | None, step: Hashable, make: Callable[[], Shared]) -> Shared:
         """The result of a step that many trials need, such as binning or ranking, which is made only once."""
-        key = id(view), step
-        found = self._shared.pop(key, None) or (make(), view)  # holding the view keeps its id its own
+        key = id(preprocessor), step
+        found = self._shared.pop(key, None) or (make(), preprocessor)  # holding the preprocessor keeps its id its own
         self._shared[key] = found
         kept = list(self._shared.items())
         n_cells = len(self.training.y) * np.cumsum([own.width() if own else 0 for _, (_, own) in kept[::-1]])[::-1]
@@ -71,10 +71,10 @@ class Fold:
                 self._shared.pop(old, None)
         return found[0]
 
-    def matrices(self, view: View) -> list[FloatTable]:
+    def matrices(self, preprocessor: Preprocessor) -> list[FloatTable]:
         """Of the training rows, and then of any for validation."""
         parts = [self.training, self.validation] if self.validation else [self.training]
-        return self.shared(view, "matrices", lambda: [view.apply(part.codes) for part in parts])
+        return self.cached(preprocessor, "matrices", lambda: [preprocessor.apply(part.codes) for part in parts])
 
     def at_most(self, n_rows: float) -> "Fold":
         """Trials get half of the training rows, a quarter and so on, so that they can share the sample too."""
@@ -86,7 +86,7 @@ class Fold:
         )
 
         def sampled() -> "Fold":
-            rows = sample_rows(self.task.strata(self.training.y), n_kept, self.task.seed)
-            return Fold(self.task, self.training.take(rows), self.validation)
+            rows = sample_rows(self.problem.strata(self.training.y), n_kept, self.problem.seed)
+            return Fold(self.problem, self.training.take(rows), self.validation)
 
-        return self.shared(None, n_kept, sampled)
+        return self.cached(None, n_kept, sampled)

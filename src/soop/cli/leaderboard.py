@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 import soop
-from soop.auto.search.trials import Standing
+from soop.auto.search.trials import LeaderboardRow
 from soop.auto.table_model import Predictor
 from soop.auto.validation.metrics import METRICS
 from soop.cli.console import clipped, figure, say, say_table, warn
@@ -27,13 +27,13 @@ _SHOWN_METRICS = ("accuracy", "f1", "rmse", "mae", "r2")
 def say_leaderboard(predictor: Predictor) -> None:
     """Each learner's best trial, and the members of the vote."""
     model, metric = predictor.model, predictor.model.metric_
-    others = [name for name in model.standings_[0].scores if name in _SHOWN_METRICS and name != metric]
-    bests: dict[str, Standing] = {}
+    others = [name for name in model.leaderboard_rows_[0].scores if name in _SHOWN_METRICS and name != metric]
+    bests: dict[str, LeaderboardRow] = {}
     rows = [
         ["model", "vote", METRICS[metric].title, "spread", *(METRICS[name].title for name in others), "seconds", ""]
     ]
     untried: dict[str, list[str]] = {}
-    for line in model.standings_:
+    for line in model.leaderboard_rows_:
         if bests.setdefault(line.learner, line) is not line and not line.weight:
             continue
         if math.isnan(line.scores[metric]) and line.note:
@@ -55,7 +55,7 @@ def say_leaderboard(predictor: Predictor) -> None:
 
 
 def _n_trials(model: Any) -> int:
-    return sum(bool(line.seconds) for line in model.standings_ if line.family not in ("baseline", "voting"))
+    return sum(bool(line.seconds) for line in model.leaderboard_rows_ if line.family not in ("baseline", "voting"))
 
 
 def _say_assessment(predictor: Predictor) -> None:
@@ -68,7 +68,7 @@ def _say_assessment(predictor: Predictor) -> None:
     within = "" if math.isnan(low) else f" (95% interval {figure(low)} to {figure(high)})"
     say(f"Chose {chosen}. On {counted(n_rows, 'untouched row')}, which took no part in any choice:")
     say(f"  {METRICS[metric].title} {figure(score)}{within}; a blind guess has {figure(baseline)}")
-    if predictor.labels and metric != "accuracy" and (rows := model.untouched_) is not None:
+    if predictor.labels and metric != "accuracy" and (rows := model.holdout_) is not None:
         say(f"  accuracy {figure(model.decision_.score('accuracy', rows.y, rows.predictions, rows.weights))}")
     if verdict(model.assessment_) == "none":
         warn("that is no better than the blind guess; the columns may say nothing about the target")

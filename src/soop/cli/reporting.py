@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from soop.auto.dataset import Given
+from soop.auto.dataset import FitInputs
 from soop.auto.table_model import Predictor
 from soop.cli.console import say_notes
 from soop.report.attempts import Attempts
@@ -12,7 +12,7 @@ from soop.report.gathering import gather
 from soop.report.page import render
 
 
-def write_report(path: Path, run: Run, fits: Sequence[tuple[Predictor, Given]]) -> None:
+def write_report(path: Path, run: Run, fits: Sequence[tuple[Predictor, FitInputs]]) -> None:
     """Whatever goes wrong, Ctrl-C included, costs at most the report."""
     parts, whole = Attempts(interrupted=any(predictor.model.interrupted_ for predictor, _ in fits)), Attempts()
 

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import soop
 import soop.distributed
 from soop.auto import AutoClassifier, AutoRegressor
-from soop.auto.dataset import Given
+from soop.auto.dataset import FitInputs
 from soop.auto.search.portfolio import FAMILIES
 from soop.auto.table_model import Predictor, TableModel
 from soop.auto.targets import Target, label_codes, read_target
@@ -234,7 +234,7 @@ def _positive_class(label: str, name: str, target: Target) -> Any:
 
 def _fit(
     predictor: Predictor, fit: Callable[..., Any], features: pa.Table, target: Target, facts: dict[str, Values]
-) -> Given:
+) -> FitInputs:
     task, positive = "regression" if target.labels is None else "classification", ""
     if target.labels and len(target.labels) == 2:
         is_first = predictor.model.positive == pc.min(target.values).as_py()
@@ -249,7 +249,7 @@ def _fit(
     y = np.asarray(target.values.drop_null())
     fit(features.to_pandas(), y, **keywords)
     say_leaderboard(predictor)
-    return Given(features, y, *map(keywords.get, ("sample_weight", "groups", "order")))
+    return FitInputs(features, y, *map(keywords.get, ("sample_weight", "groups", "order")))
 
 
 def _write_run(

@@ -12,17 +12,17 @@ from typing import Any
 
 from distributed import Client, Future, get_worker
 
-from soop.auto.dataset import Given
+from soop.auto.dataset import FitInputs
 from soop.auto.search.clock import Clock, running_clock
-from soop.auto.search.executor import Key, Work, Workshop
-from soop.auto.search.scheduler import judged_by_score
+from soop.auto.search.executor import Executor, Key, Work
+from soop.auto.search.scheduler import ignore_convergence_warnings
 from soop.distributed.cluster import gather, wait_for, worker_threads
 from soop.distributed.partitions import as_one, is_collection, large_graphs, sent
 from soop.distributed.tasks import on_worker
 from soop.estimator.parameters import check_parameters
 from soop.runtime.linalg.blas import one_blas_thread
 
-_MOST_BENCHES = 32  # a search has under a hundred trials worth making, and the client must blend each
+_MAX_WORKERS = 32  # a search has under a hundred trials worth making, and the client must blend each
 _LOOK_SECONDS = 0.1
 
 
@@ -34,46 +34,46 @@ def fit_search(
     # The client types and splits the rows, and scores every trial on them.
     collected = iter(gather(client, [*filter(None, as_one(client, *filter(is_collection, given)))]))
     given = [next(collected) if is_collection(each) else each for each in given]
-    estimator._fit(Given(*given), ClusterWorkshop(client, estimator.n_jobs))
+    estimator._fit(FitInputs(*given), DaskExecutor(client, estimator.n_jobs))
 
 
-class ClusterWorkshop(Workshop):
-    """A bench is a worker, and its stock a Dask value that lives there. Workers may come and go."""
+class DaskExecutor(Executor):
+    """Each Dask worker holds its own copy of the shared data. Workers may come and go."""
 
     def __init__(self, client: Client, n_jobs: int | None) -> None:
         self._client, self._most_threads = client, n_jobs if n_jobs and n_jobs > 0 else 2**31
         self._threads: dict[str, int] = {}  # these two are by the worker's address
-        self._stocks: dict[str, Future] = {}
+        self._shared: dict[str, Future] = {}
         self._running: dict[Any, tuple[str, Future]] = {}
         self._count_in(worker_threads(client))
         # Before the clock starts, as on one machine.
         wait_for(client, [self._submit(address, _import_search) for address in self._threads], any_one=True)
 
-    def n_benches(self) -> int:
+    def n_workers(self) -> int:
         return len(self._threads)
 
     def n_threads(self) -> int:
         return min(self._threads.values())
 
     @contextmanager
-    def stocked(self, stock: Any, clock: Clock, n_pieces: int | None) -> Iterator[None]:
+    def sharing(self, shared: Any, clock: Clock, n_tasks: int | None) -> Iterator[None]:
         client, self._clock, self._topic = self._client, clock, f"soop-compiling-{uuid.uuid4().hex}"
-        # Pickled here, so that what a bench adds to its own stock never travels.
-        self._source = sent(client, pickle.dumps(stock, pickle.HIGHEST_PROTOCOL))
-        client.subscribe_topic(self._topic, lambda event: clock.elapsed.excuse(event[1]))
+        # Pickled here, so that what a worker adds to its own copy never travels.
+        self._source = sent(client, pickle.dumps(shared, pickle.HIGHEST_PROTOCOL))
+        client.subscribe_topic(self._topic, lambda event: clock.elapsed.discount(event[1]))
         try:
-            self._wait_for_one([self._stock_at(address) for address in list(self._threads)[:n_pieces]], 0.0)
+            self._wait_for_one([self._shared_at(address) for address in list(self._threads)[:n_tasks]], 0.0)
             yield
         finally:
             self._keep_running(())
-            for future in (self._source, *self._stocks.values()):
+            for future in (self._source, *self._shared.values()):
                 future.release()
-            self._stocks = {}
+            self._shared = {}
             if client.status == "running":
                 with suppress(OSError):
                     client.unsubscribe_topic(self._topic)
 
-    def advance(self, wanted: Mapping[Key, Work], overtime: float) -> dict[Key, Any]:
+    def run_until_any(self, wanted: Mapping[Key, Work], overtime: float) -> dict[Key, Any]:
         self._keep_running(wanted)
         for key, work in wanted.items():
             if key not in self._running:
@@ -92,21 +92,21 @@ class ClusterWorkshop(Workshop):
 
     def _count_in(self, threads: dict[str, int]) -> None:
         """While there are no workers, work is queued under the old addresses, for whichever comes."""
-        if addresses := sorted(threads, key=lambda address: address not in self._threads)[:_MOST_BENCHES]:
+        if addresses := sorted(threads, key=lambda address: address not in self._threads)[:_MAX_WORKERS]:
             self._threads = {address: min(threads[address], self._most_threads) for address in addresses}
-            self._stocks = {address: stock for address, stock in self._stocks.items() if address in addresses}
+            self._shared = {address: shared for address, shared in self._shared.items() if address in addresses}
 
     def _start(self, work: Work) -> tuple[str, Future]:
         loads, clock = Counter(address for address, _ in self._running.values()), self._clock
-        lacks = {address: not stock.done() for address, stock in self._stocks.items()}  # 1: it is on its way
+        lacks = {address: not shared.done() for address, shared in self._shared.items()}  # 1: it is on its way
         address = min(self._threads, key=lambda address: (loads[address], lacks.get(address, 2)))
-        piece = partial(_at_bench, work, self._threads[address], clock.limit, clock.elapsed(), self._topic)
-        return address, self._submit(address, piece, self._stock_at(address))
+        piece = partial(_run_on_worker, work, self._threads[address], clock.limit, clock.elapsed(), self._topic)
+        return address, self._submit(address, piece, self._shared_at(address))
 
-    def _stock_at(self, address: str) -> Future:
-        if address not in self._stocks:
-            self._stocks[address] = self._submit(address, pickle.loads, self._source)
-        return self._stocks[address]
+    def _shared_at(self, address: str) -> Future:
+        if address not in self._shared:
+            self._shared[address] = self._submit(address, pickle.loads, self._source)
+        return self._shared[address]
 
     def _submit(self, address: str, function: Callable[..., Any], *arguments: Any) -> Future:
         """If the worker dies, Dask runs it on another."""
@@ -122,14 +122,14 @@ def _import_search() -> None:
     """A worker imports this module in order to call it."""
 
 
-def _at_bench(work: Work, n_threads: int, limit: float, elapsed: float, topic: str, stock: Any) -> Any:
+def _run_on_worker(work: Work, n_threads: int, limit: float, elapsed: float, topic: str, shared: Any) -> Any:
     with (
         running_clock(limit, elapsed) as clock,
         _telling_of_stops(clock, partial(get_worker().log_event, topic)),
-        judged_by_score(),
+        ignore_convergence_warnings(),
         one_blas_thread(),
     ):
-        return on_worker(n_threads, work, stock, clock)
+        return on_worker(n_threads, work, shared, clock)
 
 
 @contextmanager

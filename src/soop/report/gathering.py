@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from soop.auto.dataset import Given
+from soop.auto.dataset import FitInputs
 from soop.auto.table_model import Predictor
 from soop.report.attempts import Attempts
 from soop.report.facts import Chapter, Entry, Outcomes
@@ -16,7 +16,7 @@ _FEWEST_DRAWN, _MOST_DRAWN = 3, 8
 _FEWEST_ROWS = 5  # untouched, below which pictures show only noise
 
 
-def gather(fits: Sequence[tuple[Predictor, Given]], run_seconds: float, attempts: Attempts) -> list[Chapter]:
+def gather(fits: Sequence[tuple[Predictor, FitInputs]], run_seconds: float, attempts: Attempts) -> list[Chapter]:
     """Each predictor comes with what its model has just been fitted to, where `X` is an Arrow table."""
     n_drawn = min(len(fits), _MOST_DRAWN, max(_FEWEST_DRAWN, int(run_seconds / _RUN_SECONDS_PER_DRAWN)))
     seconds = min(max(_MEASURING_SHARE * run_seconds, _LEAST_SECONDS), _MOST_SECONDS) / n_drawn
@@ -50,7 +50,7 @@ def _chapter(predictor: Predictor) -> Chapter:
 
 def _outcomes(predictor: Predictor) -> Outcomes | None:
     model = predictor.model
-    if (rows := model.untouched_) is None:
+    if (rows := model.holdout_) is None:
         return None
     if predictor.labels is None:
         return Outcomes(rows.y, rows.predictions[:, 0], rows.weights)
@@ -59,7 +59,7 @@ def _outcomes(predictor: Predictor) -> Outcomes | None:
 
 
 def _explained(
-    chapter: Chapter, model: Any, given: Given, seconds: float, n_effects: int, attempts: Attempts
+    chapter: Chapter, model: Any, given: FitInputs, seconds: float, n_effects: int, attempts: Attempts
 ) -> Chapter:
     chapter = chapter._replace(is_drawn=True)
     if sample := attempts.make("The trees", Sample, model, given, 0.2 * seconds):

@@ -23,7 +23,7 @@ class Probe:
     """The model that has not seen the untouched rows, and those rows in random order."""
 
     def __init__(self, model: Any) -> None:
-        self._model, self._frame = model.untouched_.model, model.untouched_.X
+        self._model, self._frame = model.holdout_.model, model.holdout_.X
         self._codes, self._y, self._weights = untouched_codes(model, _MOST_ROWS)
         self._features: dict[str, Features] = {each.column.name: each for each in self._model.encoder_.features_}
         ends = np.cumsum([len(each.roles()) for each in self._features.values()])

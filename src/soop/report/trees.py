@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from soop.auto.dataset import Given, prepare
-from soop.auto.problem import Rows, Task
+from soop.auto.dataset import FitInputs, prepare_dataset
+from soop.auto.problem import EncodedRows, Problem
 from soop.auto.validation.metrics import Weights
 from soop.columns.features import Features
 from soop.columns.spelling import level_key
@@ -26,12 +26,12 @@ _DEEPEST, _MOST_COLUMNS, _MOST_CATEGORIES = 20, 60, 4
 _SMALL = {"max_depth": 3, "max_leaf_nodes": 6, "min_weight_fraction_leaf": 0.002, "min_samples_leaf": 3}
 
 
-def untouched_codes(model: Any, most: int) -> Rows:
+def untouched_codes(model: Any, most: int) -> EncodedRows:
     """At most so many of the untouched rows, in random order."""
-    untouched = model.untouched_
+    untouched = model.holdout_
     rows = np.random.default_rng(0).permutation(len(untouched.y))[:most]
     codes = untouched.model.encoder_.transform(untouched.X.take(rows))
-    return Rows(codes, untouched.y[rows], None if untouched.weights is None else untouched.weights[rows])
+    return EncodedRows(codes, untouched.y[rows], None if untouched.weights is None else untouched.weights[rows])
 
 
 def spelled_levels(features: Features, frame: Any) -> list[str]:
@@ -48,21 +48,21 @@ def as_dates(days: Any) -> Array:
 class Sample:
     """Rows other than the untouched ones, with folds that keep to the search's groups, times and copies."""
 
-    def __init__(self, model: Any, given: Given, seconds: float) -> None:
-        self._model, self._encoder = model, model.untouched_.model.encoder_
+    def __init__(self, model: Any, given: FitInputs, seconds: float) -> None:
+        self._model, self._encoder = model, model.holdout_.model.encoder_
         self._n_classes = len(model.classes_) if is_classifier(model) else 0
         affordable = _CELLS_PER_SECOND * seconds / len(self._encoder.categorical_)
-        others = np.delete(np.arange(len(given.y)), model.untouched_.rows)
+        others = np.delete(np.arange(len(given.y)), model.holdout_.rows)
         n_rows = min(len(others), int(np.clip(affordable, _FEWEST_ROWS, _MOST_ROWS)))
         rows = np.sort(np.random.default_rng(0).choice(others, n_rows, replace=False))
-        given = Given._make(None if part is None else part.take(rows) for part in given)
+        given = FitInputs._make(None if part is None else part.take(rows) for part in given)
         y = model.classes_.searchsorted(given.y) if self._n_classes else given.y.astype(np.float64)
         given = given._replace(X=given.X.to_pandas(), y=y)
         kinds = {column.name: column.kind for column in self._encoder.columns_}
-        material = prepare(given, Task(self._n_classes, model.metric_, 1, 0), kinds, math.inf)
-        self._split, self._y = material.split, material.y
-        self._weights: Weights = material.weights
-        self._codes = self._encoder.transform(given.X.take(material.rows))
+        dataset = prepare_dataset(given, Problem(self._n_classes, model.metric_, 1, 0), kinds, math.inf)
+        self._split, self._y = dataset.split, dataset.y
+        self._weights: Weights = dataset.weights
+        self._codes = self._encoder.transform(given.X.take(dataset.rows))
         self._sources = [(features, role) for features in self._encoder.features_ for role in features.roles()]
         self._kept = np.arange(len(self._sources))
         if len(self._kept) > _MOST_COLUMNS:
@@ -98,14 +98,14 @@ class Sample:
         return quick.fit(self._codes, self._y, self._weights).feature_importances_
 
     def depths(self) -> Depths:
-        searched = self._split.searched
+        searched = self._split.train
         folds = [(searched[learning], searched[validating]) for learning, validating in self._split.folds]
         tree = self._tree(max_depth=_DEEPEST)
         return Depths(depth_curve(tree, self._table, self._y, cv=folds, sample_weight=self._weights), len(searched))
 
     def small_tree(self) -> SmallTree:
         tree = self._tree(**_SMALL).fit(self._table, self._y, self._weights)
-        codes, y, weights = untouched_codes(self._model, len(self._model.untouched_.y))
+        codes, y, weights = untouched_codes(self._model, len(self._model.holdout_.y))
         if self._n_classes:
             # No leaf is taken to be certain, or one surprise would decide the log loss.
             counts = self._by_class(tree, tree.tree_.value[:, 0]) * tree.tree_.n_node_samples[:, None]

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from soop.auto.ensemble.calibration import Calibration
-from soop.auto.features.preprocessors import TreeView, View
-from soop.auto.problem import Rows, Task
+from soop.auto.features.preprocessors import Preprocessor, TreePreprocessor
+from soop.auto.problem import EncodedRows, Problem
 from soop.model.trees.boosted import BoostedTrees
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 from soop.runtime.parallel.threads import checkpoint
@@ -30,7 +30,7 @@ class Link(NamedTuple):
     highest: float
 
     @classmethod
-    def of(cls, rows: Rows, power: float, metric: str) -> "Link":
+    def of(cls, rows: EncodedRows, power: float, metric: str) -> "Link":
         """The power was chosen on other rows, so here a root or logarithm may meet its first negative target."""
         y = rows.y if power == 1 else np.maximum(rows.y, 0)
         shift = 1.0 if metric == "rmsle" else 0.0 if y.min() > 0 or y.max() <= 0 else y[y > 0].min()
@@ -57,7 +57,7 @@ class Link(NamedTuple):
 class Member(NamedTuple):
     """With no learner it predicts `prior`: the shares of the classes, or one number."""
 
-    view: View
+    preprocessor: Preprocessor
     learner: Any  # an estimator, the trees of a histogram booster, or None
     prior: Floats
     classes: Ints  # those among its training rows, which the learner numbers from 0; empty for regression
@@ -67,7 +67,7 @@ class Member(NamedTuple):
     weight: float = 1.0
 
     def predict(self, X: FloatTable) -> FloatTable:
-        """A column of numbers, or of probabilities for each class, for rows in the form of the view."""
+        """A column of numbers, or of probabilities for each class, for rows in the form of the preprocessor."""
         if self.learner is None:
             return np.tile(self.prior, (len(X), 1))
         if isinstance(self.learner, BoostedTrees):
@@ -97,31 +97,33 @@ class Member(NamedTuple):
     def check(self, n_columns: int, n_outputs: int) -> None:
         classifies, learner = n_outputs > 1, self.learner
         require(self.prior.shape == (n_outputs,) and self.n_rows > 0, "a member predicts other classes than its owner")
-        self.view.check(n_columns)
+        self.preprocessor.check(n_columns)
         if learner is None:
             return
         n_classes = len(self.classes)
         are_classes = lies_within(self.classes, n_outputs) and (np.diff(self.classes) > 0).all()
         require(are_classes and (self.link is None) == classifies == (n_classes > 1), "a member's classes are wrong")
         if isinstance(learner, BoostedTrees):
-            learner.check(self.view.width())
+            learner.check(self.preprocessor.width())
             require(len(learner.baseline) == (n_classes if n_classes > 2 else 1), "a member's trees are for others")
         else:
             methods = ["predict_proba"] * (classifies and not isinstance(learner, SVC))
-            check_member(learner, classifies=classifies, n_columns=self.view.width(), methods=methods)
+            check_member(learner, classifies=classifies, n_columns=self.preprocessor.width(), methods=methods)
             require(not classifies or len(learner.classes_) == n_classes, "a member's classes are wrong")
 
 
-def unfitted_member(task: Task, rows: Rows, view: View, power: float = 1.0) -> Member:
+def unfitted_member(problem: Problem, rows: EncodedRows, preprocessor: Preprocessor, power: float = 1.0) -> Member:
     """As it stands it is the baseline: the best constant for the metric."""
-    if task.n_classes:
-        return Member(view, None, rows.prior(task.n_classes), np.flatnonzero(np.bincount(rows.y)), len(rows.y))
-    link = Link.of(rows, power, task.metric)
-    if task.metric == "mae":
+    if problem.n_classes:
+        return Member(
+            preprocessor, None, rows.prior(problem.n_classes), np.flatnonzero(np.bincount(rows.y)), len(rows.y)
+        )
+    link = Link.of(rows, power, problem.metric)
+    if problem.metric == "mae":
         prior = np.quantile(rows.y, [0.5], weights=rows.weights, method="inverted_cdf")
     else:
         prior = link.backward(np.zeros(1))
-    return Member(view, None, prior, np.empty(0, np.int64), len(rows.y), link)
+    return Member(preprocessor, None, prior, np.empty(0, np.int64), len(rows.y), link)
 
 
 def learner_targets(member: Member, y: Array) -> Array:
@@ -137,16 +139,17 @@ def vote(members: list[Member], codes: FloatTable) -> FloatTable:
     """The weighted mean of the members' predictions."""
     out, total = np.zeros((len(codes), len(members[0].prior))), sum(member.weight for member in members)
     widths = [
-        member.view.width() + len(member.classes) ** 2 * (not isinstance(member.view, TreeView)) for member in members
+        member.preprocessor.width() + len(member.classes) ** 2 * (not isinstance(member.preprocessor, TreePreprocessor))
+        for member in members
     ]
     step = max(1000, _BATCH_CELLS // max(widths))
     for start in range(0, len(codes), step):
         matrices: dict[int, FloatTable] = {}
         for member in members:
             checkpoint()
-            if id(member.view) not in matrices:
-                matrices[id(member.view)] = member.view.apply(codes[start : start + step])
-            out[start : start + step] += member.weight / total * member.predict(matrices[id(member.view)])
+            if id(member.preprocessor) not in matrices:
+                matrices[id(member.preprocessor)] = member.preprocessor.apply(codes[start : start + step])
+            out[start : start + step] += member.weight / total * member.predict(matrices[id(member.preprocessor)])
     return out
 
 

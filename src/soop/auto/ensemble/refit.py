@@ -10,13 +10,13 @@ import numpy as np
 from soop.auto.ensemble.calibration import Calibration
 from soop.auto.ensemble.members import Member
 from soop.auto.ensemble.selection import Blend
-from soop.auto.features.preprocessors import View
+from soop.auto.features.preprocessors import Preprocessor
 from soop.auto.problem import Fold
 from soop.auto.search.boosters import MOST_ROUNDS
 from soop.auto.search.budget import Budget, dealt, more_rounds
 from soop.auto.search.candidates import FAILURES, Candidate
 from soop.auto.search.clock import Clock, OutOfTime
-from soop.auto.search.executor import Workshop
+from soop.auto.search.executor import Executor
 from soop.auto.search.portfolio import BOOSTER
 from soop.auto.search.trials import Trial
 from soop.runtime.arrays import Ints
@@ -27,7 +27,7 @@ _LOWEST_RATE, _HIGHEST_RATE = 0.015, 0.4
 _MOST_LEAVES = 400_000  # in one booster, which bounds the model's size
 _ROWS_FOR_ALL_THREADS = 150_000  # below these, members side by side use the threads better
 _SURE_SHARE = 0.85  # of the time left, to plan with
-# A booster stops one grace past the limit and anything else at two. After three, a bench is no longer awaited.
+# A booster stops one grace past the limit and anything else at two. After three, a worker is no longer awaited.
 _GRACE_SECONDS, _GRACE_SHARE = 0.5, 0.02
 
 
@@ -37,7 +37,7 @@ def fold_members(trial: Trial, weight: float) -> list[Member]:
 
 class _Refit(NamedTuple):
     candidate: Candidate
-    view: View
+    preprocessor: Preprocessor
     most_rows: float
     n_rounds: int  # of a booster
     calibration: Calibration
@@ -45,7 +45,7 @@ class _Refit(NamedTuple):
 
 
 class _Shift:
-    """The last fits of one bench, heaviest in the blend first. `members` has those that are done, by their place."""
+    """The last fits of one worker, heaviest in the blend first. `members` has those that are done, by their place."""
 
     def __init__(self, refits: list[_Refit]) -> None:
         self.refits = refits
@@ -64,9 +64,9 @@ class _Shift:
         return dict(self.members)
 
     def _refit(self, whole: Fold, clock: Clock, place: int) -> None:
-        candidate, view, most_rows, n_rounds, calibration, _ = self.refits[place]
+        candidate, preprocessor, most_rows, n_rounds, calibration, _ = self.refits[place]
         with suppress(*FAILURES):
-            fit = candidate.fit(whole.at_most(most_rows), view, lambda: clock.left() < -_overtime(clock, 1))
+            fit = candidate.fit(whole.at_most(most_rows), preprocessor, lambda: clock.left() < -_overtime(clock, 1))
             if fit.n_rounds_run >= 0.6 * n_rounds:
                 self.members[place] = fit.member._replace(calibration=calibration)
 
@@ -75,16 +75,18 @@ def _overtime(clock: Clock, n_graces: float) -> float:
     return n_graces * (_GRACE_SHARE * clock.limit + _GRACE_SECONDS)
 
 
-class Delivery:
+class Refit:
     """Until a trial has been fitted again, the models of its folds stand in for it."""
 
-    def __init__(self, blend: Blend, budget: Budget, workshop: Workshop) -> None:
-        self._blend, self._budget, self._workshop = blend, budget, workshop
+    def __init__(self, blend: Blend, budget: Budget, executor: Executor) -> None:
+        self._blend, self._budget, self._executor = blend, budget, executor
         self._shifts: dict[_Shift, list[Trial]] = {}
 
     def refitted(self) -> dict[Trial, Member]:
         return {
-            trials[place]: member._replace(view=shift.refits[place].view, weight=self._blend[trials[place]])
+            trials[place]: member._replace(
+                preprocessor=shift.refits[place].preprocessor, weight=self._blend[trials[place]]
+            )
             for shift, trials in self._shifts.items()
             for place, member in dict(shift.members).items()
         }
@@ -99,26 +101,33 @@ class Delivery:
 
     def run(self, whole: Fold, n_levels: Ints) -> None:
         clock = self._budget.clock
-        with self._workshop.stocked(whole, clock, len(self._blend)):
+        with self._executor.sharing(whole, clock, len(self._blend)):
             self._plan(whole, n_levels)
             wanted = {shift: shift.run for shift in self._shifts}
-            while wanted and (done := self._workshop.advance(wanted, _overtime(clock, 3))):
+            while wanted and (done := self._executor.run_until_any(wanted, _overtime(clock, 3))):
                 for shift, members in done.items():
                     shift.members = members
                     del wanted[shift]
 
     def _plan(self, whole: Fold, n_levels: Ints) -> None:
-        """Each bench has all the time that is left."""
+        """Each worker has all the time that is left."""
         n_rows = len(whole.training.y)
-        shares = [self._affordable(trials, n_rows) for trials in dealt(self._blend, self._workshop.n_benches())]
-        views = {id(trial.members[0].view): trial.members[0].view for share in shares for trial in share}
-        views = {key: view.widened(whole.training.codes, n_levels) for key, view in views.items()}
+        shares = [self._affordable(trials, n_rows) for trials in dealt(self._blend, self._executor.n_workers())]
+        preprocessors = {
+            id(trial.members[0].preprocessor): trial.members[0].preprocessor for share in shares for trial in share
+        }
+        preprocessors = {
+            key: preprocessor.widened(whole.training.codes, n_levels) for key, preprocessor in preprocessors.items()
+        }
         for share in filter(None, shares):
-            refits = [self._refit(each, views[id(each.members[0].view)], n_rows, *share[each]) for each in share]
+            refits = [
+                self._refit(each, preprocessors[id(each.members[0].preprocessor)], n_rows, *share[each])
+                for each in share
+            ]
             self._shifts[_Shift(refits)] = list(share)
 
     def _affordable(self, trials: list[Trial], n_rows: int) -> dict[Trial, tuple[float, float]]:
-        """For those that one bench has time for: the most rows, and how much slower to learn."""
+        """For those that one worker has time for: the most rows, and how much slower to learn."""
         budget = self._budget
         jobs: dict[Trial, float] = {}
         left, boosting = _SURE_SHARE * budget.clock.left(), 0.0
@@ -132,12 +141,12 @@ class Delivery:
         slowing = 1 + left / boosting if budget.clock.is_binding and boosting else _UNTIMED_SLOWING
         return {trial: (rows, _slowing_of(trial, slowing, n_rows)) for trial, rows in jobs.items()}
 
-    def _refit(self, trial: Trial, view: View, n_rows: int, most_rows: float, slowing: float) -> _Refit:
+    def _refit(self, trial: Trial, preprocessor: Preprocessor, n_rows: int, most_rows: float, slowing: float) -> _Refit:
         candidate, n_rounds = trial.candidate, round(more_rounds(trial, int(min(n_rows, most_rows))) * slowing)
         if candidate.learner is BOOSTER:
             candidate = candidate.changed(rounds=max(1, n_rounds), rate=candidate.settings["rate"] / slowing)
         seconds = self._budget.last_fit_seconds(trial) * slowing
-        return _Refit(candidate, view, most_rows, n_rounds, trial.members[0].calibration, seconds)
+        return _Refit(candidate, preprocessor, most_rows, n_rounds, trial.members[0].calibration, seconds)
 
     def shortfall(self, n_rows: int, reason: str) -> list[str]:
         """A note on the members that have not learned from all `n_rows`, if there are any."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from soop.auto.problem import Rows, Task
+from soop.auto.problem import EncodedRows, Problem
 from soop.auto.search.trials import Trial
 from soop.runtime.arrays import Array
 
@@ -14,9 +14,9 @@ _N_PICKS = 16
 _MOST_MEMBERS = 6
 
 
-def blend(task: Task, rows: Rows, trials: list[Trial]) -> Blend:
+def blend(problem: Problem, rows: EncodedRows, trials: list[Trial]) -> Blend:
     """Heaviest first. Few picks and few members keep it from fitting the validation rows' noise."""
-    lines, losses_of = _lines(task, rows, trials)
+    lines, losses_of = _lines(problem, rows, trials)
     counts, total = np.zeros(len(trials)), np.zeros(lines.shape[1], np.float32)
     best_loss, best_counts = np.inf, np.eye(len(trials))[0]
     for n_picks in range(1, _N_PICKS + 1):
@@ -32,14 +32,14 @@ def blend(task: Task, rows: Rows, trials: list[Trial]) -> Blend:
     return {trials[place]: float(best_counts[place] / best_counts.sum()) for place in order if best_counts[place]}
 
 
-def _lines(task: Task, rows: Rows, trials: list[Trial]) -> tuple[Array, Callable[[Array], Array]]:
+def _lines(problem: Problem, rows: EncodedRows, trials: list[Trial]) -> tuple[Array, Callable[[Array], Array]]:
     """For each trial one number a row, which a vote averages, and each row's loss from that average."""
-    if task.n_classes:
+    if problem.n_classes:
         chances = [trial.predictions[np.arange(len(rows.y)), rows.y] for trial in trials]
         return np.array(chances, np.float32), lambda means: -np.log(np.maximum(means, 1e-15))
     predictions = np.array([trial.predictions[:, 0] for trial in trials])
-    if task.metric == "rmsle":
+    if problem.metric == "rmsle":
         return (np.maximum(predictions, 0) + 1) / (rows.y + 1), lambda ratios: np.log(ratios) ** 2
     errors = predictions - rows.y
     errors = np.clip(errors / (np.abs(errors[0]).max() or 1.0), -1e9, 1e9).astype(np.float32)
-    return errors, np.abs if task.metric == "mae" else np.square
+    return errors, np.abs if problem.metric == "mae" else np.square

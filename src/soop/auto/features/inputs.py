@@ -1,4 +1,4 @@
-"""The views that a search can offer its learners, each made when it is first asked for."""
+"""The preprocessors that a search can offer its learners, each made when it is first asked for."""
 
 from typing import cast
 
@@ -8,14 +8,14 @@ from soop.auto.ensemble.members import Member
 from soop.auto.features.derived import choose_crosses, choose_pairs
 from soop.auto.features.preprocessors import (
     NO_PAIRS,
-    ScaledView,
-    TreeView,
-    View,
+    Preprocessor,
+    ScaledPreprocessor,
+    TreePreprocessor,
     learn_cross,
     normalising_bends,
     stretches_by,
 )
-from soop.auto.problem import Rows
+from soop.auto.problem import EncodedRows
 from soop.columns.encoder import ColumnEncoder
 from soop.runtime.arrays import Floats, FloatTable
 
@@ -25,12 +25,12 @@ _MOST_ONE_HOT = 200  # columns, for a booster
 class Inputs:
     def __init__(self, encoder: ColumnEncoder, codes: FloatTable) -> None:
         self._encoder, self._codes = encoder, codes
-        self._plain = TreeView(encoder.n_levels(), NO_PAIRS, [])
-        self._views: dict[str, View] = {"codes": self._plain}
+        self._plain = TreePreprocessor(encoder.n_levels(), NO_PAIRS, [])
+        self._preprocessors: dict[str, Preprocessor] = {"codes": self._plain}
         self._importances: Floats | None = None
         self._missed: tuple[FloatTable, FloatTable] | None = None
 
-    def learn_from(self, boosters: list[Member], validation: Rows, predictions: FloatTable) -> None:
+    def learn_from(self, boosters: list[Member], validation: EncodedRows, predictions: FloatTable) -> None:
         """Take in what the first booster, of plain codes, used and what it missed."""
         n_columns = self._codes.shape[1]
         gains = np.zeros(n_columns)
@@ -48,22 +48,25 @@ class Inputs:
         parts = [part for part in name.split(" and ") if self._offers(part)]
         return " and ".join(parts) or ("scaled" if "stretched" in name else "codes")
 
-    def view(self, name: str) -> View:
-        if name not in self._views:
-            self._views[name] = self._made(name)
-        return self._views[name]
+    def preprocessor(self, name: str) -> Preprocessor:
+        if name not in self._preprocessors:
+            self._preprocessors[name] = self._made(name)
+        return self._preprocessors[name]
 
     def _offers(self, part: str) -> bool:
         if part in ("pairs", "crosses"):
-            return self._importances is not None and self.view(part).width() > self._plain.width()
+            return self._importances is not None and self.preprocessor(part).width() > self._plain.width()
         if part == "one-hot":
             return bool(self._encoder.categorical_.any()) and self._encoder.scaling_.width() <= _MOST_ONE_HOT
         return part != "stretched" or self._importances is not None
 
-    def _made(self, name: str) -> View:
+    def _made(self, name: str) -> Preprocessor:
         encoder, codes, importances = self._encoder, self._codes, self._importances
         if name == "pairs and crosses":
-            paired, crossed = cast(TreeView, self.view("pairs")), cast(TreeView, self.view("crosses"))
+            paired, crossed = (
+                cast(TreePreprocessor, self.preprocessor("pairs")),
+                cast(TreePreprocessor, self.preprocessor("crosses")),
+            )
             return paired._replace(crosses=crossed.crosses)
         if name == "pairs" and importances is not None:
             return self._plain._replace(pairs=choose_pairs(codes, np.array(encoder.roles()) == "number", importances))
@@ -73,4 +76,4 @@ class Inputs:
         scaling, stretches = encoder.scaling_, np.ones(encoder.scaling_.width())
         if "stretched" in name and importances is not None:
             stretches = stretches_by(scaling, importances)
-        return ScaledView(scaling, normalising_bends(scaling, codes) if "normalised" in name else {}, stretches)
+        return ScaledPreprocessor(scaling, normalising_bends(scaling, codes) if "normalised" in name else {}, stretches)

@@ -46,8 +46,8 @@ def learn_cross(codes: FloatTable, columns: Ints) -> Cross:
     return Cross(columns, pd.unique(combination_keys(codes, columns)))
 
 
-class TreeView(NamedTuple):
-    """The codes, followed by pairs and crosses. A level that came after the view was made is a gap."""
+class TreePreprocessor(NamedTuple):
+    """The codes, followed by pairs and crosses. A level that came after the preprocessor was made is a gap."""
 
     n_levels: Ints  # by column of the codes; -1 for numbers
     pairs: Pairs
@@ -74,21 +74,24 @@ class TreeView(NamedTuple):
             out[:, place] = np.where(levels < 0, np.nan, levels)
         return out
 
-    def widened(self, codes: FloatTable, n_levels: Ints) -> "TreeView":
+    def widened(self, codes: FloatTable, n_levels: Ints) -> "TreePreprocessor":
         """With every level of these rows."""
-        return TreeView(n_levels, self.pairs, [learn_cross(codes, cross.columns) for cross in self.crosses])
+        return TreePreprocessor(n_levels, self.pairs, [learn_cross(codes, cross.columns) for cross in self.crosses])
 
     def check(self, n_columns: int) -> None:
         recipes, factors = self.pairs
-        require(len(self.n_levels) == n_columns and recipes.shape == (len(factors), 3), "a member's view is damaged")
+        require(
+            len(self.n_levels) == n_columns and recipes.shape == (len(factors), 3), "a member's preprocessor is damaged"
+        )
         sources = np.concatenate([recipes[:, 1:].ravel(), *(cross.columns for cross in self.crosses)])
         is_sound = lies_within(sources, n_columns) and lies_within(recipes[:, 0], len(OPERATIONS))
         require(
-            is_sound and all(pd.Index(cross.keys).is_unique for cross in self.crosses), "a member's view is damaged"
+            is_sound and all(pd.Index(cross.keys).is_unique for cross in self.crosses),
+            "a member's preprocessor is damaged",
         )
 
 
-class ScaledView(NamedTuple):
+class ScaledPreprocessor(NamedTuple):
     """Imputed, standardised and one-hot. Some columns are then bent through knots, and all are stretched."""
 
     scaling: Scaling
@@ -111,16 +114,16 @@ class ScaledView(NamedTuple):
         out *= self.stretches
         return out
 
-    def widened(self, codes: FloatTable, n_levels: Ints) -> "ScaledView":
+    def widened(self, codes: FloatTable, n_levels: Ints) -> "ScaledPreprocessor":
         return self
 
     def check(self, n_columns: int) -> None:
         is_sound = self.scaling.is_sound(n_columns)
         are_bends = all(0 <= column < self.width() and len(bend) == 2 for column, bend in self.bends.items())
-        require(is_sound and are_bends and len(self.stretches) == self.width(), "a member's view is damaged")
+        require(is_sound and are_bends and len(self.stretches) == self.width(), "a member's preprocessor is damaged")
 
 
-View = TreeView | ScaledView
+Preprocessor = TreePreprocessor | ScaledPreprocessor
 
 
 def normalising_bends(scaling: Scaling, codes: FloatTable) -> dict[int, FloatTable]:

@@ -34,14 +34,20 @@ class Boosted(NamedTuple):
 
 def fit_booster(member: Member, fold: Fold, settings: dict[str, Any], is_late: Callable[[], bool]) -> Boosted:
     """With rows to validate on, the model is that of its best round. Without, `settings` has the rounds."""
-    view, n_classes, n_rows = member.view, len(member.classes), len(fold.training.y)
+    preprocessor, n_classes, n_rows = member.preprocessor, len(member.classes), len(fold.training.y)
     examples, n_outputs = _examples(member, fold), n_classes if n_classes > 2 else 1
-    n_threads, seed, parts = thread_count(), fold.task.seed, fold.matrices(view)
-    columns = fold.shared(
-        view,
+    n_threads, seed, parts = thread_count(), fold.problem.seed, fold.matrices(preprocessor)
+    columns = fold.cached(
+        preprocessor,
         ("bins", member.link),
         lambda: prepare_columns(
-            parts, view.all_levels(), examples, n_outputs=n_outputs, max_bins=255, seed=seed, n_threads=n_threads
+            parts,
+            preprocessor.all_levels(),
+            examples,
+            n_outputs=n_outputs,
+            max_bins=255,
+            seed=seed,
+            n_threads=n_threads,
         ),
     )
     loss: Loss = AbsoluteError() if settings.get("loss") == "absolute" else SquaredError()

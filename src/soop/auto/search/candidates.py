@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from soop.auto.ensemble.members import Member, learner_targets, unfitted_member
-from soop.auto.features.preprocessors import View
+from soop.auto.features.preprocessors import Preprocessor
 from soop.auto.problem import Fold
 from soop.auto.search.boosters import fit_booster
 from soop.auto.search.portfolio import BOOSTER, Learner, Settings
@@ -41,26 +41,26 @@ class Candidate(NamedTuple):
     def power(self) -> float:
         return POWERS[self.settings.get("target", "plain")]
 
-    def fit(self, fold: Fold, view: View, is_late: Callable[[], bool] = lambda: False) -> Fit:
+    def fit(self, fold: Fold, preprocessor: Preprocessor, is_late: Callable[[], bool] = lambda: False) -> Fit:
         """A booster stops when it is late, and keeps what it has."""
         rows, build = fold.training, self.learner.build
-        member = unfitted_member(fold.task, rows, view, self.power())
+        member = unfitted_member(fold.problem, rows, preprocessor, self.power())
         if rows.y.min() == rows.y.max() or (build is None and self.learner is not BOOSTER):
             return Fit(member, member.predict(fold.validation.codes) if fold.validation else None)
         if build is None:
             return Fit(*fit_booster(member, fold, self.settings, is_late))
-        X, *others = fold.matrices(view)
-        estimator = build(self.settings, fold.task, view, X)
+        X, *others = fold.matrices(preprocessor)
+        estimator = build(self.settings, fold.problem, preprocessor, X)
         if rows.weights is not None and "min_weight_fraction_leaf" in estimator.get_params(deep=False):
             # Or the lightest rows get leaves of their own.
             estimator.set_params(min_weight_fraction_leaf=0.5 / max(len(X), rows.weights.sum()))
         fit = estimator.fit
         if isinstance(estimator, TreeMean):
-            fit = partial(estimator._fit, rank=partial(_shared_ranks, fold, view))
+            fit = partial(estimator._fit, rank=partial(_shared_ranks, fold, preprocessor))
         fit(X, learner_targets(member, rows.y), sample_weight=rows.weights)
         member = member._replace(learner=estimator)
         return Fit(member, member.predict(others[0]) if others else None)
 
 
-def _shared_ranks(fold: Fold, view: View, planting: Planting) -> RankedColumns:
-    return fold.shared(view, ("ranks", planting.problem.rules.random_cuts), planting.rank)
+def _shared_ranks(fold: Fold, preprocessor: Preprocessor, planting: Planting) -> RankedColumns:
+    return fold.cached(preprocessor, ("ranks", planting.problem.rules.random_cuts), planting.rank)

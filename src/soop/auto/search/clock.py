@@ -24,7 +24,7 @@ class Stopwatch(event.Listener):
 
     def __init__(self, seconds: float = 0.0) -> None:
         self._start, self._stopped_at, self._depth = time.perf_counter() - seconds, 0.0, 0
-        self._excused_until = time.perf_counter()
+        self._discounted_until = time.perf_counter()
         self._lock = threading.Lock()
 
     def on_start(self, _: Any) -> None:
@@ -39,13 +39,13 @@ class Stopwatch(event.Listener):
                 self._start += time.perf_counter() - self._stopped_at
             self._depth = max(0, self._depth - 1)
 
-    def excuse(self, seconds: float) -> None:
+    def discount(self, seconds: float) -> None:
         """Take off `seconds` in which another process has just compiled. Where several did, they overlap."""
         with self._lock:
             now = time.perf_counter()
-            first = max(self._excused_until, now - seconds - _NEWS_SECONDS)
-            self._excused_until = min(now, first + seconds)
-            self._start += 0.0 if self._depth else self._excused_until - first
+            first = max(self._discounted_until, now - seconds - _NEWS_SECONDS)
+            self._discounted_until = min(now, first + seconds)
+            self._start += 0.0 if self._depth else self._discounted_until - first
 
     def __call__(self) -> float:
         with self._lock:
@@ -69,8 +69,8 @@ class Clock:
             return work()
         deadline, finished, results = self.elapsed() + seconds, threading.Event(), []
 
-        def work_or_watch(task: int) -> None:
-            if task == 0:
+        def work_or_watch(problem: int) -> None:
+            if problem == 0:
                 try:
                     results.append(work())
                 finally:

@@ -8,29 +8,29 @@ from soop.auto.search.clock import Clock
 from soop.runtime.parallel.threads import thread_count
 
 Key = TypeVar("Key", bound=Hashable)
-Work: TypeAlias = Callable[[Any, Clock], Any]  # of the stock and the search's clock; it and its result can be pickled
+Work: TypeAlias = Callable[[Any, Clock], Any]  # of the shared and the search's clock; it and its result can be pickled
 
 
-class Workshop:
-    """A bench does one piece of work at a time, with all its threads. This process is a workshop of one bench."""
+class Executor:
+    """A worker does one piece of work at a time, with all its threads. This process is a executor of one worker."""
 
-    def n_benches(self) -> int:
+    def n_workers(self) -> int:
         return 1
 
     def n_threads(self) -> int:
-        """Of one bench."""
+        """Of one worker."""
         return thread_count()
 
     @contextmanager
-    def stocked(self, stock: Any, clock: Clock, n_pieces: int | None) -> Iterator[None]:
-        """Give the benches a `stock` for up to so many pieces of work. What still runs at the end is stopped."""
-        self._at_hand = stock, clock
+    def sharing(self, shared: Any, clock: Clock, n_tasks: int | None) -> Iterator[None]:
+        """Give the workers a `shared` for up to so many pieces of work. What still runs at the end is stopped."""
+        self._at_hand = shared, clock
         try:
             yield
         finally:
             del self._at_hand
 
-    def advance(self, wanted: Mapping[Key, Work], overtime: float) -> dict[Key, Any]:
+    def run_until_any(self, wanted: Mapping[Key, Work], overtime: float) -> dict[Key, Any]:
         """Work on the first of `wanted`, and on nothing else, until some are done. Returns their results.
 
         There are none only if the clock is `overtime` seconds past its limit.

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from soop import ensemble, linear_model, naive_bayes, svm, tree
-from soop.auto.features.preprocessors import View
-from soop.auto.problem import Task
+from soop.auto.features.preprocessors import Preprocessor
+from soop.auto.problem import Problem
 from soop.runtime.arrays import FloatTable
 
 Settings = dict[str, Any]
@@ -25,7 +25,9 @@ class Learner(NamedTuple):
 
     name: str
     family: str
-    build: Callable[[Settings, Task, View, FloatTable], Any] | None  # from the settings, task, view and matrix
+    build: (
+        Callable[[Settings, Problem, Preprocessor, FloatTable], Any] | None
+    )  # from the settings, problem, preprocessor and matrix
     space: dict[str, tuple[Any, ...]]
     start: Settings
     cost: float
@@ -42,39 +44,39 @@ def _named(name: str) -> Learner:
     return next(learner for learner in (BASELINE, *LEARNERS) if learner.name == name)
 
 
-def _estimator(task: Task, view: View, classifier: Any, regressor: Any, **parameters: Any) -> Any:
-    """The one that suits the task, told whatever it takes of the seed and the categories."""
-    estimator = (classifier if task.n_classes else regressor)(**parameters)
-    shared: dict[str, Any] = {"random_state": task.seed, "categorical_features": None}
-    if (few := (view.all_levels() > 2) & (view.all_levels() <= _MOST_LEVELS)).any():
+def _estimator(problem: Problem, preprocessor: Preprocessor, classifier: Any, regressor: Any, **parameters: Any) -> Any:
+    """The one that suits the problem, told whatever it takes of the seed and the categories."""
+    estimator = (classifier if problem.n_classes else regressor)(**parameters)
+    shared: dict[str, Any] = {"random_state": problem.seed, "categorical_features": None}
+    if (few := (preprocessor.all_levels() > 2) & (preprocessor.all_levels() <= _MOST_LEVELS)).any():
         shared["categorical_features"] = few
     return estimator.set_params(**{name: shared[name] for name in shared.keys() & estimator.get_params(deep=False)})
 
 
-def _bayes(settings: Settings, task: Task, view: View, X: FloatTable) -> Any:
+def _bayes(settings: Settings, problem: Problem, preprocessor: Preprocessor, X: FloatTable) -> Any:
     if np.isin(X[:100], (0, 1)).all(axis=0).mean() > 0.5:  # mostly tokens and levels
         return naive_bayes.BernoulliNB(alpha=30 * settings["smoothing"])
     return naive_bayes.GaussianNB(var_smoothing=settings["smoothing"])
 
 
-def _linear(settings: Settings, task: Task, view: View, X: FloatTable) -> Any:
-    if task.n_classes:
+def _linear(settings: Settings, problem: Problem, preprocessor: Preprocessor, X: FloatTable) -> Any:
+    if problem.n_classes:
         return linear_model.LogisticRegression(C=1 / settings["penalty"])
     return linear_model.Ridge(alpha=settings["penalty"])
 
 
-def _tree(settings: Settings, task: Task, view: View, X: FloatTable) -> Any:
+def _tree(settings: Settings, problem: Problem, preprocessor: Preprocessor, X: FloatTable) -> Any:
     leaf_rows = max(1, round(settings.get("leaf_size", 0) * len(X) ** 0.5), len(X) // _MOST_LEAVES)
     classes = tree.DecisionTreeClassifier, tree.DecisionTreeRegressor
-    return _estimator(task, view, *classes, max_depth=settings.get("depth"), min_samples_leaf=leaf_rows)
+    return _estimator(problem, preprocessor, *classes, max_depth=settings.get("depth"), min_samples_leaf=leaf_rows)
 
 
 def _forest(classifier: Any, regressor: Any) -> Callable[..., Any]:
-    def build(settings: Settings, task: Task, view: View, X: FloatTable) -> Any:
+    def build(settings: Settings, problem: Problem, preprocessor: Preprocessor, X: FloatTable) -> Any:
         n_rows, n_columns = X.shape
         return _estimator(
-            task,
-            view,
+            problem,
+            preprocessor,
             classifier,
             regressor,
             n_estimators=100 if n_rows > 5000 else 200,
@@ -85,22 +87,25 @@ def _forest(classifier: Any, regressor: Any) -> Callable[..., Any]:
     return build
 
 
-def _bagging(settings: Settings, task: Task, view: View, X: FloatTable) -> Any:
-    classes, member = (ensemble.BaggingClassifier, ensemble.BaggingRegressor), _tree(settings, task, view, X)
+def _bagging(settings: Settings, problem: Problem, preprocessor: Preprocessor, X: FloatTable) -> Any:
+    classes, member = (ensemble.BaggingClassifier, ensemble.BaggingRegressor), _tree(settings, problem, preprocessor, X)
     n_drawn = max(1, round(settings["rows"] * len(X)))
-    return _estimator(task, view, *classes, estimator=member, n_estimators=30, max_samples=n_drawn)
+    return _estimator(problem, preprocessor, *classes, estimator=member, n_estimators=30, max_samples=n_drawn)
 
 
-def _adaboost(settings: Settings, task: Task, view: View, X: FloatTable) -> Any:
-    classes, member = (ensemble.AdaBoostClassifier, ensemble.AdaBoostRegressor), _tree(settings, task, view, X)
-    return _estimator(task, view, *classes, estimator=member, n_estimators=settings["rounds"])
+def _adaboost(settings: Settings, problem: Problem, preprocessor: Preprocessor, X: FloatTable) -> Any:
+    classes, member = (
+        (ensemble.AdaBoostClassifier, ensemble.AdaBoostRegressor),
+        _tree(settings, problem, preprocessor, X),
+    )
+    return _estimator(problem, preprocessor, *classes, estimator=member, n_estimators=settings["rounds"])
 
 
-def _exact_boosting(settings: Settings, task: Task, view: View, X: FloatTable) -> Any:
+def _exact_boosting(settings: Settings, problem: Problem, preprocessor: Preprocessor, X: FloatTable) -> Any:
     classes = ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor
     return _estimator(
-        task,
-        view,
+        problem,
+        preprocessor,
         *classes,
         max_depth=settings["depth"],
         n_estimators=settings["rounds"],
@@ -109,9 +114,9 @@ def _exact_boosting(settings: Settings, task: Task, view: View, X: FloatTable) -
     )
 
 
-def _svm(settings: Settings, task: Task, view: View, X: FloatTable) -> Any:
+def _svm(settings: Settings, problem: Problem, preprocessor: Preprocessor, X: FloatTable) -> Any:
     gamma = settings["gamma"] / (float(X[:: 1 + len(X) // 2000].var(axis=0).sum()) or 1.0)
-    if task.n_classes:
+    if problem.n_classes:
         return svm.SVC(C=settings["C"], gamma=gamma, tol=0.01, decision_function_shape="ovo")
     return svm.SVR(C=settings["C"], gamma=gamma, tol=0.01)
 

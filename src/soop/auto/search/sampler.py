@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from soop.auto.ensemble.selection import Blend
-from soop.auto.problem import Task
+from soop.auto.problem import Problem
 from soop.auto.search.candidates import Candidate
 from soop.auto.search.portfolio import BOOSTER, Learner, Settings
 from soop.auto.search.trials import Trial
@@ -48,16 +48,16 @@ class Progress(Protocol):
     def is_promising(self, learner: Learner) -> bool: ...
 
 
-class Proposer:
-    def __init__(self, task: Task, y: Array, learners: Sequence[Learner], progress: Progress) -> None:
-        self._task, self._n_rows, self._learners, self._progress = task, len(y), learners, progress
-        self._generator = np.random.default_rng(task.seed)
-        self._targets = _target_forms(task, y)
+class Sampler:
+    def __init__(self, problem: Problem, y: Array, learners: Sequence[Learner], progress: Progress) -> None:
+        self._problem, self._n_rows, self._learners, self._progress = problem, len(y), learners, progress
+        self._generator = np.random.default_rng(problem.seed)
+        self._targets = _target_forms(problem, y)
         by_name, planned = {each.name: each for each in learners}, {name for name, change in _OPENING if not change}
         self._steps = [(learner, Settings()) for learner in learners if learner.name not in planned]
         self._steps += [(by_name[name], change) for name, change in _OPENING if name in by_name]
 
-    def forked(self) -> "Proposer":
+    def forked(self) -> "Sampler":
         """One that proposes what this one will, unless the trials in between change the picture."""
         fork = copy(self)
         fork._steps, fork._generator = list(self._steps), deepcopy(self._generator)
@@ -101,9 +101,9 @@ class Proposer:
             candidate = candidate.changed(target=boosted.candidate.settings["target"] if boosted else self._targets[0])
         if learner is BOOSTER and self._n_rows < _FEW_ROWS:
             candidate = candidate.changed(rate=0.05, leaves=16, leaf_rows=5, rows=0.8)
-        if learner is BOOSTER and self._task.n_classes > 2:  # each class has less curvature to set against it
+        if learner is BOOSTER and self._problem.n_classes > 2:  # each class has less curvature to set against it
             candidate = candidate.changed(l2=0.1)
-        if learner is BOOSTER and self._task.metric == "mae":  # a median needs more rows than a mean
+        if learner is BOOSTER and self._problem.metric == "mae":  # a median needs more rows than a mean
             candidate = candidate.changed(loss="absolute", leaf_rows=20)
         return candidate
 
@@ -128,11 +128,11 @@ def _with(candidate: Candidate, change: Settings) -> Candidate:
     return candidate.changed(**change)
 
 
-def _target_forms(task: Task, y: Array) -> tuple[str, ...]:
+def _target_forms(problem: Problem, y: Array) -> tuple[str, ...]:
     """The first is the one to start with."""
-    if task.metric == "rmsle":
+    if problem.metric == "rmsle":
         return ("log",)
-    if task.n_classes or y.min() < 0 or y.min() == y.max():
+    if problem.n_classes or y.min() < 0 or y.min() == y.max():
         return ("plain",)
     deviations = y / y.max() - (y / y.max()).mean()
     return ("plain", "root", "log") if (deviations**3).mean() > _SKEWED * deviations.std() ** 3 else ("plain",)

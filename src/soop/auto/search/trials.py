@@ -7,8 +7,8 @@ import numpy as np
 
 from soop.auto.ensemble.calibration import Calibration, calibrate, rescale
 from soop.auto.ensemble.members import Member, vote
-from soop.auto.features.preprocessors import View
-from soop.auto.problem import Fold, Rows, Task
+from soop.auto.features.preprocessors import Preprocessor
+from soop.auto.problem import EncodedRows, Fold, Problem
 from soop.auto.search.candidates import Candidate, Fit
 from soop.auto.search.clock import Clock
 from soop.auto.search.portfolio import BASELINE
@@ -21,7 +21,7 @@ _TRAINING_ROWS = 500  # of the first fold, which give the training score
 _MOST_SCORED_CELLS = 100_000  # for the metrics that decide nothing
 
 
-class Standing(NamedTuple):
+class LeaderboardRow(NamedTuple):
     """A line of the leaderboard. The first of `scores` is in the search's metric, as are `training` and `spread`."""
 
     model: str
@@ -41,8 +41,8 @@ class Trial:
     """One that was skipped or failed has no members. Nor has one that was outdone."""
 
     candidate: Candidate
-    standing: Standing
-    loss: float = np.inf  # as `Judge.loss` has it
+    row: LeaderboardRow
+    loss: float = np.inf  # as `CrossValidator.loss` has it
     members: list[Member] = field(default_factory=list)  # by fold
     predictions: FloatTable = field(default_factory=lambda: np.empty((0, 0)))
     fitted: FloatTable = field(default_factory=lambda: np.empty((0, 0)))  # for some of its training rows
@@ -56,21 +56,23 @@ class Trial:
         self.members, self.predictions = [], np.empty((0, 0))
 
 
-def reported_metrics(task: Task) -> list[str]:
-    unasked = [name for name in (CLASSIFICATION if task.n_classes else REGRESSION) if name not in ("macro_f1", "rmsle")]
-    return list(dict.fromkeys([task.metric, *unasked]))
+def reported_metrics(problem: Problem) -> list[str]:
+    unasked = [
+        name for name in (CLASSIFICATION if problem.n_classes else REGRESSION) if name not in ("macro_f1", "rmsle")
+    ]
+    return list(dict.fromkeys([problem.metric, *unasked]))
 
 
-class Judge:
+class CrossValidator:
     """Runs and scores trials. `rows` are those that the folds validate on, one fold after the other."""
 
-    def __init__(self, task: Task, searched: Rows, splits: list[tuple[Ints, Ints]]) -> None:
-        self.task, self._searched, self._splits = task, searched, splits
-        folds = [Fold(task, searched.take(learning), searched.take(validating)) for learning, validating in splits]
+    def __init__(self, problem: Problem, searched: EncodedRows, splits: list[tuple[Ints, Ints]]) -> None:
+        self.problem, self._searched, self._splits = problem, searched, splits
+        folds = [Fold(problem, searched.take(learning), searched.take(validating)) for learning, validating in splits]
         self.folds = folds
-        self._views: dict[str, View] = {}
+        self._preprocessors: dict[str, Preprocessor] = {}
         codes, y, weights = zip(*(fold.validation for fold in folds), strict=True)
-        self.rows = Rows(
+        self.rows = EncodedRows(
             np.concatenate(codes), np.concatenate(y), None if weights[0] is None else np.concatenate(weights)
         )
         n_rows = len(folds[0].training.y)
@@ -78,17 +80,22 @@ class Judge:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The rows travel once, rather than once for each fold."""
-        return Judge, (self.task, self._searched, self._splits)
+        return CrossValidator, (self.problem, self._searched, self._splits)
 
-    def run(self, candidate: Candidate, view: View, most_rows: float, seconds: float, clock: Clock) -> Trial:
+    def run(
+        self, candidate: Candidate, preprocessor: Preprocessor, most_rows: float, seconds: float, clock: Clock
+    ) -> Trial:
         """The folds run side by side, and share the seconds that a booster may take."""
-        # A view that comes from another process is a new object each time, for which the folds would share nothing.
-        view, n_threads = self._views.setdefault(candidate.settings["input"], view), thread_count()
+        # A preprocessor that comes from another process is a new object each time, for which the folds would share nothing.
+        preprocessor, n_threads = (
+            self._preprocessors.setdefault(candidate.settings["input"], preprocessor),
+            thread_count(),
+        )
         start, n_waves = clock.worked(), -(-len(self.folds) // n_threads)
 
         def fit(index: int) -> Fit:
             deadline = start + seconds * (index // n_threads + 1) / n_waves
-            return candidate.fit(self.folds[index].at_most(most_rows), view, lambda: clock.worked() > deadline)
+            return candidate.fit(self.folds[index].at_most(most_rows), preprocessor, lambda: clock.worked() > deadline)
 
         fits = run_tasks(fit, len(self.folds), n_threads)
         seconds, members = clock.worked() - start, [fit.member for fit in fits]
@@ -99,10 +106,10 @@ class Judge:
         predictions = calibration.apply(predictions, members[0].prior)
         members = [member._replace(calibration=calibration) for member in members]
         fitted, learner = vote(members[:1], self._seen.codes), candidate.learner
-        standing = Standing(learner.name, learner.name, learner.family, {}, seconds=seconds)
+        row = LeaderboardRow(learner.name, learner.name, learner.family, {}, seconds=seconds)
         return Trial(
             candidate,
-            self.scored(standing._replace(settings=candidate.described()), predictions, fitted),
+            self.scored(row._replace(settings=candidate.described()), predictions, fitted),
             self.loss(predictions),
             members,
             predictions,
@@ -116,19 +123,22 @@ class Judge:
 
     def loss(self, predictions: FloatTable) -> float:
         """What tuning and blending lower. Scores of classes move in steps, so there it is always the log loss."""
-        metric = "log_loss" if self.task.n_classes else "rmse" if self.task.metric == "r2" else self.task.metric
-        return self.task.plain_decision().score(metric, self.rows.y, predictions, self.rows.weights)
+        metric = (
+            "log_loss" if self.problem.n_classes else "rmse" if self.problem.metric == "r2" else self.problem.metric
+        )
+        return self.problem.plain_decision().score(metric, self.rows.y, predictions, self.rows.weights)
 
-    def scored(self, standing: Standing, predictions: FloatTable, fitted: FloatTable) -> Standing:
-        metric, (_, y, weights) = self.task.metric, self.rows
-        decision = self.task.plain_decision().tuned(metric, y, predictions, weights)
+    def scored(self, row: LeaderboardRow, predictions: FloatTable, fitted: FloatTable) -> LeaderboardRow:
+        metric, (_, y, weights) = self.problem.metric, self.rows
+        decision = self.problem.plain_decision().tuned(metric, y, predictions, weights)
 
         def score(name: str, rows: slice) -> float:
             return decision.score(name, y[rows], predictions[rows], None if weights is None else weights[rows])
 
         some = slice(None, None, 1 + predictions.size // _MOST_SCORED_CELLS)
         scores = {
-            name: score(name, some if name == "auc" != metric else slice(None)) for name in reported_metrics(self.task)
+            name: score(name, some if name == "auc" != metric else slice(None))
+            for name in reported_metrics(self.problem)
         }
         n_parts = min(N_FOLDS, len(y))
         parts = [
@@ -136,13 +146,13 @@ class Judge:
         ]
         defined = [part for part in parts if not np.isnan(part)]
         training = decision.score(metric, self._seen.y, fitted, self._seen.weights)
-        return standing._replace(scores=scores, training=training, spread=float(np.std(defined or [np.nan])))
+        return row._replace(scores=scores, training=training, spread=float(np.std(defined or [np.nan])))
 
     def _calibration(self, candidate: Candidate, predictions: FloatTable, member: Member) -> Calibration:
         _, y, weights = self.rows
         if candidate.learner is BASELINE:
             return Calibration()
-        if self.task.n_classes:
+        if self.problem.n_classes:
             return calibrate(y, predictions, weights, member.prior)
-        needs_mean = candidate.power() != 1 and self.task.metric in ("rmse", "r2")
+        needs_mean = candidate.power() != 1 and self.problem.metric in ("rmse", "r2")
         return rescale(y, predictions, weights) if needs_mean else Calibration()

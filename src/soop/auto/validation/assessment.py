@@ -24,7 +24,7 @@ class Assessment(NamedTuple):
     n_rows: int = 0
 
 
-class Untouched(NamedTuple):
+class Holdout(NamedTuple):
     """The rows that no choice has seen, and the predictions of a `model` that has not learned from them."""
 
     X: Any

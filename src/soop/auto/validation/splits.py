@@ -25,8 +25,8 @@ _FEWEST_PATTERNS, _MOST_COPIES = 20, 30
 class Split(NamedTuple):
     kind: str  # random, group or time
     units: Ints  # of every row; in a split by time, later units have higher numbers
-    searched: Ints
-    untouched: Ints
+    train: Ints
+    holdout: Ints
     folds: list[tuple[Ints, Ints]]  # rows to learn from and to validate on, as positions in `searched`
 
 

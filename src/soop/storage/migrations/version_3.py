@@ -49,7 +49,15 @@ def _migrate_columns(records: list[Record], arrays: list[Array]) -> None:
 
 
 def _migrate_search(records: list[Record], arrays: list[Array]) -> None:
-    """Nothing has changed."""
+    """Fields have new names."""
+    renamed = {
+        "AutoClassifier": {"standings_": "leaderboard_rows_"},
+        "AutoRegressor": {"standings_": "leaderboard_rows_"},
+        "AutoMember": {"view": "preprocessor"},
+    }
+    for record in records:
+        if names := renamed.get(record["class"]):
+            record["fields"] = {names.get(name, name): value for name, value in record["fields"].items()}
 
 
 def _migrate_runs(records: list[Record], arrays: list[Array]) -> None:

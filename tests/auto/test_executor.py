@@ -1,4 +1,4 @@
-"""The search on several benches, which are simulated on a clock of their own."""
+"""The search on several workers, which are simulated on a clock of their own."""
 
 import pickle
 from contextlib import contextmanager
@@ -9,9 +9,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from soop import AutoRegressor
-from soop.auto.dataset import Given
+from soop.auto.dataset import FitInputs
 from soop.auto.search import clock
-from soop.auto.search.executor import Workshop
+from soop.auto.search.executor import Executor
 
 generator = np.random.default_rng(0)
 X = generator.normal(size=(100, 3))
@@ -23,22 +23,22 @@ def travelled(value):
     return pickle.loads(pickle.dumps(value))
 
 
-class Benches(Workshop):
+class Workers(Executor):
     """A piece of work takes from half a second to a second and a half. The one numbered `stuck` never ends."""
 
-    def __init__(self, n_benches, stuck=None):
-        self._n_benches, self._stuck, self._generator = n_benches, stuck, np.random.default_rng(n_benches)
+    def __init__(self, n_workers, stuck=None):
+        self._n_workers, self._stuck, self._generator = n_workers, stuck, np.random.default_rng(n_workers)
         self.now, self.n_started, self.most_at_once = 0.0, 0, 0
 
-    def n_benches(self):
-        return self._n_benches
+    def n_workers(self):
+        return self._n_workers
 
     @contextmanager
-    def stocked(self, stock, clock, n_pieces):
-        self._stock, self._clock, self._ends = travelled(stock), clock, {}
+    def sharing(self, shared, clock, n_tasks):
+        self._shared, self._clock, self._ends = travelled(shared), clock, {}
         yield
 
-    def advance(self, wanted, overtime):
+    def run_until_any(self, wanted, overtime):
         for key in wanted:
             if key not in self._ends:
                 self.n_started += 1
@@ -50,32 +50,34 @@ class Benches(Workshop):
             self.now += self._clock.left() + overtime
             return {}
         self.now = self._ends.pop(first)
-        return {first: travelled(travelled(wanted[first])(self._stock, self._clock))}
+        return {first: travelled(travelled(wanted[first])(self._shared, self._clock))}
 
 
 @pytest.fixture
 def search(monkeypatch):
-    def run(benches, **parameters):
-        monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter=lambda: benches.now))
-        return AutoRegressor(**parameters)._fit(Given(X, y, None, None, None), benches)
+    def run(workers, **parameters):
+        monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter=lambda: workers.now))
+        return AutoRegressor(**parameters)._fit(FitInputs(X, y, None, None, None), workers)
 
     return run
 
 
-@pytest.mark.parametrize(("n_benches", "models"), [(2, FAMILIES), (9, FAMILIES), (4, None)])
-def test_a_number_of_trials_gives_the_same_model_sooner(search, n_benches, models):
-    benches, local = Benches(n_benches), AutoRegressor(models=models, trials=22).fit(X, y)
-    spread = search(benches, models=models, trials=22)
+@pytest.mark.parametrize(("n_workers", "models"), [(2, FAMILIES), (9, FAMILIES), (4, None)])
+def test_a_number_of_trials_gives_the_same_model_sooner(search, n_workers, models):
+    workers, local = Workers(n_workers), AutoRegressor(models=models, trials=22).fit(X, y)
+    spread = search(workers, models=models, trials=22)
     assert spread.leaderboard_.drop(columns="seconds").equals(local.leaderboard_.drop(columns="seconds"))
     assert_array_equal(spread.predict(X), local.predict(X))
-    assert len({id(each.view) for each in spread.members_}) == len({id(each.view) for each in local.members_})
-    assert benches.most_at_once == n_benches
-    assert benches.now < 0.8 * 23
+    assert len({id(each.preprocessor) for each in spread.members_}) == len(
+        {id(each.preprocessor) for each in local.members_}
+    )
+    assert workers.most_at_once == n_workers
+    assert workers.now < 0.8 * 23
 
 
 def test_more_benches_try_more_in_the_same_time(search):
-    one, four = Benches(1), Benches(4)
-    few, many = (search(benches, models=FAMILIES, time_limit=10) for benches in (one, four))
+    one, four = Workers(1), Workers(4)
+    few, many = (search(workers, models=FAMILIES, time_limit=10) for workers in (one, four))
     assert max(one.now, four.now) <= 10
     assert len(many.leaderboard_) > 2.5 * len(few.leaderboard_)
     assert many.leaderboard_.validation[0] <= few.leaderboard_.validation[0]
@@ -84,15 +86,15 @@ def test_more_benches_try_more_in_the_same_time(search):
 
 
 def test_the_limit_holds_although_a_bench_never_answers(search):
-    benches = Benches(2, stuck=3)
-    model = search(benches, models=FAMILIES, time_limit=10)
-    assert benches.now <= 1.1 * 10 + 2
+    workers = Workers(2, stuck=3)
+    model = search(workers, models=FAMILIES, time_limit=10)
+    assert workers.now <= 1.1 * 10 + 2
     assert model.assessment_.score < model.assessment_.baseline
     assert "skipped: too slow for the time limit" in set(model.leaderboard_.note)
 
 
 def test_it_says_so_if_only_the_baseline_was_fitted(search):
-    model = search(Benches(1, stuck=1), time_limit=10)
+    model = search(Workers(1, stuck=1), time_limit=10)
     assert model.best_name_ == "baseline"
     assert "predicts a constant" in model.notes_[0]
 
@@ -102,8 +104,8 @@ def test_compiling_elsewhere_is_excused_once(monkeypatch):
     monkeypatch.setattr(clock, "time", time)
     watch, time.now = clock.Stopwatch(1), 5.0
     for _ in range(4):  # one worker's reports, which arrive together
-        watch.excuse(0.1)
+        watch.discount(0.1)
     assert watch() == pytest.approx(5.6)
     for _ in range(30):  # many workers, in the same moment
-        watch.excuse(0.1)
+        watch.discount(0.1)
     assert watch() == pytest.approx(5.4)

@@ -10,7 +10,7 @@ from soop.auto.validation.metrics import METRICS
 _QUIET_SECONDS = 1.0  # between plain lines
 
 
-class Display:
+class SearchProgress:
     def __init__(self, clock: Clock, *, shown: bool) -> None:
         self._clock, self._shown = clock, shown
         self._is_live = shown and sys.stdout.isatty()
@@ -21,12 +21,12 @@ class Display:
         if self._shown:
             print(line, flush=True)
 
-    def searching(self, search: Search) -> None:
-        metric, standing = search.judge.task.metric, search.standing
-        best = f"best so far {METRICS[metric].title} {standing.scores[metric]:.5g} ({standing.model})"
+    def update(self, search: Search) -> None:
+        metric, row = search.validator.problem.metric, search.row
+        best = f"best so far {METRICS[metric].title} {row.scores[metric]:.5g} ({row.model})"
         if self._is_live or (best != self._best and self._clock.elapsed() >= self._shown_at + _QUIET_SECONDS):
             self._best, self._shown_at = best, self._clock.elapsed()
-            self.status(f"trial {search.n_run()}: {best}")
+            self.status(f"trial {search.n_completed()}: {best}")
 
     def status(self, text: str) -> None:
         limit = f" of {self._clock.limit:.3g}" if self._clock.is_binding else ""
