@@ -8,10 +8,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from soop.engine.boosting.blocks import WHOLE
-from soop.engine.boosting.draws import VALIDATION, hold_out, initial_roles
+from soop.engine.boosting.communicator import LOCAL
 from soop.engine.boosting.hist.binning import bin_rows, find_bins
 from soop.engine.boosting.quantiles import group_quantiles
+from soop.engine.boosting.sampling import VALIDATION, hold_out, initial_roles
 from soop.ensemble.boosting import GradientBoostingRegressor
 from soop.ensemble.boosting import HistGradientBoostingClassifier as Classifier
 from soop.ensemble.boosting import HistGradientBoostingRegressor as Regressor
@@ -66,7 +66,7 @@ def test_group_quantiles(seed, quantile, is_weighted):
     for smooth in (False, True):
         method = ("averaged_inverted_cdf" if is_weighted else "linear") if smooth else "inverted_cdf"
         scaled = weights * 1e-8 if is_weighted else None
-        for group, found in enumerate(group_quantiles(WHOLE, values, scaled, groups, 5, quantile, smooth)):
+        for group, found in enumerate(group_quantiles(LOCAL, values, scaled, groups, 5, quantile, smooth)):
             own = values.repeat((groups == group) * (weights if is_weighted else 1))
             expected = np.quantile(own, quantile, method=method) if len(own) else 0
             assert found == pytest.approx(expected, rel=0, abs=1e-14 * abs(values).max())
@@ -74,7 +74,7 @@ def test_group_quantiles(seed, quantile, is_weighted):
 
 def test_validation_rows_are_stratified_and_every_class_keeps_a_row():
     labels, roles = np.repeat([0, 1, 2], [899, 100, 1]), np.zeros(1000, np.uint8)
-    hold_out(WHOLE, roles, labels, 3, 0.1, seed=0)
+    hold_out(LOCAL, roles, labels, 3, 0.1, seed=0)
     assert np.bincount(labels[roles == VALIDATION], minlength=3).tolist() == [90, 10, 0]
 
 

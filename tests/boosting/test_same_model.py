@@ -11,15 +11,15 @@ import pytest
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 
-from soop.engine.boosting.blocks import Block
-from soop.engine.boosting.draws import initial_roles
+from soop.engine.boosting.communicator import Communicator
+from soop.engine.boosting.gradients import Samples
 from soop.engine.boosting.hist import grower
-from soop.engine.boosting.objective import Examples
+from soop.engine.boosting.sampling import initial_roles
 from soop.ensemble.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from soop.ensemble.boosting import HistGradientBoostingClassifier as Classifier
 from soop.ensemble.boosting import HistGradientBoostingRegressor as Regressor
 from soop.runtime.parallel import threads
-from soop.runtime.parallel.spin_pool import Crew
+from soop.runtime.parallel.spin_pool import SpinPool
 
 SHARED = {"max_iter": 6, "random_state": 3, "early_stopping": True}
 CASES = [
@@ -38,10 +38,10 @@ def problem(mixed, n_rows, n_classes, is_weighted):
     return X, y, np.random.default_rng(0).exponential(size=n_rows).round(1) if is_weighted else None
 
 
-class ThreadBlock(Block):
+class ThreadCommunicator(Communicator):
     """One of several blocks, each fitted by a thread of its own."""
 
-    is_whole = False
+    is_local = False
 
     def __init__(self, index, numbers, parts, barrier):
         self.index, self.numbers, self.parts, self.barrier = index, numbers, parts, barrier
@@ -49,7 +49,7 @@ class ThreadBlock(Block):
     def row_numbers(self, n_rows):
         return self.numbers
 
-    def merged(self, part, merge):
+    def allreduce(self, part, merge):
         self.parts[self.index] = part
         self.barrier.wait()
         whole = functools.reduce(merge, self.parts)
@@ -69,9 +69,9 @@ def test_seven_blocks_give_the_model_of_one(estimator, n_classes, is_weighted, m
     def fit(index):
         rows, own = pieces[index], copy.copy(whole)
         own_weights = None if weights is None else weights[rows]
-        examples = Examples(y[rows].astype(float), own_weights, initial_roles(own_weights, len(rows)))
+        samples = Samples(y[rows].astype(float), own_weights, initial_roles(own_weights, len(rows)))
         try:
-            own._fit_block([matrix[rows]], examples, ThreadBlock(index, rows, parts, barrier))
+            own._fit_shard([matrix[rows]], samples, ThreadCommunicator(index, rows, parts, barrier))
         except BaseException:
             barrier.abort()
             raise
@@ -149,14 +149,14 @@ def test_a_warm_start_gives_the_uninterrupted_model(estimator, n_classes, is_wei
 
 
 def test_a_crew_runs_every_task_once_and_passes_on_errors():
-    crew = Crew(3, 40)
-    batches = crew.lead(lambda: [crew.each(lambda index, _: index**2, size) for size in range(40)])
+    pool = SpinPool(3, 40)
+    batches = pool.run(lambda: [pool.map(lambda index, _: index**2, size) for size in range(40)])
     assert batches == [[index**2 for index in range(size)] for size in range(40)]
 
-    def fail_on_a_helper(index, seat):
+    def fail_on_a_helper(index, thread_id):
         time.sleep(0.01)
-        return 1 / (seat == 0)
+        return 1 / (thread_id == 0)
 
-    crew = Crew(2, 1000)
+    pool = SpinPool(2, 1000)
     with pytest.raises(ZeroDivisionError):
-        crew.lead(lambda: crew.each(fail_on_a_helper, 1000))
+        pool.run(lambda: pool.map(fail_on_a_helper, 1000))

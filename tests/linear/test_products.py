@@ -9,7 +9,7 @@ from soop.engine.linear.design import Design
 from soop.engine.linear.gram import gram
 from soop.engine.linear.objective import Objective, Penalty
 from soop.engine.losses.classification import Binomial, Multinomial
-from soop.engine.losses.margin import Tube
+from soop.engine.losses.margin import EpsilonInsensitive
 from soop.model.linear import matrix as matrix_module
 from soop.model.linear.decisions import best_classes, probabilities
 from soop.model.linear.matrix import DenseMatrix, SparseMatrix
@@ -73,7 +73,9 @@ def test_the_gradient_and_the_hessian_match_differences(loss, penalty):
 @pytest.mark.parametrize("penalty", PENALTIES)
 def test_the_diagonal_model_is_exact_on_uncorrelated_columns(penalty):
     values = np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]]) * [0.1, 30] + [5, -70]
-    objective = Objective(Design(DenseMatrix(values), None), Tube(epsilon=0), np.array([1.0, 4, 2, 9]), penalty)
+    objective = Objective(
+        Design(DenseMatrix(values), None), EpsilonInsensitive(epsilon=0), np.array([1.0, 4, 2, 9]), penalty
+    )
     gradient = objective.at(objective.zeros()).gradient
     np.testing.assert_allclose(DiagonalCurvature(objective).solve(gradient), FullCurvature(objective).solve(gradient))
 

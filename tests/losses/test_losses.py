@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from soop.engine.losses.base import Rows, evaluate
+from soop.engine.losses.base import LossBatch, evaluate
 from soop.engine.losses.classification import Binomial, Exponential, Multinomial
-from soop.engine.losses.margin import Hinge, Tube
+from soop.engine.losses.margin import EpsilonInsensitive, Hinge
 from soop.engine.losses.regression import AbsoluteError, Gamma, Huber, Pinball, Poisson, SquaredError
 
 
@@ -24,8 +24,8 @@ CASES = {
     "binomial": (Binomial(), 2, lambda y, s: np.logaddexp(0, s[0]) - y * s[0]),
     "exponential": (Exponential(), 2, lambda y, s: y * np.exp(-s[0]) + (1 - y) * np.exp(s[0])),
     "squared hinge": (Hinge(), 2, lambda y, s: np.maximum(0, 1 - (2 * y - 1) * s[0]) ** 2),
-    "squared tube": (Tube(epsilon=0.3), 0, lambda y, s: np.maximum(0, abs(s[0] - y) - 0.3) ** 2),
-    "rounded tube": (Tube(epsilon=0, rounding=1, steepest=0.7), 0, huber),
+    "squared tube": (EpsilonInsensitive(epsilon=0.3), 0, lambda y, s: np.maximum(0, abs(s[0] - y) - 0.3) ** 2),
+    "rounded tube": (EpsilonInsensitive(epsilon=0, rounding=1, steepest=0.7), 0, huber),
     "multinomial": (Multinomial(n_classes=4), 4, lambda y, s: logsumexp(s, 0) - np.choose(y.astype(int), s)),
 }
 
@@ -38,7 +38,7 @@ def draw(n_classes, n_rows):
 
 def with_derivatives(**fields):
     gradients, curvatures = np.full((2, *fields["scores"].shape), 99.0)
-    return Rows(gradients=gradients, curvatures=curvatures, **fields)
+    return LossBatch(gradients=gradients, hessians=curvatures, **fields)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -52,12 +52,12 @@ def test_a_block_matches_the_formula_and_its_differences(name, start, stop, weig
     rows, block = with_derivatives(**given), slice(start, stop)
     values = weights * formula(targets, scores)
     assert evaluate(loss, rows, start, stop, True) == pytest.approx(values[block].sum(), rel=1e-13)
-    assert evaluate(loss, Rows(**given), start, stop, True) == pytest.approx(values[block].sum(), rel=1e-13)
+    assert evaluate(loss, LossBatch(**given), start, stop, True) == pytest.approx(values[block].sum(), rel=1e-13)
     for output, step in enumerate(1e-4 * np.eye(len(scores))[:, :, None]):
         above, below = (weights * formula(targets, scores + sign * step) for sign in (1, -1))
         curvatures = weights if loss.leaf_quantile else (above - 2 * values + below) / 1e-8
         np.testing.assert_allclose(rows.gradients[output, block], ((above - below) / 2e-4)[block], atol=1e-6)
-        np.testing.assert_allclose(rows.curvatures[output, block], curvatures[block], atol=1e-5)
+        np.testing.assert_allclose(rows.hessians[output, block], curvatures[block], atol=1e-5)
     assert (np.delete(rows.gradients, block, axis=1) == 99).all()
 
 

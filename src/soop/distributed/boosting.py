@@ -1,4 +1,4 @@
-"""Histogram boosting on a cluster: every worker runs the one-machine fit on its rows, as one `Block` of the table."""
+"""Histogram boosting on a cluster: every worker runs the one-machine fit on its rows, joined by a `Communicator`."""
 
 import copy
 import uuid
@@ -20,9 +20,9 @@ from soop.distributed.rows import Partition, Rows, Table, naming_rows, needed_by
 from soop.distributed.survey import blank_row, survey, weights_of
 from soop.distributed.tasks import on_worker
 from soop.distributed.team import Seat, Team, take_seat
-from soop.engine.boosting.blocks import WHOLE, Block, Merge
-from soop.engine.boosting.draws import VALIDATION, initial_roles
-from soop.engine.boosting.objective import Examples
+from soop.engine.boosting.communicator import LOCAL, Communicator, ReduceOp
+from soop.engine.boosting.gradients import Samples
+from soop.engine.boosting.sampling import VALIDATION, initial_roles
 from soop.estimator.fitting import fitting
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.estimator.warning import warn_caller
@@ -134,7 +134,7 @@ def _showing_rounds(client: Client, job: _Job) -> Iterator[None]:
         yield
         return
     n_earlier = job.estimator.n_iter_ if job.estimator._continues() else 0
-    with WHOLE.progress(job.estimator.max_iter - n_earlier, shown=True) as advance:
+    with LOCAL.progress(job.estimator.max_iter - n_earlier, shown=True) as advance:
         client.subscribe_topic(job.name, lambda event: advance(event[1]))
         try:
             yield
@@ -160,8 +160,8 @@ def _take_part(job: _Job, rank: int, contents: list[list[Any]]) -> _Outcome | Wo
     return _Outcome(zlib.crc32(estimator._model.fitted.trees.nodes.tobytes()), None if rank else estimator)
 
 
-class _WorkerBlock(Block):
-    is_whole = False
+class _WorkerCommunicator(Communicator):
+    is_local = False
 
     def __init__(self, team: Team, ranges: list[range], report: Callable[[int], None]) -> None:
         self._team, self._ranges, self._report = team, ranges, report
@@ -169,7 +169,7 @@ class _WorkerBlock(Block):
     def row_numbers(self, n_rows: int) -> Ints:
         return np.concatenate([np.arange(own.start, own.stop) for own in self._ranges])
 
-    def merged(self, part: Array, merge: Merge) -> Array:
+    def allreduce(self, part: Array, merge: ReduceOp) -> Array:
         return self._team.merged(part, merge)
 
     @contextmanager
@@ -189,17 +189,15 @@ def _fit_own_rows(job: _Job, team: Team, tables: list[list[Rows]], report: Calla
         with naming_rows(held[index]):
             return estimator._matrix(held[index].X)
 
-    parts, block = run_tasks(matrix_of, len(held), thread_count()), _WorkerBlock(team, ranges, report)
+    parts, comm = run_tasks(matrix_of, len(held), thread_count()), _WorkerCommunicator(team, ranges, report)
     with team.linked():
         targets, weights = _targets_and_weights(estimator, tables[0], job.is_weighted[0])
-        weights = estimator._weigh_classes(targets, weights, block)
-        examples = Examples(targets, weights, initial_roles(weights, len(targets)))
+        weights = estimator._weigh_classes(targets, weights, comm)
+        samples = Samples(targets, weights, initial_roles(weights, len(targets)))
         if has_validation := len(tables) > 1:
             targets, weights = _targets_and_weights(estimator, tables[1], job.is_weighted[1])
-            examples = examples.followed_by(
-                Examples(targets, weights, initial_roles(weights, len(targets), VALIDATION))
-            )
-        estimator._fit_block(parts, examples, block, has_validation=has_validation)
+            samples = samples.concatenate(Samples(targets, weights, initial_roles(weights, len(targets), VALIDATION)))
+        estimator._fit_shard(parts, samples, comm, has_validation=has_validation)
     return estimator
 
 

@@ -17,7 +17,7 @@ from distributed.comm import Comm, connect
 from distributed.core import Status
 
 from soop.distributed.errors import WorkerLostError
-from soop.engine.boosting.blocks import Merge
+from soop.engine.boosting.communicator import ReduceOp
 from soop.runtime.arrays import Array
 from soop.runtime.parallel.threads import checkpoint
 
@@ -49,7 +49,7 @@ class Butterfly:
     def peers(self) -> list[int]:
         return self._partners if self._neighbour is None else [self._neighbour, *self._partners]
 
-    async def merged(self, links: Links, part: Array, merge: Merge) -> Array:
+    async def merged(self, links: Links, part: Array, merge: ReduceOp) -> Array:
         """The parts are merged in the order of the ranks."""
         if self._neighbour is not None:
             if self._is_guest:
@@ -65,7 +65,7 @@ class Butterfly:
             await links.send(self._neighbour, part)
         return part
 
-    async def _by_halves(self, links: Links, part: Array, merge: Merge) -> Array:
+    async def _by_halves(self, links: Links, part: Array, merge: ReduceOp) -> Array:
         """Each merges one slice, and then collects the others: twice the part's bytes, however many workers."""
         for partner in self._partners:
             lower, upper = np.array_split(part, 2)
@@ -132,7 +132,7 @@ class Team:
             del teams[self._name]
             self._worker.loop.add_callback(self._leave)
 
-    def merged(self, part: Array, merge: Merge) -> Array:
+    def merged(self, part: Array, merge: ReduceOp) -> Array:
         self.n_merges += 1
         return self._run(self._butterfly.merged(self, part, merge))
 

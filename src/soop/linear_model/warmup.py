@@ -9,7 +9,7 @@ from soop.engine.linear.dual import dual_steps
 from soop.engine.linear.gram import gram
 from soop.engine.linear.objective import Objective, Penalty
 from soop.engine.losses.classification import Binomial
-from soop.engine.losses.margin import Hinge, Tube
+from soop.engine.losses.margin import EpsilonInsensitive, Hinge
 from soop.linear_model import LinearRegression, LogisticRegression
 from soop.model.linear.matrix import DenseMatrix, SparseMatrix
 from soop.runtime.arrays import FloatTable
@@ -43,7 +43,7 @@ def least_squares() -> None:
 def linear_svm() -> None:
     X, targets = csr_array(_table(30, 2)), np.arange(30.0) % 2
     design = Design(SparseMatrix(X.indptr, X.indices, X.data, 2), None)
-    for loss in (Hinge(), Tube(epsilon=0.0), Binomial(), CrammerSinger(n_classes=3)):
+    for loss in (Hinge(), EpsilonInsensitive(epsilon=0.0), Binomial(), CrammerSinger(n_classes=3)):
         objective = Objective(design, loss, targets, Penalty(1.0, intercept_scaling=1.0))
         objective.at(objective.zeros())
         next(dual_steps(objective, objective.zeros(), 0.1, 0))

@@ -9,7 +9,7 @@ from soop.engine.linear.crammer_singer import CrammerSinger
 from soop.engine.linear.design import Design
 from soop.engine.linear.objective import Objective, Penalty
 from soop.engine.linear.solve import Method, Settings, Solution, solve
-from soop.engine.losses.margin import Hinge, Tube
+from soop.engine.losses.margin import EpsilonInsensitive, Hinge
 from soop.estimator.fitting import fitting
 from soop.estimator.matrices import naming_bad_values
 from soop.estimator.parameters import FLAG, SEED, VERBOSITY, Rule, one_of, real, whole
@@ -186,7 +186,10 @@ class LinearSVR(LinearRegressor):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         penalty, matrix = _penalty(self, "l2"), self._training_matrix(X)
         targets = regression_target(self, y, matrix.n_rows)
-        design, loss = Design(matrix, row_weights(sample_weight, matrix.n_rows)), Tube(epsilon=self.epsilon)
+        design, loss = (
+            Design(matrix, row_weights(sample_weight, matrix.n_rows)),
+            EpsilonInsensitive(epsilon=self.epsilon),
+        )
         if self.loss == "epsilon_insensitive":
             loss.rounding, loss.steepest = np.average(abs(targets), weights=design.weights) or 1.0, 1.0
         parameters = _fit(self, design, lambda _: Objective(design, loss, targets, penalty), 1)

@@ -7,11 +7,11 @@ import numpy as np
 
 from soop.auto.ensemble.members import Member, learner_targets
 from soop.auto.problem import Fold
-from soop.engine.boosting.draws import ABSENT, TRAINING, VALIDATION
+from soop.engine.boosting.gradients import Samples
 from soop.engine.boosting.hist.booster import HistogramBooster, Settings
 from soop.engine.boosting.hist.columns import prepare_columns
 from soop.engine.boosting.loop import boost
-from soop.engine.boosting.objective import Examples
+from soop.engine.boosting.sampling import ABSENT, TRAINING, VALIDATION
 from soop.engine.losses.base import Loss
 from soop.engine.losses.classification import Binomial, Multinomial
 from soop.engine.losses.regression import AbsoluteError, SquaredError
@@ -87,7 +87,7 @@ class _Watch:
         return self.is_cut_short
 
 
-def _examples(member: Member, fold: Fold) -> Examples:
+def _examples(member: Member, fold: Fold) -> Samples:
     parts = []
     for rows, role in ((fold.training, TRAINING), (fold.validation, VALIDATION)):
         if rows is not None:
@@ -95,8 +95,8 @@ def _examples(member: Member, fold: Fold) -> Examples:
             if member.link is None:
                 roles[targets < 0] = ABSENT
                 targets = np.maximum(targets, 0).astype(np.uint8 if len(member.classes) <= 256 else np.float64)
-            parts.append(Examples(targets, rows.weights, roles))
-    return parts[0].followed_by(parts[1]) if fold.validation else parts[0]
+            parts.append(Samples(targets, rows.weights, roles))
+    return parts[0].concatenate(parts[1]) if fold.validation else parts[0]
 
 
 def _growth(settings: dict[str, Any], loss: Loss, n_rows: int, seed: int) -> Settings:

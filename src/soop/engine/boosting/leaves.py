@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from soop.engine.boosting.draws import TRAINING
-from soop.engine.boosting.objective import Objective
+from soop.engine.boosting.gradients import Objective
 from soop.engine.boosting.quantiles import group_quantiles
+from soop.engine.boosting.sampling import TRAINING
 from soop.model.trees.nodes import FEATURE_SHIFT, Nodes
 from soop.runtime.arrays import Floats, Int8s, Int32s
 from soop.runtime.jit.decorators import inline
@@ -29,9 +29,9 @@ def shrunk(newton: float, learning_rate: float, has_exponential_tails: bool) -> 
 
 def leaf_quantiles(objective: Objective, leaves: Int32s, n_nodes: int, quantile: float, smooth: bool) -> Floats:
     """By node: that quantile of the residuals of the leaf's training rows."""
-    (targets, _, roles), weights = objective.examples, objective.unequal_weights()
+    (targets, _, roles), weights = objective.samples, objective.unequal_weights()
     groups = np.where(roles == TRAINING, leaves, np.int32(-1))
-    return group_quantiles(objective.block, targets - objective.scores[0], weights, groups, n_nodes, quantile, smooth)
+    return group_quantiles(objective.comm, targets - objective.scores[0], weights, groups, n_nodes, quantile, smooth)
 
 
 def make_monotone(nodes: Nodes, values: Floats, weights: Floats, directions: Int8s) -> Floats:

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from soop.engine.boosting.objective import Objective
-from soop.runtime.parallel.spin_pool import Crew
+from soop.engine.boosting.gradients import Objective
+from soop.runtime.parallel.spin_pool import SpinPool, WorkerLoop
 
 
 class Booster(Protocol):
     objective: Objective
-    crew: Crew
+    pool: SpinPool
+    worker_loop: WorkerLoop | None
 
     def add_round(self, number: int) -> None:
         """Grow a tree for each output from the objective's derivatives, and add its predictions to the scores."""
@@ -26,15 +27,15 @@ def boost(
     """Add the rounds. `at_start` and then `should_stop(round)` see the objective with its losses up to date."""
 
     def work() -> None:
-        booster.objective.refresh(booster.crew)
+        booster.objective.refresh(booster.pool)
         at_start()
-        with booster.objective.block.progress(len(rounds), shown=verbose) as advance:
+        with booster.objective.comm.progress(len(rounds), shown=verbose) as advance:
             for number in rounds:
                 booster.add_round(number)
-                booster.objective.refresh(booster.crew)
-                booster.crew.check()
+                booster.objective.refresh(booster.pool)
+                booster.pool.check()
                 advance(1)
                 if should_stop(number):
                     break
 
-    booster.crew.lead(work)
+    booster.pool.run(work, booster.worker_loop)

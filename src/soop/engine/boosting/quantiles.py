@@ -6,7 +6,7 @@ the rows that have another.
 
 import numpy as np
 
-from soop.engine.boosting.blocks import Block, fixed_point, merged_count
+from soop.engine.boosting.communicator import Communicator, fixed_point, global_count
 from soop.runtime.arrays import Floats, Int32s, Ints, IntTable
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.jit.span import span
@@ -17,47 +17,55 @@ _TIE_SLACK = 1e-13  # keeps a tie a tie, however the weights are scaled
 _UNWEIGHTED = np.empty(0, np.int64)
 
 
-def select(block: Block, keys: Ints, groups: Int32s, ranks: Ints, weights: Ints = _UNWEIGHTED) -> tuple[Ints, Ints]:
+def select(
+    comm: Communicator, keys: Ints, groups: Int32s, ranks: Ints, weights: Ints = _UNWEIGHTED
+) -> tuple[Ints, Ints]:
     """Each group's least key with a weight of `rank` or more up to it, and by how much more. Group -1 is none."""
     n_groups = len(ranks)
-    bits = min(12, max(5, (merged_count(block, len(keys)) // n_groups).bit_length() - 2))
+    bits = min(12, max(5, (global_count(comm, len(keys)) // n_groups).bit_length() - 2))
     prefixes, ranks, surpluses = np.zeros(n_groups, np.int64), ranks.copy(), np.zeros(n_groups, np.int64)
     rows, n_rows, known = np.empty(len(keys), np.int32), len(keys), 0
     while known < 64:
         width = min(bits, 64 - known)
         counts = np.zeros((n_groups, 1 << width), np.int64)
         n_rows = _count_digits(keys, groups, weights, rows, n_rows, prefixes, known, width, counts)
-        _choose_digits(block.merged(counts, np.add), width, prefixes, ranks, surpluses)
+        _choose_digits(comm.allreduce(counts, np.add), width, prefixes, ranks, surpluses)
         known += width
     return prefixes ^ _LOWEST, surpluses
 
 
 def group_quantiles(
-    block: Block, values: Floats, weights: Floats | None, groups: Int32s, n_groups: int, quantile: float, smooth: bool
+    comm: Communicator,
+    values: Floats,
+    weights: Floats | None,
+    groups: Int32s,
+    n_groups: int,
+    quantile: float,
+    smooth: bool,
 ) -> Floats:
     """The least value that minimises each group's pinball loss, or 0 for an empty group.
 
     With `smooth` and weights, the middle of the values that do. With `smooth` and none, NumPy's default quantile.
     """
-    units = _UNWEIGHTED if weights is None else np.maximum(fixed_point(block, weights).units, 1)
+    units = _UNWEIGHTED if weights is None else np.maximum(fixed_point(comm, weights).units, 1)
     totals = np.zeros((n_groups, 1), np.int64)
     keys = _sortable(values.view(np.int64))
     _count_digits(keys, groups, units, np.empty(len(keys), np.int32), len(keys), totals[0], 0, 0, totals)
-    totals = block.merged(totals[:, 0], np.add)
+    totals = comm.allreduce(totals[:, 0], np.add)
     if smooth and weights is None:
         shares, places = np.modf(quantile * (totals - 1))
-        lower, surpluses = select(block, keys, groups, np.minimum(places.astype(np.int64) + 1, totals))
+        lower, surpluses = select(comm, keys, groups, np.minimum(places.astype(np.int64) + 1, totals))
         shares[(surpluses > 0) | (totals == 0)] = 0
     else:
         ranks = np.clip(np.ceil(quantile * totals * (1 - _TIE_SLACK)).astype(np.int64), 1, totals)
-        lower, surpluses = select(block, keys, groups, ranks, units)
+        lower, surpluses = select(comm, keys, groups, ranks, units)
         below = ranks + surpluses
         shares = 0.5 * smooth * ((below <= quantile * totals * (1 + _TIE_SLACK)) & (below < totals))
     upper = lower
     if shares.any():
         upper = np.full(n_groups, _HIGHEST)
         _find_next(keys, groups, lower, upper)
-        upper = np.where(shares > 0, block.merged(upper, np.minimum), lower)
+        upper = np.where(shares > 0, comm.allreduce(upper, np.minimum), lower)
     low, high = (_sortable(np.where(totals > 0, ends, 0)).view(np.float64) for ends in (lower, upper))
     return low * (1 - shares) + high * shares
 

@@ -154,7 +154,7 @@ class ColumnModel:
             entries=entries,
             l1=objective.l1,
             l2=objective.l2,
-            masses=objective.rows.curvatures,
+            masses=objective.rows.hessians,
             couplings=np.empty(0),
             gradient=objective.zeros(),
             values=objective.zeros(),

@@ -16,7 +16,7 @@ from soop.engine.linear.multipliers import FINEST, SHARP, inner_precision, next_
 from soop.engine.linear.objective import Objective, Step
 from soop.engine.linear.quadratic import GOAL, GRADIENT, L1, START, Quadratic
 from soop.engine.linear.table import Curvature, Table
-from soop.engine.losses.base import Rows
+from soop.engine.losses.base import LossBatch
 from soop.engine.losses.classification import Multinomial
 from soop.model.linear.matrix import NotFiniteError
 from soop.model.linear.products import LANES, add_rows, add_scaled, dot, dot_rows, load_doubles
@@ -36,7 +36,7 @@ _WORK_PER_CALL = 2**29  # multiplications, if every row is curved
 
 class _Newton(Struct):
     loss: AnyLoss
-    rows: Rows  # at the last trial
+    rows: LossBatch  # at the last trial
     table: Table
     curvature: Curvature
     model: Quadratic  # starts at the current parameters
@@ -127,7 +127,7 @@ class _Newton(Struct):
     @helper
     def find_hessian(self) -> None:
         hessian, centre, last = self.model.hessian, self.table.centre, len(self.table.centre)
-        self.curvature.fill(self.table, self.rows.curvatures, hessian)
+        self.curvature.fill(self.table, self.rows.hessians, hessian)
         pin = 0.0  # holds the sum of free intercepts, which changes nothing
         for index in range(last, len(hessian) if len(self.rows.scores) > 1 and not self.intercept_l2 else 0, last + 1):
             pin += hessian[index, index] / len(self.rows.scores) ** 2
@@ -230,7 +230,7 @@ class _Newton(Struct):
             sums = splat(0.0, LANES)
             for first in range(0, n_rows, LANES):
                 gradients, old = load_doubles(rows.gradients[output], first), load_doubles(shifts, first)
-                slopes = gradients / (rows.weights_until(first, n_rows) + 1e-300) if len(rows.weights) else gradients
+                slopes = gradients / (rows.load_weights(first, n_rows) + 1e-300) if len(rows.weights) else gradients
                 sums += gradients * (self.rounding / 2 * slopes - old)
                 plain = load_doubles(scores, first) - old
                 store_until(rows.scores[output], first, n_rows, plain)

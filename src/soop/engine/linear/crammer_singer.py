@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from soop.engine.losses.base import LANES, Loss, Rows
+from soop.engine.losses.base import LANES, Loss, LossBatch
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.masked import load_until, store_until
 from soop.runtime.simd import Vector, lane_sum, mask_bits, maximum, splat, where
@@ -18,12 +18,12 @@ class CrammerSinger(Loss):
     rounding: float = 1.0
 
     @inline
-    def bids(self, rows: Rows, label: int, first: int, stop: int) -> Vector:
+    def bids(self, rows: LossBatch, label: int, first: int, stop: int) -> Vector:
         is_true = load_until(rows.targets, first, stop, LANES) == label
         return load_until(rows.scores[label], first, stop, LANES) + where(is_true, self.rounding, 1.0)
 
     @helper
-    def evaluate(self, rows: Rows, start: int, stop: int, with_value: bool) -> float:
+    def evaluate(self, rows: LossBatch, start: int, stop: int, with_value: bool) -> float:
         totals = splat(0.0, LANES)
         for first in range(start, stop, LANES):
             highest = splat(-np.inf, LANES)
@@ -39,7 +39,7 @@ class CrammerSinger(Loss):
                 level = sums / counts
                 if not mask_bits(counts != before):
                     break
-            weights, targets = rows.weights_until(first, stop), load_until(rows.targets, first, stop, LANES)
+            weights, targets = rows.load_weights(first, stop), load_until(rows.targets, first, stop, LANES)
             for label in range(self.n_classes):
                 shares = maximum(self.bids(rows, label, first, stop) - highest - level, 0.0) / self.rounding
                 slopes = where(targets == label, shares - 1.0, shares)
@@ -50,5 +50,5 @@ class CrammerSinger(Loss):
                 if len(rows.gradients):
                     store_until(rows.gradients[label], first, stop, weights * slopes)
                     masses = where((shares > 0.0) & (counts > 1.0), weights / self.rounding, 0.0)
-                    store_until(rows.curvatures[label], first, stop, masses)
+                    store_until(rows.hessians[label], first, stop, masses)
         return lane_sum(totals)

@@ -67,7 +67,7 @@ class DiagonalCurvature:
 
     def __init__(self, objective: Objective) -> None:
         self._means, variances = objective.design.moments[0], objective.design.scales
-        totals = np.maximum(objective.rows.curvatures.sum(axis=1), 1e-9 * objective.weights.sum())
+        totals = np.maximum(objective.rows.hessians.sum(axis=1), 1e-9 * objective.weights.sum())
         diagonal = totals[:, None] * variances + objective.penalty.l2
         self._inverses = 1 / np.where(diagonal > 0, diagonal, np.inf)
         if objective.penalty.has_intercept:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import entr, expit
 
 from soop.engine.linear.objective import Objective, Step
-from soop.engine.losses.margin import Tube
+from soop.engine.losses.margin import EpsilonInsensitive
 from soop.model.linear.matrix import Matrix, NotFiniteError, SparseMatrix
 from soop.model.linear.products import LANES, add_scaled, dot, load_doubles
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
@@ -287,7 +287,7 @@ def _descend(state: _MarginDual | _LogisticDual | _JointDual, rows: _Rows, most_
 
 def _margin_dual(objective: Objective, costs: Floats, norms: Floats, **fields: Any) -> _MarginDual:
     loss, targets = objective.loss, objective.rows.targets
-    is_tube, is_squared = isinstance(loss, Tube), loss.steepest == np.inf
+    is_tube, is_squared = isinstance(loss, EpsilonInsensitive), loss.steepest == np.inf
     records, bounds = np.zeros((len(costs), 8)), np.inf if is_squared else costs
     records[:, _GOAL] = targets if is_tube else 2 * targets - 1
     records[:, _LOWEST] = -bounds if is_tube else np.where(targets > 0, 0.0, -bounds)

@@ -1,7 +1,7 @@
 """Scores, loss and gradient of one output on a dense matrix, a few rows at a time, so that memory is read once."""
 
 from soop.engine.linear.any_loss import AnyLoss
-from soop.engine.losses.base import Rows
+from soop.engine.losses.base import LossBatch
 from soop.model.linear.products import LANES, add_rows_between, add_scaled, dot_rows_between
 from soop.runtime.arrays import Array, Floats
 from soop.runtime.jit.decorators import jit_entry
@@ -12,7 +12,14 @@ _GROUP_VALUES = 4096
 
 @jit_entry(reassociate=True)
 def measure_dense(
-    loss: AnyLoss, rows: Rows, values: Array, parameters: Floats, shifts: Floats, start: int, stop: int, sums: Floats
+    loss: AnyLoss,
+    rows: LossBatch,
+    values: Array,
+    parameters: Floats,
+    shifts: Floats,
+    start: int,
+    stop: int,
+    sums: Floats,
 ) -> None:
     """Add the gradient to `sums`, and the loss to its last entry. `shifts` may be empty."""
     n_columns, gradients = values.shape[1], rows.gradients[0]

@@ -11,7 +11,7 @@ import numpy as np
 from soop.engine.linear.columns import ColumnModel
 from soop.engine.linear.objective import Objective, Point, Step, centred_gradient
 from soop.engine.linear.quadratic import GOAL, GRADIENT, L1, START, Quadratic
-from soop.engine.losses.base import Rows, evaluate
+from soop.engine.losses.base import LossBatch, evaluate
 from soop.runtime.arrays import FloatTable, Ints
 
 _MOST_GRAM_PARAMETERS = 1500
@@ -61,7 +61,7 @@ def _shortened(
     """The best of ever shorter steps. `scores` and `value` belong to the start, and `rows` to the whole step."""
     rows, best = objective.rows, start
     moves, moved = rows.scores - scores, np.empty(scores.shape)
-    values_only = Rows(targets=rows.targets, scores=moved, weights=rows.weights)
+    values_only = LossBatch(targets=rows.targets, scores=moved, weights=rows.weights)
     for power in range(1, _MOST_SHORTENINGS):
         parameters = start + 0.6**power * direction
         np.add(scores, 0.6**power * moves, out=moved)
@@ -104,7 +104,7 @@ def lasso_steps(
     value, last_gain, curvatures = point.value + _lasso(objective, start), 0.0, np.zeros(1)
     while True:
         if objective.is_piecewise and objective.design.is_wide:  # a row that has left the margin often returns
-            curvatures = np.maximum(rows.curvatures, _LINGERING * curvatures, out=rows.curvatures).copy()
+            curvatures = np.maximum(rows.hessians, _LINGERING * curvatures, out=rows.hessians).copy()
         goal = columns.minimise(point) if columns else _minimise_on_hessian(objective, point)
         direction, penalty = goal - point.parameters, _lasso(objective, goal)
         gain = value - point.value - penalty - float(np.vdot(point.gradient, direction))

@@ -10,7 +10,7 @@ import numpy as np
 
 from soop.engine.linear.objective import Objective, Step
 from soop.engine.linear.smooth import smooth_steps
-from soop.engine.losses.base import Rows, evaluate
+from soop.engine.losses.base import LossBatch, evaluate
 from soop.runtime.arrays import FloatTable
 from soop.runtime.jit.decorators import helper
 
@@ -42,7 +42,7 @@ def multiplier_steps(objective: Objective, start: FloatTable, precision: float) 
             if not step.is_converged:
                 yield step
         parameters, rounding, slopes = step.parameters, loss.rounding, rows.gradients * inverse_weights
-        plain = Rows(targets=rows.targets, scores=rows.scores, weights=rows.weights)
+        plain = LossBatch(targets=rows.targets, scores=rows.scores, weights=rows.weights)
         bound = evaluate(loss, plain, 0, len(rows.targets), True)
         bound += float(np.vdot(rows.gradients, rounding / 2 * slopes - objective.shifts))
         rows.scores[:] -= objective.shifts

@@ -12,7 +12,7 @@ from soop.engine.linear.crammer_singer import CrammerSinger
 from soop.engine.linear.design import Design
 from soop.engine.linear.fused import measure_dense
 from soop.engine.linear.gram import gram
-from soop.engine.losses.base import Loss, Rows, evaluate
+from soop.engine.losses.base import Loss, LossBatch, evaluate
 from soop.engine.losses.classification import Multinomial
 from soop.engine.losses.margin import Hinge
 from soop.model.linear.matrix import Matrix, NotFiniteError, for_kernel
@@ -60,7 +60,7 @@ class Objective:
         self.n_outputs = getattr(loss, "n_classes", 1)
         self.weights = design.weights if weights is None else weights
         scores, gradients, curvatures = np.empty((3, self.n_outputs, design.n_rows))
-        self.rows = Rows(targets=targets, scores=scores, gradients=gradients, curvatures=curvatures)
+        self.rows = LossBatch(targets=targets, scores=scores, gradients=gradients, hessians=curvatures)
         if design.is_weighted or weights is not None:
             self.rows.weights = self.weights
         self.l2, self.l1 = np.empty((2, design.n_columns + 1))
@@ -149,13 +149,13 @@ class Objective:
     def masses(self) -> FloatTable:
         """With one output, each row's curvature. With more, the `m` of its Hessian `diag(m) - m mᵀ / sum(m)`."""
         if type(self.loss) is not Multinomial:
-            return self.rows.curvatures
+            return self.rows.hessians
         masses = self.rows.gradients.copy()
         masses[self.rows.targets.astype(np.intp), np.arange(self.design.n_rows)] += self.weights
         return masses
 
     def passes_per_hessian(self) -> float:
-        curvatures = self.rows.curvatures
+        curvatures = self.rows.hessians
         n_curved = np.count_nonzero(curvatures[0] > 0 if self.n_outputs == 1 else curvatures.any(axis=0))
         return self.design.passes_per_gram(self.n_outputs, int(n_curved))
 

@@ -11,7 +11,7 @@ from soop.runtime.simd import Vector, lane_numbers, lane_sum, splat, where
 LANES = 8
 
 
-class Rows(Struct):
+class LossBatch(Struct):
     """The rows that a loss reads and writes. Tables have one line per output, and a column per row.
 
     Leave `weights` empty if all are 1, and `gradients` and `curvatures` if only the value is wanted.
@@ -22,17 +22,17 @@ class Rows(Struct):
     scores: FloatTable
     weights: Floats = np.empty(0)
     gradients: FloatTable = np.empty((0, 0))
-    curvatures: FloatTable = np.empty((0, 0))
+    hessians: FloatTable = np.empty((0, 0))
     values: Floats = np.empty(0)
 
     @inline
-    def recorded(self, start: int, stop: int, values: Vector) -> Vector:
+    def store_values(self, start: int, stop: int, values: Vector) -> Vector:
         if len(self.values):
             store_until(self.values, start, stop, values)
         return values
 
     @inline
-    def weights_until(self, start: int, stop: int) -> Vector:
+    def load_weights(self, start: int, stop: int) -> Vector:
         """A vector of weights, 0 in lanes that would pass `stop`."""
         if len(self.weights):
             return load_until(self.weights, start, stop, LANES)
@@ -58,17 +58,17 @@ class Loss(Struct):
         raise NotImplementedError
 
     @helper
-    def evaluate(self, rows: Rows, start: int, stop: int, with_value: bool) -> float:
+    def evaluate(self, rows: LossBatch, start: int, stop: int, with_value: bool) -> float:
         """Fill in the weighted derivatives of `rows[start:stop]`. Return their weighted loss, or 0 if not asked."""
         totals = splat(0.0, LANES)
         for first in range(start, stop, LANES):
-            weights, targets = rows.weights_until(first, stop), load_until(rows.targets, first, stop, LANES)
+            weights, targets = rows.load_weights(first, stop), load_until(rows.targets, first, stop, LANES)
             values, gradients, curvatures = self.terms(targets, load_until(rows.scores[0], first, stop, LANES))
             if with_value:
-                totals += rows.recorded(first, stop, weights * values)
+                totals += rows.store_values(first, stop, weights * values)
             if len(rows.gradients):
                 store_until(rows.gradients[0], first, stop, weights * gradients)
-                store_until(rows.curvatures[0], first, stop, weights * curvatures)
+                store_until(rows.hessians[0], first, stop, weights * curvatures)
         return lane_sum(totals)
 
     def link(self, means: Array) -> Array:
@@ -84,6 +84,6 @@ class Loss(Struct):
 
 
 @jit_entry
-def evaluate(loss: Loss, rows: Rows, start: int, stop: int, with_value: bool) -> float:
+def evaluate(loss: Loss, rows: LossBatch, start: int, stop: int, with_value: bool) -> float:
     """`Loss.evaluate`, for Python."""
     return loss.evaluate(rows, start, stop, with_value)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit, logit, softmax
 
-from soop.engine.losses.base import LANES, Loss, Rows
+from soop.engine.losses.base import LANES, Loss, LossBatch
 from soop.runtime.arrays import Array, Floats
 from soop.runtime.elementary import exp, log
 from soop.runtime.jit.decorators import helper, inline
@@ -59,10 +59,10 @@ class Multinomial(Loss):
     has_exponential_tails = True
 
     @helper
-    def evaluate(self, rows: Rows, start: int, stop: int, with_value: bool) -> float:
+    def evaluate(self, rows: LossBatch, start: int, stop: int, with_value: bool) -> float:
         totals = splat(0.0, LANES)
         for first in range(start, stop, LANES):
-            weights, targets = rows.weights_until(first, stop), load_until(rows.targets, first, stop, LANES)
+            weights, targets = rows.load_weights(first, stop), load_until(rows.targets, first, stop, LANES)
             highest = splat(-np.inf, LANES)
             for label in range(self.n_classes):
                 highest = maximum(highest, load_until(rows.scores[label], first, stop, LANES))
@@ -75,12 +75,12 @@ class Multinomial(Loss):
                 if len(rows.gradients):
                     store_until(rows.gradients[label], first, stop, odds)
             if with_value:
-                totals += rows.recorded(first, stop, weights * (log(total) - true_scores))
+                totals += rows.store_values(first, stop, weights * (log(total) - true_scores))
             inverse = 1.0 / total
             for label in range(len(rows.gradients)):
                 shares = load_until(rows.gradients[label], first, stop, LANES) * inverse
                 store_until(rows.gradients[label], first, stop, weights * where(targets == label, shares - 1.0, shares))
-                store_until(rows.curvatures[label], first, stop, weights * shares * (1.0 - shares))
+                store_until(rows.hessians[label], first, stop, weights * shares * (1.0 - shares))
         return lane_sum(totals)
 
     def link(self, means: Array) -> Array:

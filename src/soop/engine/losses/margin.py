@@ -31,7 +31,7 @@ class Hinge(Loss):
         return slopes * (shortfalls - 0.5 * self.rounding * slopes), signs * slopes, curvatures
 
 
-class Tube(Hinge):
+class EpsilonInsensitive(Hinge):
     """The same for regression, where the shortfall is the error beyond `epsilon`."""
 
     epsilon: float

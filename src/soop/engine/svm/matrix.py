@@ -20,7 +20,7 @@ from soop.runtime.arrays import Float32s, Floats, FloatTable, Int32s, Ints
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.intrinsics import prefetch
 from soop.runtime.jit.struct import Struct
-from soop.runtime.parallel.spin_pool import Board, new_board
+from soop.runtime.parallel.spin_pool import TaskQueue, new_task_queue
 
 # Nanoseconds, roughly. They steer caching and shrinking, which must not depend on a clock.
 _LINK_COST = 0.3
@@ -33,7 +33,7 @@ RUN = 256  # points; a product is shared out in runs
 
 
 class Matrix(Struct):
-    board: Board
+    board: TaskQueue
     block: Block
     is_filling_gram: bool = False  # what the crew's tasks are
     sizes: Floats
@@ -282,7 +282,7 @@ def _column_cost(points: Points) -> float:
 
 def stored_matrix(table: FloatTable, block: Block, n_points: int) -> StoredMatrix:
     return StoredMatrix(
-        board=new_board(1, 0),
+        board=new_task_queue(1, 0),
         block=block,
         sizes=np.sqrt(np.abs(table.diagonal())),
         table=table,
@@ -325,7 +325,7 @@ def computed_matrix(
 
 def _point_fields(points: Points, n_seats: int, block: Block) -> dict[str, Any]:
     return {
-        "board": new_board(1, 0),
+        "board": new_task_queue(1, 0),
         "block": block,
         "sizes": points.sizes,
         "points": points,

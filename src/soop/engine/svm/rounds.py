@@ -18,7 +18,7 @@ from soop.runtime.arrays import Floats, Ints
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.span import span
 from soop.runtime.jit.struct import Struct
-from soop.runtime.parallel.spin_pool import LEADER, NO_BATCH, Crew
+from soop.runtime.parallel.spin_pool import MAIN_THREAD, NO_BATCH, SpinPool
 
 Result = TypeVar("Result")
 
@@ -123,10 +123,9 @@ def with_helpers(matrix: Matrix, n_points: int, n_threads: int, work: Callable[.
     """`work(*args)`, while other threads stand by for the tasks of this one matrix."""
     if n_threads == 1 or n_points < _FEWEST_SHARED_POINTS:
         return work(*args)
-    crew = Crew(n_threads, n_points // RUN + LARGEST_BLOCK // GROUP)
-    crew.serve = partial(serve, matrix)
-    alone, matrix.board = matrix.board, crew.board
-    result = crew.lead(partial(work, *args))
+    crew = SpinPool(n_threads, n_points // RUN + LARGEST_BLOCK // GROUP)
+    alone, matrix.board = matrix.board, crew.queue
+    result = crew.run(partial(work, *args), partial(serve, matrix))
     matrix.board = alone
     return result
 
@@ -160,9 +159,9 @@ def _run_tasks(matrix: Any, n_tasks: int, is_filling_gram: bool, effort: float) 
     matrix.is_filling_gram = is_filling_gram
     if effort < _LEAST_SHARED_EFFORT:
         for task in range(n_tasks):
-            _run_task(matrix, task, LEADER)
+            _run_task(matrix, task, MAIN_THREAD)
     else:
-        _take_tasks(matrix, matrix.board.post(n_tasks, False), LEADER)
+        _take_tasks(matrix, matrix.board.post(n_tasks, False), MAIN_THREAD)
         matrix.board.wait_until_finished()
 
 

@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from sklearn.base import is_classifier
 
-from soop.engine.boosting.blocks import WHOLE
-from soop.engine.boosting.draws import VALIDATION, hold_out, initial_roles
-from soop.engine.boosting.exact import ExactBooster, Settings
+from soop.engine.boosting.classic import ExactBooster, Settings
+from soop.engine.boosting.communicator import LOCAL
+from soop.engine.boosting.gradients import Samples, best_constant
 from soop.engine.boosting.loop import boost
-from soop.engine.boosting.objective import Examples, best_constant
+from soop.engine.boosting.sampling import VALIDATION, hold_out, initial_roles
 from soop.engine.cart.task import regression
 from soop.engine.losses.base import Loss
 from soop.engine.losses.classification import Binomial, Exponential, Multinomial
@@ -59,19 +59,19 @@ class BaseGradientBoosting(Boosting):
             warnings.warn("The parameter `criterion` is deprecated. It has no effect.", FutureWarning, stacklevel=3)
         X = self._begin(X, sparse="csc")
         weights = row_weights(sample_weight, X.shape[0])
-        examples = Examples(self._read_targets(y, X.shape[0]), weights, initial_roles(weights, X.shape[0]))
-        self._loss = self._new_loss(examples)
+        samples = Samples(self._read_targets(y, X.shape[0]), weights, initial_roles(weights, X.shape[0]))
+        self._loss = self._new_loss(samples)
         self.max_features_ = feature_count(self.max_features, self.n_features_in_)
         if self.n_iter_no_change is not None:
-            strata, n_strata = (examples.targets, len(self.classes_)) if is_classifier(self) else (None, 1)
-            hold_out(WHOLE, examples.roles, strata, n_strata, float(self.validation_fraction), self._seed)
+            strata, n_strata = (samples.targets, len(self.classes_)) if is_classifier(self) else (None, 1)
+            hold_out(LOCAL, samples.roles, strata, n_strata, float(self.validation_fraction), self._seed)
         n_scores = X.shape[0] * self.n_trees_per_iteration_  # each with two derivatives and, at first, a copy
         require_memory(32 * n_scores, f"boosting {X.shape[0]:,} rows with {self.n_trees_per_iteration_:,} outputs")
-        baseline, scores = self._starting_scores(X, examples)
+        baseline, scores = self._starting_scores(X, samples)
         rules = resolve_rules(
             self,
-            (int(np.count_nonzero(examples.roles != VALIDATION)), X.shape[1]),
-            regression(examples.targets[None]),
+            (int(np.count_nonzero(samples.roles != VALIDATION)), X.shape[1]),
+            regression(samples.targets[None]),
             self._schema,
             random_cuts=False,
         )
@@ -79,7 +79,7 @@ class BaseGradientBoosting(Boosting):
             rules, self.learning_rate, self.subsample, self.ccp_alpha, getattr(self, "alpha", 0), self._seed
         )
         n_levels = None if self._schema is None else self._schema.n_levels
-        booster = ExactBooster(X, n_levels, examples, self._loss, scores.T.copy(), settings, thread_count())
+        booster = ExactBooster(X, n_levels, samples, self._loss, scores.T.copy(), settings, thread_count())
         history = History(self, booster, baseline, monitor)
         earlier = [growth for growth in self._growths if growth[0] < history.rounds.start] if self._continues() else []
         self._growths = [*earlier, (history.rounds.start, {name: getattr(self, name) for name in SHAPING})]
@@ -87,7 +87,7 @@ class BaseGradientBoosting(Boosting):
         history.publish()
         return self
 
-    def _starting_scores(self, X: Any, examples: Examples) -> tuple[Floats, FloatTable]:
+    def _starting_scores(self, X: Any, samples: Samples) -> tuple[Floats, FloatTable]:
         """The model's baseline, and each row's scores."""
         if self._continues():
             if self.n_estimators < self.n_estimators_:
@@ -98,16 +98,16 @@ class BaseGradientBoosting(Boosting):
             rows = X if isinstance(X, np.ndarray) else X.tocsr()
             return self._model.baseline, self._model.scores(rows, self._start(rows))
         baseline = np.zeros(self.n_trees_per_iteration_)
-        self._init = self.init if self.init is None or isinstance(self.init, str) else fitted_init(self, X, examples)
+        self._init = self.init if self.init is None or isinstance(self.init, str) else fitted_init(self, X, samples)
         if self.init is None:
-            baseline = best_constant(self._loss, examples, len(baseline), WHOLE)
+            baseline = best_constant(self._loss, samples, len(baseline), LOCAL)
         start = self._start(X)
         return baseline, np.tile(baseline, (X.shape[0], 1)) if start is None else start
 
     def _start(self, X: Any) -> FloatTable | None:
         return None if self._init is None or isinstance(self._init, str) else init_scores(self, X)
 
-    def _new_loss(self, examples: Examples) -> Loss:
+    def _new_loss(self, samples: Samples) -> Loss:
         raise NotImplementedError
 
     @property
@@ -215,9 +215,9 @@ class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
     ) -> None:
         keep_parameters(self, locals())
 
-    def _new_loss(self, examples: Examples) -> Loss:
+    def _new_loss(self, samples: Samples) -> Loss:
         self.n_classes_ = len(self.classes_)
-        n_weighted = np.count_nonzero(np.bincount(examples.targets.astype(np.intp), examples.weights))
+        n_weighted = np.count_nonzero(np.bincount(samples.targets.astype(np.intp), samples.weights))
         if n_weighted < 2:
             raise ValueError(
                 f"y contains {n_weighted} class after sample_weight trimmed classes with zero weights, "
@@ -279,7 +279,7 @@ class GradientBoostingRegressor(BoostedRegressor, BaseGradientBoosting):
     ) -> None:
         keep_parameters(self, locals())
 
-    def _new_loss(self, examples: Examples) -> Loss:
+    def _new_loss(self, samples: Samples) -> Loss:
         if self.loss in ("huber", "quantile"):
             return Huber(delta=1.0) if self.loss == "huber" else Pinball(quantile=self.alpha)
         return SquaredError() if self.loss == "squared_error" else AbsoluteError()

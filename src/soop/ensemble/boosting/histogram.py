@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.utils import compute_class_weight
 
-from soop.engine.boosting.blocks import WHOLE, Block, merged_count
-from soop.engine.boosting.draws import VALIDATION, hold_out, initial_roles
+from soop.engine.boosting.communicator import LOCAL, Communicator, global_count
+from soop.engine.boosting.gradients import Samples
 from soop.engine.boosting.hist.booster import HistogramBooster, Settings
 from soop.engine.boosting.hist.columns import Columns, prepare_columns
 from soop.engine.boosting.loop import boost
-from soop.engine.boosting.objective import Examples
+from soop.engine.boosting.sampling import VALIDATION, hold_out, initial_roles
 from soop.engine.losses.base import Loss
 from soop.engine.losses.classification import Binomial, Multinomial
 from soop.engine.losses.regression import AbsoluteError, Gamma, Pinball, Poisson, SquaredError
@@ -92,12 +92,12 @@ class BaseHistGradientBoosting(Boosting):
         targets = self._read_targets(y, len(X))
         if is_classifier(self) and len(self.classes_) <= 256:
             targets = targets.astype(np.uint8)
-        weights = self._weigh_classes(targets, row_weights(sample_weight, len(X)), WHOLE)
-        parts, examples = [X], Examples(targets, weights, initial_roles(weights, len(X)))
+        weights = self._weigh_classes(targets, row_weights(sample_weight, len(X)), LOCAL)
+        parts, samples = [X], Samples(targets, weights, initial_roles(weights, len(X)))
         if X_val is not None or y_val is not None or sample_weight_val is not None:
             X_val, validation = self._read_validation(X_val, y_val, sample_weight_val)
-            parts, examples = [X, X_val], examples.followed_by(validation)
-        self._fit_block(parts, examples, WHOLE, has_validation=len(parts) > 1)
+            parts, samples = [X, X_val], samples.concatenate(validation)
+        self._fit_shard(parts, samples, LOCAL, has_validation=len(parts) > 1)
         return self
 
     def _check_validation(self, X_val: Any, y_val: Any) -> None:
@@ -110,32 +110,34 @@ class BaseHistGradientBoosting(Boosting):
                 "Set it to 'auto' or True."
             )
 
-    def _read_validation(self, X_val: Any, y_val: Any, sample_weight_val: Any) -> tuple[Array, Examples]:
+    def _read_validation(self, X_val: Any, y_val: Any, sample_weight_val: Any) -> tuple[Array, Samples]:
         self._check_validation(X_val, y_val)
         X_val = self._matrix(X_val)
         weights = row_weights(sample_weight_val, len(X_val))
         roles = initial_roles(weights, len(X_val), VALIDATION)
-        return X_val, Examples(self._validation_targets(y_val, len(X_val)), weights, roles)
+        return X_val, Samples(self._validation_targets(y_val, len(X_val)), weights, roles)
 
-    def _fit_block(self, parts: list[Array], examples: Examples, block: Block, *, has_validation: bool = False) -> None:
-        """The fit from checked input on, for one block of the table. `has_validation`: the user gave such rows."""
+    def _fit_shard(
+        self, parts: list[Array], samples: Samples, comm: Communicator, *, has_validation: bool = False
+    ) -> None:
+        """The fit from checked input on, for one comm of the table. `has_validation`: the user gave such rows."""
         earlier, self._loss = self._model if self._continues() else None, self._new_loss()
         if earlier is not None and self.max_iter < earlier.n_rounds:
             raise ValueError(
                 f"max_iter={self.max_iter} must be larger than or equal to n_iter_={earlier.n_rounds} "
                 "when warm_start==True"
             )
-        settings, validates = self._settings(), self._choose_validation(examples, block, is_given=has_validation)
-        columns = self._prepare_columns(parts, examples, block)
+        settings, validates = self._settings(), self._choose_validation(samples, comm, is_given=has_validation)
+        columns = self._prepare_columns(parts, samples, comm)
         booster = HistogramBooster(
             columns,
-            examples,
+            samples,
             self._loss,
             settings,
             n_outputs=self.n_trees_per_iteration_,
             n_threads=thread_count(),
             with_losses=self.do_early_stopping_ and self.scoring == "loss",
-            block=block,
+            comm=comm,
             earlier=earlier,
         )
         rounds, verbose = range(0 if earlier is None else earlier.n_rounds, self.max_iter), bool(self.verbose)
@@ -171,31 +173,31 @@ class BaseHistGradientBoosting(Boosting):
             seed=self._seed,
         )
 
-    def _choose_validation(self, examples: Examples, block: Block, *, is_given: bool) -> bool:
+    def _choose_validation(self, samples: Samples, comm: Communicator, *, is_given: bool) -> bool:
         """Decide on early stopping, hold rows out if it needs them, and say whether it has validation rows."""
         size = self.validation_fraction
-        is_large = merged_count(block, len(examples.roles)) > _ROWS_TO_STOP_EARLY
+        is_large = global_count(comm, len(samples.roles)) > _ROWS_TO_STOP_EARLY
         self.do_early_stopping_ = is_large or is_given if self.early_stopping == "auto" else bool(self.early_stopping)
         if self.do_early_stopping_ and not is_given and size is not None:
-            strata, n_strata = (examples.targets, len(self.classes_)) if is_classifier(self) else (None, 1)
+            strata, n_strata = (samples.targets, len(self.classes_)) if is_classifier(self) else (None, 1)
             size = int(size) if isinstance(size, Integral) else float(size)
-            hold_out(block, examples.roles, strata, n_strata, size, self._seed)
+            hold_out(comm, samples.roles, strata, n_strata, size, self._seed)
         return is_given or size is not None
 
-    def _prepare_columns(self, parts: list[Array], examples: Examples, block: Block) -> Columns:
+    def _prepare_columns(self, parts: list[Array], samples: Samples, comm: Communicator) -> Columns:
         return prepare_columns(
             parts,
             np.full(self.n_features_in_, -1) if self._schema is None else self._schema.n_levels,
-            examples,
+            samples,
             n_outputs=self.n_trees_per_iteration_,
             max_bins=int(self.max_bins),
             seed=self._seed,
             n_threads=thread_count(),
-            block=block,
+            comm=comm,
             earlier=self._model if self._continues() else None,
         )
 
-    def _weigh_classes(self, targets: Floats, weights: Floats | None, block: Block) -> Floats | None:
+    def _weigh_classes(self, targets: Floats, weights: Floats | None, comm: Communicator) -> Floats | None:
         return weights
 
     def _validation_targets(self, y_val: Any, n_rows: int) -> Floats:
@@ -268,11 +270,11 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
     ) -> None:
         keep_parameters(self, locals())
 
-    def _weigh_classes(self, targets: Floats, weights: Floats | None, block: Block) -> Floats | None:
+    def _weigh_classes(self, targets: Floats, weights: Floats | None, comm: Communicator) -> Floats | None:
         if self.class_weight is None:
             return weights
         codes, factors = targets.astype(np.intp), np.ones(len(self.classes_))
-        counts = block.merged(np.bincount(codes, minlength=len(factors)), np.add)
+        counts = comm.allreduce(np.bincount(codes, minlength=len(factors)), np.add)
         if self.class_weight == "balanced":
             factors = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
         elif not self.class_weight.keys() <= set(self.classes_.tolist()) and self.class_weight.keys() <= set(
@@ -282,7 +284,7 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
         else:
             factors = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
         weights = factors[codes] * (1 if weights is None else weights)
-        n_weighty_blocks = merged_count(block, int(weights.any()))  # one block may have no weight, but not all
+        n_weighty_blocks = global_count(comm, int(weights.any()))  # one comm may have no weight, but not all
         return weights if n_weighty_blocks and not weights.any() else row_weights(weights, len(codes))
 
     def _validation_targets(self, y_val: Any, n_rows: int) -> Floats:

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from soop.engine.boosting.draws import OUT_OF_BAG, TRAINING, VALIDATION
-from soop.engine.boosting.exact import ExactBooster
+from soop.engine.boosting.classic import ExactBooster
+from soop.engine.boosting.sampling import OUT_OF_BAG, TRAINING, VALIDATION
 from soop.engine.losses.classification import Binomial
 from soop.engine.losses.regression import SquaredError
 from soop.model.trees.boosted import BoostedTrees

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from soop.engine.boosting.draws import VALIDATION
-from soop.engine.boosting.objective import Examples
+from soop.engine.boosting.gradients import Samples
+from soop.engine.boosting.sampling import VALIDATION
 from soop.model.trees.numbering import number_nodes
 from soop.model.trees.trees import NODES
 from soop.runtime.arrays import Array, Floats, FloatTable
@@ -45,12 +45,12 @@ class Constant:
         return np.tile(self.class_prior_, (np.shape(X)[0], 1))
 
 
-def fitted_init(estimator: Any, X: Any, examples: Examples) -> Any:
+def fitted_init(estimator: Any, X: Any, samples: Samples) -> Any:
     """A copy of `init`, fitted on the checked matrix and, in a classifier, on class numbers."""
-    init, rows = clone(estimator.init, safe=False), np.flatnonzero(examples.roles != VALIDATION)
-    weights = {} if examples.weights is None else {"sample_weight": examples.weights[rows]}
+    init, rows = clone(estimator.init, safe=False), np.flatnonzero(samples.roles != VALIDATION)
+    weights = {} if samples.weights is None else {"sample_weight": samples.weights[rows]}
     try:
-        init.fit(X[rows], examples.targets[rows], **weights)
+        init.fit(X[rows], samples.targets[rows], **weights)
     except (TypeError, ValueError) as error:
         if weights and any(phrase in str(error) for phrase in _REFUSALS_OF_WEIGHTS):
             raise ValueError(f"The initial estimator {type(init).__name__} does not support sample weights.") from error

@@ -8,9 +8,9 @@ import numpy as np
 import sklearn  # its metrics load on first use, which spares a new process 0.4 s
 from sklearn.base import is_classifier
 
-from soop.engine.boosting.draws import TRAINING, VALIDATION, Purpose, draw_sample, seed_for
 from soop.engine.boosting.hist.booster import HistogramBooster
 from soop.engine.boosting.hist.columns import Columns
+from soop.engine.boosting.sampling import TRAINING, VALIDATION, Purpose, draw_sample, seed_for
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 
 _NAMES = {TRAINING: "training", VALIDATION: "validation"}
@@ -28,7 +28,7 @@ class EarlyStopping:
         self._lists = {TRAINING: self.training} | ({VALIDATION: self.validation} if validates else {})
         self._watched = self.validation if validates else self.training
         self._patience, self._tolerance = estimator.n_iter_no_change, estimator.tol
-        self.prints = estimator.verbose > 1 and booster.objective.block.is_whole
+        self.prints = estimator.verbose > 1 and booster.objective.comm.is_local
         self._by_loss = estimator.scoring == "loss"
         self._score: Callable[[int], float] = (
             (lambda role: -booster.objective.mean_loss(role)) if self._by_loss else _Scorer(estimator, booster, columns)
@@ -60,14 +60,14 @@ class _Scorer:
 
     def __init__(self, estimator: Any, booster: HistogramBooster, columns: Columns) -> None:
         objective = booster.objective
-        if not objective.block.is_whole:
+        if not objective.comm.is_local:
             raise ValueError("On a cluster, early stopping needs scoring='loss': a scorer takes all rows at once.")
         self._scorer, self._model = sklearn.metrics.check_scoring(estimator, estimator.scoring), _Unfinished(booster)
         self._stand_in = copy.copy(estimator)
         vars(self._stand_in).update(_model=self._model, _schema=None, _plain_row_shape=None)
         vars(self._stand_in).pop("feature_names_in_", None)
-        targets, weights, roles = objective.examples
-        sample = draw_sample(objective.block, roles, _SCORED_TRAINING_ROWS, seed_for(estimator._seed, Purpose.SCORING))
+        targets, weights, roles = objective.samples
+        sample = draw_sample(objective.comm, roles, _SCORED_TRAINING_ROWS, seed_for(estimator._seed, Purpose.SCORING))
         labels, X = targets, columns.matrix()
         if is_classifier(estimator):  # some scorers need every class
             training, labels = np.flatnonzero(roles == TRAINING), estimator.classes_[targets.astype(np.intp)]

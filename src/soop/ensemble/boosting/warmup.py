@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 
 from soop.ensemble.boosting.exact import GradientBoostingClassifier, GradientBoostingRegressor
 from soop.ensemble.boosting.histogram import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from soop.runtime.parallel.spin_pool import Crew
+from soop.runtime.parallel.spin_pool import SpinPool, wait_for_batch
 
 _X = np.arange(1200.0)[:, None]
 _Y = _X[:, 0] + 1
@@ -20,9 +20,9 @@ def histogram_boosting() -> None:
     model.feature_importances_  # noqa: B018
     for n_classes in (2, 3):
         HistGradientBoostingClassifier(max_iter=2, linear_leaves=True).fit(_X, _Y % n_classes).predict(_X[:1])
-    crew = Crew(2, 2)
-    crew.serve(1, 0)
-    crew.each(max, 2)
+    pool = SpinPool(2, 2)
+    wait_for_batch(pool.queue, 0)
+    pool.map(max, 2)
 
 
 def exact_boosting() -> None:

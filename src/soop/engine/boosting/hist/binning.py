@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from soop.engine.boosting.blocks import WHOLE, Block, fixed_point
-from soop.engine.boosting.draws import Purpose, draw_sample, seed_for
+from soop.engine.boosting.communicator import LOCAL, Communicator, fixed_point
+from soop.engine.boosting.sampling import Purpose, draw_sample, seed_for
 from soop.model.trees.bins import MAX_EDGES, TILE_ROWS, assign_bins, edge_table, flat_rows
 from soop.runtime.arrays import Array, Bools, Bytes, ByteTable, Floats, FloatTable, Ints
 from soop.runtime.jit.decorators import helper, inline, jit_entry
@@ -46,11 +46,11 @@ def find_bins(
     max_bins: int,
     seed: int,
     n_threads: int,
-    block: Block = WHOLE,
+    comm: Communicator = LOCAL,
 ) -> Bins:
     """Bins of about equal weight, from a sample of the training rows. `n_levels` is -1 for a column of numbers."""
-    rows = draw_sample(block, roles, SAMPLE_ROWS, seed_for(seed, Purpose.BINS))
-    units = np.empty(0, np.int64) if weights is None else np.maximum(fixed_point(block, weights[rows]).units, 1)
+    rows = draw_sample(comm, roles, SAMPLE_ROWS, seed_for(seed, Purpose.BINS))
+    units = np.empty(0, np.int64) if weights is None else np.maximum(fixed_point(comm, weights[rows]).units, 1)
     starts = np.cumsum([0, *map(len, parts)])
     drawn = [
         own - start for own, start in zip(np.split(rows, np.searchsorted(rows, starts[1:-1])), starts, strict=False)
@@ -63,14 +63,14 @@ def find_bins(
         columns = np.empty((stop - start, len(rows)), np.result_type(*{X.dtype for X in parts}))
         np.concatenate([sample.T for sample in samples], axis=1, out=columns)
         masses = np.broadcast_to(units, (len(columns), len(units)))
-        if not block.is_whole:
-            columns, masses = _pooled(block, columns, None if weights is None else units)
+        if not comm.is_local:
+            columns, masses = _pooled(comm, columns, None if weights is None else units)
         return [
             _cuts_of(column, own, max_bins) if n < 0 else np.arange(n - 1) + 0.5
             for column, own, n in zip(columns, masses, n_levels[start:stop], strict=True)
         ]
 
-    n_threads = n_threads if block.is_whole and len(rows) * len(n_levels) > _BLOCK_VALUES else 1
+    n_threads = n_threads if comm.is_local and len(rows) * len(n_levels) > _BLOCK_VALUES else 1
     cuts = [own for part in run_blocks(cut_columns, len(n_levels), _COLUMNS_AT_ONCE, n_threads) for own in part]
     return Bins(edge_table(cuts), np.array([len(own) + 2 for own in cuts]), n_levels > 0)
 
@@ -96,12 +96,12 @@ def bin_rows(bins: Bins, parts: Sequence[Array], n_threads: int) -> BinnedTable:
     return BinnedTable(bins, codes)
 
 
-def _pooled(block: Block, columns: Array, units: Ints | None) -> tuple[Array, Array]:
-    """All blocks' samples and their weights. Each column is sorted on its own first, so that no row leaves a block."""
+def _pooled(comm: Communicator, columns: Array, units: Ints | None) -> tuple[Array, Array]:
+    """All blocks' samples and their weights. Each column is sorted on its own first, so that no row leaves a comm."""
     if units is None:
-        return block.merged(np.sort(columns), _joined), np.empty((len(columns), 0), np.int64)
+        return comm.allreduce(np.sort(columns), _joined), np.empty((len(columns), 0), np.int64)
     order = np.argsort(columns)
-    return block.merged(np.take_along_axis(columns, order, 1), _joined), block.merged(units[order], _joined)
+    return comm.allreduce(np.take_along_axis(columns, order, 1), _joined), comm.allreduce(units[order], _joined)
 
 
 def _joined(first: Array, second: Array) -> Array:

@@ -4,22 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from soop.engine.boosting.blocks import WHOLE, Block, merged_count
-from soop.engine.boosting.draws import TRAINING, Purpose, seed_for
+from soop.engine.boosting.communicator import LOCAL, Communicator, global_count
+from soop.engine.boosting.gradients import Objective, Samples, best_constant, n_gradient_tasks
 from soop.engine.boosting.grown import join_grown
 from soop.engine.boosting.hist.columns import Columns
 from soop.engine.boosting.hist.grower import MOST_ROWS, Grower, GrownTree, n_tiles_for
 from soop.engine.boosting.hist.slopes import LANES, MOST_TERMS, SlopeFitter
 from soop.engine.boosting.hist.state import Rules
 from soop.engine.boosting.leaves import leaf_quantiles, make_monotone
-from soop.engine.boosting.objective import Examples, Objective, best_constant, n_gradient_tasks
+from soop.engine.boosting.sampling import TRAINING, Purpose, seed_for
 from soop.engine.losses.base import Loss
 from soop.model.trees.boosted import BoostedTrees
 from soop.model.trees.linear import NO_COLUMN, LinearLeaves
 from soop.model.trees.statistics import MERGE_VARIANCE, FittedTrees, Impurity, NodeTable, join_fitted, with_statistics
 from soop.runtime.arrays import ByteTable, Int8s
 from soop.runtime.memory import require_memory
-from soop.runtime.parallel.spin_pool import Crew
+from soop.runtime.parallel.spin_pool import SpinPool
 
 _MIN_CURVATURE, _CATEGORY_SMOOTHING = 1e-3, 10.0  # for weights of 1 or more; they shrink with smaller weights
 _WORK_PER_THREAD = 25_000  # rows times bundles, plus a few times the histogram's size
@@ -48,58 +48,57 @@ class HistogramBooster:
     def __init__(
         self,
         columns: Columns,
-        examples: Examples,
+        samples: Samples,
         loss: Loss,
         settings: Settings,
         *,
         n_outputs: int,
         n_threads: int,
         with_losses: bool,
-        block: Block = WHOLE,
+        comm: Communicator = LOCAL,
         earlier: BoostedTrees | None = None,
     ) -> None:
-        layout, n_rows = columns.layout, len(examples.targets)
+        layout, n_rows = columns.layout, len(samples.targets)
         self._columns, self._earlier = columns, earlier
-        self._baseline = best_constant(loss, examples, n_outputs, block) if earlier is None else earlier.baseline
+        self._baseline = best_constant(loss, samples, n_outputs, comm) if earlier is None else earlier.baseline
         require_memory(16 * n_rows * n_outputs, f"boosting {n_rows:,} rows with {n_outputs:,} outputs")
         scores = np.repeat(self._baseline[:, None], n_rows, axis=1)
         if earlier is not None and n_rows:
             scores[:] = earlier.add_to(earlier.baselines(n_rows), columns.extended_matrix()).T
-        self._rules = rules = _rules(settings, columns, examples, loss, block)
+        self._rules = rules = _rules(settings, columns, samples, loss, comm)
 
         work = n_rows * len(layout.n_cells) + 4 * int(layout.starts[-1])
         n_seats = max(1, min(n_threads, work * n_outputs // _WORK_PER_THREAD))
-        takes_trees = block.is_whole and n_seats > 1 and n_outputs >= 2 * n_seats and work <= _MOST_WORK_ALONE
+        takes_trees = comm.is_local and n_seats > 1 and n_outputs >= 2 * n_seats and work <= _MOST_WORK_ALONE
         if not takes_trees:
             n_seats = max(1, min(n_seats, work // _WORK_PER_THREAD))
         self.objective = objective = Objective(
-            loss, examples, scores, block, in_pairs=True, with_losses=with_losses, n_seats=n_seats
+            loss, samples, scores, comm, in_pairs=True, with_losses=with_losses, n_seats=n_seats
         )
         most_tasks = n_gradient_tasks(n_rows * (n_outputs + LANES), n_seats) + n_tiles_for(n_rows, n_seats)
-        self.crew = Crew(n_seats, most_tasks + n_outputs + n_seats * len(layout.bands))
-        self._crews = [Crew(1, 0) for _ in range(n_seats)] if takes_trees else [self.crew]
+        self.pool = SpinPool(n_seats, most_tasks + n_outputs + n_seats * len(layout.bands))
+        self._pools = [SpinPool(1, 0) for _ in range(n_seats)] if takes_trees else [self.pool]
         keeps_leaves = settings.linear_leaves or loss.leaf_quantile is not None
-        self._growers = [Grower(layout, rules, objective, crew, keeps_leaves=keeps_leaves) for crew in self._crews]
-        if not takes_trees:
-            self.crew.serve = self._growers[0].serve
+        self._growers = [Grower(layout, rules, objective, pool, keeps_leaves=keeps_leaves) for pool in self._pools]
+        self.worker_loop = None if takes_trees else self._growers[0].serve
         self._slopes = []
         if settings.linear_leaves:
             X = np.ascontiguousarray(columns.matrix(), np.float64)
-            self._slopes = [SlopeFitter(X, columns.is_numeric, rules, objective, crew) for crew in self._crews]
+            self._slopes = [SlopeFitter(X, columns.is_numeric, rules, objective, pool) for pool in self._pools]
         self._grown: list[tuple[GrownTree, LinearLeaves | None]] = []
 
     def add_round(self, number: int) -> None:
         n_outputs = len(self._baseline)
         if len(self._growers) > 1:
-            self._grown += self.crew.each(lambda output, seat: self._add_tree(number, output, seat), n_outputs)
+            self._grown += self.pool.map(lambda output, thread_id: self._add_tree(number, output, thread_id), n_outputs)
         else:
             self._grown += [self._add_tree(number, output, 0) for output in range(n_outputs)]
 
-    def _add_tree(self, number: int, output: int, seat: int) -> tuple[GrownTree, LinearLeaves | None]:
-        grower, objective, rules = self._growers[seat], self.objective, self._rules
+    def _add_tree(self, number: int, output: int, thread_id: int) -> tuple[GrownTree, LinearLeaves | None]:
+        grower, objective, rules = self._growers[thread_id], self.objective, self._rules
         tree, leaves = grower.grow(number, output), grower.growth.leaves
         if self._slopes:
-            return tree, self._slopes[seat].fit(tree.nodes, leaves, output)
+            return tree, self._slopes[thread_id].fit(tree.nodes, leaves, output)
         if (quantile := objective.loss.leaf_quantile) is not None:
             values = rules.learning_rate * leaf_quantiles(objective, leaves, len(tree.nodes), quantile, smooth=True)
             if rules.is_monotone:
@@ -121,14 +120,14 @@ class HistogramBooster:
         return BoostedTrees(join_fitted([fitted for fitted, _ in parts]), self._baseline, linear, statistics)
 
 
-def _rules(settings: Settings, columns: Columns, examples: Examples, loss: Loss, block: Block) -> Rules:
-    n_rows, sources = merged_count(block, len(examples.roles)), columns.sources
+def _rules(settings: Settings, columns: Columns, samples: Samples, loss: Loss, comm: Communicator) -> Rules:
+    n_rows, sources = global_count(comm, len(samples.roles)), columns.sources
     if n_rows >= MOST_ROWS:
         raise ValueError(f"Histogram boosting takes fewer than {MOST_ROWS:,} rows, not {n_rows:,}.")
     max_depth = min(settings.max_depth or MOST_ROWS, MOST_ROWS)
     n_leaves = min(settings.max_leaf_nodes or n_rows, 2 ** min(max_depth, 30), n_rows // settings.min_samples_leaf)
     directions = np.zeros(len(sources), np.int8) if settings.directions is None else settings.directions[sources]
-    weight = min(1.0, _typical_weight(examples, block))
+    weight = min(1.0, _typical_weight(samples, comm))
     return Rules(
         most_nodes=max(1, 2 * n_leaves - 1),
         max_depth=max_depth,
@@ -150,12 +149,12 @@ def _rules(settings: Settings, columns: Columns, examples: Examples, loss: Loss,
     )
 
 
-def _typical_weight(examples: Examples, block: Block) -> float:
+def _typical_weight(samples: Samples, comm: Communicator) -> float:
     """The geometric mean, to within a factor of two."""
-    if examples.weights is None:
+    if samples.weights is None:
         return 1.0
-    exponents = np.frexp(examples.weights[examples.roles == TRAINING])[1]
-    total, count = block.merged(np.array([exponents.sum(dtype=np.int64), len(exponents)]), np.add)
+    exponents = np.frexp(samples.weights[samples.roles == TRAINING])[1]
+    total, count = comm.allreduce(np.array([exponents.sum(dtype=np.int64), len(exponents)]), np.add)
     return float(2.0 ** round(total / count))
 
 

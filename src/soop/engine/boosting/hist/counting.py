@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from soop.engine.boosting.gradients import to_units
 from soop.engine.boosting.hist.state import BUNDLE_WORDS, Growth
 from soop.engine.boosting.hist.tiles import COUNTED, first_row, rows_of
-from soop.engine.boosting.objective import to_units
 from soop.runtime.arrays import Bytes, Ints
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.intrinsics import prefetch

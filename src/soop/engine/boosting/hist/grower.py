@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from soop.engine.boosting.blocks import merged_count, power_of_two
+from soop.engine.boosting.communicator import global_count, power_of_two
+from soop.engine.boosting.gradients import UNIT_BITS, Objective
 from soop.engine.boosting.hist.growing import grow
 from soop.engine.boosting.hist.layout import Layout
 from soop.engine.boosting.hist.state import (
@@ -21,11 +22,10 @@ from soop.engine.boosting.hist.state import (
     Growth,
     Rules,
 )
-from soop.engine.boosting.objective import UNIT_BITS, Objective
 from soop.model.trees.bins import N_BINS
 from soop.model.trees.nodes import NODE, Nodes
 from soop.runtime.arrays import FloatTable, Int32s, aligned
-from soop.runtime.parallel.spin_pool import LEADER, Crew
+from soop.runtime.parallel.spin_pool import MAIN_THREAD, SpinPool
 
 MOST_ROWS = 2**30  # beyond, a mass has too few bits left for the curvature
 HISTOGRAM_BYTES = 2**28
@@ -48,15 +48,17 @@ def n_tiles_for(n_rows: int, n_seats: int) -> int:
 
 
 class Grower:
-    """Grows one tree at a time with the whole of `crew`."""
+    """Grows one tree at a time with the whole of `pool`."""
 
-    def __init__(self, layout: Layout, rules: Rules, objective: Objective, crew: Crew, *, keeps_leaves: bool) -> None:
-        self._objective, self._crew = objective, crew
-        self.growth = _new_growth(layout, rules, objective, crew, keeps_leaves)
+    def __init__(
+        self, layout: Layout, rules: Rules, objective: Objective, pool: SpinPool, *, keeps_leaves: bool
+    ) -> None:
+        self._objective, self._crew = objective, pool
+        self.growth = _new_growth(layout, rules, objective, pool, keeps_leaves)
         self._curvature_bits = min(UNIT_BITS, 63 - self.growth.count_bits)
 
-    def serve(self, seat: int, last_batch: int) -> int:
-        return grow(self.growth, seat, last_batch)
+    def serve(self, thread_id: int, last_batch: int) -> int:
+        return grow(self.growth, thread_id, last_batch)
 
     def grow(self, round_number: int, output: int) -> GrownTree:
         growth, objective = self.growth, self._objective
@@ -71,13 +73,13 @@ class Grower:
         growth.step_scale = curvature_units / gradient_units * (curvature_scale / gradient_scale)
         growth.round, growth.output, growth.phase = round_number, output, NEW
         while True:
-            grow(growth, LEADER, 0)
+            grow(growth, MAIN_THREAD, 0)
             if (phase := growth.phase) == GROWN:
                 break
             self._crew.check()
             if phase == MERGING:
                 histogram = growth.histograms[growth.branches["histogram"][growth.counted]]
-                histogram[:] = objective.block.merged(histogram.copy(), np.add)
+                histogram[:] = objective.comm.allreduce(histogram.copy(), np.add)
         objective.is_differentiated, n_nodes = growth.differentiates, growth.n_nodes
         parts = growth.nodes[:n_nodes], growth.levels[: growth.n_levels], growth.totals[:n_nodes]
         return GrownTree(*(part.copy() for part in parts))
@@ -90,14 +92,14 @@ def _parts(layout: Layout, n_seats: int) -> list[int]:
     return [*sorted(first for first in firsts if first < n_bundles), n_bundles]
 
 
-def _new_growth(layout: Layout, rules: Rules, objective: Objective, crew: Crew, keeps_leaves: bool) -> Growth:
-    (n_columns, n_rows), n_seats, block = layout.columns.shape, crew.n_seats, objective.block
+def _new_growth(layout: Layout, rules: Rules, objective: Objective, pool: SpinPool, keeps_leaves: bool) -> Growth:
+    (n_columns, n_rows), n_seats, comm = layout.columns.shape, pool.n_threads, objective.comm
     n_nodes, n_tiles, parts = rules.most_nodes, n_tiles_for(n_rows, n_seats), _parts(layout, n_seats)
     n_words = int(layout.starts[-1])
     n_histograms = max(3, min(n_nodes // 2 + 1, HISTOGRAM_BYTES // (8 * n_words)))
     is_wide = len(layout.bands) >= 2 * n_seats
     is_short = n_rows <= min(MOST_TILE_ROWS, _COPIED_ROWS_PER_BUNDLE * len(layout.n_cells))
-    has_copies = block.is_whole and n_seats > 1 and not is_wide and is_short
+    has_copies = comm.is_local and n_seats > 1 and not is_wide and is_short
     n_tiles = len(parts) - 1 if has_copies else n_tiles
     tile_rows = n_rows if has_copies else max(1, -(-n_rows // n_tiles))
     has_labels = n_nodes < IDLE_LABEL and n_histograms > n_nodes // 2
@@ -106,11 +108,11 @@ def _new_growth(layout: Layout, rules: Rules, objective: Objective, crew: Crew, 
         layout=layout,
         rules=rules,
         state=objective.state,
-        board=crew.board,
-        row_numbers=block.row_numbers(n_rows) if rules.subsample < 1 else np.empty(0, np.int64),
-        is_whole=block.is_whole,
+        board=pool.queue,
+        row_numbers=comm.row_numbers(n_rows) if rules.subsample < 1 else np.empty(0, np.int64),
+        is_local=comm.is_local,
         differentiates=len(objective.scores) == 1 and not keeps_leaves,
-        count_bits=merged_count(block, n_rows).bit_length(),
+        count_bits=global_count(comm, n_rows).bit_length(),
         tile_rows=tile_rows,
         tile_step=0 if has_copies else tile_rows,
         n_tiles=n_tiles,

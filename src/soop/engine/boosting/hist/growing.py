@@ -6,7 +6,7 @@
     SCANNING                  by part: derive the sibling's histogram, and find both nodes' best splits
     SCORING                   by tile, once the tree is complete: move the rows' scores, and take their derivatives
 
-A block that is the whole table scans while it sums, with the histogram still in the cache. If its rows are
+A comm that is the whole table scans while it sums, with the histogram still in the cache. If its rows are
 few, passing them between cores costs more than partitioning them twice: each part then keeps a tile of all the
 rows, and one batch does everything for a split.
 """
@@ -42,17 +42,17 @@ from soop.engine.boosting.hist.state import (
 from soop.engine.boosting.hist.tiles import COUNTED, first_row, partition_tile, score_tile, seed_tile, tile_size
 from soop.runtime.jit.decorators import inline, jit_entry
 from soop.runtime.jit.span import width_of
-from soop.runtime.parallel.spin_pool import LEADER, NO_BATCH, is_for_python
+from soop.runtime.parallel.spin_pool import MAIN_THREAD, NO_BATCH, is_for_python
 
 _WORK_PER_CALL = 300_000_000  # cells touched: about a tenth of a second
 
 
 @jit_entry
-def grow(growth: Growth, seat: int, batch: int) -> int:
-    """The leader returns when the tree is GROWN or MERGING, or after a while. For helpers, see `Crew`."""
+def grow(growth: Growth, thread_id: int, batch: int) -> int:
+    """The leader returns when the tree is GROWN or MERGING, or after a while. For helpers, see `SpinPool`."""
     board = growth.board
     while True:
-        if seat == LEADER:
+        if thread_id == MAIN_THREAD:
             n_tasks = _plan(growth)
             if n_tasks == 0:
                 return NO_BATCH
@@ -63,16 +63,16 @@ def grow(growth: Growth, seat: int, batch: int) -> int:
                 return batch
         task = -1
         while True:
-            task = board.claim(batch, seat, task)
+            task = board.claim(batch, thread_id, task)
             if task < 0:
                 break
             if growth.phase == SCORING:
-                _score_rows(growth, task, seat)
+                _score_rows(growth, task, thread_id)
             elif growth.phase <= PARTITIONING:
-                _work_on_tile(growth, task, seat)
+                _work_on_tile(growth, task, thread_id)
             if growth.phase in (SUMMING, SCANNING) or _has_summed_with_tiles(growth):
-                _work_on_part(growth, task, seat)
-        if seat == LEADER and not board.wait_until_finished():
+                _work_on_part(growth, task, thread_id)
+        if thread_id == MAIN_THREAD and not board.wait_until_finished():
             return NO_BATCH
 
 
@@ -82,37 +82,37 @@ def _has_summed_with_tiles(growth: Growth) -> bool:
 
 
 @inline
-def _work_on_tile(growth: Growth, tile: int, seat: int) -> None:
+def _work_on_tile(growth: Growth, tile: int, thread_id: int) -> None:
     if len(growth.labels) and growth.phase == SEEDING:
         seed_labels(growth, tile)
     elif len(growth.labels):
         partition_labels(growth, tile)
     elif growth.phase == SEEDING:
-        seed_tile(growth, tile, seat)
+        seed_tile(growth, tile, thread_id)
     else:
-        partition_tile(growth, growth.splitting, tile, COUNTED, seat)
+        partition_tile(growth, growth.splitting, tile, COUNTED, thread_id)
     n_bundles, width = len(growth.layout.n_cells), growth.layout.band_width
     for first in range(0, n_bundles if growth.is_by_tiles else 0, width):
-        count_tile(growth, tile, first, min(width, n_bundles - first), growth.counts[seat][first * BUNDLE_WORDS :])
+        count_tile(growth, tile, first, min(width, n_bundles - first), growth.counts[thread_id][first * BUNDLE_WORDS :])
 
 
 @inline
-def _score_rows(growth: Growth, tile: int, seat: int) -> None:
+def _score_rows(growth: Growth, tile: int, thread_id: int) -> None:
     start, n_rows = first_row(growth, tile), tile_size(growth, tile)
     stop = start + n_rows
     if not len(growth.labels):
-        score_tile(growth, tile, seat)
+        score_tile(growth, tile, thread_id)
     else:
         if growth.tile_step == 0:  # the copies share the rows
             start, stop = tile * n_rows // growth.n_tiles, (tile + 1) * n_rows // growth.n_tiles
-        score_labels(growth, tile, seat, start, stop)
+        score_labels(growth, tile, thread_id, start, stop)
     if growth.differentiates:
-        growth.state.differentiate(seat, start, stop)
+        growth.state.differentiate(thread_id, start, stop)
 
 
 @inline
-def _work_on_part(growth: Growth, part: int, seat: int) -> None:
-    layout, first, stop, counts = growth.layout, growth.parts[part], growth.parts[part + 1], growth.counts[seat]
+def _work_on_part(growth: Growth, part: int, thread_id: int) -> None:
+    layout, first, stop, counts = growth.layout, growth.parts[part], growth.parts[part + 1], growth.counts[thread_id]
     is_summing, n_parts = growth.phase != SCANNING, len(growth.parts) - 1
     for tile in range(growth.n_tiles if is_summing and not growth.is_by_tiles else 0):
         if growth.tile_step or tile == part:
@@ -121,8 +121,8 @@ def _work_on_part(growth: Growth, part: int, seat: int) -> None:
     growth.candidates[part].column = growth.candidates[n_parts + part].column = NONE
     for bundle in range(first, stop):
         if is_summing:
-            sum_bundle(growth, bundle, counts[(bundle - first * (not growth.is_by_tiles)) * BUNDLE_WORDS :], seat)
-            if not growth.is_whole:
+            sum_bundle(growth, bundle, counts[(bundle - first * (not growth.is_by_tiles)) * BUNDLE_WORDS :], thread_id)
+            if not growth.is_local:
                 continue
         for member in range(layout.first_members[bundle], layout.first_members[bundle + 1]):
             column = layout.members[member]
@@ -131,7 +131,7 @@ def _work_on_part(growth: Growth, part: int, seat: int) -> None:
             for which in range(2):
                 if growth.is_allowed[which, column]:
                     node = growth.derived if which else growth.counted
-                    scan_column(growth, node, column, which * n_parts + part, seat)
+                    scan_column(growth, node, column, which * n_parts + part, thread_id)
 
 
 @inline
@@ -141,7 +141,7 @@ def _plan(growth: Growth) -> int:
     if growth.work > _WORK_PER_CALL and phase != MERGING:
         growth.work = 0
         return 0
-    if phase == SCORING or (phase == SUMMING and not growth.is_whole):
+    if phase == SCORING or (phase == SUMMING and not growth.is_local):
         growth.phase = phase + 1  # GROWN or MERGING
         return 0
     if phase == MERGING or (SEEDING <= phase <= PARTITIONING and growth.counted != NONE):

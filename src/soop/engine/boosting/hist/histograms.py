@@ -48,19 +48,19 @@ def accumulate(cells: Ints, histogram: Ints) -> None:
 
 
 @helper
-def sum_bundle(growth: Growth, bundle: int, cells: Ints, seat: int) -> None:
+def sum_bundle(growth: Growth, bundle: int, cells: Ints, thread_id: int) -> None:
     """Fill the counted node's histograms of the bundle's columns from `cells`, and clear all that was counted."""
     layout, n_words = growth.layout, 2 * growth.layout.n_cells[bundle]
     for other in range(len(growth.counts) if growth.is_by_tiles else 0):
         theirs = growth.counts[other][bundle * BUNDLE_WORDS :]
-        for word in range(0, n_words if other != seat else 0, LANES):
+        for word in range(0, n_words if other != thread_id else 0, LANES):
             store(cells, word, load(cells, word, LANES) + load(theirs, word, LANES))
             store(theirs, word, splat(0, LANES))
     members = layout.members[layout.first_members[bundle] : layout.first_members[bundle + 1]]
     if len(members) == 1:
         accumulate(cells, column_of(growth, growth.counted, members[0]))
         return
-    own_cells, source = growth.spare_cells[seat], cells
+    own_cells, source = growth.spare_cells[thread_id], cells
     for member in range(len(members) - 1, -1, -1):
         column, rest = members[member], own_cells[(1 + (member & 1)) * BUNDLE_WORDS :]
         lowest, n_words = layout.lowest[column], 2 * layout.place_values[column]

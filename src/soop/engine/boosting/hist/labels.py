@@ -66,9 +66,9 @@ def partition_labels(growth: Growth, tile: int) -> None:
 
 
 @helper
-def score_labels(growth: Growth, tile: int, seat: int, start: int, stop: int) -> None:
+def score_labels(growth: Growth, tile: int, thread_id: int, start: int, stop: int) -> None:
     """For some rows of the tile, numbered as in the table."""
-    first, values = first_row(growth, tile), growth.spare_keys[seat]
+    first, values = first_row(growth, tile), growth.spare_keys[thread_id]
     labels = growth.labels[tile][start - first : stop - first]
     if len(growth.leaves):
         leaves = growth.leaves[start:]

@@ -11,17 +11,17 @@ import math
 
 import numpy as np
 
-from soop.engine.boosting.blocks import power_of_two
-from soop.engine.boosting.draws import TRAINING
+from soop.engine.boosting.communicator import power_of_two
+from soop.engine.boosting.gradients import UNIT_BITS, Objective, Scores, n_gradient_tasks, to_units
 from soop.engine.boosting.hist.state import Rules
-from soop.engine.boosting.objective import UNIT_BITS, Objective, Scores, n_gradient_tasks, to_units
+from soop.engine.boosting.sampling import TRAINING
 from soop.model.trees.linear import NO_COLUMN, LinearLeaves, add_leaves
 from soop.model.trees.nodes import FEATURE_SHIFT, Nodes
 from soop.runtime.arrays import Bools, Floats, FloatTable, Int32s, Int32Table, IntTable
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.span import span
 from soop.runtime.jit.struct import Struct
-from soop.runtime.parallel.spin_pool import Crew
+from soop.runtime.parallel.spin_pool import SpinPool
 from soop.runtime.simd import Vector, lane_numbers, load, maximum, minimum, splat, store, take, where
 
 LANES = 8
@@ -52,11 +52,11 @@ class Lines(Struct):
 
 
 class SlopeFitter:
-    """For one tree at a time, with the whole of `crew`."""
+    """For one tree at a time, with the whole of `pool`."""
 
-    def __init__(self, X: FloatTable, is_numeric: Bools, rules: Rules, objective: Objective, crew: Crew) -> None:
-        self._objective, self._crew = objective, crew
-        n_tasks = n_gradient_tasks(LANES * len(X), crew.n_seats)
+    def __init__(self, X: FloatTable, is_numeric: Bools, rules: Rules, objective: Objective, pool: SpinPool) -> None:
+        self._objective, self._crew = objective, pool
+        n_tasks = n_gradient_tasks(LANES * len(X), pool.n_threads)
         self._ranges = [(task * len(X) // n_tasks, (task + 1) * len(X) // n_tasks) for task in range(n_tasks)]
         middles, inverses, centres, slopes = np.empty((4, rules.most_nodes, LANES))
         self._lines = Lines(
@@ -75,16 +75,16 @@ class SlopeFitter:
 
     def fit(self, nodes: Nodes, leaves: Int32s, output: int) -> LinearLeaves:
         """Also adds the whole of the leaves' predictions to the scores."""
-        objective, crew, lines, ranges = self._objective, self._crew, self._lines, self._ranges
+        objective, pool, lines, ranges = self._objective, self._crew, self._lines, self._ranges
         units = (power_of_two(UNIT_BITS - 1 - math.frexp(mass)[1]) for mass in objective.masses[output])
         lines.output, (lines.gradient_units, lines.curvature_units) = output, units
         _follow_paths(lines, nodes)
         extents = np.full((len(ranges), len(nodes), 2 * LANES), -np.inf)
-        crew.each(lambda task, _: _find_extents(lines, leaves, *ranges[task], extents[task]), len(ranges))
-        _map_columns(lines, objective.block.merged(extents.max(axis=0), np.maximum).copy())
+        pool.map(lambda task, _: _find_extents(lines, leaves, *ranges[task], extents[task]), len(ranges))
+        _map_columns(lines, objective.comm.allreduce(extents.max(axis=0), np.maximum).copy())
         moments = np.zeros((len(ranges), len(nodes), (LANES + 1) * LANES), np.int64)
-        crew.each(lambda task, _: _sum_moments(lines, leaves, *ranges[task], moments[task]), len(ranges))
-        _solve(lines, nodes, objective.block.merged(moments.sum(axis=0), np.add).astype(np.float64))
+        pool.map(lambda task, _: _sum_moments(lines, leaves, *ranges[task], moments[task]), len(ranges))
+        _solve(lines, nodes, objective.comm.allreduce(moments.sum(axis=0), np.add).astype(np.float64))
         tables = (lines.columns, lines.centres, lines.slopes)
         linear = LinearLeaves(*(table[: len(nodes), :MOST_TERMS].copy() for table in tables))
 
@@ -93,7 +93,7 @@ class SlopeFitter:
             scores = objective.scores[output, rows, None]
             add_leaves(nodes, linear, lines.X[rows], leaves[None, rows], np.zeros(1, np.int64), scores)
 
-        crew.each(add_to_scores, len(ranges))
+        pool.map(add_to_scores, len(ranges))
         return linear
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from soop.engine.boosting.gradients import from_units
 from soop.engine.boosting.hist.histograms import accumulate, column_of, sums_through
 from soop.engine.boosting.hist.layout import LANES
 from soop.engine.boosting.hist.state import BUNDLE_WORDS, Growth
-from soop.engine.boosting.objective import from_units
 from soop.model.trees.bins import N_BINS
 from soop.runtime.arrays import Ints
 from soop.runtime.jit.decorators import helper, inline
@@ -95,11 +95,11 @@ def _scan(
 
 
 @helper
-def scan_column(growth: Growth, node: int, column: int, candidate: int, seat: int) -> None:
+def scan_column(growth: Growth, node: int, column: int, candidate: int, thread_id: int) -> None:
     histogram, best = column_of(growth, node, column), growth.candidates[candidate]
     n_missing, n_rows = rows_in(growth, histogram[LANES]), rows_in(growth, histogram[len(histogram) - 1])
     if growth.layout.is_categorical[column]:
-        _scan_categories(growth, node, column, candidate, seat)
+        _scan_categories(growth, node, column, candidate, thread_id)
     elif n_missing:
         _scan(growth, node, column, histogram, True, 0, n_rows, best)
         _scan(growth, node, column, histogram, False, n_missing + 1, n_rows, best)
@@ -108,13 +108,17 @@ def scan_column(growth: Growth, node: int, column: int, candidate: int, seat: in
 
 
 @helper
-def _rank_categories(growth: Growth, histogram: Ints, n_codes: int, seat: int) -> int:
+def _rank_categories(growth: Growth, histogram: Ints, n_codes: int, thread_id: int) -> int:
     """Sort the well-supported codes by their mean gradient, and return their number.
 
     Their cells go to `spare_cells` from code 1 on, those of all others to code 0, and each code's new place to
     the second line of `spare_keys`.
     """
-    keys, places, cells = growth.spare_keys[seat], growth.spare_keys[seat][N_BINS:], growth.spare_cells[seat]
+    keys, places, cells = (
+        growth.spare_keys[thread_id],
+        growth.spare_keys[thread_id][N_BINS:],
+        growth.spare_cells[thread_id],
+    )
     bits, mass = growth.count_bits, histogram[len(histogram) - 1]
     support = _CATEGORY_SUPPORT * (1 - 1e-9) * (mass >> bits) / rows_in(growth, mass)
     smoothing, n_ranked = growth.rules.category_smoothing * growth.curvature_scale, 0
@@ -139,22 +143,22 @@ def _rank_categories(growth: Growth, histogram: Ints, n_codes: int, seat: int) -
 
 
 @inline
-def _scan_categories(growth: Growth, node: int, column: int, candidate: int, seat: int) -> None:
+def _scan_categories(growth: Growth, node: int, column: int, candidate: int, thread_id: int) -> None:
     """Cut the sorted categories as if they were numbers. The rare ones join the side that has more categories."""
     histogram, best, n_codes = (
         column_of(growth, node, column),
         growth.candidates[candidate],
         growth.layout.n_codes[column],
     )
-    n_ranked = _rank_categories(growth, histogram, n_codes, seat)
-    ranked = growth.spare_cells[seat][BUNDLE_WORDS : BUNDLE_WORDS + 2 * LANES * (n_ranked // LANES + 1)]
-    accumulate(growth.spare_cells[seat], ranked)
+    n_ranked = _rank_categories(growth, histogram, n_codes, thread_id)
+    ranked = growth.spare_cells[thread_id][BUNDLE_WORDS : BUNDLE_WORDS + 2 * LANES * (n_ranked // LANES + 1)]
+    accumulate(growth.spare_cells[thread_id], ranked)
     n_rare, n_rows = rows_in(growth, ranked[LANES]), rows_in(growth, ranked[len(ranked) - 1])
     n_first_half = rows_in(growth, sums_through(ranked, (n_ranked + 1) >> 1)[1])
     is_better = _scan(growth, node, column, ranked, True, 0, n_first_half - n_rare, best)
     is_better |= _scan(growth, node, column, ranked, False, n_first_half + 1, n_rows, best)
     if is_better:
-        sides, places = growth.candidate_sides[candidate], growth.spare_keys[seat][N_BINS:]
+        sides, places = growth.candidate_sides[candidate], growth.spare_keys[thread_id][N_BINS:]
         for code in range(n_codes):
             sides[code] = places[code] > best.cut if places[code] else best.missing_right
         if histogram[LANES] == 0:

@@ -16,8 +16,8 @@ from typing import Annotated, TypeAlias
 
 import numpy as np
 
+from soop.engine.boosting.gradients import Scores
 from soop.engine.boosting.hist.layout import Layout
-from soop.engine.boosting.objective import Scores
 from soop.model.trees.bins import N_BINS
 from soop.model.trees.nodes import Nodes
 from soop.runtime.arrays import (
@@ -32,7 +32,7 @@ from soop.runtime.arrays import (
     IntTable,
 )
 from soop.runtime.jit.struct import Struct
-from soop.runtime.parallel.spin_pool import Board
+from soop.runtime.parallel.spin_pool import TaskQueue
 
 NONE = -1
 MOST_TILE_ROWS = 2**16
@@ -87,9 +87,9 @@ class Growth(Struct):
     layout: Layout
     rules: Rules
     state: Scores
-    board: Board
+    board: TaskQueue
     row_numbers: Ints  # needed only for subsampling
-    is_whole: bool
+    is_local: bool
     differentiates: bool  # whether scoring the rows finishes a round, so that their next derivatives can follow at once
     count_bits: int
     tile_rows: int
@@ -107,7 +107,7 @@ class Growth(Struct):
     owners: Ints  # by histogram
     heap: Ints  # the leaves that could be split, with the best first
     right_ranges: Bytes
-    # By seat:
+    # By thread_id:
     counts: IntTable
     spare_cells: IntTable
     spare_rows: Int32Table

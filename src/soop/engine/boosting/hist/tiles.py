@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from soop.engine.boosting.draws import TRAINING
 from soop.engine.boosting.hist.state import Growth
+from soop.engine.boosting.sampling import TRAINING
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.span import view_as
 from soop.runtime.random import keyed_bits, keyed_uniform
@@ -42,9 +42,9 @@ def is_counted(growth: Growth, row: int, bag: tuple[float, int]) -> bool:
 
 
 @helper
-def seed_tile(growth: Growth, tile: int, seat: int) -> None:
+def seed_tile(growth: Growth, tile: int, thread_id: int) -> None:
     """Put the tile's rows into the root, the idle ones last."""
-    order, spare = growth.order[tile][: tile_size(growth, tile)], view_as(growth.spare_rows[seat], np.uint16)
+    order, spare = growth.order[tile][: tile_size(growth, tile)], view_as(growth.spare_rows[thread_id], np.uint16)
     first, bag, n_counted = first_row(growth, tile), bag_of(growth), 0
     for row in range(len(order)):
         order[n_counted] = spare[row - n_counted] = row
@@ -61,9 +61,9 @@ def _copy_rows(source: Any, target: Any) -> None:
 
 
 @helper
-def partition_tile(growth: Growth, node: int, tile: int, kind: int, seat: int) -> None:
+def partition_tile(growth: Growth, node: int, tile: int, kind: int, thread_id: int) -> None:
     """Rows keep their order, so that counting them reads memory forwards."""
-    rows, spare = rows_of(growth, node, tile, kind), view_as(growth.spare_rows[seat], np.uint16)
+    rows, spare = rows_of(growth, node, tile, kind), view_as(growth.spare_rows[thread_id], np.uint16)
     codes = growth.layout.columns[growth.splits[node].column][first_row(growth, tile) :]
     sides, n_right = growth.sides[node], 0
     for place in range(len(rows)):
@@ -81,14 +81,14 @@ def partition_tile(growth: Growth, node: int, tile: int, kind: int, seat: int) -
 
 
 @helper
-def score_tile(growth: Growth, tile: int, seat: int) -> None:
+def score_tile(growth: Growth, tile: int, thread_id: int) -> None:
     n_rows, first = tile_size(growth, tile), first_row(growth, tile)
     if n_rows == 0:
         return
     for node in range(growth.n_nodes):
         if growth.nodes[node].jump:
-            partition_tile(growth, node, tile, IDLE, seat)
-    leaves = growth.leaves[first:] if len(growth.leaves) else growth.spare_rows[seat]
+            partition_tile(growth, node, tile, IDLE, thread_id)
+    leaves = growth.leaves[first:] if len(growth.leaves) else growth.spare_rows[thread_id]
     for node in range(growth.n_nodes):
         for kind in range(COUNTED, IDLE + 1 if growth.nodes[node].jump == 0 else 0, IDLE):
             rows = rows_of(growth, node, tile, kind)

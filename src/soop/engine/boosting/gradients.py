@@ -6,16 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from soop.engine.boosting.blocks import Block, merged_count, merged_sum, merged_sums, power_of_two
-from soop.engine.boosting.draws import ABSENT, OUT_OF_BAG, TRAINING, VALIDATION
+from soop.engine.boosting.communicator import Communicator, global_count, global_group_sums, global_sum, power_of_two
 from soop.engine.boosting.quantiles import group_quantiles
-from soop.engine.losses.base import LANES, Loss, Rows
+from soop.engine.boosting.sampling import ABSENT, OUT_OF_BAG, TRAINING, VALIDATION
+from soop.engine.losses.base import LANES, Loss, LossBatch
 from soop.runtime.arrays import Array, Bytes, Float32Table, Floats, FloatTable, Ints, IntTable
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.indirect import call_at, kernel_address, struct_address
 from soop.runtime.jit.struct import Struct
 from soop.runtime.masked import load_until, store_until
-from soop.runtime.parallel.spin_pool import Crew
+from soop.runtime.parallel.spin_pool import SpinPool
 from soop.runtime.simd import (
     Vector,
     convert,
@@ -55,27 +55,27 @@ def from_units(units: Vector) -> Vector:
     return reinterpret(units + _ROUNDER_BITS, np.float64) - _ROUNDER
 
 
-class Examples(NamedTuple):
+class Samples(NamedTuple):
     """What a booster knows of its rows, apart from their columns."""
 
     targets: Array  # float64 or, to save memory on class numbers, uint8
     weights: Floats | None
     roles: Bytes
 
-    def unequal_weights(self, block: Block) -> Floats | None:
+    def unequal_weights(self, comm: Communicator) -> Floats | None:
         """None if all the rows that are trained on weigh the same."""
         if self.weights is None:
             return None
         own = self.weights[self.roles <= OUT_OF_BAG]
-        highest, lowest = block.merged(np.array([own.max(initial=0), -own.min(initial=np.inf)]), np.maximum)
+        highest, lowest = comm.allreduce(np.array([own.max(initial=0), -own.min(initial=np.inf)]), np.maximum)
         return None if highest == -lowest else self.weights
 
-    def followed_by(self, other: "Examples") -> "Examples":
+    def concatenate(self, other: "Samples") -> "Samples":
         weights = None
         if self.weights is not None or other.weights is not None:
             parts = [np.ones(len(part.roles)) if part.weights is None else part.weights for part in (self, other)]
             weights = np.concatenate(parts)
-        return Examples(np.r_[self.targets, other.targets], weights, np.r_[self.roles, other.roles])
+        return Samples(np.r_[self.targets, other.targets], weights, np.r_[self.roles, other.roles])
 
 
 class Scores(Struct):
@@ -92,7 +92,7 @@ class Scores(Struct):
     scales: Floats  # powers of two that bring every weighted gradient, curvature and loss below 1
     resolution: float  # units per 1 in the sums of those
     with_losses: bool
-    # By seat, for the rows that it has differentiated since the last refresh:
+    # By thread_id, for the rows that it has differentiated since the last refresh:
     peaks: FloatTable
     sums: IntTable
     # For `differentiate`:
@@ -101,9 +101,9 @@ class Scores(Struct):
     kernel_address: int = 0
 
     @inline
-    def differentiate(self, seat: int, start: int, stop: int) -> None:
+    def differentiate(self, thread_id: int, start: int, stop: int) -> None:
         """For a kernel that has just moved these rows' scores, and need not be compiled for each loss."""
-        call_at(self.kernel_address, (self.loss_address, self, self.chunk_addresses[seat], seat, start, stop))
+        call_at(self.kernel_address, (self.loss_address, self, self.chunk_addresses[thread_id], thread_id, start, stop))
 
 
 class Objective:
@@ -112,26 +112,26 @@ class Objective:
     def __init__(
         self,
         loss: Loss,
-        examples: Examples,
+        samples: Samples,
         scores: FloatTable,
-        block: Block,
+        comm: Communicator,
         *,
         in_pairs: bool,
         with_losses: bool,
         n_seats: int = 1,
     ) -> None:
-        self.loss, self.examples, self.scores, self.block = loss, examples, scores, block
+        self.loss, self.samples, self.scores, self.comm = loss, samples, scores, comm
         # Not a cached_property, whose lock in Python 3.11 would keep two blocks of one process from merging.
-        self.unequal_weights = cache(partial(examples.unequal_weights, block))
+        self.unequal_weights = cache(partial(samples.unequal_weights, comm))
         n_outputs, n_rows = scores.shape
-        self._n_all_rows = merged_count(block, n_rows)
+        self._n_all_rows = global_count(comm, n_rows)
         self._chunks = [_new_chunk(n_outputs) for _ in range(n_seats)]
-        has_labels = examples.targets.dtype == np.uint8
+        has_labels = samples.targets.dtype == np.uint8
         self.state = Scores(
-            targets=np.empty(0) if has_labels else examples.targets,
-            labels=examples.targets if has_labels else np.empty(0, np.uint8),
-            weights=np.empty(0) if examples.weights is None else examples.weights,
-            roles=examples.roles,
+            targets=np.empty(0) if has_labels else samples.targets,
+            labels=samples.targets if has_labels else np.empty(0, np.uint8),
+            weights=np.empty(0) if samples.weights is None else samples.weights,
+            roles=samples.roles,
             scores=scores,
             pairs=np.empty((n_outputs * in_pairs, 2 * n_rows), np.float32),
             gradients=np.empty((n_outputs * (not in_pairs), n_rows)),
@@ -150,22 +150,22 @@ class Objective:
 
     def weigh_roles(self) -> None:
         """Call this after changing the roles."""
-        _, weights, roles = self.examples
+        _, weights, roles = self.samples
         if weights is None:
             counts = np.array([np.count_nonzero(roles == role) for role in range(ABSENT)])
-            self._role_weights = self.block.merged(counts, np.add).tolist()
+            self._role_weights = self.comm.allreduce(counts, np.add).tolist()
         else:
-            self._role_weights = merged_sums(self.block, weights, roles, ABSENT + 1).tolist()
+            self._role_weights = global_group_sums(self.comm, weights, roles, ABSENT + 1).tolist()
 
     def mean_loss(self, role: int) -> float:
         weight = self._role_weights[role]
         return self._losses[role] / weight if weight else math.nan
 
-    def refresh(self, crew: Crew) -> None:
+    def refresh(self, pool: SpinPool) -> None:
         """The scales of the last round are tried first. Either way, those used depend on today's peaks alone."""
         state = self.state
         while True:
-            peaks, sums = self._differentiate(crew)
+            peaks, sums = self._differentiate(pool)
             if not max(peaks[_GRADIENT], peaks[_CURVATURE]) < math.inf:
                 raise ValueError("Boosting has overflowed: lower learning_rate, or rescale y or sample_weight.")
             scales = [power_of_two(-((math.frexp(peak)[1] + 2) // 4 * 4 + 1)) for peak in peaks]
@@ -177,20 +177,20 @@ class Objective:
         masses = [(total + self._n_all_rows) / resolution for total in sums[_N_LOSSES:]]
         self.masses = list(zip(masses[::2], masses[1::2], strict=True))
 
-    def _differentiate(self, crew: Crew) -> tuple[list[float], list[int]]:
+    def _differentiate(self, pool: SpinPool) -> tuple[list[float], list[int]]:
         state, n_rows = self.state, self.scores.shape[1]
 
-        def differentiate(task: int, seat: int) -> None:
+        def differentiate(task: int, thread_id: int) -> None:
             start, stop = task * n_rows // n_tasks, (task + 1) * n_rows // n_tasks
-            _differentiate(self.loss, state, self._chunks[seat], seat, start, stop)
+            _differentiate(self.loss, state, self._chunks[thread_id], thread_id, start, stop)
 
         if not self.is_differentiated:
-            n_tasks = n_gradient_tasks(self.scores.size, crew.n_seats)
-            crew.each(differentiate, n_tasks)
+            n_tasks = n_gradient_tasks(self.scores.size, pool.n_threads)
+            pool.map(differentiate, n_tasks)
         self.is_differentiated = False
         peaks, sums = np.zeros(3), np.zeros(_N_LOSSES + 2 * len(self.scores), np.int64)
         _gather_seats(state, peaks, sums)
-        return self.block.merged(peaks, np.maximum).tolist(), self.block.merged(sums, np.add).tolist()
+        return self.comm.allreduce(peaks, np.maximum).tolist(), self.comm.allreduce(sums, np.add).tolist()
 
 
 def n_gradient_tasks(n_values: int, n_seats: int) -> int:
@@ -199,43 +199,43 @@ def n_gradient_tasks(n_values: int, n_seats: int) -> int:
     return n_seats * -(-n_values // (_MOST_TASK_VALUES * n_seats))
 
 
-def best_constant(loss: Loss, examples: Examples, n_outputs: int, block: Block) -> Floats:
+def best_constant(loss: Loss, samples: Samples, n_outputs: int, comm: Communicator) -> Floats:
     """The score that boosting starts from."""
-    targets, weights, roles = examples
+    targets, weights, roles = samples
     is_training = roles == TRAINING
     if loss.leaf_quantile is not None:
-        groups, weights = is_training.astype(np.int32) - 1, examples.unequal_weights(block)
-        return group_quantiles(block, targets, weights, groups, 1, loss.leaf_quantile, smooth=True)
+        groups, weights = is_training.astype(np.int32) - 1, samples.unequal_weights(comm)
+        return group_quantiles(comm, targets, weights, groups, 1, loss.leaf_quantile, smooth=True)
     targets, weights = targets[is_training], None if weights is None else weights[is_training]
     if n_outputs > 1:
-        totals = merged_sums(block, weights, targets.astype(np.intp), n_outputs)
+        totals = global_group_sums(comm, weights, targets.astype(np.intp), n_outputs)
         return loss.best_constant(np.arange(n_outputs, dtype=np.float64), totals)
     if weights is None:
-        mean = merged_sum(block, targets) / merged_count(block, len(targets))
+        mean = global_sum(comm, targets) / global_count(comm, len(targets))
     else:
-        mean = merged_sum(block, targets * weights) / merged_sum(block, weights)
+        mean = global_sum(comm, targets * weights) / global_sum(comm, weights)
     return loss.best_constant(np.array([mean]), None)
 
 
-def _new_chunk(n_outputs: int) -> Rows:
+def _new_chunk(n_outputs: int) -> LossBatch:
     size = LANES * max(4, _CHUNK_VALUES // (LANES * n_outputs))
     scores, gradients, curvatures = np.zeros((3, n_outputs, size))
-    return Rows(
-        targets=np.zeros(size), scores=scores, gradients=gradients, curvatures=curvatures, values=np.zeros(size)
+    return LossBatch(
+        targets=np.zeros(size), scores=scores, gradients=gradients, hessians=curvatures, values=np.zeros(size)
     )
 
 
 @jit_entry
 def _gather_seats(state: Scores, peaks: Floats, sums: Ints) -> None:
-    for seat in range(len(state.peaks)):
+    for thread_id in range(len(state.peaks)):
         for place in range(len(peaks)):
-            peaks[place], state.peaks[seat, place] = max(peaks[place], state.peaks[seat, place]), 0.0
+            peaks[place], state.peaks[thread_id, place] = max(peaks[place], state.peaks[thread_id, place]), 0.0
         for place in range(len(sums)):
-            sums[place], state.sums[seat, place] = sums[place] + state.sums[seat, place], 0
+            sums[place], state.sums[thread_id, place] = sums[place] + state.sums[thread_id, place], 0
 
 
 @jit_entry
-def _differentiate(loss: Loss, state: Scores, chunk: Rows, seat: int, start: int, stop: int) -> None:
+def _differentiate(loss: Loss, state: Scores, chunk: LossBatch, thread_id: int, start: int, stop: int) -> None:
     """The loss works on a copy of a few rows, so that its float64 results never leave the cache."""
     for first in range(start, stop, len(chunk.targets)):
         last = min(stop, first + len(chunk.targets))
@@ -246,7 +246,7 @@ def _differentiate(loss: Loss, state: Scores, chunk: Rows, seat: int, start: int
         for output in range(len(state.scores)):
             _copy(state.scores[output][first:last], chunk.scores[output])
         loss.evaluate(chunk, 0, last - first, state.with_losses)
-        _collect(state, chunk, first, last, state.peaks[seat], state.sums[seat])
+        _collect(state, chunk, first, last, state.peaks[thread_id], state.sums[thread_id])
 
 
 @helper
@@ -263,7 +263,7 @@ def _roles_and_weights(state: Scores, row: int, stop: int) -> tuple[Vector, Vect
 
 
 @helper
-def _collect(state: Scores, chunk: Rows, first: int, stop: int, peaks: Floats, sums: Ints) -> None:
+def _collect(state: Scores, chunk: LossBatch, first: int, stop: int, peaks: Floats, sums: Ints) -> None:
     in_turn = (lane_numbers(16) >> 1) + (lane_numbers(16) & 1) * LANES
     gradient_scale, curvature_scale, resolution = state.scales[_GRADIENT], state.scales[_CURVATURE], state.resolution
     gradient_peaks = curvature_peaks = splat(0.0, LANES)
@@ -272,7 +272,7 @@ def _collect(state: Scores, chunk: Rows, first: int, stop: int, peaks: Floats, s
         for row in range(first, stop, LANES):
             roles, weights = _roles_and_weights(state, row, stop)
             gradients = where(roles < VALIDATION, weights * load(chunk.gradients[output], row - first, LANES), 0.0)
-            curvatures = where(roles < VALIDATION, weights * load(chunk.curvatures[output], row - first, LANES), 0.0)
+            curvatures = where(roles < VALIDATION, weights * load(chunk.hessians[output], row - first, LANES), 0.0)
             gradient_peaks = maximum(gradient_peaks, minimum(abs(gradients), np.inf))  # NaN counts as infinite
             curvature_peaks = maximum(curvature_peaks, curvatures)
             gradients, curvatures = gradients * gradient_scale, curvatures * curvature_scale
@@ -285,7 +285,7 @@ def _collect(state: Scores, chunk: Rows, first: int, stop: int, peaks: Floats, s
         sums[_N_LOSSES + 2 * output + 1] += lane_sum(curvature_sums)
         if len(state.gradients):
             _copy(chunk.gradients[output][: stop - first], state.gradients[output][first:])
-            _copy(chunk.curvatures[output][: stop - first], state.curvatures[output][first:])
+            _copy(chunk.hessians[output][: stop - first], state.curvatures[output][first:])
     peaks[_GRADIENT] = max(peaks[_GRADIENT], lane_max(gradient_peaks))
     peaks[_CURVATURE] = max(peaks[_CURVATURE], lane_max(curvature_peaks))
     if state.with_losses:
@@ -293,7 +293,7 @@ def _collect(state: Scores, chunk: Rows, first: int, stop: int, peaks: Floats, s
 
 
 @inline
-def _collect_losses(state: Scores, chunk: Rows, first: int, stop: int, peaks: Floats, sums: Ints) -> None:
+def _collect_losses(state: Scores, chunk: LossBatch, first: int, stop: int, peaks: Floats, sums: Ints) -> None:
     loss_peaks, scale, resolution = splat(0.0, LANES), state.scales[_LOSS], state.resolution
     training = out_of_bag = validation = splat(0, LANES)
     for row in range(first, stop, LANES):

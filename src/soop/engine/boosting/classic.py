@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import issparse
 
-from soop.engine.boosting.blocks import WHOLE
-from soop.engine.boosting.draws import OUT_OF_BAG, TRAINING, Purpose, row_keys, seed_for
+from soop.engine.boosting.communicator import LOCAL
+from soop.engine.boosting.gradients import Objective, Samples
 from soop.engine.boosting.grown import join_grown
 from soop.engine.boosting.leaves import leaf_quantiles, shrunk
-from soop.engine.boosting.objective import Examples, Objective
 from soop.engine.boosting.quantiles import group_quantiles
+from soop.engine.boosting.sampling import OUT_OF_BAG, TRAINING, Purpose, row_keys, seed_for
 from soop.engine.cart.pruning import prune
 from soop.engine.cart.ranking import rank_columns
 from soop.engine.cart.state import Rules
@@ -25,7 +25,7 @@ from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.jit.intrinsics import choose
 from soop.runtime.jit.span import span
-from soop.runtime.parallel.spin_pool import Crew
+from soop.runtime.parallel.spin_pool import SpinPool
 from soop.runtime.parallel.threads import run_tasks
 
 _VALUES_PER_THREAD = 20_000  # rows times columns in a round
@@ -56,16 +56,17 @@ class ExactBooster:
         self,
         X: Any,
         n_levels: Ints | None,
-        examples: Examples,
+        samples: Samples,
         loss: Loss,
         scores: FloatTable,
         settings: Settings,
         n_threads: int,
     ) -> None:
-        self.objective = Objective(loss, examples, scores, WHOLE, in_pairs=False, with_losses=True)
-        self.crew, self.settings = Crew(1, 0), settings
+        self.objective = Objective(loss, samples, scores, LOCAL, in_pairs=False, with_losses=True)
+        self.worker_loop = None
+        self.pool, self.settings = SpinPool(1, 0), settings
         self._X = X.tocsr() if issparse(X) else np.ascontiguousarray(X, np.float64)
-        self._training_rows = np.flatnonzero(examples.roles == TRAINING)
+        self._training_rows = np.flatnonzero(samples.roles == TRAINING)
         self._weights = self._bag_weights()
         self._is_weighted = settings.subsample < 1 or not (self._weights == 1).all()
         columns = rank_columns(X, n_levels, n_threads)
@@ -85,7 +86,7 @@ class ExactBooster:
         if settings.subsample < 1:
             self._draw_bag(number)
         if settings.subsample < 1 and np.isnan(self.first_out_of_bag_loss):
-            objective.refresh(self.crew)
+            objective.refresh(self.pool)
             self.first_out_of_bag_loss = objective.mean_loss(OUT_OF_BAG)
         seeds = row_keys(settings.seed, number * n_outputs + np.arange(n_outputs))
         idle = list(self._growers)
@@ -119,22 +120,22 @@ class ExactBooster:
         return [with_statistics(trees, self._impurity._replace(merging=STORED), table)]
 
     def _bag_weights(self) -> Floats:
-        _, weights, roles = self.objective.examples
+        _, weights, roles = self.objective.samples
         return (roles == TRAINING) * (1.0 if weights is None else weights)
 
     def _draw_bag(self, number: int) -> None:
         """Exactly the share `subsample` of the training rows."""
         rows, seed = self._training_rows, seed_for(self.settings.seed, Purpose.BAG)
         keys, last = row_keys(seed + number, rows), max(1, int(self.settings.subsample * len(rows))) - 1
-        self.objective.examples.roles[rows] = keys > np.partition(keys, last)[last]  # TRAINING or OUT_OF_BAG
+        self.objective.samples.roles[rows] = keys > np.partition(keys, last)[last]  # TRAINING or OUT_OF_BAG
         self.objective.weigh_roles()
         self._weights = self._bag_weights()
 
     def _choose_delta(self, loss: Huber) -> None:
-        targets, weights, roles = self.objective.examples
+        targets, weights, roles = self.objective.samples
         errors, groups = abs(targets - self.objective.scores[0]), (roles <= OUT_OF_BAG).astype(np.int32) - 1
-        loss.delta = group_quantiles(WHOLE, errors, weights, groups, 1, self.settings.huber_quantile, False)[0]
-        self.objective.refresh(self.crew)
+        loss.delta = group_quantiles(LOCAL, errors, weights, groups, 1, self.settings.huber_quantile, False)[0]
+        self.objective.refresh(self.pool)
 
     def _add_leaves(self, trees: Trees, output: int) -> Floats:
         """Move the rows' scores by their leaves' best steps. Returns those, by node."""
@@ -147,7 +148,7 @@ class ExactBooster:
             steps = leaf_quantiles(objective, leaves, n_nodes, loss.leaf_quantile, smooth=False)
             if isinstance(loss, Huber):
                 errors = np.clip(
-                    objective.examples.targets - objective.scores[0] - steps[leaves], -loss.delta, loss.delta
+                    objective.samples.targets - objective.scores[0] - steps[leaves], -loss.delta, loss.delta
                 )
                 _add_ratios(errors, state.curvatures[0], self._weights, leaves, 1.0, np.zeros((n_nodes, 2)), steps)
         else:

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from soop.engine.boosting.blocks import Block
+from soop.engine.boosting.communicator import Communicator
 from soop.engine.boosting.quantiles import select
 from soop.runtime.arrays import Array, Bytes, Floats, Ints
 from soop.runtime.jit.decorators import jit_entry
@@ -43,23 +43,23 @@ def initial_roles(weights: Floats | None, n_rows: int, role: int = TRAINING) -> 
     return roles
 
 
-def draw_sample(block: Block, roles: Bytes, size: int, seed: int) -> Ints:
-    """This block's part of about `size` training rows, or of all if there are no more."""
+def draw_sample(comm: Communicator, roles: Bytes, size: int, seed: int) -> Ints:
+    """This comm's part of about `size` training rows, or of all if there are no more."""
     is_drawn = roles == TRAINING
-    n_training = int(block.merged(np.array([np.count_nonzero(is_drawn)]), np.add)[0])
+    n_training = int(comm.allreduce(np.array([np.count_nonzero(is_drawn)]), np.add)[0])
     if n_training > size:
-        is_drawn &= row_keys(seed, block.row_numbers(len(roles))) < size * 2**63 // n_training
+        is_drawn &= row_keys(seed, comm.row_numbers(len(roles))) < size * 2**63 // n_training
     return np.flatnonzero(is_drawn)
 
 
-def hold_out(block: Block, roles: Bytes, strata: Array | None, n_strata: int, size: float, seed: int) -> None:
+def hold_out(comm: Communicator, roles: Bytes, strata: Array | None, n_strata: int, size: float, seed: int) -> None:
     """Turn a share, or with an int a number, of the training rows into validation rows, evenly over the strata.
 
     Every stratum keeps a training row.
     """
     groups = np.zeros(len(roles), np.int32) if strata is None else strata.astype(np.int32)
     is_training = roles == TRAINING
-    counts = block.merged(np.bincount(groups[is_training], minlength=n_strata), np.add)
+    counts = comm.allreduce(np.bincount(groups[is_training], minlength=n_strata), np.add)
     n_rows = int(counts.sum())
     n_held = math.ceil(size * n_rows) if isinstance(size, float) else size
     quotas, remainders = np.divmod(counts * min(n_held, n_rows), n_rows)
@@ -69,7 +69,7 @@ def hold_out(block: Block, roles: Bytes, strata: Array | None, n_strata: int, si
         raise ValueError(
             f"With n_samples={n_rows}, validation_fraction={size} leaves no rows to train on or none to validate on."
         )
-    keys = row_keys(seed_for(seed, Purpose.SPLIT), block.row_numbers(len(roles)))
+    keys = row_keys(seed_for(seed, Purpose.SPLIT), comm.row_numbers(len(roles)))
     groups[~is_training] = -1
-    highest = np.where(quotas > 0, select(block, keys, groups, quotas)[0], -1)
+    highest = np.where(quotas > 0, select(comm, keys, groups, quotas)[0], -1)
     roles[is_training & (keys <= highest[groups])] = VALIDATION
