@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from soop.model.linear.matrix import BLOCK_VALUES, Matrix, NotFiniteError, SparseMatrix
-from soop.model.linear.products import Compressed, sparse_add
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.jit.span import span
+from soop.runtime.linalg.sparse import Compressed
 from soop.runtime.memory import require_memory
 
 MOST_CELLS = 2**27  # classes times categories
@@ -25,7 +25,7 @@ def _add_dense_rows(block: FloatTable, labels: Int32s, weights: Floats, totals: 
 @jit_entry
 def _add_sparse_rows(block: Compressed, labels: Int32s, weights: Floats, totals: FloatTable) -> None:
     for row in range(len(labels)):
-        sparse_add(block, row, span(weights)[row], span(totals)[span(labels)[row]])
+        block.add_to(row, span(weights)[row], span(totals)[span(labels)[row]])
 
 
 def column_totals(matrix: Matrix, labels: Int32s, weights: Floats, n_classes: int) -> FloatTable:

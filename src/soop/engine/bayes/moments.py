@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from soop.model.linear.matrix import BLOCK_VALUES, Matrix, NotFiniteError
-from soop.model.linear.products import LANES, load_doubles
 from soop.runtime.arrays import Floats, FloatTable, Int32s
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.jit.span import span
+from soop.runtime.linalg.vectors import LANES, load_doubles
 from soop.runtime.simd import load, store, where
 
 

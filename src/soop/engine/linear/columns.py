@@ -5,10 +5,10 @@ import numpy as np
 from soop.engine.linear.objective import Objective, Point, centred_gradient
 from soop.engine.linear.quadratic import best_value
 from soop.model.linear.matrix import SparseMatrix
-from soop.model.linear.products import dot
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.struct import Struct
+from soop.runtime.linalg.vectors import dot
 from soop.runtime.memory import require_memory
 from soop.runtime.parallel.threads import checkpoint
 from soop.runtime.random import keyed_below

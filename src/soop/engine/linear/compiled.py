@@ -19,10 +19,11 @@ from soop.engine.linear.table import Curvature, Table
 from soop.engine.losses.base import LossBatch
 from soop.engine.losses.classification import Multinomial
 from soop.model.linear.matrix import NotFiniteError
-from soop.model.linear.products import LANES, add_rows, add_scaled, dot, dot_rows, load_doubles
+from soop.model.linear.products import add_rows, dot_rows
 from soop.runtime.arrays import Floats, FloatTable
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.struct import Struct
+from soop.runtime.linalg.vectors import LANES, add_scaled, dot, load_doubles
 from soop.runtime.masked import store_until
 from soop.runtime.parallel.threads import checkpoint
 from soop.runtime.simd import lane_sum, splat

@@ -10,11 +10,11 @@ from scipy.special import entr, expit
 from soop.engine.linear.objective import Objective, Step
 from soop.engine.losses.margin import EpsilonInsensitive
 from soop.model.linear.matrix import Matrix, NotFiniteError, SparseMatrix
-from soop.model.linear.products import LANES, add_scaled, dot, load_doubles
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
 from soop.runtime.jit.decorators import inline, jit_entry
 from soop.runtime.jit.intrinsics import choose, prefetch
 from soop.runtime.jit.struct import Struct
+from soop.runtime.linalg.vectors import LANES, add_scaled, dot, load_doubles
 from soop.runtime.masked import store_until
 from soop.runtime.parallel.threads import checkpoint
 from soop.runtime.random import keyed_below
@@ -323,7 +323,7 @@ def _joint_dual(objective: Objective, costs: Floats, norms: Floats, **fields: An
 
 def _rows_of(matrix: Matrix) -> _Rows:
     if isinstance(matrix, SparseMatrix):
-        return _Rows(**matrix.rows._asdict())
+        return _Rows(starts=matrix.rows.indptr, columns=matrix.rows.indices, values=matrix.rows.data)
     values, starts = matrix.dense_block(0, matrix.n_rows).ravel(), np.arange(matrix.n_rows + 1) * matrix.n_columns
     return _Rows(starts=starts, columns=np.empty(0, np.int32), values=values)
 

@@ -3,9 +3,9 @@
 import math
 
 from soop.engine.linear.gram import LINE, add_products
-from soop.model.linear.products import LANES, add_scaled, dot, load_doubles
 from soop.runtime.arrays import Floats, FloatTable, Ints
 from soop.runtime.jit.decorators import helper
+from soop.runtime.linalg.vectors import LANES, add_scaled, dot, load_doubles
 from soop.runtime.masked import store_until
 
 

@@ -2,10 +2,11 @@
 
 from soop.engine.linear.any_loss import AnyLoss
 from soop.engine.losses.base import LossBatch
-from soop.model.linear.products import LANES, add_rows_between, add_scaled, dot_rows_between
+from soop.model.linear.products import add_rows_between, dot_rows_between
 from soop.runtime.arrays import Array, Floats
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.jit.span import span
+from soop.runtime.linalg.vectors import LANES, add_scaled
 
 _GROUP_VALUES = 4096
 

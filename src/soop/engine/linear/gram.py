@@ -9,10 +9,11 @@ from numba.core.registry import cpu_target
 
 from soop.engine.linear.blocked import SIDE_AT_ONCE, large_gram
 from soop.model.linear.matrix import BLOCK_VALUES, Matrix, NotFiniteError, SparseMatrix, for_kernel
-from soop.model.linear.products import LANES, Compressed, load_doubles
 from soop.runtime.arrays import Floats, FloatTable, Ints, aligned
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.span import span
+from soop.runtime.linalg.sparse import Compressed
+from soop.runtime.linalg.vectors import LANES, load_doubles
 from soop.runtime.masked import store_until
 from soop.runtime.memory import require_memory
 from soop.runtime.parallel.threads import checkpoint
@@ -113,7 +114,7 @@ def _add_sparse_squares(
 
     `columns` starts with the `n_common` that no row lacks: those with a centre, in order, and the constant.
     """
-    starts, columns, values = span(block.starts), span(columns), span(values)
+    starts, columns, values = block.indptr, span(columns), span(values)
     for row in range(len(roots)):
         if roots[row] == 0.0:
             continue
@@ -121,7 +122,7 @@ def _add_sparse_squares(
         for place in range(n_common):
             values[len(columns) + columns[place]] = 0.0
         for entry in range(starts[row], starts[row + 1]):
-            column, value = span(block.columns)[entry], span(block.values)[entry]
+            column, value = block.indices[entry], block.data[entry]
             columns[count], values[count], values[len(columns) + column] = column, value, value
             count += span(centre)[column] == 0.0
         for place in range(n_common - 1):
@@ -142,7 +143,7 @@ def sparse_price(matrix: SparseMatrix) -> float:
 def _sparse_gram(matrix: SparseMatrix, roots: Floats, centre: Floats) -> FloatTable:
     size, common = len(centre) + 1, np.append(np.flatnonzero(centre), len(centre))
     columns, values, sums = np.resize(common, size + 1), np.empty(2 * size + 1), np.zeros((size, size))
-    block = max(1, _SPARSE_WORK // (int(np.diff(matrix.rows.starts).max()) + len(common)) ** 2)
+    block = max(1, _SPARSE_WORK // (int(np.diff(matrix.rows.indptr).max()) + len(common)) ** 2)
     for start in range(0, matrix.n_rows, block):
         checkpoint()
         rows = matrix.block(start, min(start + block, matrix.n_rows))

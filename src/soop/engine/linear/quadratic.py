@@ -9,10 +9,10 @@ import numpy as np
 from soop.engine.linear.factor import factorise, remove, solve_in_place
 from soop.engine.linear.gram import padded_square
 from soop.model.linear.matrix import NotFiniteError
-from soop.model.linear.products import add_scaled
 from soop.runtime.arrays import FloatTable, Ints
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.struct import Struct
+from soop.runtime.linalg.vectors import add_scaled
 from soop.runtime.memory import require_memory
 from soop.runtime.parallel.threads import checkpoint
 

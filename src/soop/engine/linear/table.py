@@ -6,11 +6,11 @@ import numpy as np
 
 from soop.engine.linear.gram import TILE_ROWS, add_tile, padded_square, padded_tile, put_row
 from soop.model.linear.matrix import NotFiniteError
-from soop.model.linear.products import LANES, add_scaled, load_doubles
 from soop.runtime.arrays import Floats, FloatTable
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.intrinsics import trailing_zeros
 from soop.runtime.jit.struct import Struct
+from soop.runtime.linalg.vectors import LANES, add_scaled, load_doubles
 from soop.runtime.masked import store_until
 from soop.runtime.simd import lane_sum, mask_bits, maximum, splat
 

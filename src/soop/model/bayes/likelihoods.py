@@ -3,10 +3,11 @@
 import numpy as np
 
 from soop.model.linear.matrix import BLOCK_VALUES, Matrix, for_kernel
-from soop.model.linear.products import LANES, load_doubles, store_down
+from soop.model.linear.products import store_down
 from soop.runtime.arrays import Floats, FloatTable, Ints
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.jit.span import span
+from soop.runtime.linalg.vectors import LANES, load_doubles
 from soop.runtime.simd import lane_sum, multiply_add, splat, where
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from soop.model.linear.products import LANES, load_doubles
 from soop.runtime.arrays import Floats, FloatTable, Ints
 from soop.runtime.elementary import exp, log
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.jit.span import span
+from soop.runtime.linalg.vectors import LANES, load_doubles
 from soop.runtime.masked import load_until, store_until
 from soop.runtime.simd import load, maximum, splat, store, where
 

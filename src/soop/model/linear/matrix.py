@@ -12,9 +12,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from soop.model.linear import products
-from soop.model.linear.products import Compressed
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints, read_only
 from soop.runtime.linalg.blas import one_blas_thread
+from soop.runtime.linalg.sparse import Compressed
 from soop.runtime.parallel.threads import checkpoint, run_blocks, thread_count
 
 BLOCK_VALUES = 2**19  # some 0.2 ms of work, and still in the cache for a second product
@@ -164,16 +164,18 @@ class SparseMatrix(Matrix):
     """CSR, with the entries of a row in any order."""
 
     def __init__(self, starts: Array, columns: Array, values: Array, n_columns: int) -> None:
-        self.rows = Compressed(for_kernel(starts, np.int64), for_kernel(columns, np.int32), for_kernel(values))
-        self.values, self.n_rows, self.n_columns = self.rows.values, len(starts) - 1, n_columns
+        self.rows = Compressed(
+            indptr=for_kernel(starts, np.int64), indices=for_kernel(columns, np.int32), data=for_kernel(values)
+        )
+        self.values, self.n_rows, self.n_columns = self.rows.data, len(starts) - 1, n_columns
 
     @cached_property
     def as_scipy(self) -> Any:
-        starts = self.rows.starts.astype(np.int32) if len(self.values) < 2**31 else self.rows.starts
-        return csr_array((self.values, self.rows.columns, starts), shape=(self.n_rows, self.n_columns))
+        starts = self.rows.indptr.astype(np.int32) if len(self.values) < 2**31 else self.rows.indptr
+        return csr_array((self.values, self.rows.indices, starts), shape=(self.n_rows, self.n_columns))
 
     def with_values(self, values: Array) -> "SparseMatrix":
-        return SparseMatrix(self.rows.starts, self.rows.columns, values, self.n_columns)
+        return SparseMatrix(self.rows.indptr, self.rows.indices, values, self.n_columns)
 
     def with_columns(self, columns: Ints) -> "SparseMatrix":
         part = self.as_scipy[:, columns]
@@ -183,9 +185,7 @@ class SparseMatrix(Matrix):
         return products.is_well_formed(self.rows, self.n_columns, np.zeros(self.n_columns * distinct, np.int64))
 
     def block(self, start: int, stop: int) -> Compressed:
-        if stop - start == self.n_rows:
-            return self.rows
-        return Compressed(self.rows.starts[start : stop + 1], self.rows.columns, self.values)
+        return self.rows.between(start, stop)
 
     def block_rows(self, n_outputs: int) -> int:
         """At least a few entries per column, since each block has totals of its own."""

@@ -4,67 +4,22 @@
 `factors[:, start:stop] @ block` to `totals`. The `interleaved` forms keep the outputs of a column side by side.
 """
 
-from typing import NamedTuple
-
-import numpy as np
-
-from soop.runtime.arrays import Array, Floats, FloatTable, Int32s, Ints
+from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.span import span
+from soop.runtime.linalg.sparse import Compressed
+from soop.runtime.linalg.vectors import LANES, load_doubles
 from soop.runtime.masked import load_until, store_until
-from soop.runtime.simd import Vector, convert, lane_numbers, lane_sum, load, minimum, multiply_add, splat, store, take
+from soop.runtime.simd import Vector, lane_numbers, lane_sum, minimum, multiply_add, splat, take
 
-LANES = 8
 _ROWS_AT_ONCE = 16
 _SHORT_ROW = 5
-
-
-class Compressed(NamedTuple):
-    """Rows in CSR form."""
-
-    starts: Ints
-    columns: Int32s
-    values: Floats
-
-
-@inline
-def load_doubles(row: Array, first: int) -> Vector:
-    return convert(load_until(row, first, len(row), LANES), np.float64)
-
-
-@inline
-def _whole_doubles(row: Array, first: int) -> Vector:
-    return convert(load(row, first, LANES), np.float64)
 
 
 @inline
 def store_down(scores: FloatTable, first_line: int, row: int, values: Vector) -> None:
     for lane in range(min(LANES, len(scores) - first_line)):
         scores[first_line + lane, row] = values[lane]
-
-
-@helper
-def dot(left: Array, right: Floats) -> float:
-    """Over the length of `left`."""
-    even = odd = splat(0.0, LANES)
-    whole = len(left) - len(left) % (2 * LANES)
-    for first in range(0, whole, 2 * LANES):
-        even = multiply_add(_whole_doubles(left, first), load(right, first, LANES), even)
-        odd = multiply_add(_whole_doubles(left, first + LANES), load(right, first + LANES, LANES), odd)
-    for first in range(whole, len(left), LANES):
-        even = multiply_add(load_doubles(left, first), load_until(right, first, len(left), LANES), even)
-    return lane_sum(even + odd)
-
-
-@helper
-def add_scaled(target: Floats, scale: float, source: Array) -> None:
-    """Over the length of `target`."""
-    whole = len(target) - len(target) % LANES
-    for first in range(0, whole, LANES):
-        store(target, first, multiply_add(_whole_doubles(source, first), scale, load(target, first, LANES)))
-    if whole < len(target):
-        sums = multiply_add(load_doubles(source, whole), scale, load_doubles(target, whole))
-        store_until(target, whole, len(target), sums)
 
 
 @inline
@@ -143,44 +98,28 @@ def accumulate_dense(block: Array, factors: FloatTable, start: int, totals: Floa
         add_rows(span(block), span(factors)[output][start:], span(totals)[output])
 
 
-@inline
-def sparse_dot(rows: Compressed, row: int, line: Floats) -> float:
-    starts, columns, values = span(rows.starts), span(rows.columns), span(rows.values)
-    total = 0.0
-    for entry in range(starts[row], starts[row + 1]):
-        total += values[entry] * line[columns[entry]]
-    return total
-
-
-@inline
-def sparse_add(rows: Compressed, row: int, scale: float, line: Floats) -> None:
-    starts, columns, values = span(rows.starts), span(rows.columns), span(rows.values)
-    for entry in range(starts[row], starts[row + 1]):
-        line[columns[entry]] += scale * values[entry]
-
-
 @jit_entry
 def multiply_sparse(block: Compressed, weights: FloatTable, offsets: Floats, scores: FloatTable, start: int) -> None:
     for output in range(len(weights)):
         line, results = span(weights)[output], span(scores)[output][start:]
-        for row in range(len(block.starts) - 1):
-            results[row] = sparse_dot(block, row, line) + offsets[output]
+        for row in range(block.n_lines()):
+            results[row] = block.dot(row, line) + offsets[output]
 
 
 @jit_entry
 def accumulate_sparse(block: Compressed, factors: FloatTable, start: int, totals: FloatTable) -> None:
     for output in range(len(totals)):
         line, scales = span(totals)[output], span(factors)[output][start:]
-        for row in range(len(block.starts) - 1):
+        for row in range(block.n_lines()):
             if scales[row] != 0.0:
-                sparse_add(block, row, scales[row], line)
+                block.add_to(row, scales[row], line)
 
 
 @jit_entry
 def multiply_interleaved(
     block: Compressed, weights: FloatTable, offsets: Floats, scores: FloatTable, start: int
 ) -> None:
-    starts, columns, values = span(block.starts), span(block.columns), span(block.values)
+    starts, columns, values = block.indptr, block.indices, block.data
     for row in range(len(starts) - 1):
         for first in range(0, len(offsets), LANES):
             sums = load_doubles(span(offsets), first)
@@ -191,7 +130,7 @@ def multiply_interleaved(
 
 @jit_entry
 def accumulate_interleaved(block: Compressed, factors: FloatTable, start: int, totals: FloatTable) -> None:
-    starts, columns, values = span(block.starts), span(block.columns), span(block.values)
+    starts, columns, values = block.indptr, block.indices, block.data
     n_outputs, n_rows = factors.shape
     for row in range(len(starts) - 1):
         for first in range(0, n_outputs, LANES):
@@ -204,8 +143,8 @@ def accumulate_interleaved(block: Compressed, factors: FloatTable, start: int, t
 @jit_entry
 def is_well_formed(rows: Compressed, n_columns: int, last_rows: Ints) -> bool:
     """Whether all indices are in range. Given a zeroed `last_rows` per column, also that none is repeated in a row."""
-    starts, columns, seen = span(rows.starts), span(rows.columns), span(last_rows)
-    faulty = starts[0] != 0 or starts[len(starts) - 1] != len(columns) or len(columns) != len(rows.values)
+    starts, columns, seen = rows.indptr, rows.indices, span(last_rows)
+    faulty = starts[0] != 0 or starts[len(starts) - 1] != len(columns) or len(columns) != len(rows.data)
     for row in range(len(starts) - 1):
         faulty |= starts[row] > starts[row + 1]
     for entry in range(len(columns)):

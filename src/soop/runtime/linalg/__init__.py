@@ -1,1 +1,6 @@
-"""Dense linear algebra that several engines share."""
+"""Linear algebra that several engines share.
+
+`vectors`, `sparse`, `cholesky` and `symmetric` are for compiled code. `blas` and `lapack` are for Python.
+"""
+
+KERNEL_FAMILY = "linear algebra"

@@ -1,0 +1,82 @@
+"""A CSR or CSC matrix, as compiled code sees it."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
+from soop.runtime.jit.decorators import inline
+from soop.runtime.jit.struct import Struct
+from soop.runtime.linalg.vectors import add_scaled, dot
+
+
+class Compressed(Struct):
+    """The three arrays of SciPy's compressed formats. A *line* is a row of a CSR matrix, or a column of a CSC one.
+
+    Line ``i`` has the values ``data[indptr[i] : indptr[i + 1]]`` at the positions ``indices[indptr[i] : ...]``.
+    `from_dense` leaves `indices` empty, which means that every entry is stored. `position`, `dot` and `add_to` allow
+    for that, so one solver can serve dense and sparse input.
+    """
+
+    indptr: Ints
+    indices: Int32s
+    data: Floats
+
+    @classmethod
+    def from_scipy(cls, matrix: Any) -> Self:
+        """Wrap a CSR or CSC matrix. Only the arrays that have another dtype are copied, and no index is checked."""
+        return cls(
+            indptr=np.ascontiguousarray(matrix.indptr, np.int64),
+            indices=np.ascontiguousarray(matrix.indices, np.int32),
+            data=np.ascontiguousarray(matrix.data, np.float64),
+        )
+
+    @classmethod
+    def from_dense(cls, lines: FloatTable) -> Self:
+        """Wrap the rows of a C-contiguous float64 array without copying them."""
+        return cls(indptr=np.arange(len(lines) + 1) * lines.shape[1], indices=np.empty(0, np.int32), data=lines.ravel())
+
+    def between(self, start: int, stop: int) -> "Compressed":
+        """Return a view of the lines from `start` to `stop`."""
+        if stop - start == len(self.indptr) - 1:
+            return self
+        return Compressed(indptr=self.indptr[start : stop + 1], indices=self.indices, data=self.data)
+
+    @inline
+    def n_lines(self) -> int:
+        return len(self.indptr) - 1
+
+    @inline
+    def data_of(self, line: int) -> Floats:
+        return self.data[self.indptr[line] : self.indptr[line + 1]]
+
+    @inline
+    def indices_of(self, line: int) -> Int32s:
+        return self.indices[self.indptr[line] : self.indptr[line + 1]]
+
+    @inline
+    def position(self, line: int, entry: int) -> int:
+        """Return where ``data_of(line)[entry]`` lies in its line."""
+        return self.indices[self.indptr[line] + entry] if len(self.indices) else entry
+
+    @inline
+    def dot(self, line: int, vector: Floats) -> float:
+        """Return the dot product of a line with `vector`."""
+        values = self.data_of(line)
+        if not len(self.indices):
+            return dot(values, vector)
+        indices, total = self.indices_of(line), 0.0
+        for entry in range(len(values)):
+            total += values[entry] * vector[indices[entry]]
+        return total
+
+    @inline
+    def add_to(self, line: int, scale: float, vector: Floats) -> None:
+        """Add `scale` times a line to `vector`."""
+        values = self.data_of(line)
+        if not len(self.indices):
+            add_scaled(vector[: len(values)], scale, values)
+            return
+        indices = self.indices_of(line)
+        for entry in range(len(values)):
+            vector[indices[entry]] += scale * values[entry]
