@@ -12,7 +12,7 @@ from soop.auto.ensemble.calibration import calibrate
 from soop.auto.ensemble.selection import blend
 from soop.auto.problem import EncodedRows, Problem
 from soop.auto.search import boosters
-from soop.tree import planting
+from soop.tree import builder
 
 
 def normal(n_rows, n_columns=3):
@@ -22,7 +22,7 @@ def normal(n_rows, n_columns=3):
 
 def test_rows_are_binned_and_ranked_once_for_all_trials(monkeypatch):
     calls = []
-    for module, name in ((boosters, "prepare_columns"), (planting, "rank_columns")):
+    for module, name in ((boosters, "prepare_columns"), (builder, "rank_columns")):
         step = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, step=step, name=name, **k: calls.append(name) or step(*a, **k))
     X, _ = normal(100, 1)

@@ -14,7 +14,7 @@ from sklearn.datasets import make_classification
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import soop.ensemble
-from soop.engine.cart import grower
+from soop.engine.cart import builder
 from soop.ensemble import AdaBoostClassifier, AdaBoostRegressor, BaggingClassifier, BaggingRegressor
 from soop.linear_model import Ridge
 from soop.naive_bayes import GaussianNB
@@ -54,14 +54,14 @@ def test_other_members_give_the_same_bits_on_any_threads():
     ids=["bagging", "voting"],
 )
 def test_ctrl_c_stops_ensembles_within_ensembles(model, monkeypatch):
-    calls, grow = itertools.count(), grower.grow
+    calls, grow = itertools.count(), builder.grow
 
     def counted(*args):
         if next(calls) == 6:
             _thread.interrupt_main()
         return grow(*args)
 
-    monkeypatch.setattr(grower, "grow", counted)
+    monkeypatch.setattr(builder, "grow", counted)
     with pytest.raises(KeyboardInterrupt):
         model.fit(*make_classification(3000, 5, flip_y=0.3, random_state=0))
     n_calls = next(calls)

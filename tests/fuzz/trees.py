@@ -7,8 +7,10 @@ from scipy.sparse import csc_matrix, csr_matrix
 from sklearn.base import clone, is_classifier
 
 from soop import ensemble
-from soop.engine.cart import task, team, workspace
-from soop.tree import planting
+from soop.engine.cart import parallel as team
+from soop.engine.cart import targets as task
+from soop.engine.cart import workspace
+from soop.tree import builder as planting
 from tests.trees.reference import (
     CRITERIA,
     check_tree,
@@ -85,7 +87,7 @@ def check_threads_grow_the_tree_that_one_would(random):
     tree, X, y, weights = _free_case(random, 1000, random.choice([0, 5, 200]))
     X = csc_matrix(X) if tree.categorical_features == "from_dtype" and random.random() < 0.3 else X
     eager = {"_WORK_PER_THREAD": 1, "_LEAST_GIFT": 8, "_WORK_BETWEEN_GIFTS": int(random.integers(50, 2000))}
-    with patch.multiple(team, **eager), patch.object(planting.Planting, "_n_threads", lambda *_: 3):
+    with patch.multiple(team, **eager), patch.object(planting.TreeBuilder, "_n_threads", lambda *_: 3):
         shared = clone(tree).fit(X, y, weights)
     _assert_same_trees(tree.fit(X, y, weights), shared)
 

@@ -8,10 +8,11 @@ from scipy.sparse import csr_matrix
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 
-from soop.engine.cart import grower
+from soop.engine.cart import builder as grower
 from soop.ensemble import RandomForestClassifier
 from soop.model.trees import predict
-from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor, planting
+from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from soop.tree import builder as planting
 
 X, y = make_classification(3000, 10, random_state=0)
 

@@ -30,7 +30,7 @@ from soop.model.trees.statistics import join_fitted
 from soop.runtime.arrays import Ints
 from soop.runtime.parallel.threads import run_tasks
 from soop.runtime.progress import progress_bar
-from soop.tree.planting import Advance
+from soop.tree.builder import Advance
 
 _BATCHES_PER_THREAD = 3  # so that a worker that is done early can take some from the others
 

@@ -6,9 +6,9 @@ from soop.ensemble.boosting import GradientBoostingClassifier as GradientBoostin
 from soop.ensemble.boosting import GradientBoostingRegressor as GradientBoostingRegressor
 from soop.ensemble.boosting import HistGradientBoostingClassifier as HistGradientBoostingClassifier
 from soop.ensemble.boosting import HistGradientBoostingRegressor as HistGradientBoostingRegressor
-from soop.ensemble.forests import ExtraTreesClassifier as ExtraTreesClassifier
-from soop.ensemble.forests import ExtraTreesRegressor as ExtraTreesRegressor
-from soop.ensemble.forests import RandomForestClassifier as RandomForestClassifier
-from soop.ensemble.forests import RandomForestRegressor as RandomForestRegressor
+from soop.ensemble.forest.estimators import ExtraTreesClassifier as ExtraTreesClassifier
+from soop.ensemble.forest.estimators import ExtraTreesRegressor as ExtraTreesRegressor
+from soop.ensemble.forest.estimators import RandomForestClassifier as RandomForestClassifier
+from soop.ensemble.forest.estimators import RandomForestRegressor as RandomForestRegressor
 from soop.ensemble.voting import VotingClassifier as VotingClassifier
 from soop.ensemble.voting import VotingRegressor as VotingRegressor

@@ -29,7 +29,7 @@ from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.runtime.parallel.threads import checkpoint
 from soop.runtime.progress import progress_bar
 from soop.storage.checks import check_types
-from soop.tree.planting import Problem
+from soop.tree.builder import TrainingSet
 from soop.tree.single import DecisionTreeClassifier, DecisionTreeRegressor
 
 _RULES = CLONE_RULES | {"learning_rate": real(0.0, brackets="()")}
@@ -71,8 +71,8 @@ class BaseAdaBoost(CloneEnsemble):
         """One member's ballots."""
         raise NotImplementedError
 
-    def _tree_learner(self, problem: Problem) -> TreeLearner:
-        return TreeLearner(problem.X, self._n_levels(), problem.task, problem.rules, self.estimator_.ccp_alpha)
+    def _tree_learner(self, problem: TrainingSet) -> TreeLearner:
+        return TreeLearner(problem.X, self._n_levels(), problem.targets, problem.params, self.estimator_.ccp_alpha)
 
     def _member_classes(self) -> Array | None:
         return getattr(self, "classes_", None)

@@ -21,8 +21,8 @@ from soop.estimator.tables import prediction_table, training_table
 from soop.model.trees.statistics import FittedTrees
 from soop.runtime.arrays import Array, Ints
 from soop.storage.checks import check_member, check_types, count_classes, require
-from soop.tree.limits import resolve_rules
-from soop.tree.planting import Problem
+from soop.tree.builder import TrainingSet
+from soop.tree.params import tree_params
 from soop.tree.single import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 
 CLONE_RULES = {
@@ -83,12 +83,12 @@ class CloneEnsemble(MemberViews, MetaEstimatorMixin, BaseEstimator):
             check_columns(self, table, reset=reset)
         return table
 
-    def _pose(self, X: Any, y: Array) -> Problem:
+    def _pose(self, X: Any, y: Array) -> TrainingSet:
         """The trees' task and rules. Its weights are those of their `class_weight`."""
         tree = clone(self.estimator_)
         targets, weights, task = tree._read_targets(y, None, X.shape[0])
-        rules = resolve_rules(tree, X.shape, task, self._schema, random_cuts=tree.splitter == "random")
-        return Problem(X, targets, weights, task, rules)
+        rules = tree_params(tree, X.shape, task, self._schema, random_splits=tree.splitter == "random")
+        return TrainingSet(X, targets, weights, task, rules)
 
     def _n_levels(self) -> Ints | None:
         return None if self._schema is None else self._schema.n_levels

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from soop.engine.cart.sampling import new_bootstrap
+from soop.engine.cart.bootstrap import new_bootstrap
 from soop.runtime.arrays import Floats
 
 

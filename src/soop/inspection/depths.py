@@ -20,7 +20,7 @@ from soop.model.explain.cuts import Cuts
 from soop.model.explain.sums import node_depths
 from soop.runtime.arrays import Array, FloatTable, Ints
 from soop.runtime.parallel.threads import run_tasks, thread_count
-from soop.tree.base import TreeMean
+from soop.tree.base import BaseTreeModel
 
 _DEEPEST_BY_DEFAULT = 100
 _ROWS_FOR_THREADS = 2000
@@ -55,7 +55,7 @@ def depth_curve(
     """
     check_arguments(
         "depth_curve",
-        estimator=(estimator, instance_of(TreeMean, "one of soop's trees or forests")),
+        estimator=(estimator, instance_of(BaseTreeModel, "one of soop's trees or forests")),
         scoring=(scoring, instance_of(str, "a str") | CALLABLE | NONE),
         n_jobs=(n_jobs, JOBS),
     )

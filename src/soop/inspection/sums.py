@@ -11,13 +11,13 @@ from soop.ensemble.adaboost import AdaBoostClassifier
 from soop.ensemble.bagging.base import BaseBagging
 from soop.ensemble.boosting.base import Boosting
 from soop.ensemble.boosting.histogram import BaseHistGradientBoosting
-from soop.ensemble.forest import BaseForest
+from soop.ensemble.forest.base import BaseForest
 from soop.estimator.inputs import check_fitted
 from soop.model.explain.sums import WeightedTrees
 from soop.model.trees.statistics import FittedTrees
 from soop.model.voting.trees import node_ballots
 from soop.runtime.arrays import Array, Floats, FloatTable
-from soop.tree.base import TreeMean
+from soop.tree.base import BaseTreeModel
 
 
 class NotTreeSumError(TypeError, ValueError):
@@ -39,12 +39,12 @@ class TreeSum(NamedTuple):
 def tree_sum(estimator: Any) -> TreeSum:
     """Raises `NotTreeSumError` for any other model."""
     name = type(estimator).__name__
-    if not isinstance(estimator, TreeMean | Boosting | BaseBagging | AdaBoostClassifier):
+    if not isinstance(estimator, BaseTreeModel | Boosting | BaseBagging | AdaBoostClassifier):
         raise NotTreeSumError(f"{name} is not one of soop's sums of trees")
     check_fitted(estimator)
     if isinstance(estimator, Boosting):
         return _boosted(estimator)
-    if isinstance(estimator, TreeMean):
+    if isinstance(estimator, BaseTreeModel):
         return _averaged(estimator, estimator._fitted_trees(), estimator._matrix, lambda means: means)
     if (fitted := estimator._joined_trees()) is None:
         raise NotTreeSumError(f"the members of this {name} are not soop's trees as it grew them")

@@ -17,7 +17,7 @@ from soop.plot.canvas import FAINT, INK, size_in_points
 from soop.plot.layout import Layout, lay_out
 from soop.plot.text import plain, shortened
 from soop.runtime.arrays import FloatTable, Ints
-from soop.tree.node_labels import Details, Visit, Wording
+from soop.tree.node_labels import LabelOptions, NodeLabels, Visit
 
 _MOST_BOXES, _BOXES_BY_DEFAULT, _LEVELS_BY_DEFAULT = 5000, 500, 30
 _LINE, _PAD, _MARGIN = 1.24, 0.35, 0.6  # in units of the font size
@@ -80,8 +80,8 @@ def plot_tree(
     check_arguments(
         "plot_tree", max_depth=(max_depth, whole(0) | NONE), fontsize=(fontsize, real(0, brackets="()") | NONE)
     )
-    details = Details(label, impurity, node_ids, proportion, precision).checked("plot_tree")
-    words = Wording(decision_tree, feature_names, class_names)
+    details = LabelOptions(label, impurity, node_ids, proportion, precision).checked("plot_tree")
+    words = NodeLabels(decision_tree, feature_names, class_names)
     colours, limit = words.colours(fill_colors), _depth_to_draw(words, max_depth)
     visits = list(words.walk(limit))
     places = {visit.node: place for place, visit in enumerate(visits)}
@@ -109,7 +109,7 @@ def plot_tree(
     return boxes
 
 
-def _depth_to_draw(words: Wording, max_depth: int | None) -> int:
+def _depth_to_draw(words: NodeLabels, max_depth: int | None) -> int:
     n_boxes = np.bincount(words.tree.compute_node_depths() - 1).cumsum()
     if max_depth is None:
         return min(_LEVELS_BY_DEFAULT, int(n_boxes.searchsorted(_BOXES_BY_DEFAULT, "right"))) - 1
@@ -121,7 +121,7 @@ def _depth_to_draw(words: Wording, max_depth: int | None) -> int:
     return max_depth
 
 
-def _content(words: Wording, node: int, details: Details, with_class: bool) -> tuple[list[str], list[str]]:
+def _content(words: NodeLabels, node: int, details: LabelOptions, with_class: bool) -> tuple[list[str], list[str]]:
     """The lines of the node's test, and its facts."""
     facts = [shortened(fact, 4 * _LETTERS_PER_LINE) for fact in words.facts(node, details, with_class=with_class)]
     facts = [f"#{node}"] * bool(details.node_ids) + facts

@@ -19,7 +19,7 @@ from soop.inspection import depth_curve
 from soop.report.facts import Branch, Depths, SmallTree
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from soop.tree.node_labels import Wording
+from soop.tree.node_labels import NodeLabels
 
 _CELLS_PER_SECOND, _FEWEST_ROWS, _MOST_ROWS = 500_000, 1000, 20_000
 _DEEPEST, _MOST_COLUMNS, _MOST_CATEGORIES = 20, 60, 4
@@ -113,7 +113,7 @@ class Sample:
             predictions = (counts / counts.sum(axis=1, keepdims=True))[tree.apply(self._named(codes))]
         else:
             predictions = tree.predict(self._named(codes))[:, None]
-        words = Wording(tree, self._encoder.get_feature_names_out()[self._kept], None)
+        words = NodeLabels(tree, self._encoder.get_feature_names_out()[self._kept], None)
         return SmallTree(self._branch(tree, words, 0, "", ""), self._model.score_predictions(y, predictions, weights))
 
     def _by_class(self, tree: Any, shares: Array) -> Array:
@@ -122,7 +122,7 @@ class Sample:
         full[..., tree.classes_] = shares
         return full
 
-    def _branch(self, tree: Any, words: Wording, node: int, subject: str, condition: str) -> Branch:
+    def _branch(self, tree: Any, words: NodeLabels, node: int, subject: str, condition: str) -> Branch:
         value, sizes = words.value(node, as_shares=True), words.tree.weighted_n_node_samples
         children = () if words.is_leaf(node) else (words.lefts[node], words.rights[node])
         branches = [
@@ -131,7 +131,7 @@ class Sample:
         value = self._by_class(tree, value[0]) if self._n_classes else value
         return Branch(subject, condition, sizes[node] / sizes[0], value, branches)
 
-    def _question(self, words: Wording, node: int, side: int) -> tuple[str, str]:
+    def _question(self, words: NodeLabels, node: int, side: int) -> tuple[str, str]:
         (features, role), name = self._sources[self._kept[words.tree.feature[node]]], words.column(node)
         if role == "token":
             return features.column.name, f"{'has' if side else 'lacks'} “{name.rpartition(': has ')[2]}”"

@@ -23,7 +23,7 @@ CLASSES = {
     "RandomForestRegressor": "soop.ensemble:RandomForestRegressor",
     "ExtraTreesClassifier": "soop.ensemble:ExtraTreesClassifier",
     "ExtraTreesRegressor": "soop.ensemble:ExtraTreesRegressor",
-    "TrainingRows": "soop.ensemble.quantiles:TrainingRows",
+    "TrainingRows": "soop.ensemble.forest.quantiles:TrainingRows",
     "Trees": "soop.model.trees.trees:Trees",
     "FittedTrees": "soop.model.trees.statistics:FittedTrees",
     "Impurity": "soop.model.trees.statistics:Impurity",

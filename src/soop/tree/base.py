@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, Regre
 from sklearn.utils import compute_sample_weight
 
 from soop.columns.schema import Schema
-from soop.engine.cart.task import Task, classification, regression
+from soop.engine.cart.targets import TreeTargets
 from soop.estimator.inputs import check_fitted
 from soop.estimator.parameters import DICT, NONE, Rule, instance_of, one_of
 from soop.estimator.tables import prediction_table, training_table
@@ -18,8 +18,8 @@ from soop.model.trees.statistics import FittedTrees
 from soop.runtime.arrays import Array, Bools, Floats, FloatTable, Ints
 from soop.runtime.memory import require_memory
 from soop.storage.checks import check_types, count_classes, require
-from soop.tree.limits import resolve_rules
-from soop.tree.planting import Planting, Problem, Rank, balancing_weights
+from soop.tree.builder import Rank, TrainingSet, TreeBuilder, balancing_weights
+from soop.tree.params import tree_params
 
 CLASSIFIER_RULES = {
     "criterion": one_of("gini", "entropy", "log_loss"),
@@ -30,27 +30,29 @@ REGRESSOR_RULES = {"criterion": one_of("squared_error", "absolute_error", "poiss
 _DERIVED = ("_views", "_numbering", "_neighbours", "_importances")  # from the trees, on demand
 
 
-class TreeMean(MultiOutputMixin, BaseEstimator):
+class BaseTreeModel(MultiOutputMixin, BaseEstimator):
     _rules: ClassVar[dict[str, Rule]]
     _trees: FittedTrees
     _schema: Schema | None
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any = None, *, rank: Rank = Planting.rank) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any = None, *, rank: Rank = TreeBuilder.rank) -> Self:
         """`fit`, for a caller that keeps ranked columns from one fit to the next."""
         raise NotImplementedError
 
-    def _pose(self, X: Any, y: Any, sample_weight: Any, *, random_cuts: bool, known: Schema | None = None) -> Problem:
+    def _pose(
+        self, X: Any, y: Any, sample_weight: Any, *, random_splits: bool, known: Schema | None = None
+    ) -> TrainingSet:
         """Check the input and set the attributes that describe it. Categories keep their `known` codes."""
         X, self._schema = training_table(self, X, self.categorical_features, "csc", known)
         targets, weights, task = self._read_targets(y, row_weights(sample_weight, X.shape[0]), X.shape[0])
         self.n_outputs_ = len(targets)
         for name in _DERIVED:
             self.__dict__.pop(name, None)
-        return Problem(
-            X, targets, weights, task, resolve_rules(self, X.shape, task, self._schema, random_cuts=random_cuts)
+        return TrainingSet(
+            X, targets, weights, task, tree_params(self, X.shape, task, self._schema, random_splits=random_splits)
         )
 
-    def _read_targets(self, y: Any, weights: Floats | None, n_rows: int) -> tuple[Array, Floats | None, Task]:
+    def _read_targets(self, y: Any, weights: Floats | None, n_rows: int) -> tuple[Array, Floats | None, TreeTargets]:
         raise NotImplementedError
 
     def _predictions(self, means: FloatTable) -> Array:
@@ -132,8 +134,8 @@ def _shares(amounts: Floats) -> Floats:
     return amounts / amounts.sum() if amounts.any() else amounts
 
 
-class ClassMean(ClassifierMixin, TreeMean):
-    def _read_targets(self, y: Any, weights: Floats | None, n_rows: int) -> tuple[Array, Floats | None, Task]:
+class TreeClassifierMixin(ClassifierMixin, BaseTreeModel):
+    def _read_targets(self, y: Any, weights: Floats | None, n_rows: int) -> tuple[Array, Floats | None, TreeTargets]:
         y = target_array(self, y, n_rows, multi_output=True).reshape(n_rows, -1)
         classes, codes = zip(*map(encode_classes, y.T), strict=True)
         labels, n_classes = np.stack(codes), [len(found) for found in classes]
@@ -142,7 +144,7 @@ class ClassMean(ClassifierMixin, TreeMean):
         by_class = None if self.class_weight is None else self._class_weights(y, labels, weights)
         if by_class is not None:
             weights = row_weights(by_class if weights is None else by_class * weights, n_rows)
-        return labels, weights, classification(labels, n_classes, self.criterion)
+        return labels, weights, TreeTargets.from_labels(labels, n_classes, self.criterion)
 
     def _class_weights(self, y: Array, labels: Array, weights: Floats | None) -> Floats | None:
         return (
@@ -178,13 +180,13 @@ def _check_counts(y: Array) -> None:
         )
 
 
-class ValueMean(RegressorMixin, TreeMean):
-    def _read_targets(self, y: Any, weights: Floats | None, n_rows: int) -> tuple[Array, Floats | None, Task]:
+class TreeRegressorMixin(RegressorMixin, BaseTreeModel):
+    def _read_targets(self, y: Any, weights: Floats | None, n_rows: int) -> tuple[Array, Floats | None, TreeTargets]:
         if self.criterion == "poisson" and (shape := np.asarray(y).shape):  # before the length, as in scikit-learn
             _check_counts(regression_target(self, y, shape[0], multi_output=True))
         targets = regression_target(self, y, n_rows, multi_output=True).reshape(n_rows, -1).T
         criterion = "squared_error" if self.criterion == "friedman_mse" else self.criterion
-        return targets, weights, regression(targets, criterion)
+        return targets, weights, TreeTargets.from_values(targets, criterion)
 
     def _predictions(self, means: FloatTable) -> Array:
         return means[:, 0] if self.n_outputs_ == 1 else means

@@ -11,7 +11,7 @@ from typing import Any
 
 from soop.estimator.arguments import check_arguments
 from soop.estimator.parameters import FLAG, NONE, whole
-from soop.tree.node_labels import Details, TextWording, Wording
+from soop.tree.node_labels import LabelOptions, NodeLabels, TextLabels
 
 _DEEPEST_INDENT = 100  # beyond it a line states its depth, or the text would grow with the square of the depth
 _MOST_CATEGORIES, _LONGEST_LINE = 50, 80  # in a box of DOT
@@ -43,7 +43,7 @@ def export_text(
         spacing=(spacing, whole(1)),
         decimals=(decimals, whole(0)),
     )
-    words, number = TextWording(decision_tree, feature_names, class_names), f"{{:.{decimals}f}}".format
+    words, number = TextLabels(decision_tree, feature_names, class_names), f"{{:.{decimals}f}}".format
     limit, lines = math.inf if max_depth is None else max_depth + 1, []
 
     def write(depth: int, text: str) -> None:
@@ -67,7 +67,7 @@ def export_text(
     return "".join(lines)
 
 
-def _height(words: Wording, top: int) -> int:
+def _height(words: NodeLabels, top: int) -> int:
     level, height, lefts, rights = [top], 0, words.lefts, words.rights
     while level:
         level, height = (
@@ -105,8 +105,8 @@ def export_graphviz(
         **{name: (flag, FLAG) for name, flag in flags.items()},
     )
     filled, leaves_parallel, rotate, rounded = map(bool, flags.values())
-    details = Details(label, impurity, node_ids, proportion, precision).checked("export_graphviz")
-    words, limit = Wording(decision_tree, feature_names, class_names), math.inf if max_depth is None else max_depth
+    details = LabelOptions(label, impurity, node_ids, proportion, precision).checked("export_graphviz")
+    words, limit = NodeLabels(decision_tree, feature_names, class_names), math.inf if max_depth is None else max_depth
     colours, with_class = words.colours(fill_colors), class_names is not None and class_names is not False
     styles = ", ".join(["filled"] * filled + ["rounded"] * rounded)
     looks, font = f'style="{styles}", color="black", ' if styles else "", f"fontname={_quoted([fontname])}"
@@ -135,7 +135,7 @@ def export_graphviz(
     return None
 
 
-def _label(words: Wording, node: int, details: Details, with_class: bool) -> Iterator[str]:
+def _label(words: NodeLabels, node: int, details: LabelOptions, with_class: bool) -> Iterator[str]:
     if details.node_ids:
         yield f"{'node ' if details.label == 'all' or (details.label == 'root' and node == 0) else ''}#{node}"
     if not words.is_leaf(node):

@@ -38,7 +38,7 @@ class Visit(NamedTuple):
     side: int  # 0 for a left child and 1 for a right one
 
 
-class Details(NamedTuple):
+class LabelOptions(NamedTuple):
     """The options that `plot_tree` and `export_graphviz` share."""
 
     label: str
@@ -47,7 +47,7 @@ class Details(NamedTuple):
     proportion: bool
     precision: int
 
-    def checked(self, function: str) -> "Details":
+    def checked(self, function: str) -> "LabelOptions":
         flags = {name: (getattr(self, name), FLAG) for name in ("impurity", "node_ids", "proportion")}
         check_arguments(
             function, label=(self.label, one_of("all", "root", "none")), precision=(self.precision, whole(0)), **flags
@@ -55,7 +55,7 @@ class Details(NamedTuple):
         return self
 
 
-class Wording:
+class NodeLabels:
     """Reads only public attributes, so scikit-learn's trees of numeric columns work too."""
 
     _UNNAMED = "x[{}]"
@@ -137,7 +137,7 @@ class Wording:
     def winner(self, node: int) -> int:
         return int(self._values[node, 0].argmax())
 
-    def facts(self, node: int, details: Details, *, with_class: bool) -> list[str]:
+    def facts(self, node: int, details: LabelOptions, *, with_class: bool) -> list[str]:
         tree, digits, facts = self.tree, details.precision, {}
         if details.impurity:
             facts[self._criterion] = str(round(float(tree.impurity[node]), digits) + 0.0)
@@ -177,7 +177,7 @@ class Wording:
         return np.array([to_rgb(colour) for colour in fill_colors])
 
 
-class TextWording(Wording):
+class TextLabels(NodeLabels):
     _UNNAMED = "feature_{}"
     _WRONG_NAMES = "feature_names must contain {needed} elements, got {given}"
 

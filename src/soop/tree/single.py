@@ -18,15 +18,15 @@ from soop.model.trees.predict import find_leaves
 from soop.model.trees.view import TreeView
 from soop.runtime.arrays import Array, Ints
 from soop.storage.checks import check_types, require
-from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, ClassMean, TreeMean, ValueMean
-from soop.tree.limits import GROWTH_RULES, feature_count
-from soop.tree.planting import Planting, Rank
+from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, BaseTreeModel, TreeClassifierMixin, TreeRegressorMixin
+from soop.tree.builder import Rank, TreeBuilder
+from soop.tree.params import GROWTH_RULES, feature_count
 
 _TREE_RULES = GROWTH_RULES | {"splitter": one_of("best", "random")}
 _NOT_METADATA = {"check_input": UNUSED}
 
 
-class BaseDecisionTree(TreeMean):
+class BaseDecisionTree(BaseTreeModel):
     """With `check_input=False`, a method takes `X` as a bare matrix: column names are neither kept nor compared.
 
     Its shape is checked all the same, since kernels rely on it.
@@ -42,9 +42,9 @@ class BaseDecisionTree(TreeMean):
         return self._fit(X.to_numpy() if is_frame(X) and not check_input else X, y, sample_weight)
 
     @fitting
-    def _fit(self, X: Any, y: Any, sample_weight: Any = None, *, rank: Rank = Planting.rank) -> Self:
-        problem = self._pose(X, y, sample_weight, random_cuts=self.splitter == "random")
-        planting = Planting(problem, self._n_levels(), self.ccp_alpha)
+    def _fit(self, X: Any, y: Any, sample_weight: Any = None, *, rank: Rank = TreeBuilder.rank) -> Self:
+        problem = self._pose(X, y, sample_weight, random_splits=self.splitter == "random")
+        planting = TreeBuilder(problem, self._n_levels(), self.ccp_alpha)
         self._trees = planting.grow(np.array([seed_from(self.random_state)]), columns=rank(planting))
         self._describe_growth()
         return self
@@ -107,7 +107,7 @@ class BaseDecisionTree(TreeMean):
         require(self._trees.trees.n_trees == 1, "it does not have exactly one tree")
 
 
-class DecisionTreeClassifier(ClassMean, BaseDecisionTree):
+class DecisionTreeClassifier(TreeClassifierMixin, BaseDecisionTree):
     """An exact CART classifier that takes missing values, and category or text columns.
 
     The parameters and attributes are scikit-learn's; docs/trees.md describes what soop adds.
@@ -152,7 +152,7 @@ class DecisionTreeClassifier(ClassMean, BaseDecisionTree):
         return self._probabilities(self._mean(self._matrix(X, check_input)))
 
 
-class DecisionTreeRegressor(ValueMean, BaseDecisionTree):
+class DecisionTreeRegressor(TreeRegressorMixin, BaseDecisionTree):
     """An exact CART regressor. It takes the same input and parameters as `DecisionTreeClassifier`.
 
     `criterion` is "squared_error", "absolute_error" (leaves hold medians) or "poisson" (for counts).

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from soop.engine.cart.sampling import new_bootstrap
+from soop.engine.cart.bootstrap import new_bootstrap
 from soop.tree.single import DecisionTreeRegressor
 
 

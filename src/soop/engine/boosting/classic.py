@@ -11,11 +11,11 @@ from soop.engine.boosting.grown import join_grown
 from soop.engine.boosting.leaves import leaf_quantiles, shrunk
 from soop.engine.boosting.quantiles import group_quantiles
 from soop.engine.boosting.sampling import OUT_OF_BAG, TRAINING, Purpose, row_keys, seed_for
+from soop.engine.cart.parallel import new_builder
+from soop.engine.cart.params import TreeParams
 from soop.engine.cart.pruning import prune
 from soop.engine.cart.ranking import rank_columns
-from soop.engine.cart.state import Rules
-from soop.engine.cart.task import regression
-from soop.engine.cart.team import new_grower
+from soop.engine.cart.targets import TreeTargets
 from soop.engine.losses.base import Loss
 from soop.engine.losses.regression import Huber, SquaredError
 from soop.model.trees.predict import find_leaves
@@ -33,7 +33,7 @@ _ROWS_WORTH_THREADS = 40_000
 
 
 class Settings(NamedTuple):
-    rules: Rules
+    rules: TreeParams
     learning_rate: float
     subsample: float
     ccp_alpha: float
@@ -71,9 +71,9 @@ class ExactBooster:
         self._is_weighted = settings.subsample < 1 or not (self._weights == 1).all()
         columns = rank_columns(X, n_levels, n_threads)
         n_growers = max(1, min(n_threads, len(scores), len(scores) * X.shape[0] * X.shape[1] // _VALUES_PER_THREAD))
-        tasks = [regression(np.zeros((1, X.shape[0]))) for _ in range(n_growers)]
+        tasks = [TreeTargets.from_values(np.zeros((1, X.shape[0]))) for _ in range(n_growers)]
         self._growers = [
-            (new_grower(columns, task, settings.rules, n_threads // n_growers), task.targets[0]) for task in tasks
+            (new_builder(columns, task, settings.rules, n_threads // n_growers), task.values[0]) for task in tasks
         ]
         self._impurity = self._growers[0][0].impurity
         self._grown: list[_Grown] = []

@@ -218,11 +218,11 @@ def split_categories(search: Search, criterion: Any, slots: Slots, feature: int,
     if slots.count < 2 or not (is_trusted or node.size >= _AMPLE_ROWS * n_slots):
         return False
 
-    uses_table = criterion.scores_tallies() and not rules.random_cuts
-    is_constrained = node.counts_rows or rules.min_leaf_share > 0 or criterion.forbids_zero_sums()
+    uses_table = criterion.scores_tallies() and not rules.random_splits
+    is_constrained = node.counts_rows or rules.min_weight_fraction_leaf > 0 or criterion.forbids_zero_sums()
     order_suffices = _has_one_dimension(search) and not is_constrained
     every_subset = uses_table and slots.count <= (3 if order_suffices else MOST_EXHAUSTED_LEVELS)
-    if rules.random_cuts and not is_guarded:
+    if rules.random_splits and not is_guarded:
         for position in range(slots.count):
             slots.scores[position] = search.random.uniform()
     elif not every_subset:
@@ -236,7 +236,7 @@ def split_categories(search: Search, criterion: Any, slots: Slots, feature: int,
         score_cuts(search, criterion)
     else:
         _rekey_by_order(search, slots, low)
-        if rules.random_cuts:
+        if rules.random_splits:
             criterion.try_cut(search, 0, 1 + search.random.below(slots.count - 1))
         else:
             criterion.best_cut(search, 0, 1, slots.count)

@@ -65,7 +65,7 @@ class RankedColumns(Struct):
     The stored entries of a sparse table are ranked all together, as one long column that ends in a zero.
 
     Random cuts must find the key of a threshold, and a search of many values would miss the cache at every step.
-    So `for_random_cuts` gives those columns their values' `images` instead of ranks. That takes no sorting, but
+    So `for_random_splits` gives those columns their values' `images` instead of ranks. That takes no sorting, but
     blurs values that are very close.
     """
 
@@ -74,7 +74,7 @@ class RankedColumns(Struct):
     ranks: ByteTable
     words: UInt32s  # the same memory
     values: Floats  # distinct values by rank; for columns without them, thresholds are read from the source
-    for_random_cuts: bool
+    for_random_splits: bool
     source: Source
     entry_starts: Ints  # the layout of a sparse table, as in CSC; otherwise empty
     entry_rows: Int32s

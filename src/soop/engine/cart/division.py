@@ -40,7 +40,7 @@ def divide(search: Search, slots: Slots) -> tuple[int, float, bool]:
     else:
         columns.gather(best.feature, node.members[node.start :], node.size, search.own_keys())
         key_by_side(search, slots)
-    threshold = best.threshold if is_categorical or search.rules.random_cuts else _halfway(search)
+    threshold = best.threshold if is_categorical or search.rules.random_splits else _halfway(search)
     n_left = _partition(search)
     missing_right = 2 * n_left <= node.size if best.missing_key == NO_KEY else best.missing_key > best.cut
     return n_left, threshold, missing_right

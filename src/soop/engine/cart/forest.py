@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from soop.engine.cart.bootstrap import Bootstrap
+from soop.engine.cart.builder import CartBuilder
 from soop.engine.cart.columns import RankedColumns
-from soop.engine.cart.grower import Grower
-from soop.engine.cart.sampling import Bootstrap
-from soop.engine.cart.state import Rules
-from soop.engine.cart.task import Task
-from soop.engine.cart.team import new_grower
+from soop.engine.cart.parallel import new_builder
+from soop.engine.cart.params import TreeParams
+from soop.engine.cart.targets import TreeTargets
 from soop.model.trees.predict import add_predictions
 from soop.model.trees.statistics import FittedTrees, join_fitted
 from soop.model.trees.trees import Trees
@@ -27,25 +27,25 @@ _MASK_BYTES = 2**25
 
 def grow_forest(
     columns: RankedColumns,
-    task: Task,
-    rules: Rules,
+    task: TreeTargets,
+    rules: TreeParams,
     n_trees: int,
     n_threads: int,
-    grow_batch: Callable[[Grower, int, int], FittedTrees],
+    grow_batch: Callable[[CartBuilder, int, int], FittedTrees],
 ) -> FittedTrees:
     """Joins `grow_batch(grower, first, stop)` over batches of tree numbers, giving each thread one grower."""
     threads_per_tree = max(1, n_threads // n_trees)
     if n_trees == 1:
-        return grow_batch(new_grower(columns, task, rules, threads_per_tree), 0, 1)
+        return grow_batch(new_builder(columns, task, rules, threads_per_tree), 0, 1)
     n_threads = max(1, min(n_threads, n_trees, n_trees * columns.n_rows // _ROWS_PER_THREAD))
-    growers: SimpleQueue[Grower | None] = SimpleQueue()
+    growers: SimpleQueue[CartBuilder | None] = SimpleQueue()
     for _ in range(n_threads):
         growers.put(None)
 
     def run_batch(first: int, stop: int) -> FittedTrees:
         grower = growers.get()
         try:
-            grower = grower or new_grower(columns, task, rules, threads_per_tree)
+            grower = grower or new_builder(columns, task, rules, threads_per_tree)
             grown = grow_batch(grower, first, stop)
         finally:
             growers.put(grower)

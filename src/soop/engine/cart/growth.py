@@ -5,11 +5,11 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
+from soop.engine.cart.bootstrap import LEFT_KEY, RIGHT_KEY, SHUFFLE_KEY, Bootstrap
 from soop.engine.cart.categories import Slots, copy_right_levels
 from soop.engine.cart.columns import row_of
 from soop.engine.cart.division import divide, reunite
 from soop.engine.cart.output import Output
-from soop.engine.cart.sampling import LEFT_KEY, RIGHT_KEY, SHUFFLE_KEY, Bootstrap
 from soop.engine.cart.split import begin_search, continue_search
 from soop.engine.cart.state import ANY_WEIGHTS, NO_GAIN, Search
 from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, set_categories
@@ -127,11 +127,13 @@ def _may_split(growth: Growth, bud: Any) -> bool:
     node, rules = growth.search.node, growth.search.rules
     if bud.depth == 0:
         growth.tree_weight = node.weight
-    if node.is_pure or bud.depth >= rules.max_depth or node.size < rules.min_split_rows:
+    if node.is_pure or bud.depth >= rules.max_depth or node.size < rules.min_samples_split:
         return False
     rounding = node.size if node.weighting == ANY_WEIGHTS else 0  # what turning the weights into amounts may have cost
-    node.least_weight = max(1.0, np.ceil(rules.min_leaf_share * growth.tree_weight * node.weight_scale - rounding))
-    return 2 * node.least_weight <= node.total and growth.n_leaves != rules.max_leaves
+    node.least_weight = max(
+        1.0, np.ceil(rules.min_weight_fraction_leaf * growth.tree_weight * node.weight_scale - rounding)
+    )
+    return 2 * node.least_weight <= node.total and growth.n_leaves != rules.max_leaf_nodes
 
 
 @helper
@@ -141,7 +143,7 @@ def _conclude(growth: Growth, bud: Any) -> None:
     growth.n_stacked -= 1
     share = (best.gain + search.tolerance()) / node.cost if node.cost > 0 else 0.0
     bud.decrease = share * node.impurity * (node.weight / growth.tree_weight)
-    if best.gain == NO_GAIN or bud.decrease < rules.min_decrease:
+    if best.gain == NO_GAIN or bud.decrease < rules.min_impurity_decrease:
         output.write_leaf(bud.index, node)
         return
     bud.n_left, split.value, missing_right = divide(search, growth.slots)
@@ -152,9 +154,9 @@ def _conclude(growth: Growth, bud: Any) -> None:
         output.n_levels += set_categories(
             split, best.feature, output.levels[first:], output.n_levels - first, best.n_right_levels
         )
-    bud.direction = rules.directions[best.feature] if len(rules.directions) else 0
+    bud.direction = rules.monotonic_cst[best.feature] if len(rules.monotonic_cst) else 0
     bud.middle = min(max(best.middle, bud.floor), bud.ceiling)
-    if rules.max_leaves:
+    if rules.max_leaf_nodes:
         _push(growth, bud)
     else:
         _branch(growth)
@@ -200,7 +202,7 @@ def _take_best(growth: Growth) -> None:
             break
         heap[hole], hole = heap[child], child
     heap[hole] = heap[last]
-    if growth.n_leaves < growth.search.rules.max_leaves:
+    if growth.n_leaves < growth.search.rules.max_leaf_nodes:
         _branch(growth)
     else:
         reunite(growth.search, growth.stack[0].start, growth.stack[0].n_left, growth.stack[0].size)

@@ -118,7 +118,7 @@ class Medians(Squares):
         for output in range(len(self.targets)):
             self._add_side(search, output, False)
             self._add_side(search, output, True)
-        left_weight, least_rows = 0, search.rules.min_leaf_rows
+        left_weight, least_rows = 0, search.rules.min_samples_leaf
         for last in range(node.size - least_rows):
             left_weight += node.amounts[0, row_of(pairs[last])]
             cut, following = low + (pairs[last] >> 32), low + (pairs[last + 1] >> 32)

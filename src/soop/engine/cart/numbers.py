@@ -53,18 +53,18 @@ def split_numbers(search: Search, criterion: Any, feature: int, sample: int, low
     missing_key, n_scans = NO_KEY, 1
     if has_missing:
         missing_key, high = high, key_range(search.own_keys(), node.size, high)[1]
-        n_scans += low < high and not search.rules.random_cuts
+        n_scans += low < high and not search.rules.random_splits
     keys_row = search.keys_row
     for scan in range(n_scans):
         goes_left, search.least_left = scan == 1, node.least_weight
         if has_missing:
-            goes_left = goes_left or (search.rules.random_cuts and low < high and search.random.uniform() < 0.5)
+            goes_left = goes_left or (search.rules.random_splits and low < high and search.random.uniform() < 0.5)
             old_key, missing_key = missing_key, low - 1 if goes_left else high + 1
             _rekey(search, keys_row, old_key, missing_key)
         if goes_left:  # only the missing on the left would mirror a split that is already known
             missing_weight = sum_up_to(search.own_keys(), node.amounts[0], 0, node.size, missing_key)
             search.least_left = max(node.least_weight, missing_weight + 1)
-        if search.rules.random_cuts:
+        if search.rules.random_splits:
             threshold, cut = _draw_cut(search, feature, low, high)
             criterion.try_cut(search, sample, cut)
             search.best.threshold = choose(search.is_leading, threshold, search.best.threshold)

@@ -109,7 +109,7 @@ def search_panel(search: Search, criterion: Any, n_lanes: int) -> int:
     is_barred = ~is_constant & (
         convert(high, np.uint32) >= convert(load(panel.lanes[_BARRED_KEY], 0, LANES), np.uint32)
     )
-    if search.rules.random_cuts:
+    if search.rules.random_splits:
         is_barred |= is_constant & (first_values == NOT_STORED)
     constant, here = mask_bits(is_constant & ~is_barred), node.start << 32 | (node.start + node.size)
     for lane in range(n_lanes):
@@ -120,7 +120,7 @@ def search_panel(search: Search, criterion: Any, n_lanes: int) -> int:
         return mask_bits(is_used & is_barred)
 
     search.has_candidate, search.least_left, search.cuts.stride = True, node.least_weight, LANES
-    if search.rules.random_cuts:
+    if search.rules.random_splits:
         thresholds, some_cuts = draw_cuts(
             search.columns, where(is_open, first_values, NOT_STORED), low, high, load(panel.shares, 0, LANES)
         )

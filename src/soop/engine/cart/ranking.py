@@ -31,7 +31,7 @@ _NO_STARTS, _NO_ENTRIES = np.empty(0, np.int64), np.empty(0, np.int32)
 _MISSING_IMAGE = LARGEST_KEY - 2
 
 
-def rank_columns(X: Any, n_levels: Ints | None, n_threads: int, *, for_random_cuts: bool = False) -> RankedColumns:
+def rank_columns(X: Any, n_levels: Ints | None, n_threads: int, *, for_random_splits: bool = False) -> RankedColumns:
     """`X` is a float matrix, dense or CSC. `n_levels` is -1 for numbers; other columns hold codes or NaN.
 
     Storing all the distinct values of a large dense table would take twice the memory of its ranks. The result
@@ -40,9 +40,9 @@ def rank_columns(X: Any, n_levels: Ints | None, n_threads: int, *, for_random_cu
     if X.shape[0] > MOST_ROWS or X.shape[1] > MAX_FEATURES:
         raise ValueError(f"Trees take at most {MOST_ROWS:,} rows and {MAX_FEATURES:,} columns, not {X.shape}.")
     if isinstance(X, np.ndarray):
-        return _rank_dense(X, n_levels, n_threads, X.size <= _SMALL_CELLS and not for_random_cuts, for_random_cuts)
-    columns = _rank_dense(np.append(X.data[: X.nnz], 0.0)[:, None], None, 1, stores_all=True, for_random_cuts=False)
-    columns.for_random_cuts = True  # as all its values are stored
+        return _rank_dense(X, n_levels, n_threads, X.size <= _SMALL_CELLS and not for_random_splits, for_random_splits)
+    columns = _rank_dense(np.append(X.data[: X.nnz], 0.0)[:, None], None, 1, stores_all=True, for_random_splits=False)
+    columns.for_random_splits = True  # as all its values are stored
     columns.n_rows, columns.facts = X.shape[0], columns.facts.repeat(X.shape[1])
     columns.entry_starts, columns.entry_rows = X.indptr.astype(np.int64), np.ascontiguousarray(X.indices, np.int32)
     columns.entry_ranks = columns.ranks[0].view(f"u{columns.facts['width'][0]}")[: X.nnz].astype(np.int32)
@@ -55,7 +55,7 @@ def rank_columns(X: Any, n_levels: Ints | None, n_threads: int, *, for_random_cu
 
 
 def _rank_dense(
-    X: Array, n_levels: Ints | None, n_threads: int, stores_all: bool, for_random_cuts: bool
+    X: Array, n_levels: Ints | None, n_threads: int, stores_all: bool, for_random_splits: bool
 ) -> RankedColumns:
     n_rows, n_columns = X.shape
     if not (X.flags.aligned and (X.flags.c_contiguous or X.flags.f_contiguous)):
@@ -67,7 +67,7 @@ def _rank_dense(
     facts = np.zeros(n_columns, COLUMN)
     if n_levels is not None:
         facts["n_levels"] = n_levels + 1
-    widest = 2 if max(n_rows, facts["n_levels"].max()) <= 2**16 and not for_random_cuts else 4
+    widest = 2 if max(n_rows, facts["n_levels"].max()) <= 2**16 and not for_random_splits else 4
     require_memory(X.size, "ranking the columns")
     # A narrow column touches only the start of its row.
     ranks = np.empty((n_columns, ((n_rows + LANES) * widest + 7) & -8), np.uint8)
@@ -80,7 +80,7 @@ def _rank_dense(
         block = np.empty((stop - start, n_rows), np.int64)
         outputs = (facts[start:stop], ranks[start:stop], n_values[start:stop])
         table = np.empty((3, 4 << few.bit_length()), np.int64)
-        _rank_by_hashing(source, start, few, for_random_cuts, table, np.empty(n_rows, np.int32), block, *outputs)
+        _rank_by_hashing(source, start, few, for_random_splits, table, np.empty(n_rows, np.int32), block, *outputs)
         unranked = np.flatnonzero(n_values[start:stop] < 0)
         step = 1 if n_rows > _BLOCK_CELLS // _BLOCK_COLUMNS else len(block)
         for some in (unranked[first : first + step] for first in range(0, len(unranked), step)):
@@ -105,7 +105,7 @@ def _rank_dense(
         ranks=ranks,
         words=ranks.reshape(-1).view(np.uint32),
         values=np.concatenate(values),
-        for_random_cuts=for_random_cuts,
+        for_random_splits=for_random_splits,
         source=source,
         entry_starts=_NO_STARTS,
         entry_rows=_NO_ENTRIES,
@@ -153,7 +153,7 @@ def _rank_by_hashing(
     source: Source,
     first: int,
     few: int,
-    for_random_cuts: bool,
+    for_random_splits: bool,
     table: IntTable,
     numbers: Array,
     block: IntTable,
@@ -182,7 +182,7 @@ def _rank_by_hashing(
             n_values[column] = _rank_few(
                 sortable[column], few, span(table), span(numbers), facts[column], span(ranks)[column]
             )
-        if for_random_cuts and n_values[column] < 0:
+        if for_random_splits and n_values[column] < 0:
             _write_images(sortable[column], facts[column], view_as(span(ranks)[column], np.int32))
             n_values[column] = n_rows
 

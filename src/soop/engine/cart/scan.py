@@ -68,7 +68,7 @@ def _is_allowed(search: Search, column: int, left_weight: Vector) -> Vector:
     node, cuts = search.node, search.cuts
     allowed = (left_weight >= search.least_left) & (left_weight <= node.total - node.least_weight)
     if node.counts_rows:
-        left_rows, least = load(cuts.tally(node.n_tallies - 1), column, LANES), search.rules.min_leaf_rows
+        left_rows, least = load(cuts.tally(node.n_tallies - 1), column, LANES), search.rules.min_samples_leaf
         allowed &= (left_rows >= least) & (left_rows <= node.size - least)
     if search.direction:
         left, right = _child_values(search, load_reals(cuts.tally(node.n_channels - 1), column), left_weight)

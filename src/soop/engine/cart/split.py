@@ -108,7 +108,7 @@ def _visit_several(search: Search, criterion: Any, slots: Slots) -> None:
     while (turn < last_turn) & (n_lanes < LANES):
         feature, turn = _draw_column(search, turn), turn + 1
         enlist(search, n_lanes, feature, turn)
-        if search.rules.random_cuts:
+        if search.rules.random_splits:
             panel.shares[n_lanes] = keyed_uniform(search.random.seed, _first_key(search, turn) + 1)
         n_lanes += _may_vary(search, feature)
     _count_turns(search, turn)
@@ -159,9 +159,9 @@ def _visit(search: Search, criterion: Any, slots: Slots, feature: int) -> None:
     else:
         search.work_left -= node.size * (node.n_lines * node.n_copies + (node.n_runs >> 2))
         low, high = columns.gather(feature, node.members[node.start :], node.size, search.own_keys())
-    search.direction = search.rules.directions[feature] if len(search.rules.directions) else 0
+    search.direction = search.rules.monotonic_cst[feature] if len(search.rules.monotonic_cst) else 0
     facts = columns.facts[feature]
-    is_blurred = search.rules.random_cuts and facts.first_value == NOT_STORED and low == high != facts.missing
+    is_blurred = search.rules.random_splits and facts.first_value == NOT_STORED and low == high != facts.missing
     if is_blurred and split_blurred(search, criterion, feature):
         search.has_candidate = True
     elif low == high:

@@ -5,7 +5,8 @@ from typing import Annotated, TypeAlias
 import numpy as np
 
 from soop.engine.cart.columns import RankedColumns
-from soop.runtime.arrays import Array, Floats, Int8s, Int32s, Int32Table, Ints, IntTable
+from soop.engine.cart.params import TreeParams
+from soop.runtime.arrays import Array, Floats, Int32s, Int32Table, Ints, IntTable
 from soop.runtime.jit.decorators import inline
 from soop.runtime.jit.struct import Struct
 from soop.runtime.random import Stream
@@ -20,20 +21,6 @@ PORTION = np.dtype([("count", np.int64), ("cost", np.float64)])
 Portions: TypeAlias = Annotated[Array, PORTION, 1]
 Tallies: TypeAlias = Annotated[Array, TALLY, 1]
 Windows: TypeAlias = Annotated[Array, WINDOW, 1]
-
-
-class Rules(Struct):
-    """The limits on growth, resolved to counts."""
-
-    max_depth: int
-    max_leaves: int  # 0 grows depth-first, without a limit
-    max_features: int
-    min_split_rows: int
-    min_leaf_rows: int
-    min_leaf_share: float  # of the tree's weight
-    min_decrease: float
-    random_cuts: bool
-    directions: Int8s  # per column: 1 if predictions must rise with it, -1 if they must fall; or empty
 
 
 class Node(Struct):
@@ -149,7 +136,7 @@ class Entries(Struct):
 
 class Search(Struct):
     columns: RankedColumns
-    rules: Rules
+    rules: TreeParams
     node: Node
     cuts: Cuts
     best: Best

@@ -6,11 +6,12 @@ from soop.engine.cart.categories import MOST_EXHAUSTED_LEVELS, MOST_UNGUARDED_LE
 from soop.engine.cart.columns import RankedColumns
 from soop.engine.cart.lanes import LANES, PADDING
 from soop.engine.cart.panel import LANE_FACTS
+from soop.engine.cart.params import TreeParams
 from soop.engine.cart.scan import MOST_SAMPLES, MOST_WINDOWS
 from soop.engine.cart.sorting import SORT_COUNTERS
-from soop.engine.cart.state import PORTION, TALLY, WINDOW, Best, Cuts, Entries, Node, Panel, Rules, Search
+from soop.engine.cart.state import PORTION, TALLY, WINDOW, Best, Cuts, Entries, Node, Panel, Search
 from soop.engine.cart.tally import MOST_BINS
-from soop.engine.cart.task import Task
+from soop.engine.cart.targets import TreeTargets
 from soop.runtime.arrays import aligned
 from soop.runtime.random import Stream
 
@@ -26,17 +27,17 @@ _NO_ENTRIES = Entries(
 )
 
 
-def new_workspace(columns: RankedColumns, task: Task, rules: Rules) -> tuple[Search, Slots]:
+def new_workspace(columns: RankedColumns, task: TreeTargets, rules: TreeParams) -> tuple[Search, Slots]:
     n_rows, n_features = columns.n_rows + PADDING, len(columns.facts)
     n_copies = max(1, len(task.labels))
     n_places = n_copies * n_rows
-    n_channels, n_levels = len(task.targets) or task.n_classes, int(columns.facts["n_levels"].max())
+    n_channels, n_levels = len(task.values) or task.n_classes, int(columns.facts["n_levels"].max())
     n_tallies = n_channels + _EXTRA_TALLIES
     n_slots = n_levels and min(n_levels, max(n_rows // 2, MOST_UNGUARDED_LEVELS)) + PADDING
     n_cuts = max(min(n_places, MOST_BINS), 64, n_slots, n_levels and 2 ** (MOST_EXHAUSTED_LEVELS - 1)) + PADDING
-    counts_rows = rules.min_leaf_rows > 1
+    counts_rows = rules.min_samples_leaf > 1
     # The node's own rows, then room for nested samples of them.
-    amounts = np.empty((1 + len(task.targets) + counts_rows, 3 * n_places), np.int64)
+    amounts = np.empty((1 + len(task.values) + counts_rows, 3 * n_places), np.int64)
     if counts_rows:
         amounts[-1, :n_rows] = 1
     node = Node(
@@ -53,7 +54,7 @@ def new_workspace(columns: RankedColumns, task: Task, rules: Rules) -> tuple[Sea
         tallies=np.empty(n_tallies, TALLY),
         values=np.empty(n_channels),
     )
-    table = np.empty((n_tallies + len(task.targets)) * n_cuts, np.int64)
+    table = np.empty((n_tallies + len(task.values)) * n_cuts, np.int64)
     bases = np.empty((MOST_WINDOWS + 1, n_tallies), np.int64)
     bases[0] = 0
     search = Search(
@@ -94,7 +95,7 @@ def _new_slots(n_slots: int, n_levels: int, n_channels: int) -> Slots:
 _NO_SLOTS = _new_slots(0, 0, 0)
 
 
-def _new_entries(columns: RankedColumns, rules: Rules) -> Entries:
+def _new_entries(columns: RankedColumns, rules: TreeParams) -> Entries:
     if not columns.is_sparse():
         return _NO_ENTRIES
     n_entries, n_features = len(columns.entry_rows), len(columns.facts)
@@ -109,11 +110,11 @@ def _new_entries(columns: RankedColumns, rules: Rules) -> Entries:
     )
 
 
-def _new_panel(columns: RankedColumns, task: Task, rules: Rules) -> Panel:
-    most_rows = _PANEL_ROWS_FOR_RANDOM_CUTS if rules.random_cuts else min(_PANEL_ROWS, 2 * rules.max_features)
+def _new_panel(columns: RankedColumns, task: TreeTargets, rules: TreeParams) -> Panel:
+    most_rows = _PANEL_ROWS_FOR_RANDOM_CUTS if rules.random_splits else min(_PANEL_ROWS, 2 * rules.max_features)
     memory = aligned((3, (most_rows + LANES + 1) * LANES), np.int64, np.zeros)
     return Panel(
-        most_rows=0 if columns.is_sparse() or len(rules.directions) or len(task.labels) else most_rows,
+        most_rows=0 if columns.is_sparse() or len(rules.monotonic_cst) or len(task.labels) else most_rows,
         lanes=np.zeros((LANE_FACTS, LANES), np.int64),
         shares=np.zeros(LANES),
         keys=memory[0].view(np.int32),

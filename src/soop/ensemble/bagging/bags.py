@@ -1,28 +1,28 @@
 """The step of a fit that makes the members, apart from the ensemble, so that it can run in parts and elsewhere.
 
-Like a forest's `Planting`, a bag has all that members depend on except their seeds, and can be pickled.
+Like a forest's `TreeBuilder`, a bag has all that members depend on except their seeds, and can be pickled.
 """
 
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
+from soop.engine.cart.builder import CartBuilder
 from soop.engine.cart.columns import RankedColumns
 from soop.engine.cart.forest import grow_forest
-from soop.engine.cart.grower import Grower
 from soop.engine.cart.pruning import prune
 from soop.ensemble.bagging.draws import ColumnDraws, Draws
 from soop.ensemble.delegation import fitted, run_members, seeded_clone, take_columns, take_rows
 from soop.model.trees.statistics import FittedTrees, join_fitted
 from soop.runtime.arrays import Array, Ints
 from soop.runtime.parallel.threads import thread_count
-from soop.tree.planting import Advance, Planting
+from soop.tree.builder import Advance, TreeBuilder
 
 
 class TreeBag(NamedTuple):
     """soop's trees, through the forest engine. They are grown and kept on the columns of the whole table."""
 
-    planting: Planting  # its weights are those of the trees' `class_weight`
+    planting: TreeBuilder  # its weights are those of the trees' `class_weight`
     rows: Draws
     columns: ColumnDraws
     n_jobs: int | None
@@ -37,11 +37,11 @@ class TreeBag(NamedTuple):
         bootstrap = self.rows.bootstrap() if self.rows.with_replacement and by_class is None else None
         weights_of = self.rows.weigher()
 
-        def grow_one(grower: Grower, index: int) -> FittedTrees:
+        def grow_one(grower: CartBuilder, index: int) -> FittedTrees:
             rows = bootstrap or weights_of(seeds[index]) * (1.0 if by_class is None else by_class)
             return grower.grow(seeds[index : index + 1], rows, None if features is None else features[index])
 
-        def grow_batch(grower: Grower, first: int, stop: int) -> FittedTrees:
+        def grow_batch(grower: CartBuilder, first: int, stop: int) -> FittedTrees:
             if bootstrap is not None and features is None:
                 grown = grower.grow(seeds[first:stop], bootstrap)
             else:
@@ -50,7 +50,7 @@ class TreeBag(NamedTuple):
             return prune(grown, ccp_alpha) if ccp_alpha else grown
 
         n_threads = thread_count(self.n_jobs)
-        return grow_forest(columns or self.rank(), problem.task, problem.rules, len(seeds), n_threads, grow_batch)
+        return grow_forest(columns or self.rank(), problem.targets, problem.params, len(seeds), n_threads, grow_batch)
 
 
 class CloneBag(NamedTuple):

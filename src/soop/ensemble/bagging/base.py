@@ -41,8 +41,8 @@ from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 from soop.runtime.memory import require_memory
 from soop.runtime.progress import progress_bar
 from soop.storage.checks import check_draws, check_types, lies_within, require
-from soop.tree.limits import feature_count
-from soop.tree.planting import Planting
+from soop.tree.builder import TreeBuilder
+from soop.tree.params import feature_count
 
 # From a member, its columns of some rows and its metadata to a row of numbers for each of those rows.
 Opinion = Callable[[Any, Any, dict[str, Any]], FloatTable]
@@ -162,8 +162,8 @@ class BaseBagging(CloneEnsemble):
         if not self._grows_trees():
             return CloneBag(member, X, y, metadata, rows, columns, self._is_thread_safe, self.n_jobs)
         problem = self._pose(X, y)
-        problem.rules.max_features = min(feature_count(member.max_features, columns.n_draws), columns.n_draws)
-        return TreeBag(Planting(problem, self._n_levels(), member.ccp_alpha), rows, columns, self.n_jobs)
+        problem.params.max_features = min(feature_count(member.max_features, columns.n_draws), columns.n_draws)
+        return TreeBag(TreeBuilder(problem, self._n_levels(), member.ccp_alpha), rows, columns, self.n_jobs)
 
     def _continue(self, earlier: Self) -> None:
         """Put the members of earlier fits before those of this one."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from soop.engine.cart.sampling import Bootstrap, new_bootstrap
+from soop.engine.cart.bootstrap import Bootstrap, new_bootstrap
 from soop.runtime.arrays import Array, Floats, Ints
 
 _ROWS_KEY, _COLUMNS_KEY = 1, 2

@@ -12,7 +12,7 @@ from soop.engine.boosting.communicator import LOCAL
 from soop.engine.boosting.gradients import Samples, best_constant
 from soop.engine.boosting.loop import boost
 from soop.engine.boosting.sampling import VALIDATION, hold_out, initial_roles
-from soop.engine.cart.task import regression
+from soop.engine.cart.targets import TreeTargets
 from soop.engine.losses.base import Loss
 from soop.engine.losses.classification import Binomial, Exponential, Multinomial
 from soop.engine.losses.regression import AbsoluteError, Huber, Pinball, SquaredError
@@ -29,7 +29,7 @@ from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.runtime.memory import require_memory
 from soop.runtime.parallel.threads import thread_count
 from soop.storage.checks import check_floats, check_member, require
-from soop.tree.limits import GROWTH_RULES, feature_count, resolve_rules
+from soop.tree.params import GROWTH_RULES, feature_count, tree_params
 
 _RULES = {name: rule for name, rule in GROWTH_RULES.items() if name != "monotonic_cst"} | {
     "learning_rate": real(0.0),
@@ -68,12 +68,12 @@ class BaseGradientBoosting(Boosting):
         n_scores = X.shape[0] * self.n_trees_per_iteration_  # each with two derivatives and, at first, a copy
         require_memory(32 * n_scores, f"boosting {X.shape[0]:,} rows with {self.n_trees_per_iteration_:,} outputs")
         baseline, scores = self._starting_scores(X, samples)
-        rules = resolve_rules(
+        rules = tree_params(
             self,
             (int(np.count_nonzero(samples.roles != VALIDATION)), X.shape[1]),
-            regression(samples.targets[None]),
+            TreeTargets.from_values(samples.targets[None]),
             self._schema,
-            random_cuts=False,
+            random_splits=False,
         )
         settings = Settings(
             rules, self.learning_rate, self.subsample, self.ccp_alpha, getattr(self, "alpha", 0), self._seed

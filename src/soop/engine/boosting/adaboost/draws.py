@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from soop.engine.cart.sampling import DRAWS_KEY
+from soop.engine.cart.bootstrap import DRAWS_KEY
 from soop.runtime.arrays import Floats, Ints
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.jit.span import span

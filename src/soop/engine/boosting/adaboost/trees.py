@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from soop.engine.boosting.adaboost.draws import draw_counts, draw_rows
-from soop.engine.cart.grower import Grower
+from soop.engine.cart.builder import CartBuilder
+from soop.engine.cart.params import TreeParams
 from soop.engine.cart.pruning import prune
 from soop.engine.cart.ranking import rank_columns
-from soop.engine.cart.state import Rules
-from soop.engine.cart.task import Task, regression
+from soop.engine.cart.targets import TreeTargets
 from soop.model.trees.nodes import FEATURE_SHIFT, THRESHOLD, Nodes, threshold_side
 from soop.model.trees.predict import find_leaves
 from soop.model.trees.statistics import FittedTrees
@@ -23,7 +23,7 @@ from soop.runtime.parallel.threads import thread_count
 class TreeLearner:
     """Makes the members for `rounds.boost`. `X` is a float matrix, dense or CSC."""
 
-    def __init__(self, X: Any, n_levels: Ints | None, task: Task, rules: Rules, ccp_alpha: float) -> None:
+    def __init__(self, X: Any, n_levels: Ints | None, task: TreeTargets, rules: TreeParams, ccp_alpha: float) -> None:
         self._X, self._n_levels, self._task, self._rules, self._ccp_alpha = X, n_levels, task, rules, ccp_alpha
         self._is_dense = isinstance(X, np.ndarray)
 
@@ -33,20 +33,20 @@ class TreeLearner:
     def on_draws(self, discounts: Floats, seed: int, weights: Floats) -> tuple[FittedTrees, Floats]:
         """A regression tree on rows drawn by weight. A row is drawn `discounts` times less, and weighs that much."""
         odds = weights / discounts
-        if self._rules.min_split_rows == 2:
+        if self._rules.min_samples_split == 2:
             return self.on_weights(seed, draw_counts(seed, odds) * discounts)
         drawn = draw_rows(seed, odds)  # limits on rows count each copy, which weights cannot express
         X = self._rows[drawn] if self._is_dense else self._rows[drawn].tocsc()
-        task = regression(self._task.targets[:, drawn], self._task.criterion)
+        task = TreeTargets.from_values(self._task.values[:, drawn], self._task.criterion)
         grown = self._new_grower(X, task).grow([seed], discounts[drawn])
         return self._with_ballots(grown)
 
-    def _new_grower(self, X: Any, task: Task) -> Grower:
-        columns = rank_columns(X, self._n_levels, thread_count(), for_random_cuts=self._rules.random_cuts)
-        return Grower(columns, task, self._rules)
+    def _new_grower(self, X: Any, task: TreeTargets) -> CartBuilder:
+        columns = rank_columns(X, self._n_levels, thread_count(), for_random_splits=self._rules.random_splits)
+        return CartBuilder(columns, task, self._rules)
 
     @cached_property
-    def _grower(self) -> Grower:
+    def _grower(self) -> CartBuilder:
         return self._new_grower(self._X, self._task)
 
     @cached_property

@@ -11,11 +11,11 @@ from queue import Empty, SimpleQueue
 
 import numpy as np
 
+from soop.engine.cart.bootstrap import Bootstrap
+from soop.engine.cart.builder import Branch, CartBuilder
 from soop.engine.cart.columns import RankedColumns
-from soop.engine.cart.grower import Branch, Grower
-from soop.engine.cart.sampling import Bootstrap
-from soop.engine.cart.state import Rules
-from soop.engine.cart.task import Task
+from soop.engine.cart.params import TreeParams
+from soop.engine.cart.targets import TreeTargets
 from soop.model.trees.nodes import CATEGORY_LIST, NODE
 from soop.model.trees.statistics import FittedTrees, NodeTable, join_fitted, with_statistics
 from soop.model.trees.trees import Trees
@@ -28,14 +28,14 @@ _WORK_BETWEEN_GIFTS = 200_000
 _WAIT_SECONDS = 0.05
 
 
-def new_grower(columns: RankedColumns, task: Task, rules: Rules, n_threads: int) -> Grower:
+def new_builder(columns: RankedColumns, task: TreeTargets, rules: TreeParams, n_threads: int) -> CartBuilder:
     """A grower that puts up to `n_threads` on each tree. The trees are the same for any number."""
     n_threads = min(n_threads, _work(columns.n_rows, 0, rules) // _WORK_PER_THREAD)
-    is_shared = n_threads > 1 and not rules.max_leaves  # the best-first order is the whole tree's
-    return Team(columns, task, rules, n_threads) if is_shared else Grower(columns, task, rules)
+    is_shared = n_threads > 1 and not rules.max_leaf_nodes  # the best-first order is the whole tree's
+    return ParallelBuilder(columns, task, rules, n_threads) if is_shared else CartBuilder(columns, task, rules)
 
 
-def _work(n_rows: int, depth: int, rules: Rules) -> int:
+def _work(n_rows: int, depth: int, rules: TreeParams) -> int:
     """Roughly, below a node."""
     return n_rows * min(rules.max_features, 100) * min(rules.max_depth - depth, n_rows.bit_length())
 
@@ -49,11 +49,11 @@ class _Part:
     place: int = 0  # of its root: in its giver, and then in the whole tree
 
 
-class Team(Grower):
+class ParallelBuilder(CartBuilder):
     """It is the first of its own growers."""
 
-    def __init__(self, columns: RankedColumns, task: Task, rules: Rules, n_threads: int) -> None:
-        self._others = [Grower(columns, task, rules) for _ in range(n_threads - 1)]
+    def __init__(self, columns: RankedColumns, task: TreeTargets, rules: TreeParams, n_threads: int) -> None:
+        self._others = [CartBuilder(columns, task, rules) for _ in range(n_threads - 1)]
         self._rules = rules
         super().__init__(columns, task, rules)
 
@@ -77,7 +77,7 @@ class Team(Grower):
         run_tasks(work, len(growers), len(growers))
         return _graft(root)
 
-    def _grow_part(self, grower: Grower, part: _Part, offer: Callable[[Callable[[], _Part]], None]) -> None:
+    def _grow_part(self, grower: CartBuilder, part: _Part, offer: Callable[[Callable[[], _Part]], None]) -> None:
         def give() -> _Part:
             branch = grower.cut_branch()
             part.gifts.append(_Part(branch, place=int(branch.bud["index"][0])))

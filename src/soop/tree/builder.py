@@ -5,14 +5,14 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from soop.engine.cart.bootstrap import Bootstrap
+from soop.engine.cart.builder import CartBuilder
 from soop.engine.cart.columns import RankedColumns
 from soop.engine.cart.forest import grow_forest
-from soop.engine.cart.grower import Grower
+from soop.engine.cart.params import TreeParams
 from soop.engine.cart.pruning import prune
 from soop.engine.cart.ranking import rank_columns
-from soop.engine.cart.sampling import Bootstrap
-from soop.engine.cart.state import Rules
-from soop.engine.cart.task import Task
+from soop.engine.cart.targets import TreeTargets
 from soop.model.trees.statistics import FittedTrees, join_fitted
 from soop.runtime.arrays import Array, Floats, Ints
 from soop.runtime.parallel.threads import thread_count
@@ -22,24 +22,24 @@ Advance: TypeAlias = Callable[[int], None]
 _FEW_CELLS = 10_000  # for fewer, counting the cores would be a good part of the fit
 
 
-class Problem(NamedTuple):
+class TrainingSet(NamedTuple):
     """Checked input, ready for the engine."""
 
     X: Any
     y: Array  # a row per output: numbers, or class numbers
     weights: Floats | None  # those of the rows times those of their classes
-    task: Task
-    rules: Rules
+    targets: TreeTargets
+    params: TreeParams
 
 
-class Planting(NamedTuple):
+class TreeBuilder(NamedTuple):
     """All that trees depend on, except their seeds. It can be pickled.
 
     A tree follows from its own seed alone, so `join_fitted` of the trees for consecutive runs of the seeds equals
     the trees for all of them, to the bit.
     """
 
-    problem: Problem
+    problem: TrainingSet
     n_levels: Ints | None
     ccp_alpha: float
     bootstrap: Bootstrap | None = None
@@ -47,27 +47,27 @@ class Planting(NamedTuple):
     n_jobs: int | None = None
 
     def rank(self) -> RankedColumns:
-        """The result serves any planting with the same `X`, `n_levels` and `rules.random_cuts`."""
-        X, random_cuts = self.problem.X, self.problem.rules.random_cuts
-        return rank_columns(X, self.n_levels, self._n_threads(1), for_random_cuts=random_cuts)
+        """The result serves any planting with the same `X`, `n_levels` and `rules.random_splits`."""
+        X, random_splits = self.problem.X, self.problem.params.random_splits
+        return rank_columns(X, self.n_levels, self._n_threads(1), for_random_splits=random_splits)
 
     def grow(self, seeds: Ints, advance: Advance | None = None, columns: RankedColumns | None = None) -> FittedTrees:
         """A tree for each of one or more seeds. `advance` is told of finished trees; `columns` come from `rank`."""
 
-        def grow_batch(grower: Grower, first: int, stop: int) -> FittedTrees:
+        def grow_batch(grower: CartBuilder, first: int, stop: int) -> FittedTrees:
             grown = self._grow_batch(grower, seeds[first:stop])
             if advance is not None:
                 advance(stop - first)
             return prune(grown, self.ccp_alpha) if self.ccp_alpha else grown
 
-        task, rules = self.problem.task, self.problem.rules
+        task, rules = self.problem.targets, self.problem.params
         return grow_forest(columns or self.rank(), task, rules, len(seeds), self._n_threads(len(seeds)), grow_batch)
 
     def _n_threads(self, n_trees: int) -> int:
         n_rows, n_columns = self.problem.X.shape
         return thread_count(self.n_jobs) if n_rows * n_columns * n_trees > _FEW_CELLS else 1
 
-    def _grow_batch(self, grower: Grower, seeds: Ints) -> FittedTrees:
+    def _grow_batch(self, grower: CartBuilder, seeds: Ints) -> FittedTrees:
         if self.bootstrap is None or not self.balances_each_sample:
             return grower.grow(seeds, self.bootstrap or self.problem.weights)
         counts = ((seed, self.bootstrap.counts(seed)) for seed in seeds)
@@ -76,9 +76,9 @@ class Planting(NamedTuple):
         )
 
 
-# Stand-ins for the two methods, which `TreeMean._fit` takes.
-Rank: TypeAlias = Callable[[Planting], RankedColumns]
-Grow: TypeAlias = Callable[[Planting, Ints, Advance], FittedTrees]
+# Stand-ins for the two methods, which `BaseTreeModel._fit` takes.
+Rank: TypeAlias = Callable[[TreeBuilder], RankedColumns]
+Grow: TypeAlias = Callable[[TreeBuilder, Ints, Advance], FittedTrees]
 
 
 def balancing_weights(labels: Array, weights: Floats | None = None) -> Floats:

@@ -9,10 +9,10 @@ import sklearn  # its metrics load on first use, which spares a new process 0.4 
 from scipy.sparse import issparse
 from sklearn.exceptions import DataConversionWarning
 
+from soop.engine.cart.bootstrap import Bootstrap, new_bootstrap
 from soop.engine.cart.forest import out_of_bag_means
-from soop.engine.cart.sampling import Bootstrap, new_bootstrap
+from soop.ensemble.forest.quantiles import QuantilePrediction
 from soop.ensemble.members import MemberViews, Views, check_warm_start, member_seeds, tree_members
-from soop.ensemble.quantiles import QuantilePrediction
 from soop.ensemble.sampling import count_draws, forget_out_of_bag, out_of_bag_score
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
@@ -27,9 +27,9 @@ from soop.model.trees.trees import NODES
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 from soop.runtime.progress import progress_bar
 from soop.storage.checks import check_draws, check_types, require
-from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, ClassMean, TreeMean, ValueMean
-from soop.tree.limits import GROWTH_RULES
-from soop.tree.planting import Grow, Planting, Problem, Rank, balancing_weights
+from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, BaseTreeModel, TreeClassifierMixin, TreeRegressorMixin
+from soop.tree.builder import Grow, Rank, TrainingSet, TreeBuilder, balancing_weights
+from soop.tree.params import GROWTH_RULES
 from soop.tree.single import BaseDecisionTree
 
 _FOREST_RULES = GROWTH_RULES | {
@@ -43,7 +43,7 @@ _FOREST_RULES = GROWTH_RULES | {
 }
 
 
-class BaseForest(MemberViews, TreeMean):
+class BaseForest(MemberViews, BaseTreeModel):
     _member: ClassVar[type[BaseDecisionTree]]
     _seeds: Ints
 
@@ -53,7 +53,7 @@ class BaseForest(MemberViews, TreeMean):
 
     @fitting
     def _fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, rank: Rank = Planting.rank, grow: Grow | None = None
+        self, X: Any, y: Any, sample_weight: Any = None, *, rank: Rank = TreeBuilder.rank, grow: Grow | None = None
     ) -> Self:
         """`fit`, for a caller that keeps ranked columns, or that has the trees grown elsewhere."""
         if not self.bootstrap and self.max_samples is not None:
@@ -65,9 +65,9 @@ class BaseForest(MemberViews, TreeMean):
             raise ValueError("Out of bag estimation only available if bootstrap=True")
         kept = [self._fitted_trees()] if self.warm_start and "_trees" in vars(self) else []
         earlier = copy(self) if kept else None
-        random_cuts = self._member().splitter == "random"
+        random_splits = self._member().splitter == "random"
         problem = self._pose(
-            X, y, sample_weight, random_cuts=random_cuts, known=earlier._schema if earlier is not None else None
+            X, y, sample_weight, random_splits=random_splits, known=earlier._schema if earlier is not None else None
         )
         if self.n_outputs_ == 1 and np.asarray(y).ndim == 2:
             warn_caller("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
@@ -93,7 +93,7 @@ class BaseForest(MemberViews, TreeMean):
         self._keep_rows(problem, grow)
         return self
 
-    def _keep_rows(self, problem: Problem, grow: Grow | None) -> None:
+    def _keep_rows(self, problem: TrainingSet, grow: Grow | None) -> None:
         """Only regressors have a use for them."""
 
     def _bootstrap(self) -> Bootstrap:
@@ -102,15 +102,15 @@ class BaseForest(MemberViews, TreeMean):
     def _balances_each_sample(self) -> bool:
         return self.bootstrap and getattr(self, "class_weight", None) == "balanced_subsample"
 
-    def _grow(self, problem: Problem, seeds: Ints, rank: Rank, grow: Grow | None) -> FittedTrees:
+    def _grow(self, problem: TrainingSet, seeds: Ints, rank: Rank, grow: Grow | None) -> FittedTrees:
         bootstrap = self._bootstrap() if self.bootstrap else None
-        planting = Planting(
+        planting = TreeBuilder(
             problem, self._n_levels(), self.ccp_alpha, bootstrap, self._balances_each_sample(), self.n_jobs
         )
         with progress_bar(type(self).__name__, len(seeds), "tree", shown=bool(self.verbose)) as advance:
             return grow(planting, seeds, advance) if grow else planting.grow(seeds, advance, rank(planting))
 
-    def _score_out_of_bag(self, problem: Problem) -> None:
+    def _score_out_of_bag(self, problem: TrainingSet) -> None:
         X = problem.X.tocsr() if issparse(problem.X) else problem.X
         means = out_of_bag_means(self._trees.trees, X, self._bootstrap(), self._seeds, self.n_jobs)
         predicted, usual_metric = self._keep_out_of_bag(means)
@@ -213,7 +213,7 @@ class BaseForest(MemberViews, TreeMean):
         )
 
 
-class ForestClassifier(ClassMean, BaseForest):
+class ForestClassifier(TreeClassifierMixin, BaseForest):
     _rules: ClassVar = (
         _FOREST_RULES
         | CLASSIFIER_RULES
@@ -244,7 +244,7 @@ class ForestClassifier(ClassMean, BaseForest):
         return self.oob_decision_function_.argmax(axis=1).reshape(len(means), -1), sklearn.metrics.accuracy_score
 
 
-class ForestRegressor(QuantilePrediction, ValueMean, BaseForest):
+class ForestRegressor(QuantilePrediction, TreeRegressorMixin, BaseForest):
     _rules: ClassVar = _FOREST_RULES | REGRESSOR_RULES | {"keep_rows": FLAG}
 
     def _keep_out_of_bag(self, means: FloatTable) -> tuple[Array, Any]:

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from soop.engine.cart.bootstrap import Bootstrap, new_bootstrap
 from soop.engine.cart.columns import RankedColumns
 from soop.engine.cart.growth import BUD, FINISHED, Buds, Growth, grow
 from soop.engine.cart.output import new_output
-from soop.engine.cart.sampling import Bootstrap, new_bootstrap
-from soop.engine.cart.state import ANY_WEIGHTS, UNIT_WEIGHTS, WHOLE_WEIGHTS, Rules
-from soop.engine.cart.task import Task
+from soop.engine.cart.params import TreeParams
+from soop.engine.cart.state import ANY_WEIGHTS, UNIT_WEIGHTS, WHOLE_WEIGHTS
+from soop.engine.cart.targets import TreeTargets
 from soop.engine.cart.workspace import new_workspace
 from soop.model.trees.statistics import STORED, FittedTrees, NodeTable, with_statistics
 from soop.model.trees.trees import Trees
@@ -35,18 +36,18 @@ class Branch(NamedTuple):
     weighting: int
 
 
-class Grower:
+class CartBuilder:
     """Grows any number of trees, one call after another. It serves one thread; the columns can serve many."""
 
-    def __init__(self, columns: RankedColumns, task: Task, rules: Rules) -> None:
-        if rules.random_cuts and not columns.for_random_cuts:
+    def __init__(self, columns: RankedColumns, task: TreeTargets, rules: TreeParams) -> None:
+        if rules.random_splits and not columns.for_random_splits:
             raise ValueError("Random cuts need columns that were ranked for them.")
-        self.impurity = task.impurity._replace(merging=STORED) if len(rules.directions) else task.impurity
+        self.impurity = task.impurity._replace(merging=STORED) if len(rules.monotonic_cst) else task.impurity
         self._counts = np.empty(columns.n_rows)
         self._all_features = np.arange(len(columns.facts), dtype=np.int32)
         search, slots = new_workspace(columns, task, rules)
         n_classes = 0 if len(task.labels) else task.n_classes
-        self._criterion, self._limits_weight = task.new_criterion(), rules.min_leaf_share > 0
+        self._criterion, self._limits_weight = task.new_criterion(), rules.min_weight_fraction_leaf > 0
         row_work = task.n_outputs * (100 if task.criterion == "absolute_error" else 10)
         self._has_long_steps = columns.n_rows * row_work > _LONG_STEP
         self._growth = Growth(
@@ -59,7 +60,7 @@ class Grower:
             all_members=task.members,
             row_weights=self._counts,
             stack=np.empty(64, BUD),
-            heap=np.empty(min(rules.max_leaves, columns.n_rows), BUD),
+            heap=np.empty(min(rules.max_leaf_nodes, columns.n_rows), BUD),
         )
 
     def grow(

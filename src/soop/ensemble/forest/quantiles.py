@@ -10,7 +10,7 @@ from soop.estimator.inputs import check_fitted
 from soop.model.explain.quantiles import Neighbours, find_neighbours, neighbour_quantiles
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.storage.checks import check_compressed, require
-from soop.tree.planting import Grow, Problem
+from soop.tree.builder import Grow, TrainingSet
 
 _GRID = np.linspace(0, 1, 201)
 _FOLDS, _TRIAL_TREES = 5, 40
@@ -48,7 +48,7 @@ class QuantilePrediction:
 
     _training_rows: TrainingRows | None
 
-    def _keep_rows(self: Any, problem: Problem, grow: Grow | None) -> None:
+    def _keep_rows(self: Any, problem: TrainingSet, grow: Grow | None) -> None:
         self._training_rows = _training_rows(self, problem, grow) if self.keep_rows else None
 
     def predict_quantiles(self: Any, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> Array:
@@ -83,7 +83,7 @@ class QuantilePrediction:
             self._training_rows.check(self.n_features_in_, self.n_outputs_)
 
 
-def _training_rows(forest: Any, problem: Problem, grow: Grow | None) -> TrainingRows:
+def _training_rows(forest: Any, problem: TrainingSet, grow: Grow | None) -> TrainingRows:
     weights = np.ones(problem.X.shape[0]) if problem.weights is None else problem.weights
     rows = np.flatnonzero(weights / weights.max())
     X, targets = (problem.X.tocsr() if issparse(problem.X) else problem.X)[rows], problem.y.take(rows, axis=1)

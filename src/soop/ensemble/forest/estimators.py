@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from soop.ensemble.forest import ForestClassifier, ForestRegressor
+from soop.ensemble.forest.base import ForestClassifier, ForestRegressor
 from soop.estimator.parameters import keep_parameters
 from soop.tree.single import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from soop.columns.schema import Schema
-from soop.engine.cart.state import Rules
-from soop.engine.cart.task import Task
+from soop.engine.cart.params import TreeParams
+from soop.engine.cart.targets import TreeTargets
 from soop.estimator.parameters import ARRAY, NONE, SEED, fraction, one_of, real, whole
 from soop.estimator.tables import CATEGORICAL_FEATURES
 from soop.runtime.arrays import Int8s
@@ -30,22 +30,22 @@ GROWTH_RULES = {
 _NO_LIMIT = 2**40
 
 
-def resolve_rules(
-    estimator: Any, shape: tuple[int, int], task: Task, schema: Schema | None, *, random_cuts: bool
-) -> Rules:
+def tree_params(
+    estimator: Any, shape: tuple[int, int], task: TreeTargets, schema: Schema | None, *, random_splits: bool
+) -> TreeParams:
     """Reads the parameters named in `GROWTH_RULES`, of which `monotonic_cst` may be absent."""
     n_rows, n_features = shape
     min_leaf_rows = _count(estimator.min_samples_leaf, n_rows)
-    return Rules(
+    return TreeParams(
         max_depth=min(estimator.max_depth or _NO_LIMIT, _NO_LIMIT),
-        max_leaves=min(estimator.max_leaf_nodes or 0, _NO_LIMIT),
+        max_leaf_nodes=min(estimator.max_leaf_nodes or 0, _NO_LIMIT),
         max_features=min(feature_count(estimator.max_features, n_features), n_features),
-        min_split_rows=max(_count(estimator.min_samples_split, n_rows), 2 * min_leaf_rows),
-        min_leaf_rows=min_leaf_rows,
-        min_leaf_share=estimator.min_weight_fraction_leaf,
-        min_decrease=estimator.min_impurity_decrease,
-        random_cuts=random_cuts,
-        directions=_directions(getattr(estimator, "monotonic_cst", None), n_features, task, schema),
+        min_samples_split=max(_count(estimator.min_samples_split, n_rows), 2 * min_leaf_rows),
+        min_samples_leaf=min_leaf_rows,
+        min_weight_fraction_leaf=estimator.min_weight_fraction_leaf,
+        min_impurity_decrease=estimator.min_impurity_decrease,
+        random_splits=random_splits,
+        monotonic_cst=_directions(getattr(estimator, "monotonic_cst", None), n_features, task, schema),
     )
 
 
@@ -61,7 +61,7 @@ def feature_count(max_features: Any, n_features: int) -> int:
     return n_features if max_features is None else max(1, int(max_features * n_features))
 
 
-def _directions(monotonic_cst: Any, n_features: int, task: Task, schema: Schema | None) -> Int8s:
+def _directions(monotonic_cst: Any, n_features: int, task: TreeTargets, schema: Schema | None) -> Int8s:
     if monotonic_cst is None:
         return np.empty(0, np.int8)
     directions = np.asarray(monotonic_cst)
