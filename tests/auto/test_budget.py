@@ -61,8 +61,8 @@ def test_it_ends_when_more_time_would_not_help(time):
 
 
 def test_too_many_rows_are_sampled_before_they_are_read(time, monkeypatch):
-    seen, judge_columns = [], dataset.judge_columns
-    monkeypatch.setattr(dataset, "judge_columns", lambda t, *a, **k: seen.append(len(t)) or judge_columns(t, *a, **k))
+    seen, infer_columns = [], dataset.infer_columns
+    monkeypatch.setattr(dataset, "infer_columns", lambda t, *a, **k: seen.append(len(t)) or infer_columns(t, *a, **k))
     X = np.broadcast_to(np.arange(5_000_000.0)[:, None], (5_000_000, 98))
     y = (np.arange(5_000_000) > 2_500_000) + 0
     y[7] = 2

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from soop.columns.arrow import arrow_table
-from soop.columns.kinds import judge_columns
+from soop.columns.kinds import infer_columns
 
 N = 200
 RANDOM = np.random.default_rng(0)
@@ -16,7 +16,7 @@ DAYS = pd.date_range("2020-01-01", periods=N)
 
 
 def judged(name, values, **kinds):
-    return judge_columns(arrow_table(pd.DataFrame({name: values, "other": RANDOM.normal(size=N)})), kinds)[0]
+    return infer_columns(arrow_table(pd.DataFrame({name: values, "other": RANDOM.normal(size=N)})), kinds)[0]
 
 
 CASES = {
@@ -77,11 +77,11 @@ def test_any_choice_can_be_overridden():
 
 
 def test_a_counter_stays_if_it_is_all_there_is():
-    assert judge_columns(arrow_table(pd.DataFrame({"x": np.arange(N)})))[0].kind == "number"
+    assert infer_columns(arrow_table(pd.DataFrame({"x": np.arange(N)})))[0].kind == "number"
 
 
 def test_polars_frames():
     frame = pl.DataFrame(
         {"c": pl.Series(["a", "b"] * 5, dtype=pl.Categorical), "s": ["x", "y"] * 5, "f": [0.5, 1] * 5}, strict=False
     )
-    assert [column.kind for column in judge_columns(arrow_table(frame))] == ["category", "category", "number"]
+    assert [column.kind for column in infer_columns(arrow_table(frame))] == ["category", "category", "number"]

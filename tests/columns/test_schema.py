@@ -44,7 +44,7 @@ def test_every_type_of_text_and_length_gives_the_same_codes(n_rows):
     frames += [pl.DataFrame({"x": cells}, {"x": dtype}) for dtype in types]
     schema = learn_schema(pd.DataFrame({"x": ["c", "b", "a"]}), "from_dtype")
     for frame in frames:
-        assert learn_schema(frame, "from_dtype").levels[0].tolist() == ["a", "b", "c", "new"]
+        assert learn_schema(frame, "from_dtype").categories[0].tolist() == ["a", "b", "c", "new"]
         assert_array_equal(schema.encode(frame)[:, 0], ([1, NAN, 0, NAN, 2] * 300)[:n_rows])
 
 
@@ -63,6 +63,6 @@ def test_the_encoder_takes_periods_ranges_and_day_counts():
         }
     )
     encoder = ColumnEncoder().fit(frame)
-    assert [column.reason for column in encoder.columns_[:2]] == ["12 distinct dates", "3 levels"]
+    assert [column.reason for column in encoder.columns_[:2]] == ["12 distinct dates", "3 categories"]
     codes = pd.DataFrame(encoder.transform(frame), columns=encoder.get_feature_names_out())
     assert codes["order_date: day"].tolist()[:3] == [1, 4, 7]

@@ -14,7 +14,8 @@ import pandas as pd
 import pytest
 
 from soop.columns.encoder import ColumnEncoder
-from soop.tables import TableError, TableWarning, delimited, read_table, regular
+from soop.tables import TableError, TableWarning, delimited, read_table
+from soop.tables import arrow_csv as regular
 from soop.tables.options import Options
 from soop.tables.reading import read_cells
 from soop.tables.values import type_cells

@@ -13,10 +13,9 @@ from soop.auto.search.budget import affordable_rows
 from soop.auto.validation.metrics import Weights
 from soop.auto.validation.splits import Split, can_stay_together, find_copies, sample_rows, split_rows
 from soop.columns.arrow import arrow_table, floats, is_date, is_text
-from soop.columns.encoder import typed_table
-from soop.columns.frames import is_frame
-from soop.columns.kinds import Column, judge_columns, typed_values
+from soop.columns.kinds import Column, convert_column, infer_columns
 from soop.columns.spelling import counted
+from soop.columns.typed_table import TypedTable, infer_types
 from soop.ensemble.extreme_weights import discounts
 from soop.estimator.weights import row_weights
 from soop.runtime.arrays import Array, Ints
@@ -53,9 +52,8 @@ def prepare_dataset(given: FitInputs, problem: Problem, kinds: Mapping[str, str]
     if len(rows) > (most_rows := affordable_rows(limit, _cells_per_row(X, problem))):
         rows = rows[sample_rows(problem.strata(y[rows]), int(most_rows), problem.seed)]
         notes.append(f"Learning from a sample of {len(rows):,} of the {n_given:,} rows: more need a longer time limit.")
-    table = arrow_table(X if len(rows) == n_given else _taken(X, rows))
-    columns = judge_columns(table, kinds, named=is_frame(X))
-    typed, y = typed_table(table, columns), y[rows]
+    inferred = infer_types(X if len(rows) == n_given else _taken(X, rows), kinds)
+    table, columns, typed, y = inferred.table, inferred.columns, inferred.used(), y[rows]
     weights = None if weights is None else weights[rows] / (weights[rows] / discounts(weights[rows])).mean()
     groups = None if given.groups is None else _group_codes(_column(given.groups, "groups", n_given, rows))
     times = None if given.order is None else _time_codes(_column(given.order, "order", n_given, rows))
@@ -75,7 +73,8 @@ def _taken(X: Any, rows: Ints) -> Any:
 
 def _cells_per_row(X: Any, problem: Problem) -> float:
     """A rough cost. Long text turns into many columns, and a booster grows a tree for each of many classes."""
-    probe = arrow_table(_taken(X, np.arange(0, len(X), 1 + len(X) // _PROBED_ROWS)))
+    probe = _taken(X, np.arange(0, len(X), 1 + len(X) // _PROBED_ROWS))
+    probe = probe.table if isinstance(probe, TypedTable) else arrow_table(probe)
     lengths = [pc.mean(pc.utf8_length(values)).as_py() or 0 for values in probe.columns if is_text(values)]
     n_cells = 2 + probe.num_columns + sum(length for length in lengths if length > 2 * _CELLS_OF_TEXT)
     return n_cells * max(1, problem.n_classes / 4)
@@ -97,10 +96,10 @@ def _group_codes(table: pa.Table) -> Ints:
 def _time_codes(table: pa.Table) -> Ints:
     values = table.column(0)
     if is_text(values):
-        (column,) = judge_columns(table, named=False)
+        (column,) = infer_columns(table, named=False)
         if column.kind not in ("number", "date", "constant"):
             raise ValueError("The order of the rows must be given by numbers or dates.")
-        values = values if column.kind == "constant" else typed_values(values, column)
+        values = values if column.kind == "constant" else convert_column(values, column)
     if values.null_count:
         raise ValueError(f"The order is missing for {counted(values.null_count, 'row')}; a split by time needs all.")
     if is_text(values):

@@ -84,7 +84,7 @@ class Study:
         codes = np.empty((len(self.dataset.y), self.searched.codes.shape[1]), order="F")
         codes[: len(split.train)], codes[len(split.train) :] = self.searched.codes, encoder.codes(others)
         rows = self._rows(np.r_[split.train, split.holdout])._replace(codes=codes)
-        refit.run(Fold(self.problem, rows, None), encoder.n_levels())
+        refit.run(Fold(self.problem, rows, None), encoder.n_categories())
 
     def _rows(self, rows: Ints) -> EncodedRows:
         """Without their codes."""

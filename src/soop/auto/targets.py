@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from soop.columns.arrow import Values, as_text, flags, floats, is_date, is_number, is_text, trimmed
-from soop.columns.features import level_codes
+from soop.columns.categories import category_codes
 from soop.columns.formats import guess_readings
 from soop.columns.kinds import STRAY_SHARE
-from soop.columns.spelling import counted, level_key, quoted
+from soop.columns.spelling import category_key, counted, quoted
 from soop.runtime.arrays import Floats
 from soop.tables.cells import Cells
 from soop.tables.options import TableError
@@ -85,7 +85,7 @@ def label_codes(text: Values, labels: list[str]) -> Floats:
     """Each cell's place among the labels, or NaN. A cell may differ from its label in spelling, as 1.0 does from 1."""
     text = trimmed(text)
     codes = floats(pc.index_in(text, pa.array(labels, text.type)))
-    codes = np.where(np.isnan(codes), level_codes(text, [level_key(label) for label in labels]), codes)
+    codes = np.where(np.isnan(codes), category_codes(text, [category_key(label) for label in labels]), codes)
     if np.isnan(codes).any():
         known, given = (guess_readings(each, ("number",), tolerance=1) for each in (pa.array(labels), text))
         if known and given and not len(known[0].unread):

@@ -12,7 +12,7 @@ from soop.cli.console import clipped, figure, say, say_table, warn
 from soop.cli.inputs import reading_options
 from soop.cli.scoring import Scorer, load_model
 from soop.columns.arrow import as_text, flags, floats
-from soop.columns.formats import GAPS, GAPS_AMONG_VALUES, with_gaps
+from soop.columns.formats import MISSING_CELLS, MISSING_VALUES, mask_missing
 from soop.columns.spelling import Names, counted, listed, quoted
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.tables.cells import Cells
@@ -60,9 +60,9 @@ def _truth(scorer: Scorer, cells: Cells, predictor: Predictor, unknown: list[str
             )
         scorer.findings.note(typed.notes)
         return floats(typed.table[name])
-    text = with_gaps(as_text(cells.table[name]), (*GAPS, *scorer.options.na))
+    text = mask_missing(as_text(cells.table[name]), (*MISSING_CELLS, *scorer.options.na))
     codes = label_codes(text, predictor.labels)
-    if (new := np.isnan(codes) & flags(with_gaps(text, GAPS_AMONG_VALUES).is_valid())).any():
+    if (new := np.isnan(codes) & flags(mask_missing(text, MISSING_VALUES).is_valid())).any():
         unknown += [label for label in text.filter(new).unique().to_pylist() if label not in unknown]
         if len(unknown) > _MOST_SHOWN_CLASSES or new.sum() == len(text) > 1:
             known = listed(predictor.labels)

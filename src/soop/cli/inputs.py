@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from soop.cli.arguments import KIND_OPTIONS
 from soop.cli.console import say, say_notes
-from soop.columns.kinds import Column, judge_columns
+from soop.columns.kinds import Column, infer_columns
 from soop.columns.spelling import Names, counted
 from soop.tables.cells import Cells
 from soop.tables.options import Options, TableError
@@ -40,7 +40,7 @@ def read_input(arguments: Namespace) -> Input:
         if not len(cells.table):
             raise TableError("it has column names but no rows")
         typed = type_cells(cells, replace(options, as_typed=unread))
-    columns = judge_columns(typed.table.drop_columns(targets), kinds)
+    columns = infer_columns(typed.table.drop_columns(targets), kinds)
     say_read(cells, len(cells.table))
     say_notes(cells.source, typed.notes)
     return Input(cells, typed, targets, columns)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from soop.cli.console import say
 from soop.cli.inputs import Input, find_columns
 from soop.columns.arrow import Values, floats, is_date, is_number
-from soop.columns.kinds import USED_KINDS, typed_values
+from soop.columns.kinds import USED_KINDS, convert_column
 
 _LEFT_OUT = {"weight": "it weighs the rows", "group": "it groups the rows"}
 _LATER_SHARE = 0.95  # of the test file's dates
@@ -71,7 +71,7 @@ def _earlier_dates(given: Input, test: pa.Table) -> tuple[str, Values] | None:
     """The first column of dates that the test file continues. A row with no date counts as early."""
     for column in given.columns:
         if column.kind == "date":
-            own, later = (typed_values(table[column.name], column) for table in (given.typed.table, test))
+            own, later = (convert_column(table[column.name], column) for table in (given.typed.table, test))
             if pc.count_distinct(own).as_py() >= _FEWEST_DATES and later.null_count < len(later):
                 last, dates = np.asarray(own.drop_null()).max(), np.asarray(later.drop_null())
                 if (dates >= last).mean() >= _LATER_SHARE and dates.max() > last:

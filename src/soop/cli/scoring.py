@@ -15,8 +15,8 @@ from soop.cli.console import say_notes, warn
 from soop.cli.inputs import say_read
 from soop.cli.runs import MODEL
 from soop.columns.arrow import flags, is_text, trimmed
-from soop.columns.features import level_codes
-from soop.columns.kinds import typed_values
+from soop.columns.categories import category_codes
+from soop.columns.kinds import convert_column
 from soop.columns.spelling import Names, listed, quoted
 from soop.runtime.arrays import FloatTable
 from soop.tables.cells import Cells
@@ -149,8 +149,8 @@ class Scorer:
         predictor, found = self.model.predictors_[0], self.findings
         for column, levels in predictor.model.encoder_.features_ if predictor.columns() else ():
             if column.kind == "category":
-                name, cells = column.name, typed_values(table[column.name], column)
-                unseen = np.isnan(level_codes(cells, levels)) & flags(cells.is_valid())
+                name, cells = column.name, convert_column(table[column.name], column)
+                unseen = np.isnan(category_codes(cells, levels)) & flags(cells.is_valid())
                 # Where levels were rare in training, as tickets are, new ones are no surprise.
                 are_rare = len(levels) > max(10, predictor.model.n_rows_ / _ROWS_PER_RARE_LEVEL)
                 found.usual_shares[name] = _NEARLY_ALL_UNSEEN if are_rare else _MANY_UNSEEN

@@ -37,7 +37,7 @@ from soop.columns.spelling import Names, counted, listed
 from soop.report.facts import Run
 from soop.tables.cells import Cells
 from soop.tables.reading import naming, read_cells
-from soop.tables.stand_ins import stand_in_notes
+from soop.tables.sentinel_values import sentinel_notes
 from soop.tables.submission import Submission, read_submission
 from soop.tables.writing import write_table
 
@@ -127,7 +127,7 @@ def _say_closing(arguments: Namespace, given: Input, model: TableModel, folder: 
     """What spoils the score comes last, where the eye rests once the command has ended."""
     predicting = command_line(["soop", "predict", str(folder), "TABLE"])
     say(f"Next: open {folder / runs.REPORT} in a browser, or run: {predicting}")
-    for note in stand_in_notes({name: given.typed.table[name] for name in given.targets}):
+    for note in sentinel_notes({name: given.typed.table[name] for name in given.targets}):
         warn(f"the model has learned to predict what may be a gap: {note}")
     if leaks := {each.target: each.model.suspects_ for each in model.predictors_ if each.model.suspects_}:
         suspects = list(dict.fromkeys(name for names in leaks.values() for name in names))

@@ -18,8 +18,8 @@ _PADDING = " \t\r\n\0\u00a0\u2007\u202f\u200b\u3000\ufeff"
 
 def arrow_table(X: Any) -> pa.Table:
     """A frame or a two-dimensional array as a table of plain columns. An array's are named x0, x1 and so on."""
-    if is_polars_dataframe(X):
-        table = X.to_arrow()
+    if is_polars_dataframe(X) or isinstance(X, pa.Table):
+        table = X if isinstance(X, pa.Table) else X.to_arrow()
         return pa.table([plain(values) for values in table.columns], table.column_names)
     if is_pandas_dataframe(X):
         names = [str(name) for name in X.columns]

@@ -11,10 +11,11 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from soop.columns.arrow import arrow_table
 from soop.columns.features import Features, learn_features
-from soop.columns.frames import is_frame
-from soop.columns.kinds import USED_KINDS, Column, judge_columns, typed_values
+from soop.columns.frames import as_known_frame, is_frame
+from soop.columns.kinds import USED_KINDS, Column, convert_column, infer_columns
 from soop.columns.scaling import Scaling, learn_scaling
 from soop.columns.spelling import listed
+from soop.columns.typed_table import TypedTable
 from soop.runtime.arrays import Array, Bools, FloatTable, Ints
 
 _TOKEN_CELLS = 20_000_000  # fewer tokens are kept as the rows grow
@@ -23,6 +24,11 @@ _FEWEST_TOKENS, _MOST_TOKENS = 32, 600
 
 def checked_input(estimator: Any, X: Any, *, reset: bool) -> Any:
     """A frame or an array, whose columns are recorded on the estimator or compared with its record."""
+    if isinstance(X, TypedTable):
+        estimator.n_features_in_ = len(X.columns)
+        estimator.feature_names_in_ = np.array(X.table.column_names, object)
+        return X
+    X = as_known_frame(X, getattr(estimator, "feature_names_in_", None))
     if not is_frame(X):
         least = 2 if reset else 1
         X = check_array(
@@ -42,7 +48,7 @@ def typed_table(table: pa.Table, columns: list[Column]) -> pa.Table:
     """The columns that are used, each as its kind needs it. `columns` describes all of the table's, in order."""
     pairs = zip(table.columns, columns, strict=True)
     return pa.table(
-        {column.name: typed_values(values, column) for values, column in pairs if column.kind in USED_KINDS}
+        {column.name: convert_column(values, column) for values, column in pairs if column.kind in USED_KINDS}
     )
 
 
@@ -83,7 +89,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
                 f"The 'output' parameter of ColumnEncoder must be 'codes' or 'scaled', not {self.output!r}."
             )
         table = checked_table(self, X, reset=True)
-        columns = judge_columns(table, self.kinds, named=is_frame(X))
+        columns = infer_columns(table, self.kinds, named=is_frame(X))
         self.learn(typed_table(table, columns), columns)
         return self
 
@@ -107,13 +113,17 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         self.scaling_ = learn_scaling(codes, self.roles())
         return codes
 
+    def convert(self, table: pa.Table) -> pa.Table:
+        """The used columns of new rows, taken by name and read as in training."""
+        return TypedTable.of(table, [features.column for features in self.features_]).table
+
     def widened(self, typed: pa.Table) -> Self:
         """A copy that also knows the levels of these rows. They come last, so every earlier code keeps its meaning."""
         wider = copy(self)
         wider.features_ = [features.widened(typed[features.column.name]) for features in self.features_]
         return wider
 
-    def n_levels(self) -> Ints:
+    def n_categories(self) -> Ints:
         """For each column of the codes; -1 for numbers."""
         return np.array(
             [len(each.terms) if role == "level" else -1 for each in self.features_ for role in each.roles()]

@@ -1,6 +1,5 @@
 """The features of each kind of column: what is learned from training rows, and how values become numbers."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from soop.columns.arrow import Values, distinct, floats, whole_array
+from soop.columns.categories import category_codes
 from soop.columns.kinds import Column
-from soop.columns.spelling import level_key, loose_key
+from soop.columns.spelling import category_key
 from soop.runtime.arrays import Array, FloatTable
 
 _DAY = 86_400e6  # microseconds
@@ -66,7 +66,7 @@ class Features(NamedTuple):
             numbers = floats(values)
             out[:, 0] = np.where(np.isinf(numbers), np.nan, numbers)
         elif self.column.kind == "category":
-            out[:, 0] = level_codes(values, self.terms)
+            out[:, 0] = category_codes(values, self.terms)
         elif self.column.kind == "date":
             for index, part in enumerate(self.terms):
                 out[:, index] = floats(_DATE_PARTS[part](values))
@@ -83,7 +83,7 @@ def learn_features(column: Column, values: Values, most_tokens: int) -> Features
     terms = []
     if column.kind == "category":
         spellings, counts, _ = distinct(values)
-        terms = list(dict.fromkeys(map(level_key, _commonest_first(spellings, counts))))
+        terms = list(dict.fromkeys(map(category_key, _commonest_first(spellings, counts))))
     elif column.kind == "date":
         terms = [
             name for name, part in _DATE_PARTS.items() if name == "time" or pc.count_distinct(part(values)).as_py() > 1
@@ -95,26 +95,6 @@ def learn_features(column: Column, values: Values, most_tokens: int) -> Features
         useful = (counts > 1) & (counts < len(values))
         terms = _commonest_first(spellings.filter(useful), counts[useful], most_tokens)
     return Features(column, terms)
-
-
-def level_codes(cells: Values, levels: list[str]) -> Array:
-    """Each cell's place among the levels, or NaN."""
-    spellings, _, places = distinct(cells)
-    codes = _places_by(level_key, spellings, levels)
-    if (unseen := np.isnan(codes)).any():
-        codes[unseen] = _places_by(_forgiving_key, spellings.filter(unseen), list(map(_forgiving_key, levels)))
-    return np.append(codes, np.nan)[places]
-
-
-def _forgiving_key(spelling: str) -> str:
-    """A spreadsheet turns the code 007 into 7, and a column with gaps into 7.0."""
-    digits = spelling.removesuffix(".0")
-    return digits.lstrip("0") or "0" if digits.isdecimal() else loose_key(spelling)
-
-
-def _places_by(key: Callable[[str], str], spellings: Values, levels: list[str]) -> Array:
-    keys = pa.array(map(key, spellings.to_pylist()), pa.large_string())
-    return floats(pc.index_in(keys, pa.array(levels, keys.type))).copy()
 
 
 def _commonest_first(spellings: Values, counts: Array, most: int | None = None) -> list[str]:

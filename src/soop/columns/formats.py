@@ -12,10 +12,10 @@ from soop.columns.dates import parse_dates, parse_durations, plain_dates
 from soop.columns.numbers import are_codes, parse_numbers, plain_numbers
 from soop.runtime.arrays import Array, Ints
 
-GAPS = ("", "?", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+MISSING_CELLS = ("", "?", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 # Among words, each of these may be a label.
-GAPS_AMONG_VALUES = (
-    *GAPS,
+MISSING_VALUES = (
+    *MISSING_CELLS,
     *("NA", "na", "N/A", "n/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NAN", "NaT", "NULL", "null", "Null"),
     *("None", "none", "\\N", "-", "--", "\u2013", "\u2014", ".", "..", "...", "…"),
 )
@@ -44,7 +44,7 @@ class Reading(NamedTuple):
     unread: Ints = _NO_ROWS  # rows that hold something else, which are null in `values`
 
 
-def with_gaps(cells: Values, gaps: Sequence[str] = GAPS) -> Values:
+def mask_missing(cells: Values, gaps: Sequence[str] = MISSING_CELLS) -> Values:
     cells = trimmed(cells)
     return without(cells, pc.is_in(cells, pa.array(gaps, cells.type)))
 
@@ -58,10 +58,10 @@ def guess_readings(
     """
     if not gaps and "number" in types and (numbers := plain_numbers(cells)) is not None:
         return [_plain_reading(numbers, "")]
-    sample = with_gaps(cells.slice(0, _SAMPLE), (*GAPS_AMONG_VALUES, *gaps)).drop_null()
+    sample = mask_missing(cells.slice(0, _SAMPLE), (*MISSING_VALUES, *gaps)).drop_null()
     if len(sample) > 20 and not matches(sample, r"\pN|(?i:inf)").any():
         return []
-    cells = with_gaps(cells, (*GAPS_AMONG_VALUES, *gaps))
+    cells = mask_missing(cells, (*MISSING_VALUES, *gaps))
     n_present = len(cells) - cells.null_count
     for name in types if n_present else ():
         if n_present > 10 * _SAMPLE and _fewest_unread(_readings(sample, name, None)) > len(sample) / 2:
@@ -74,7 +74,7 @@ def guess_readings(
 
 def known_readings(cells: Values, known: Format, gaps: Sequence[str] = ()) -> list[Reading]:
     """The best readings as the type and unit of `known`, however many cells stay unread. Never empty."""
-    return _readings(with_gaps(cells, (*GAPS_AMONG_VALUES, *gaps)), known.type, known.unit)
+    return _readings(mask_missing(cells, (*MISSING_VALUES, *gaps)), known.type, known.unit)
 
 
 def read_as(cells: Values, known: Format) -> Reading:

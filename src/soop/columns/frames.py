@@ -13,7 +13,7 @@ def is_frame(X: Any) -> bool:
     return type(X) is not np.ndarray and (is_pandas_dataframe(X) or is_polars_dataframe(X))
 
 
-def as_known_frame(X: Any) -> Any:
+def as_known_frame(X: Any, names: Array | None = None) -> Any:
     """Any other library's table, such as Arrow's, as a pandas frame, so that its column names count too."""
     if type(X) is np.ndarray or is_frame(X) or not is_into_dataframe(X):
         return X

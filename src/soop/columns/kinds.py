@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from soop.columns.arrow import Values, as_text, floats, is_date, is_number, is_text, matches
-from soop.columns.formats import TEXT, Format, Reading, guess_readings, read_as, with_gaps
+from soop.columns.formats import TEXT, Format, Reading, guess_readings, mask_missing, read_as
 from soop.columns.spelling import Names, counted, quoted
 
 USED_KINDS = ("number", "category", "date", "text")
@@ -38,7 +38,7 @@ class Column(NamedTuple):
     format: Format = TEXT  # how to read it, where numbers or dates come as text
 
 
-def judge_columns(table: pa.Table, kinds: Mapping[str, str] | None = None, *, named: bool = True) -> list[Column]:
+def infer_columns(table: pa.Table, kinds: Mapping[str, str] | None = None, *, named: bool = True) -> list[Column]:
     """The kind of each column, where `kinds` does not dictate it. Only `named` numbers can be identifiers."""
     names = Names(table.column_names)
     asked = {names.find(str(name), "the table"): kind for name, kind in (kinds or {}).items()}
@@ -55,12 +55,12 @@ def judge_columns(table: pa.Table, kinds: Mapping[str, str] | None = None, *, na
     return columns
 
 
-def typed_values(values: Values, column: Column) -> Values:
+def convert_column(values: Values, column: Column) -> Values:
     """The values as their kind needs them: numbers, timestamps or text."""
     if values.null_count == len(values):
         values = pa.nulls(len(values), pa.string())
     if column.kind in ("category", "text"):
-        return with_gaps(as_text(values))
+        return mask_missing(as_text(values))
     if is_number(values) if column.kind == "number" else is_date(values):
         return values
     return read_as(as_text(values), column.format).values
@@ -104,7 +104,7 @@ def _judge(name: str, values: Values, named: bool) -> Column:
     if not _is_plain(values):
         return Column(name, "dropped", f"holds {values.type}")
     if is_text(values):
-        values = with_gaps(values)
+        values = mask_missing(values)
     n_distinct = pc.count_distinct(values).as_py()
     if n_distinct == 0:
         return Column(name, "constant", "empty")

@@ -1,4 +1,4 @@
-"""Which columns are categorical, what their levels are, and a table as a matrix of numbers and codes."""
+"""Which columns are categorical, what their categories are, and a table as a matrix of numbers and codes."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,25 +18,31 @@ _FEW_ROWS = 16  # up to here, one conversion to objects is quicker than fetching
 
 @dataclass(frozen=True)
 class Schema:
-    """`levels` has the categories of each categorical column in the order of their codes, and None elsewhere."""
+    """`categories` has the categories of each categorical column in the order of their codes, and None elsewhere."""
 
-    levels: tuple[Array | None, ...]
+    categories: tuple[Array | None, ...]
 
     @property
     def is_categorical(self) -> Bools:
-        return np.array([levels is not None for levels in self.levels])
+        return np.array([categories is not None for categories in self.categories])
 
     @property
-    def n_levels(self) -> Ints:
+    def n_categories(self) -> Ints:
         """Per column; -1 for numbers."""
-        return np.array([-1 if levels is None else len(levels) for levels in self.levels])
+        return np.array([-1 if categories is None else len(categories) for categories in self.categories])
 
     @cached_property
     def _codes(self) -> list[dict[Any, int] | None]:
-        return [None if found is None else {level: code for code, level in enumerate(found)} for found in self.levels]
+        return [
+            None if found is None else {level: code for code, level in enumerate(found)} for found in self.categories
+        ]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Schema, (self.levels,)
+        return Schema, (self.categories,)
+
+    def select(self, columns: Ints) -> "Schema":
+        """The schema of some of the columns."""
+        return Schema(tuple(self.categories[column] for column in columns))
 
     def extended(self, other: "Schema") -> "Schema":
         """This schema, with the categories that only `other` has put after its own."""
@@ -45,7 +51,7 @@ class Schema:
         return Schema(
             tuple(
                 None if codes is None or more is None else _objects(list(codes | dict.fromkeys(more)))
-                for codes, more in zip(self._codes, other.levels, strict=True)
+                for codes, more in zip(self._codes, other.categories, strict=True)
             )
         )
 
@@ -68,10 +74,10 @@ class Schema:
         return matrix
 
     def _check_loaded(self) -> None:
-        if any(levels is not None and levels.ndim != 1 for levels in self.levels):
+        if any(categories is not None and categories.ndim != 1 for categories in self.categories):
             raise ValueError("a column's categories are not a row")
-        for levels in self.levels:
-            tuple(map(hash, () if levels is None else levels))
+        for categories in self.categories:
+            tuple(map(hash, () if categories is None else categories))
 
 
 def learn_schema(table: Any, categorical_features: Any) -> Schema:
@@ -82,7 +88,7 @@ def learn_schema(table: Any, categorical_features: Any) -> Schema:
     else:
         chosen = _chosen(table, categorical_features).tolist()
     pairs = zip(columns, chosen, strict=True)
-    return Schema(tuple(_objects(series.levels()) if is_chosen else None for series, is_chosen in pairs))
+    return Schema(tuple(_objects(series.categories()) if is_chosen else None for series, is_chosen in pairs))
 
 
 def needs_schema(X: Any, categorical_features: Any) -> bool:

@@ -27,13 +27,15 @@ class Series(NamedTuple):
         is_dictionary = isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type")
         return is_dictionary or isinstance(dtype, pd.CategoricalDtype) or issubclass(dtype.type, str | bytes)
 
-    def levels(self) -> list[Any]:
+    def categories(self) -> list[Any]:
         """Sorted, so that codes do not depend on the order of the rows."""
         if is_polars_series(self.values):
             cells = self.values if len(self.values) <= _FEW_ROWS else self.values.unique()
             return sorted(set(cells.to_list()) - {None})
         places, distinct = self._factorized()
-        distinct = list(compress(distinct, np.bincount(places + 1)[1:]))  # an enum also lists levels that no row has
+        distinct = list(
+            compress(distinct, np.bincount(places + 1)[1:])
+        )  # an enum also lists categories that no row has
         try:
             return sorted(distinct)
         except TypeError:

@@ -12,7 +12,7 @@ from soop.columns.arrow import Values, distinct
 _SHORT_WORDS = {"no", "ok", "on", "ja", "si"}
 
 
-def level_key(spelling: str) -> str:
+def category_key(spelling: str) -> str:
     """Equal for spellings that differ in spacing, Unicode form or, unless they are codes, letter case."""
     if not spelling.isascii():
         # Full-width letters are the same letters, but m² is not m2.
@@ -29,9 +29,9 @@ def level_key(spelling: str) -> str:
 
 
 def loose_key(spelling: str) -> str:
-    """As `level_key`, and also without the full stop or comma that a hand leaves after a word."""
+    """As `category_key`, and also without the full stop or comma that a hand leaves after a word."""
     word = spelling.rstrip(".,; ")
-    return level_key(word if word[-2:].isalpha() and not (len(word) < 3 and word.isascii()) else spelling)
+    return category_key(word if word[-2:].isalpha() and not (len(word) < 3 and word.isascii()) else spelling)
 
 
 def merge_spellings(cells: Values, spellings: Values | None) -> tuple[Values, dict[str, str]]:

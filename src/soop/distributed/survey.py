@@ -91,7 +91,7 @@ def _united(one: Schema | None, other: Schema | None) -> Schema | None:
         return one or other
 
     def united(*lists: Array | None) -> Array | None:
-        known = [levels for levels in lists if levels is not None]
-        return learn_schema(np.concatenate(known)[:, None], [0]).levels[0] if known else None
+        known = [categories for categories in lists if categories is not None]
+        return learn_schema(np.concatenate(known)[:, None], [0]).categories[0] if known else None
 
-    return Schema(tuple(map(united, one.levels, other.levels)))
+    return Schema(tuple(map(united, one.categories, other.categories)))

@@ -91,7 +91,7 @@ class CloneEnsemble(MemberViews, MetaEstimatorMixin, BaseEstimator):
         return TrainingSet(X, targets, weights, task, rules)
 
     def _n_levels(self) -> Ints | None:
-        return None if self._schema is None else self._schema.n_levels
+        return None if self._schema is None else self._schema.n_categories
 
     def _joined_trees(self) -> FittedTrees | None:
         check_fitted(self)

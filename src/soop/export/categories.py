@@ -15,7 +15,7 @@ ENCODE_FIRST = "Encode the categories as numbers in a Pipeline, and fit again."
 
 def learn_codes(model: Any, teach: Callable[[Any], Any], places: Ints) -> dict[int, Ints]:
     """By categorical column, scikit-learn's code for each of soop's. `teach` encodes column i at `places[i]`."""
-    levels = model._schema.levels
+    levels = model._schema.categories
     sizes = {column: len(found) for column, found in enumerate(levels) if found is not None}
     for column, size in sizes.items():
         if size > MOST_CATEGORIES:

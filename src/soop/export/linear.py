@@ -57,7 +57,7 @@ def categorical_bayes(model: Any, X: Any, convert: Convert) -> Any:
     twin.feature_log_prob_ = [possible(table) for table in twin.feature_log_prob_]
     if model._schema is None:
         return twin
-    pairs = zip(model._schema.levels, model.n_categories_, strict=True)
+    pairs = zip(model._schema.categories, model.n_categories_, strict=True)
     levels, encoder = [range(size) if found is None else found for found, size in pairs], OrdinalEncoder()
     try:
         codes = encoder.set_output(transform="default").fit_transform(table_of_levels(model, levels))

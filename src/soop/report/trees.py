@@ -13,7 +13,7 @@ from soop.auto.dataset import FitInputs, prepare_dataset
 from soop.auto.problem import EncodedRows, Problem
 from soop.auto.validation.metrics import Weights
 from soop.columns.features import Features
-from soop.columns.spelling import level_key
+from soop.columns.spelling import category_key
 from soop.ensemble import RandomForestClassifier, RandomForestRegressor
 from soop.inspection import depth_curve
 from soop.report.facts import Branch, Depths, SmallTree
@@ -37,7 +37,7 @@ def untouched_codes(model: Any, most: int) -> EncodedRows:
 def spelled_levels(features: Features, frame: Any) -> list[str]:
     """As the table has them, since the encoder folds their case."""
     cells = frame[features.column.name].dropna().unique()
-    spellings = {level_key(cell): cell for cell in cells if isinstance(cell, str)}
+    spellings = {category_key(cell): cell for cell in cells if isinstance(cell, str)}
     return [spellings.get(term, term) for term in features.terms]
 
 

@@ -58,7 +58,7 @@ def _check_columns(fields: dict[str, Any]) -> None:
         is_row = type(names) is np.ndarray and names.shape == (n_columns,)
         require(is_row and all(isinstance(name, str) for name in names), "feature_names_in_ does not name each column")
     if (schema := fields.get("_schema")) is not None:
-        require(len(schema.levels) == n_columns, "the schema does not describe each column")
+        require(len(schema.categories) == n_columns, "the schema does not describe each column")
 
 
 def _require_present(names: Any, fields: dict[str, Any]) -> None:

@@ -8,14 +8,14 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 
-from soop.columns.formats import GAPS_AMONG_VALUES
+from soop.columns.formats import MISSING_VALUES
 from soop.columns.numbers import PLAIN_NUMBER, SURELY_DECIMAL_POINT, WHOLE_NUMBER
 from soop.columns.spelling import name_key
 from soop.runtime.memory import require_memory
+from soop.tables.arrow_csv import Expected, read_regular
 from soop.tables.cells import Cells, Dialect, Row, gather
 from soop.tables.header import find_layout, head_of
 from soop.tables.options import LONGEST_CELL, Options, TableError
-from soop.tables.regular import Expected, read_regular
 from soop.tables.text_file import TextFile, lines_of
 
 LARGE_BYTES = 4 * 2**20  # from here on, bare numbers are not kept as text first
@@ -61,7 +61,7 @@ def _read(source: str, file: TextFile, options: Options, verbatim: Sequence[str]
     if body and (n_bytes := file.unpacked_size()) >= LARGE_BYTES:
         require_memory(_least_memory(body, n_bytes), f"reading {source}")
         if verbatim is not None:
-            expected = _expected(layout.names, body, verbatim, (*GAPS_AMONG_VALUES, *options.na))
+            expected = _expected(layout.names, body, verbatim, (*MISSING_VALUES, *options.na))
     regular = read_regular(file, body[0].line, separator, layout.names, expected) if body else None
     if regular and not (regular[1] and options.ragged == "pad"):
         table, footer = regular

@@ -9,7 +9,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from soop.columns.arrow import trim
-from soop.columns.formats import GAPS_AMONG_VALUES
+from soop.columns.formats import MISSING_VALUES
 from soop.columns.spelling import counted
 from soop.tables.cells import Row
 from soop.tables.options import Options, TableError, check_width
@@ -18,7 +18,7 @@ _HEAD_ROWS, _HEAD_CELLS, _FEWEST_HEAD_ROWS = 300, 50_000, 40
 _MOST_UNIT_ROWS = 3
 _VALUE = re.compile(r"[-+(<>\u2212$€£¥₩\\ ]*[.,]?\d[\d.,:/' \u00a0TZeE+-]*[%)$€원년]?")
 _COMMENT = re.compile(r"#+ (?!of )")
-_GAPS = frozenset(GAPS_AMONG_VALUES)
+_GAPS = frozenset(MISSING_VALUES)
 
 
 class Layout(NamedTuple):

@@ -19,7 +19,7 @@ from soop.columns.spelling import Names, listed
 from soop.runtime.parallel.threads import thread_count
 from soop.tables.cells import Cells
 from soop.tables.delimited import read_delimited
-from soop.tables.margins import trim_margins
+from soop.tables.footers import trim_margins
 from soop.tables.options import Options, TableError, TableWarning, damaged
 from soop.tables.parquet import parquet_batches, read_parquet
 from soop.tables.text_file import TextFile

@@ -24,14 +24,23 @@ from soop.columns.arrow import (
     without,
 )
 from soop.columns.dates import SERIAL
-from soop.columns.formats import GAPS, TEXT, Format, Reading, guess_readings, known_readings, unread_by_all, with_gaps
+from soop.columns.formats import (
+    MISSING_CELLS,
+    TEXT,
+    Format,
+    Reading,
+    guess_readings,
+    known_readings,
+    mask_missing,
+    unread_by_all,
+)
 from soop.columns.kinds import STRAY_SHARE
 from soop.columns.spelling import Names, counted, merge_spellings, quoted
 from soop.runtime.arrays import Ints
 from soop.runtime.parallel.threads import run_tasks, thread_count
 from soop.tables.cells import Cells
 from soop.tables.options import Options, TableError
-from soop.tables.stand_ins import stand_in_notes
+from soop.tables.sentinel_values import sentinel_notes
 
 _EAST_ASIAN = re.compile("[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7a3]")
 _THREADED_ROWS = 20_000
@@ -56,7 +65,7 @@ def type_cells(cells: Cells, options: Options, known: Mapping[str, Format] | Non
 
     def read(index: int) -> _Found:
         if names[index] in as_typed and is_text(columns[index]):
-            return _Found([Reading(TEXT, with_gaps(columns[index], ("", *options.na)))])
+            return _Found([Reading(TEXT, mask_missing(columns[index], ("", *options.na)))])
         return _read_column(cells, names[index], options, known.get(names[index]))
 
     found = run_tasks(read, len(names), thread_count() if len(cells.table) > _THREADED_ROWS else 1)
@@ -74,7 +83,7 @@ def type_cells(cells: Cells, options: Options, known: Mapping[str, Format] | Non
             notes.append(_unread_note(cells, name, reading))
         values[name] = _without_numbers(reading.values, options)
         formats[name] = reading.format._replace(style=reading.format.style or _shared_style(reading.format, styles))
-    return Typed(pa.table(values), formats, notes + ([] if known else stand_in_notes(values)))
+    return Typed(pa.table(values), formats, notes + ([] if known else sentinel_notes(values)))
 
 
 def _read_column(table: Cells, name: str, options: Options, known: Format | None) -> _Found:
@@ -92,7 +101,7 @@ def _read_column(table: Cells, name: str, options: Options, known: Format | None
         )
     readings = guess_readings(cells, ("number", "date"), options.na, STRAY_SHARE)
     if readings and len(strays := unread_by_all(readings)):
-        text = Reading(TEXT, with_gaps(cells, (*GAPS, *options.na)))
+        text = Reading(TEXT, mask_missing(cells, (*MISSING_CELLS, *options.na)))
         return _Found([text], _stray_note(table, name, readings[0], strays))
     return _Found(readings) if readings else _read_text(cells, name, options, None)
 
@@ -112,8 +121,8 @@ def _read_known(table: Cells, name: str, cells: Values, options: Options, known:
 
 def _read_text(cells: Values, name: str, options: Options, known: Format | None) -> _Found:
     text, spellings = cells, few_distinct(cells)
-    if spellings is None or not with_gaps(spellings, (*GAPS, *options.na)).equals(spellings):
-        text = with_gaps(cells, (*GAPS, *options.na))
+    if spellings is None or not mask_missing(spellings, (*MISSING_CELLS, *options.na)).equals(spellings):
+        text = mask_missing(cells, (*MISSING_CELLS, *options.na))
         spellings = None if spellings is None else few_distinct(text)
     if known is None and text.null_count == len(text):
         return _Found([Reading(TEXT, pa.nulls(len(text), pa.float64()))])

@@ -59,7 +59,7 @@ class BaseTreeModel(MultiOutputMixin, BaseEstimator):
         raise NotImplementedError
 
     def _n_levels(self) -> Ints | None:
-        return None if self._schema is None else self._schema.n_levels
+        return None if self._schema is None else self._schema.n_categories
 
     def _fitted_trees(self) -> FittedTrees:
         check_fitted(self)
@@ -106,7 +106,7 @@ class BaseTreeModel(MultiOutputMixin, BaseEstimator):
     def categories_(self) -> list[Array | None]:
         """Each column's categories in the order of their codes, or None for a numeric column."""
         check_fitted(self)
-        return list(self._schema.levels) if self._schema else [None] * self.n_features_in_
+        return list(self._schema.categories) if self._schema else [None] * self.n_features_in_
 
     @property
     def feature_importances_(self) -> Floats:

@@ -25,7 +25,7 @@ _MOST_ONE_HOT = 200  # columns, for a booster
 class Inputs:
     def __init__(self, encoder: ColumnEncoder, codes: FloatTable) -> None:
         self._encoder, self._codes = encoder, codes
-        self._plain = TreePreprocessor(encoder.n_levels(), NO_PAIRS, [])
+        self._plain = TreePreprocessor(encoder.n_categories(), NO_PAIRS, [])
         self._preprocessors: dict[str, Preprocessor] = {"codes": self._plain}
         self._importances: Floats | None = None
         self._missed: tuple[FloatTable, FloatTable] | None = None

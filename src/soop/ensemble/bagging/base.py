@@ -176,7 +176,7 @@ class BaseBagging(CloneEnsemble):
         if self._trees is not None and earlier._trees is not None and is_same_tree:
             kept = earlier._trees
             if earlier._schema is not None and self._schema is not None:
-                kept = with_new_categories_as_missing(kept, earlier._schema.n_levels, self._schema.n_levels)
+                kept = with_new_categories_as_missing(kept, earlier._schema.n_categories, self._schema.n_categories)
             self._trees, self._seeds = join_fitted([kept, self._trees]), np.r_[earlier._seeds, self._seeds]
         else:
             self._members, self._trees = [*earlier.estimators_, *self.estimators_], None

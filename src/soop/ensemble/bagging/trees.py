@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from soop.columns.schema import Schema
 from soop.ensemble.delegation import distinct_names
 from soop.model.trees.nodes import FEATURE_SHIFT
 from soop.runtime.arrays import Ints
@@ -21,7 +20,7 @@ def on_own_columns(member: Any, columns: Ints) -> Any:
     trees.nodes["test"] = columns.searchsorted(features) << FEATURE_SHIFT | flags
     member._trees, member.n_features_in_ = member._trees._replace(trees=trees), len(columns)
     if member._schema is not None:
-        member._schema = Schema(tuple(member._schema.levels[column] for column in columns))
+        member._schema = member._schema.select(columns)
         if not isinstance(member.categorical_features, str | None):
             member.categorical_features = member._schema.is_categorical
     if member.monotonic_cst is not None:

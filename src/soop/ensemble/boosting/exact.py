@@ -78,7 +78,7 @@ class BaseGradientBoosting(Boosting):
         settings = Settings(
             rules, self.learning_rate, self.subsample, self.ccp_alpha, getattr(self, "alpha", 0), self._seed
         )
-        n_levels = None if self._schema is None else self._schema.n_levels
+        n_levels = None if self._schema is None else self._schema.n_categories
         booster = ExactBooster(X, n_levels, samples, self._loss, scores.T.copy(), settings, thread_count())
         history = History(self, booster, baseline, monitor)
         earlier = [growth for growth in self._growths if growth[0] < history.rounds.start] if self._continues() else []

@@ -187,7 +187,7 @@ class BaseHistGradientBoosting(Boosting):
     def _prepare_columns(self, parts: list[Array], samples: Samples, comm: Communicator) -> Columns:
         return prepare_columns(
             parts,
-            np.full(self.n_features_in_, -1) if self._schema is None else self._schema.n_levels,
+            np.full(self.n_features_in_, -1) if self._schema is None else self._schema.n_categories,
             samples,
             n_outputs=self.n_trees_per_iteration_,
             max_bins=int(self.max_bins),

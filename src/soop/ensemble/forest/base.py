@@ -74,7 +74,7 @@ class BaseForest(MemberViews, BaseTreeModel):
         if earlier is not None:
             check_warm_start(self, earlier)
         if earlier is not None and earlier._schema is not None and self._schema is not None:
-            kept = [with_new_categories_as_missing(kept[0], earlier._schema.n_levels, self._schema.n_levels)]
+            kept = [with_new_categories_as_missing(kept[0], earlier._schema.n_categories, self._schema.n_categories)]
 
         seeds = member_seeds(self.random_state, self.n_estimators)
         n_kept = len(self._seeds) if kept else 0

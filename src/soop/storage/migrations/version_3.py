@@ -45,7 +45,8 @@ def _migrate_linear(records: list[Record], arrays: list[Array]) -> None:
 
 
 def _migrate_columns(records: list[Record], arrays: list[Array]) -> None:
-    """Nothing has changed."""
+    for fields in fields_of(records, "Schema"):
+        fields["categories"] = fields.pop("levels")
 
 
 def _migrate_search(records: list[Record], arrays: list[Array]) -> None:

@@ -13,7 +13,7 @@ _USUAL = re.compile(r"-?9{2,}(\.9+)?|-[1-9]00+|-?(7{3,}|8{3,})")
 _SAMPLE = 20_000
 
 
-def stand_in_notes(columns: Mapping[str, Values]) -> list[str]:
+def sentinel_notes(columns: Mapping[str, Values]) -> list[str]:
     names_by_value: dict[str, list[str]] = {}
     for name, values in columns.items():
         if is_number(values) and len(values) >= 10:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from soop.columns.arrow import Values, as_text, flags, floats, is_text, matches, trim, trimmed
-from soop.columns.formats import GAPS_AMONG_VALUES, guess_readings
+from soop.columns.formats import MISSING_VALUES, guess_readings
 from soop.columns.spelling import counted, quoted
 from soop.runtime.arrays import Bools, Floats
 from soop.tables.cells import Cells, Row
@@ -108,7 +108,7 @@ def _others(values: Values, row: int) -> Values:
 
 def _sample(values: Values, row: int) -> list[str]:
     cells = as_text(_others(values, row).slice(0, _SAMPLE).drop_null()).to_pylist()
-    return [cell for cell in map(trim, cells) if cell not in GAPS_AMONG_VALUES]
+    return [cell for cell in map(trim, cells) if cell not in MISSING_VALUES]
 
 
 def _holds_values(sample: list[str]) -> bool:
@@ -130,7 +130,7 @@ def _what_else(table: pa.Table, row: int) -> str:
 def _is_total(table: pa.Table, row: int) -> bool:
     """A label such as Total needs one more sign, since it may be a name. With no label, the sums must fit."""
     cells = _row(table, row)
-    words = [index for index, cell in enumerate(cells) if cell not in GAPS_AMONG_VALUES and not looks_like_value(cell)]
+    words = [index for index, cell in enumerate(cells) if cell not in MISSING_VALUES and not looks_like_value(cell)]
     labels = [index for index in words if _TOTAL.fullmatch(cells[index].strip(":*() "))]
     if not labels and (row == 0 or len(words) > 1 or (cells[0] and not words)):
         return False
