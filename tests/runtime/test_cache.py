@@ -10,7 +10,7 @@ from soop.runtime.jit.decorators import jit_entry
 
 MAIN = """
 from soop.runtime.jit.decorators import jit_entry
-from toy.callee import shift
+from soop.toy.callee import shift
 
 @jit_entry
 def shifted(x):
@@ -22,7 +22,7 @@ def applied(rule, x):
 """
 CALLEE = """
 from soop.runtime.jit.decorators import helper
-from toy.constants import STEP
+from soop.toy.constants import STEP
 
 @helper
 def shift(x):
@@ -39,7 +39,10 @@ class Rule(Struct):
     def apply(self, x):
         return x * self.factor
 """
-SHOW = "from toy.main import *; from toy.rule import Rule; print(shifted(1), shifted(0.5), applied(Rule(factor=3), 2))"
+SHOW = """
+from soop.toy.main import *; from soop.toy.rule import Rule
+print(shifted(1), shifted(0.5), applied(Rule(factor=3), 2))
+""".strip()
 
 
 class Toy:
@@ -60,6 +63,7 @@ class Toy:
         (self.folder / "toy" / f"{name}.py").write_text(source)
 
     def start(self, code=SHOW, **variables):
+        code = "import soop; soop.__path__.append('.')\n" + code  # only soop's own modules are cached
         environment = os.environ | {"SOOP_CACHE_DIR": str(self.cache), "NUMBA_BOUNDSCHECK": "0", **variables}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         return subprocess.Popen([sys.executable, "-B", "-c", code], cwd=self.folder, env=environment, **pipes)
@@ -79,7 +83,7 @@ def toy(tmp_path):
 
 def test_code_is_reused_until_anything_that_it_depends_on_changes(toy):
     assert toy.run() == ("2 1.5 6", True)
-    assert toy.run("import toy.rule, soop.runtime.simd; " + SHOW) == ("2 1.5 6", False)
+    assert toy.run("import soop.toy.rule, soop.runtime.simd; " + SHOW) == ("2 1.5 6", False)
     toy.write("constants", "STEP = 2")
     toy.write("rule", RULE.replace("x *", "x +"))
     assert toy.run() == ("3 2.5 5", True)
@@ -88,7 +92,7 @@ def test_code_is_reused_until_anything_that_it_depends_on_changes(toy):
 
 
 def test_an_upgrade_under_a_running_process_does_not_poison_the_cache(toy):
-    upgrade = "import toy.main; open('toy/constants.py', 'w').write('STEP = 5'); "
+    upgrade = "import soop.toy.main; open('toy/constants.py', 'w').write('STEP = 5'); "
     assert toy.run(upgrade + SHOW) == ("2 1.5 6", True)
     assert toy.run() == ("6 5.5 6", True)
 
@@ -107,9 +111,9 @@ def test_damaged_files_are_misses(toy):
 
 def test_processes_that_compile_at_once(toy):
     calls = ["shifted(1), shifted(0.5)", "shifted(0.5), shifted(1)"] * 2
-    processes = [toy.start(f"from toy.main import *; print(sorted(({call})))") for call in calls]
+    processes = [toy.start(f"from soop.toy.main import *; print(sorted(({call})))") for call in calls]
     assert {process.communicate()[0] for process in processes} == {"[1.5, 2]\n"}
-    assert toy.run("from toy.main import *; print(shifted(1), shifted(0.5))") == ("2 1.5", False)
+    assert toy.run("from soop.toy.main import *; print(shifted(1), shifted(0.5))") == ("2 1.5", False)
 
 
 def test_nowhere_to_write(toy):
@@ -123,9 +127,19 @@ def test_a_closure_is_refused():
         jit_entry(lambda x: x + step)
 
 
-def test_a_class_from_a_script_or_a_prompt_is_compiled_afresh(toy):
-    for operator, expected in (("*", "6"), ("+", "5")):
-        script = (
-            RULE.replace("x *", f"x {operator}") + "from toy.main import applied; print(applied(Rule(factor=3), 2))"
-        )
-        assert toy.run(script)[0] == expected
+def test_users_code_is_never_cached_and_follows_every_change(toy):
+    (toy.folder / "settings.py").write_text("OFFSET = 0")
+    rule = "import settings\nSCALE = 1\n" + RULE.replace("x * self.factor", "x * self.factor * SCALE + settings.OFFSET")
+    (toy.folder / "mine.py").write_text(rule)
+    start = "import importlib, mine, settings; from soop.toy.main import applied; rule = mine.Rule(factor=3)\n"
+    changes = [
+        "pass",
+        "mine.SCALE = 10",
+        "settings.OFFSET = 1",
+        f"open('mine.py', 'w').write({rule.replace('x *', 'x +')!r}); rule = importlib.reload(mine).Rule(factor=3)",
+    ]
+    script = start + "".join(f"{change}; print(applied(rule, 2))\n" for change in changes)
+    assert toy.run(script)[0].split() == ["6", "60", "61", "6"]
+    (toy.folder / "settings.py").write_text("OFFSET = 100")
+    assert toy.run(start + "print(applied(rule, 2))")[0] == "105"
+    assert not toy.cache.exists()

@@ -3,6 +3,8 @@ import time
 
 import joblib
 import pytest
+import sklearn  # noqa: F401  (loads OpenMP)
+from threadpoolctl import threadpool_limits
 
 from soop.runtime.parallel import threads
 from soop.runtime.parallel.threads import checkpoint, run_blocks, run_tasks, thread_count
@@ -11,7 +13,11 @@ from soop.runtime.parallel.threads import checkpoint, run_blocks, run_tasks, thr
 @pytest.fixture
 def eight_cores(monkeypatch):
     monkeypatch.delenv("SOOP_NUM_THREADS", raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(threads, "_cores", lambda: 8)
+    threads._openmp_libraries.cache_clear()
+    with threadpool_limits(8, user_api="openmp"):
+        yield
 
 
 def test_results_keep_their_order_and_threads_really_overlap():
@@ -45,6 +51,14 @@ def test_counts(eight_cores, monkeypatch):
     monkeypatch.setenv("SOOP_NUM_THREADS", "many")
     with pytest.raises(ValueError, match="SOOP_NUM_THREADS"):
         thread_count()
+
+
+def test_the_default_keeps_to_the_limits_of_openmp(eight_cores, monkeypatch):
+    with threadpool_limits(1):
+        assert [thread_count(n_jobs) for n_jobs in (None, -1, 3)] == [1, 8, 3]
+    for setting, expected in (("1", 1), ("3,2", 3), ("64", 8), ("", 8), ("0", 8)):
+        monkeypatch.setenv("OMP_NUM_THREADS", setting)
+        assert thread_count() == expected
 
 
 def test_nested_work_shares_the_cores(eight_cores):

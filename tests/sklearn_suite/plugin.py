@@ -3,9 +3,12 @@
 A listed test still runs, unless it needs a download, so an entry that excuses nothing is found and fails the run.
 """
 
+import random
+import zlib
 from pathlib import Path
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 
 from soop.estimator import fitting
@@ -27,10 +30,23 @@ def pytest_configure(config):
         config.pluginmanager.register(Tally(config))
 
 
+def _seed_global_generators(node):
+    """Some of these tests and modules draw from the global generators, and no result may depend on chance."""
+    seed = zlib.crc32(node.name.encode())
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    _seed_global_generators(item)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector):
     if not isinstance(collector, pytest.Module):
         return (yield)
+    _seed_global_generators(collector)
     with also_in_private_modules(collector.config.stash[_OURS_FOR]):
         return (yield)
 

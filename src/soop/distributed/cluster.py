@@ -46,8 +46,8 @@ def patience() -> float:
 
 
 def worker_threads(client: Client, is_late: Callable[[], bool] = lambda: False) -> dict[str, int]:
-    """Each worker's number of threads, by address, once there is a worker or it `is_late`."""
-    deadline = time.monotonic() + patience()
+    """Return each worker's number of threads by its address, once there is a worker or the caller `is_late`."""
+    deadline, demand = time.monotonic() + patience(), None
     while True:
         if client.status != "running":
             raise ClusterError("The connection to the Dask scheduler is closed.")
@@ -58,6 +58,7 @@ def worker_threads(client: Client, is_late: Callable[[], bool] = lambda: False) 
             raise ClusterError(f"The Dask scheduler no longer answers: {error}") from None
         if time.monotonic() > deadline:
             raise ClusterError(f"The Dask cluster has had no workers for {patience():g} s.")
+        demand = demand or client.submit(int, pure=False)  # an adaptive cluster starts workers only for queued tasks
         time.sleep(_LOOK_SECONDS)
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 from soop.estimator.parameters import check_parameters
 
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -18,13 +20,15 @@ def fitting(method: Method) -> Method:
 
     @wraps(method)
     def guarded(self: Any, *args: Any, **keywords: Any) -> Any:
-        check_parameters(self)
         before = dict(vars(self))
         try:
+            check_parameters(self)
             return method(self, *args, **keywords)
         except BaseException:
             vars(self).clear()
             vars(self).update(before)
             raise
+        finally:  # scikit-learn requires that a fit leaves the parameters as they were given
+            vars(self).update({name: before[name] for name in self._rules if isinstance(before.get(name), np.generic)})
 
     return cast(Method, guarded)

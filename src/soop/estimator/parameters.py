@@ -48,7 +48,7 @@ def real(low: float = -math.inf, high: float = math.inf, brackets: str = "[)") -
 
 
 def fraction(brackets: str, high: float = 1.0) -> Rule:
-    """A share, for parameters where an int means a count instead."""
+    """A fraction, for parameters where an int means a count instead."""
     kind = Rule(lambda value: isinstance(value, Real) and not isinstance(value, Integral), "a float")
     return _within(kind, 0.0, high, brackets)
 
@@ -74,13 +74,21 @@ JOBS = Rule(lambda value: isinstance(value, Integral) and value != 0, "a non-zer
 
 
 def keep_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
-    """The whole body of an `__init__`, given its `locals()`."""
+    """Store every parameter unchanged. Called with ``locals()``, this is the whole body of an ``__init__``."""
     vars(estimator).update({name: arguments[name] for name in estimator._rules})
 
 
+def as_python_value(value: Any) -> Any:
+    """Convert a NumPy scalar, whose arithmetic would overflow or round in its own narrow type."""
+    return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+
+
 def check_parameters(estimator: Any) -> None:
+    """Check every parameter against its rule, and replace NumPy scalars by their Python values."""
     for name, rule in estimator._rules.items():
         value = getattr(estimator, name)
+        if isinstance(value, np.generic):
+            value = vars(estimator)[name] = as_python_value(value)
         if not rule.accepts(value):
             owner = type(estimator).__name__
             raise InvalidParameterError(

@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 from numba.extending import intrinsic
 
 from soop.runtime.jit.decorators import inline

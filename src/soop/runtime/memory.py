@@ -1,28 +1,46 @@
 """Refuses a job that cannot fit in memory, before the system kills the process for trying."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-_ALWAYS_FITS = 2**26  # bytes; asking costs more than a small fit does
-_CONTAINER_LIMITS = (Path("/sys/fs/cgroup/memory.max"), Path("/sys/fs/cgroup/memory/memory.limit_in_bytes"))
+_ALWAYS_FITS = 2**26  # bytes; asking the system costs more than a small fit does
+_OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def require_memory(n_bytes: float, job: str) -> None:
-    """Call with what `job`, a noun phrase, will surely allocate, not with the most that it might."""
+    """Raise `MemoryError` unless `n_bytes` are free for `job`, which is a noun phrase for the message.
+
+    Pass what the job is sure to allocate, not the most that it might.
+    """
     if n_bytes > _ALWAYS_FITS and n_bytes > (free := available_memory()):
         size = f"needs about {_in_words(n_bytes)} of memory, and {_in_words(free)} is available"
         raise MemoryError(f"{job[:1].upper()}{job[1:]} {size}.")
 
 
 def available_memory() -> int:
-    """Bytes that this process can still take, swap included."""
+    """Return the bytes that this process can still take, swap included."""
     import psutil
 
     free = psutil.virtual_memory().available + psutil.swap_memory().free
-    for limit in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # not in a container, or its limit is "max"
-            free = min(free, int(limit.read_text()) - psutil.Process().memory_info().rss)
+    for limit_file in _cgroup_limit_files():
+        with suppress(OSError, ValueError):  # this level has no limit, or its limit is "max"
+            free = min(free, int(limit_file.read_text()) - psutil.Process().memory_info().rss)
     return max(free, 0)
+
+
+def _cgroup_limit_files() -> Iterator[Path]:
+    """Yield the limit files of this process's cgroup and of its ancestors, since Slurm and systemd nest them."""
+    if not _OWN_CGROUPS.exists():
+        return
+    for line in _OWN_CGROUPS.read_text().splitlines():
+        _, controllers, name = line.split(":", 2)
+        group = Path(name.lstrip("/"))
+        for level in (group, *group.parents):
+            if not controllers:  # cgroup v2
+                yield _CGROUP_ROOT / level / "memory.max"
+            elif "memory" in controllers.split(","):
+                yield _CGROUP_ROOT / "memory" / level / "memory.limit_in_bytes"
 
 
 def _in_words(n_bytes: float) -> str:

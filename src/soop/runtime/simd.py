@@ -10,9 +10,10 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from soop.runtime.jit.numba_compat import cgutils
 from soop.runtime.jit.span import element_address
 
 Vector: TypeAlias = Any

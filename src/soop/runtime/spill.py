@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import intrinsic
 
+from soop.runtime.jit.numba_compat import cgutils
 from soop.runtime.jit.span import SpanType, make_span
 
 

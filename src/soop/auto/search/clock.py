@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from numba.core import event
-
+from soop.runtime.jit.numba_compat import event
 from soop.runtime.parallel.threads import Result, run_tasks, thread_count
 
 _GLANCE_SECONDS = 0.1

@@ -5,12 +5,12 @@ a *tile* of a few rows at a time.
 """
 
 import numpy as np
-from numba.core.registry import cpu_target
 
 from soop.engine.linear.blocked import SIDE_AT_ONCE, large_gram
 from soop.model.linear.matrix import BLOCK_VALUES, Matrix, NotFiniteError, SparseMatrix, for_kernel
 from soop.runtime.arrays import Floats, FloatTable, Ints, aligned
 from soop.runtime.jit.decorators import helper, inline, jit_entry
+from soop.runtime.jit.numba_compat import HAS_AVX512
 from soop.runtime.jit.span import span
 from soop.runtime.linalg.sparse import Compressed
 from soop.runtime.linalg.vectors import LANES, load_doubles
@@ -20,7 +20,7 @@ from soop.runtime.parallel.threads import checkpoint
 from soop.runtime.simd import load, multiply_add, splat, store
 
 # Four lines of sums must stay in registers.
-LINE = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+LINE = 16 if HAS_AVX512 else 8
 _MOST_COLUMNS = 700
 _SPARSE_WORK = 2**27  # products in a call, at most
 TILE_ROWS = 64

@@ -6,7 +6,7 @@ On a column of scale 1e5 the terms are a trillion times their sum, and a plain s
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import types
 from numba.extending import intrinsic
 from scipy import sparse
 

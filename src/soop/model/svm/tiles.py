@@ -7,17 +7,17 @@ the columns in which one of its sources is not zero.
 from typing import Any
 
 import numpy as np
-from numba.core.registry import cpu_target
 
 from soop.model.svm.points import Points
 from soop.runtime.arrays import Array, Float32s, Floats, Int32s, Int32Table, Ints, aligned
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.intrinsics import choose
+from soop.runtime.jit.numba_compat import HAS_AVX512
 from soop.runtime.jit.struct import Struct
 from soop.runtime.simd import Vector, load, splat
 
 # Four lines of sums must stay in registers.
-_LINE_BYTES = 256 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 64
+_LINE_BYTES = 256 if HAS_AVX512 else 64
 _SINGLE_LANES, _DOUBLE_LANES = _LINE_BYTES // 4, _LINE_BYTES // 8
 WIDEST_TILE = 64
 GROUP = 4

@@ -1,30 +1,26 @@
 """The disk cache of compiled kernels.
 
-Each signature has a file of its own, replaced atomically, and there is no index for processes to race
-on. A file starts with a hash of the sources and of its own content, so that a stale or a damaged one
-is simply a miss.
+Each signature has a file of its own, which is replaced atomically, so there is no index for processes to race on. A
+file starts with a hash of the sources and of its own content, so that a stale or a damaged one is simply a miss.
+Only soop's own code is cached; see `user_code` for the rest.
 """
 
 import contextlib
 import hashlib
 import os
-import pickle
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
-from numba.core import config, types
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.serialize import dumps
+from numba import types
 from platformdirs import user_cache_path
 
-from soop.runtime.jit.compiler import package_setting
+from soop.runtime.jit.numba_compat import NullCache, compiler_settings, deserialize, package_setting, serialize
 from soop.runtime.jit.sources import source_stamp
+from soop.runtime.jit.user_code import is_user_code
 
 _SEAL_BYTES = hashlib.sha256().digest_size
 _announced: set[str] = set()
@@ -35,7 +31,7 @@ def cache_folder() -> Path:
 
 
 class KernelCache(NullCache):
-    """What Numba's dispatcher asks before and after it compiles one signature of a kernel."""
+    """The cache of one entry point. Numba's dispatcher calls it before and after it compiles a signature."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
@@ -43,7 +39,7 @@ class KernelCache(NullCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        if not _is_importable(signature):
+        if not self._is_cacheable(signature):
             return None
         try:
             content = self._path(signature, context.codegen()).read_bytes()
@@ -51,27 +47,25 @@ class KernelCache(NullCache):
             content = b""
         seal, payload = content[:_SEAL_BYTES], content[_SEAL_BYTES:]
         if seal == self._seal(signature, payload):
-            return CompileResult._rebuild(context, *pickle.loads(payload))
+            return deserialize(context, payload)
         _announce(self._function.__module__)
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        if compiled.library.has_dynamic_globals or not _is_importable(signature):  # good for this process only
+        if compiled.library.has_dynamic_globals or not self._is_cacheable(signature):
             return
-        payload = dumps(compiled._reduce())
+        payload = serialize(compiled)
         with contextlib.suppress(OSError):  # with nowhere to write, each process compiles for itself
             _replace(self._path(signature, compiled.codegen), self._seal(signature, payload) + payload)
 
+    def _is_cacheable(self, signature: Any) -> bool:
+        return not any(map(is_user_code, (self._function, *_classes(signature))))
+
     def _path(self, signature: Any, codegen: Any) -> Path:
-        """One slot per installation, machine and signature: new sources overwrite what the old ones left."""
+        """There is one file per installation, machine and signature, so new sources overwrite stale code."""
         function = self._function
-        slot = (
-            function.__code__.co_filename,
-            [str(argument) for argument in signature],
-            codegen.magic_tuple(),
-            (sys.version, numba.__version__, np.__version__),
-            (config.BOUNDSCHECK, str(config.OPT), config.LOOP_VECTORIZE, config.SLP_VECTORIZE),
-        )
+        arguments = [str(argument) for argument in signature]
+        slot = (function.__code__.co_filename, arguments, np.__version__, compiler_settings(codegen))
         name = function.__qualname__.rpartition(">.")[2]
         return cache_folder() / f"{name}-{hashlib.sha256(repr(slot).encode()).hexdigest()[:24]}"
 
@@ -81,17 +75,13 @@ class KernelCache(NullCache):
 
 
 def _classes(arguments: Iterable[Any]) -> Iterator[type]:
-    """The arguments' classes, whose methods are compiled into the kernel."""
+    """Yield the classes of the arguments and of their fields, whose methods are compiled into the kernel."""
     for argument in arguments:
         if hasattr(argument, "instance_class"):
             yield argument.instance_class
+        yield from _classes(getattr(argument, "field_types", ()))
         if isinstance(argument, types.BaseTuple):
             yield from _classes(argument)
-
-
-def _is_importable(signature: Any) -> bool:
-    """Not so with a class from a script, a notebook or a function: another process would not find the same one."""
-    return not any(kind.__module__ == "__main__" or "<locals>" in kind.__qualname__ for kind in _classes(signature))
 
 
 def _replace(path: Path, content: bytes) -> None:

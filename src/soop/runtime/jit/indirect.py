@@ -2,23 +2,20 @@
 
 from typing import Any
 
-from numba import typeof
-from numba.core import cgutils, types
+from numba import typeof, types
 from numba.extending import intrinsic
 
+from soop.runtime.jit.numba_compat import cgutils, machine_code_address
 from soop.runtime.jit.struct import Struct
 
 
 def kernel_address(kernel: Any, *arguments: Struct | int) -> int:
-    """Of the code for arguments like these. The kernel must return nothing."""
-    signature = tuple(map(typeof, arguments))
-    kernel.compile(signature)
-    compiled = kernel.overloads[signature]
-    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+    """Return the address of a kernel's code for arguments of these types. The kernel must return nothing."""
+    return machine_code_address(kernel, tuple(map(typeof, arguments)))
 
 
 def struct_address(struct: Struct) -> int:
-    """Stands for the struct in `call_at`, for as long as the struct lives."""
+    """Return the number that stands for a struct in `call_at`, for as long as the struct lives."""
     return struct._address
 
 

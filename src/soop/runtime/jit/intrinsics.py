@@ -3,9 +3,10 @@
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import intrinsic
 
+from soop.runtime.jit.numba_compat import cgutils
 from soop.runtime.jit.span import element_address
 from soop.runtime.simd import call_llvm
 

@@ -12,17 +12,16 @@ _IMPORTED_NAME = re.compile(rb"^(?:from|import) +([\w.]+)", re.MULTILINE)
 
 @cache
 def source_stamp(module_name: str) -> str:
-    """Hash a module with all that it imports, directly or not, from its own package or from soop.
+    """Hash a module with all that it imports, directly or not, from soop.
 
     Numba looks only at a kernel's own file, so it misses a changed callee or constant. Call this while
     the module is being imported: by the first compilation an upgrade may have replaced the files.
     """
-    packages = {"soop", module_name.partition(".")[0]}
     digests: dict[str, bytes] = {}
     pending = [module_name]
     while pending:
         name = pending.pop()
-        if name not in digests and name in sys.modules and name.partition(".")[0] in packages:
+        if name not in digests and name in sys.modules and name.partition(".")[0] == "soop":
             digests[name], imported = _read(name)
             pending += imported
     return hashlib.sha256(b"".join(digests[name] for name in sorted(digests))).hexdigest()
@@ -31,8 +30,7 @@ def source_stamp(module_name: str) -> str:
 @cache
 def _read(module_name: str) -> tuple[bytes, list[str]]:
     module = sys.modules[module_name]
-    path = Path(getattr(module, "__file__", None) or "")  # a notebook or a prompt has none
-    source = path.read_bytes() if path.is_file() else b""
+    source = Path(str(module.__file__)).read_bytes()
     imported = [name.decode() for name in _IMPORTED_NAME.findall(source)]
     if not hasattr(module, "__path__"):  # a package's attributes are whichever of its modules happen to be loaded
         # `from package import module` names only the package in its first word.

@@ -8,8 +8,10 @@ vectorise without casts. `NUMBA_BOUNDSCHECK=1` checks every access.
 import operator
 from typing import Any
 
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from soop.runtime.jit.numba_compat import cgutils
 
 
 class SpanType(types.Type):

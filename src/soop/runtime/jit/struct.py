@@ -11,15 +11,20 @@ from typing import Any, ClassVar, NamedTuple, dataclass_transform, get_args
 
 import numpy as np
 from llvmlite import ir
-from numba import from_dtype
-from numba.core import types
-from numba.core.imputils import lower_getattr_generic, lower_setattr_generic
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
+from numba import from_dtype, types
 from numba.extending import NativeValue, lower_builtin, models, register_model, unbox
 
 from soop.runtime.arrays import address_of
+from soop.runtime.jit.numba_compat import (
+    AbstractTemplate,
+    AttributeTemplate,
+    infer_getattr,
+    lower_getattr_generic,
+    lower_setattr_generic,
+)
 from soop.runtime.jit.sources import source_stamp
 from soop.runtime.jit.span import SpanType, make_span
+from soop.runtime.jit.user_code import current_generation, is_user_code
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _WORD = ir.IntType(64)
@@ -33,31 +38,42 @@ class _Field(NamedTuple):
 
 
 class StructType(types.Type):
-    def __init__(self, instance_class: type["Struct"]) -> None:
-        self.instance_class = instance_class
+    def __init__(self, instance_class: type["Struct"], generation: int = 0) -> None:
+        self.instance_class, self.generation = instance_class, generation
         super().__init__(f"{instance_class.__module__}.{instance_class.__qualname__}")
 
     @property
-    def key(self) -> type["Struct"]:
-        return self.instance_class
+    def key(self) -> tuple[type["Struct"], int]:
+        return self.instance_class, self.generation
+
+    @property
+    def field_types(self) -> list[Any]:
+        return [field.numba_type for field in self.instance_class._fields.values()]
+
+
+class _UserStructType:
+    """Gives a user's class a new type, and so new machine code, after a constant that their code reads has changed."""
+
+    def __get__(self, instance: Any, owner: type["Struct"]) -> StructType:
+        return StructType(owner, current_generation())
 
 
 @dataclass_transform(kw_only_default=True)
 class Struct:
     """Declare fields as in a dataclass: `int`, `float`, `bool`, another struct, or an annotation from `arrays`.
 
-    Kernels see arrays as spans, and may assign to scalars. Methods decorated with `helper` or `inline` are
-    callable in kernels, and chosen at compile time by the struct's class.
+    Compiled code sees arrays as spans, and may assign to scalars. It can call the methods that are decorated with
+    `helper` or `inline`, which are chosen at compile time by the struct's class.
     """
 
-    _numba_type_: ClassVar[StructType]
+    _numba_type_: ClassVar[Any]
     _fields: ClassVar[dict[str, _Field]] = {}
     _defaults: ClassVar[dict[str, Any]] = {}
     _n_words: ClassVar[int] = 0
 
     def __init_subclass__(cls) -> None:
         source_stamp(cls.__module__)
-        cls._numba_type_ = StructType(cls)
+        cls._numba_type_ = _UserStructType() if is_user_code(cls) else StructType(cls)
         cls._fields, cls._defaults = dict(cls._fields), dict(cls._defaults)
         for name, annotation in inspect.get_annotations(cls, eval_str=True).items():
             if name in vars(cls):

@@ -5,9 +5,10 @@ import sys
 from typing import Any
 
 from llvmlite import binding, ir
-from numba.core import cgutils, types
+from numba import types
 from numba.extending import intrinsic
 
+from soop.runtime.jit.numba_compat import cgutils
 from soop.runtime.jit.span import element_address
 
 if sys.platform == "win32":

@@ -1,4 +1,4 @@
-"""Tasks on soop's own threads. The caller works too, and Ctrl-C stops all of them.
+"""A thread pool for tasks. The calling thread works too, and Ctrl-C stops all of them.
 
 Numba's `prange` is not used: each of its back ends fails under fork or under concurrent callers.
 """
@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 import joblib
 from joblib.parallel import get_active_backend
+from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
 
@@ -35,15 +36,18 @@ _current = _Current()
 
 
 def thread_count(n_jobs: int | None = None) -> int:
-    """How many threads `n_jobs` stands for, here and now.
+    """Return the number of threads that `n_jobs` stands for in the calling thread.
 
-    `None` is every core that is ours: a CPU quota, a joblib worker or a task of soop's own each leave
-    fewer. Negative values count back from that, as in joblib. `SOOP_NUM_THREADS` caps them all.
+    -1 is every core that we may use, which is fewer under a CPU quota, in a joblib worker or inside one of soop's own
+    tasks. Other negative values count back from that, as in joblib. None is like -1, but also keeps to OpenMP's
+    limit, as scikit-learn and LightGBM do. ``SOOP_NUM_THREADS`` caps every value.
     """
     if n_jobs == 0:
         raise ValueError("n_jobs=0 has no meaning: use None, a positive count, or -1 for every core")
-    if n_jobs is None or n_jobs < 0:
-        n_jobs = max(1, _available_cores() + 1 + (n_jobs or -1))
+    if n_jobs is None:
+        n_jobs = _available_cores() if _current.job else min(_available_cores(), _openmp_limit())
+    elif n_jobs < 0:
+        n_jobs = max(1, _available_cores() + 1 + int(n_jobs))
     return min(int(n_jobs), _count_from_environment("SOOP_NUM_THREADS") or _MOST_THREADS)
 
 
@@ -51,10 +55,24 @@ def _available_cores() -> int:
     if _current.job is not None:
         return _current.job.threads_per_task
     if get_active_backend()[0].nesting_level:
-        # joblib tells its worker processes their share of the cores in this variable.
-        share = os.environ.get("OMP_NUM_THREADS", "") if parent_process() else ""
-        return min(int(share), _cores()) if share.isdigit() else 1
+        # joblib tells its worker processes their share of the cores through OpenMP's limit.
+        return min(_openmp_limit(), _cores()) if parent_process() and "OMP_NUM_THREADS" in os.environ else 1
     return _cores()
+
+
+def _openmp_limit() -> int:
+    """Return the limit that ``OMP_NUM_THREADS`` or ``threadpoolctl.threadpool_limits`` has set."""
+    limits = [library.num_threads or _MOST_THREADS for library in _openmp_libraries()]
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # it may list a count per level
+    if outermost.isdecimal() and int(outermost):
+        limits.append(int(outermost))
+    return min(limits, default=_MOST_THREADS)
+
+
+@cache
+def _openmp_libraries() -> list[Any]:
+    """soop does not use OpenMP, but scikit-learn loads it, and that is where threadpoolctl stores its limit."""
+    return ThreadpoolController().select(user_api="openmp").lib_controllers
 
 
 @cache
@@ -70,9 +88,9 @@ def _count_from_environment(name: str) -> int | None:
 
 
 class _Pool:
-    """As many threads as jobs have ever asked for at one time.
+    """Keeps as many threads as jobs have ever asked for at one time.
 
-    `ThreadPoolExecutor` would start another for each request that its job outran.
+    `ThreadPoolExecutor` would start a new thread whenever a job finished before its requests were picked up.
     """
 
     def __init__(self) -> None:
@@ -144,7 +162,7 @@ class _Job:
 
 
 def run_tasks(task: Callable[[int], Result], n_tasks: int, n_threads: int) -> list[Result]:
-    """`[task(i) for i in range(n_tasks)]`, started in order on up to `n_threads` threads.
+    """Return ``[task(i) for i in range(n_tasks)]``, with the tasks started in order on up to `n_threads` threads.
 
     A task should take a few tenths of a millisecond at least, and call `checkpoint` several times a
     second. The first error stops the other tasks and is raised here.
@@ -165,7 +183,7 @@ def run_tasks(task: Callable[[int], Result], n_tasks: int, n_threads: int) -> li
 
 
 def run_blocks(task: Callable[[int, int], Result], n_items: int, block: int, n_threads: int) -> list[Result]:
-    """`task(start, stop)` over blocks of a fixed size, so that results do not depend on the threads."""
+    """Run ``task(start, stop)`` over blocks of a fixed size, so that results do not depend on the threads."""
     if 0 < n_items <= block:
         return [task(0, n_items)]
     return run_tasks(lambda i: task(i * block, min(n_items, (i + 1) * block)), -(-n_items // block), n_threads)
