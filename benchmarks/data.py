@@ -32,19 +32,21 @@ class Tables:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
 
-    def frame(self, name: str) -> tuple[pd.DataFrame, Any]:
+    def catalog(self) -> dict[str, dict[str, Any]]:
         if self._folder is None:
             raise FileNotFoundError("no --tables folder was given")
-        catalog = {entry["name"]: entry for entry in json.loads((self._folder / "datasets.json").read_text())}
-        if name not in catalog:
+        entries = json.loads((self._folder / "datasets.json").read_text("utf-8"))
+        return {entry["name"]: entry | {"file": self._folder / entry["file"]} for entry in entries}
+
+    def frame(self, name: str) -> tuple[pd.DataFrame, Any]:
+        if (entry := self.catalog().get(name)) is None:
             raise FileNotFoundError(f"{name} is not in datasets.json")
-        entry = catalog[name]
-        frame = pd.read_parquet(self._folder / entry["file"]).drop(columns=_IDENTIFIERS, errors="ignore")
+        frame = pd.read_parquet(entry["file"]).drop(columns=_IDENTIFIERS, errors="ignore")
         y = frame.pop(entry["target"])
         return frame, y.to_numpy(float) if entry["task"] == "regression" else pd.factorize(y, sort=True)[0]
 
     def coded(self, name: str, rows: int | None = None) -> Data:
-        """Text as ordinal codes and gaps as medians, which every peer takes."""
+        """Text as ordinal codes and missing values as medians, which every peer takes."""
         frame, y = self.frame(name)
         codes = {column: pd.factorize(frame[column], sort=True)[0] for column in frame.select_dtypes(exclude="number")}
         return split(_filled(frame.assign(**codes)), y, rows)
