@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL_TESTS := $(addprefix tests/,runtime trees boosting ensemble losses svm linear naive_bayes inspection fuzz)
 
-.PHONY: demo test test-bounds test-generic fuzz lint docs benchmark
+.PHONY: demo test test-bounds test-generic fuzz lint docs pictures benchmark
 
 demo: $(VENV)/.ready
 	$(BIN)/soop demo
@@ -30,8 +30,12 @@ lint: $(VENV)/.ready-lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-docs: $(VENV)/.ready
-	$(BIN)/python -m docs.reference
+docs: $(VENV)/.ready-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
+	@echo "Open site/index.html"
+
+# The pictures that the Markdown pages show.
+pictures: $(VENV)/.ready
 	$(BIN)/python docs/images/draw.py
 	$(BIN)/python -m benchmarks.chart
 

@@ -12,13 +12,13 @@ from benchmarks import report, suites
 from benchmarks.data import Tables
 from benchmarks.measure import Figures, contenders, measure
 from benchmarks.memory import peak_memory
-from benchmarks.workload import Target
+from benchmarks.workload import Comparison
 
 SUITES = [module.name for module in pkgutil.iter_modules(suites.__path__)]
 
 
 def run_suite(suite: str, tables: Tables, only: str, with_peers: bool) -> str:
-    results: dict[Target, dict[str, Figures]] = {}
+    results: dict[Comparison, dict[str, Figures]] = {}
     for workload in import_module(f"benchmarks.suites.{suite}").workloads(tables):
         if not re.search(only, workload.name):
             continue
@@ -28,15 +28,15 @@ def run_suite(suite: str, tables: Tables, only: str, with_peers: bool) -> str:
         except FileNotFoundError as error:
             print(f"{workload.name}: skipped, {error}", file=sys.stderr)
             continue
-        for target in workload.targets:
-            results.setdefault(target, {})[workload.name] = figures
-            if target.operation == "peak memory":
-                names = [name for name in factories if name not in workload.peers or name in target.against]
+        for comparison in workload.comparisons:
+            results.setdefault(comparison, {})[workload.name] = figures
+            if comparison.operation == "peak memory":
+                names = [name for name in factories if name not in workload.peers or name in comparison.against]
                 figures.costs["peak memory"] = {name: peak_memory(suite, workload.name, name, tables) for name in names}
         for operation, costs in figures.costs.items():
             cells = ", ".join(f"{name} {report.amount(operation, cost)}" for name, cost in costs.items())
             print(f"{workload.name}, {operation}: {cells}", file=sys.stderr)
-    return "\n".join(report.table(target, figures) for target, figures in results.items())
+    return "\n".join(report.table(comparison, figures) for comparison, figures in results.items())
 
 
 def main() -> None:

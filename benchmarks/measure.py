@@ -59,12 +59,17 @@ def measure(workload: Workload, factories: Mapping[str, Factory]) -> Figures:
         warm(factory, data)
     figures = Figures(costs={"fit": _race({name: partial(fit, name) for name in factories})})
     figures.scores = {name: workload.score(model, data) for name, model in models.items()}
-    operations = {target.operation for target in workload.targets}
+    operations = {comparison.operation for comparison in workload.comparisons}
     for operation, rows in (("predict", data.X_test), ("one row", data.X_test[:1])):
         if operation in operations:
             figures.costs[operation] = _race({name: partial(model.predict, rows) for name, model in models.items()})
     if "model size" in operations:
-        sized = {name for target in workload.targets if target.operation == "model size" for name in target.against}
+        sized = {
+            name
+            for comparison in workload.comparisons
+            if comparison.operation == "model size"
+            for name in comparison.against
+        }
         figures.costs["model size"] = {name: len(pickle.dumps(models[name])) for name in {OURS, *sized} & set(models)}
     return figures
 

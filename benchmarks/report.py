@@ -1,12 +1,13 @@
 """Figures as Markdown tables, and their place in docs/performance.md."""
 
+import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from statistics import geometric_mean
 
 from benchmarks.measure import ONE_THREAD, OURS, Figures
-from benchmarks.workload import Operation, Target
+from benchmarks.workload import Comparison, Operation
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
 
@@ -26,23 +27,22 @@ def heading(*titles: str) -> list[str]:
     return [row(*titles), row(*["---"] * len(titles))]
 
 
-def table(target: Target, results: Mapping[str, Figures]) -> str:
+def table(comparison: Comparison, results: Mapping[str, Figures]) -> str:
     lines = heading("Workload", "soop", "Best peer", "Ratio", "Test score: soop, peer")
     ratios = []
     for name, figures in results.items():
-        costs = figures.costs[target.operation]
-        peers = [peer for peer in target.against or costs if peer in costs and peer not in (OURS, ONE_THREAD)]
-        cells = [name, amount(target.operation, costs[OURS]), "not run", "", f"{figures.scores[OURS]:.4g}"]
+        costs = figures.costs[comparison.operation]
+        peers = [peer for peer in comparison.against or costs if peer in costs and peer not in (OURS, ONE_THREAD)]
+        cells = [name, amount(comparison.operation, costs[OURS]), "not run", "", f"{figures.scores[OURS]:.4g}"]
         if peers:
             best = min(peers, key=costs.__getitem__)
             ratios.append(costs[best] / costs[OURS])
-            cells[2:4] = f"{amount(target.operation, costs[best])}, {best}", f"{ratios[-1]:.1f}x"
+            cells[2:4] = f"{amount(comparison.operation, costs[best])}, {best}", f"{ratios[-1]:.1f}x"
             cells[3] += f" ({costs[best] / costs[ONE_THREAD]:.1f}x on one thread)" if ONE_THREAD in costs else ""
-            cells[4] += f", {figures.scores[best]:.4g}"
+            cells[4] += "" if math.isnan(figures.scores[best]) else f", {figures.scores[best]:.4g}"
         lines.append(row(*cells))
-    summary = f"Mean **{geometric_mean(ratios):.1f}x**, lowest {min(ratios):.1f}x. " if ratios else ""
-    goal = f"The goal is a mean of {target.mean:g}x and none under {target.floor:g}x."
-    return "\n".join([f"### {target.title}", "", summary + goal, "", *lines, ""])
+    summary = f"Mean **{geometric_mean(ratios):.1f}x**, lowest {min(ratios):.1f}x." if ratios else ""
+    return "\n".join([f"### {comparison.title}", "", summary, "", *lines, ""])
 
 
 def write(suite: str, text: str) -> None:
@@ -51,4 +51,13 @@ def write(suite: str, text: str) -> None:
     page, n_found = marks.subn(lambda found: found[1] + text + found[2], PAGE.read_text("utf-8"))
     if not n_found:
         raise SystemExit(f"{PAGE} has no <!-- {suite} --> and <!-- /{suite} --> marks")
-    PAGE.write_text(page, "utf-8")
+    summary = re.compile(r"(<!-- summary -->\n).*?(<!-- /summary -->)", re.DOTALL)
+    PAGE.write_text(summary.sub(lambda found: found[1] + _summary(page) + found[2], page), "utf-8")
+
+
+def _summary(page: str) -> str:
+    lines = heading("Against the best peer", "Mean", "Lowest")
+    for title, mean, lowest in re.findall(r"### (.*)\n\nMean \*\*(.*?)\*\*, lowest (\S*x)", page):
+        anchor = re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
+        lines.append(row(f"[{title}](#{anchor})", mean, lowest))
+    return "\n".join([*lines, ""])

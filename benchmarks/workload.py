@@ -12,13 +12,11 @@ Factory = Callable[[], Any]
 
 
 @dataclass(frozen=True)
-class Target:
-    """One table of figures. It is met when the geometric mean reaches `mean` and no ratio is under `floor`."""
+class Comparison:
+    """One table of figures: an operation, timed or sized against the best peer on each workload."""
 
     title: str
     operation: Operation
-    mean: float
-    floor: float
     against: tuple[str, ...] | None = None  # the peers that count; by default all
 
 
@@ -32,7 +30,7 @@ class Workload:
     data: Callable[[], Data]
     ours: Factory
     peers: Mapping[str, Factory]
-    targets: Sequence[Target]
+    comparisons: Sequence[Comparison]
     score: Callable[[Any, Data], float] = own_score
     also_one_thread: bool = False  # for peers that cannot use threads
 

@@ -1,85 +1,76 @@
-"""Writes api.md from the public names, their signatures and their docstrings: python -m docs.reference"""
+"""The public API: which names it has, and the reStructuredText pages that document them."""
 
 import inspect
-import re
-import textwrap
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+# Each public module, with the pages of the manual that explain it.
 GUIDES = {
-    "soop": "[the search](search.md), [tables](tables.md), [model files](model-format.md), [other tools](ecosystem.md)",
-    "soop.tree": "[trees and forests](trees.md)",
-    "soop.ensemble": "[forests](trees.md), [boosting](boosting.md), [AdaBoost, bagging and voting](ensembles.md)",
-    "soop.svm": "[SVMs](svm.md), [linear models](linear.md)",
-    "soop.linear_model": "[linear models](linear.md)",
-    "soop.naive_bayes": "[naive Bayes](naive-bayes.md)",
-    "soop.inspection": "[explaining and drawing](explain.md)",
-    "soop.plot": "[explaining and drawing](explain.md)",
-    "soop.distributed": "[Dask](distributed.md)",
+    "soop": ("command", "search", "tables", "model-format", "ecosystem"),
+    "soop.tree": ("trees",),
+    "soop.ensemble": ("trees", "boosting", "ensembles"),
+    "soop.losses": ("boosting",),
+    "soop.svm": ("svm", "linear"),
+    "soop.linear_model": ("linear",),
+    "soop.naive_bayes": ("naive-bayes",),
+    "soop.inspection": ("explain",),
+    "soop.plot": ("explain",),
+    "soop.distributed": ("distributed",),
 }
-FOR_THE_COMMAND = {"decide", "predict_codes", "predict_typed", "score_predictions"}
-LISTS = ("Parameters", "Attributes", "Raises")
-PREFACE = """# API reference
-
-Every public name. A parameter or fitted attribute that scikit-learn also has means the same here, except as
-[compatibility](compatibility.md) lists. Estimators also have scikit-learn's `get_params`, `set_params` and `score`.
-`make docs` writes this page from the docstrings.
-"""
 
 
-def call(name: str, function: Any) -> str:
-    """The signature without its annotations."""
-    parameters = [one for one in inspect.signature(function).parameters.values() if one.name != "self"]
-    return f"{name}{inspect.Signature([one.replace(annotation=one.empty) for one in parameters])}"
+def is_ours(definition: Any) -> bool:
+    return getattr(definition, "__module__", "").startswith("soop.")
 
 
-def methods(kind: type) -> Iterator[str]:
+def public(module_name: str) -> dict[str, Any]:
+    """Return the classes and functions that a public module defines, by name."""
+    module = import_module(module_name)
+    definitions = {name: getattr(module, name) for name in module.__all__}
+    return {
+        name: definition for name, definition in definitions.items() if callable(definition) and is_ours(definition)
+    }
+
+
+def public_methods(kind: type) -> Iterator[tuple[str, Any]]:
+    """Yield the methods that soop defines, without those that come from scikit-learn's base classes."""
     for name in dir(kind):
         member = inspect.getattr_static(kind, name)
-        function = getattr(member, "fn", member)  # of a method that only some parameters make available
-        is_ours = inspect.isfunction(function) and function.__module__.startswith("soop.")
-        if is_ours and not name.startswith(("_", "set_", "get_meta")) and name not in FOR_THE_COMMAND:
-            yield f"`{call(name, function)}`"
+        function = getattr(member, "fn", None) or getattr(member, "py_func", member)  # `available_if`, or compiled
+        if inspect.isfunction(function) and is_ours(function) and not name.startswith("_"):
+            yield name, function
 
 
-def markdown(paragraph: str) -> str:
-    if paragraph.startswith(">>>"):
-        return f"```pycon\n{paragraph}\n```"
-    if not (section := re.match(r"(\w+)\n-+\n", paragraph)):
-        return paragraph
-    if section[1] not in LISTS:
-        return f"{section[1]}:\n\n{markdown(paragraph[section.end() :])}"
-    items = re.sub(r"^(\w.*?)(?: : (.*))?$", _item, paragraph[section.end() :], flags=re.MULTILINE)
-    return f"{section[1]}:\n\n{items}".replace("\n    ", "\n  ")
+def _title(text: str) -> str:
+    return f"{text}\n{'=' * len(text)}\n\n"
 
 
-def _item(found: re.Match[str]) -> str:
-    return f"- `{found[1]}`" + (f" ({found[2]})" if found[2] else "")
+def _module_page(module_name: str) -> str:
+    names = [f"{module_name}.{name}" for name in public(module_name)]
+    guides = ", ".join(f":doc:`/{page}`" for page in GUIDES[module_name])
+    summary = "".join(f"   ~{name}\n" for name in names)
+    pages = "".join(f"   {name}\n" for name in names)
+    return (
+        f"{_title(module_name)}See {guides}.\n\n"
+        f".. autosummary::\n   :signatures: none\n\n{summary}\n.. toctree::\n   :hidden:\n\n{pages}"
+    )
 
 
-def entry(name: str, thing: Any) -> str:
-    parts = [f"### {name}", *map(markdown, inspect.cleandoc(thing.__doc__).split("\n\n"))]
-    if not (inspect.isclass(thing) and issubclass(thing, Exception)):
-        parts.insert(1, f"```text\n{textwrap.fill(call(name, thing), 116, subsequent_indent='    ')}\n```")
-    if inspect.isclass(thing) and (found := list(methods(thing))):
-        parts.append(textwrap.fill(f"Methods: {', '.join(found)}.", 120, break_on_hyphens=False))
-    return "\n\n".join(parts)
+def _definition_page(module_name: str, name: str, definition: Any) -> str:
+    head = f"{_title(name)}.. currentmodule:: {module_name}\n\n"
+    if not inspect.isclass(definition):
+        return f"{head}.. autofunction:: {name}\n"
+    methods = "".join(f"   .. automethod:: {method}\n" for method, _ in public_methods(definition))
+    return f"{head}.. autoclass:: {name}\n\n{methods}"
 
 
-def public(package: str) -> dict[str, Any]:
-    module = import_module(package)
-    things = {name: getattr(module, name) for name in module.__all__ if not name.startswith("Base")}
-    return {name: thing for name, thing in things.items() if callable(thing)}
-
-
-def page() -> str:
-    parts = [PREFACE.strip()]
-    for package, guides in GUIDES.items():
-        parts += [f"## {package}", f"See {guides}.", *(entry(name, thing) for name, thing in public(package).items())]
-    return "\n\n".join(parts) + "\n"
-
-
-if __name__ == "__main__":
-    Path(__file__).with_name("api.md").write_text(page(), "utf-8")
+def write_pages(folder: Path) -> None:
+    folder.mkdir(exist_ok=True)
+    for stale in folder.glob("*.rst"):
+        stale.unlink()
+    for module_name in GUIDES:
+        (folder / f"{module_name}.rst").write_text(_module_page(module_name), "utf-8")
+        for name, definition in public(module_name).items():
+            (folder / f"{module_name}.{name}.rst").write_text(_definition_page(module_name, name, definition), "utf-8")

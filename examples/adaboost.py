@@ -1,4 +1,9 @@
-"""AdaBoost: each stump attends to the rows that the last one got wrong."""
+"""
+AdaBoost
+========
+
+Each stump concentrates on the rows that the stumps before it got wrong.
+"""
 
 import matplotlib.pyplot as plt
 from sklearn.datasets import load_breast_cancer, make_moons

@@ -1,4 +1,9 @@
-"""Bagging: any model, fitted on many draws of the rows. The rows left out of a draw give a free test."""
+"""
+Bagging
+=======
+
+Any model can be fitted on many bootstrap samples. The rows that a sample leaves out give an out-of-bag score.
+"""
 
 import matplotlib.pyplot as plt
 from sklearn.datasets import load_breast_cancer, make_moons

@@ -1,4 +1,9 @@
-"""Gradient boosting: small trees, each correcting those before it."""
+"""
+Gradient boosting
+=================
+
+Small trees are added one at a time, and each corrects those before it.
+"""
 
 import matplotlib.pyplot as plt
 from sklearn.datasets import load_breast_cancer, make_moons

@@ -1,4 +1,9 @@
-"""Which columns matter, why one row gets its prediction, and how sure a forest is."""
+"""
+Explaining a model
+==================
+
+Which columns matter, why one row gets its prediction, and how sure a forest is.
+"""
 
 import matplotlib.pyplot as plt
 import numpy as np

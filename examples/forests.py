@@ -1,4 +1,9 @@
-"""Forests: many unsteady trees make one steady model."""
+"""
+Forests
+=======
+
+Averaging many high-variance trees gives one stable model.
+"""
 
 import matplotlib.pyplot as plt
 from sklearn.datasets import load_breast_cancer, make_moons

@@ -1,4 +1,9 @@
-"""Linear models: the baseline to beat, and unlike a tree they carry a trend beyond the training rows."""
+"""
+Linear models
+=============
+
+They are the baseline to beat, and unlike a tree they extrapolate a trend beyond the training rows.
+"""
 
 import matplotlib.pyplot as plt
 import numpy as np

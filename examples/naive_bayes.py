@@ -1,4 +1,9 @@
-"""Naive Bayes: a model that only counts, or only takes means and variances."""
+"""
+Naive Bayes
+===========
+
+These models only count, or only take means and variances.
+"""
 
 import matplotlib.pyplot as plt
 from sklearn.datasets import load_iris

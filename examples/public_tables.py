@@ -1,6 +1,9 @@
-"""Three workflows on public tables, which soop does not ship: python examples/public_tables.py FOLDER
+"""
+Three workflows on public tables
+================================
 
-The folder holds ram_price.parquet, airline.parquet and h1n1.parquet. The submission goes to the current folder.
+soop does not ship the tables. Run ``python examples/public_tables.py FOLDER``, where the folder holds
+ram_price.parquet, airline.parquet and h1n1.parquet. The submission goes to the current folder.
 """
 
 import sys

@@ -1,4 +1,9 @@
-"""Support vector machines: the margin, what C and the kernel do to it, and a regressor's tube."""
+"""
+Support vector machines
+=======================
+
+The margin, what C and the kernel do to it, and a regressor's epsilon tube.
+"""
 
 import matplotlib.pyplot as plt
 import numpy as np

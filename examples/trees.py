@@ -1,4 +1,9 @@
-"""Decision trees: read one, choose its depth without the test set, and see what a tree cannot do."""
+"""
+Decision trees
+==============
+
+Read a tree, choose its depth without the test set, and see what a tree cannot do.
+"""
 
 import matplotlib.pyplot as plt
 import numpy as np

@@ -1,4 +1,9 @@
-"""Voting: different models make different mistakes, and a vote can outnumber them."""
+"""
+Voting
+======
+
+Different models make different mistakes, so a majority vote can be right more often than any one of them.
+"""
 
 import matplotlib.pyplot as plt
 from scipy.stats import binom

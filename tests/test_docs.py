@@ -1,6 +1,5 @@
 """The code in the docs runs, their commands parse, and their links lead somewhere."""
 
-import doctest
 import re
 import shlex
 from pathlib import Path
@@ -8,7 +7,6 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
-from docs import reference
 from soop.cli.arguments import build_parser
 
 ROOT = Path(__file__).parent.parent
@@ -53,15 +51,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
-
-
-@pytest.mark.parametrize("package", reference.GUIDES)
-def test_the_examples_in_docstrings_give_what_they_show(package):
-    runner = doctest.DocTestRunner()
-    for name, thing in reference.public(package).items():
-        runner.run(doctest.DocTestParser().get_doctest(thing.__doc__, reference.public(package), name, None, None))
-    assert runner.failures == 0
-
-
-def test_the_reference_is_current():
-    assert PAGES["api.md"].read_text("utf-8") == reference.page(), "run `python -m docs.reference`"

@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 from benchmarks.data import Data, Tables, classes, curve
-from benchmarks.workload import Target, Workload, imported
+from benchmarks.workload import Comparison, Workload, imported
 
-ADABOOST = Target("AdaBoost, fit", "fit", 20, 8)
-BAGGING = Target("Bagged trees, fit", "fit", 6, 3)
+ADABOOST = Comparison("AdaBoost, fit", "fit")
+BAGGING = Comparison("Bagged trees, fit", "fit")
 
 
 def _tables(tables: Tables) -> list[tuple[str, str, Callable[[], Data]]]:
@@ -28,11 +28,13 @@ def _tables(tables: Tables) -> list[tuple[str, str, Callable[[], Data]]]:
     ]
 
 
-def _workload(name: str, data: Callable[[], Data], estimator: str, target: Target, **parameters: Any) -> Workload:
+def _workload(
+    name: str, data: Callable[[], Data], estimator: str, comparison: Comparison, **parameters: Any
+) -> Workload:
     ours, theirs = (
         imported(f"{library}.ensemble.{estimator}", random_state=0, **parameters) for library in ("soop", "sklearn")
     )
-    return Workload(name, data, ours, {"scikit-learn": theirs}, [target], also_one_thread=target is ADABOOST)
+    return Workload(name, data, ours, {"scikit-learn": theirs}, [comparison], also_one_thread=target is ADABOOST)
 
 
 def workloads(tables: Tables) -> Iterator[Workload]:

@@ -9,13 +9,13 @@ from sklearn.base import is_classifier
 from sklearn.metrics import log_loss, mean_squared_error
 
 from benchmarks.data import Data, Tables, classes, curve
-from benchmarks.workload import Factory, Target, Workload, imported
+from benchmarks.workload import Comparison, Factory, Workload, imported
 
 TRAINERS = ("scikit-learn", "LightGBM", "LightGBM quantized", "XGBoost")
-FIT = Target("Histogram boosting, fit", "fit", 2.5, 1.5, against=TRAINERS)
-BATCH = Target("Boosted trees, batch prediction", "predict", 2, 1.2)
-ONE_ROW = Target("Boosted trees, one row", "one row", 5, 2)
-MEMORY = Target("Histogram boosting, peak memory", "peak memory", 1, 1, against=("LightGBM",))
+FIT = Comparison("Histogram boosting, fit", "fit", against=TRAINERS)
+BATCH = Comparison("Boosted trees, batch prediction", "predict")
+ONE_ROW = Comparison("Boosted trees, one row", "one row")
+MEMORY = Comparison("Histogram boosting, peak memory", "peak memory", against=("LightGBM",))
 
 
 class Yggdrasil:
@@ -68,7 +68,7 @@ def loss_on_test_rows(model: Any, data: Data) -> float:
     return mean_squared_error(data.y_test, model.predict(data.X_test))
 
 
-def workload(name: str, data: Callable[[], Data], kind: str, *targets: Target, rounds: int = 100) -> Workload:
+def workload(name: str, data: Callable[[], Data], kind: str, *comparisons: Comparison, rounds: int = 100) -> Workload:
     like_sklearn = {"max_iter": rounds, "early_stopping": False, "random_state": 0}
     lightgbm = partial(imported, f"lightgbm.LGBM{kind}", n_estimators=rounds, verbose=-1, n_jobs=-1)
     leaf_wise = {"learning_rate": 0.1, "max_leaves": 31, "max_depth": 0, "grow_policy": "lossguide"}
@@ -78,10 +78,10 @@ def workload(name: str, data: Callable[[], Data], kind: str, *targets: Target, r
         "LightGBM quantized": lightgbm(use_quantized_grad=True),
         "XGBoost": imported(f"xgboost.XGB{kind}", n_estimators=rounds, **leaf_wise),
     }
-    if BATCH in targets:
+    if BATCH in comparisons:
         peers |= {"ydf": partial(Yggdrasil, kind == "Regressor"), "intelex": partial(Converted, lightgbm())}
     ours = imported(f"soop.ensemble.boosting.HistGradientBoosting{kind}", **like_sklearn)
-    return Workload(name, data, ours, peers, (FIT, *targets), loss_on_test_rows)
+    return Workload(name, data, ours, peers, (FIT, *comparisons), loss_on_test_rows)
 
 
 def workloads(tables: Tables) -> Iterator[Workload]:

@@ -5,9 +5,9 @@ from functools import partial
 
 from benchmarks.data import Data, Tables, classes, curve
 from benchmarks.suites.boosting import loss_on_test_rows
-from benchmarks.workload import Target, Workload, imported
+from benchmarks.workload import Comparison, Workload, imported
 
-FIT = Target("Exact gradient boosting, fit", "fit", 20, 8)
+FIT = Comparison("Exact gradient boosting, fit", "fit")
 
 
 def workload(name: str, data: Callable[[], Data], kind: str, rounds: int = 100) -> Workload:

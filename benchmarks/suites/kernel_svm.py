@@ -5,11 +5,11 @@ from functools import partial
 from typing import Any
 
 from benchmarks.data import Data, Tables, classes, curve
-from benchmarks.workload import Target, Workload, imported
+from benchmarks.workload import Comparison, Workload, imported
 
-FIT = Target("Kernel SVM, fit", "fit", mean=6, floor=2.5)
-LARGE_FIT = Target("Kernel SVM, fit on 20k rows and more", "fit", mean=20, floor=8, against=("scikit-learn",))
-PREDICT = Target("Kernel SVM, batch prediction", "predict", mean=4, floor=2)
+FIT = Comparison("Kernel SVM, fit", "fit")
+LARGE_FIT = Comparison("Kernel SVM, fit on 20k rows and more", "fit", against=("scikit-learn",))
+PREDICT = Comparison("Kernel SVM, batch prediction", "predict")
 
 _TEST_ROWS = 6000
 
@@ -26,8 +26,10 @@ def _workload(
     peers = {"intelex": imported(f"sklearnex.svm.{model}", **parameters)}
     if not too_slow:
         peers["scikit-learn"] = imported(f"sklearn.svm.{model}", **parameters)
-    targets = [FIT, LARGE_FIT, PREDICT] if large else [FIT, PREDICT]
-    return Workload(name, trimmed, imported(f"soop.svm.{model}", **parameters), peers, targets, also_one_thread=large)
+    comparisons = [FIT, LARGE_FIT, PREDICT] if large else [FIT, PREDICT]
+    return Workload(
+        name, trimmed, imported(f"soop.svm.{model}", **parameters), peers, comparisons, also_one_thread=large
+    )
 
 
 def workloads(tables: Tables) -> Iterator[Workload]:

@@ -15,10 +15,10 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from threadpoolctl import ThreadpoolController
 
 from benchmarks.data import Data, Tables, classes, curve, split
-from benchmarks.workload import Factory, Target, Workload, imported, own_score
+from benchmarks.workload import Comparison, Factory, Workload, imported, own_score
 
-FIT = Target("Linear SVM and logistic regression, fit", "fit", 2, 1)
-SQUARES = (Target("Least squares, fit", "fit", 2, 1), Target("Least squares, batch prediction", "predict", 2, 1))
+FIT = Comparison("Linear SVM and logistic regression, fit", "fit")
+SQUARES = (Comparison("Least squares, fit", "fit"), Comparison("Least squares, batch prediction", "predict"))
 
 
 def documents(rows: int, words: int, n_classes: int) -> Data:
@@ -61,8 +61,8 @@ def _workload(name: str, data: Callable[[], Data], path: str, **parameters: Any)
     peers = {"scikit-learn": imported(f"sklearn.{path}", **parameters)}
     if path.endswith("LogisticRegression") and not parameters:
         peers["scikit-learn on one thread"] = partial(_on_one_thread, peers["scikit-learn"])
-    targets, score = (SQUARES, own_score) if is_direct else ((FIT,), objective)
-    return Workload(name, data, imported(f"soop.{path}", **parameters), peers, targets, score)
+    comparisons, score = (SQUARES, own_score) if is_direct else ((FIT,), objective)
+    return Workload(name, data, imported(f"soop.{path}", **parameters), peers, comparisons, score)
 
 
 def workloads(tables: Tables) -> Iterator[Workload]:

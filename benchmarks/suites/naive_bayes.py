@@ -7,9 +7,9 @@ import numpy as np
 
 from benchmarks.data import Data, Tables, classes, split
 from benchmarks.suites.linear import documents
-from benchmarks.workload import Target, Workload, imported
+from benchmarks.workload import Comparison, Workload, imported
 
-TARGETS = (Target("Naive Bayes, fit", "fit", 2, 1), Target("Naive Bayes, batch prediction", "predict", 2, 1))
+COMPARISONS = (Comparison("Naive Bayes, fit", "fit"), Comparison("Naive Bayes, batch prediction", "predict"))
 
 
 def counts(rows: int, columns: int, n_classes: int) -> Data:
@@ -38,4 +38,4 @@ def workloads(tables: Tables) -> Iterator[Workload]:
     ]:
         options = {"min_categories": 20} if model == "CategoricalNB" else {}  # or the peer fails on a new code
         peers = {"scikit-learn": imported(f"sklearn.naive_bayes.{model}", **options)}
-        yield Workload(f"{model}, {name}", data, imported(f"soop.naive_bayes.{model}", **options), peers, TARGETS)
+        yield Workload(f"{model}, {name}", data, imported(f"soop.naive_bayes.{model}", **options), peers, COMPARISONS)

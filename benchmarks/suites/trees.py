@@ -8,15 +8,15 @@ import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
 from benchmarks.data import Data, Tables, classes, curve
-from benchmarks.workload import Target, Workload, imported
+from benchmarks.workload import Comparison, Workload, imported
 
-TREE = Target("One tree, fit", "fit", 5, 2.5)
-FOREST = Target("Random forest, fit", "fit", 2.5, 1.5)
-EXTRA = Target("Extra trees, fit", "fit", 2, 1.2)
-BATCH = Target("Random forest, batch prediction", "predict", 2, 1.3)
-ONE_ROW = Target("Random forest, one row", "one row", 10, 5)
-SIZE = Target("Random forest, size of the fitted model", "model size", 3, 3, against=("scikit-learn",))
-PEAK = Target("Random forest, peak memory of a fit", "peak memory", 1, 1, against=("scikit-learn",))
+TREE = Comparison("One tree, fit", "fit")
+FOREST = Comparison("Random forest, fit", "fit")
+EXTRA = Comparison("Extra trees, fit", "fit")
+BATCH = Comparison("Random forest, batch prediction", "predict")
+ONE_ROW = Comparison("Random forest, one row", "one row")
+SIZE = Comparison("Random forest, size of the fitted model", "model size", against=("scikit-learn",))
+PEAK = Comparison("Random forest, peak memory of a fit", "peak memory", against=("scikit-learn",))
 
 
 class Ydf:
@@ -86,8 +86,8 @@ def workloads(tables: Tables) -> Iterator[Workload]:
             ours, theirs, intel = (
                 imported(f"{library}.ensemble.{family}{kind}", **forest) for library in ("soop", "sklearn", "sklearnex")
             )
-            peers, targets = {"scikit-learn": theirs} | ({} if is_sparse else {"intelex": intel}), [EXTRA]
+            peers, comparisons = {"scikit-learn": theirs} | ({} if is_sparse else {"intelex": intel}), [EXTRA]
             if family == "RandomForest":
                 peers |= {} if is_sparse else {"ydf": partial(Ydf, kind, n_trees)}
-                targets = [FOREST, BATCH, ONE_ROW, SIZE, *[PEAK] * is_tall]
-            yield Workload(f"{name}, {n_trees} {label}", data, ours, peers, targets)
+                comparisons = [FOREST, BATCH, ONE_ROW, SIZE, *[PEAK] * is_tall]
+            yield Workload(f"{name}, {n_trees} {label}", data, ours, peers, comparisons)

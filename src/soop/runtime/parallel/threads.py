@@ -104,14 +104,22 @@ class _Pool:
             with self._lock:
                 self._n_wanted += n_helpers
                 while self._n_threads < min(self._n_wanted, _MOST_THREADS):
-                    threading.Thread(target=self._serve, name="soop", daemon=True).start()
-                    self._n_threads += 1
+                    self._start_thread()
             for _ in range(n_helpers):
                 self._requests.put(work)
             yield
         finally:
             with self._lock:
                 self._n_wanted -= n_helpers
+
+    def _start_thread(self) -> None:
+        try:
+            threading.Thread(target=self._serve, name="soop", daemon=True).start()
+        except RuntimeError as error:
+            raise MemoryError(
+                "The system has no room for another thread. Raise its limits, or set n_jobs=1."
+            ) from error
+        self._n_threads += 1
 
     def _serve(self) -> None:
         while True:

@@ -1,0 +1,46 @@
+"""Sphinx's settings for the manual, which `make docs` builds."""
+
+import sys
+from pathlib import Path
+
+import soop
+
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent))
+
+from docs.reference import write_pages  # noqa: E402
+
+write_pages(HERE / "api")
+
+project, release, copyright = "soop", soop.__version__, "the soop maintainers"
+extensions = [
+    "myst_parser",
+    "numpydoc",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.autosummary",
+    "sphinx_copybutton",
+    "sphinx_gallery.gen_gallery",
+]
+default_role = "literal"
+myst_heading_anchors = 3
+autodoc_typehints = "none"  # the docstrings give the types in words
+autosummary_generate = False
+numpydoc_show_class_members = False
+numpydoc_attributes_as_param_list = True
+copybutton_exclude = ".linenos, .gp, .go"
+sphinx_gallery_conf = {
+    "examples_dirs": "../examples",
+    "gallery_dirs": "gallery",
+    "filename_pattern": r"/(?!public_tables)[^/]*\.py$",  # that one needs tables which soop does not ship
+    "download_all_examples": False,
+    "within_subsection_order": "FileNameSortKey",
+    "write_computation_times": False,
+    "min_reported_time": float("inf"),
+    "show_signature": False,
+}
+
+html_theme = "pydata_sphinx_theme"
+html_title = f"soop {release}"
+html_show_sourcelink = False
+html_theme_options = {"navbar_align": "left", "show_toc_level": 2, "header_links_before_dropdown": 7}
+html_sidebars: dict[str, list[str]] = {"changelog": [], "performance": [], "architecture": []}
