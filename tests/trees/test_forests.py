@@ -136,11 +136,11 @@ def test_verbose_shows_a_bar(capsys):
         ExtraTreesRegressor(7, ccp_alpha=1e-3, keep_rows=True, random_state=0),
     ],
 )
-def test_trees_grown_in_parts_from_a_pickled_planting_make_the_same_forest(model):
-    def in_parts(planting, seeds, advance):
-        return join_fitted([pickle.loads(pickle.dumps(planting)).grow(part) for part in np.array_split(seeds, 3)])
-
-    here, elsewhere = clone(model).fit(X, y), clone(model)._fit(X, y, grow=in_parts)
+def test_trees_grown_in_parts_from_a_pickled_builder_make_the_same_forest(model):
+    here, elsewhere = clone(model).fit(X, y), clone(model)
+    pending = pickle.loads(pickle.dumps(elsewhere._start_fit(X, y, None)))
+    parts = [pending.builder.grow(seeds) for seeds in np.array_split(pending.seeds, 3)]
+    elsewhere._finish_fit(pending, join_fitted(parts))
     assert here._trees.trees.nodes.tobytes() == elsewhere._trees.trees.nodes.tobytes()
     if hasattr(model, "keep_rows"):
         np.testing.assert_array_equal(here.predict_quantiles(X), elsewhere.predict_quantiles(X))
@@ -148,16 +148,38 @@ def test_trees_grown_in_parts_from_a_pickled_planting_make_the_same_forest(model
         assert here.oob_score_ == elsewhere.oob_score_
 
 
-def test_fits_can_share_ranked_columns():
-    ranked = []
+def test_fits_share_ranked_columns_only_where_they_are_the_same():
+    ranked = {}
 
-    def rank_once(planting):
-        ranked.append(ranked[0] if ranked else planting.rank())
-        return ranked[0]
+    def cache(key, make):
+        if key not in ranked:
+            ranked[key] = make()
+        return ranked[key]
 
-    for model in (RandomForestClassifier(3, random_state=0), DecisionTreeRegressor(random_state=0)):
-        np.testing.assert_array_equal(scores(clone(model)._fit(X, y, rank=rank_once)), scores(model.fit(X, y)))
-    assert len(ranked) == 2
+    table = np.column_stack([X, np.arange(len(X)) % 5 * 2])
+    models = [
+        RandomForestClassifier(3),
+        DecisionTreeRegressor(),
+        ExtraTreesRegressor(3),
+        DecisionTreeRegressor(categorical_features=[8]),
+    ]
+    for model, n_rankings in zip(models, [1, 1, 2, 3], strict=True):
+        shared = clone(model.set_params(random_state=0))._fit(table, y, cache=cache)
+        np.testing.assert_array_equal(scores(shared, table), scores(model.fit(table, y), table))
+        assert len(ranked) == n_rankings
+
+
+@pytest.mark.parametrize("weight", [1e9, 1e200])
+def test_one_huge_weight_does_not_make_the_samples_huge(weight):
+    weights = np.r_[weight, np.ones(64)]
+    model = RandomForestClassifier(2, max_samples=0.3, random_state=0).fit(X[:65], y[:65], weights)
+    assert [len(drawn) for drawn in model.estimators_samples_] == [100_000] * 2
+    np.testing.assert_array_equal(model.predict(X[:65]), y[:65])
+
+
+def test_fewer_draws_weigh_as_much_as_those_asked_for():
+    model = RandomForestRegressor(1, max_samples=0.5, random_state=0).fit(X[:50], y[:50], np.full(50, 1e7))
+    assert model[0].tree_.weighted_n_node_samples[0] == pytest.approx(2.5e8)
 
 
 def test_node_numbers_are_found_once_and_follow_the_members():

@@ -1,22 +1,22 @@
-"""Rows of huge weight, for members that get copies of the drawn rows and no weights."""
+"""How much less often ensembles draw rows of extreme weight. `extreme_weight_factors` gives the rule."""
 
 import numpy as np
 
-from soop.engine.cart.bootstrap import new_bootstrap
+from soop.engine.cart.bootstrap import extreme_weight_factors
 from soop.runtime.arrays import Floats
 
 
 def discounts(weights: Floats) -> Floats:
-    """By row, how many times less often than its weight says a forest draws it, and how much a draw then weighs."""
-    factors = new_bootstrap(len(weights), 0, weights).draw_weights
-    return factors if len(factors) else np.ones(len(weights))
+    """The factors for members that take sample weights, which make up for the draws that a row loses."""
+    return extreme_weight_factors(weights)
 
 
 def discounts_for_copies(weights: Floats) -> Floats:
-    """Nothing makes up for these, so they apply only to giants too few to learn from: the root of the rows at most.
+    """The factors for members that get copies of the drawn rows and no weights.
 
-    With half of the draws, each of those still has many times the copies of any other row.
+    Nothing makes up for the lost draws here. So the factors apply only if the extreme rows are too few to learn from:
+    at most the square root of all rows. With half of the draws, each still has far more copies than any other row.
     """
-    factors = discounts(weights)
+    factors = extreme_weight_factors(weights)
     are_few = np.count_nonzero(factors > 1) ** 2 <= np.count_nonzero(weights)
     return factors if are_few else np.ones(len(weights))

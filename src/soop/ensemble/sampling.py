@@ -11,18 +11,16 @@ from soop.runtime.arrays import Array, Floats, FloatTable
 
 
 def count_draws(max_samples: Any, n_rows: int, weights: Floats | None) -> int:
-    """A float is a share of the total weight."""
+    """The size of each member's sample. A float `max_samples` is a share of the total weight."""
     if max_samples is None or isinstance(max_samples, Integral):
         return int(max_samples or n_rows)
     total = n_rows if weights is None else weights.sum()
-    n_draws = max(1, int(max_samples * total))
+    n_draws = max(1, int(min(max_samples * total, 2**53)))
     if n_draws < max(10, n_rows ** (1 / 3)):
-        whole = (
-            f"the number of samples is {total}" if weights is None else f"the total sum of sample weights is {total}"
-        )
+        measure = "the number of samples" if weights is None else "the total sum of sample weights"
         warn_caller(
-            f"Using the fractional value max_samples={max_samples} when {whole} results in a low number ({n_draws}) "
-            "of bootstrap samples. We recommend passing `max_samples` as an integer instead."
+            f"Using the fractional value max_samples={max_samples} when {measure} is {total} results in a low number "
+            f"({n_draws}) of bootstrap samples. We recommend passing `max_samples` as an integer instead."
         )
     return n_draws
 

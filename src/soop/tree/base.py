@@ -18,7 +18,7 @@ from soop.model.trees.statistics import FittedTrees
 from soop.runtime.arrays import Array, Bools, Floats, FloatTable, Ints
 from soop.runtime.memory import require_memory
 from soop.storage.checks import check_types, count_classes, require
-from soop.tree.builder import Rank, TrainingSet, TreeBuilder, balancing_weights
+from soop.tree.builder import Cache, TrainingSet, balancing_weights
 from soop.tree.params import tree_params
 
 CLASSIFIER_RULES = {
@@ -35,11 +35,11 @@ class BaseTreeModel(MultiOutputMixin, BaseEstimator):
     _trees: FittedTrees
     _schema: Schema | None
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any = None, *, rank: Rank = TreeBuilder.rank) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any = None, *, cache: Cache | None = None) -> Self:
         """`fit`, for a caller that keeps ranked columns from one fit to the next."""
         raise NotImplementedError
 
-    def _pose(
+    def _training_set(
         self, X: Any, y: Any, sample_weight: Any, *, random_splits: bool, known: Schema | None = None
     ) -> TrainingSet:
         """Check the input and set the attributes that describe it. Categories keep their `known` codes."""

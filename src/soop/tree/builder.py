@@ -1,6 +1,7 @@
-"""The step of a fit that grows the trees, apart from the estimator, so that it can run in parts and elsewhere."""
+"""The part of a fit that grows the trees. It holds no estimator, so it can run in batches and on other machines."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,71 +19,72 @@ from soop.runtime.arrays import Array, Floats, Ints
 from soop.runtime.parallel.threads import thread_count
 
 Advance: TypeAlias = Callable[[int], None]
+# Lets fits on the same X share work: `cache(key, make)` returns `make()`, or what it returned before for that key.
+Cache: TypeAlias = Callable[[Hashable, Callable[[], Any]], Any]
 
-_FEW_CELLS = 10_000  # for fewer, counting the cores would be a good part of the fit
+_MIN_CELLS_FOR_THREADS = 10_000  # below this, even counting the cores takes a noticeable part of the fit
 
 
 class TrainingSet(NamedTuple):
     """Checked input, ready for the engine."""
 
-    X: Any
-    y: Array  # a row per output: numbers, or class numbers
-    weights: Floats | None  # those of the rows times those of their classes
+    X: Any  # (n_rows, n_features): a float array or a CSC matrix
+    y: Array  # (n_outputs, n_rows): numbers, or class indices
+    weights: Floats | None  # (n_rows,): sample weight times class weight
     targets: TreeTargets
     params: TreeParams
 
 
 class TreeBuilder(NamedTuple):
-    """All that trees depend on, except their seeds. It can be pickled.
+    """Everything that the trees of one fit depend on, except their seeds. It can be pickled.
 
-    A tree follows from its own seed alone, so `join_fitted` of the trees for consecutive runs of the seeds equals
-    the trees for all of them, to the bit.
+    A tree depends on no seed but its own, so growing the seeds in batches and joining the results gives the same
+    trees, to the bit, as growing them all at once.
     """
 
     problem: TrainingSet
-    n_levels: Ints | None
+    n_categories: Ints | None  # (n_features,): -1 for a numeric feature
     ccp_alpha: float
     bootstrap: Bootstrap | None = None
-    balances_each_sample: bool = False
+    balances_each_sample: bool = False  # class_weight="balanced_subsample"
     n_jobs: int | None = None
 
-    def rank(self) -> RankedColumns:
-        """The result serves any planting with the same `X`, `n_levels` and `rules.random_splits`."""
-        X, random_splits = self.problem.X, self.problem.params.random_splits
-        return rank_columns(X, self.n_levels, self._n_threads(1), for_random_splits=random_splits)
+    def rank(self, cache: Cache | None = None) -> RankedColumns:
+        """Rank the columns of X, or take the ranks that an earlier fit left in `cache`."""
+        X, n_categories, random_splits = self.problem.X, self.n_categories, self.problem.params.random_splits
+        make = partial(rank_columns, X, n_categories, self._n_threads(1), for_random_splits=random_splits)
+        if cache is None:
+            return make()
+        return cache(("ranks", random_splits, None if n_categories is None else n_categories.tobytes()), make)
 
     def grow(self, seeds: Ints, advance: Advance | None = None, columns: RankedColumns | None = None) -> FittedTrees:
-        """A tree for each of one or more seeds. `advance` is told of finished trees; `columns` come from `rank`."""
+        """Grow a tree for each seed. `advance` is called with each number of finished trees."""
 
-        def grow_batch(grower: CartBuilder, first: int, stop: int) -> FittedTrees:
-            grown = self._grow_batch(grower, seeds[first:stop])
+        def grow_batch(builder: CartBuilder, first: int, stop: int) -> FittedTrees:
+            grown = self._grow_batch(builder, seeds[first:stop])
             if advance is not None:
                 advance(stop - first)
             return prune(grown, self.ccp_alpha) if self.ccp_alpha else grown
 
-        task, rules = self.problem.targets, self.problem.params
-        return grow_forest(columns or self.rank(), task, rules, len(seeds), self._n_threads(len(seeds)), grow_batch)
+        targets, params, n_trees = self.problem.targets, self.problem.params, len(seeds)
+        return grow_forest(columns or self.rank(), targets, params, n_trees, self._n_threads(n_trees), grow_batch)
 
     def _n_threads(self, n_trees: int) -> int:
-        n_rows, n_columns = self.problem.X.shape
-        return thread_count(self.n_jobs) if n_rows * n_columns * n_trees > _FEW_CELLS else 1
+        n_rows, n_features = self.problem.X.shape
+        return thread_count(self.n_jobs) if n_rows * n_features * n_trees > _MIN_CELLS_FOR_THREADS else 1
 
-    def _grow_batch(self, grower: CartBuilder, seeds: Ints) -> FittedTrees:
+    def _grow_batch(self, builder: CartBuilder, seeds: Ints) -> FittedTrees:
         if self.bootstrap is None or not self.balances_each_sample:
-            return grower.grow(seeds, self.bootstrap or self.problem.weights)
-        counts = ((seed, self.bootstrap.counts(seed)) for seed in seeds)
-        return join_fitted(
-            [grower.grow([seed], drawn * balancing_weights(self.problem.y, drawn)) for seed, drawn in counts]
-        )
-
-
-# Stand-ins for the two methods, which `BaseTreeModel._fit` takes.
-Rank: TypeAlias = Callable[[TreeBuilder], RankedColumns]
-Grow: TypeAlias = Callable[[TreeBuilder, Ints, Advance], FittedTrees]
+            return builder.grow(seeds, self.bootstrap or self.problem.weights)
+        trees = []
+        for seed in seeds:
+            counts = self.bootstrap.counts(seed)
+            trees.append(builder.grow([seed], counts * balancing_weights(self.problem.y, counts)))
+        return join_fitted(trees)
 
 
 def balancing_weights(labels: Array, weights: Floats | None = None) -> Floats:
-    """Factors that give every class of each output the same total weight."""
+    """Factors for the rows that give every class of each output the same total weight."""
     factors = np.ones(labels.shape[1])
     for output in labels:
         totals = np.bincount(output, weights)

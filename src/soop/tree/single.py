@@ -19,7 +19,7 @@ from soop.model.trees.view import TreeView
 from soop.runtime.arrays import Array, Ints
 from soop.storage.checks import check_types, require
 from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, BaseTreeModel, TreeClassifierMixin, TreeRegressorMixin
-from soop.tree.builder import Rank, TreeBuilder
+from soop.tree.builder import Cache, TreeBuilder
 from soop.tree.params import GROWTH_RULES, feature_count
 
 _TREE_RULES = GROWTH_RULES | {"splitter": one_of("best", "random")}
@@ -42,10 +42,10 @@ class BaseDecisionTree(BaseTreeModel):
         return self._fit(X.to_numpy() if is_frame(X) and not check_input else X, y, sample_weight)
 
     @fitting
-    def _fit(self, X: Any, y: Any, sample_weight: Any = None, *, rank: Rank = TreeBuilder.rank) -> Self:
-        problem = self._pose(X, y, sample_weight, random_splits=self.splitter == "random")
+    def _fit(self, X: Any, y: Any, sample_weight: Any = None, *, cache: Cache | None = None) -> Self:
+        problem = self._training_set(X, y, sample_weight, random_splits=self.splitter == "random")
         planting = TreeBuilder(problem, self._n_levels(), self.ccp_alpha)
-        self._trees = planting.grow(np.array([seed_from(self.random_state)]), columns=rank(planting))
+        self._trees = planting.grow(np.array([seed_from(self.random_state)]), columns=planting.rank(cache))
         self._describe_growth()
         return self
 

@@ -9,10 +9,8 @@ from soop.auto.features.preprocessors import Preprocessor
 from soop.auto.problem import Fold
 from soop.auto.search.boosters import fit_booster
 from soop.auto.search.portfolio import BOOSTER, Learner, Settings
-from soop.engine.cart.columns import RankedColumns
 from soop.runtime.arrays import FloatTable
 from soop.tree.base import BaseTreeModel
-from soop.tree.builder import TreeBuilder
 
 FAILURES = (ValueError, ArithmeticError, MemoryError)  # of one learner; the others may still learn this table
 POWERS = {"plain": 1.0, "root": 0.5, "log": 0.0}
@@ -56,11 +54,7 @@ class Candidate(NamedTuple):
             estimator.set_params(min_weight_fraction_leaf=0.5 / max(len(X), rows.weights.sum()))
         fit = estimator.fit
         if isinstance(estimator, BaseTreeModel):
-            fit = partial(estimator._fit, rank=partial(_shared_ranks, fold, preprocessor))
+            fit = partial(estimator._fit, cache=partial(fold.cached, preprocessor))
         fit(X, learner_targets(member, rows.y), sample_weight=rows.weights)
         member = member._replace(learner=estimator)
         return Fit(member, member.predict(others[0]) if others else None)
-
-
-def _shared_ranks(fold: Fold, preprocessor: Preprocessor, planting: TreeBuilder) -> RankedColumns:
-    return fold.cached(preprocessor, ("ranks", planting.problem.params.random_splits), planting.rank)

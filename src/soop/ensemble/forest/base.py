@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import sklearn  # its metrics load on first use, which spares a new process 0.4 s
@@ -28,7 +28,7 @@ from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 from soop.runtime.progress import progress_bar
 from soop.storage.checks import check_draws, check_types, require
 from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, BaseTreeModel, TreeClassifierMixin, TreeRegressorMixin
-from soop.tree.builder import Grow, Rank, TrainingSet, TreeBuilder, balancing_weights
+from soop.tree.builder import Cache, TrainingSet, TreeBuilder, balancing_weights
 from soop.tree.params import GROWTH_RULES
 from soop.tree.single import BaseDecisionTree
 
@@ -43,6 +43,14 @@ _FOREST_RULES = GROWTH_RULES | {
 }
 
 
+class PendingFit(NamedTuple):
+    """A fit whose input is checked and whose new trees are still to be grown. It can be pickled."""
+
+    builder: TreeBuilder
+    seeds: Ints  # of the new trees; empty if a warm start adds none
+    kept: FittedTrees | None  # the earlier trees of a warm start
+
+
 class BaseForest(MemberViews, BaseTreeModel):
     _member: ClassVar[type[BaseDecisionTree]]
     _seeds: Ints
@@ -52,10 +60,16 @@ class BaseForest(MemberViews, BaseTreeModel):
         return self._fit(X, y, sample_weight)
 
     @fitting
-    def _fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, rank: Rank = TreeBuilder.rank, grow: Grow | None = None
-    ) -> Self:
-        """`fit`, for a caller that keeps ranked columns, or that has the trees grown elsewhere."""
+    def _fit(self, X: Any, y: Any, sample_weight: Any = None, *, cache: Cache | None = None) -> Self:
+        pending = self._start_fit(X, y, sample_weight)
+        builder, seeds, grown = pending.builder, pending.seeds, None
+        if len(seeds):
+            with progress_bar(type(self).__name__, len(seeds), "tree", shown=bool(self.verbose)) as advance:
+                grown = builder.grow(seeds, advance, builder.rank(cache))
+        return self._finish_fit(pending, grown)
+
+    def _start_fit(self, X: Any, y: Any, sample_weight: Any) -> PendingFit:
+        """Check the input and draw the seeds. The trees can then be grown anywhere, such as on a Dask cluster."""
         if not self.bootstrap and self.max_samples is not None:
             raise ValueError(
                 "`max_sample` cannot be set if `bootstrap=False`. Either switch to `bootstrap=True` or set "
@@ -63,52 +77,44 @@ class BaseForest(MemberViews, BaseTreeModel):
             )
         if not self.bootstrap and self.oob_score:
             raise ValueError("Out of bag estimation only available if bootstrap=True")
-        kept = [self._fitted_trees()] if self.warm_start and "_trees" in vars(self) else []
-        earlier = copy(self) if kept else None
-        random_splits = self._member().splitter == "random"
-        problem = self._pose(
-            X, y, sample_weight, random_splits=random_splits, known=earlier._schema if earlier is not None else None
-        )
+        kept = self._fitted_trees() if self.warm_start and vars(self).keys() & {"_trees", "_views"} else None
+        earlier, known = copy(self) if kept else None, self._schema if kept else None
+        data = self._training_set(X, y, sample_weight, random_splits=self._member().splitter == "random", known=known)
         if self.n_outputs_ == 1 and np.asarray(y).ndim == 2:
             warn_caller("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
-        if earlier is not None:
-            check_warm_start(self, earlier)
-        if earlier is not None and earlier._schema is not None and self._schema is not None:
-            kept = [with_new_categories_as_missing(kept[0], earlier._schema.n_categories, self._schema.n_categories)]
 
-        seeds = member_seeds(self.random_state, self.n_estimators)
-        n_kept = len(self._seeds) if kept else 0
-        seeds[:n_kept] = self._seeds if kept else 0
-        n_rows = problem.X.shape[0]
-        n_draws = count_draws(self.max_samples, n_rows, problem.weights) if self.bootstrap else 0
-        self._seeds, self._sampling = seeds, (n_rows, n_draws)
-        self._draw_weights = problem.weights.copy() if self.bootstrap and problem.weights is not None else None
+        seeds, n_kept = member_seeds(self.random_state, self.n_estimators), 0
+        if kept:
+            check_warm_start(self, earlier)
+            n_kept = len(self._seeds)
+            seeds[:n_kept] = self._seeds
+            if known is not None and self._schema is not None:
+                kept = with_new_categories_as_missing(kept, known.n_categories, self._schema.n_categories)
+        n_rows = data.X.shape[0]
+        self._seeds = seeds
+        self._sampling = n_rows, count_draws(self.max_samples, n_rows, data.weights) if self.bootstrap else 0
+        self._draw_weights = data.weights.copy() if self.bootstrap and data.weights is not None else None
         self._member_parameters = {name: getattr(self, name) for name in self.estimator_params}
-        grown = [self._grow(problem, seeds[n_kept:], rank, grow)] if n_kept < len(seeds) else []
-        self._trees = join_fitted(kept + grown)
+        bootstrap = self._bootstrap() if self.bootstrap else None
+        builder = TreeBuilder(
+            data, self._n_levels(), self.ccp_alpha, bootstrap, self._balances_each_sample(), self.n_jobs
+        )
+        return PendingFit(builder, seeds[n_kept:], kept)
+
+    def _finish_fit(self, pending: PendingFit, grown: FittedTrees | None) -> Self:
+        """Store the trees that were grown for `pending.seeds`, and derive what depends on them."""
+        self._trees = join_fitted([trees for trees in (pending.kept, grown) if trees])
         if grown or not self.oob_score:
             forget_out_of_bag(self)
         if self.oob_score and not hasattr(self, "oob_score_"):
-            self._score_out_of_bag(problem)
-        self._keep_rows(problem, grow)
+            self._score_out_of_bag(pending.builder.problem)
         return self
-
-    def _keep_rows(self, problem: TrainingSet, grow: Grow | None) -> None:
-        """Only regressors have a use for them."""
 
     def _bootstrap(self) -> Bootstrap:
         return new_bootstrap(*self._sampling, self._draw_weights)
 
     def _balances_each_sample(self) -> bool:
         return self.bootstrap and getattr(self, "class_weight", None) == "balanced_subsample"
-
-    def _grow(self, problem: TrainingSet, seeds: Ints, rank: Rank, grow: Grow | None) -> FittedTrees:
-        bootstrap = self._bootstrap() if self.bootstrap else None
-        planting = TreeBuilder(
-            problem, self._n_levels(), self.ccp_alpha, bootstrap, self._balances_each_sample(), self.n_jobs
-        )
-        with progress_bar(type(self).__name__, len(seeds), "tree", shown=bool(self.verbose)) as advance:
-            return grow(planting, seeds, advance) if grow else planting.grow(seeds, advance, rank(planting))
 
     def _score_out_of_bag(self, problem: TrainingSet) -> None:
         X = problem.X.tocsr() if issparse(problem.X) else problem.X

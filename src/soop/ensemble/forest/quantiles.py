@@ -10,7 +10,7 @@ from soop.estimator.inputs import check_fitted
 from soop.model.explain.quantiles import Neighbours, find_neighbours, neighbour_quantiles
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.storage.checks import check_compressed, require
-from soop.tree.builder import Grow, TrainingSet
+from soop.tree.builder import TrainingSet
 
 _GRID = np.linspace(0, 1, 201)
 _FOLDS, _TRIAL_TREES = 5, 40
@@ -48,8 +48,10 @@ class QuantilePrediction:
 
     _training_rows: TrainingRows | None
 
-    def _keep_rows(self: Any, problem: TrainingSet, grow: Grow | None) -> None:
-        self._training_rows = _training_rows(self, problem, grow) if self.keep_rows else None
+    def _finish_fit(self: Any, pending: Any, grown: Any) -> Any:
+        super()._finish_fit(pending, grown)  # type: ignore[misc]
+        self._training_rows = _training_rows(self, pending.builder.problem) if self.keep_rows else None
+        return self
 
     def predict_quantiles(self: Any, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> Array:
         """Quantiles of the target for each row, from a forest fitted with `keep_rows=True`.
@@ -83,15 +85,15 @@ class QuantilePrediction:
             self._training_rows.check(self.n_features_in_, self.n_outputs_)
 
 
-def _training_rows(forest: Any, problem: TrainingSet, grow: Grow | None) -> TrainingRows:
+def _training_rows(forest: Any, problem: TrainingSet) -> TrainingRows:
     weights = np.ones(problem.X.shape[0]) if problem.weights is None else problem.weights
     rows = np.flatnonzero(weights / weights.max())
     X, targets = (problem.X.tocsr() if issparse(problem.X) else problem.X)[rows], problem.y.take(rows, axis=1)
-    reached = _try_on_held_out_rows(forest, X, targets, weights[rows], grow)
+    reached = _try_on_held_out_rows(forest, X, targets, weights[rows])
     return TrainingRows([X.data, X.indices, X.indptr] if issparse(X) else [X], targets, weights[rows], reached)
 
 
-def _try_on_held_out_rows(forest: Any, X: Any, targets: FloatTable, weights: Floats, grow: Grow | None) -> FloatTable:
+def _try_on_held_out_rows(forest: Any, X: Any, targets: FloatTable, weights: Floats) -> FloatTable:
     """Raw quantiles lie too far apart on some tables and too close on others. Smaller forests show by how much."""
     generator, n_rows = np.random.default_rng(forest._seeds[0]), len(weights)
     trial = clone(forest).set_params(
@@ -108,7 +110,7 @@ def _try_on_held_out_rows(forest: Any, X: Any, targets: FloatTable, weights: Flo
         if not targets[:, rest].any():  # a Poisson fit would refuse
             continue
         # Categories get new codes in the trial, so its own matrices are used.
-        trial._fit(X[rest], targets[:, rest].T.squeeze(), None if (weights == 1).all() else weights[rest], grow=grow)
+        trial.fit(X[rest], targets[:, rest].T.squeeze(), None if (weights == 1).all() else weights[rest])
         known, unknown = trial._matrix(X[rest]), trial._matrix(X[held_out])
         for y, line in zip(targets, counts, strict=True):
             neighbours = find_neighbours(trial._trees.trees, known, y[rest], weights[rest], forest.n_jobs)
