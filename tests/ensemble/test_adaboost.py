@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from soop.engine.boosting.adaboost.draws import draw_counts, draw_rows
 from soop.ensemble import AdaBoostClassifier, AdaBoostRegressor
-from soop.model.voting import trees as ballot_trees
+from soop.model.voting import trees as voting_trees
 from soop.model.voting.counting import add_votes, weighted_medians
 from soop.tree import DecisionTreeClassifier
 
@@ -105,7 +105,7 @@ def test_a_batch_a_row_and_the_last_stage_have_the_same_bits(n_classes, monkeypa
     batch = model.decision_function(X)
     np.testing.assert_array_equal(list(model.staged_decision_function(X))[-1], batch)
     np.testing.assert_array_equal(model.decision_function(X[7:8]), batch[7:8])
-    monkeypatch.setattr(ballot_trees, "_BLOCK_BALLOTS", 1)
+    monkeypatch.setattr(voting_trees, "_BLOCK_PREDICTIONS", 1)
     np.testing.assert_array_equal(model.decision_function(X[:1000]), batch[:1000])
 
 

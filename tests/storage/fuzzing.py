@@ -28,7 +28,7 @@ from tests.storage.samples import SAMPLES, answers, table
 WHOLE_NUMBERS = (-(2**63), -2, -1, 0, 1, 2, 3, 4, 5, 8, 17, 64, 255, 2**16, 2**31 - 1, 2**32 - 1, 2**40, 2**63 - 1)
 NUMBERS = (*WHOLE_NUMBERS, 0.5, -0.5, 1e308, -1e308, 5e-324)
 VALUES = (*NUMBERS, 10**30, None, True, False, "", "x", "linear", "stored", "text", [], {}, [0], {"float": ["nan"]})
-FIELDS = ("_views", "_shallow", "_terms", "predict", "_check_loaded", "_rules", "__class__", "classes_", "n_classes_")
+FIELDS = ("_views", "_binned", "_terms", "predict", "_check_loaded", "_rules", "__class__", "classes_", "n_classes_")
 
 
 class Parts:

@@ -24,7 +24,7 @@ from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.model.trees.statistics import join_fitted
 from soop.model.voting.counting import add_votes, weighted_medians
-from soop.model.voting.trees import ballot_trees, ballots_by_tree, combine_ballots, tree_votes
+from soop.model.voting.trees import combine_predictions, predictions_by_tree, tree_votes, voting_trees
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.runtime.parallel.threads import checkpoint
 from soop.runtime.progress import progress_bar
@@ -58,10 +58,10 @@ class BaseAdaBoost(CloneEnsemble):
         self._seeds = seeds[: len(rounds.members)]
         if self._grows_trees():
             self._trees = join_fitted(rounds.members)
-            self._ballot_trees = ballot_trees(self._trees.trees, getattr(self, "n_classes_", 0))
+            self._voting_trees = voting_trees(self._trees.trees, getattr(self, "n_classes_", 0))
         else:
             self._members = rounds.members
-            self.__dict__.pop("_ballot_trees", None)
+            self.__dict__.pop("_voting_trees", None)
         return self
 
     def _prepare(self, X: Any, y: Any, first_weights: Floats) -> tuple[Learner, Scheme]:
@@ -87,7 +87,7 @@ class BaseAdaBoost(CloneEnsemble):
     def _ballots_by_member(self, X: Any) -> Iterator[Floats]:
         """`X` comes from `_prediction_table`."""
         if self._trees is not None:
-            yield from ballots_by_tree(self._ballot_trees, X)
+            yield from predictions_by_tree(self._voting_trees, X)
         for member in self._members:
             checkpoint()
             yield self._cast(member, X)
@@ -113,7 +113,7 @@ class BaseAdaBoost(CloneEnsemble):
         check_types(self, estimator_weights_=Any, estimator_errors_=Floats)
         self._weights()
         if self._trees is not None:  # cheaper to make again than to check
-            self._ballot_trees = ballot_trees(self._trees.trees, len(getattr(self, "classes_", ())))
+            self._voting_trees = voting_trees(self._trees.trees, len(getattr(self, "classes_", ())))
 
 
 class AdaBoostClassifier(ClassifierMixin, BaseAdaBoost):
@@ -172,7 +172,7 @@ class AdaBoostClassifier(ClassifierMixin, BaseAdaBoost):
         """`[row, class]`: the weight of the members that choose the class. Then the weight of all."""
         X, weights = self._prediction_table(X), self._weights()
         if self._trees is not None:
-            return tree_votes(self._ballot_trees, X, weights, len(self.classes_)), weights.cumsum()[-1]
+            return tree_votes(self._voting_trees, X, weights, len(self.classes_)), weights.cumsum()[-1]
         return deque(self._count_votes(X, weights), maxlen=1).pop()
 
     def _staged_votes(self, X: Any) -> Iterator[tuple[FloatTable, float]]:
@@ -274,7 +274,7 @@ class AdaBoostRegressor(RegressorMixin, BaseAdaBoost):
 
     def _combine(self, X: Any, combine: Callable[[FloatTable], Array]) -> Array:
         if self._trees is not None:
-            return combine_ballots(self._ballot_trees, X, combine)
+            return combine_predictions(self._voting_trees, X, combine)
         return combine(np.stack(list(self._ballots_by_member(X)), axis=1))
 
     def predict(self, X: Any) -> Floats:

@@ -15,7 +15,7 @@ from soop.ensemble.forest.base import BaseForest
 from soop.estimator.inputs import check_fitted
 from soop.model.explain.sums import WeightedTrees
 from soop.model.trees.statistics import FittedTrees
-from soop.model.voting.trees import node_ballots
+from soop.model.voting.trees import node_predictions
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.tree.base import BaseTreeModel
 
@@ -117,7 +117,7 @@ def _voted(estimator: AdaBoostClassifier, fitted: FittedTrees) -> TreeSum:
     trees, weights, n_classes = copy(fitted.trees), estimator._weights(), len(estimator.classes_)
     trees.nodes, total = trees.nodes.copy(), weights.sum()
     if n_classes > 1:
-        np.copyto(trees.nodes["value"], node_ballots(fitted.trees, n_classes), where=trees.nodes["jump"] == 0)
+        np.copyto(trees.nodes["value"], node_predictions(fitted.trees, n_classes), where=trees.nodes["jump"] == 0)
 
     def votes(sums: FloatTable) -> tuple[FloatTable, float]:
         return np.hstack([total - sums, sums]) if n_classes == 2 else sums, total

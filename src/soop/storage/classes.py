@@ -97,7 +97,7 @@ CLASSES = {
     "TableModel": "soop.auto.table_model:TableModel",
     "TablePredictor": "soop.auto.table_model:Predictor",
 }
-_DERIVED = ("_ballot_trees",)  # kept in a pickle, but made again by `_check_loaded`
+_DERIVED = ("_voting_trees",)  # kept in a pickle, but made again by `_check_loaded`
 
 
 @cache

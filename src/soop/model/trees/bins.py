@@ -1,4 +1,7 @@
-"""Values as one-byte codes: 0 for a missing value, and otherwise 1 more than the number of cuts below it."""
+"""One-byte bins. A missing value is in bin 0, and any other value is in bin 1 + (the number of edges below it).
+
+A bin is found by a two-level search: one vector comparison with every sixteenth edge, and one within those sixteen.
+"""
 
 import numpy as np
 
@@ -10,34 +13,34 @@ from soop.runtime.simd import Vector, load, mask_bits
 MAX_EDGES = 254
 N_BINS = 256
 TILE_ROWS = 128
-_FAN = 16
+_SEARCH_WIDTH = 16
 
 
-def edge_table(cuts: list[Floats]) -> FloatTable:
-    """A line per column: its sorted cuts, filled up with infinity, and then every sixteenth of them again."""
-    table = np.full((len(cuts), N_BINS + _FAN), np.inf)
-    for line, own in zip(table, cuts, strict=True):
-        line[: len(own)] = own
-    table[:, N_BINS:] = table[:, _FAN - 1 : N_BINS : _FAN]
+def edge_table(edges: list[Floats]) -> FloatTable:
+    """Return one row for each column: its sorted edges, padded with infinity, followed by every sixteenth of them."""
+    table = np.full((len(edges), N_BINS + _SEARCH_WIDTH), np.inf)
+    for column_edges, values in zip(table, edges, strict=True):
+        column_edges[: len(values)] = values
+    table[:, N_BINS:] = table[:, _SEARCH_WIDTH - 1 : N_BINS : _SEARCH_WIDTH]
     return table
 
 
 def flat_rows(X: Array) -> tuple[Floats, int, int]:
-    """Some rows as float64 in whichever order is nearer to theirs, with the steps between rows and columns."""
+    """Return `X` as flat float64 in the order closest to its own, with the strides between rows and between columns."""
     if abs(X.strides[0]) < abs(X.strides[1]):
         return read_only(np.ascontiguousarray(X.T, np.float64).ravel()), 1, X.shape[0]
     return read_only(np.ascontiguousarray(X, np.float64).ravel()), X.shape[1], 1
 
 
 @inline
-def coarse_cuts(line: Floats) -> Vector:
-    return load(line, N_BINS, _FAN)
+def coarse_edges(column_edges: Floats) -> Vector:
+    return load(column_edges, N_BINS, _SEARCH_WIDTH)
 
 
 @inline
-def code_of(x: float, line: Floats, coarse: Vector) -> int:
-    first = bit_count(mask_bits(coarse < x)) * _FAN
-    return first + bit_count(mask_bits(load(line, first, _FAN) < x)) + (x == x)
+def bin_of(x: float, column_edges: Floats, coarse: Vector) -> int:
+    first = bit_count(mask_bits(coarse < x)) * _SEARCH_WIDTH
+    return first + bit_count(mask_bits(load(column_edges, first, _SEARCH_WIDTH) < x)) + (x == x)
 
 
 @helper
@@ -47,14 +50,14 @@ def assign_bins(
     column_step: int,
     n_rows: int,
     columns: Ints,
-    cuts: FloatTable,
-    codes: Bytes,
-    gap: int,
+    edges: FloatTable,
+    bins: Bytes,
+    stride: int,
 ) -> None:
-    """Code `columns[i]` of the first rows of `values` by `cuts[i]`, into `codes[i * gap:]`."""
+    """Bin column ``columns[i]`` of the flat matrix `values` by ``edges[i]``, and write it to ``bins[i * stride:]``."""
     for start in range(0, n_rows, TILE_ROWS):
         for index in range(len(columns)):
-            line, source, target = cuts[index], values[columns[index] * column_step :], codes[index * gap :]
-            coarse = coarse_cuts(line)
+            column_edges, source, target = edges[index], values[columns[index] * column_step :], bins[index * stride :]
+            coarse = coarse_edges(column_edges)
             for row in range(start, min(n_rows, start + TILE_ROWS)):
-                target[row] = code_of(source[row * row_step], line, coarse)
+                target[row] = bin_of(source[row * row_step], column_edges, coarse)

@@ -1,4 +1,7 @@
-"""Linear leaves: terms that a leaf adds to its constant value."""
+"""Prediction with linear leaves: a leaf gives its constant plus ``sum(slope * (x[column] - centre))``.
+
+See Shi, Li and Li, "Gradient Boosting with Piece-Wise Linear Regression Trees" (2019).
+"""
 
 from typing import NamedTuple
 
@@ -17,7 +20,7 @@ _WALKS_PER_BLOCK = 2**19
 
 
 class LinearLeaves(NamedTuple):
-    """By node and term, for `slope * (x[column] - centre)`. A term whose `x` is not finite is left out."""
+    """The linear terms, in arrays of shape (n_nodes, max_terms). A term is skipped where its `x` is not finite."""
 
     columns: Int32Table  # NO_COLUMN after a node's last term
     centres: FloatTable
@@ -34,6 +37,8 @@ class LinearLeaves(NamedTuple):
 
 
 def add_linear_predictions(trees: Trees, linear: LinearLeaves, X: Array, sums: FloatTable) -> None:
+    """Add the predictions of the trees for the dense matrix `X` to ``sums[row, output]``."""
+
     def add_block(start: int, stop: int) -> None:
         rows = np.ascontiguousarray(X[start:stop], np.float64)
         leaves = find_leaves(trees, rows, n_jobs=1)
@@ -46,7 +51,7 @@ def add_linear_predictions(trees: Trees, linear: LinearLeaves, X: Array, sums: F
 def add_leaves(
     nodes: Nodes, linear: LinearLeaves, X: FloatTable, leaves: Int32Table, outputs: Array, sums: FloatTable
 ) -> None:
-    """`leaves[tree, row]` is a place in `nodes`."""
+    """Add the predictions of known leaves to `sums`. ``leaves[tree, row]`` is an index into `nodes`."""
     _add_leaves(*map(read_only, (nodes, *linear, X, leaves, outputs)), sums)  # type: ignore[call-arg]
 
 

@@ -1,4 +1,7 @@
-"""The node numbers that users see, which are scikit-learn's, and the paths from the roots to leaves."""
+"""scikit-learn's node numbers, which `apply` and `decision_path` report, and the paths from roots to leaves.
+
+Nodes are stored with siblings side by side. scikit-learn numbers a depth-first tree in preorder instead.
+"""
 
 from typing import Any
 
@@ -16,20 +19,20 @@ _STEPS_PER_CALL = 10_000_000
 
 
 class Numbering(Struct):
-    """By stored node. Leaves are given as `find_leaves` gives them."""
+    """The preorder number and the depth of each stored node. Its methods take leaves as `find_leaves` returns them."""
 
     trees: Trees
-    in_preorder: Bools  # by tree; one grown best-first keeps the order in which it is stored
+    in_preorder: Bools  # (n_trees,): False for a best-first tree, whose numbers are its storage order
     preorder: Int32s
     depths: Int32s
 
     def numbers(self, leaves: Int32Table) -> IntTable:
-        """`[row, tree]`."""
-        firsts = self.trees.starts[:-1, NODES]
-        return np.where(self.in_preorder, self.preorder.take(leaves.T + firsts), leaves.T).astype(np.int64, order="C")
+        """Return the numbers of the leaves, with shape (n_rows, n_trees)."""
+        roots = self.trees.starts[:-1, NODES]
+        return np.where(self.in_preorder, self.preorder.take(leaves.T + roots), leaves.T).astype(np.int64, order="C")
 
     def paths(self, leaves: Int32Table) -> Any:
-        """A CSR matrix that marks the nodes that each row passes, with the trees' columns end to end."""
+        """Return a CSR matrix of shape (n_rows, n_nodes of all trees) that marks the nodes that each row passes."""
         lengths = self.depths.take(leaves + self.trees.starts[:-1, :1]).sum(axis=0, dtype=np.int64) + len(leaves)
         starts = np.concatenate([[0], lengths.cumsum()])
         require_memory(16 * starts[-1], "the decision paths' matrix")
@@ -43,19 +46,19 @@ class Numbering(Struct):
 
 
 def number_nodes(trees: Trees, in_preorder: Any) -> Numbering:
-    """`in_preorder` is a flag for each tree, or one for all."""
+    """Number the nodes. `in_preorder` is one flag for each tree, or one for all of them."""
     preorder, depths = np.empty((2, len(trees.nodes)), np.int32)
     numbering = Numbering(
         trees=trees, in_preorder=np.full(trees.n_trees, in_preorder, np.bool_), preorder=preorder, depths=depths
     )
     for tree in range(trees.n_trees):
-        _trace(numbering, tree)
+        _number_tree(numbering, tree)
     return numbering
 
 
 @jit_entry
-def _trace(numbering: Numbering, tree: int) -> None:
-    """Children are stored after their parents. Until a node has its depth, it keeps its subtree's size there."""
+def _number_tree(numbering: Numbering, tree: int) -> None:
+    """Fill in one tree. A backward pass leaves subtree sizes in `depths`, and a forward pass turns them into both."""
     nodes, preorder, depths = numbering.trees.nodes, numbering.preorder, numbering.depths
     root, stop = numbering.trees.starts[tree, NODES], numbering.trees.starts[tree + 1, NODES]
     for node in range(stop - 1, root - 1, -1):
@@ -71,7 +74,7 @@ def _trace(numbering: Numbering, tree: int) -> None:
 
 @jit_entry
 def _list_paths(numbering: Numbering, leaves: Int32Table, first_row: int, ends: Ints, visited: Ints) -> None:
-    """A leaf lies under the right child exactly if it does not come before that child in preorder."""
+    """Write out the paths. A leaf is in the right subtree exactly if its preorder number is at least that child's."""
     nodes, preorder = numbering.trees.nodes, numbering.preorder
     for tree in range(len(leaves)):
         root, in_preorder = numbering.trees.starts[tree, NODES], numbering.in_preorder[tree]

@@ -1,4 +1,9 @@
-"""What the training rows looked like at each node, stored for the leaves and derived for the rest."""
+"""Node statistics: the count, weight, impurity and value of the training rows at each node.
+
+Only those of the leaves are stored. A parent's impurity is the weighted mean of its children's, plus a term between
+them that depends only on their weights and values: a variance for Gini and squared error, and a Kullback-Leibler
+divergence for entropy and Poisson deviance. Other criteria store the impurity and value of every split as well.
+"""
 
 import math
 from collections.abc import Sequence
@@ -16,13 +21,15 @@ MERGE_VARIANCE, MERGE_ENTROPY, STORED = "squares", "logarithms", "stored"
 
 
 class Impurity(NamedTuple):
+    """How to derive the impurity of a split from its children."""
+
     merging: str
     scale: float = 1.0  # averages over outputs, and turns nats into bits
-    is_two_class: bool = False  # the one stored value is the second class's share
+    is_two_class: bool = False  # the only stored value is the probability of the second class
 
 
 class NodeTable(NamedTuple):
-    """Every node's statistics."""
+    """The statistics of every node, in storage order."""
 
     n_rows: Ints
     weights: Floats
@@ -31,7 +38,7 @@ class NodeTable(NamedTuple):
 
 
 class FittedTrees(NamedTuple):
-    """Trees with their statistics, in node order and in the narrowest exact dtypes."""
+    """Trees with their statistics, which are in node order and in the narrowest dtypes that hold them exactly."""
 
     trees: Trees
     impurity: Impurity
@@ -52,6 +59,7 @@ class FittedTrees(NamedTuple):
         return sum(array.nbytes for array in (self.trees.nodes, self.trees.categories, self.trees.vectors, *self[2:]))
 
     def node_table(self) -> NodeTable:
+        """Derive the statistics of all nodes from those of the leaves."""
         nodes = self.trees.nodes
         is_leaf, n_nodes = nodes["jump"] == 0, len(nodes)
         table = NodeTable(
@@ -66,7 +74,7 @@ class FittedTrees(NamedTuple):
         return table
 
     def impurity_decreases(self, n_features: int) -> Floats:
-        """Each column's weighted decrease in impurity, summed over all splits."""
+        """Return each feature's weighted decrease in impurity, summed over all splits."""
         nodes, table = self.trees.nodes, self.node_table()
         splits = np.flatnonzero(nodes["jump"])
         left, costs = splits + nodes["jump"][splits], table.weights * table.impurities
@@ -78,13 +86,13 @@ class FittedTrees(NamedTuple):
         n_leaves = (len(self.trees.nodes) + self.trees.n_trees) // 2
         n_stored = n_leaves - self.trees.n_trees if self.impurity.merging == STORED else 0
         shapes = [(n_leaves,)] * 3 + [(n_stored,), (n_stored, self.trees.width)]
-        is_sound = self.impurity.merging in (MERGE_VARIANCE, MERGE_ENTROPY, STORED)
-        if not is_sound or [array.shape for array in self[2:] if array.dtype.kind in "iuf"] != shapes:
+        is_known = self.impurity.merging in (MERGE_VARIANCE, MERGE_ENTROPY, STORED)
+        if not is_known or [array.shape for array in self[2:] if array.dtype.kind in "iuf"] != shapes:
             raise ValueError("the trees are damaged: their statistics do not match their nodes")
 
 
 def with_statistics(trees: Trees, impurity: Impurity, table: NodeTable) -> FittedTrees:
-    """Keep of `table` only what cannot be derived. Its values are read only where the merging is STORED."""
+    """Attach the parts of `table` that cannot be derived. `table.values` is read only if the merging is STORED."""
     is_leaf = trees.nodes["jump"] == 0
     leaves = np.flatnonzero(is_leaf)
     splits = np.flatnonzero(~is_leaf) if impurity.merging == STORED else leaves[:0]
@@ -103,10 +111,25 @@ def join_fitted(parts: Sequence[FittedTrees]) -> FittedTrees:
 
 
 @inline
-def _mean(estimate: float, weight: float) -> float:
-    """A sum that is whole but for rounding is made whole, so that classes with equal counts tie exactly."""
+def _exact_mean(estimate: float, weight: float) -> float:
+    """Remove the rounding error from a mean whose sum is a whole number, so that classes with equal counts tie."""
     whole = np.rint(estimate * weight)
     return whole / weight if abs(estimate * weight - whole) < 2.0**-50 * abs(whole) else estimate
+
+
+@inline
+def _add_between(
+    total: float, left: float, right: float, left_fraction: float, right_fraction: float, is_entropy: bool
+) -> float:
+    """Add to `total` the impurity that comes from the difference between the children's values of one output."""
+    if not is_entropy:
+        return total + left_fraction * right_fraction * (left - right) ** 2
+    mean = left_fraction * left + right_fraction * right
+    if left_fraction * left > 0:
+        total += left_fraction * left * (math.log(left) - math.log(mean))
+    if right_fraction * right > 0:
+        total += right_fraction * right * (math.log(right) - math.log(mean))
+    return total
 
 
 @jit_entry
@@ -116,32 +139,27 @@ def _merge_upwards(
     weights: Floats,
     impurities: Floats,
     values: FloatTable,
-    is_logarithmic: bool,
+    is_entropy: bool,
     scale: float,
     is_two_class: bool,
 ) -> None:
+    """Fill in each split from its two children, which are stored after it."""
     for parent in range(len(nodes) - 1, -1, -1):
         if nodes[parent].jump == 0:
             continue
         left = parent + np.int64(nodes[parent].jump)
         n_rows[parent] = n_rows[left] + n_rows[left + 1]
         weights[parent] = weights[left] + weights[left + 1]
-        left_share, right_share = weights[left] / weights[parent], weights[left + 1] / weights[parent]
+        left_fraction, right_fraction = weights[left] / weights[parent], weights[left + 1] / weights[parent]
         between = 0.0
         for column in range(values.shape[1]):
             first, second = values[left, column], values[left + 1, column]
-            if first == second == 0:  # as most classes are in most nodes
+            if first == second == 0:  # most classes are absent from most nodes
                 continue
-            mean = _mean(left_share * first + right_share * second, weights[parent])
+            mean = _exact_mean(left_fraction * first + right_fraction * second, weights[parent])
             values[parent, column] = min(max(mean, min(first, second)), max(first, second))
-            for _ in range(1 + is_two_class):
-                mean = left_share * first + right_share * second
-                if not is_logarithmic:
-                    between += left_share * right_share * (first - second) ** 2
-                if is_logarithmic and left_share * first > 0:
-                    between += left_share * first * (math.log(first) - math.log(mean))
-                if is_logarithmic and right_share * second > 0:
-                    between += right_share * second * (math.log(second) - math.log(mean))
-                first, second = 1 - first, 1 - second
-        within = left_share * impurities[left] + right_share * impurities[left + 1]
+            between = _add_between(between, first, second, left_fraction, right_fraction, is_entropy)
+            if is_two_class:
+                between = _add_between(between, 1 - first, 1 - second, left_fraction, right_fraction, is_entropy)
+        within = left_fraction * impurities[left] + right_fraction * impurities[left + 1]
         impurities[parent] = within + scale * max(between, 0.0)

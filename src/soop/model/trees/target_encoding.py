@@ -1,4 +1,4 @@
-"""Numbers that stand for the categories of columns with too many to split on one by one."""
+"""Target encoding at prediction time: each category of a high-cardinality column is replaced by a learned number."""
 
 from typing import NamedTuple
 
@@ -7,23 +7,24 @@ import numpy as np
 from soop.runtime.arrays import Array, Floats, Ints
 
 
-def category_ids(codes: Array, n_levels: int) -> Ints:
-    """As in a tree's nodes: the code plus 1, or 0 for a missing or unknown category."""
-    return np.where((codes >= 0) & (codes < n_levels - 1), codes + 1, 0).astype(np.int64)
+def category_ids(codes: Array, n_ids: int) -> Ints:
+    """Return each category code plus 1, or 0 for a missing value or an unknown category, as the nodes expect."""
+    return np.where((codes >= 0) & (codes < n_ids - 1), codes + 1, 0).astype(np.int64)
 
 
 class TargetEncoding(NamedTuple):
-    """Each becomes a further column, after the table's own."""
+    """Lookup tables, each of which adds one numeric column after the columns of the input."""
 
-    sources: Ints
-    tables: tuple[Floats, ...]  # by level
+    sources: Ints  # the categorical column that each table reads
+    tables: tuple[Floats, ...]  # indexed by category id
 
     def extend(self, X: Array) -> Array:
+        """Return `X` followed by the encoded columns."""
         extended = np.empty((len(X), X.shape[1] + len(self.sources)), order="F")
         extended[:, : X.shape[1]] = X
         last_source = None
         for column, (source, table) in enumerate(zip(self.sources.tolist(), self.tables, strict=True), X.shape[1]):
             if source != last_source:
-                last_source, levels = source, category_ids(X[:, source], len(table))
-            extended[:, column] = table[levels]
+                last_source, ids = source, category_ids(X[:, source], len(table))
+            extended[:, column] = table[ids]
         return extended

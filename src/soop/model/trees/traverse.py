@@ -1,8 +1,11 @@
-"""Kernels that take rows down trees.
+"""Interleaved, branch-free tree traversal.
 
-A walker is one row in one tree. Up to `WALKERS` of them take a step each in turn, so that no step waits
-for the one before it and none branches on the data. Many rows share one tree; a single row fills the
-group with many trees.
+A *cursor* is the position of one row in one tree. Up to `N_CURSORS` cursors advance one level at a time, eight per
+vector, so that no load waits for the previous one and no branch depends on the data. Every few levels, the cursors
+that have reached a leaf are removed. A group of cursors holds many rows in one tree or, if there are few rows, the
+same rows in several trees.
+
+The interleaving follows Asadi, Lin and de Vries, "Runtime Optimizations for Tree-Based Machine Learning Models" (2014).
 """
 
 import threading
@@ -20,10 +23,11 @@ from soop.model.trees.nodes import (
     threshold_side,
 )
 from soop.model.trees.trees import CATEGORIES, NODES, VECTORS, Trees
-from soop.runtime.arrays import ByteTable, Floats, FloatTable, Int32s, Int32Table, Ints, IntTable, aligned
+from soop.runtime.arrays import ByteTable, Floats, FloatTable, Int32Table, Ints, IntTable, aligned
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.intrinsics import bit_count, trailing_zeros
 from soop.runtime.jit.span import span, view_as, width_of
+from soop.runtime.linalg.sparse import Compressed
 from soop.runtime.simd import (
     Vector,
     compress,
@@ -38,54 +42,54 @@ from soop.runtime.simd import (
     where,
 )
 
-WALKERS = 256
-_STEPS_PER_CULL = 6
+N_CURSORS = 256
+_STEPS_PER_COMPACTION = 6
 
 _LANES = 8
 _NODE_WORDS = 2
 
-# Rows of the scratch table. The first three shrink as walkers arrive, and the next three last for one step.
-# The last is by walker number.
-_NODE, _ROW_START, _NUMBER, _VALUE, _JUMP_AND_TEST, _CELL, _LEAF = range(7)
+# The rows of the scratch table. The first three describe the active cursors, and the next three are temporaries of one
+# step. The last is indexed by cursor id, which is the cursor's position before any was removed.
+_NODE, _ROW_START, _CURSOR_ID, _VALUE, _JUMP_AND_TEST, _CELL, _LEAF = range(7)
 _LEFT_OUT = -1
 
 
-class Walk(NamedTuple):
-    """A block of rows through the trees. The first three arrays cover all the rows, and any may be empty."""
+class Traversal(NamedTuple):
+    """The outputs and settings for one block of rows. The first three arrays cover all rows, and each may be empty."""
 
-    sums: FloatTable  # [row, output]: leaves are added to it
-    found: Int32Table  # [tree, row]: leaves are recorded in it
-    left_out: ByteTable  # [tree, row]: which walks to skip
+    sums: FloatTable  # (n_rows, n_outputs): the leaves' values are added to it
+    leaves_out: Int32Table  # (n_trees, n_rows): the leaves' indices are written to it
+    left_out: ByteTable  # (n_trees, n_rows): the pairs to leave out
     scratch: IntTable
     n_features: int
     first_row: int
-    most_alone: int  # so few walkers finish one by one
-    step_limit: int  # per call, so that Ctrl-C is seen however deep the trees are
+    max_scalar: int  # once so few cursors are active, they finish one at a time
+    step_limit: int  # for one call, so that Ctrl-C is seen however deep the trees are
 
 
 class _Scratch(threading.local):
-    """One for each thread, since making it would be a good part of predicting one row."""
+    """Working memory, kept for each thread because allocating it would dominate the time to predict one row."""
 
     def __init__(self) -> None:
-        self.table = aligned((_LEAF + 1, WALKERS + _LANES), np.int64)
-        self.zeros = np.zeros(2**16)  # for `visit_sparse`
+        self.table = aligned((_LEAF + 1, N_CURSORS + _LANES), np.int64)
+        self.zeros = np.zeros(2**16)  # for `traverse_sparse`
 
 
 SCRATCH = _Scratch()
 
 
 @inline
-def _four_nodes(words: Ints, places: Ints, first: int) -> Vector:
-    one, two = load(words, 2 * places[first], _NODE_WORDS), load(words, 2 * places[first + 1], _NODE_WORDS)
-    three, four = load(words, 2 * places[first + 2], _NODE_WORDS), load(words, 2 * places[first + 3], _NODE_WORDS)
+def _four_nodes(words: Ints, nodes_at: Ints, first: int) -> Vector:
+    one, two = load(words, 2 * nodes_at[first], _NODE_WORDS), load(words, 2 * nodes_at[first + 1], _NODE_WORDS)
+    three, four = load(words, 2 * nodes_at[first + 2], _NODE_WORDS), load(words, 2 * nodes_at[first + 3], _NODE_WORDS)
     return shuffle(shuffle(one, two, lane_numbers(4)), shuffle(three, four, lane_numbers(4)), lane_numbers(_LANES))
 
 
 @inline
-def _fetch_nodes(trees: Trees, scratch: IntTable, n_walking: int) -> bool:
-    """False if all are leaves."""
+def _fetch_nodes(trees: Trees, scratch: IntTable, n_active: int) -> bool:
+    """Load the node of each active cursor into the scratch table. Returns False if all of them are leaves."""
     words, evens, seen = view_as(trees.nodes, np.int64), 2 * lane_numbers(_LANES), splat(0, _LANES)
-    for first in range(0, n_walking, _LANES):
+    for first in range(0, n_active, _LANES):
         lower, upper = _four_nodes(words, scratch[_NODE], first), _four_nodes(words, scratch[_NODE], first + 4)
         jumps_and_tests = shuffle(lower, upper, evens + 1)
         features = (jumps_and_tests >> 32 + FEATURE_SHIFT) & MAX_FEATURES - 1
@@ -97,65 +101,70 @@ def _fetch_nodes(trees: Trees, scratch: IntTable, n_walking: int) -> bool:
 
 
 @inline
-def _step(trees: Trees, values: Floats, scratch: IntTable, n_walking: int, tree: int, n_rows: int) -> None:
-    places = scratch[_NODE]
-    for first in range(0, n_walking, _LANES):
+def _step(trees: Trees, values: Floats, scratch: IntTable, n_active: int, tree: int, n_rows: int) -> None:
+    """Move each active cursor to the child that its row belongs to."""
+    nodes_at = scratch[_NODE]
+    for first in range(0, n_active, _LANES):
         x = take(values, load(scratch[_CELL], first, _LANES))
         jumps_and_tests = load(scratch[_JUMP_AND_TEST], first, _LANES)
         tests = jumps_and_tests >> 32
         rights = sides(reinterpret(load(scratch[_VALUE], first, _LANES), np.float64), tests, x, trees.has_categories)
         if trees.has_categories:
-            listed = mask_bits((tests & CATEGORY_LIST != 0) & (lane_numbers(_LANES) < n_walking - first))
+            listed = mask_bits((tests & CATEGORY_LIST != 0) & (lane_numbers(_LANES) < n_active - first))
             while listed:
-                walker, listed = first + trailing_zeros(listed), listed & (listed - 1)
-                levels = trees.categories[trees.starts[tree + scratch[_NUMBER, walker] // n_rows, CATEGORIES] :]
-                side = list_side(trees.nodes[places[walker]], values[scratch[_CELL, walker]], levels)
-                rights = where(lane_numbers(_LANES) == walker - first, side, rights)
-        store(places, first, load(places, first, _LANES) + (jumps_and_tests & LOW_HALF) + rights)
+                cursor, listed = first + trailing_zeros(listed), listed & (listed - 1)
+                ids = trees.categories[trees.starts[tree + scratch[_CURSOR_ID, cursor] // n_rows, CATEGORIES] :]
+                side = list_side(trees.nodes[nodes_at[cursor]], values[scratch[_CELL, cursor]], ids)
+                rights = where(lane_numbers(_LANES) == cursor - first, side, rights)
+        store(nodes_at, first, load(nodes_at, first, _LANES) + (jumps_and_tests & LOW_HALF) + rights)
 
 
 @inline
-def _walk_alone(trees: Trees, row: Floats, place: int) -> tuple[int, int]:
-    """Returns the leaf and the count of steps.
+def _descend_scalar(trees: Trees, row: Floats, index: int) -> tuple[int, int]:
+    """Take one row from node `index` to its leaf. Returns the leaf and the number of steps.
 
-    In text most steps go left along a chain whose nodes lie two apart, and the processor can run ahead through those.
+    On sparse text features most steps go left along a chain of nodes that lie two apart. The inner loop lets the
+    processor's branch prediction run ahead along such a chain.
     """
     nodes, n_steps = trees.nodes, 0
-    while nodes[place].jump:
-        node = nodes[place]
-        place += np.int64(node.jump) + threshold_side(node, row[node.test >> FEATURE_SHIFT])  # type: ignore[assignment]
+    while nodes[index].jump:
+        node = nodes[index]
+        index += np.int64(node.jump) + threshold_side(node, row[node.test >> FEATURE_SHIFT])  # type: ignore[assignment]
         n_steps += 1
-        while nodes[place].jump == 2 and row[nodes[place].test >> FEATURE_SHIFT] <= nodes[place].value:
-            place, n_steps = place + 2, n_steps + 1
-    return place, n_steps
+        while nodes[index].jump == 2 and row[nodes[index].test >> FEATURE_SHIFT] <= nodes[index].value:
+            index, n_steps = index + 2, n_steps + 1
+    return index, n_steps
 
 
 @helper
-def _descend(trees: Trees, walk: Walk, values: Floats, n_walking: int, tree: int, n_rows: int) -> int:
-    scratch = span(walk.scratch)
-    places, row_starts, numbers = scratch[_NODE], scratch[_ROW_START], scratch[_NUMBER]
+def _descend(trees: Trees, traversal: Traversal, values: Floats, n_active: int, tree: int, n_rows: int) -> int:
+    """Advance a group of cursors until each has its leaf in the scratch table. Returns the number of steps."""
+    scratch = span(traversal.scratch)
+    nodes_at, row_starts, cursor_ids = scratch[_NODE], scratch[_ROW_START], scratch[_CURSOR_ID]
     n_steps = 0
-    while n_walking > (0 if trees.has_categories else walk.most_alone):
-        n_steps += n_walking * _STEPS_PER_CULL
-        store(places, n_walking, splat(places[0], _LANES))  # spare lanes shadow the first walker
-        store(row_starts, n_walking, splat(row_starts[0], _LANES))
-        for _ in range(_STEPS_PER_CULL):
-            if not _fetch_nodes(trees, scratch, n_walking):
+    while n_active > (0 if trees.has_categories else traversal.max_scalar):
+        n_steps += n_active * _STEPS_PER_COMPACTION
+        store(nodes_at, n_active, splat(nodes_at[0], _LANES))  # unused lanes repeat the first cursor
+        store(row_starts, n_active, splat(row_starts[0], _LANES))
+        for _ in range(_STEPS_PER_COMPACTION):
+            if not _fetch_nodes(trees, scratch, n_active):
                 break
-            _step(trees, values, scratch, n_walking, tree, n_rows)
+            _step(trees, values, scratch, n_active, tree, n_rows)
         n_left = 0
-        for walker in range(n_walking):
-            scratch[_LEAF, numbers[walker]] = places[walker]
-        for first in range(0, n_walking, _LANES):
-            some_places = load(places, first, _LANES)
-            jumps = take(view_as(trees.nodes, np.int64), 2 * some_places + 1) & LOW_HALF
-            walks_on = (jumps != 0) & (lane_numbers(_LANES) < n_walking - first)
-            for kept in (places, row_starts, numbers):
-                store(kept, n_left, compress(load(kept, first, _LANES), walks_on))
-            n_left += bit_count(mask_bits(walks_on))
-        n_walking = n_left
-    for walker in range(n_walking):
-        scratch[_LEAF, numbers[walker]], n_taken = _walk_alone(trees, values[row_starts[walker] :], places[walker])
+        for cursor in range(n_active):
+            scratch[_LEAF, cursor_ids[cursor]] = nodes_at[cursor]
+        for first in range(0, n_active, _LANES):
+            some_nodes = load(nodes_at, first, _LANES)
+            jumps = take(view_as(trees.nodes, np.int64), 2 * some_nodes + 1) & LOW_HALF
+            is_active = (jumps != 0) & (lane_numbers(_LANES) < n_active - first)
+            for kept in (nodes_at, row_starts, cursor_ids):
+                store(kept, n_left, compress(load(kept, first, _LANES), is_active))
+            n_left += bit_count(mask_bits(is_active))
+        n_active = n_left
+    for cursor in range(n_active):
+        scratch[_LEAF, cursor_ids[cursor]], n_taken = _descend_scalar(
+            trees, values[row_starts[cursor] :], nodes_at[cursor]
+        )
         n_steps += n_taken
     return n_steps
 
@@ -178,66 +187,82 @@ def _add_leaves(trees: Trees, tree: int, leaves: Ints, sums: FloatTable, first_r
 
 
 @inline
-def _enlist(trees: Trees, walk: Walk, tree: int, n_trees: int, first_row: int, start: int, n_rows: int) -> int:
-    scratch, left_out, n_walking = span(walk.scratch), span(walk.left_out), 0
-    for member in range(n_trees):
-        root = trees.starts[tree + member, NODES]
+def _start_cursors(
+    trees: Trees, traversal: Traversal, tree: int, n_trees: int, first_row: int, start: int, n_rows: int
+) -> int:
+    """Put a cursor at the root for each tree and row of a group that is not left out. Returns how many there are."""
+    scratch, left_out, n_active = span(traversal.scratch), span(traversal.left_out), 0
+    for offset in range(n_trees):
+        root = trees.starts[tree + offset, NODES]
         for row in range(n_rows):
-            number = member * n_rows + row
-            scratch[_NODE, n_walking], scratch[_ROW_START, n_walking] = root, (start + row) * walk.n_features
-            scratch[_NUMBER, n_walking], scratch[_LEAF, number] = number, _LEFT_OUT
-            n_walking += len(left_out) == 0 or left_out[tree + member, first_row + start + row] == 0
-    return n_walking
+            cursor_id = offset * n_rows + row
+            scratch[_NODE, n_active], scratch[_ROW_START, n_active] = root, (start + row) * traversal.n_features
+            scratch[_CURSOR_ID, n_active], scratch[_LEAF, cursor_id] = cursor_id, _LEFT_OUT
+            n_active += len(left_out) == 0 or left_out[tree + offset, first_row + start + row] == 0
+    return n_active
 
 
 @helper
-def _visit(trees: Trees, walk: Walk, values: Floats, first_row: int, group: int, n_steps: int) -> tuple[int, int]:
-    """Go on from a group of walkers. Returns the next group, or 0 after the last, and the count of steps.
+def _traverse(
+    trees: Trees, traversal: Traversal, values: Floats, first_row: int, group: int, n_steps: int
+) -> tuple[int, int]:
+    """Process the groups of cursors from `group` on, until all are done or the step limit is reached.
 
-    Each row meets the trees in order, so its sum does not depend on the rows beside it.
+    Returns the next group, or 0 after the last, and the number of steps. Each row meets the trees in order, so its sum
+    does not depend on the other rows of the block.
     """
-    scratch, found, n_all_rows = span(walk.scratch), span(walk.found), len(values) // walk.n_features
-    trees_per_group, groups_per_tree = max(1, WALKERS // n_all_rows), (n_all_rows + WALKERS - 1) // WALKERS
+    scratch, leaves_out, n_all_rows = (
+        span(traversal.scratch),
+        span(traversal.leaves_out),
+        len(values) // traversal.n_features,
+    )
+    trees_per_group, groups_per_tree = max(1, N_CURSORS // n_all_rows), (n_all_rows + N_CURSORS - 1) // N_CURSORS
     while True:
-        tree, start = group // groups_per_tree * trees_per_group, group % groups_per_tree * WALKERS
-        n_trees, n_rows = min(trees_per_group, len(trees.output_columns) - tree), min(WALKERS, n_all_rows - start)
+        tree, start = group // groups_per_tree * trees_per_group, group % groups_per_tree * N_CURSORS
+        n_trees, n_rows = min(trees_per_group, len(trees.output_columns) - tree), min(N_CURSORS, n_all_rows - start)
         if n_trees <= 0:
             return 0, n_steps
-        n_walking = _enlist(trees, walk, tree, n_trees, first_row, start, n_rows)
-        n_steps += _descend(trees, walk, values, n_walking, tree, n_rows)
-        for member in range(n_trees):
-            leaves = scratch[_LEAF][member * n_rows : (member + 1) * n_rows]
-            if len(walk.sums):
-                _add_leaves(trees, tree + member, leaves, span(walk.sums), first_row + start)
-            for row in range(n_rows if len(found) else 0):
-                found[tree + member, first_row + start + row] = leaves[row] - trees.starts[tree + member, NODES]
+        n_active = _start_cursors(trees, traversal, tree, n_trees, first_row, start, n_rows)
+        n_steps += _descend(trees, traversal, values, n_active, tree, n_rows)
+        for offset in range(n_trees):
+            leaves = scratch[_LEAF][offset * n_rows : (offset + 1) * n_rows]
+            if len(traversal.sums):
+                _add_leaves(trees, tree + offset, leaves, span(traversal.sums), first_row + start)
+            if len(leaves_out):
+                root = trees.starts[tree + offset, NODES]
+                for row in range(n_rows):
+                    leaves_out[tree + offset, first_row + start + row] = leaves[row] - root
         group += 1
-        if n_steps > walk.step_limit:
+        if n_steps > traversal.step_limit:
             return group, n_steps
 
 
 @jit_entry
-def visit_dense(trees: Trees, walk: Walk, row: int, group: int, values: Floats) -> tuple[int, int]:
-    """Go on from a row of the block and a group of walkers, and return where to go on next."""
-    group = _visit(trees, walk, span(values), walk.first_row, group, 0)[0]
-    return row if group else len(values) // walk.n_features, group
+def traverse_dense(trees: Trees, traversal: Traversal, row: int, group: int, values: Floats) -> tuple[int, int]:
+    """Resume at a row of the block and a group of cursors. Returns the row and group at which to resume next."""
+    group = _traverse(trees, traversal, span(values), traversal.first_row, group, 0)[0]
+    return row if group else len(values) // traversal.n_features, group
+
+
+@inline
+def _scatter(rows: Compressed, start: int, stop: int, dense: Floats, n_features: int, erase: bool) -> None:
+    for row in range(start, stop):
+        for entry in range(rows.indptr[row], rows.indptr[row + 1]):
+            dense[(row - start) * n_features + rows.indices[entry]] = 0.0 if erase else rows.data[entry]
 
 
 @jit_entry
-def visit_sparse(
-    trees: Trees, walk: Walk, row: int, group: int, row_starts: Ints, columns: Int32s, entries: Floats, zeros: Floats
+def traverse_sparse(
+    trees: Trees, traversal: Traversal, row: int, group: int, rows: Compressed, zeros: Floats
 ) -> tuple[int, int]:
-    """Likewise for CSR rows, which are spread into `zeros` a few at a time and wiped from it again."""
-    n_rows, n_features, n_steps = len(row_starts) - 1, walk.n_features, 0
+    """Like `traverse_dense`, for CSR rows. A few at a time are scattered into `zeros`, and erased from it again."""
+    n_rows, n_features, n_steps = rows.n_lines(), traversal.n_features, 0
     while row < n_rows:
         stop = min(n_rows, row + len(zeros) // n_features)
         values = span(zeros)[: (stop - row) * n_features]
-        for is_wiping in range(2):
-            for spread in range(stop - row):
-                for entry in range(row_starts[row + spread], row_starts[row + spread + 1]):
-                    values[spread * n_features + columns[entry]] = 0.0 if is_wiping else entries[entry]
-            if not is_wiping:
-                group, n_steps = _visit(trees, walk, values, walk.first_row + row, group, n_steps)
+        _scatter(rows, row, stop, values, n_features, False)
+        group, n_steps = _traverse(trees, traversal, values, traversal.first_row + row, group, n_steps)
+        _scatter(rows, row, stop, values, n_features, True)
         if group:
             break
         row = stop

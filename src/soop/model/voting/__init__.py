@@ -1,3 +1,6 @@
-"""Combines a table of ballots: `[row, member]` is the class number or the value that the member predicts."""
+"""Weighted votes and weighted medians of the members' predictions, as AdaBoost combines them.
+
+Predictions are float64 arrays of shape (n_rows, n_members). A classifier's prediction is the index of a class.
+"""
 
 KERNEL_FAMILY = "AdaBoost prediction"

@@ -1,7 +1,6 @@
-"""Ballots from trees. `X` is a checked float matrix, dense or CSR."""
+"""The predictions of each tree of an ensemble. `X` is a validated float matrix, dense or CSR."""
 
 from collections.abc import Callable, Iterator
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -13,81 +12,79 @@ from soop.model.voting.counting import add_votes
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.runtime.parallel.threads import run_blocks, thread_count
 
-_BLOCK_BALLOTS = 2**17
-_FEWEST_ROWS = 256
-_ROWS_WORTH_DERIVING = 3000
-_MOST_SHALLOW_NODES = 100  # in a tree, times the classes
+_BLOCK_PREDICTIONS, _MIN_BLOCK_ROWS = 2**17, 256
+_MIN_BINNED_ROWS = 3000
+_MAX_BINNED_NODES = 100  # the nodes of an average tree times the number of classes
 
 
-def node_ballots(trees: Trees, n_classes: int) -> Floats:
-    """By node, what a leaf predicts: the number of its most probable class, or with no classes its value."""
+def node_predictions(trees: Trees, n_classes: int) -> Floats:
+    """Return, by node, what each leaf predicts: its most probable class, or its value if `n_classes` is 0."""
     values = trees.nodes["value"]
     if n_classes <= 2:
         return ((values > 0.5) * (n_classes - 1) if n_classes else values).astype(np.float64)
-    ballots = np.where(trees.nodes["jump"] == 0, values, 0)
-    mixed = np.flatnonzero(ballots >= n_classes)
-    rows = trees.starts[trees.owners(mixed), VECTORS] + ballots[mixed].astype(np.int64) - n_classes
-    ballots[mixed] = trees.vectors.argmax(axis=1)[rows]
-    return ballots
+    predictions = np.where(trees.nodes["jump"] == 0, values, 0)
+    mixed = np.flatnonzero(predictions >= n_classes)
+    rows = trees.starts[trees.owners(mixed), VECTORS] + predictions[mixed].astype(np.int64) - n_classes
+    predictions[mixed] = trees.vectors.argmax(axis=1)[rows]
+    return predictions
 
 
-def ballot_trees(trees: Trees, n_classes: int) -> Trees:
-    """The same splits, with a ballot in each leaf and an output column for each tree."""
-    casting = copy(trees)
-    casting.output_columns = np.arange(trees.n_trees)
-    if n_classes:
-        casting.nodes, casting.vectors = trees.nodes.copy(), np.empty((len(trees.vectors), 1))
-        np.copyto(casting.nodes["value"], node_ballots(trees, n_classes), where=trees.nodes["jump"] == 0)
-    return casting
+def voting_trees(trees: Trees, n_classes: int) -> Trees:
+    """Return the same splits with a prediction in each leaf, and a separate output column for each tree.
 
-
-def combine_ballots(trees: Trees, X: Any, combine: Callable[[FloatTable], Array]) -> Array:
-    """`combine(ballots)` over blocks of rows that stay in the cache."""
-    n_rows, block = X.shape[0], max(_FEWEST_ROWS, _BLOCK_BALLOTS // trees.n_trees)
-
-    def combine_block(start: int, stop: int) -> Array:
-        ballots = np.zeros((stop - start, trees.n_trees))
-        add_predictions(trees, X if n_rows <= block else X[start:stop], ballots)
-        return combine(ballots)
-
-    if n_rows <= block:
-        return combine_block(0, n_rows)
-    return np.concatenate(run_blocks(combine_block, n_rows, block, thread_count()))
-
-
-def tree_votes(trees: Trees, X: Any, weights: Floats, n_classes: int) -> FloatTable:
-    """`[row, class]`: the weight of the ballot trees that choose the class."""
-
-    def count(ballots: FloatTable) -> FloatTable:
-        votes = np.zeros((len(ballots), n_classes))
-        add_votes(ballots, weights, votes)
-        return votes
-
-    is_large = isinstance(X, np.ndarray) and len(X) >= _ROWS_WORTH_DERIVING
-    if is_large and len(trees.nodes) * n_classes <= _MOST_SHALLOW_NODES * trees.n_trees:
-        shallow = make_binned_predictor(
-            join_trees([_voting_for(trees, weights, number) for number in range(n_classes)])
-        )
-        if shallow is not None:
-            votes = np.zeros((len(X), n_classes))
-            shallow.add_predictions(X, votes)
-            return votes
-    return combine_ballots(trees, X, count)
-
-
-def _voting_for(trees: Trees, weights: Floats, number: int) -> Trees:
-    """Trees whose leaves add up to the votes for one class."""
-    voting = copy(trees)
-    voting.nodes, voting.output_columns = trees.nodes.copy(), np.full(trees.n_trees, number)
-    votes = np.repeat(weights, np.diff(trees.starts[:, NODES])) * (trees.nodes["value"] == number)
-    np.copyto(voting.nodes["value"], votes, where=trees.nodes["jump"] == 0)
+    The other functions of this module take such trees.
+    """
+    voting = trees.with_leaves(node_predictions(trees, n_classes))
+    voting.output_columns, voting.vectors = np.arange(trees.n_trees), np.empty((len(trees.vectors), 1))
     return voting
 
 
-def ballots_by_tree(trees: Trees, X: Any) -> Iterator[Floats]:
+def combine_predictions(trees: Trees, X: Any, combine: Callable[[FloatTable], Array]) -> Array:
+    """Apply `combine` to the trees' predictions, in blocks of rows that fit in the cache."""
+    n_rows, block_rows = X.shape[0], max(_MIN_BLOCK_ROWS, _BLOCK_PREDICTIONS // trees.n_trees)
+
+    def combine_block(rows: Any) -> Array:
+        predictions = np.zeros((rows.shape[0], trees.n_trees))
+        add_predictions(trees, rows, predictions)
+        return combine(predictions)
+
+    if n_rows <= block_rows:
+        return combine_block(X)
+    blocks = run_blocks(lambda start, stop: combine_block(X[start:stop]), n_rows, block_rows, thread_count())
+    return np.concatenate(blocks)
+
+
+def tree_votes(trees: Trees, X: Any, weights: Floats, n_classes: int) -> FloatTable:
+    """Return the total weight of the trees that predict each class, with shape (n_rows, n_classes)."""
+
+    def count(predictions: FloatTable) -> FloatTable:
+        votes = np.zeros((len(predictions), n_classes))
+        add_votes(predictions, weights, votes)
+        return votes
+
+    is_large = isinstance(X, np.ndarray) and len(X) >= _MIN_BINNED_ROWS
+    if is_large and len(trees.nodes) * n_classes <= _MAX_BINNED_NODES * trees.n_trees:
+        binned = make_binned_predictor(join_trees([_votes_for(trees, weights, index) for index in range(n_classes)]))
+        if binned is not None:
+            votes = np.zeros((len(X), n_classes))
+            binned.add_predictions(X, votes)
+            return votes
+    return combine_predictions(trees, X, count)
+
+
+def _votes_for(trees: Trees, weights: Floats, class_index: int) -> Trees:
+    """Return trees whose leaves add up to the votes for one class."""
+    node_weights = np.repeat(weights, np.diff(trees.starts[:, NODES]))
+    for_class = trees.with_leaves(node_weights * (trees.nodes["value"] == class_index))
+    for_class.output_columns = np.full(trees.n_trees, class_index)
+    return for_class
+
+
+def predictions_by_tree(trees: Trees, X: Any) -> Iterator[Floats]:
+    """Yield the predictions of one tree at a time."""
     X = np.ascontiguousarray(X, np.float64) if isinstance(X, np.ndarray) else X
     for index in range(trees.n_trees):
-        tree, ballots = trees.select(index, index + 1), np.zeros((X.shape[0], 1))
+        tree, predictions = trees.select(index, index + 1), np.zeros((X.shape[0], 1))
         tree.output_columns = np.zeros(1, np.int64)
-        add_predictions(tree, X, ballots)
-        yield ballots[:, 0]
+        add_predictions(tree, X, predictions)
+        yield predictions[:, 0]

@@ -14,7 +14,7 @@ from soop.engine.cart.targets import TreeTargets
 from soop.model.trees.nodes import FEATURE_SHIFT, THRESHOLD, Nodes, threshold_side
 from soop.model.trees.predict import find_leaves
 from soop.model.trees.statistics import FittedTrees
-from soop.model.voting.trees import node_ballots
+from soop.model.voting.trees import node_predictions
 from soop.runtime.arrays import Floats, Ints, read_only
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.parallel.threads import thread_count
@@ -56,7 +56,7 @@ class TreeLearner:
 
     def _with_ballots(self, grown: FittedTrees) -> tuple[FittedTrees, Floats]:
         fitted = prune(grown, self._ccp_alpha) if self._ccp_alpha else grown
-        nodes, by_node = fitted.trees.nodes, node_ballots(fitted.trees, self._task.n_classes)
+        nodes, by_node = fitted.trees.nodes, node_predictions(fitted.trees, self._task.n_classes)
         test = int(nodes["test"][0])
         if len(nodes) != 3 or not test & THRESHOLD:
             return fitted, by_node.take(find_leaves(fitted.trees, self._rows)[0])
