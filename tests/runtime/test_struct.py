@@ -6,7 +6,7 @@ import pytest
 from soop.runtime.arrays import Floats, FloatTable, address_of
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.span import span, view_as
-from soop.runtime.jit.struct import Struct
+from soop.runtime.jit.struct import ByAddress, Replaceable, Struct, used_by_threads
 
 
 class Counter(Struct):
@@ -79,3 +79,34 @@ def test_the_quick_address_is_numpys():
     table = np.zeros((4, 6))
     for array in (table, table[1:, ::2], table[::-1], table[:0], np.frombuffer(b"12345678"), table.view(np.recarray)):
         assert address_of(array) == array.ctypes.data
+
+
+class Shared(Struct):
+    inner: Summer
+    values: Replaceable[Floats]
+    counter: Replaceable[Counter]
+    anything: ByAddress[Summer]
+
+
+@jit_entry
+def read_shared(state):
+    return state.values[0], state.counter.calls, state.anything
+
+
+@jit_entry
+def replace_sums(state):
+    state.sums = state.table[0]
+
+
+def test_no_invariant_pointer_can_be_written_while_compiled_code_may_read_it():
+    fields = {"table": np.ones((1, 1)), "sums": np.zeros(1), "counter": Counter()}
+    state = Shared(inner=Summer(**fields), values=np.zeros(1), counter=Counter(), anything=Squarer(**fields))
+    with used_by_threads(state):
+        state.values, state.counter, state.inner.total = np.ones(1), Counter(calls=2), 3.0
+        for owner, name in [(state, "inner"), (state.inner, "sums")]:
+            with pytest.raises(TypeError, match=f"{name} cannot be replaced"):
+                setattr(owner, name, getattr(owner, name))
+    state.inner.sums = np.ones(1)
+    assert read_shared(state) == (1, 2, state.anything._address)
+    with pytest.raises(TypeError, match="only to scalar fields"):
+        replace_sums(state.inner)

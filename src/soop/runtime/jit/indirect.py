@@ -5,13 +5,20 @@ from typing import Any
 from numba import typeof, types
 from numba.extending import intrinsic
 
+from soop.runtime.arrays import Array
 from soop.runtime.jit.numba_compat import cgutils, machine_code_address
+from soop.runtime.jit.span import SpanType
 from soop.runtime.jit.struct import Struct
 
 
-def kernel_address(kernel: Any, *arguments: Struct | int) -> int:
-    """Return the address of a kernel's code for arguments of these types. The kernel must return nothing."""
-    return machine_code_address(kernel, tuple(map(typeof, arguments)))
+def kernel_address(kernel: Any, *arguments: Struct | Array | int) -> int:
+    """Return the address of a kernel's code for arguments of these types. The kernel must return nothing.
+
+    An array stands for a span of its dtype.
+    """
+    kinds = map(typeof, arguments)
+    signature = (SpanType(kind.dtype, kind.ndim) if isinstance(kind, types.Array) else kind for kind in kinds)
+    return machine_code_address(kernel, tuple(signature))
 
 
 def struct_address(struct: Struct) -> int:
@@ -21,7 +28,7 @@ def struct_address(struct: Struct) -> int:
 
 @intrinsic
 def call_at(typing: Any, address: Any, arguments: Any) -> Any:
-    """Call the kernel at `address` with a tuple of structs and int64s."""
+    """Call the kernel at `address` with a tuple of structs, spans and int64s."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         convention = context.call_conv

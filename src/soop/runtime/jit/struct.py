@@ -5,9 +5,11 @@ compilation slow once a solver has dozens of arrays. Unlike a jitclass, a struct
 """
 
 import inspect
+from collections.abc import Iterator
+from contextlib import contextmanager
 from ctypes import addressof, c_char
 from functools import partial
-from typing import Any, ClassVar, NamedTuple, dataclass_transform, get_args
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeAlias, TypeVar, dataclass_transform, get_args
 
 import numpy as np
 from llvmlite import ir
@@ -26,6 +28,13 @@ from soop.runtime.jit.sources import source_stamp
 from soop.runtime.jit.span import SpanType, make_span
 from soop.runtime.jit.user_code import current_generation, is_user_code
 
+_Value = TypeVar("_Value")
+
+# An array or a struct that Python may replace while compiled code runs on other threads. See `used_by_threads`.
+Replaceable: TypeAlias = Annotated[_Value, "replaceable"]
+# An instance of any subclass of a struct. Compiled code sees only its address, which it can pass to `call_at`.
+ByAddress: TypeAlias = Annotated[_Value, "by address"]
+
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _WORD = ir.IntType(64)
 _first_byte = c_char.from_buffer
@@ -35,6 +44,7 @@ class _Field(NamedTuple):
     word: int  # its place in the struct's memory; an array takes a word for its address and one per dimension
     numba_type: Any
     dtype: np.dtype[Any] | None = None
+    is_invariant: bool = False
 
 
 class StructType(types.Type):
@@ -70,6 +80,7 @@ class Struct:
     _fields: ClassVar[dict[str, _Field]] = {}
     _defaults: ClassVar[dict[str, Any]] = {}
     _n_words: ClassVar[int] = 0
+    _is_in_use: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         source_stamp(cls.__module__)
@@ -93,19 +104,39 @@ class Struct:
             _set(self, name, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if self._is_in_use and self._fields[name].is_invariant:
+            raise TypeError(f"{name} cannot be replaced while other threads use the struct, unless it is Replaceable")
         _set(self, name, value)
 
     def __getattr__(self, name: str) -> Any:
         """Scalars, which are read from the shared memory because a kernel may have changed them."""
         if name not in self._fields:
             raise AttributeError(f"{type(self).__name__} has no field {name!r}")
-        word, numba_type, _ = self._fields[name]
+        word, numba_type, _, _ = self._fields[name]
         if numba_type is types.float64:
             return self._reals[word]
         return bool(self._words[word] & 255) if numba_type is types.boolean else self._words[word]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (type(self), {name: getattr(self, name) for name in self._fields})
+
+
+@contextmanager
+def used_by_threads(struct: Struct) -> Iterator[None]:
+    """Refuse to replace the arrays and structs of `struct`, and of those within it, unless they are `Replaceable`.
+
+    LLVM is told that these pointers are invariant, so a thread that stays inside a kernel may go on using the old one.
+    Between two calls they can be replaced freely. A kernel that assigns to one is refused when it is compiled.
+    """
+    structs = [struct]
+    for outer in structs:
+        structs += [value for value in vars(outer).values() if isinstance(value, Struct)]
+        vars(outer)["_is_in_use"] = True
+    try:
+        yield
+    finally:
+        for outer in structs:
+            vars(outer)["_is_in_use"] = False
 
 
 def _rebuild(struct_class: type[Struct], values: dict[str, Any]) -> Struct:
@@ -118,7 +149,7 @@ def _in_native_order(value: Any) -> Any:
 
 
 def _set(struct: Struct, name: str, value: Any) -> None:
-    word, numba_type, dtype = struct._fields[name]
+    word, numba_type, dtype, _ = struct._fields[name]
     words = struct._words
     if dtype is not None:
         if value.dtype != dtype or value.ndim != numba_type.ndim or not value.flags.c_contiguous:
@@ -134,6 +165,8 @@ def _set(struct: Struct, name: str, value: Any) -> None:
             raise TypeError(f"{name} must be exactly a {numba_type}")
         words[word] = value._address
         vars(struct)[name] = value
+    elif numba_type is types.uint64:
+        words[word], vars(struct)[name] = value._address, value
     else:
         words[word] = int(value)
 
@@ -142,9 +175,14 @@ def _describe(annotation: Any, word: int) -> _Field:
     if annotation in _SCALARS:
         return _Field(word, _SCALARS[annotation])
     if isinstance(annotation, type) and issubclass(annotation, Struct):
-        return _Field(word, annotation._numba_type_)
-    _, dtype, ndim = get_args(annotation)
-    return _Field(word, SpanType(from_dtype(np.dtype(dtype)), ndim), np.dtype(dtype))
+        return _Field(word, annotation._numba_type_, is_invariant=True)
+    *inner, last = get_args(annotation)
+    if last == "by address":
+        return _Field(word, types.uint64)
+    if last == "replaceable":
+        return _describe(inner[0] if len(inner) == 1 else Annotated[*inner], word)._replace(is_invariant=False)
+    dtype = np.dtype(inner[1])
+    return _Field(word, SpanType(from_dtype(dtype), last), dtype, is_invariant=True)
 
 
 register_model(StructType)(models.OpaqueModel)
@@ -197,28 +235,28 @@ def _word_address(builder: Any, struct: Any, word: int, stored_as: Any) -> Any:
     return builder.bitcast(builder.gep(words, [_WORD(word)], inbounds=True), stored_as.as_pointer())
 
 
-def _load_fixed(builder: Any, struct: Any, word: int, stored_as: Any) -> Any:
-    """Load a word that no kernel can change, which lets LLVM keep it in a register across stores."""
-    value = builder.load(_word_address(builder, struct, word, stored_as))
-    value.set_metadata("invariant.load", builder.module.add_metadata([]))
-    return value
-
-
 @lower_getattr_generic(StructType)
 def _get_field(context: Any, builder: Any, struct_type: StructType, struct: Any, name: str) -> Any:
-    word, numba_type, _ = struct_type.instance_class._fields[name]
+    word, numba_type, _, is_invariant = struct_type.instance_class._fields[name]
+
+    def load(offset: int, stored_as: Any) -> Any:
+        value = builder.load(_word_address(builder, struct, word + offset, stored_as))
+        if is_invariant:  # This lets LLVM keep the word in a register across stores.
+            value.set_metadata("invariant.load", builder.module.add_metadata([]))
+        return value
+
     if isinstance(numba_type, SpanType):
-        shape = [_load_fixed(builder, struct, word + 1 + axis, _WORD) for axis in range(numba_type.ndim)]
-        return make_span(context, builder, numba_type, _load_fixed(builder, struct, word, struct.type), *shape)
+        shape = [load(1 + axis, _WORD) for axis in range(numba_type.ndim)]
+        return make_span(context, builder, numba_type, load(0, struct.type), *shape)
     if isinstance(numba_type, StructType):
-        return _load_fixed(builder, struct, word, struct.type)
+        return load(0, struct.type)
     address = _word_address(builder, struct, word, context.get_data_type(numba_type))
     return context.unpack_value(builder, numba_type, address)
 
 
 @lower_setattr_generic(StructType)
 def _set_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
-    word, numba_type, _ = signature.args[0].instance_class._fields[name]
+    word, numba_type, _, _ = signature.args[0].instance_class._fields[name]
     if numba_type not in _SCALARS.values():
         raise TypeError(f"a kernel can assign only to scalar fields, not to {name}")
     address = _word_address(builder, args[0], word, context.get_data_type(numba_type))
