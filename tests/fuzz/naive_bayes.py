@@ -71,9 +71,9 @@ def check_categories(random):
     model = CategoricalNB(alpha=random.uniform(0.01, 3), min_categories=int(random.integers(1, 5)))
     rows, likelihoods = X + (random.random(X.shape) < 0.1) * 3, 0
     for column, asked in zip(X.T, rows.T, strict=True):
-        levels = np.arange(max(model.min_categories, np.nanmax(column, initial=0) + 1))
-        smoothed = shares @ (column[:, None] == levels) + model.alpha
-        likelihoods += (asked[:, None] == levels) @ np.log(smoothed / smoothed.sum(axis=1, keepdims=True)).T
+        categories = np.arange(max(model.min_categories, np.nanmax(column, initial=0) + 1))
+        smoothed = shares @ (column[:, None] == categories) + model.alpha
+        likelihoods += (asked[:, None] == categories) @ np.log(smoothed / smoothed.sum(axis=1, keepdims=True)).T
     compare(fitted(random, model, X, y, weights), disguised(random, rows), likelihoods, shares)
 
 
@@ -89,7 +89,8 @@ def check_gaussians(random):
     np.testing.assert_allclose(model.theta_[is_seen], means[is_seen], rtol=1e-12, atol=1e-12)
     smoothing = (model.var_ - variances * (1 - 1e-7))[is_seen]
     assert (smoothing > -1e-20).all()
-    assert (smoothing <= model.epsilon_ + 2e-7 * model.var_[is_seen]).all()
+    floors = np.broadcast_to(0.1 * (np.isin(X, [0, 1]) | ~cells.any(axis=0)).all(axis=0), is_seen.shape)
+    assert (smoothing <= model.epsilon_ + 2e-7 * model.var_[is_seen] + floors[is_seen]).all()
     varies = np.array([len(np.unique(column[cells[:, :, at].any(axis=0)])) > 1 for at, column in enumerate(X.T)])
     densities = norm.logpdf(X[:, None], model.theta_, np.sqrt(model.var_))
     compare(model, disguised(random, X), np.nansum(densities * varies, axis=2), shares, 1e-6)

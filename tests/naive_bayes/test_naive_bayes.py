@@ -1,3 +1,4 @@
+import copy
 import pickle
 
 import numpy as np
@@ -115,7 +116,7 @@ def test_two_groups_are_told_apart_wherever_they_lie(low, high, weights):
 
 @strict
 @pytest.mark.usefixtures("small_blocks")
-def test_gaussians_skip_gaps():
+def test_gaussians_skip_missing_values():
     X, y, _ = table(n_rows=600)
     X[np.random.default_rng(1).random(X.shape) < 0.3] = np.nan
     means, deviations = (np.array([f(X[y == k], axis=0) for k in range(3)]) for f in (np.nanmean, np.nanstd))
@@ -128,7 +129,7 @@ def test_gaussians_skip_gaps():
 
 
 @strict
-def test_gaps_and_unseen_categories_count_for_no_class():
+def test_missing_values_and_unseen_categories_count_for_no_class():
     X, y, _ = table()
     without = CategoricalNB().fit(X[:, 1:], y).predict_proba(X[:, 1:])
     model = CategoricalNB().fit(X, y)
@@ -193,3 +194,68 @@ def test_a_sparse_matrix_is_never_made_dense_and_repeated_entries_add(kind):
     model = kind().fit(X, y)
     assert model.score(X, y) == 1
     assert model.feature_count_.max() == (1 if kind is BernoulliNB else 2)
+
+
+def one_hot_table(n_rows=3000):
+    """Two informative columns, one in large units, and a categorical column that is noise with many rare values."""
+    random = np.random.default_rng(0)
+    y = (random.random(n_rows) < 0.25).astype(int)
+    dummies = np.eye(150)[random.zipf(1.5, n_rows) % 150]
+    return np.c_[2 * y + random.normal(size=n_rows), 1e4 * (y + random.normal(size=n_rows)), dummies], y
+
+
+@strict
+def test_rare_indicators_do_not_outweigh_the_other_columns():
+    X, y = one_hot_table()
+    noisy = np.c_[X, 1e8 * np.random.default_rng(1).normal(size=len(y))]
+
+    def score(kind, X):
+        return kind().fit(X[:2000], y[:2000]).score(X[2000:], y[2000:])
+
+    for form in (X, noisy, np.delete(X, 1, axis=1)):
+        assert score(GaussianNB, form) >= score(reference.GaussianNB, form) - 0.02
+    assert min(score(GaussianNB, X), score(GaussianNB, noisy)) >= score(GaussianNB, X[:, :2]) - 0.02
+
+
+def test_an_indicator_that_gives_the_class_stays_decisive():
+    y = np.arange(5000) < 3
+    assert GaussianNB().fit(y[:, None], y).score(y[:, None], y) == 1
+
+
+@strict
+@pytest.mark.parametrize("in_place", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [(GaussianNB, name) for name in ("theta_", "var_", "class_prior_")]
+    + [(kind, "feature_log_prob_") for kind in KINDS[1:]]
+    + [(kind, "class_log_prior_") for kind in (MultinomialNB, BernoulliNB, CategoricalNB)],
+)
+def test_an_edited_attribute_acts_as_in_scikit_learn(kind, name, in_place):
+    X, y, _ = table()
+    ours, theirs = kind().fit(X, y), getattr(reference, kind.__name__)().fit(X, y)
+    before = ours.predict_proba(X)
+    for model in (ours, theirs):
+        edited = getattr(model, name) if in_place else copy.deepcopy(getattr(model, name))
+        edited[0] *= 1.5
+        setattr(model, name, edited)
+    assert not np.allclose(ours.predict_proba(X), before)
+    np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-9)
+    setattr(ours, name, edited[:-1])
+    with pytest.raises(ValueError, match=f"{name} must"):
+        ours.predict(X)
+
+
+@pytest.mark.parametrize(("kind", "name"), [(MultinomialNB, "feature_count_"), (CategoricalNB, "category_count_")])
+def test_partial_fit_continues_from_edited_counts(kind, name):
+    X, y, _ = table()
+    model = kind().fit(X, y)
+    model.class_count_, halved = model.class_count_ / 2, [part / 2 for part in getattr(model, name)]
+    setattr(model, name, halved)
+    expected = kind().fit(X, y, np.full(len(y), 1.5)).predict_proba(X)
+    np.testing.assert_allclose(model.partial_fit(X, y).predict_proba(X), expected)
+
+
+def test_an_edited_constant_column_counts():
+    model = GaussianNB().fit(np.zeros((4, 1)), [0, 0, 1, 1])
+    model.theta_[1] = 5
+    assert model.predict([[0], [5]]).tolist() == [0, 1]

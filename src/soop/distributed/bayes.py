@@ -9,7 +9,7 @@ from soop.distributed.partitions import sent
 from soop.distributed.rows import Rows, Table, summed, with_recovery
 from soop.distributed.survey import blank_row, survey, weights_of
 from soop.estimator.fitting import fitting
-from soop.naive_bayes.base import NaiveBayes, Tally
+from soop.naive_bayes.base import NaiveBayes, SufficientStatistics
 from soop.naive_bayes.categorical import CategoricalNB
 
 
@@ -21,7 +21,7 @@ def fit_bayes(client: Client, estimator: NaiveBayes, X: Any, y: Any, sample_weig
 def _fit(estimator: NaiveBayes, client: Client, X: Any, y: Any, sample_weight: Any) -> None:
     estimator._matrix(blank_row(estimator, X, y), reset=True)
 
-    def attempt() -> Tally:
+    def attempt() -> SufficientStatistics:
         partitions = table.partitions()
         if isinstance(estimator, CategoricalNB):
             found = survey(client, partitions, estimator, "from_dtype")
@@ -29,12 +29,12 @@ def _fit(estimator: NaiveBayes, client: Client, X: Any, y: Any, sample_weight: A
         else:
             found = survey(client, partitions, estimator)
         estimator.classes_ = found.targets
-        return summed(client, partitions, _tally_of, sent(client, estimator))
+        return summed(client, partitions, _statistics_of, sent(client, estimator))
 
     with closing(Table(client, X, y, sample_weight)) as table:
-        estimator._adopt(with_recovery(attempt))
+        estimator._set_statistics(with_recovery(attempt))
 
 
-def _tally_of(rows: Rows, estimator: NaiveBayes) -> Tally:
+def _statistics_of(rows: Rows, estimator: NaiveBayes) -> SufficientStatistics:
     matrix = estimator._matrix(rows.X, reset=False)
-    return estimator._tally(matrix, estimator._class_numbers(rows.y, matrix.n_rows), weights_of(rows))
+    return estimator._summarize(matrix, estimator._class_numbers(rows.y, matrix.n_rows), weights_of(rows))

@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
 from soop.export.twins import Convert, refuse, table_of_levels, unfitted_twin, with_attributes
-from soop.naive_bayes.base import possible
+from soop.naive_bayes.base import with_finite_logs
 
 _FLAT_VARIANCE = 1e30  # finite in float32, for ONNX
 
@@ -35,13 +35,13 @@ def logistic(model: Any, X: Any, convert: Convert) -> Any:
 def gaussian_bayes(model: Any, X: Any, convert: Convert) -> Any:
     """soop leaves out a constant column. In scikit-learn, another value there would drown the other columns."""
     twin = linear(model, X, convert)
-    twin.var_[:, model._is_constant] = _FLAT_VARIANCE
+    twin.var_[:, model._ignored_columns(model.theta_, model.var_)] = _FLAT_VARIANCE
     return twin
 
 
 def counting_bayes(model: Any, X: Any, convert: Convert) -> Any:
     twin = linear(model, X, convert)
-    twin.feature_log_prob_ = possible(twin.feature_log_prob_)
+    twin.feature_log_prob_ = with_finite_logs(twin.feature_log_prob_)
     return twin
 
 
@@ -54,7 +54,7 @@ def bernoulli_bayes(model: Any, X: Any, convert: Convert) -> Any:
 def categorical_bayes(model: Any, X: Any, convert: Convert) -> Any:
     """With text columns, a pipeline that encodes them first."""
     twin = linear(model, X, convert)
-    twin.feature_log_prob_ = [possible(table) for table in twin.feature_log_prob_]
+    twin.feature_log_prob_ = [with_finite_logs(table) for table in twin.feature_log_prob_]
     if model._schema is None:
         return twin
     pairs = zip(model._schema.categories, model.n_categories_, strict=True)

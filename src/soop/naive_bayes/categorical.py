@@ -1,4 +1,4 @@
-"""Naive Bayes for columns of categories."""
+"""Categorical naive Bayes."""
 
 from typing import Any, ClassVar
 
@@ -7,28 +7,65 @@ import numpy as np
 from soop.columns.frames import as_known_frame, is_frame
 from soop.columns.schema import Schema, learn_schema, needs_schema
 from soop.engine.bayes.counts import CategoryCounts, category_counts
+from soop.estimator.docstrings import shared_docs
 from soop.estimator.inputs import check_columns
 from soop.estimator.parameters import ARRAY, NONE, Rule, real, whole
 from soop.estimator.tables import prediction_table
 from soop.model.bayes.likelihoods import category_scores
 from soop.model.linear.matrix import DenseMatrix, Matrix
-from soop.naive_bayes.base import DiscreteNaiveBayes, possible
+from soop.naive_bayes.base import DiscreteNaiveBayes, with_finite_logs
+from soop.naive_bayes.docstrings import NAIVE_BAYES_ENTRIES
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
-from soop.storage.checks import check_floats, check_types, require
+from soop.storage.checks import check_floats, check_types
 
 
+@shared_docs(NAIVE_BAYES_ENTRIES)
 class CategoricalNB(DiscreteNaiveBayes):
-    """Naive Bayes for categories: codes from 0, or the text and category columns of a data frame.
+    """Naive Bayes for categories: integers from 0, or the text and category columns of a data frame.
 
-    Missing values are skipped, and so is a category beyond those of the fit. `min_categories`, a number or
-    one per column, makes room for codes that have not come yet. Other parameters are those of `MultinomialNB`.
+    Parameters
+    ----------
+    alpha : float, default=1.0
+        The additive (Laplace) smoothing, which is added to every count.
+    $force_alpha
+    $fit_prior
+    $class_prior
+    min_categories : int or array-like of shape (n_features,), default=None
+        The least number of categories of each column. It makes room for categories that the training rows lack.
+
+    Attributes
+    ----------
+    feature_log_prob_ : list of ndarray of shape (n_classes, n_categories)
+        For each column, the logarithm of each category's smoothed probability in each class.
+    category_count_ : list of ndarray of shape (n_classes, n_categories)
+        For each column, the total weight of the rows of each class and category.
+    n_categories_ : ndarray of shape (n_features,)
+        The number of categories of each column.
+    $class_log_prior_
+    $class_count_
+    $classes_
+    $n_features_in_
+    $feature_names_in_
+
+    Notes
+    -----
+    Unlike scikit-learn's, this class takes text columns, skips missing values and unseen categories, and never lowers
+    `n_categories_` in `partial_fit`. ``alpha=0`` gives probabilities of 0 and 1 rather than NaN.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from soop.naive_bayes import CategoricalNB
+    >>> X = pd.DataFrame({"sky": ["clear", "clear", "grey", "grey"]})
+    >>> CategoricalNB().fit(X, ["dry", "dry", "wet", "wet"]).predict_proba(X[:1]).round(2).tolist()
+    [[0.75, 0.25]]
     """
 
     _rules: ClassVar[dict[str, Rule]] = DiscreteNaiveBayes._rules | {
         "alpha": real(0),
         "min_categories": whole(1) | ARRAY | NONE,
     }
-    _skips_gaps = True
+    _skips_missing = True
     _schema: Schema | None
 
     def __init__(
@@ -53,19 +90,22 @@ class CategoricalNB(DiscreteNaiveBayes):
             return super()._matrix(X, reset=reset)
         return DenseMatrix(prediction_table(self, X, self._schema))
 
-    def _batch(self, X: Any, *, is_first: bool) -> Matrix:
+    def _batch_matrix(self, X: Any, *, is_first: bool) -> Matrix:
         X = as_known_frame(X)
         if not is_first and self._schema is not None and is_frame(X):
             check_columns(self, X, reset=False)
             self._schema = self._schema.extended(learn_schema(X, self._schema.is_categorical))
         return self._matrix(X, reset=is_first)
 
-    def _measure(self, matrix: Matrix, labels: Int32s, weights: Floats, n_classes: int) -> CategoryCounts:
+    def _compute_statistics(self, matrix: Matrix, labels: Int32s, weights: Floats, n_classes: int) -> CategoryCounts:
         self._require_non_negative(matrix)
         return category_counts(matrix, labels, weights, n_classes)
 
-    def _derive(self, statistics: CategoryCounts) -> None:
-        self._statistics = counts = statistics.grown(np.maximum(statistics.sizes, self._least_sizes()))
+    def _statistics_so_far(self) -> CategoryCounts:
+        return CategoryCounts(np.asarray(self.n_categories_), self._stacked("category_count_"))
+
+    def _estimate(self, statistics: CategoryCounts) -> None:
+        counts = statistics.grown(np.maximum(statistics.sizes, self._min_sizes()))
         self.n_categories_, self.class_log_prior_ = counts.sizes, self._log_priors()
         ends = counts.sizes.cumsum()
         smoothed = counts.table + self._check_alpha()
@@ -74,9 +114,16 @@ class CategoricalNB(DiscreteNaiveBayes):
         columns = [slice(*pair) for pair in zip((ends - counts.sizes).tolist(), ends.tolist(), strict=True)]
         self.category_count_ = [counts.table[column].T for column in columns]
         self.feature_log_prob_ = [table[column].T for column in columns]
-        self._table = possible(table)
 
-    def _least_sizes(self) -> Ints:
+    def _stacked(self, name: str) -> FloatTable:
+        """Join an attribute's tables into one of shape (sum(n_categories_), n_classes), and check their shapes."""
+        tables, n_classes = [np.asarray(table).T for table in getattr(self, name)], len(self.classes_)
+        shapes = [(size, n_classes) for size in np.asarray(self.n_categories_).tolist()]
+        if [table.shape for table in tables] != shapes or len(shapes) != self.n_features_in_ or min(shapes)[0] < 1:
+            raise ValueError(f"{name} must hold a table of shape (n_classes, n_categories_[j]) for each column j.")
+        return np.concatenate(tables, dtype=np.float64)
+
+    def _min_sizes(self) -> Ints:
         least = np.array(1 if self.min_categories is None else self.min_categories)
         if least.dtype.kind != "i":
             raise ValueError(f"'min_categories' should have integral type. Got {least.dtype} instead.")
@@ -87,8 +134,9 @@ class CategoricalNB(DiscreteNaiveBayes):
             )
         return least
 
-    def _score(self, matrix: Matrix) -> FloatTable:
-        scores = category_scores(matrix, self.n_categories_, self._table, self.class_log_prior_)
+    def _joint_log_likelihood(self, matrix: Matrix) -> FloatTable:
+        log_prob = with_finite_logs(self._stacked("feature_log_prob_"))
+        scores = category_scores(matrix, self.n_categories_, log_prob, self._per_class("class_log_prior_"))
         if scores is None:
             self._require_non_negative(matrix)
             raise ValueError("Input X contains infinity.")
@@ -101,10 +149,7 @@ class CategoricalNB(DiscreteNaiveBayes):
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
-        check_types(self, _statistics=CategoryCounts, n_categories_=Ints)
-        sizes = self.n_categories_
-        is_sound = len(sizes) == self.n_features_in_ and np.array_equal(sizes, self._statistics.sizes)
-        require(is_sound and sizes.min() > 0, "n_categories_ does not match the columns")
-        table = (sum(sizes.tolist()), len(self.classes_))
-        check_floats(self, _table=table, class_log_prior_=self.classes_.shape)
-        check_floats(self._statistics, table=table)
+        check_types(self, n_categories_=Ints, category_count_=list[FloatTable], feature_log_prob_=list[FloatTable])
+        check_floats(self, class_log_prior_=self.classes_.shape)
+        self._stacked("category_count_")
+        self._stacked("feature_log_prob_")

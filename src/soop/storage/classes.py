@@ -97,7 +97,10 @@ CLASSES = {
     "TableModel": "soop.auto.table_model:TableModel",
     "TablePredictor": "soop.auto.table_model:Predictor",
 }
-_DERIVED = ("_voting_trees",)  # kept in a pickle, but made again by `_check_loaded`
+_DERIVED = (
+    "_cached_log_odds",
+    "_voting_trees",
+)  # kept in a pickle, but made again by `_check_loaded`
 
 
 @cache

@@ -1,3 +1,3 @@
-"""Statistics per class and column. Those of two sets of rows merge with `+`, which is all that training needs."""
+"""The sufficient statistics of naive Bayes. Those of two batches are merged with ``+``."""
 
 KERNEL_FAMILY = "naive Bayes"

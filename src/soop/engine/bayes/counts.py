@@ -1,4 +1,4 @@
-"""Weighted totals of columns, and of categories."""
+"""Weighted totals for each class: of each column, or of each category of each column."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from soop.runtime.jit.span import span
 from soop.runtime.linalg.sparse import Compressed
 from soop.runtime.memory import require_memory
 
-MOST_CELLS = 2**27  # classes times categories
+MAX_CELLS = 2**27  # classes times categories
 
 
 @jit_entry
@@ -29,6 +29,8 @@ def _add_sparse_rows(block: Compressed, labels: Int32s, weights: Floats, totals:
 
 
 def column_totals(matrix: Matrix, labels: Int32s, weights: Floats, n_classes: int) -> FloatTable:
+    """Sum each column over the rows of each class. The result has shape (n_classes, n_features)."""
+
     def count(start: int, stop: int) -> FloatTable:
         totals = np.zeros((n_classes, matrix.n_columns))
         if isinstance(matrix, SparseMatrix):
@@ -38,9 +40,9 @@ def column_totals(matrix: Matrix, labels: Int32s, weights: Floats, n_classes: in
         return totals
 
     size = n_classes * matrix.n_columns
-    totals = matrix.sum_blocks(
-        count, max(matrix.block_rows(1), 8 * size * matrix.n_rows // (matrix.values.size + 1)), size
-    )
+    # A block holds at least eight times as many values as the table that it is summed into.
+    block = max(matrix.block_rows(1), 8 * size * matrix.n_rows // (matrix.values.size + 1))
+    totals = matrix.sum_blocks(count, block, size)
     if not np.isfinite(totals).all():
         raise NotFiniteError
     return totals
@@ -48,7 +50,7 @@ def column_totals(matrix: Matrix, labels: Int32s, weights: Floats, n_classes: in
 
 @dataclass(frozen=True)
 class CategoryCounts:
-    """`table` has a row per category, column after column, and a column per class."""
+    """`sizes` are the columns' numbers of categories, and `table` has shape (sum(sizes), n_classes)."""
 
     sizes: Ints
     table: FloatTable
@@ -58,7 +60,7 @@ class CategoryCounts:
         return CategoryCounts(sizes, self.grown(sizes).table + other.grown(sizes).table)
 
     def grown(self, sizes: Ints) -> "CategoryCounts":
-        """With empty categories added to reach `sizes`."""
+        """Return the counts with empty categories added, so that the columns have these sizes."""
         added = sizes - self.sizes
         if not added.any():
             return self
@@ -67,10 +69,10 @@ class CategoryCounts:
 
 
 def _require_room(sizes: Floats, n_classes: int) -> None:
-    if sizes.sum(dtype=float) * n_classes > MOST_CELLS:
+    if sizes.sum(dtype=float) * n_classes > MAX_CELLS:
         raise ValueError(
             f"Column {sizes.argmax()} has category codes up to {sizes.max() - 1:.0f}, and the counts would pass "
-            f"{MOST_CELLS:,} cells. Number each column's categories from 0, or give the column the category dtype."
+            f"{MAX_CELLS:,} cells. Number each column's categories from 0, or give the column the category dtype."
         )
     require_memory(16 * sizes.sum(dtype=float) * n_classes, "a count for each class and category")
 
@@ -85,16 +87,16 @@ def _find_highest(block: FloatTable, highest: Floats) -> None:
 
 
 @jit_entry
-def _add_categories(block: FloatTable, labels: Int32s, weights: Floats, firsts: Ints, table: FloatTable) -> None:
+def _add_categories(block: FloatTable, labels: Int32s, weights: Floats, offsets: Ints, table: FloatTable) -> None:
     for index in range(len(block)):
         row, label, weight = span(block)[index], span(labels)[index], span(weights)[index]
         for column in range(len(row)):
             if row[column] >= 0.0:
-                span(table)[span(firsts)[column] + int(row[column]), label] += weight
+                span(table)[span(offsets)[column] + int(row[column]), label] += weight
 
 
 def category_counts(matrix: Matrix, labels: Int32s, weights: Floats, n_classes: int) -> CategoryCounts:
-    """The whole part of each value is its category."""
+    """Count the categories. The integer part of each value is its category, and NaN is skipped."""
 
     def find_highest(start: int, stop: int) -> Floats:
         highest = np.zeros(matrix.n_columns)
@@ -107,11 +109,11 @@ def category_counts(matrix: Matrix, labels: Int32s, weights: Floats, n_classes: 
         raise NotFiniteError
     _require_room(highest + 1, n_classes)
     sizes = highest.astype(np.int64) + 1
-    firsts, n_categories = sizes.cumsum() - sizes, int(sizes.sum())
+    offsets, n_categories = sizes.cumsum() - sizes, int(sizes.sum())
 
     def count(start: int, stop: int) -> FloatTable:
         table = np.zeros((n_categories, n_classes))
-        _add_categories(matrix.dense_block(start, stop), labels[start:stop], weights[start:stop], firsts, table)
+        _add_categories(matrix.dense_block(start, stop), labels[start:stop], weights[start:stop], offsets, table)
         return table
 
     size = n_categories * n_classes

@@ -1,4 +1,8 @@
-"""Weighted means and variances that skip gaps."""
+"""Weighted means and variances of each class and column, which skip missing values.
+
+Each block of rows uses the corrected two-pass algorithm, and blocks are merged by the pairwise formula. Both are from
+Chan, Golub and LeVeque, "Algorithms for computing the sample variance", 1983.
+"""
 
 from dataclasses import dataclass
 
@@ -14,7 +18,7 @@ from soop.runtime.simd import load, store, where
 
 @dataclass(frozen=True)
 class Moments:
-    """One line per class. `squares` is the weighted sum of squared deviations from the mean."""
+    """Arrays of shape (n_classes, n_features). `squares` is the weighted sum of squared deviations from the mean."""
 
     weights: FloatTable
     means: FloatTable
@@ -22,16 +26,16 @@ class Moments:
 
     def __add__(self, other: "Moments") -> "Moments":
         weights = self.weights + other.weights
-        shares, gaps = _ratio(other.weights, weights), other.means - self.means
-        squares = self.squares + other.squares + (gaps * self.weights) * (gaps * shares)
-        return Moments(weights, self.means + gaps * shares, squares)
+        fractions, deltas = _ratio(other.weights, weights), other.means - self.means
+        squares = self.squares + other.squares + (deltas * self.weights) * (deltas * fractions)
+        return Moments(weights, self.means + deltas * fractions, squares)
 
     @property
     def variances(self) -> FloatTable:
         return _ratio(self.squares, self.weights)
 
     def pooled(self) -> "Moments":
-        """Of all classes together."""
+        """Return the moments of all classes together, with shape (1, n_features)."""
         weights = self.weights.sum(axis=0, keepdims=True)
         # Measured from one of the means, so that a constant column keeps a variance of exactly 0.
         origin = np.take_along_axis(self.means, self.weights.argmax(axis=0, keepdims=True), axis=0)
@@ -46,7 +50,7 @@ def _ratio(numerators: FloatTable, weights: FloatTable) -> FloatTable:
 
 @jit_entry
 def _add_deviations(block: FloatTable, labels: Int32s, weights: Floats, centres: FloatTable, sums: FloatTable) -> None:
-    """A line of `sums` has three parts, padded to whole vectors: the weighted deviations to the powers 0, 1 and 2."""
+    """A row of `sums` has three parts, each padded to whole vectors: the weighted deviations to the powers 0, 1, 2."""
     part = sums.shape[1] // 3
     for index in range(len(block)):
         row, weight = span(block)[index], span(weights)[index]
@@ -60,7 +64,7 @@ def _add_deviations(block: FloatTable, labels: Int32s, weights: Floats, centres:
 
 
 def _block_moments(block: FloatTable, labels: Int32s, weights: Floats, n_classes: int) -> Moments:
-    """Two passes: the second measures from the means of the first, so that an offset costs no digits."""
+    """The second pass takes deviations from the means of the first, so that a column's offset costs no digits."""
     n_columns = block.shape[1]
     means = np.zeros((n_classes, -(-n_columns // LANES) * LANES))
     with np.errstate(invalid="ignore", over="ignore"):
@@ -72,7 +76,7 @@ def _block_moments(block: FloatTable, labels: Int32s, weights: Floats, n_classes
         squares = sums[:, 2] - shifts * sums[:, 1]
     if not np.isfinite(squares).all():
         raise NotFiniteError
-    squares[squares <= 1e-9 * sums[:, 2]] = 0.0  # only rounding error is left of a constant column
+    squares[squares <= 1e-9 * sums[:, 2]] = 0.0  # This much is the rounding error of a constant column.
     return Moments(sums[:, 0, :n_columns], means[:, :n_columns], squares[:, :n_columns])
 
 

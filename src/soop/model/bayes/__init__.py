@@ -1,3 +1,3 @@
-"""Log likelihoods of the naive Bayes models that are not linear in the columns. Gaps count for no class."""
+"""Log likelihoods of the naive Bayes models that are not linear in the columns. Missing values are skipped."""
 
 KERNEL_FAMILY = "naive Bayes scores"

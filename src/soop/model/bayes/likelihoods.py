@@ -1,4 +1,4 @@
-"""Tables of joint log likelihoods, with one line per class."""
+"""Joint log likelihoods log P(x, y) of Gaussian and categorical naive Bayes, with shape (n_classes, n_samples)."""
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from soop.runtime.simd import lane_sum, multiply_add, splat, where
 def _score_gaussians(
     block: FloatTable,
     means: FloatTable,
-    slopes: FloatTable,
-    peaks: FloatTable,
-    priors: Floats,
+    scales: FloatTable,
+    log_norms: FloatTable,
+    log_priors: Floats,
     scores: FloatTable,
     start: int,
 ) -> None:
@@ -27,27 +27,26 @@ def _score_gaussians(
             sums = splat(0.0, LANES)
             for first in range(0, len(row), LANES):
                 values = load_doubles(row, first)
-                distances = (values - load_doubles(span(means)[label], first)) * load_doubles(
-                    span(slopes)[label], first
-                )
-                terms = multiply_add(-distances, distances, load_doubles(span(peaks)[label], first))
+                deviations = values - load_doubles(span(means)[label], first)
+                distances = deviations * load_doubles(span(scales)[label], first)
+                terms = multiply_add(-distances, distances, load_doubles(span(log_norms)[label], first))
                 sums += where(values == values, terms, 0.0)
-            span(scores)[label, start + index] = lane_sum(sums) + span(priors)[label]
+            span(scores)[label, start + index] = lane_sum(sums) + span(log_priors)[label]
 
 
 @jit_entry
 def _score_categories(
-    block: FloatTable, firsts: Ints, table: FloatTable, priors: Floats, scores: FloatTable, start: int
+    block: FloatTable, offsets: Ints, table: FloatTable, log_priors: Floats, scores: FloatTable, start: int
 ) -> bool:
-    has_bad_value, places = False, span(firsts)
+    has_bad_value, starts = False, span(offsets)
     for index in range(len(block)):
         row = span(block)[index]
-        for first in range(0, len(priors), LANES):
-            sums = load_doubles(span(priors), first)
+        for first in range(0, len(log_priors), LANES):
+            sums = load_doubles(span(log_priors), first)
             for column in range(len(row)):
                 value = row[column]
-                if 0.0 <= value < places[column + 1] - places[column]:
-                    sums += load_doubles(span(table)[places[column] + int(value)], first)
+                if 0.0 <= value < starts[column + 1] - starts[column]:
+                    sums += load_doubles(span(table)[starts[column] + int(value)], first)
                 else:
                     has_bad_value |= value < 0.0 or value == np.inf
             store_down(span(scores), first, start + index, sums)
@@ -59,11 +58,9 @@ def _block_rows(matrix: Matrix, n_classes: int) -> int:
 
 
 def gaussian_scores(matrix: Matrix, means: FloatTable, variances: FloatTable, log_priors: Floats) -> FloatTable:
-    """A column of infinite variance is left out."""
-    if not means.shape == variances.shape == (len(log_priors), matrix.n_columns):
-        raise ValueError(f"Means and variances of shape {means.shape} do not suit {matrix.n_columns} columns.")
-    peaks = np.where(variances < np.inf, -0.5 * np.log(2 * np.pi * variances), 0.0)
-    model = [for_kernel(part) for part in (means, (2 * variances) ** -0.5, peaks, log_priors)]
+    """`means` and `variances` must have shape (n_classes, n_features). A column of infinite variance is left out."""
+    log_norms = np.where(variances < np.inf, -0.5 * np.log(2 * np.pi * variances), 0.0)
+    model = [for_kernel(part) for part in (means, (2 * variances) ** -0.5, log_norms, log_priors)]
     scores = np.empty((len(means), matrix.n_rows))
 
     def score(start: int, stop: int) -> None:
@@ -74,14 +71,15 @@ def gaussian_scores(matrix: Matrix, means: FloatTable, variances: FloatTable, lo
 
 
 def category_scores(matrix: Matrix, sizes: Ints, table: FloatTable, log_priors: Floats) -> FloatTable | None:
-    """`table` has a row per category, column after column. None if the matrix has a negative or infinite value."""
-    firsts = np.zeros(matrix.n_columns + 1, np.int64)
-    np.cumsum(sizes, out=firsts[1:])
-    if table.shape != (firsts[-1], len(log_priors)) or sizes.min() < 0 or sizes.max() > len(table):
-        raise ValueError(f"Log probabilities of shape {table.shape} do not suit the numbers of categories.")
+    """Return None if the matrix has a negative or infinite value.
+
+    `sizes` are the columns' numbers of categories. `table` holds log probabilities of shape (sum(sizes), n_classes).
+    """
+    offsets = np.zeros(matrix.n_columns + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
     table, log_priors, scores = for_kernel(table), for_kernel(log_priors), np.empty((len(log_priors), matrix.n_rows))
 
     def score(start: int, stop: int) -> bool:
-        return _score_categories(matrix.dense_block(start, stop), firsts, table, log_priors, scores, start)
+        return _score_categories(matrix.dense_block(start, stop), offsets, table, log_priors, scores, start)
 
     return None if any(matrix.each_block(score, _block_rows(matrix, 4 + len(log_priors) // 4))) else scores

@@ -37,7 +37,10 @@ def _migrate_svm(records: list[Record], arrays: list[Array]) -> None:
 
 
 def _migrate_naive_bayes(records: list[Record], arrays: list[Array]) -> None:
-    """Nothing has changed."""
+    """The discrete models read their public attributes, and no longer keep private copies of them."""
+    for fields in fields_of(records, "BernoulliNB", "CategoricalNB", "ComplementNB", "MultinomialNB"):
+        for name in ("_statistics", "_weights", "_offsets", "_table"):
+            fields.pop(name, None)
 
 
 def _migrate_linear(records: list[Record], arrays: list[Array]) -> None:
