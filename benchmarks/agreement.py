@@ -19,12 +19,14 @@ import pandas as pd
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, r2_score
+from sklearn.model_selection import train_test_split
 
-from benchmarks.data import Data, Tables, split
+from benchmarks.data import Data, Tables
 from benchmarks.learners import HOMES, learner, set_if_taken, shorten
 
 MATERIAL = 0.02  # of accuracy or R², or of the predictions that differ
-_N_SEEDS = 8  # a randomised learner that looks worse is judged by its mean over this many seeds
+_N_SPLITS = 10  # a learner that looks worse is judged by its mean over this many other splits and seeds
+_RANDOMISED = ("tree", "ensemble")
 _N_MEMBERS = 10
 _MAX_COLUMNS = 150
 _MAX_CATEGORIES = 60  # rarer ones share an indicator, as users arrange for high-cardinality columns
@@ -61,11 +63,16 @@ def forms(frame: pd.DataFrame) -> Iterator[Form]:
     yield Form("sample_weight", dummies if len(text.columns) else scaled, is_weighted=True)
 
 
-def run(library: str, name: str, form: Form, data: Data, seed: int) -> Outcome:
+def attempt(library: str, name: str, form: Form, X: Any, y: Any, seed: int = 0) -> Outcome | Exception:
+    """Fit and score on the split of this seed, or return the error with which the library refuses the table."""
+    data = Data(*train_test_split(X, y, test_size=0.2, random_state=seed))
     model = set_if_taken(shorten(learner(library, name), _N_MEMBERS), random_state=seed, class_weight=form.class_weight)
     weights = {"sample_weight": np.random.default_rng(0).lognormal(size=len(data.y))} if form.is_weighted else {}
     with warnings.catch_warnings(record=True, action="always") as caught:
-        predictions = model.fit(data.X, data.y, **weights).predict(data.X_test)
+        try:
+            predictions = model.fit(data.X, data.y, **weights).predict(data.X_test)
+        except (ValueError, TypeError, IndexError) as error:
+            return error
     metric = balanced_accuracy_score if form.class_weight else accuracy_score if is_classifier(model) else r2_score
     has_converged = not any(issubclass(warning.category, ConvergenceWarning) for warning in caught or ())
     return Outcome(metric(data.y_test, predictions), predictions, has_converged)
@@ -73,39 +80,37 @@ def run(library: str, name: str, form: Form, data: Data, seed: int) -> Outcome:
 
 def compare(name: str, form: Form, y: Any) -> tuple[str, str]:
     """Return the verdict, and the figures behind it."""
-    ours_data = theirs_data = split(form.X, y)
-    refusal = ours = theirs = None
-    try:
-        ours = run("soop", name, form, ours_data, 0)
-    except (ValueError, TypeError) as error:
-        refusal = error
-    try:
-        theirs = run("sklearn", name, form, theirs_data, 0)
-    except (ValueError, TypeError, IndexError):
-        if ours is None or form.encoded is None:
-            return ("both refuse" if ours is None else "only soop accepts"), ""
-        theirs_data = split(form.encoded, y)
-        try:
-            theirs = run("sklearn", name, form, theirs_data, 0)
-        except (ValueError, IndexError):
-            return "only soop accepts", ""
-    if ours is None:
-        return "REFUSED", f"{refusal!s:.150}"
-    scores = np.array([[ours.score, theirs.score]])
-    is_randomised = HOMES[name] in ("tree", "ensemble")
-    if is_randomised and ours.score < theirs.score - MATERIAL:
-        pairs = (("soop", ours_data), ("sklearn", theirs_data))
-        scores = np.array([[run(own, name, form, data, seed).score for own, data in pairs] for seed in range(_N_SEEDS)])
-    ours_mean, theirs_mean = scores.mean(axis=0)
-    figures = f"soop {ours_mean:.3f}, scikit-learn {theirs_mean:.3f}"
-    standard_error = np.sqrt(scores.var(axis=0).sum() / len(scores))
-    if theirs_mean - ours_mean > max(MATERIAL * max(1, abs(theirs_mean)), 2 * standard_error):
-        return "WORSE", figures + ("" if theirs.has_converged else ", which did not converge")
-    if is_randomised or theirs_data is not ours_data or not theirs.has_converged:
-        return "as good", figures
+    ours, theirs = (attempt(library, name, form, form.X, y) for library in ("soop", "sklearn"))
+    if isinstance(ours, Exception):
+        return ("both refuse", "") if isinstance(theirs, Exception) else ("REFUSED", f"{ours!s:.150}")
+    their_X = form.X
+    if isinstance(theirs, Exception) and form.encoded is not None:
+        theirs = attempt("sklearn", name, form, their_X := form.encoded, y)
+    if isinstance(theirs, Exception):
+        return "only soop accepts", ""
+    if is_worse(ours.score, theirs.score):
+        pairs = (("soop", form.X), ("sklearn", their_X))
+        runs = [[attempt(library, name, form, X, y, seed) for library, X in pairs] for seed in range(1, 1 + _N_SPLITS)]
+        scores = np.array(
+            [[one.score for one in pair] for pair in runs if all(isinstance(one, Outcome) for one in pair)]
+        )
+        (ours_mean, theirs_mean), differences = scores.mean(axis=0), scores[:, 1] - scores[:, 0]
+        if is_worse(ours_mean, theirs_mean) and differences.mean() > differences.std() / np.sqrt(len(scores)):
+            note = "" if theirs.has_converged else ", which did not converge"
+            return (
+                "WORSE",
+                f"soop {ours_mean:.3f}, scikit-learn {theirs_mean:.3f}{note} (means of {len(scores)} splits)",
+            )
+    if HOMES[name] in _RANDOMISED or their_X is not form.X or not theirs.has_converged:
+        return "as good", ""
     tolerance = MATERIAL * np.std(y) if y.dtype.kind == "f" else 0
     differing = np.mean(np.abs(ours.predictions - theirs.predictions) > tolerance)
-    return ("DIFFERENT" if differing > MATERIAL else "same"), f"{figures}; {differing:.0%} of the predictions differ"
+    figures = f"soop {ours.score:.3f}, scikit-learn {theirs.score:.3f}; {differing:.0%} of the predictions differ"
+    return "DIFFERENT" if differing > MATERIAL else "same", figures
+
+
+def is_worse(ours: float, theirs: float) -> bool:
+    return theirs - ours > MATERIAL * max(1, abs(theirs))
 
 
 def cases(tables: Tables, n_rows: int) -> Iterator[tuple[str, str, Form, Any]]:

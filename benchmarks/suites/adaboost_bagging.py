@@ -34,7 +34,7 @@ def _workload(
     ours, theirs = (
         imported(f"{library}.ensemble.{estimator}", random_state=0, **parameters) for library in ("soop", "sklearn")
     )
-    return Workload(name, data, ours, {"scikit-learn": theirs}, [comparison], also_one_thread=target is ADABOOST)
+    return Workload(name, data, ours, {"scikit-learn": theirs}, [comparison], also_one_thread=comparison is ADABOOST)
 
 
 def workloads(tables: Tables) -> Iterator[Workload]:

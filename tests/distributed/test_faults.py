@@ -45,8 +45,8 @@ def merges(client):
     """By worker: how many each running fit has made."""
 
     def count(dask_worker):
-        door = dask_worker.extensions.get("soop")
-        return [team.n_merges for team in door.teams.values()] if door else []
+        listener = dask_worker.extensions.get("soop")
+        return [comm.n_allreduces for comm in listener.communicators.values()] if listener else []
 
     return client.run(count)
 

@@ -92,9 +92,9 @@ def test_a_warm_start_goes_on_from_a_local_fit(client, kind):
 
 def test_warnings_and_errors_reach_the_caller(client):
     model = BaggingClassifier(Perceptron(max_iter=1), 4, random_state=0)
-    with pytest.warns(ConvergenceWarning) as heard:
+    with pytest.warns(ConvergenceWarning) as caught:
         soop.distributed.fit(model, X, labels)
-    assert [warning.filename for warning in heard] == [__file__]
+    assert [warning.filename for warning in caught] == [__file__]
     before = pickle.dumps(model)
     with pytest.raises(ValueError, match="inconsistent numbers of samples"):
         soop.distributed.fit(model, X, labels[1:])

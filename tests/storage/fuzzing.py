@@ -21,7 +21,7 @@ from soop.storage.classes import CLASSES
 from soop.storage.errors import ModelFileError
 from soop.storage.frame import read_frame, write_frame
 from soop.storage.migrations import current_version
-from soop.storage.values import FORMS
+from soop.storage.values import CODECS
 from tests.storage.make_fixtures import folder_of
 from tests.storage.samples import SAMPLES, answers, table
 
@@ -70,7 +70,7 @@ def _alter_json(tree, parts, draw):
     places = list(_places(tree))
     holder, key = draw.choice(places)
     other_holder, other_key = draw.choice(places)
-    choices = [draw.choice(VALUES), other_holder[other_key], {draw.choice(list(FORMS)): [holder[key]]}]
+    choices = [draw.choice(VALUES), other_holder[other_key], {draw.choice(list(CODECS)): [holder[key]]}]
     choices += [{"array": draw.randrange(len(parts.arrays))}, {"record": draw.randrange(len(parts.records))}]
     choices += [holder[key] + draw.choice((-1, 1))] * 4 if type(holder[key]) is int else []
     choices += [draw.choice(list(CLASSES))] * 8 if key == "class" else []

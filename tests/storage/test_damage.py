@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import soop
-from soop.storage.blocks import MOST_EXPANSION, pack_arrays, unpack_arrays
+from soop.storage.blocks import MAX_EXPANSION, pack_arrays, unpack_arrays
 from soop.storage.errors import ModelFileError
 from soop.storage.migrations import current_version
 from tests.storage.fuzzing import sample_parts, try_altered
@@ -125,7 +125,7 @@ def test_an_array_cannot_claim_memory_that_the_file_does_not_pay_for(change, pat
 def test_even_zeros_stay_within_the_bound():
     zeros = np.zeros(100_000)
     entries, blocks = pack_arrays([zeros])
-    assert zeros.nbytes / MOST_EXPANSION <= sum(map(len, blocks)) < zeros.nbytes / 50
+    assert zeros.nbytes / MAX_EXPANSION <= sum(map(len, blocks)) < zeros.nbytes / 50
     np.testing.assert_array_equal(unpack_arrays(entries, memoryview(b"".join(blocks)))[0], zeros)
 
 

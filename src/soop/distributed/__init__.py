@@ -26,17 +26,38 @@ def fit(estimator: Estimator, X: Any, y: Any, sample_weight: Any = None, **fit_p
 
     Parameters
     ----------
-    X : Dask array or data frame
-        For forests, bagging and the search, also data in memory.
-    y, sample_weight : Dask array or series, or data in memory
-        Matched with the rows of `X` by position. Their partitions need not be those of `X`.
-    **fit_params
+    estimator : estimator
+        A histogram booster, a naive Bayes model, a forest, a bagging ensemble, `AutoClassifier` or `AutoRegressor`.
+    X : Dask array or data frame of shape (n_samples, n_features)
+        The training rows. Forests, bagging and the search also take data in memory.
+    y : Dask array or series, or array-like of shape (n_samples,)
+        The targets, matched with the rows of `X` by position. Their partitions need not be those of `X`.
+    sample_weight : Dask array or series, or array-like of shape (n_samples,), default=None
+        A non-negative weight for each row, matched in the same way.
+    **fit_params : dict
         Other arguments of the estimator's `fit`, such as `X_val` and `y_val`.
+
+    Returns
+    -------
+    estimator
+        The same object, fitted. It saves, loads and predicts without Dask.
 
     Raises
     ------
     ClusterError
         If there is no cluster, or it loses workers or data beyond recovery. The estimator is then as it was.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from dask.distributed import Client
+    >>> import soop.distributed
+    >>> from soop.naive_bayes import GaussianNB
+    >>> X = da.random.default_rng(0).normal(size=(1_000, 3), chunks=(250, 3))
+    >>> with Client(processes=False, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
+    ...     model = soop.distributed.fit(GaussianNB(), X, X[:, 0] > 0)
+    >>> model.predict([[2.0, 0.0, 0.0]])
+    array([ True])
     """
     require_dask()
     from soop.distributed.fitting import fit_on_cluster
@@ -46,20 +67,31 @@ def fit(estimator: Estimator, X: Any, y: Any, sample_weight: Any = None, **fit_p
 
 
 def predict(model: Any, X: Any, method: str = "predict") -> Any:
-    """`model.predict(X)`, lazily and partition by partition.
+    """Predict for a Dask collection, lazily and partition by partition.
 
     Parameters
     ----------
     model : estimator
         Any fitted estimator or pipeline, wherever it was fitted.
-    X : Dask array or data frame
-    method : str
-        Another method with one result for each row, such as "predict_proba", "decision_function" or "apply".
+    X : Dask array or data frame of shape (n_samples, n_features)
+        The rows to predict for.
+    method : str, default="predict"
+        Any method with one result for each row, such as "predict_proba", "decision_function" or "apply".
 
     Returns
     -------
-    For an array, a Dask array. For a frame, a Dask series or frame with the index of `X`; columns of
-    probabilities are named after the classes. Nothing runs until it is computed or stored.
+    Dask array, series or data frame
+        An array for an array. For a frame, a series or frame with the index of `X`, whose columns of probabilities
+        are named after the classes. Nothing runs until it is computed or stored.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import soop.distributed
+    >>> from soop.tree import DecisionTreeRegressor
+    >>> model = DecisionTreeRegressor().fit([[0.0], [1.0]], [10.0, 20.0])
+    >>> soop.distributed.predict(model, da.ones((4, 1), chunks=(2, 1))).compute()
+    array([20., 20., 20., 20.])
     """
     require_dask()
     from soop.distributed.prediction import lazy_predictions

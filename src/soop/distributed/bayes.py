@@ -5,9 +5,9 @@ from typing import Any
 
 from distributed import Client
 
+from soop.distributed.global_schema import blank_row, global_schema, weights_of
 from soop.distributed.partitions import sent
 from soop.distributed.rows import Rows, Table, summed, with_recovery
-from soop.distributed.survey import blank_row, survey, weights_of
 from soop.estimator.fitting import fitting
 from soop.naive_bayes.base import NaiveBayes, SufficientStatistics
 from soop.naive_bayes.categorical import CategoricalNB
@@ -24,10 +24,10 @@ def _fit(estimator: NaiveBayes, client: Client, X: Any, y: Any, sample_weight: A
     def attempt() -> SufficientStatistics:
         partitions = table.partitions()
         if isinstance(estimator, CategoricalNB):
-            found = survey(client, partitions, estimator, "from_dtype")
+            found = global_schema(client, partitions, estimator, "from_dtype")
             estimator._schema = found.schema
         else:
-            found = survey(client, partitions, estimator)
+            found = global_schema(client, partitions, estimator)
         estimator.classes_ = found.targets
         return summed(client, partitions, _statistics_of, sent(client, estimator))
 

@@ -4,9 +4,8 @@ import copy
 import uuid
 import zlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,29 +13,29 @@ from distributed import Client, get_worker, secede
 from sklearn.base import is_classifier
 
 from soop.distributed.cluster import gather, worker_threads
+from soop.distributed.communicator import DaskCommunicator, Endpoint, start_listener
 from soop.distributed.errors import ClusterError, WorkerLostError
+from soop.distributed.global_schema import blank_row, global_schema, weights_of
 from soop.distributed.partitions import sent
-from soop.distributed.rows import Partition, Rows, Table, naming_rows, needed_by, rows_of, run_on, with_recovery
-from soop.distributed.survey import blank_row, survey, weights_of
+from soop.distributed.rows import Partition, Rows, Table, annotating_errors, needed_by, rows_of, run_on, with_recovery
 from soop.distributed.tasks import on_worker
-from soop.distributed.team import Seat, Team, take_seat
-from soop.engine.boosting.communicator import LOCAL, Communicator, ReduceOp
+from soop.engine.boosting.communicator import LOCAL
 from soop.engine.boosting.gradients import Samples
 from soop.engine.boosting.sampling import VALIDATION, initial_roles
 from soop.estimator.fitting import fitting
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.estimator.warning import warn_caller
-from soop.runtime.arrays import Array, Floats, Ints
+from soop.runtime.arrays import Array, Floats
 from soop.runtime.parallel.threads import run_tasks, thread_count
 
 TRAFFIC_TOPIC = "soop-traffic"  # each worker logs a Dask event with what it sent during a fit
-_ROWS_WORTH_SPREADING, _LOPSIDED = 1_000_000, 1.75
+_ROWS_WORTH_SPREADING, _MAX_IMBALANCE = 1_000_000, 1.75
 
 
 class _Job(NamedTuple):
     name: str
     estimator: Any
-    seats: list[Seat]
+    endpoints: list[Endpoint]
     n_rows: int  # for training; the numbers of any rows for validation follow theirs
     is_weighted: list[bool]  # for training, and for validation if such rows are given
 
@@ -76,16 +75,16 @@ def _fit(estimator: Any, client: Client, training: tuple[Any, Any, Any], validat
 
 
 def _attempt(client: Client, estimator: Any, tables: list[list[Partition]], is_weighted: list[bool]) -> Any:
-    _learn_names(client, estimator, *tables)
+    _learn_classes_and_categories(client, estimator, *tables)
     partitions = [own for table in tables for own in table]
     workers, needed = sorted({own.worker for own in partitions}), needed_by(partitions)
-    _warn_if_lopsided(tables[0], len(worker_threads(client)))
-    seats = gather(client, [run_on(client, worker, take_seat) for worker in workers], needed=needed)
-    job = _Job(f"soop-{uuid.uuid4().hex}", estimator, seats, sum(own.n_rows for own in tables[0]), is_weighted)
+    _warn_if_unbalanced(tables[0], len(worker_threads(client)))
+    endpoints = gather(client, [run_on(client, worker, start_listener) for worker in workers], needed=needed)
+    job = _Job(f"soop-{uuid.uuid4().hex}", estimator, endpoints, sum(own.n_rows for own in tables[0]), is_weighted)
     shared = sent(client, job)
     with _showing_rounds(client, job):
         tasks = [
-            run_on(client, worker, _take_part, shared, rank, [_held_by(worker, table) for table in tables])
+            run_on(client, worker, _fit_on_worker, shared, rank, [_held_by(worker, table) for table in tables])
             for rank, worker in enumerate(workers)
         ]
         outcomes = gather(client, tasks, needed=needed)
@@ -97,12 +96,12 @@ def _attempt(client: Client, estimator: Any, tables: list[list[Partition]], is_w
     return outcomes[0].estimator
 
 
-def _warn_if_lopsided(partitions: list[Partition], n_workers: int) -> None:
+def _warn_if_unbalanced(partitions: list[Partition], n_workers: int) -> None:
     loads = Counter[str]()
     for own in partitions:
         loads[own.worker] += own.n_rows
     most, n_rows = max(loads.values()), loads.total()
-    if most >= _ROWS_WORTH_SPREADING and most > _LOPSIDED * n_rows / n_workers:
+    if most >= _ROWS_WORTH_SPREADING and most > _MAX_IMBALANCE * n_rows / n_workers:
         warn_caller(
             f"One of the {n_workers} workers holds {most / n_rows:.0%} of the rows, and the fit goes at its pace. "
             "For a quicker fit, use several partitions for each worker, persist them and call client.rebalance()."
@@ -113,18 +112,18 @@ def _held_by(worker: str, partitions: list[Partition]) -> list[Any]:
     return [own.contents for own in partitions if own.worker == worker]
 
 
-def _learn_names(
+def _learn_classes_and_categories(
     client: Client, estimator: Any, training: list[Partition], validation: Sequence[Partition] = ()
 ) -> None:
     """Give the estimator its classes and categories, and let it check the range of the targets."""
     if estimator._continues():
-        found = survey(client, training, estimator)
+        found = global_schema(client, training, estimator)
     else:
-        found = survey(client, training, estimator, estimator.categorical_features)
+        found = global_schema(client, training, estimator, estimator.categorical_features)
         estimator._schema = found.schema
     estimator._read_targets(found.targets, len(found.targets))
     if validation:
-        targets = survey(client, validation, estimator).targets
+        targets = global_schema(client, validation, estimator).targets
         estimator._validation_targets(targets, len(targets))
 
 
@@ -143,54 +142,35 @@ def _showing_rounds(client: Client, job: _Job) -> Iterator[None]:
                 client.unsubscribe_topic(job.name)
 
 
-def _take_part(job: _Job, rank: int, contents: list[list[Any]]) -> _Outcome | WorkerLostError:
-    """A lost connection is returned and not raised, so that the client hears the error that caused it, if any did."""
+def _fit_on_worker(job: _Job, rank: int, contents: list[list[Any]]) -> _Outcome | WorkerLostError:
+    """A lost connection is returned and not raised, so that the client gets the error that caused it, if any did."""
     worker = get_worker()
     secede()  # or two fits could each hold the thread that the other waits for
-    team = Team(worker, job.name, job.seats, rank)
     tables = [[rows_of(own) for own in table] for table in contents]
-    try:
-        estimator = on_worker(
-            worker.state.nthreads, _fit_own_rows, job, team, tables, partial(worker.log_event, job.name)
-        )
-    except WorkerLostError as error:
-        return error.with_traceback(None)
-    traffic = {"fit": job.name, "merges": team.n_merges, "messages": team.n_messages, "bytes": team.n_bytes}
-    worker.log_event(TRAFFIC_TOPIC, traffic)
-    return _Outcome(zlib.crc32(estimator._model.fitted.trees.nodes.tobytes()), None if rank else estimator)
-
-
-class _WorkerCommunicator(Communicator):
-    is_local = False
-
-    def __init__(self, team: Team, ranges: list[range], report: Callable[[int], None]) -> None:
-        self._team, self._ranges, self._report = team, ranges, report
-
-    def row_numbers(self, n_rows: int) -> Ints:
-        return np.concatenate([np.arange(own.start, own.stop) for own in self._ranges])
-
-    def allreduce(self, part: Array, merge: ReduceOp) -> Array:
-        return self._team.merged(part, merge)
-
-    @contextmanager
-    def progress(self, n_rounds: int, *, shown: bool) -> Iterator[Callable[[int], None]]:
-        yield self._report if shown and self._team.rank == 0 else lambda _: None
-
-
-def _fit_own_rows(job: _Job, team: Team, tables: list[list[Rows]], report: Callable[[int], None]) -> Any:
-    estimator, held = copy.copy(job.estimator), [rows for table in tables for rows in table]
-    ranges = [
+    row_ranges = [
         range(first + rows.start, first + rows.start + rows.X.shape[0])
         for first, table in zip((0, job.n_rows), tables, strict=False)
         for rows in table
     ]
+    comm = DaskCommunicator(worker, job.name, job.endpoints, rank, row_ranges)
+    try:
+        estimator = on_worker(worker.state.nthreads, _fit_own_rows, job, comm, tables)
+    except WorkerLostError as error:
+        return error.with_traceback(None)
+    traffic = {"fit": job.name, "merges": comm.n_allreduces, "messages": comm.n_messages, "bytes": comm.n_bytes}
+    worker.log_event(TRAFFIC_TOPIC, traffic)
+    return _Outcome(zlib.crc32(estimator._model.fitted.trees.nodes.tobytes()), None if rank else estimator)
+
+
+def _fit_own_rows(job: _Job, comm: DaskCommunicator, tables: list[list[Rows]]) -> Any:
+    estimator, held = copy.copy(job.estimator), [rows for table in tables for rows in table]
 
     def matrix_of(index: int) -> Array:
-        with naming_rows(held[index]):
+        with annotating_errors(held[index]):
             return estimator._matrix(held[index].X)
 
-    parts, comm = run_tasks(matrix_of, len(held), thread_count()), _WorkerCommunicator(team, ranges, report)
-    with team.linked():
+    parts = run_tasks(matrix_of, len(held), thread_count())
+    with comm.connected():
         targets, weights = _targets_and_weights(estimator, tables[0], job.is_weighted[0])
         weights = estimator._weigh_classes(targets, weights, comm)
         samples = Samples(targets, weights, initial_roles(weights, len(targets)))

@@ -1,4 +1,4 @@
-"""The client's side of a job: finding the cluster, and waiting for it without ever waiting in vain."""
+"""The client's side of a job: finding the cluster, and waiting for it in a way that cannot hang."""
 
 import asyncio
 import concurrent.futures
@@ -14,7 +14,7 @@ from distributed import Client, Future, KilledWorker, get_client
 
 from soop.distributed.errors import ClusterError, WorkerLostError
 
-_NAP_SECONDS, _LOOK_SECONDS = 0.002, 0.25
+_MIN_POLL_SECONDS, _POLL_SECONDS = 0.002, 0.25
 
 
 def current_client() -> Client:
@@ -31,7 +31,7 @@ def current_client() -> Client:
 
 @contextmanager
 def connect(address: str) -> Iterator[Client]:
-    """A client of the scheduler at `address`, which is the current one meanwhile."""
+    """Yield a client of the scheduler at `address`, which is the current client inside the block."""
     try:
         client = Client(address)
     except (OSError, ValueError) as error:
@@ -40,14 +40,14 @@ def connect(address: str) -> Iterator[Client]:
         yield client
 
 
-def patience() -> float:
-    """How many seconds to wait for a worker to come, or to come back: as long as Dask waits for a connection."""
+def connect_timeout() -> float:
+    """Return the seconds to wait for a worker to arrive or return, which is Dask's own timeout for a connection."""
     return parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
 
 
 def worker_threads(client: Client, is_late: Callable[[], bool] = lambda: False) -> dict[str, int]:
     """Return each worker's number of threads by its address, once there is a worker or the caller `is_late`."""
-    deadline, demand = time.monotonic() + patience(), None
+    deadline, demand = time.monotonic() + connect_timeout(), None
     while True:
         if client.status != "running":
             raise ClusterError("The connection to the Dask scheduler is closed.")
@@ -57,9 +57,9 @@ def worker_threads(client: Client, is_late: Callable[[], bool] = lambda: False) 
         except OSError as error:
             raise ClusterError(f"The Dask scheduler no longer answers: {error}") from None
         if time.monotonic() > deadline:
-            raise ClusterError(f"The Dask cluster has had no workers for {patience():g} s.")
+            raise ClusterError(f"The Dask cluster has had no workers for {connect_timeout():g} s.")
         demand = demand or client.submit(int, pure=False)  # an adaptive cluster starts workers only for queued tasks
-        time.sleep(_LOOK_SECONDS)
+        time.sleep(_POLL_SECONDS)
 
 
 def wait_for(
@@ -70,26 +70,26 @@ def wait_for(
     any_one: bool = False,
     is_late: Callable[[], bool] = lambda: False,
 ) -> None:
-    """Until all, or any one, of the futures are ready, or it `is_late`. The first failure is raised at once.
+    """Wait until all, or any one, of the futures are ready, or it `is_late`. A failure is raised at once.
 
     `needed` are the workers to which tasks are tied.
     """
-    watch, start = _Watch(client, needed, is_late), time.monotonic()
+    health, start = _HealthCheck(client, needed, is_late), time.monotonic()
     while True:
         pending = [future for future in futures if future.status != "finished"]
         for future in pending:
             if future.status in ("error", "cancelled"):
-                with _explained():
+                with _as_cluster_errors():
                     future.result()
         if not pending or (any_one and len(pending) < len(futures)) or is_late():
             return
         # Not `distributed.wait`: each call that timed out would leave a coroutine behind for every future.
-        time.sleep(min(_NAP_SECONDS + (time.monotonic() - start) / 50, _LOOK_SECONDS / 2))
-        watch.look()
+        time.sleep(min(_MIN_POLL_SECONDS + (time.monotonic() - start) / 50, _POLL_SECONDS / 2))
+        health.check()
 
 
 def gather(client: Client, futures: Sequence[Future], *, needed: Collection[str] = ()) -> list[Any]:
-    """The results. After a failure or Ctrl-C the tasks are cancelled."""
+    """Return the results. After a failure or Ctrl-C the tasks are cancelled."""
 
     async def fetch() -> list[Any]:
         return await client.gather(list(futures), asynchronous=True)
@@ -97,32 +97,35 @@ def gather(client: Client, futures: Sequence[Future], *, needed: Collection[str]
     with cancelling(client, futures):
         wait_for(client, futures, needed=needed)
         # A worker can still die now, and its results would be awaited for ever.
-        watch, results = _Watch(client, needed), asyncio.run_coroutine_threadsafe(fetch(), client.loop.asyncio_loop)
-        while not concurrent.futures.wait([results], _LOOK_SECONDS).done:
-            watch.look()
-        with _explained():
+        health, results = (
+            _HealthCheck(client, needed),
+            asyncio.run_coroutine_threadsafe(fetch(), client.loop.asyncio_loop),
+        )
+        while not concurrent.futures.wait([results], _POLL_SECONDS).done:
+            health.check()
+        with _as_cluster_errors():
             return results.result()
 
 
-class _Watch:
+class _HealthCheck:
     """Raises where Dask would wait for ever: for a worker that has gone, or that has paused with its memory full."""
 
     def __init__(self, client: Client, needed: Collection[str], is_late: Callable[[], bool] = lambda: False) -> None:
         self._client, self._needed, self._is_late = client, set(needed), is_late
         self._paused: set[str] = set()
-        self._last_look = self._last_census = time.monotonic()
+        self._last_check = self._last_memory_check = time.monotonic()
 
-    def look(self) -> None:
-        if time.monotonic() - self._last_look < _LOOK_SECONDS:
+    def check(self) -> None:
+        if time.monotonic() - self._last_check < _POLL_SECONDS:
             return
         workers = worker_threads(self._client, self._is_late).keys()
-        self._last_look = time.monotonic()
+        self._last_check = time.monotonic()
         if lost := self._needed - workers:
             raise WorkerLostError(f"The worker at {min(lost)} has left the cluster.")
-        if workers and time.monotonic() - self._last_census > patience():
+        if workers and time.monotonic() - self._last_memory_check > connect_timeout():
             described = self._client.scheduler_info(n_workers=-1)["workers"]
             paused = {address for address, worker in described.items() if _is_stalled(worker)}
-            stalled, self._paused, self._last_census = paused & self._paused, paused, time.monotonic()
+            stalled, self._paused, self._last_memory_check = paused & self._paused, paused, time.monotonic()
             if stalled & self._needed or stalled >= workers:
                 raise ClusterError(
                     f"The worker at {min(stalled & self._needed or stalled)} stays paused because its memory is full. "
@@ -148,7 +151,7 @@ def cancelling(client: Client, futures: Sequence[Future]) -> Iterator[None]:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _as_cluster_errors() -> Iterator[None]:
     try:
         yield
     except KilledWorker as error:

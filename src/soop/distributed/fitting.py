@@ -1,4 +1,4 @@
-"""Which estimator is spread in which way."""
+"""Chooses the distributed fit that suits an estimator."""
 
 from importlib import import_module
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from soop.distributed.cluster import current_client
 
 # By the module of the estimator's class, so that only the learner at hand is imported.
-_WAYS = {
+_FIT_FUNCTIONS = {
     "soop.ensemble.boosting.histogram": ("boosting", "fit_booster"),
     "soop.naive_bayes": ("bayes", "fit_bayes"),
     "soop.ensemble.forest": ("members", "fit_members"),
@@ -19,7 +19,7 @@ def fit_on_cluster(estimator: Any, X: Any, y: Any, sample_weight: Any, **fit_par
     # The class that defines `fit` must be soop's: a subclass's own would be passed over.
     kinds = type(estimator).__mro__
     is_ours = next((kind.__module__ for kind in kinds if "fit" in vars(kind)), "").startswith("soop.")
-    for home, (module, function) in _WAYS.items():
+    for home, (module, function) in _FIT_FUNCTIONS.items():
         if is_ours and any(kind.__module__.startswith(home) for kind in kinds):
             fit = getattr(import_module(f"soop.distributed.{module}"), function)
             fit(current_client(), estimator, X, y, sample_weight, **fit_params)

@@ -19,9 +19,9 @@ from distributed import Client, Future
 from sklearn import config_context, get_config
 
 from soop.distributed.cluster import cancelling, gather, wait_for, worker_threads
-from soop.distributed.partitions import as_one, sent
-from soop.distributed.relay import Heard, listening, repeat
+from soop.distributed.partitions import as_single_futures, sent
 from soop.distributed.tasks import on_worker
+from soop.distributed.worker_warnings import CaughtWarnings, catching_warnings, repeat
 from soop.ensemble.bagging.bags import CloneBag
 from soop.ensemble.bagging.base import BaseBagging
 from soop.estimator.parameters import check_parameters
@@ -45,7 +45,7 @@ def fit_members(client: Client, estimator: Any, X: Any, y: Any, sample_weight: A
     # The seed is drawn here, so that a repeated task draws the same members.
     replaced = {"random_state": seed_from(estimator.random_state), "n_jobs": None, "verbose": 0}
     order = sent(client, _Order(stand_in.set_params(**replaced), list(fit_params), get_config()))
-    arguments = [order, *as_one(client, X, y, sample_weight, *fit_params.values())]
+    arguments = [order, *as_single_futures(client, X, y, sample_weight, *fit_params.values())]
     tasks = [future for future in arguments if future is not None]
 
     def submit(n_threads: int, function: Callable[..., Any], *arguments: Any, **placement: Any) -> Future:
@@ -64,8 +64,8 @@ def fit_members(client: Client, estimator: Any, X: Any, y: Any, sample_weight: A
         finished = submit(fewest_threads, _Order.finish, arguments[0], batches, *arguments[1:])
         if estimator.verbose:
             _show_progress(client, type(estimator).__name__, batches)
-        ((fitted, heard),) = gather(client, [finished])
-    repeat(heard)
+        ((fitted, caught),) = gather(client, [finished])
+    repeat(caught)
     state = vars(fitted) | {name: getattr(estimator, name) for name in estimator.get_params(deep=False)}
     vars(estimator).clear()
     vars(estimator).update(state)
@@ -81,7 +81,7 @@ def _show_progress(client: Client, label: str, batches: list[Future]) -> None:
 
 class _Batch(NamedTuple):
     members: Any  # joined trees, a list of estimators, or None
-    heard: Heard
+    caught: CaughtWarnings
 
 
 class _Recipe:
@@ -104,13 +104,13 @@ class _Recipe:
         bag, seeds = self._bag, np.array_split(self._seeds, n_batches)[batch]
         if not len(seeds):
             return _Batch(None, [])
-        with config_context(**self._config), listening() as heard:
+        with config_context(**self._config), catching_warnings() as caught:
             if isinstance(bag, CloneBag):
                 with nullcontext() if bag.is_thread_safe else _one_at_a_time:
-                    return _Batch(bag.grow(seeds, lambda steps: None), heard)
+                    return _Batch(bag.grow(seeds, lambda steps: None), caught)
             with self._ranking:  # the worker's other threads wait here, so they are ours to use
                 self._columns = self._columns or run_tasks(lambda _: bag.rank(), 1, n_worker_threads)[0]
-            return _Batch(bag.grow(seeds, lambda steps: None, self._columns), heard)
+            return _Batch(bag.grow(seeds, lambda steps: None, self._columns), caught)
 
 
 class _RecipeFound(Exception):
@@ -133,7 +133,7 @@ class _Order:
             return _Recipe(found.args[0], found.args[1], self._config)
         return _Recipe(None, np.empty(0, np.int64), self._config)  # a warm start that adds no members
 
-    def finish(self, batches: list[_Batch], *data: Any) -> tuple[Any, Heard]:
+    def finish(self, batches: list[_Batch], *data: Any) -> tuple[Any, CaughtWarnings]:
         parts = [batch.members for batch in batches if batch.members is not None]
 
         def hand_over(bag: Any, seeds: Ints, advance: Advance) -> Any:
@@ -143,13 +143,15 @@ class _Order:
             parts.clear()
             return members
 
-        fitted, heard = self._fit(hand_over, *data)
-        return fitted, [*(warning for batch in batches for warning in batch.heard), *heard]
+        fitted, caught = self._fit(hand_over, *data)
+        return fitted, [*(warning for batch in batches for warning in batch.caught), *caught]
 
-    def _fit(self, grow: Callable[..., Any], X: Any, y: Any, weights: Any, *metadata: Any) -> tuple[Any, Heard]:
+    def _fit(
+        self, grow: Callable[..., Any], X: Any, y: Any, weights: Any, *metadata: Any
+    ) -> tuple[Any, CaughtWarnings]:
         estimator = copy(self._estimator)
         fit = estimator._fit
         if isinstance(estimator, BaseBagging):
             fit = partial(fit, fit_params=dict(zip(self._metadata_names, metadata, strict=True)))
-        with config_context(**self._config), listening() as heard:
-            return fit(X, y, weights, grow=grow), heard
+        with config_context(**self._config), catching_warnings() as caught:
+            return fit(X, y, weights, grow=grow), caught

@@ -1,4 +1,4 @@
-"""Dask arrays and frames as lists of pieces on the workers."""
+"""Dask arrays and frames as lists of futures, one for each partition."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -19,15 +19,15 @@ def is_collection(data: Any) -> bool:
     return isinstance(data, da.Array | dd.DataFrame | dd.Series | dd.Index)
 
 
-def in_whole_rows(data: Any) -> Any:
-    """An array with no row divided between chunks. A frame has none."""
+def with_whole_rows(data: Any) -> Any:
+    """Rechunk an array so that no row is divided between chunks. A frame's rows are always whole."""
     if isinstance(data, da.Array) and any(count > 1 for count in data.numblocks[1:]):
         return data.rechunk(dict.fromkeys(range(1, data.ndim), -1))
     return data
 
 
-def pieces_of(client: Client, *collections: Any) -> list[list[Future]]:
-    """Start to compute the collections, together so that they share work. Each one's partitions, in order."""
+def futures_of(client: Client, *collections: Any) -> list[list[Future]]:
+    """Start to compute the collections together, so that they share work, and return each one's partitions."""
     pieces = {}
     for place, own in enumerate(collections):
         # Persisting a frame again would add a task for each partition, which Dask might run on another worker.
@@ -41,24 +41,24 @@ def pieces_of(client: Client, *collections: Any) -> list[list[Future]]:
             for place, own in enumerate(collections)
             if place not in pieces and isinstance(own, da.Array) == is_array
         ]
-        persisted = client.persist([in_whole_rows(collections[place]) for place in places]) if places else []
+        persisted = client.persist([with_whole_rows(collections[place]) for place in places]) if places else []
         pieces.update(zip(places, map(_nodes_in_order, persisted), strict=True))
     return [pieces[place] for place in range(len(collections))]
 
 
 def _nodes_in_order(collection: Any) -> list[Any]:
-    """What the graph has for each partition: a future, if the collection is persisted."""
+    """Return what the graph has for each partition: a future, if the collection is persisted."""
     graph = dict(collection.__dask_graph__())
     nodes = (graph[key] for key in flatten(collection.__dask_keys__()))
     return [graph.get(node.target) if isinstance(node, Alias) else node for node in nodes]
 
 
-def as_one(client: Client, *tables: Any) -> list[Future | None]:
-    """Each of `tables` whole, on some worker. They may be Dask collections, data in memory or None.
+def as_single_futures(client: Client, *tables: Any) -> list[Future | None]:
+    """Return a future for each whole table. The tables may be Dask collections, data in memory or None.
 
     Dask copies one to the workers whose tasks take it, and makes it again if they all die.
     """
-    pieces = iter(pieces_of(client, *filter(is_collection, tables)))
+    pieces = iter(futures_of(client, *filter(is_collection, tables)))
 
     def whole(table: Any) -> Future:
         return client.submit(joined, next(pieces), pure=False) if is_collection(table) else sent(client, table)
@@ -67,17 +67,17 @@ def as_one(client: Client, *tables: Any) -> list[Future | None]:
 
 
 def sent(client: Client, value: Any) -> Future:
-    """Unlike scattered data, which is gone with its worker, this is kept by the scheduler."""
+    """Send a value to the cluster as a task, which the scheduler keeps. Scattered data is lost with its worker."""
     with large_graphs():
-        return client.submit(_Parcel(value).open, pure=False)
+        return client.submit(_Opaque(value).open, pure=False)
 
 
 def large_graphs() -> AbstractContextManager[Any]:
-    """Without Dask's advice to scatter data instead of putting it in tasks."""
+    """Silence Dask's advice to scatter data instead of putting it in tasks."""
     return dask.config.set({"distributed.admin.large-graph-warning-threshold": 2**62})
 
 
-class _Parcel:
+class _Opaque:
     """Keeps Dask from searching a value for tasks."""
 
     def __init__(self, value: Any) -> None:
@@ -88,7 +88,7 @@ class _Parcel:
 
 
 def joined(pieces: Sequence[Any]) -> Any:
-    """One below the other. A category column stays one, whatever lists of categories the pieces have."""
+    """Concatenate partitions. A categorical column stays categorical even if their categories differ."""
     pieces = [piece for piece in pieces if piece.shape[0]] or pieces[:1]
     first = pieces[0]
     if len(pieces) == 1:

@@ -1,4 +1,4 @@
-"""A table whose rows stay where they are: which worker has which, with their targets and weights beside them."""
+"""A distributed table: which worker holds which rows, with the targets and weights aligned to them."""
 
 import copy
 import functools
@@ -22,13 +22,13 @@ from scipy import sparse
 from soop.columns.frames import is_frame
 from soop.distributed.cluster import cancelling, gather, wait_for
 from soop.distributed.errors import ClusterError, WorkerLostError
-from soop.distributed.partitions import is_collection, joined, pieces_of, sent
+from soop.distributed.partitions import futures_of, is_collection, joined, sent
 from soop.distributed.tasks import on_worker
 
 Result = TypeVar("Result")
 
-_FOLD_WIDTH = 8
-_MARKED_ROWS = 64
+_REDUCE_FAN_IN = 8
+_FINGERPRINT_ROWS = 64
 _SETTLE_SECONDS = 0.05
 
 
@@ -42,7 +42,7 @@ class Rows(NamedTuple):
 
 
 class Partition(NamedTuple):
-    """A partition as the client sees it. `contents` is the argument from which a task gets `rows_of` it."""
+    """A partition as the client sees it. `contents` is the argument that a task passes to `rows_of`."""
 
     worker: str
     n_rows: int
@@ -56,7 +56,7 @@ def rows_of(contents: tuple[int, Any, list[Any], Any]) -> Rows:
 
 
 @contextmanager
-def naming_rows(rows: Rows) -> Iterator[None]:
+def annotating_errors(rows: Rows) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError) as error:
@@ -66,8 +66,8 @@ def naming_rows(rows: Rows) -> Iterator[None]:
         raise
 
 
-class _Mark(NamedTuple):
-    """Enough of a piece to notice that Dask has computed it differently the second time."""
+class _Fingerprint(NamedTuple):
+    """Enough of a partition to notice that Dask has computed it differently the second time."""
 
     n_rows: int
     values: int
@@ -85,9 +85,9 @@ class Table:
         if weights is not None and self._same_weight is None:
             given[f"sample_weight{suffix}"] = weights
         given = {name: _with_rows(name, data) for name, data in given.items()}
-        lazy = iter(pieces_of(client, *filter(is_collection, given.values())))
+        lazy = iter(futures_of(client, *filter(is_collection, given.values())))
         self._pieces = {name: next(lazy) if is_collection(own) else [sent(client, own)] for name, own in given.items()}
-        self._marks: dict[str, list[_Mark]] = {}
+        self._fingerprints: dict[str, list[_Fingerprint]] = {}
 
     def close(self) -> None:
         for pieces in self._pieces.values():
@@ -95,28 +95,29 @@ class Table:
                 piece.release()
 
     def partitions(self) -> list[Partition]:
-        """Those with rows, once all are computed. After the loss of a worker, ask again."""
-        homes = self._homes()
-        self._mark(homes)
+        """Return the non-empty partitions once all are computed. Call this again after the loss of a worker."""
+        worker_of = self._assign_workers()
+        self._check_fingerprints(worker_of)
         (X, pieces), *others = self._pieces.items()
         ends = {
-            name: list(accumulate((mark.n_rows for mark in marks), initial=0)) for name, marks in self._marks.items()
+            name: list(accumulate((fingerprint.n_rows for fingerprint in fingerprints), initial=0))
+            for name, fingerprints in self._fingerprints.items()
         }
         if len({own[-1] for own in ends.values()}) > 1:
             counts = ", ".join(f"{name} has {own[-1]}" for name, own in ends.items())
             raise ValueError(f"Found input variables with inconsistent numbers of samples: {counts}.")
         if not ends[X][-1]:
             raise ValueError(f"{X} has 0 samples: at least one row is required.")
-        partitions, needs = [], set(homes.values())
+        partitions, needs = [], set(worker_of.values())
         for piece, start, stop in zip(pieces, ends[X], ends[X][1:], strict=False):
             if stop > start:
-                y, *weights = (self._between(own, ends[name], start, stop, homes) for name, own in others)
+                y, *weights = (self._between(own, ends[name], start, stop, worker_of) for name, own in others)
                 contents = (start, piece, y, weights[0] if weights else self._same_weight)
-                partitions.append(Partition(homes[piece.key], stop - start, contents, needs))
+                partitions.append(Partition(worker_of[piece.key], stop - start, contents, needs))
         return partitions
 
-    def _homes(self) -> dict[Any, str]:
-        """For each piece, a worker that has it: of several, the one with the fewest so far."""
+    def _assign_workers(self) -> dict[Any, str]:
+        """Choose for each partition the least loaded of the workers that hold it."""
         pieces = [piece for own in self._pieces.values() for piece in own]
         while True:
             wait_for(self._client, pieces)
@@ -124,54 +125,58 @@ class Table:
             if all(holders.get(piece.key) for piece in pieces):
                 break
             time.sleep(_SETTLE_SECONDS)  # the client has yet to hear of a loss
-        homes, loads = {}, Counter[str]()
+        worker_of, loads = {}, Counter[str]()
         for piece in pieces:
-            homes[piece.key] = home = min(sorted(holders[piece.key]), key=loads.__getitem__)
+            worker_of[piece.key] = home = min(sorted(holders[piece.key]), key=loads.__getitem__)
             loads[home] += 1
-        return homes
+        return worker_of
 
-    def _mark(self, homes: dict[Any, str]) -> None:
-        tasks = [run_on(self._client, homes[own.key], _mark_of, own) for each in self._pieces.values() for own in each]
-        found = iter(gather(self._client, tasks, needed=set(homes.values())))
+    def _check_fingerprints(self, worker_of: dict[Any, str]) -> None:
+        tasks = [
+            run_on(self._client, worker_of[own.key], _fingerprint_of, own)
+            for each in self._pieces.values()
+            for own in each
+        ]
+        found = iter(gather(self._client, tasks, needed=set(worker_of.values())))
         for name, pieces in self._pieces.items():
-            marks = [next(found) for _ in pieces]
-            if marks != self._marks.setdefault(name, marks):
+            fingerprints = [next(found) for _ in pieces]
+            if fingerprints != self._fingerprints.setdefault(name, fingerprints):
                 raise ClusterError(
                     f"A worker was lost, and Dask computed its part of {name} differently the second time. "
                     "Store a shuffled or randomly drawn table, as Parquet for example, and fit on that."
                 )
-        (X, marks), *others = self._marks.items()
-        for name, other_marks in others:
-            for one, other in zip(marks, other_marks, strict=False):
+        (X, fingerprints), *others = self._fingerprints.items()
+        for name, other_fingerprints in others:
+            for one, other in zip(fingerprints, other_fingerprints, strict=False):
                 if one.labels == other.labels and one.order != other.order:
                     raise ValueError(
                         f"{X} and {name} have the same index in different orders, and rows are matched by position. "
                         "If they come from one shuffled frame, persist that before taking them from it."
                     )
 
-    def _between(self, pieces: list[Future], ends: list[int], start: int, stop: int, homes: Any) -> list[Future]:
-        """Those rows, cut on the workers that have them."""
+    def _between(self, pieces: list[Future], ends: list[int], start: int, stop: int, worker_of: Any) -> list[Future]:
+        """Return the rows from `start` to `stop`, sliced on the workers that hold them."""
         found = []
         for place in range(bisect_right(ends, start) - 1, bisect_right(ends, stop - 1)):
             piece, first, last = pieces[place], ends[place], ends[place + 1]
             if first < start or last > stop:
-                piece = run_on(self._client, homes[piece.key], _cut, piece, max(start - first, 0), stop - first)
+                piece = run_on(self._client, worker_of[piece.key], _cut, piece, max(start - first, 0), stop - first)
             found.append(piece)
         return found
 
 
 def run_on(client: Client, worker: str, function: Callable[..., Any], *arguments: Any) -> Future:
-    """On that worker and no other: Dask would otherwise move rows to one that is idle."""
+    """Submit a task to that worker and no other, since Dask would otherwise move rows to one that is idle."""
     return client.submit(function, *arguments, workers=[worker], allow_other_workers=False, pure=False)
 
 
 def summed(client: Client, partitions: Sequence[Partition], measure: Callable[..., Result], *arguments: Any) -> Result:
-    """`measure(rows, *arguments)` added up over the partitions, in an order that their places do not change."""
+    """Sum ``measure(rows, *arguments)`` over the partitions, in an order that does not depend on the workers."""
     sums = [run_on(client, own.worker, _measured, measure, own.contents, *arguments) for own in partitions]
     with cancelling(client, sums):
         level = sums
         while len(level) > 1:
-            groups = (level[first : first + _FOLD_WIDTH] for first in range(0, len(level), _FOLD_WIDTH))
+            groups = (level[first : first + _REDUCE_FAN_IN] for first in range(0, len(level), _REDUCE_FAN_IN))
             level = [client.submit(functools.reduce, operator.add, group, pure=False) for group in groups]
         return gather(client, level, needed=needed_by(partitions))[0]
 
@@ -193,7 +198,7 @@ def with_recovery(attempt: Callable[[], Result]) -> Result:
 
 def _measured(measure: Callable[..., Result], contents: Any, *arguments: Any) -> Result:
     rows = rows_of(contents)
-    with naming_rows(rows):
+    with annotating_errors(rows):
         return on_worker(1, measure, rows, *arguments)
 
 
@@ -209,13 +214,13 @@ def _cut(piece: Any, start: int, stop: int) -> Any:
     return copy.copy(getattr(piece, "iloc", piece)[start:stop])
 
 
-def _mark_of(piece: Any) -> _Mark:
+def _fingerprint_of(piece: Any) -> _Fingerprint:
     n_rows = piece.shape[0]
-    some = slice(None, None, 1 + n_rows // _MARKED_ROWS)
+    some = slice(None, None, 1 + n_rows // _FINGERPRINT_ROWS)
     if sparse.issparse(piece):
-        return _Mark(n_rows, zlib.crc32(piece.tocsr()[some].data.tobytes()), None, None)
+        return _Fingerprint(n_rows, zlib.crc32(piece.tocsr()[some].data.tobytes()), None, None)
     if not isinstance(piece, pd.DataFrame | pd.Series):
-        return _Mark(n_rows, zlib.crc32(pd.util.hash_array(np.ravel(piece[some])).tobytes()), None, None)
+        return _Fingerprint(n_rows, zlib.crc32(pd.util.hash_array(np.ravel(piece[some])).tobytes()), None, None)
     values = pd.util.hash_pandas_object(piece.iloc[some], index=False).to_numpy()
     labels = pd.util.hash_pandas_object(piece.index).to_numpy()
-    return _Mark(n_rows, zlib.crc32(values.tobytes()), int(labels.sum()), zlib.crc32(labels.tobytes()))
+    return _Fingerprint(n_rows, zlib.crc32(values.tobytes()), int(labels.sum()), zlib.crc32(labels.tobytes()))

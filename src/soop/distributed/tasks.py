@@ -11,11 +11,11 @@ from soop.runtime.parallel.threads import run_tasks
 
 Result = TypeVar("Result")
 
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 def on_worker(n_threads: int, function: Callable[..., Result], *arguments: Any) -> Result:
-    """The body of a Dask task: `function(*arguments)`, for which `n_jobs=None` means `n_threads`.
+    """Run ``function(*arguments)`` as the body of a Dask task, in which `n_jobs=None` means `n_threads`.
 
     Dask lets a cancelled task run to its end. This one stops at its next checkpoint.
     """
@@ -28,7 +28,7 @@ def on_worker(n_threads: int, function: Callable[..., Result], *arguments: Any) 
                 return function(*arguments)
             finally:
                 is_done.set()
-        while not is_done.wait(_LOOK_SECONDS):
+        while not is_done.wait(_POLL_SECONDS):
             if task.state == "cancelled" or worker.status.name in ("closing", "closed"):
                 raise CancelledError
         return None

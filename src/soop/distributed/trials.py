@@ -17,13 +17,13 @@ from soop.auto.search.clock import Clock, running_clock
 from soop.auto.search.executor import Executor, Key, Work
 from soop.auto.search.scheduler import ignore_convergence_warnings
 from soop.distributed.cluster import gather, wait_for, worker_threads
-from soop.distributed.partitions import as_one, is_collection, large_graphs, sent
+from soop.distributed.partitions import as_single_futures, is_collection, large_graphs, sent
 from soop.distributed.tasks import on_worker
 from soop.estimator.parameters import check_parameters
 from soop.runtime.linalg.blas import one_blas_thread
 
 _MAX_WORKERS = 32  # a search has under a hundred trials worth making, and the client must blend each
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 
 
 def fit_search(
@@ -32,7 +32,7 @@ def fit_search(
     check_parameters(estimator)
     given = [X, y, sample_weight, groups, order]
     # The client types and splits the rows, and scores every trial on them.
-    collected = iter(gather(client, [*filter(None, as_one(client, *filter(is_collection, given)))]))
+    collected = iter(gather(client, [*filter(None, as_single_futures(client, *filter(is_collection, given)))]))
     given = [next(collected) if is_collection(each) else each for each in given]
     estimator._fit(FitInputs(*given), DaskExecutor(client, estimator.n_jobs))
 
@@ -125,7 +125,7 @@ def _import_search() -> None:
 def _run_on_worker(work: Work, n_threads: int, limit: float, elapsed: float, topic: str, shared: Any) -> Any:
     with (
         running_clock(limit, elapsed) as clock,
-        _telling_of_stops(clock, partial(get_worker().log_event, topic)),
+        _reporting_pauses(clock, partial(get_worker().log_event, topic)),
         ignore_convergence_warnings(),
         one_blas_thread(),
     ):
@@ -133,16 +133,16 @@ def _run_on_worker(work: Work, n_threads: int, limit: float, elapsed: float, top
 
 
 @contextmanager
-def _telling_of_stops(clock: Clock, tell: Callable[[float], None]) -> Iterator[None]:
-    """The client's clock must stand still while a worker compiles. Told moment by moment, it outlasts the worker."""
+def _reporting_pauses(clock: Clock, tell: Callable[[float], None]) -> Iterator[None]:
+    """Pause the client's clock while a worker compiles. Pauses are sent as they happen, in case the worker dies."""
     is_done = threading.Event()
 
     def watch() -> None:
         stood, ends = time.perf_counter() - clock.elapsed(), False
         while not ends:
-            ends = is_done.wait(_LOOK_SECONDS)
+            ends = is_done.wait(_POLL_SECONDS)
             before, stood = stood, time.perf_counter() - clock.elapsed()
-            if stood - before > _LOOK_SECONDS / 10:
+            if stood - before > _POLL_SECONDS / 10:
                 tell(stood - before)
 
     watcher = threading.Thread(target=watch, name="soop clock", daemon=True)

@@ -1,1 +1,1 @@
-"""Files that soop writes."""
+"""The model file format, and atomic writing of files."""

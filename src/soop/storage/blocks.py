@@ -16,9 +16,9 @@ from soop.runtime.parallel.threads import checkpoint, run_blocks, thread_count
 from soop.storage.errors import require
 
 BLOCK_ITEMS = 2**15
-MOST_EXPANSION = 64  # a block that packs tighter is padded, so a file's size bounds the memory that it can claim
+MAX_EXPANSION = 64  # a block that packs tighter is padded, so a file's size bounds the memory that it can claim
 _SAMPLE_ITEMS = 2**12
-_LEAST_SAVING = 0.9
+_MAX_COMPRESSED_FRACTION = 0.9
 _BLOCKS_PER_TASK = 8
 
 # Spelled out here, so that a change to the trees' own layout shows as a need for a migration.
@@ -30,7 +30,7 @@ Entry = dict[str, Any]
 
 @lru_cache
 def dtype_name(dtype: np.dtype[Any]) -> str | None:
-    """None if a file cannot hold such items."""
+    """Return the dtype's name in a file, or None if a file cannot hold such items."""
     if dtype == _NODE:
         return "node"
     return dtype.str[1:] if _DTYPE_NAME.fullmatch(dtype.str[1:]) else None
@@ -49,13 +49,13 @@ def checked_shape(shape: Any) -> tuple[int, ...]:
 
 
 def as_stored(array: Array) -> Array:
-    """`array` as loading will give it back: little-endian, and contiguous in C or Fortran order."""
+    """Return `array` as loading will give it back: little-endian, and contiguous in C or Fortran order."""
     order: Any = "F" if array.flags.f_contiguous and not array.flags.c_contiguous else "C"
     return np.asarray(array, named_dtype(dtype_name(array.dtype) or ""), order=order)
 
 
 def pack_arrays(arrays: Sequence[Array]) -> tuple[list[Entry], list[Any]]:
-    """The entries and blocks of arrays that are `as_stored`."""
+    """Return the entries and the compressed blocks of arrays that have been through `as_stored`."""
     entries: list[Entry] = []
     jobs: list[Callable[[], Any]] = []
     for array in arrays:
@@ -73,8 +73,8 @@ def pack_arrays(arrays: Sequence[Array]) -> tuple[list[Entry], list[Any]]:
 
 def unpack_arrays(entries: list[Entry], blocks: memoryview) -> list[Array]:
     sizes = [size for entry in entries for size in entry["blocks"]]
-    is_tiled = all(type(size) is int and size > 0 for size in sizes) and sum(sizes) == len(blocks)
-    require(is_tiled, "the blocks of its arrays do not add up to its length")
+    fills_file = all(type(size) is int and size > 0 for size in sizes) and sum(sizes) == len(blocks)
+    require(fills_file, "the blocks of its arrays do not add up to its length")
     require_memory(sum(map(_size_of, entries)), "the model in this file")
     arrays = [np.empty(entry["shape"], named_dtype(entry["dtype"]), entry.get("order", "C")) for entry in entries]
     jobs, start = [], 0
@@ -92,17 +92,17 @@ def unpack_arrays(entries: list[Entry], blocks: memoryview) -> list[Array]:
 
 
 def _size_of(entry: Entry) -> int:
-    """In bytes, for an entry that is sound."""
+    """Check an entry, and return the size of its array in bytes."""
     n_items, order = math.prod(checked_shape(entry["shape"])), entry.get("order", "C")
     require(entry["packing"] in ("none", "zstd", "shuffled") and order in ("C", "F"), "an array has an unknown layout")
     n_bytes = n_items * named_dtype(entry["dtype"]).itemsize
-    fits = n_bytes <= MOST_EXPANSION * sum(entry["blocks"])
+    fits = n_bytes <= MAX_EXPANSION * sum(entry["blocks"])
     require(fits and len(entry["blocks"]) == -(-n_items // BLOCK_ITEMS), "an array's shape does not match its blocks")
     return n_bytes
 
 
 def _items(array: Array) -> ByteTable:
-    """A view with a row of bytes for each item, in the order of memory."""
+    """Return a view with a row of bytes for each item, in the order of memory."""
     return array.reshape(-1, order="A").view(np.uint8).reshape(array.size, array.itemsize)
 
 
@@ -111,20 +111,20 @@ def _in_blocks(items: ByteTable) -> list[ByteTable]:
 
 
 def _best_packing(items: ByteTable) -> str:
-    """Repeated values pack best as they are, and similar ones with their like bytes side by side."""
+    """Try both packings on a sample. Repeated values compress best as they are, and similar ones byte-shuffled."""
     sample = items[len(items) // 3 :][:_SAMPLE_ITEMS] if len(items) > _SAMPLE_ITEMS else items
     if sample.nbytes < 100:
         return "none"
     sizes = {packing: len(_pack(sample, packing)) for packing in ("zstd", "shuffled")}
     best = min(sizes, key=sizes.__getitem__)
-    return best if sizes[best] < _LEAST_SAVING * sample.nbytes else "none"
+    return best if sizes[best] < _MAX_COMPRESSED_FRACTION * sample.nbytes else "none"
 
 
 def _pack(items: ByteTable, packing: str) -> Any:
     if packing == "none":
         return items.reshape(-1).data
     packed = pa.Codec("zstd", 1).compress((items.T if packing == "shuffled" else items).ravel(), asbytes=True)
-    if (n_short := -(-items.nbytes // MOST_EXPANSION) - len(packed)) > 0:
+    if (n_short := -(-items.nbytes // MAX_EXPANSION) - len(packed)) > 0:
         return packed + b"\x50\x2a\x4d\x18" + n_short.to_bytes(4, "little") + bytes(n_short)  # a frame that zstd skips
     return packed
 

@@ -23,7 +23,7 @@ __all__ = [
 
 
 def check_types(owner: Any, **annotations: Any) -> None:
-    """For fields that the class does not annotate."""
+    """Check the types of fields that the class does not annotate."""
     for name, annotation in annotations.items():
         require(name in vars(owner), f"it lacks {name}")
         require(conforms(vars(owner)[name], annotation), f"{name} has the wrong type")
@@ -47,15 +47,15 @@ def lies_within(indices: Any, stop: int) -> bool:
     return indices.ndim == 1 and indices.dtype.kind in "iuf" and ((indices >= 0) & (indices < stop)).all().item()
 
 
-def check_compressed(values: Array, places: Array, starts: Array) -> None:
-    """What SciPy's `check_format` leaves out: it passes over the starts of a matrix that claims to be empty."""
-    is_typed = starts.dtype.kind == places.dtype.kind == "i" and values.dtype.kind in "fiub"
-    require(is_typed and starts.ndim == 1 and len(starts), "a sparse matrix has parts of the wrong type")
-    require(starts[-1] == len(places) and (starts[:-1] <= starts[1:]).all(), "a sparse matrix is out of order")
+def check_compressed(values: Array, indices: Array, indptr: Array) -> None:
+    """Check what SciPy's `check_format` leaves out: it ignores the indptr of a matrix that claims to be empty."""
+    is_typed = indptr.dtype.kind == indices.dtype.kind == "i" and values.dtype.kind in "fiub"
+    require(is_typed and indptr.ndim == 1 and len(indptr), "a sparse matrix has parts of the wrong type")
+    require(indptr[-1] == len(indices) and (indptr[:-1] <= indptr[1:]).all(), "a sparse matrix is out of order")
 
 
 def check_member(member: Any, *, classifies: bool, n_columns: int | None, methods: Iterable[str] = ()) -> None:
-    """An estimator within another. It has passed its own checks, so this is about the fit between the two."""
+    """Check that a member, which has passed its own checks, suits the ensemble that holds it."""
     is_usable = isinstance(member, BaseEstimator) and all(hasattr(member, name) for name in ("predict", *methods))
     require(is_usable and is_classifier(member) == classifies, "a member is the wrong kind of estimator")
     require(hasattr(member, "n_features_in_"), "a member is not fitted")
@@ -65,8 +65,8 @@ def check_member(member: Any, *, classifies: bool, n_columns: int | None, method
 
 
 def check_draws(n_rows: int, n_draws: int, weights: Floats | None) -> None:
-    """What the rows of a member are drawn again from."""
+    """Check the numbers from which a member's bootstrap sample is drawn again."""
     require(0 < n_rows < 2**31 and n_draws >= 0, "the number of rows or draws is out of range")
     if weights is not None:
-        is_sound = weights.shape == (n_rows,) and weights.min() >= 0 and 0 < weights.max() < np.inf
-        require(is_sound, "the weights of the rows are out of range")
+        is_valid = weights.shape == (n_rows,) and weights.min() >= 0 and 0 < weights.max() < np.inf
+        require(is_valid, "the weights of the rows are out of range")

@@ -1,6 +1,6 @@
 """The only classes that a model file can name.
 
-To add one, add its line. A name is for ever: when a class moves or is renamed, only its address here changes.
+To add one, add its line. Files refer to the names, so when a class moves or is renamed, only its address here changes.
 A class is an estimator, a `NamedTuple`, a dataclass or a `Struct`.
 """
 
@@ -111,7 +111,7 @@ def named_class(name: str) -> Any:
 
 @cache
 def class_name(kind: type) -> str | None:
-    """None for any other class, subclasses included."""
+    """Return the name of a class in files, or None for a class that is not listed, subclasses included."""
     namesakes = (name for name, address in CLASSES.items() if address.endswith(f":{kind.__name__}"))
     return next((name for name in namesakes if named_class(name) is kind), None)
 

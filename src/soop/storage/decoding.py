@@ -10,12 +10,12 @@ from soop.storage.building import build
 from soop.storage.classes import named_class
 from soop.storage.encoding import Record
 from soop.storage.errors import require
-from soop.storage.values import FORMS
+from soop.storage.values import CODECS
 
-MOST_DEPTH = 100
+MAX_DEPTH = 100
 # Parts that refer to one another twice over could make a small file take ages to check or predict with. So a
 # part's bytes count each time that it is referred to, and the total is bounded by the bytes that are really there.
-_MOST_REUSE, _FREE_BYTES = 64, 2**30
+_MAX_REUSE, _FREE_BYTES = 64, 2**30
 _VALUE_BYTES = 64
 
 
@@ -26,7 +26,7 @@ class _Built(NamedTuple):
 
 
 def decode(records: list[Record], arrays: list[Array]) -> Any:
-    """The estimator of the last record."""
+    """Build every record in turn, and return the last one, which is the estimator."""
     decoder = _Decoder(arrays)
     with warnings.catch_warnings(action="ignore"):
         for record in records:
@@ -36,7 +36,7 @@ def decode(records: list[Record], arrays: list[Array]) -> Any:
 
 
 def explained(error: Exception) -> str:
-    """Checks raise `ValueError`. Anything else comes of a part that is missing, or is not what it should be."""
+    """Describe an error. Checks raise `ValueError`, so any other kind means a part that is missing or mistyped."""
     return str(error) if isinstance(error, ValueError) else f"a part is missing or of the wrong type ({error!r:.200})"
 
 
@@ -44,7 +44,7 @@ class _Decoder:
     def __init__(self, arrays: list[Array]) -> None:
         self.records: list[_Built] = []
         self._tables = {"record": self.records, "array": [_Built(array, array.nbytes, 0) for array in arrays]}
-        self._allowance = _FREE_BYTES + _MOST_REUSE * sum(array.nbytes for array in arrays)
+        self._allowance = _FREE_BYTES + _MAX_REUSE * sum(array.nbytes for array in arrays)
         self._size = self._depth = 0
 
     def add(self, record: Record) -> None:
@@ -58,7 +58,7 @@ class _Decoder:
             raise ValueError(f"in {record['class']}, {explained(error)}") from error
 
     def _value(self, part: Any, depth: int) -> Any:
-        self._allowance += _MOST_REUSE * _VALUE_BYTES
+        self._allowance += _MAX_REUSE * _VALUE_BYTES
         self._count(_VALUE_BYTES, depth)
         if type(part) is list:
             return [self._value(item, depth + 1) for item in part]
@@ -71,10 +71,10 @@ class _Decoder:
             built = self._tables[tag][content]
             self._count(built.size, depth + built.depth)
             return built.value
-        require(tag in FORMS and type(content) is list, f"{tag!r:.40} is not a kind of value")
-        return FORMS[tag].join(*self._value(content, depth))
+        require(tag in CODECS and type(content) is list, f"{tag!r:.40} is not a kind of value")
+        return CODECS[tag].join(*self._value(content, depth))
 
     def _count(self, size: int, depth: int) -> None:
         self._size, self._depth, self._allowance = self._size + size, max(self._depth, depth), self._allowance - size
-        require(depth <= MOST_DEPTH, f"parts are nested more than {MOST_DEPTH} deep")
+        require(depth <= MAX_DEPTH, f"parts are nested more than {MAX_DEPTH} deep")
         require(self._allowance >= 0, "the same parts are used too many times over")

@@ -9,7 +9,7 @@ from soop.runtime.arrays import Array
 from soop.storage.blocks import as_stored, dtype_name
 from soop.storage.classes import class_name, stored_fields
 from soop.storage.errors import UnstorableError
-from soop.storage.values import FORMS, tag_of
+from soop.storage.values import CODECS, tag_of
 
 Record = dict[str, Any]
 
@@ -23,7 +23,7 @@ class Encoder:
         self._stored: dict[int, tuple[Any, Record]] = {}  # each value is kept, so that its id stays its own
 
     def encode(self, value: Any, place: str) -> Any:
-        """`value` as JSON. `place` is the expression that leads to it, for errors."""
+        """Return `value` as JSON. `place` is the expression that leads to it, for error messages."""
         kind: Any = type(value)
         if value is None or kind in (str, int, bool) or (kind is float and math.isfinite(value)):
             return value
@@ -36,7 +36,7 @@ class Encoder:
                 raise _unstorable(place, f"an array of {value.dtype}")
             return self._keep(value, "array", self.arrays, as_stored(value))
         if (tag := tag_of(value)) is not None:
-            parts = FORMS[tag].split(value)
+            parts = CODECS[tag].split(value)
             if isinstance(value, dict):
                 return {tag: [self.encode(part, f"{place}[{parts[at & ~1]!r}]") for at, part in enumerate(parts)]}
             return {tag: self._each(parts, place) if kind is tuple else [self.encode(part, place) for part in parts]}

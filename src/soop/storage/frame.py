@@ -1,4 +1,4 @@
-"""The outside of a model file: signature, version, lengths and checksum. It is the same in every version."""
+"""The envelope of a model file: signature, version, lengths and checksum. It is the same in every version."""
 
 import json
 import struct
@@ -29,7 +29,7 @@ def write_frame(file: BinaryIO, version: int, document: Any, blocks: Sequence[An
 
 
 def read_frame(file: BinaryIO) -> Contents:
-    """The messages of its errors follow the name of the file."""
+    """Read and check the envelope. The caller puts the file's name in front of an error's message."""
     head = file.read(_HEAD.size)
     if not head:
         raise ModelFileError("is empty")

@@ -21,8 +21,29 @@ from soop.storage.migrations import current_version, migrate
 def save(model: Any, path: str | os.PathLike[str], overwrite: bool = False) -> None:
     """Write a soop estimator to one file, which `soop.load` opens in this and every later version.
 
-    The file appears whole or not at all, and replaces another only with `overwrite=True`. It holds no code, so
-    a model with a callable or another library's estimator in it is refused, with an error that names that part.
+    The file appears whole or not at all. It holds no code, so it is safe to load, unlike a pickle.
+
+    Parameters
+    ----------
+    model : estimator
+        Any soop estimator, fitted or not.
+    path : str or path-like
+        Where to write. The usual suffix is ``.soop``.
+    overwrite : bool, default=False
+        Whether to replace a file that exists.
+
+    Raises
+    ------
+    FileExistsError
+        If the file exists and `overwrite` is False.
+    TypeError
+        If the model holds a callable, a class of your own or another library's estimator. The message names that part.
+
+    Examples
+    --------
+    >>> import soop
+    >>> from soop.linear_model import Ridge
+    >>> soop.save(Ridge().fit([[0.0], [1.0]], [0.0, 3.0]), "ridge.soop")
     """
     if not overwrite and os.path.isfile(path):
         raise FileExistsError(errno.EEXIST, "File exists; overwrite=True would replace it", os.fspath(path))
@@ -34,9 +55,32 @@ def save(model: Any, path: str | os.PathLike[str], overwrite: bool = False) -> N
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """The estimator that `soop.save` or `soop train` wrote. No code from the file is run.
+    """Read a model that `soop.save` or `soop train` wrote, with this or any earlier version of soop.
 
-    A file that is truncated, damaged or in a newer format raises `ValueError`.
+    No code from the file is run, and every shape and index in it is checked before the model can predict.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The model file.
+
+    Returns
+    -------
+    estimator
+        A model that predicts as the saved one did.
+
+    Raises
+    ------
+    ValueError
+        If the file is truncated, damaged or in a newer format.
+
+    Examples
+    --------
+    >>> import soop
+    >>> from soop.tree import DecisionTreeClassifier
+    >>> soop.save(DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"]), "tree.soop")
+    >>> soop.load("tree.soop").predict([[1]]).tolist()
+    ['yes']
     """
     try:
         with open(os.fspath(path), "rb") as file:

@@ -17,7 +17,7 @@ from soop.storage.checks import check_compressed
 from soop.storage.errors import require
 
 
-class Form(NamedTuple):
+class Codec(NamedTuple):
     kind: type
     split: Callable[[Any], Any]  # into a sequence of parts
     join: Callable[..., Any]
@@ -42,24 +42,24 @@ def _objects(shape: Any, *items: Any) -> Any:
     return np.fromiter(items, object, len(items)).reshape(shape)
 
 
-def _as_text(kind: type, read: Callable[[str], Any], write: Callable[[Any], str] = str) -> Form:
-    return Form(kind, lambda value: [write(value)], lambda text: read(str.__str__(text)))
+def _as_text(kind: type, read: Callable[[str], Any], write: Callable[[Any], str] = str) -> Codec:
+    return Codec(kind, lambda value: [write(value)], lambda text: read(str.__str__(text)))
 
 
-def _compressed(kind: Any) -> Form:
-    def join(shape: Any, starts: Any, places: Any, values: Any) -> Any:
-        check_compressed(values, places, starts)
+def _compressed(kind: Any) -> Codec:
+    def join(shape: Any, indptr: Any, indices: Any, values: Any) -> Any:
+        check_compressed(values, indices, indptr)
         require(len(checked_shape(shape)) == 2, "a sparse matrix is not a table")
-        matrix = kind((values, places, starts), shape=tuple(shape))
+        matrix = kind((values, indices, indptr), shape=tuple(shape))
         matrix.check_format()
         return matrix
 
-    return Form(kind, lambda matrix: [list(matrix.shape), matrix.indptr, matrix.indices, matrix.data], join)
+    return Codec(kind, lambda matrix: [list(matrix.shape), matrix.indptr, matrix.indices, matrix.data], join)
 
 
 def _random_state(name: Any, key: Any, position: Any, *gaussian: Any) -> Any:
-    is_sound = key.shape == (624,) and key.dtype == np.uint32 and key[1:].any() and 0 <= position <= 624
-    require(is_sound, "a random state is out of range")
+    is_valid = key.shape == (624,) and key.dtype == np.uint32 and key[1:].any() and 0 <= position <= 624
+    require(is_valid, "a random state is out of range")
     generator = np.random.RandomState(0)
     generator.set_state((name, key, position, *gaussian))
     return generator
@@ -88,40 +88,42 @@ def _listed(values: Any) -> Any:
     return values
 
 
-# A tag is for ever, like the name of a class.
-FORMS = {
+# Files refer to these tags, so a tag can never be renamed or removed.
+CODECS = {
     "float": _as_text(float, float),  # only infinities and NaN, which JSON lacks
-    "tuple": Form(tuple, tuple, lambda *items: items),
-    "dict": Form(dict, _pairs, _dict),
-    "set": Form(set, lambda items: sorted(items, key=repr), lambda *items: set(_hashed(items))),
-    "range": Form(range, lambda span: [span.start, span.stop, span.step], _range),
+    "tuple": Codec(tuple, tuple, lambda *items: items),
+    "dict": Codec(dict, _pairs, _dict),
+    "set": Codec(set, lambda items: sorted(items, key=repr), lambda *items: set(_hashed(items))),
+    "range": Codec(range, lambda span: [span.start, span.stop, span.step], _range),
     "bytes": _as_text(bytes, bytes.fromhex, bytes.hex),
-    "objects": Form(np.ndarray, lambda array: [list(array.shape), *array.flat], _objects),
-    "scalar": Form(np.generic, lambda scalar: [np.array(scalar)], lambda array: array.reshape(())[()]),
+    "objects": Codec(np.ndarray, lambda array: [list(array.shape), *array.flat], _objects),
+    "scalar": Codec(np.generic, lambda scalar: [np.array(scalar)], lambda array: array.reshape(())[()]),
     "csr_array": _compressed(sparse.csr_array),
     "csr_matrix": _compressed(sparse.csr_matrix),
-    "random_state": Form(np.random.RandomState, np.random.RandomState.get_state, _random_state),
-    "metadata_request": Form(MetadataRequest, _requested, _request),  # what `set_fit_request` leaves
+    "random_state": Codec(np.random.RandomState, np.random.RandomState.get_state, _random_state),
+    "metadata_request": Codec(MetadataRequest, _requested, _request),  # what `set_fit_request` leaves
     "decimal": _as_text(Decimal, Decimal),
     "uuid": _as_text(UUID, UUID),
     "date": _as_text(datetime.date, datetime.date.fromisoformat),
     "time": _as_text(datetime.time, datetime.time.fromisoformat),
     "datetime": _as_text(datetime.datetime, datetime.datetime.fromisoformat),
-    "timedelta": Form(datetime.timedelta, lambda gap: [gap.days, gap.seconds, gap.microseconds], datetime.timedelta),
+    "timedelta": Codec(
+        datetime.timedelta, lambda delta: [delta.days, delta.seconds, delta.microseconds], datetime.timedelta
+    ),
     "pandas_timestamp": _as_text(pd.Timestamp, pd.Timestamp),
-    "pandas_timedelta": Form(pd.Timedelta, lambda gap: [gap.to_timedelta64()], pd.Timedelta),
-    "pandas_interval": Form(pd.Interval, lambda span: [span.left, span.right, span.closed], pd.Interval),
-    "pandas_period": Form(
+    "pandas_timedelta": Codec(pd.Timedelta, lambda delta: [delta.to_timedelta64()], pd.Timedelta),
+    "pandas_interval": Codec(pd.Interval, lambda span: [span.left, span.right, span.closed], pd.Interval),
+    "pandas_period": Codec(
         pd.Period, lambda period: [period.ordinal, period.freqstr], lambda at, step: pd.Period(ordinal=at, freq=step)
     ),
-    "pandas_index": Form(pd.Index, lambda index: [index.to_numpy()], lambda values: pd.Index(_listed(values))),
-    "pandas_series": Form(
+    "pandas_index": Codec(pd.Index, lambda index: [index.to_numpy()], lambda values: pd.Index(_listed(values))),
+    "pandas_series": Codec(
         pd.Series,
         lambda series: [series.to_numpy(), series.index.to_numpy()],
         lambda values, index: pd.Series(_listed(values), _listed(index)),
     ),
 }
-_TAGS = {form.kind: tag for tag, form in FORMS.items()}
+_TAGS = {form.kind: tag for tag, form in CODECS.items()}
 
 
 def tag_of(value: Any) -> str | None:

@@ -21,38 +21,38 @@ from soop.runtime.arrays import Array, Floats
 
 
 @dataclass(frozen=True)
-class Survey:
+class GlobalSchema:
     targets: Array  # each class once, or the least and the greatest number
-    is_of_classes: bool
+    is_classification: bool
     weight: float
     schema: Schema | None
-    is_unanimous: bool = True  # on which columns are categorical; a column of objects may be so in only some rows
+    partitions_agree: bool = True  # on which columns are categorical; a column of objects may be so in only some rows
 
-    def __add__(self, other: "Survey") -> "Survey":
+    def __add__(self, other: "GlobalSchema") -> "GlobalSchema":
         if (self.targets.dtype.kind in "fiub") != (other.targets.dtype.kind in "fiub"):
             raise ValueError("Mix of label input types: y has text in some partitions and numbers in others.")
         targets = np.concatenate([self.targets, other.targets])
-        targets = np.unique(targets) if self.is_of_classes else np.array([targets.min(), targets.max()])
+        targets = np.unique(targets) if self.is_classification else np.array([targets.min(), targets.max()])
         kinds = [own.schema and own.schema.is_categorical for own in (self, other)]
-        is_unanimous = self.is_unanimous and other.is_unanimous and np.array_equal(*kinds)  # type: ignore[arg-type]
-        schema = _united(self.schema, other.schema)
-        return Survey(targets, self.is_of_classes, self.weight + other.weight, schema, is_unanimous)
+        partitions_agree = self.partitions_agree and other.partitions_agree and np.array_equal(*kinds)  # type: ignore[arg-type]
+        schema = _union(self.schema, other.schema)
+        return GlobalSchema(targets, self.is_classification, self.weight + other.weight, schema, partitions_agree)
 
 
-def survey(
+def global_schema(
     client: Client, partitions: Sequence[Partition], estimator: Any, categorical_features: Any = False
-) -> Survey:
-    """Without `categorical_features`, the columns are not looked at."""
+) -> GlobalSchema:
+    """Scan every partition's targets, and its columns too unless `categorical_features` is False."""
     unfitted = sent(client, clone(estimator))
-    found = summed(client, partitions, _survey_of, unfitted, sent(client, categorical_features))
-    if found.schema is not None and not found.is_unanimous:
-        found = summed(client, partitions, _survey_of, unfitted, found.schema.is_categorical)
+    found = summed(client, partitions, _schema_of_partition, unfitted, sent(client, categorical_features))
+    if found.schema is not None and not found.partitions_agree:
+        found = summed(client, partitions, _schema_of_partition, unfitted, found.schema.is_categorical)
     row_weights([found.weight], 1)
     return found
 
 
 def blank_row(estimator: Any, X: Any, y: Any) -> Any:
-    """A row with the columns of `X`, from which an estimator can learn their number and names."""
+    """Return a row of zeros with the columns of `X`, from which an estimator can learn their number and names."""
     if not isinstance(X, da.Array | dd.DataFrame):
         raise TypeError(
             f"X must be a Dask array or data frame, not {type(X).__name__}. Call the estimator's own fit, or "
@@ -74,7 +74,7 @@ def weights_of(rows: Rows) -> Floats | None:
     return row_weights(rows.weights, rows.X.shape[0])
 
 
-def _survey_of(rows: Rows, estimator: Any, categorical_features: Any) -> Survey:
+def _schema_of_partition(rows: Rows, estimator: Any, categorical_features: Any) -> GlobalSchema:
     n_rows, weights, schema = rows.X.shape[0], weights_of(rows), None
     if is_classifier(estimator):
         targets = encode_classes(target_array(estimator, rows.y, n_rows))[0]
@@ -83,10 +83,10 @@ def _survey_of(rows: Rows, estimator: Any, categorical_features: Any) -> Survey:
         targets = np.array([numbers.min(), numbers.max()])
     if categorical_features is not False and needs_schema(rows.X, categorical_features):
         schema = learn_schema(rows.X, categorical_features)
-    return Survey(targets, is_classifier(estimator), n_rows if weights is None else float(weights.sum()), schema)
+    return GlobalSchema(targets, is_classifier(estimator), n_rows if weights is None else float(weights.sum()), schema)
 
 
-def _united(one: Schema | None, other: Schema | None) -> Schema | None:
+def _union(one: Schema | None, other: Schema | None) -> Schema | None:
     if one is None or other is None:
         return one or other
 

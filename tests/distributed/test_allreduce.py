@@ -5,11 +5,11 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from soop.distributed import team
-from soop.distributed.team import Butterfly
+from soop.distributed import allreduce
+from soop.distributed.allreduce import AllReduce
 
 
-class Wires:
+class QueueLinks:
     """One worker's links, as queues."""
 
     def __init__(self, rank, peers, queues):
@@ -24,14 +24,14 @@ class Wires:
         return await self.queues[rank, self.rank].get()
 
 
-def merge_all(parts, merge):
+def allreduce_all(parts, op):
     async def run():
-        queues, butterflies = defaultdict(asyncio.Queue), [Butterfly(rank, len(parts)) for rank in range(len(parts))]
-        wires = [Wires(rank, own.peers, queues) for rank, own in enumerate(butterflies)]
-        merges = map(lambda own, *rest: own.merged(*rest, merge), butterflies, wires, parts)
-        results = await asyncio.wait_for(asyncio.gather(*merges), 30)
+        queues, workers = defaultdict(asyncio.Queue), [AllReduce(rank, len(parts)) for rank in range(len(parts))]
+        links = [QueueLinks(rank, own.peers, queues) for rank, own in enumerate(workers)]
+        runs = map(lambda own, *rest: own.run(*rest, op), workers, links, parts)
+        results = await asyncio.wait_for(asyncio.gather(*runs), 30)
         assert all(queue.empty() for queue in queues.values())
-        return results, [own.sent for own in wires]
+        return results, [own.sent for own in links]
 
     return asyncio.run(run())
 
@@ -39,7 +39,7 @@ def merge_all(parts, merge):
 @pytest.mark.parametrize("size", [*range(1, 10), 100])
 def test_every_worker_gets_the_parts_in_order_after_few_messages(size):
     parts = [np.full(rank % 3, rank) for rank in range(size)]
-    results, sent = merge_all(parts, lambda first, second: np.r_[first, second])
+    results, sent = allreduce_all(parts, lambda first, second: np.r_[first, second])
     for result in results:
         np.testing.assert_array_equal(result, np.concatenate(parts))
     assert max(map(len, sent)) == math.ceil(math.log2(size))
@@ -48,9 +48,9 @@ def test_every_worker_gets_the_parts_in_order_after_few_messages(size):
 @pytest.mark.parametrize("size", [2, 4, 7, 100])
 @pytest.mark.parametrize("shape", [(3,), (37, 29)])
 def test_large_parts_cost_three_times_their_size_at_most(size, shape, monkeypatch):
-    monkeypatch.setattr(team, "_HALVING_BYTES", 0)
+    monkeypatch.setattr(allreduce, "_HALVING_BYTES", 0)
     parts = np.random.default_rng(0).integers(-99, 99, (size, *shape))
-    results, sent = merge_all(parts, np.add)
+    results, sent = allreduce_all(parts, np.add)
     for result in results:
         np.testing.assert_array_equal(result, parts.sum(axis=0))
     assert max(map(sum, sent)) <= 3 * parts[0].nbytes + 8 * math.log2(size)
