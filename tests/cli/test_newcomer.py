@@ -1,4 +1,4 @@
-"""The slips that a newcomer makes get an answer that says what to do."""
+"""The mistakes that a newcomer makes get an answer that says what to do."""
 
 import re
 import shlex
@@ -27,17 +27,17 @@ from tests.tables.workbooks import write_workbook
         ("predict . test.csv", "is not a run's folder"),
     ],
 )
-def test_slips(soop, line, message):
+def test_mistakes(soop, line, message):
     assert message in soop.fails(line)
 
 
-def test_slips_with_a_model(soop):
+def test_mistakes_with_a_model(soop):
     soop.train("train.csv --target label --metric roc-auc")
     assert "the model comes before the table" in soop.fails("predict test.csv runs/1")
     assert f"the latest run in it is {Path('runs/1')}" in soop.fails("predict runs test.csv")
     assert "`soop predict` needs none" in soop.fails("evaluate runs/1 test.csv")
-    assert "is the table itself" in soop.fails("predict runs/1 test.csv --out test.csv --overwrite")
-    assert "these scores flatter the model" in soop("evaluate runs/1 train.csv")
+    assert "is one of the inputs" in soop.fails("predict runs/1 test.csv --out test.csv --overwrite")
+    assert "the scores are too good" in soop("evaluate runs/1 train.csv")
     assert "Wrote predictions.csv" in soop("predict runs/1 test.csv")
 
 
@@ -53,13 +53,13 @@ def test_short_forms(soop):
 def test_a_leak_has_the_last_word_and_its_cure_runs(soop):
     *_, rule, _, named, _, cure, last = soop.train("train.csv --target label --number x --out run").splitlines()
     assert set(rule) == set(last) == {"!"}
-    assert named == "'label' is given away by 'x'."
+    assert named == "'label' may leak through 'x'."
     assert "suspiciously well" in Path("run/report.html").read_text("utf-8")
     assert "Warning: this model learned from 'x'" in soop("predict run test.csv")
     assert "!!!" not in soop(shlex.join(shlex.split(cure)[1:]))
 
 
-def test_a_stand_in_among_the_targets_is_named_last(soop):
+def test_a_sentinel_among_the_targets_is_named_last(soop):
     soop.write("t.csv", "x y", [[i % 9, -999 if i % 10 == 0 else i + 0.5] for i in range(60)])
     assert soop.train("t.csv --target y").endswith("give --na -999\n")
     assert "give --na -999" in Path("runs/1/report.html").read_text("utf-8")

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from soop import AutoClassifier, read_table, save
-from soop.cli import scoring
+from soop.runs import scoring
 from soop.tree import DecisionTreeClassifier
 
 
@@ -75,10 +75,10 @@ def test_a_file_saved_in_another_locale(soop):
 def test_parquet_is_streamed(trained, monkeypatch):
     frame = pd.DataFrame({"id": np.arange(50) + 2**60, "x": [90, 5] * 25, "kind": "a", "label": ["yes", "no"] * 25})
     frame.to_parquet("new.parquet")
-    sizes, features = [], scoring.Scorer.features
+    sizes, features = [], scoring.TableScorer.features
     monkeypatch.setattr(scoring, "BATCH_CELLS", 80)
     monkeypatch.setattr(
-        scoring.Scorer, "features", lambda self, cells: sizes.append(len(cells.table)) or features(self, cells)
+        scoring.TableScorer, "features", lambda self, cells: sizes.append(len(cells.table)) or features(self, cells)
     )
     trained("predict run new.parquet --out out.csv")
     assert sizes == [20, 20, 10]
@@ -123,3 +123,14 @@ def test_models_saved_from_python(soop, model):
     soop("predict model.soop test.csv --out out.csv")
     assert Path("out.csv").read_text().split() == ["prediction", "yes", "no", "yes"]
     assert "accuracy 1.0000" in " ".join(soop("evaluate model.soop train.csv --target label").split())
+
+
+@pytest.mark.parametrize(
+    ("metric", "task", "first"), [("rmsle", "regression", "RMSLE 0.9995"), ("macro_f1", "classification", "macro F1")]
+)
+def test_evaluate_gives_the_metric_of_the_run_first(soop, metric, task, first):
+    soop.write("t.csv", "x y", [[i % 2, 10 * (i % 2)] for i in range(40)])
+    soop.train(f"t.csv --target y --task {task} --metric {metric} --out run")
+    soop.write("u.csv", "x y", [[0, 3], [1, 10 if task == "classification" else 13.5]])
+    scores = [" ".join(line.split()) for line in soop("evaluate run u.csv").splitlines() if line.startswith("  ")]
+    assert scores[0].startswith(first)

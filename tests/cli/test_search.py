@@ -53,7 +53,7 @@ def test_weights_and_groups_are_not_features(soop):
     soop.write("t.csv", "x shop w y", [*rows, [1, "shop 1", 1, ""]])
     out = soop.train("t.csv --target y --task regression --weight W --group shop --test test.csv --out run")
     assert "Splitting by group" in out
-    assert (summary()["split"], summary()["untouched_rows"]) == ("group", 24)
+    assert (summary()["split"], summary()["holdout_rows"]) == ("group", 24)
     assert all(float(y) > 10.3 for (y,) in soop.read("run/predictions.csv")[1:])
     soop.write("t.csv", "x shop w y", [*rows, [1, "shop 1", -1, 2]])
     assert "line 122: the weight 'w'" in soop.fails("train t.csv --target y --weight w")

@@ -1,4 +1,3 @@
-import errno
 import os
 import subprocess
 import sys
@@ -9,7 +8,7 @@ import pytest
 from soop import load, read_table
 from soop.auto.search.portfolio import FAMILIES
 from soop.auto.validation.metrics import METRICS
-from soop.cli import train, warmup
+from soop.cli import warmup
 
 EXPECTED = [["id", "label"], ["007", "yes"], ["1" * 23, "no"], ["-a7x", "yes"]]
 
@@ -23,7 +22,7 @@ def test_from_a_file_to_predictions(soop):
         "utf-8",
         "Left out 'id'",
         "classification",
-        "12 untouched rows",
+        "12 holdout rows",
         "95% interval",
         "baseline",
     ):
@@ -38,18 +37,6 @@ def test_runs_are_numbered_and_never_overwritten(soop):
     assert "--overwrite" in soop.fails("train train.csv --target label --out runs/1")
     soop.train("train.csv --target label --out runs/1 --overwrite")
     assert sorted(os.listdir("runs/1")) == ["leaderboard.csv", "model.soop", "report.html", "summary.json"]
-
-
-@pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])
-def test_a_failure_leaves_the_earlier_run_whole(soop, monkeypatch, error):
-    def fail(*_):
-        raise error
-
-    soop.train("train.csv --target label --test test.csv --out run")
-    before = {path: path.read_bytes() for path in Path("run").iterdir()}
-    monkeypatch.setattr(train, "write_table", fail)
-    soop.fails("train train.csv --target x --models tree --trials 1 --out run --overwrite")
-    assert {path: path.read_bytes() for path in Path("run").iterdir()} == before
 
 
 @pytest.mark.parametrize(
@@ -103,7 +90,7 @@ def test_bad_input_gives_one_line_and_no_run(soop, line, message):
 )
 def test_labels_come_back_as_typed(soop, low, high):
     soop.write("t.csv", "x y", [*([i + 0.5, high if i > 50 else low] for i in range(100)), [3, ""]])
-    assert "Left out 1 row with no target" in soop.train("t.csv --target y --test test.csv --out run")
+    assert "Left out 1 row with no value of 'y'" in soop.train("t.csv --target y --test test.csv --out run")
     assert soop.read("run/predictions.csv") == [["y"], [high], [low], [high]]
     assert "accuracy   1.0000" in soop("evaluate run t.csv")
 

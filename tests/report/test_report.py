@@ -9,14 +9,15 @@ import pytest
 
 import soop
 from soop.auto.validation.assessment import Assessment
-from soop.cli import quoting, reporting
 from soop.cli.arguments import build_parser
 from soop.report import summaries
-from soop.report.attempts import Attempts
-from soop.report.facts import Chapter, Entry, Outcomes, Run
-from soop.report.influence import Probe
+from soop.report.facts import HoldoutPredictions, RunFacts, TargetFacts, TrialFacts
+from soop.report.importance import ColumnExplainer
 from soop.report.page import render
-from soop.report.trees import Sample
+from soop.report.parts import OptionalParts
+from soop.report.trees import TreeSample
+from soop.runs import commands
+from soop.runs.options import TrainOptions
 
 QUICK = "--target 가격 --trials 1 --models tree"
 HEADINGS = ["models were tried", "go wrong", "columns matter", "simple rules", "How deep"]
@@ -37,7 +38,7 @@ def facts_of(train, monkeypatch):
 
     def run(frame, options):
         chapters = []
-        monkeypatch.setattr(reporting, "render", lambda _, found, __: chapters.extend(found) or "page")
+        monkeypatch.setattr("soop.report.page.render", lambda _, found, __: chapters.extend(found) or "page")
         monkeypatch.setenv("SOOP_DEBUG", "1")
         train(frame, options)
         return chapters[0]
@@ -60,14 +61,14 @@ def test_every_section_is_there_in_order(runs, name, n_targets, n_pictures):
 
 def test_the_answer_is_the_summary_of_the_run(runs):
     summary = json.loads((runs["binary"] / "summary.json").read_text("utf-8"))
-    score, baseline = (summaries.amount(summary[key]) for key in ("score", "baseline"))
-    assert f"This model {score} Blind guess {baseline}" in words(source(runs["binary"]))
+    score, baseline = (summaries.format_number(summary[key]) for key in ("score", "baseline"))
+    assert f"This model {score} Baseline {baseline}" in words(source(runs["binary"]))
 
 
 def test_the_command_repeats_the_run(runs, monkeypatch):
     command = shlex.split(html.unescape(re.search("<pre>(.*)</pre>", source(runs["binary"]))[1]))
     monkeypatch.chdir(runs["binary"].parent)
-    monkeypatch.setattr("soop.cli.train.write_report", lambda *_, **__: None)
+    monkeypatch.setattr("soop.runs.Run.report", lambda _: "")
     assert soop.cli.main(command[1:]) == 0
     table = pd.read_csv("my table.csv")
     first, again = (soop.load(f"{run}/model.soop").predict_proba(table) for run in ("run", "runs/1"))
@@ -78,7 +79,9 @@ def test_the_command_keeps_every_option_as_it_was_typed():
     typed = ["train", "a $b.csv", "--target=-y", "--target", "`x`; 'z'", "--na=-", "--na", "", "--no-header"]
     typed += ["--time", "0.00001", "--separator", "\t", "--threads", "1", "--seed", "3", "--sample-submission", "*"]
     arguments = build_parser().parse_args(typed)
-    assert build_parser().parse_args(shlex.split(quoting.training_command(arguments))[1:]) == arguments
+    reading = {name: getattr(arguments, name) for name in ("na", "no_header", "separator")}
+    command = commands.training_command(TrainOptions.from_arguments(vars(arguments) | {"reading": reading}))
+    assert build_parser().parse_args(shlex.split(command)[1:]) == arguments
 
 
 def test_the_explanations_find_what_was_planted(facts_of, table):
@@ -99,7 +102,7 @@ def test_of_many_columns_the_likely_ones_are_tried(facts_of):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 150))).add_prefix("x")
     frame["y"] = frame["x140"] + frame["x0"] / 4 > 0
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Probe, "_timed", lambda _: 1.0)
+        patch.setattr(ColumnExplainer, "_timed", lambda _: 1.0)
         chapter = facts_of(frame, "--target y --trials 1 --models tree")
     assert (chapter.importances.names[0], len(chapter.importances.names)) == ("x140", 8)
     assert chapter.tree.root.branches[0].subject == "x140"
@@ -122,7 +125,7 @@ def fail_with(error):
 
 
 def test_a_part_that_fails_is_named_and_the_others_are_made(train, table, monkeypatch, capsys):
-    monkeypatch.setattr(Sample, "depths", fail_with(RuntimeError("<no depth>")))
+    monkeypatch.setattr(TreeSample, "depths", fail_with(RuntimeError("<no depth>")))
     page = words(source(train(table, QUICK)))
     assert "The depth curve could not be made (<no depth>)" in page
     assert "<no depth>" in capsys.readouterr().out
@@ -130,7 +133,7 @@ def test_a_part_that_fails_is_named_and_the_others_are_made(train, table, monkey
 
 
 def test_ctrl_c_in_a_part_leaves_the_answer(train, table, monkeypatch):
-    monkeypatch.setattr(Sample, "small_tree", fail_with(KeyboardInterrupt))
+    monkeypatch.setattr(TreeSample, "small_tree", fail_with(KeyboardInterrupt))
     page = source(train(table, QUICK))
     assert "clearly better" in page
     assert "was interrupted" in page
@@ -139,7 +142,7 @@ def test_ctrl_c_in_a_part_leaves_the_answer(train, table, monkeypatch):
 
 @pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])
 def test_the_model_outlives_the_report(train, table, monkeypatch, error):
-    monkeypatch.setattr(reporting, "gather", fail_with(error))
+    monkeypatch.setattr("soop.report.page.gather", fail_with(error))
     run = train(table, QUICK)
     assert len(soop.load(run / "model.soop").predict(table)) == len(table)
     assert not (run / "report.html").exists()
@@ -148,30 +151,30 @@ def test_the_model_outlives_the_report(train, table, monkeypatch, error):
 def test_four_rows_get_a_page(train, monkeypatch):
     monkeypatch.setenv("SOOP_DEBUG", "1")
     run = train(pd.DataFrame({"x": [1.5, 2, 5, 7], "y": list("aabb")}), "--target y --trials 1 --models tree")
-    assert "too little to tell" in source(run)
+    assert "too few rows to tell" in source(run)
 
 
 def test_a_leak_is_named_before_the_score(train, table, monkeypatch):
     monkeypatch.setattr("soop.report.page._draw", lambda *_: {})
     page = words(source(train(table.assign(tax=table["가격"] / 7), QUICK)))
-    assert page.index("too good to be true. tax gives") < page.index("This model")
+    assert page.index("too good to be true. tax may leak") < page.index("This model")
 
 
 def test_many_targets_rows_and_classes_make_a_small_page():
     random, labels = np.random.default_rng(0), [f"class {code}" for code in range(300)]
     probabilities, entries = (
         random.dirichlet(np.ones(300), 3000),
-        [Entry("linear", "linear", 1, 0.1, 0.2, 0.01, 1)] * 20,
+        [TrialFacts("linear", "linear", 1, 0.1, 0.2, 0.01, 1)] * 20,
     )
-    classes = Outcomes(random.integers(0, 300, 3000), probabilities.argmax(axis=1), None, probabilities)
+    classes = HoldoutPredictions(random.integers(0, 300, 3000), probabilities.argmax(axis=1), None, probabilities)
     found = Assessment("log_loss", 6, 5.9, 6.1, 5.7, 3000)
-    many = Chapter("a", labels, "linear", found, "random", 10**6, 20, entries, outcomes=classes)
-    numbers = many._replace(labels=None, outcomes=Outcomes(*random.normal(size=(2, 30_000))))
-    attempts = Attempts()
-    page = render(Run("t.csv", "soop", 60, []), [many, numbers, *[numbers._replace(is_drawn=False)] * 500], attempts)
-    assert not attempts.failures
+    many = TargetFacts("a", labels, "linear", found, "random", 10**6, 20, entries, holdout=classes)
+    numbers = many._replace(labels=None, holdout=HoldoutPredictions(*random.normal(size=(2, 30_000))))
+    parts = OptionalParts()
+    page = render(RunFacts("t.csv", "soop", 60, []), [many, numbers, *[numbers._replace(is_drawn=False)] * 500], parts)
+    assert not parts.failures
     assert len(page.encode()) < 1_000_000
-    assert "no better than a blind guess" in words(page)
+    assert "no better than the baseline" in words(page)
 
 
 @pytest.mark.parametrize(
@@ -197,4 +200,4 @@ def test_shares_are_not_rounded_to_all_or_none():
 
 def test_powershell_takes_every_word_as_text():
     words = ["--target", "a&b $(x)", "it's \u2019"]
-    assert list(map(quoting._quoted_for_powershell, words)) == ["--target", "'a&b $(x)'", "'it''s \u2019\u2019'"]
+    assert list(map(commands._quote_for_powershell, words)) == ["--target", "'a&b $(x)'", "'it''s \u2019\u2019'"]

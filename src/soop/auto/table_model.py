@@ -1,6 +1,8 @@
-"""What `soop train` saves: a model for each target, and how the training file was written."""
+"""The model that `soop.train` saves: a fitted search for each target, and how the training table was written."""
 
+import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,13 +12,17 @@ from sklearn.base import BaseEstimator, is_classifier
 
 from soop.auto.estimators import AutoClassifier, AutoRegressor
 from soop.auto.validation.metrics import Decision
-from soop.columns.arrow import arrow_table, as_text, plain
-from soop.columns.encoder import typed_table
+from soop.columns.arrow import as_text, plain
 from soop.columns.formats import Format
 from soop.columns.kinds import USED_KINDS, Column
 from soop.columns.spelling import Names, listed
-from soop.runtime.arrays import FloatTable
+from soop.runtime.arrays import Array, FloatTable
 from soop.storage.checks import check_member, require
+from soop.tables.cells import Cells
+from soop.tables.frames import frame_cells
+from soop.tables.options import Options, TableWarning
+from soop.tables.reading import naming
+from soop.tables.values import Typed, type_cells
 
 _AUTO = (AutoClassifier, AutoRegressor)
 
@@ -30,14 +36,14 @@ class Predictor(NamedTuple):
     format: Format = Format("number")  # of a numeric target in the training file
 
     def columns(self) -> list[Column]:
-        """Those that an Auto model reads."""
+        """Give the columns that an Auto model reads, and none for any other estimator."""
         columns = self.model.encoder_.columns_ if isinstance(self.model, _AUTO) else []
         return [column for column in columns if column.kind in USED_KINDS]
 
     def scores(self, table: pa.Table) -> FloatTable:
-        """A column of numbers, or of probabilities for each label. A model with none gives 1 to its choice."""
-        if columns := self.columns():
-            return self.model.predict_typed(typed_table(table.select([column.name for column in columns]), columns))
+        """Give one column of numbers, or each class's probability. A model without those gives 1 to its choice."""
+        if isinstance(self.model, _AUTO):
+            return self.model.predict_typed(self.model.encoder_.convert(table))
         if not len(table):
             return np.empty((0, len(self.labels or [None])))
         frame = table.to_pandas()
@@ -51,15 +57,18 @@ class Predictor(NamedTuple):
         return self.labels is not None and hasattr(self.model, "predict_proba")
 
     def decision(self) -> Decision:
-        """Which class is positive, and where its threshold lies."""
+        """Give the positive class and the threshold."""
         return self.model.decision_ if isinstance(self.model, _AUTO) else Decision(np.ones(len(self.labels or [None])))
 
-    def answers(self, scores: FloatTable) -> pa.Array:
-        return (
-            pa.array(scores[:, 0])
-            if self.labels is None
-            else pa.array(self.labels).take(self.decision().classes(scores))
-        )
+    def values(self, scores: FloatTable) -> Array:
+        """Turn scores into numbers, or into members of the model's `classes_`."""
+        return scores[:, 0] if self.labels is None else self.model.classes_[self.decision().classes(scores)]
+
+    def predictions(self, scores: FloatTable) -> pa.Array:
+        """Turn scores into numbers, or into labels as the training file spelled them."""
+        if self.labels is None:
+            return pa.array(scores[:, 0])
+        return pa.array(self.labels).take(self.decision().classes(scores))
 
 
 class TableModel(BaseEstimator):
@@ -73,8 +82,8 @@ class TableModel(BaseEstimator):
         How each column that is needed was written in training; None where that is not known.
     key_ : str or None
         The column that identifies rows, which is written beside the predictions.
-    gaps_ : list of str
-        The cells that `--na` named.
+    missing_values_ : list of str
+        The cells that `--na` declared to be missing values.
     file_columns_ : list of str
         All columns of the training file, in order.
     """
@@ -82,26 +91,26 @@ class TableModel(BaseEstimator):
     predictors_: list[Predictor]
     formats_: dict[str, Format | None]
     key_: str | None
-    gaps_: list[str]
+    missing_values_: list[str]
     file_columns_: list[str]
 
     @classmethod
-    def of(
+    def from_predictors(
         cls,
         predictors: list[Predictor],
         formats: dict[str, Format | None],
         key: str | None = None,
-        gaps: Sequence[str] = (),
+        missing_values: Sequence[str] = (),
         file_columns: Sequence[str] = (),
     ) -> Self:
         model = cls()
         model.predictors_, model.formats_, model.key_ = predictors, formats, key
-        model.gaps_, model.file_columns_ = list(gaps), list(file_columns)
+        model.missing_values_, model.file_columns_ = list(missing_values), list(file_columns)
         return model
 
     @classmethod
-    def around(cls, model: Any) -> "TableModel":
-        """Any saved model that was fitted to a frame, with "prediction" for the name of its target."""
+    def wrap(cls, model: Any) -> "TableModel":
+        """Wrap any estimator that was fitted to a data frame. Its target is named "prediction"."""
         if isinstance(model, TableModel):
             return model
         if not hasattr(model, "feature_names_in_") or not hasattr(model, "predict"):
@@ -113,12 +122,12 @@ class TableModel(BaseEstimator):
         labels = as_text(plain(pa.array(model.classes_))).to_pylist() if is_classifier(model) else None
         predictor = Predictor("prediction", model, labels)
         if not isinstance(model, _AUTO):
-            return cls.of([predictor], dict.fromkeys(model.feature_names_in_))
+            return cls.from_predictors([predictor], dict.fromkeys(model.feature_names_in_))
         formats = {
             column.name: column.format if column.kind in ("number", "date") else None for column in predictor.columns()
         }
         key = next((column.name for column in model.encoder_.columns_ if column.kind == "identifier"), None)
-        return cls.of([predictor], dict(formats), key)
+        return cls.from_predictors([predictor], dict(formats), key)
 
     def _check_loaded(self) -> None:
         require(len(self.predictors_) > 0, "it has no target")
@@ -129,30 +138,58 @@ class TableModel(BaseEstimator):
             require(labels is None or len(labels) == len(model.classes_), "its labels are not those of its model")
             require(all(column.name in self.formats_ for column in predictor.columns()), "a column has no format")
 
-    def features(self, table: pa.Table, owner: str) -> pa.Table:
-        """The columns that are needed, found by name, under their names in training."""
-        names = Names(table.column_names)
+    def reading(self, options: Options) -> Options:
+        """Add the cells that meant a missing value in training to the options for a new table."""
+        return replace(options, na=[*self.missing_values_, *options.na])
+
+    def read_features(self, cells: Cells, options: Options) -> Typed:
+        """Find the needed columns by name and read them as in training. `options` comes from `reading`."""
+        names = Names(cells.table.column_names)
         found = {name: names.get(name) for name in self.formats_}
         if missing := [name for name, match in found.items() if match is None]:
-            raise ValueError(f"{owner} has no column {listed(missing)}, which the model needs")
-        return pa.table({name: table[match] for name, match in found.items()})
+            raise ValueError(f"{cells.source} has no column {listed(missing)}, which the model needs")
+        needed = replace(cells, table=pa.table({name: cells.table[match] for name, match in found.items()}))
+        with naming(cells.source):
+            return type_cells(needed, options, {name: each for name, each in self.formats_.items() if each is not None})
 
     def predict(self, X: Any) -> Any:
-        """For a frame whose columns are matched by name: an array, or with several targets a frame of them."""
-        table = self.features(arrow_table(X), "X")
-        answers = {}
-        for predictor in self.predictors_:
-            scores = predictor.scores(table)
-            answers[predictor.target] = (
-                scores[:, 0]
-                if predictor.labels is None
-                else predictor.model.classes_[predictor.decision().classes(scores)]
-            )
-        return pd.DataFrame(answers, index=getattr(X, "index", None)) if len(answers) > 1 else answers.popitem()[1]
+        """Predict the target of each row.
+
+        Parameters
+        ----------
+        X : data frame
+            The rows. Columns are matched by name and read as they were in training.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or pandas.DataFrame
+            The predictions. With several targets, a data frame has a column for each.
+        """
+        features = self._frame_features(X)
+        values = {each.target: each.values(each.scores(features)) for each in self.predictors_}
+        index = X.index if isinstance(X, pd.DataFrame) else None
+        return pd.DataFrame(values, index=index) if len(values) > 1 else values.popitem()[1]
 
     def predict_proba(self, X: Any) -> FloatTable:
-        """A column for each of `classes_`, where there is one target and it has classes."""
-        return self._classifier().scores(self.features(arrow_table(X), "X"))
+        """Predict the probability of each class. The model must have one target, and that must have classes.
+
+        Parameters
+        ----------
+        X : data frame
+            The rows. Columns are matched by name and read as they were in training.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`.
+        """
+        return self._classifier().scores(self._frame_features(X))
+
+    def _frame_features(self, X: Any) -> pa.Table:
+        typed = self.read_features(frame_cells(X, "X"), self.reading(Options()))
+        for note in typed.notes:
+            warnings.warn(f"X: {note}", TableWarning, stacklevel=3)
+        return typed.table
 
     @property
     def classes_(self) -> Any:
@@ -160,5 +197,7 @@ class TableModel(BaseEstimator):
 
     def _classifier(self) -> Predictor:
         if len(self.predictors_) > 1 or self.predictors_[0].labels is None:
-            raise AttributeError("only a model of one target with classes has these; see predictors_")
+            raise AttributeError(
+                "only a model of one target with classes has classes_ and predict_proba; see predictors_"
+            )
         return self.predictors_[0]

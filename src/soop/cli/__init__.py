@@ -1,52 +1,89 @@
-"""The `soop` command. Each verb is a module of that name, imported only once its arguments are parsed."""
+"""The `soop` command: it parses its arguments, calls a public function, and turns errors into an exit status."""
 
 import difflib
+import io
 import os
+import signal
 import sys
-from collections.abc import Sequence
-from importlib import import_module
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
 
 from soop.cli.arguments import build_parser
-from soop.cli.console import complain, prepare_streams
+from soop.cli.parser import print_error
 
 _THREAD_VARIABLES = ("SOOP_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    prepare_streams()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     parser = build_parser()
-    arguments = parser.parse_command(list(sys.argv[1:] if argv is None else argv))
-    if arguments.verb is None:
+    options = vars(parser.parse_command(list(sys.argv[1:] if argv is None else argv)))
+    if options["verb"] is None:
         parser.print_help()
         return 0
-    if arguments.threads:  # before the libraries that read these are loaded
-        os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(arguments.threads)))
+    if options["threads"]:  # before the libraries that read these variables are loaded
+        os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(options["threads"])))
+    signals: list[int] = []
     try:
-        import_module(f"soop.cli.{arguments.verb}").run(arguments)
+        with _sigterm_as_interrupt(signals):
+            _run_verb(options)
         sys.stdout.flush()
-    except KeyboardInterrupt:
-        complain("interrupted")
-        return 130
+    except KeyboardInterrupt as error:
+        print_error("interrupted", error)
+        return 128 + (signals[0] if signals else signal.SIGINT)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python reports it again at exit
         return 141
     except (OSError, ValueError, MemoryError) as error:
         if os.environ.get("SOOP_DEBUG"):
             raise
-        complain(_cause(error))
+        print_error(_describe(error), error)
         return 1
     return 0
 
 
-def _cause(error: Exception) -> str:
+def _run_verb(options: dict[str, Any]) -> None:
+    """The function is imported only now, so that `--help` and mistakes are answered at once."""
+    verb, function = options.pop("verb"), resolve_name(options.pop("function"))
+    if verb != "train":
+        del options["threads"]
+    result = function(**options) if verb in ("demo", "warmup") else function(**options, verbose=True)
+    if verb in ("train", "demo") and result.interrupted:
+        raise KeyboardInterrupt
+
+
+@contextmanager
+def _sigterm_as_interrupt(received: list[int]) -> Iterator[None]:
+    """Treat SIGTERM as Ctrl-C, so that drafts are removed and the best model so far is kept."""
+
+    def interrupt(number: int, _: Any) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    if threading.current_thread() is not threading.main_thread():  # only that thread may set a handler
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename and error.strerror:
-        hint = _nearest_file(Path(error.filename)) if isinstance(error, FileNotFoundError) else ""
+        hint = _similar_file_hint(Path(error.filename)) if isinstance(error, FileNotFoundError) else ""
         return f"{error.filename}: {error.strerror.lower()}{hint}"
     return f"out of memory: {error}" if isinstance(error, MemoryError) else str(error)
 
 
-def _nearest_file(path: Path) -> str:
+def _similar_file_hint(path: Path) -> str:
     try:
         nearest = difflib.get_close_matches(path.name, os.listdir(path.parent), 1, 0.7)
     except OSError:

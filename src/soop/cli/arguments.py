@@ -7,15 +7,23 @@ from typing import Any
 import soop
 from soop.cli.parser import Parser
 
-KIND_OPTIONS = {
-    "drop": ("dropped", "leave a column out"),
-    "id": ("identifier", "the column that identifies rows: written beside predictions, not learned from"),
-    "number": ("number", "take a column as numbers"),
-    "category": ("category", "take a column as categories"),
-    "date": ("date", "take a column as dates"),
-    "text": ("text", "take a column as free text"),
+_KIND_OPTIONS = {
+    "drop": "leave a column out",
+    "id": "the column that identifies rows; it is written beside the predictions and is not a feature",
+    "number": "treat a column as numbers",
+    "category": "treat a column as categories",
+    "date": "treat a column as dates",
+    "text": "treat a column as free text",
 }
-
+# Each option is passed to the verb's function as the keyword of the same name.
+_FUNCTIONS = {
+    "inspect": "soop:inspect_table",
+    "train": "soop:train",
+    "predict": "soop:predict",
+    "evaluate": "soop:evaluate",
+    "demo": "soop.cli.demo:demo",
+    "warmup": "soop.cli.warmup:warmup",
+}
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
 _EXAMPLES = {
     "inspect": ["soop inspect train.csv"],
@@ -43,7 +51,7 @@ def build_parser() -> Parser:
         (
             "inspect",
             "TABLE",
-            "show how a table is read, and what each column is taken for",
+            "show how a table is read, and the kind of each column",
             (_add_inspect, _add_kinds, _add_reading),
         ),
         (
@@ -64,6 +72,7 @@ def build_parser() -> Parser:
             description="\n\n".join(filter(None, [f"{summary.capitalize()}.", _examples(_EXAMPLES.get(name, []))])),
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
+        verb.set_defaults(function=_FUNCTIONS[name])
         for add in adders:
             add(verb)
         _add_threads(verb, argparse.SUPPRESS)
@@ -124,7 +133,7 @@ def _add_train(parser: argparse.ArgumentParser) -> None:
 def _add_search(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("the search")
     add = group.add_mutually_exclusive_group().add_argument
-    add("--time", type=_seconds, default=60.0, metavar="SECONDS", help="its limit, such as 30 or 5m (default: 60)")
+    add("--time", type=_seconds, metavar="SECONDS", help="its limit, such as 30 or 5m (default: 60)")
     add("--trials", type=_count, metavar="N", help="try N models however long they take, which repeats exactly")
     add = group.add_argument
     add(
@@ -138,8 +147,8 @@ def _add_search(parser: argparse.ArgumentParser) -> None:
     )
     add("--positive", metavar="LABEL", help="of two classes, the one that precision, recall and F1 are about")
     add("--weight", metavar="COLUMN", help="a column of row weights")
-    add("--group", metavar="COLUMN", help="rows with the same value never straddle a split")
-    add("--order", metavar="COLUMN", help="dates or numbers: judge models on rows later than those they learn from")
+    add("--group", metavar="COLUMN", help="keep rows with the same value on the same side of every split")
+    add("--order", metavar="COLUMN", help="dates or numbers: validate models on rows later than their training rows")
     add("--seed", type=_seed, default=0, metavar="N", help="the seed of the splits and learners (default: 0)")
     add("--scheduler", metavar="ADDRESS", help="share the trials among the workers of this Dask scheduler")
 
@@ -157,8 +166,9 @@ def _add_submission(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_run(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--out", metavar="FOLDER", help="the run's folder (default: the next of runs/1, runs/2 ...)")
-    parser.add_argument("--overwrite", action="store_true", help="replace an earlier run in that folder")
+    add = parser.add_argument
+    add("--out", default=True, metavar="FOLDER", help="the run's folder (default: the next of runs/1, runs/2 ...)")
+    add("--overwrite", action="store_true", help="replace an earlier run in that folder")
 
 
 def _add_predict(parser: argparse.ArgumentParser) -> None:
@@ -167,6 +177,7 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--out",
+        default=True,
         metavar="FILE",
         help="a .csv, .tsv or .parquet file, or for a folder a folder (default: predictions.csv)",
     )
@@ -184,7 +195,7 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
 
 def _add_kinds(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("columns (each option can be repeated)")
-    for option, (_, summary) in KIND_OPTIONS.items():
+    for option, summary in _KIND_OPTIONS.items():
         group.add_argument(f"--{option}", action="append", default=[], metavar="COLUMN", help=summary)
 
 
@@ -202,5 +213,9 @@ def _add_reading(parser: argparse.ArgumentParser) -> None:
         choices=("day-first", "month-first", "year-first"),
         help="the order, where a date can be read in several",
     )
-    add("--ragged", choices=("pad", "skip"), help="fill short rows with gaps, or leave out rows of the wrong length")
+    add(
+        "--ragged",
+        choices=("pad", "skip"),
+        help="fill short rows with missing values, or leave out rows of the wrong length",
+    )
     add("--keep-rows", action="store_true", help="keep rows that look like units, totals or footnotes")

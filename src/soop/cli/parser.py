@@ -1,19 +1,26 @@
-"""An argument parser that answers a slip in one line, with what was probably meant."""
+"""An argument parser that answers a mistake in one line, and suggests what was probably meant."""
 
 import argparse
 import difflib
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from soop.cli.console import complain
+from soop.runs.log import printable
+
+
+def print_error(message: str, error: BaseException | None = None) -> None:
+    """Print the message on one line, followed by any notes that were added to the error."""
+    line = ". ".join([message, *getattr(error, "__notes__", [])])
+    print(f"soop: {printable(' '.join(line.splitlines()))}", file=sys.stderr)
 
 
 class Parser(argparse.ArgumentParser):
     verbs: dict[str, "Parser"]
 
     def error(self, message: str) -> NoReturn:
-        complain(f"{message} (see {self.prog} --help)")
+        print_error(f"{message} (see {self.prog} --help)")
         raise SystemExit(2)
 
     def parse_command(self, words: Sequence[str]) -> argparse.Namespace:
@@ -32,7 +39,7 @@ class Parser(argparse.ArgumentParser):
             return f"a command comes first, as in: soop inspect {word}"
         nearest = difflib.get_close_matches(word, self.verbs, 1)
         return f"there is no command {word!r}; " + (
-            f"did you mean {nearest[0]}?" if nearest else f"there are {', '.join(self.verbs)}"
+            f"did you mean {nearest[0]}?" if nearest else f"the commands are {', '.join(self.verbs)}"
         )
 
     def _unknown_word(self, word: str, arguments: argparse.Namespace) -> str:

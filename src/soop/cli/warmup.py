@@ -4,23 +4,21 @@ import os
 import pkgutil
 import signal
 import time
-from argparse import Namespace
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 
 import soop
-from soop.cli.console import say
 from soop.runtime.parallel.threads import thread_count
 
-_MOST_PROCESSES = 8  # each holds Numba and LLVM in memory
+_MAX_PROCESSES = 8  # each holds Numba and LLVM in memory
 
 
-def run(arguments: Namespace) -> None:
+def warmup() -> None:
     start = time.perf_counter()
     modules = warmup_modules()
-    with ProcessPoolExecutor(min(thread_count(), _MOST_PROCESSES), get_context("spawn"), _leave_on_interrupt) as pool:
+    with ProcessPoolExecutor(min(thread_count(), _MAX_PROCESSES), get_context("spawn"), _exit_on_interrupt) as pool:
         counts = list(pool.map(_count_steps, modules))
         # Steps of one package share kernels, so those that run side by side should be of different packages.
         steps = [(index, module) for module, count in zip(modules, counts, strict=True) for index in range(count)]
@@ -28,16 +26,16 @@ def run(arguments: Namespace) -> None:
             list(pool.map(_run_step, sorted(steps)))
         finally:
             pool.shutdown(cancel_futures=True)
-    say(f"Every learner is compiled for this machine ({time.perf_counter() - start:.0f} s).")
+    print(f"Every learner is compiled for this machine ({time.perf_counter() - start:.0f} s).")
 
 
 def warmup_modules() -> list[str]:
-    """Found without importing the packages, which only the workers need."""
+    """Find the modules without importing their packages, which only the worker processes need."""
     packages = [found.name for found in pkgutil.iter_modules(soop.__path__) if found.ispkg and found.name != "cli"]
     return [f"soop.{name}.warmup" for name in packages if Path(soop.__path__[0], name, "warmup.py").exists()]
 
 
-def _leave_on_interrupt() -> None:
+def _exit_on_interrupt() -> None:
     signal.signal(signal.SIGINT, lambda *_: os._exit(130))
 
 

@@ -1,1 +1,1 @@
-"""The report of a run: `gathering` turns finished searches into `facts`, and `page` turns those into HTML."""
+"""The report of a run. `gathering` turns finished searches into `facts`, and `page` renders those as HTML."""

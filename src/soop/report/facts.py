@@ -1,4 +1,4 @@
-"""Everything that the page says, as plain data. A part that is None was not made."""
+"""Everything that the report shows, as plain data. A part that is None was not made."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -12,12 +12,12 @@ from soop.inspection import DepthCurve
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 
 
-class Entry(NamedTuple):
-    """A line of the leaderboard."""
+class TrialFacts(NamedTuple):
+    """A row of the leaderboard."""
 
     model: str
     learner: str
-    weight: float  # its share of the delivered vote
+    weight: float  # in the final ensemble
     training: float
     validation: float
     spread: float
@@ -25,8 +25,8 @@ class Entry(NamedTuple):
     note: str = ""
 
 
-class Outcomes(NamedTuple):
-    """The untouched rows. `actual` and `predicted` are numbers, or places among the labels."""
+class HoldoutPredictions(NamedTuple):
+    """The holdout rows. `actual` and `predicted` are numbers or class codes."""
 
     actual: Array
     predicted: Array
@@ -40,10 +40,10 @@ class Importances(NamedTuple):
     names: list[str]  # the most important first
     means: Floats  # how much worse the score gets
     spreads: Floats
-    n_columns: int  # those that were not tried included
+    n_columns: int  # including those that were not shuffled
 
 
-class Effect(NamedTuple):
+class PartialDependence(NamedTuple):
     """The mean prediction when every row is given one value in a column."""
 
     column: str
@@ -63,16 +63,16 @@ class Branch(NamedTuple):
 
 class SmallTree(NamedTuple):
     root: Branch
-    score: float  # on the untouched rows, in the chapter's metric
+    score: float  # on the holdout rows, in the chapter's metric
 
 
-class Depths(NamedTuple):
+class DepthFacts(NamedTuple):
     curve: DepthCurve
     n_rows: int
 
 
-class Chapter(NamedTuple):
-    """One target."""
+class TargetFacts(NamedTuple):
+    """The facts of one target, which make one chapter of the report."""
 
     target: str
     labels: list[str] | None
@@ -81,18 +81,18 @@ class Chapter(NamedTuple):
     split: str
     n_rows: int
     n_trials: int
-    entries: list[Entry]
+    entries: list[TrialFacts]
     suspects: Sequence[str] = ()
     notes: Sequence[str] = ()
-    outcomes: Outcomes | None = None
+    holdout: HoldoutPredictions | None = None
     is_drawn: bool = True
     importances: Importances | None = None
-    effects: Sequence[Effect] | None = None
+    effects: Sequence[PartialDependence] | None = None
     tree: SmallTree | None = None
-    depths: Depths | None = None
+    depths: DepthFacts | None = None
 
 
-class Run(NamedTuple):
+class RunFacts(NamedTuple):
     source: str
     command: str
     seconds: float
@@ -101,7 +101,7 @@ class Run(NamedTuple):
     notes: Sequence[str] = ()  # from reading the table
 
 
-def commonest_classes(outcomes: Outcomes, most: int) -> Ints:
-    """In the order of the labels. Those that are only ever predicted count as the rarest."""
-    counts = np.bincount(np.r_[outcomes.actual, outcomes.actual, np.unique(outcomes.predicted)])
-    return np.sort(np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))])
+def most_common_classes(holdout: HoldoutPredictions, limit: int) -> Ints:
+    """Give their codes in order. Classes that are predicted but never occur count as the rarest."""
+    counts = np.bincount(np.r_[holdout.actual, holdout.actual, np.unique(holdout.predicted)])
+    return np.sort(np.argsort(-counts, kind="stable")[: min(limit, np.count_nonzero(counts))])

@@ -1,74 +1,82 @@
-"""From finished searches to the facts of the page, with as much work as a tenth of their time allows."""
+"""Collects the facts of the report from finished searches, within about a tenth of the time that those took."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from soop.auto.dataset import FitInputs
 from soop.auto.table_model import Predictor
-from soop.report.attempts import Attempts
-from soop.report.facts import Chapter, Entry, Outcomes
-from soop.report.influence import Probe
-from soop.report.trees import Sample
+from soop.report.facts import HoldoutPredictions, TargetFacts, TrialFacts
+from soop.report.importance import ColumnExplainer
+from soop.report.parts import OptionalParts
+from soop.report.summaries import count_trials, leading_rows
+from soop.report.trees import TreeSample
 
-_MEASURING_SHARE, _LEAST_SECONDS, _MOST_SECONDS = 0.04, 0.4, 20.0  # drawing takes the rest of the tenth
-_RUN_SECONDS_PER_DRAWN = 20  # of the run, which pay for one target's pictures
-_FEWEST_DRAWN, _MOST_DRAWN = 3, 8
-_FEWEST_ROWS = 5  # untouched, below which pictures show only noise
+_MEASURING_SHARE, _MIN_SECONDS, _MAX_SECONDS = 0.04, 0.4, 20.0  # drawing takes the rest of the tenth
+_RUN_SECONDS_PER_DRAWN = 20  # each such stretch of the run allows one more target's pictures
+_MIN_DRAWN, _MAX_DRAWN = 3, 8
+_MIN_ROWS = 5  # pictures of a smaller holdout would show only noise
 
 
-def gather(fits: Sequence[tuple[Predictor, FitInputs]], run_seconds: float, attempts: Attempts) -> list[Chapter]:
-    """Each predictor comes with what its model has just been fitted to, where `X` is an Arrow table."""
-    n_drawn = min(len(fits), _MOST_DRAWN, max(_FEWEST_DRAWN, int(run_seconds / _RUN_SECONDS_PER_DRAWN)))
-    seconds = min(max(_MEASURING_SHARE * run_seconds, _LEAST_SECONDS), _MOST_SECONDS) / n_drawn
-    chapters = [_chapter(predictor) for predictor, _ in fits]
-    for place, (predictor, given) in enumerate(fits[:n_drawn]):
-        if chapters[place].assessment.n_rows >= _FEWEST_ROWS:
+def gather(fits: Sequence[tuple[Predictor, FitInputs]], run_seconds: float, parts: OptionalParts) -> list[TargetFacts]:
+    """Each predictor comes with the inputs of its fit, in which `X` is a `TypedTable`."""
+    n_drawn = min(len(fits), _MAX_DRAWN, max(_MIN_DRAWN, int(run_seconds / _RUN_SECONDS_PER_DRAWN)))
+    seconds = min(max(_MEASURING_SHARE * run_seconds, _MIN_SECONDS), _MAX_SECONDS) / n_drawn
+    chapters = [_search_facts(predictor) for predictor, _ in fits]
+    for place, (predictor, inputs) in enumerate(fits[:n_drawn]):
+        if chapters[place].assessment.n_rows >= _MIN_ROWS:
             n_effects = 4 if len(fits) == 1 else 2
-            chapters[place] = _explained(chapters[place], predictor.model, given, seconds, n_effects, attempts)
+            chapters[place] = _add_explanations(chapters[place], predictor.model, inputs, seconds, n_effects, parts)
     return chapters
 
 
-def _chapter(predictor: Predictor) -> Chapter:
-    """What the search knows already."""
-    model, board = predictor.model, predictor.model.leaderboard_
-    shown = board[~board["learner"].duplicated() | (board["weight"] > 0)]
-    return Chapter(
+def _search_facts(predictor: Predictor) -> TargetFacts:
+    """Collect what the search already knows, which takes no time."""
+    model, metric = predictor.model, predictor.model.metric_
+    trials = [
+        TrialFacts(
+            row.model, row.learner, row.weight, row.training, row.scores[metric], row.spread, row.seconds, row.note
+        )
+        for row in leading_rows(model)
+    ]
+    return TargetFacts(
         predictor.target,
         predictor.labels,
         model.best_name_,
         model.assessment_,
         model.split_,
         model.n_rows_,
-        int((board["validation"].notna() & ~board["model"].isin(["baseline", "voting"])).sum()),
-        [Entry(*line) for line in shown[list(Entry._fields)].itertuples(index=False)],
+        count_trials(model),
+        trials,
         model.suspects_,
         model.notes_,
-        _outcomes(predictor),
+        _holdout_predictions(predictor),
         is_drawn=False,
     )
 
 
-def _outcomes(predictor: Predictor) -> Outcomes | None:
+def _holdout_predictions(predictor: Predictor) -> HoldoutPredictions | None:
     model = predictor.model
     if (rows := model.holdout_) is None:
         return None
     if predictor.labels is None:
-        return Outcomes(rows.y, rows.predictions[:, 0], rows.weights)
+        return HoldoutPredictions(rows.y, rows.predictions[:, 0], rows.weights)
     positive = model.positive_ if len(predictor.labels) == 2 else None
-    return Outcomes(rows.y, model.decide(rows.predictions), rows.weights, rows.predictions, positive, model.threshold_)
+    return HoldoutPredictions(
+        rows.y, model.decision_.classes(rows.predictions), rows.weights, rows.predictions, positive, model.threshold_
+    )
 
 
-def _explained(
-    chapter: Chapter, model: Any, given: FitInputs, seconds: float, n_effects: int, attempts: Attempts
-) -> Chapter:
+def _add_explanations(
+    chapter: TargetFacts, model: Any, inputs: FitInputs, seconds: float, n_effects: int, parts: OptionalParts
+) -> TargetFacts:
     chapter = chapter._replace(is_drawn=True)
-    if sample := attempts.make("The trees", Sample, model, given, 0.2 * seconds):
+    if sample := parts.make("The trees", TreeSample, model, inputs, 0.2 * seconds):
         chapter = chapter._replace(
-            tree=attempts.make("The small tree", sample.small_tree),
-            depths=attempts.make("The depth curve", sample.depths),
+            tree=parts.make("The small tree", sample.small_tree),
+            depths=parts.make("The depth curve", sample.depths),
         )
-    probe = attempts.make("The importances", Probe, model)
-    if probe and (importances := attempts.make("The importances", probe.importances, sample, 0.65 * seconds)):
-        effects = attempts.make("The effects", probe.effects, importances, n_effects, 0.15 * seconds)
+    explainer = parts.make("The importances", ColumnExplainer, model)
+    if explainer and (importances := parts.make("The importances", explainer.importances, sample, 0.65 * seconds)):
+        effects = parts.make("The partial dependences", explainer.effects, importances, n_effects, 0.15 * seconds)
         chapter = chapter._replace(importances=importances, effects=effects)
     return chapter

@@ -1,4 +1,4 @@
-"""The page: one file that asks for nothing else, from a template that escapes whatever it is given."""
+"""Renders the report as one HTML file that loads nothing else. The templates escape all text."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -6,24 +6,31 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import soop
+from soop.auto.dataset import FitInputs
+from soop.auto.table_model import Predictor
 from soop.auto.validation.metrics import METRICS
 from soop.columns.kinds import USED_KINDS
 from soop.columns.spelling import counted
 from soop.report import summaries
-from soop.report.attempts import Attempts
-from soop.report.facts import Chapter, Run
+from soop.report.facts import RunFacts, TargetFacts
+from soop.report.gathering import gather
+from soop.report.parts import OptionalParts
 from soop.tree.node_labels import class_colours, one_line
 
-_MOST_CHAPTERS = 30  # further targets get only their line at the top
+_MAX_CHAPTERS = 30  # further targets get only their line at the top
 
 
-def render(run: Run, chapters: Sequence[Chapter], attempts: Attempts) -> str:
-    shown = chapters[:_MOST_CHAPTERS]
-    pictures = [chapter.is_drawn and attempts.make("The pictures", _draw, chapter, attempts) for chapter in shown]
+def make_report(run: RunFacts, fits: Sequence[tuple[Predictor, FitInputs]], parts: OptionalParts) -> str:
+    return render(run, gather(fits, run.seconds, parts), parts)
+
+
+def render(run: RunFacts, chapters: Sequence[TargetFacts], parts: OptionalParts) -> str:
+    shown = chapters[:_MAX_CHAPTERS]
+    pictures = [chapter.is_drawn and parts.make("The pictures", _draw, chapter, parts) for chapter in shown]
     left_out: dict[tuple[str, str], list[str]] = {}
-    for name, kind, reason, _ in run.columns:
-        if kind not in USED_KINDS:
-            left_out.setdefault((kind, reason), []).append(name)
+    for column in run.columns:
+        if column.kind not in USED_KINDS:
+            left_out.setdefault((column.kind, column.reason), []).append(column.name)
     return (
         _environment()
         .get_template("page.html")
@@ -34,16 +41,16 @@ def render(run: Run, chapters: Sequence[Chapter], attempts: Attempts) -> str:
             used=[column for column in run.columns if column.kind in USED_KINDS],
             left_out=left_out,
             suspects=list(dict.fromkeys(name for chapter in chapters for name in chapter.suspects)),
-            attempts=attempts,
+            parts=parts,
             version=soop.__version__,
         )
     )
 
 
-def _draw(chapter: Chapter, attempts: Attempts) -> Mapping[str, Any]:
+def _draw(chapter: TargetFacts, parts: OptionalParts) -> Mapping[str, Any]:
     from soop.report.pictures import draw  # an interrupted run does not wait for matplotlib to load
 
-    return draw(chapter, attempts)
+    return draw(chapter, parts)
 
 
 def _environment() -> Environment:
@@ -55,7 +62,9 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.globals.update(summaries=summaries, metrics=METRICS, colour=_colour)
-    environment.filters.update(amount=summaries.amount, percent=summaries.percent, counted=counted, one_line=one_line)
+    environment.filters.update(
+        format_number=summaries.format_number, percent=summaries.percent, counted=counted, one_line=one_line
+    )
     environment.filters["verdict"] = summaries.verdict
     environment.tests["known"] = lambda value: value == value
     return environment

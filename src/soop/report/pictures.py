@@ -12,14 +12,21 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from sklearn.metrics import auc, roc_curve
+from sklearn.metrics import roc_curve
 
 from soop import plot
 from soop.auto.validation.metrics import METRICS
 from soop.plot.canvas import FAINT, INK, add_legend, label_axes
 from soop.plot.text import plain, shortened
-from soop.report.attempts import Attempts
-from soop.report.facts import Chapter, Depths, Effect, Importances, Outcomes, commonest_classes
+from soop.report.facts import (
+    DepthFacts,
+    HoldoutPredictions,
+    Importances,
+    PartialDependence,
+    TargetFacts,
+    most_common_classes,
+)
+from soop.report.parts import OptionalParts
 from soop.runtime.arrays import Ints
 from soop.tree.node_labels import PALETTE
 
@@ -30,28 +37,28 @@ _STYLE = {
     "axes.prop_cycle": "cycler(color=['#2f7ebc'])",
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
 }
-_MOST_POINTS, _MOST_CELLS, _MOST_LINES, _MOST_BARS = 700, 26, 5, 12
+_MAX_POINTS, _MAX_CELLS, _MAX_LINES, _MAX_BARS = 700, 26, 5, 12
 _GUIDE: dict[str, Any] = {"color": FAINT, "linewidth": 0.9, "linestyle": "--"}
 
 
-def draw(chapter: Chapter, attempts: Attempts) -> dict[str, Markup]:
+def draw(chapter: TargetFacts, parts: OptionalParts) -> dict[str, Markup]:
     pictures: dict[str, Markup] = {}
 
     def add(name: str, height: float, painter: Callable[..., None], *arguments: Any) -> None:
-        if svg := attempts.make(f"The {name} picture", _svg, f"{chapter.target} {name}", height, painter, *arguments):
+        if svg := parts.make(f"The {name} picture", _svg, f"{chapter.target} {name}", height, painter, *arguments):
             pictures[name] = svg
 
-    outcomes, labels = chapter.outcomes, chapter.labels
-    if outcomes and labels:
-        add("confusion", 2.9 if len(labels) < 4 else 4.0, _confusion, outcomes, labels)
-        if outcomes.actual.min() < outcomes.actual.max():
-            add("roc", 3.2, _roc, outcomes, labels)
-        add("calibration", 3.2, _calibration, outcomes, labels)
-    elif outcomes:
-        add("predictions", 3.3, _predictions, outcomes)
-        add("residuals", 3.3, _residuals, outcomes)
+    holdout, labels = chapter.holdout, chapter.labels
+    if holdout and labels:
+        add("confusion", 2.9 if len(labels) < 4 else 4.0, _confusion, holdout, labels)
+        if holdout.actual.min() < holdout.actual.max():
+            add("roc", 3.2, _roc, holdout, labels)
+        add("calibration", 3.2, _calibration, holdout, labels)
+    elif holdout:
+        add("predictions", 3.3, _predictions, holdout)
+        add("residuals", 3.3, _residuals, holdout)
     if importances := chapter.importances:
-        height = 0.8 + 0.24 * min(len(importances.names), _MOST_BARS)
+        height = 0.8 + 0.24 * min(len(importances.names), _MAX_BARS)
         add("importances", height, _importances, importances, chapter.assessment.metric)
     for place, effect in enumerate(chapter.effects or ()):
         add(f"effect {place}", 2.7 if labels and len(labels) > 2 else 2.3, _effect, effect, chapter)
@@ -73,64 +80,66 @@ def _svg(salt: str, height: float, painter: Callable[..., None], *arguments: Any
     return Markup(re.sub(r'(?<=<g) id="[^"]*"|(?<=>)\n +(?=<)', "", text[text.index("<svg") :]))
 
 
-def _confusion(ax: Axes, outcomes: Outcomes, labels: list[str]) -> None:
-    codes = np.arange(2) if len(labels) == 2 else commonest_classes(outcomes, _MOST_CELLS)
-    cells, places = np.unique(outcomes.actual.astype(np.int64) * len(labels) + outcomes.predicted, return_inverse=True)
+def _confusion(ax: Axes, holdout: HoldoutPredictions, labels: list[str]) -> None:
+    codes = np.arange(2) if len(labels) == 2 else most_common_classes(holdout, _MAX_CELLS)
+    cells, places = np.unique(holdout.actual.astype(np.int64) * len(labels) + holdout.predicted, return_inverse=True)
     names = np.array(labels)  # one weighted row for each cell, since text is slow to count
     actual, predicted = names[cells // len(labels)], names[cells % len(labels)]
-    plot.confusion(actual, predicted, labels=names[codes], sample_weight=np.bincount(places, outcomes.weights), ax=ax)
+    plot.confusion(actual, predicted, labels=names[codes], sample_weight=np.bincount(places, holdout.weights), ax=ax)
 
 
-def _classes_to_draw(outcomes: Outcomes) -> Ints:
-    return commonest_classes(outcomes, _MOST_LINES) if outcomes.positive is None else np.array([outcomes.positive])
+def _classes_to_draw(holdout: HoldoutPredictions) -> Ints:
+    return most_common_classes(holdout, _MAX_LINES) if holdout.positive is None else np.array([holdout.positive])
 
 
 def _colours(codes: Any) -> list[str]:
-    """A class keeps its colour throughout the page, unless there are too few to go round."""
+    """A class keeps its colour throughout the page, unless there are more classes than colours."""
     return [PALETTE[code] for code in (codes if max(codes, default=0) < len(PALETTE) else range(len(codes)))]
 
 
-def _roc(ax: Axes, outcomes: Outcomes, labels: list[str]) -> None:
-    assert outcomes.probabilities is not None
-    entries, codes = [], np.intersect1d(_classes_to_draw(outcomes), outcomes.actual)
+def _roc(ax: Axes, holdout: HoldoutPredictions, labels: list[str]) -> None:
+    assert holdout.probabilities is not None
+    entries, codes = [], np.intersect1d(_classes_to_draw(holdout), holdout.actual)
     ax.plot([0, 1], [0, 1], **_GUIDE)
     for code, colour in zip(codes, _colours(codes), strict=True):
-        is_own = outcomes.actual == code
-        alarms, found, _ = roc_curve(is_own, outcomes.probabilities[:, code], sample_weight=outcomes.weights)
-        kept = np.linspace(0, len(found) - 1, min(len(found), _MOST_POINTS)).astype(int)
-        (line,) = ax.plot(alarms[kept], found[kept], color=colour, linewidth=1.8)
-        entries.append((line, f"{shortened(labels[code], 16)}: AUC {auc(alarms, found):.3f}"))
-    _frame_shares(ax, "other rows mistaken for the class", "rows of the class found", 1.0)
+        is_own = holdout.actual == code
+        probability = holdout.probabilities[:, code]
+        fpr, tpr, _ = roc_curve(is_own, probability, sample_weight=holdout.weights)
+        auc = METRICS["auc"].score(is_own.astype(int), np.c_[1 - probability, probability], holdout.weights)
+        kept = np.linspace(0, len(tpr) - 1, min(len(tpr), _MAX_POINTS)).astype(int)
+        (line,) = ax.plot(fpr[kept], tpr[kept], color=colour, linewidth=1.8)
+        entries.append((line, f"{shortened(labels[code], 16)}: AUC {auc:.3f}"))
+    _percent_axes(ax, "false positive rate", "true positive rate", 1.0)
     add_legend(ax, entries, "lower right")
 
 
-def _calibration(ax: Axes, outcomes: Outcomes, labels: list[str]) -> None:
-    """Of two classes the positive one, and otherwise each row's likeliest."""
-    assert outcomes.probabilities is not None
-    n_rows, positive = len(outcomes.actual), outcomes.positive
-    codes = outcomes.probabilities.argmax(axis=1) if positive is None else np.full(n_rows, positive)
-    said, n_bins = outcomes.probabilities[np.arange(n_rows), codes], 5 if n_rows < 500 else 10
-    bins = np.unique(np.minimum(said / (said.max() or 1) * n_bins, n_bins - 1).astype(int), return_inverse=True)[1]
-    weights = np.ones(n_rows) if outcomes.weights is None else outcomes.weights
+def _calibration(ax: Axes, holdout: HoldoutPredictions, labels: list[str]) -> None:
+    """Draw a reliability diagram: of the positive one of two classes, or else of each row's most probable class."""
+    assert holdout.probabilities is not None
+    n_rows, positive = len(holdout.actual), holdout.positive
+    codes = holdout.probabilities.argmax(axis=1) if positive is None else np.full(n_rows, positive)
+    stated, n_bins = holdout.probabilities[np.arange(n_rows), codes], 5 if n_rows < 500 else 10
+    bins = np.unique(np.minimum(stated / (stated.max() or 1) * n_bins, n_bins - 1).astype(int), return_inverse=True)[1]
+    weights = np.ones(n_rows) if holdout.weights is None else holdout.weights
     totals = np.bincount(bins, weights)
-    x, y = (np.bincount(bins, weights * values) / totals for values in (said, outcomes.actual == codes))
+    x, y = (np.bincount(bins, weights * values) / totals for values in (stated, holdout.actual == codes))
     colour = PALETTE[positive or 0]
     ax.plot([0, 1], [0, 1], **_GUIDE)
     ax.plot(x, y, color=colour, linewidth=1, alpha=0.5)
     ax.scatter(x, y, 12 + 130 * totals / totals.max(), color=colour, edgecolors="white", zorder=3, clip_on=False)
-    subject = "its likeliest class" if positive is None else shortened(labels[positive], 20)
-    _frame_shares(ax, f"chance given to {subject}", "how often it was so", min(1, 1.1 * max(*x, *y)))
+    subject = "the top class" if positive is None else shortened(labels[positive], 20)
+    _percent_axes(ax, f"probability of {subject}", "observed frequency", min(1, 1.1 * max(*x, *y)))
 
 
-def _frame_shares(ax: Axes, x: str, y: str, top: float) -> None:
+def _percent_axes(ax: Axes, x: str, y: str, top: float) -> None:
     label_axes(ax, x, y)
     for axis, set_limits in ((ax.xaxis, ax.set_xlim), (ax.yaxis, ax.set_ylim)):
         set_limits(-0.03 * top, 1.03 * top)
         axis.set(major_locator=MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]), major_formatter=_percent_tick)
 
 
-def _dots(ax: Axes, x: Any, y: Any) -> None:
-    rows = np.random.default_rng(0).permutation(len(x))[:_MOST_POINTS]
+def _scatter(ax: Axes, x: Any, y: Any) -> None:
+    rows = np.random.default_rng(0).permutation(len(x))[:_MAX_POINTS]
     ax.plot(x[rows], y[rows], "o", markersize=3.6, markeredgewidth=0, alpha=0.7 if len(rows) < 200 else 0.4)
     _few_ticks(ax.xaxis, ax.yaxis)
 
@@ -142,7 +151,7 @@ def _few_ticks(*axes: Any) -> None:
 
 
 def _tick(value: float, _: Any = None) -> str:
-    """Whole in itself, with no power of ten in a corner."""
+    """Write the full value, so that the axis needs no power of ten in its corner."""
     size, suffix = next((unit for unit in ((1e9, "B"), (1e6, "M")) if unit[0] <= abs(value) < 1e13), (1, ""))
     return f"{value / size + 0.0:,.10g}{suffix}".replace("-", "\N{MINUS SIGN}")
 
@@ -151,15 +160,15 @@ def _percent_tick(share: float, _: Any = None) -> str:
     return f"{round(100 * share, 6) + 0.0:g}%"
 
 
-def _predictions(ax: Axes, outcomes: Outcomes) -> None:
-    _dots(ax, outcomes.actual, outcomes.predicted)
-    middle = float(np.median(outcomes.predicted))
+def _predictions(ax: Axes, holdout: HoldoutPredictions) -> None:
+    _scatter(ax, holdout.actual, holdout.predicted)
+    middle = float(np.median(holdout.predicted))
     ax.axline((middle, middle), slope=1, **_GUIDE)
     label_axes(ax, "actual", "predicted")
 
 
-def _residuals(ax: Axes, outcomes: Outcomes) -> None:
-    _dots(ax, outcomes.predicted, outcomes.actual - outcomes.predicted)
+def _residuals(ax: Axes, holdout: HoldoutPredictions) -> None:
+    _scatter(ax, holdout.predicted, holdout.actual - holdout.predicted)
     ax.axhline(0, **_GUIDE)
     label_axes(ax, "predicted", "actual minus predicted")
 
@@ -167,14 +176,14 @@ def _residuals(ax: Axes, outcomes: Outcomes) -> None:
 def _importances(ax: Axes, importances: Importances, metric: str) -> None:
     names = [shortened(name, 22) for name in importances.names]
     result = {"names": names, "importances_mean": importances.means, "importances_std": importances.spreads}
-    plot.importances(result, top=_MOST_BARS, ax=ax)
+    plot.importances(result, top=_MAX_BARS, ax=ax)
     ax.set_xlabel(f"how much worse {METRICS[metric].title} gets", loc="right")
     ax.set_ylabel("")
     ax.xaxis.set(major_locator=MaxNLocator(3, steps=[1, 2, 5, 10], min_n_ticks=3), major_formatter=_tick)
 
 
-def _effect(ax: Axes, effect: Effect, chapter: Chapter) -> None:
-    """A chapter's effects share their scale, so that a weak one looks weak."""
+def _effect(ax: Axes, effect: PartialDependence, chapter: TargetFacts) -> None:
+    """Draw a partial dependence. Those of one target share their scale, so that a weak one looks weak."""
     effects, labels = chapter.effects or [effect], chapter.labels
     codes, meaning = _effect_lines(effects, chapter)
     entries = []
@@ -197,14 +206,14 @@ def _effect(ax: Axes, effect: Effect, chapter: Chapter) -> None:
         add_legend(ax, entries, "lower right", ncols=2, bbox_to_anchor=(1, 1), borderaxespad=0)
 
 
-def _effect_lines(effects: Sequence[Effect], chapter: Chapter) -> tuple[list[int], str]:
-    """The outputs to draw, and what they are. Of many classes, those that move most."""
+def _effect_lines(effects: Sequence[PartialDependence], chapter: TargetFacts) -> tuple[list[int], str]:
+    """Choose the outputs to draw and the label of their axis. Of many classes, take those that vary most."""
     if not chapter.labels:
         return [0], "average prediction"
-    if chapter.outcomes and (positive := chapter.outcomes.positive) is not None:
-        return [positive], f"chance of {shortened(chapter.labels[positive], 16)}"
+    if chapter.holdout and (positive := chapter.holdout.positive) is not None:
+        return [positive], f"probability of {shortened(chapter.labels[positive], 16)}"
     swings = np.max([np.ptp(effect.means, axis=0) for effect in effects], axis=0)
-    return sorted(np.argsort(-swings)[: _MOST_LINES - 1].tolist()), "chance of the class"
+    return sorted(np.argsort(-swings)[: _MAX_LINES - 1].tolist()), "probability of the class"
 
 
 def _mark_values(ax: Axes, values: Any) -> None:
@@ -222,6 +231,6 @@ def _mark_values(ax: Axes, values: Any) -> None:
         _few_ticks(ax.xaxis)
 
 
-def _depths(ax: Axes, depths: Depths) -> None:
+def _depths(ax: Axes, depths: DepthFacts) -> None:
     plot.depth_curve(depths.curve, ax=ax)
-    ax.set_xlabel("questions in a row (depth)")
+    ax.set_xlabel("depth of the tree")

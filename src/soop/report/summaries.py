@@ -1,33 +1,34 @@
-"""The few numbers and words that the page is built round."""
+"""The scores, verdicts and number formats of the report. The command shares some of them."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics import precision_recall_fscore_support
 
+from soop.auto.search.trials import LeaderboardRow
 from soop.auto.validation.assessment import Assessment
 from soop.auto.validation.metrics import METRICS
-from soop.report.facts import Entry, Outcomes, commonest_classes
+from soop.report.facts import HoldoutPredictions, TrialFacts, most_common_classes
 
 MEANINGS = {
-    "log_loss": "how surprised the model is by the true answers; 0 is perfect",
-    "accuracy": "the share of rows that get the right answer",
-    "precision": "how often the model is right when it names a class",
-    "recall": "how many of a class's rows the model finds",
-    "f1": "a balance of finding a class's rows and being right about them; 1 is perfect",
-    "macro_f1": "a balance of finding rows and being right about them, with every class counting alike; 1 is perfect",
-    "auc": "how well the model ranks a class's rows above the others; 0.5 is chance and 1 is perfect",
-    "rmse": "the size of an error, with large ones counting extra; 0 is perfect",
-    "mae": "the size of the average error; 0 is perfect",
-    "r2": "the share of the variation that the model explains; 1 is perfect",
-    "rmsle": "roughly the size of an error as a share of the true value; 0 is perfect",
+    "log_loss": "it grows when the model gives the true class a low probability, and 0 is perfect",
+    "accuracy": "the share of rows whose class is predicted correctly",
+    "precision": "the share of the rows predicted as a class that belong to it",
+    "recall": "the share of a class's rows that the model finds",
+    "f1": "the harmonic mean of precision and recall, where 1 is perfect",
+    "macro_f1": "the mean of each class's F1, so that rare classes count as much as common ones",
+    "auc": "how well the model ranks a class's rows above the others, where 0.5 is chance and 1 is perfect",
+    "rmse": "the root mean squared error, in which large errors count extra",
+    "mae": "the mean absolute error",
+    "r2": "the share of the variance that the model explains, where 1 is perfect",
+    "rmsle": "the RMSE of the logarithms, which is roughly the error as a share of the true value",
 }
-_MOST_CLASSES, _LISTED_CLASSES = 200, 12
+_MAX_CLASSES, _LISTED_CLASSES = 200, 12
 
 
-def amount(value: float, digits: int = 3) -> str:
-    """With so many significant digits or all the whole ones, and without an exponent at everyday sizes."""
+def format_number(value: float, digits: int = 3) -> str:
+    """Keep `digits` significant digits and every digit before the point, with no exponent at everyday sizes."""
     if not math.isfinite(value):
         return "\N{EN DASH}"
     if value and not 1e-5 <= abs(value) < 1e12:
@@ -38,16 +39,16 @@ def amount(value: float, digits: int = 3) -> str:
 
 
 def percent(share: float) -> str:
-    """Never rounded to all or to none."""
+    """Add decimals where a share would otherwise round to 0% or 100%."""
     if not math.isfinite(share):
         return "\N{EN DASH}"
-    gap = min(share, 1 - share)
-    decimals = 0 if not 1e-9 < gap < 0.095 else min(4, max(1, -2 - math.floor(math.log10(gap))))
+    distance = min(share, 1 - share)
+    decimals = 0 if not 1e-9 < distance < 0.095 else min(4, max(1, -2 - math.floor(math.log10(distance))))
     return f"{share:.{decimals}%}"
 
 
 def verdict(assessment: Assessment) -> str:
-    """Against the baseline: "clear", "unclear", "none" or "unknown"."""
+    """Say whether the model beats the baseline: "clear" if its whole interval does, "unclear", "none" or "unknown"."""
     _, score, low, high, baseline, _ = assessment
     loss = METRICS[assessment.metric].loss
     if math.isnan(score) or math.isnan(baseline):
@@ -57,14 +58,25 @@ def verdict(assessment: Assessment) -> str:
     return "clear" if max(loss(low), loss(high)) < loss(baseline) else "unclear"
 
 
+def leading_rows(model: Any) -> list[LeaderboardRow]:
+    """Pick each learner's best trial, and every member of the ensemble, from the leaderboard of an Auto model."""
+    best: dict[str, LeaderboardRow] = {}
+    return [row for row in model.leaderboard_rows_ if best.setdefault(row.learner, row) is row or row.weight]
+
+
+def count_trials(model: Any) -> int:
+    trials = (row for row in model.leaderboard_rows_ if row.family not in ("baseline", "voting"))
+    return sum(not math.isnan(row.scores[model.metric_]) for row in trials)
+
+
 def bar_ends(*values: float) -> list[float]:
-    """Where zero and each of the values lie, in percent of a track that holds them all."""
+    """Give the positions of zero and of each value, in percent of a bar that spans them all."""
     known = np.nan_to_num([0.0, *values], posinf=0, neginf=0)
     return ((known - known.min()) / (np.ptp(known) or 1) * 100).round(1).tolist()
 
 
-def gains(entries: list[Entry], metric: str) -> list[float]:
-    """How far each model gets from the baseline towards the best one, in percent."""
+def gains(entries: list[TrialFacts], metric: str) -> list[float]:
+    """Give each model's gain over the baseline, in percent of the best model's."""
     losses = np.array([METRICS[metric].loss(entry.validation) for entry in entries])
     start = next((loss for loss, entry in zip(losses, entries, strict=True) if entry.model == "baseline"), np.inf)
     if not losses.min() < start < np.inf:
@@ -72,8 +84,8 @@ def gains(entries: list[Entry], metric: str) -> list[float]:
     return np.clip((start - losses) / (start - losses.min()) * 100, 0, 100).round(1).tolist()
 
 
-def votes(entries: list[Entry]) -> dict[str, float]:
-    """Each learner's share, the largest first."""
+def ensemble_weights(entries: list[TrialFacts]) -> dict[str, float]:
+    """Give each learner's total weight in the ensemble, the largest first."""
     shares: dict[str, float] = {}
     for entry in entries:
         if entry.weight > 0 and entry.model != "voting":
@@ -89,25 +101,27 @@ class ClassScores(NamedTuple):
     f1: float
 
 
-class Hits(NamedTuple):
+class ClassificationSummary(NamedTuple):
     accuracy: float
-    commonest: int
-    commonest_share: float
-    classes: list[ClassScores]  # of many, the weakest
+    majority_class: int
+    majority_share: float
+    classes: list[ClassScores]  # only the weakest, if there are many
     n_classes: int
 
 
-def hits(outcomes: Outcomes) -> Hits:
-    actual, predicted, weights = outcomes[:3]
-    codes, totals = commonest_classes(outcomes, _MOST_CLASSES), np.bincount(actual, weights)
-    scores = precision_recall_fscore_support(
-        actual, predicted, labels=codes, average=None, sample_weight=weights, zero_division=np.nan
+def classification(holdout: HoldoutPredictions) -> ClassificationSummary:
+    actual, predicted, weights = holdout[:3]
+    codes, totals = most_common_classes(holdout, _MAX_CLASSES), np.bincount(actual, weights)
+    n_codes = max(actual.max(), predicted.max()) + 1
+    precision, recall, f1, _ = precision_recall_fscore_support(
+        actual, predicted, labels=range(n_codes), sample_weight=weights, zero_division=0
     )
-    counts = np.bincount(actual, minlength=codes.max() + 1)[codes]
-    classes = [ClassScores(*line) for line in zip(codes.tolist(), counts.tolist(), *scores[:3], strict=True)]
+    counts, n_predicted = np.bincount(actual, minlength=n_codes), np.bincount(predicted, minlength=n_codes)
+    precision, recall = np.where(n_predicted, precision, np.nan), np.where(counts, recall, np.nan)
+    classes = [ClassScores(code, counts[code], precision[code], recall[code], f1[code]) for code in codes.tolist()]
     if len(classes) > _LISTED_CLASSES:
         classes = sorted(classes, key=lambda own: (own.f1, -own.n_rows))[:_LISTED_CLASSES]
-    return Hits(
+    return ClassificationSummary(
         float(np.average(actual == predicted, weights=weights)),
         int(totals.argmax()),
         totals.max() / totals.sum(),
@@ -116,15 +130,15 @@ def hits(outcomes: Outcomes) -> Hits:
     )
 
 
-class Misses(NamedTuple):
+class RegressionSummary(NamedTuple):
     mean: float
-    nine_in_ten: float
+    percentile_90: float
     r2: float
 
 
-def misses(outcomes: Outcomes) -> Misses:
-    actual, predicted, weights = outcomes[:3]
-    return Misses(
+def regression(holdout: HoldoutPredictions) -> RegressionSummary:
+    actual, predicted, weights = holdout[:3]
+    return RegressionSummary(
         METRICS["mae"].score(actual, predicted, weights),
         float(np.quantile(np.abs(actual - predicted), 0.9, weights=weights, method="inverted_cdf")),
         METRICS["r2"].score(actual, predicted, weights),

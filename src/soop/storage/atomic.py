@@ -1,17 +1,32 @@
-"""Writing a file so that a full disk or a kill leaves what was there intact."""
+"""Writing files so that a full disk, an error or a signal leaves what was there intact.
 
+New content goes to a hidden draft beside its destination and is renamed into place once it is complete. A draft's name
+records the machine and the process that own it, so that a later writer can remove it if that process was killed.
+"""
+
+import errno
 import os
+import platform
+import re
 import secrets
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+_DRAFT_PREFIX = f".soop-{zlib.crc32(os.fsencode(platform.node())):08x}-"
+_DRAFT_NAME = re.compile(re.escape(_DRAFT_PREFIX) + r"(\d{1,9})-[0-9a-f]{16}")
+
+
+def _draft_name() -> str:
+    return f"{_DRAFT_PREFIX}{os.getpid()}-{secrets.token_hex(8)}"
 
 
 @contextmanager
 def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Yield a binary file that takes the place of `path` once the block has ended without an error.
+    """Yield a binary file that replaces `path` once the block has ended without an error.
 
     A symbolic link is followed, and a replaced file keeps its permissions.
     """
@@ -20,7 +35,7 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
             yield stream
         return
     final = Path(os.path.realpath(path))
-    draft = final.with_name(f".soop-{secrets.token_hex(8)}.part")
+    draft = final.with_name(_draft_name())
     try:
         with open(draft, "xb") as file:
             with suppress(OSError):
@@ -33,5 +48,59 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         with suppress(OSError):
             draft.unlink()
         if isinstance(error, OSError) and error.errno and error.filename in (None, str(draft)):
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None  # not the draft's name
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None  # the user never saw the draft
         raise
+
+
+@contextmanager
+def draft_folder(folder: Path) -> Iterator[Path]:
+    """Yield a hidden folder inside `folder`, and remove it afterwards. `folder` is created if it is missing."""
+    is_new, draft = not folder.exists(), folder / _draft_name()
+    remove_abandoned_drafts(folder)
+    try:
+        # `tempfile` would restrict the folder to its owner. On Windows, files keep that ACL after they move out.
+        draft.mkdir(parents=True)
+        yield draft
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+        if is_new:
+            with suppress(OSError):  # this fails unless it is empty
+                folder.rmdir()
+
+
+def replace_files(draft: Path, folder: Path, names: Sequence[str | Path]) -> None:
+    """Move the named files from `draft` to `folder`: all of them, or none if one cannot be moved.
+
+    A name that `draft` lacks is removed from `folder`. The first file is removed first and added last, so that even
+    after a power cut its presence shows that the others belong to it.
+    """
+    # This is not named as a draft, because after a kill it may hold the only copy of the earlier files.
+    backup = folder / f".soop-replaced-{secrets.token_hex(8)}"
+    with ExitStack() as undo:
+        backup.mkdir()
+        undo.callback(backup.rmdir)
+        moves = [(folder / name, backup / str(index)) for index, name in enumerate(names)]
+        for source, destination in moves + [(draft / name, folder / name) for name in reversed(names)]:
+            if source.is_dir():
+                raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(source))
+            if os.path.lexists(source):
+                destination.parent.mkdir(parents=True, exist_ok=True)
+                undo.callback(_move_back, source, destination)  # before the move, which Ctrl-C may follow at once
+                source.rename(destination)
+        undo.pop_all()
+    shutil.rmtree(backup, ignore_errors=True)
+
+
+def _move_back(source: Path, destination: Path) -> None:
+    if not os.path.lexists(source):
+        destination.rename(source)
+
+
+def remove_abandoned_drafts(folder: Path) -> None:
+    """Remove the drafts that processes of this machine left in `folder` when they were killed."""
+    import psutil
+
+    for path in folder.glob(f"{_DRAFT_PREFIX}*"):
+        if (owner := _DRAFT_NAME.fullmatch(path.name)) and not psutil.pid_exists(int(owner[1])):
+            with suppress(OSError):
+                (shutil.rmtree if path.is_dir() else os.unlink)(path)

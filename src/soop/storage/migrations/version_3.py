@@ -65,4 +65,5 @@ def _migrate_search(records: list[Record], arrays: list[Array]) -> None:
 
 
 def _migrate_runs(records: list[Record], arrays: list[Array]) -> None:
-    """Nothing has changed."""
+    for fields in fields_of(records, "TableModel"):
+        fields["missing_values_"] = fields.pop("gaps_")

@@ -1,4 +1,4 @@
-"""The report comes after the search, so nothing that goes wrong in it may cost the model."""
+"""Parts of the report that may fail. The report comes after the search, and must never cost its model."""
 
 import os
 import warnings
@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 Part = TypeVar("Part")
 
 
-class Attempts:
+class OptionalParts:
     """Makes parts of the report. One that fails is left out with a note, and after Ctrl-C so are all the others."""
 
     def __init__(self, *, interrupted: bool = False) -> None:
@@ -19,7 +19,7 @@ class Attempts:
         if self.interrupted:
             return None
         try:
-            with warnings.catch_warnings(action="ignore"):  # such as of letters that only the browser has fonts for
+            with warnings.catch_warnings(action="ignore"):  # for example of glyphs that only the browser has
                 return work(*arguments)
         except KeyboardInterrupt:
             self.interrupted = True

@@ -1,17 +1,17 @@
-"""`--scheduler`."""
+"""The connection to a Dask scheduler."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from soop.cli.console import say
 from soop.columns.spelling import counted
 from soop.distributed import ClusterError, require_dask
+from soop.runs.log import Log
 
 
 @contextmanager
-def connected(address: str | None) -> Iterator[Any]:
-    """The client of a scheduler that has workers, or None for no address. A failure counts as bad input."""
+def dask_client(address: str | None, log: Log) -> Iterator[Any]:
+    """Yield a client once the scheduler has workers, or None if there is no address. Failures raise `ValueError`."""
     if address is None:
         yield None
         return
@@ -21,11 +21,11 @@ def connected(address: str | None) -> Iterator[Any]:
         raise ValueError(f"--scheduler: {error}") from None
     from soop.distributed.cluster import connect, worker_threads
 
-    say(f"Connecting to the Dask scheduler at {address}")
+    log.info(f"Connecting to the Dask scheduler at {address}")
     try:
         with connect(address) as client:
             threads = worker_threads(client)
-            say(f"It has {counted(len(threads), 'worker')} with {counted(sum(threads.values()), 'thread')}")
+            log.info(f"It has {counted(len(threads), 'worker')} with {counted(sum(threads.values()), 'thread')}")
             yield client
     except ClusterError as error:
         raise ValueError(str(error)) from error

@@ -1,0 +1,5 @@
+"""From a table to a model, a score, a report and predictions. The `soop` command calls these functions."""
+
+from soop.lazy_imports import public_names
+
+__getattr__, __dir__, __all__ = public_names(__name__)

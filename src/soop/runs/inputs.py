@@ -1,0 +1,71 @@
+"""The training table: read, typed, and with the kind of each column inferred or taken from the options."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from soop.columns.kinds import Column, infer_columns
+from soop.columns.spelling import Names, counted
+from soop.runs.log import Log
+from soop.runs.options import KIND_OF_OPTION, TrainOptions, is_path
+from soop.tables.cells import Cells
+from soop.tables.frames import frame_cells
+from soop.tables.options import Options, TableError
+from soop.tables.reading import naming, read_cells
+from soop.tables.values import Typed, type_cells
+
+
+class TrainingTable(NamedTuple):
+    cells: Cells
+    typed: Typed
+    targets: list[str]
+    columns: list[Column]  # all but the targets
+
+
+def read_training_table(options: TrainOptions, log: Log) -> TrainingTable:
+    wanted = [*options.target, *options.id, *options.category, *options.text]
+    verbatim = [f"{start}{part}" for given in wanted for part in (given, *given.split(",")) for start in ("", "column")]
+    cells = table_cells(options.table, "the table", options.reading, verbatim)
+    targets = find_columns(options.target, cells)
+    kinds = _requested_kinds(options, cells, targets)
+    as_typed = [name for name, kind in kinds.items() if kind not in ("number", "date")]
+    with naming(cells.source):
+        if not len(cells.table):
+            raise TableError("it has column names but no rows")
+        typed = type_cells(cells, replace(options.reading, as_typed=[*options.reading.as_typed, *as_typed]))
+    columns = infer_columns(typed.table.drop_columns(targets), kinds)
+    log_reading(log, cells, len(cells.table))
+    log.notes(cells.source, typed.notes)
+    return TrainingTable(cells, typed, targets, columns)
+
+
+def table_cells(table: Any, frame_name: str, reading: Options, verbatim: Sequence[str] | None = None) -> Cells:
+    """Read a file, or take a data frame, which messages will call `frame_name`."""
+    return read_cells(table, reading, verbatim) if is_path(table) else frame_cells(table, frame_name)
+
+
+def log_reading(log: Log, cells: Cells, n_rows: int) -> None:
+    encoding = f", {cells.dialect.encoding}" if cells.dialect else ""
+    log.info(f"Read {cells.source}: {counted(n_rows, 'row')}, {counted(cells.table.num_columns, 'column')}{encoding}")
+    log.notes(cells.source, cells.notes)
+
+
+def find_columns(wanted: Sequence[str], cells: Cells) -> list[str]:
+    """Match names to columns. An item may hold several names with commas between, and 3 is short for column3."""
+    names = Names(cells.table.column_names)
+    parts = [part for given in wanted for part in ([given] if names.get(given) else given.split(","))]
+    found = (names.get(part) or names.get(f"column{part}") or names.find(part, cells.source) for part in parts)
+    return list(dict.fromkeys(found))
+
+
+def _requested_kinds(options: TrainOptions, cells: Cells, targets: list[str]) -> dict[str, str]:
+    kinds: dict[str, str] = {}
+    for option, kind in KIND_OF_OPTION.items():
+        for name in find_columns(getattr(options, option), cells):
+            if name in targets:
+                raise ValueError(f"{name!r} is the target, so --{option} does not apply to it; see --task")
+            # The identifier may be a feature as well, as when --id and --date name the same column.
+            if kinds.get(name, kind) not in (kind, "identifier") and kind != "identifier":
+                raise ValueError(f"{name!r} cannot be both {kinds[name]} and {kind}")
+            kinds[name] = kind
+    return kinds

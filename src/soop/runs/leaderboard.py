@@ -1,0 +1,93 @@
+"""The result of a search, as it is logged and as `summary.json` records it."""
+
+import math
+import platform
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+import soop
+from soop.auto.table_model import Predictor
+from soop.auto.validation.metrics import METRICS
+from soop.columns.spelling import counted
+from soop.report.summaries import count_trials, leading_rows, verdict
+from soop.runs.log import Log, format_score, truncate
+from soop.runs.options import TrainOptions
+
+_PACKAGES = ("numba", "numpy", "pandas", "pyarrow", "scikit-learn", "scipy")
+_SHOWN_METRICS = ("accuracy", "f1", "rmse", "mae", "r2")
+
+
+def log_leaderboard(log: Log, model: Any) -> None:
+    """Show each learner's best trial, and every member of the ensemble."""
+    metric, trials = METRICS[model.metric_], leading_rows(model)
+    others = [name for name in trials[0].scores if name in _SHOWN_METRICS and name != model.metric_]
+    rows = [["model", "weight", metric.title, "spread", *(METRICS[name].title for name in others), "seconds", ""]]
+    unscored: dict[str, list[str]] = {}  # learners, by the reason
+    for trial in trials:
+        if math.isnan(trial.scores[model.metric_]) and trial.note:
+            unscored.setdefault(trial.note, []).append(trial.learner)
+            continue
+        scores = map(format_score, (trial.scores[model.metric_], trial.spread, *map(trial.scores.get, others)))
+        note = "" if trial.family == "voting" else truncate(trial.note, 60)
+        rows.append([trial.model, f"{trial.weight:.0%}" if trial.weight else "", *scores, f"{trial.seconds:.1f}", note])
+    better = f"{'higher' if metric.higher_is_better else 'lower'} {metric.title} is better"
+    log.info("", f"Validation scores, from {counted(count_trials(model), 'trial')} ({better}):")
+    log.table(rows, right_aligned=range(1, len(rows[0]) - 1))
+    for note, learners in unscored.items():
+        log.info(f"  {', '.join(learners)} ({truncate(note, 100)})")
+
+
+def log_holdout_score(log: Log, predictor: Predictor) -> None:
+    model = predictor.model
+    metric, score, low, high, baseline, n_rows = model.assessment_
+    chosen = "a weighted average of the models above" if model.best_name_ == "voting" else model.best_name_
+    if not n_rows:
+        log.info("", f"Chose {chosen}. There are too few rows for a holdout score.")
+        return
+    interval = "" if math.isnan(low) else f" (95% interval {format_score(low)} to {format_score(high)})"
+    log.info("", f"Chose {chosen}. On {counted(n_rows, 'holdout row')}, which took no part in any choice:")
+    log.info(f"  {METRICS[metric].title} {format_score(score)}{interval}; the baseline has {format_score(baseline)}")
+    if predictor.labels and metric != "accuracy" and (holdout := model.holdout_) is not None:
+        accuracy = model.decision_.score("accuracy", holdout.y, holdout.predictions, holdout.weights)
+        log.info(f"  accuracy {format_score(accuracy)}")
+    if verdict(model.assessment_) == "none":
+        log.warn(f"the model is no better than the baseline; the columns may say nothing about {predictor.target!r}")
+    if predictor.labels and METRICS[metric].tunes_threshold and model.threshold_ is not None:
+        log.info(f"It predicts {predictor.labels[model.positive_]!r} above a probability of {model.threshold_:.3g}.")
+
+
+def run_summary(options: TrainOptions, predictors: Sequence[Predictor]) -> dict[str, Any]:
+    """The top level describes the first target. If there are several, `targets` has the same keys for each."""
+    targets = [_target_summary(predictor) for predictor in predictors]
+    summary = targets[0] | {
+        "seed": options.seed,
+        "time_limit": None if options.trials else options.time_limit(),
+        "trials": options.trials,
+        "versions": {"soop": soop.__version__, "python": platform.python_version()}
+        | {name: version(name) for name in _PACKAGES},
+    }
+    return summary | {"targets": targets} if len(targets) > 1 else summary
+
+
+def _target_summary(predictor: Predictor) -> dict[str, Any]:
+    model, labels = predictor.model, predictor.labels
+    score, low, high, baseline = (value if math.isfinite(value) else None for value in model.assessment_[1:5])
+    summary = {
+        "score": score,
+        "metric": model.metric_,
+        "interval": [low, high],
+        "baseline": baseline,
+        "target": predictor.target,
+        "task": "regression" if labels is None else "classification",
+        "model": model.best_name_,
+        "rows": model.n_rows_,
+        "holdout_rows": model.assessment_.n_rows,
+        "split": model.split_,
+        "suspected_leaks": model.suspects_,
+        "interrupted": model.interrupted_,
+        "notes": model.notes_,
+    }
+    if labels is not None and len(labels) == 2:
+        summary |= {"positive": labels[model.positive_], "threshold": model.threshold_}
+    return summary

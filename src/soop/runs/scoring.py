@@ -1,0 +1,167 @@
+"""What `train`, `predict` and `evaluate` share: reading a new table as the model's training table was read."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from soop.auto.table_model import TableModel
+from soop.columns.arrow import flags, is_text, trimmed
+from soop.columns.categories import category_codes
+from soop.columns.kinds import convert_column
+from soop.columns.spelling import Names, listed, quoted
+from soop.runs.folder import MODEL
+from soop.runs.inputs import log_reading
+from soop.runs.log import Log
+from soop.runs.options import is_path
+from soop.runtime.arrays import FloatTable
+from soop.storage.model_file import load
+from soop.tables.cells import Cells
+from soop.tables.frames import frame_cells
+from soop.tables.options import Options
+from soop.tables.reading import cell_batches
+
+BATCH_CELLS = 2_000_000
+
+_MANY_UNSEEN, _NEARLY_ALL_UNSEEN = 0.2, 0.95
+_ROWS_PER_RARE_LEVEL = 10
+_MAX_NOTES = 20
+_FEWEST_ROWS = 10  # in fewer, a column may be empty by chance
+
+
+def open_model(source: Any, table: Any, log: Log) -> TableModel:
+    """Take the model of a run, a run's folder, a model file or an estimator, and warn again of its suspected leaks."""
+    if is_path(source):
+        source = load(_model_file(Path(source).expanduser(), table))
+    model = TableModel.wrap(source.model if isinstance(getattr(source, "model", None), TableModel) else source)
+    for predictor in model.predictors_:
+        if suspects := getattr(predictor.model, "suspects_", None):
+            log.warn(f"this model learned from {listed(suspects)}, through which {predictor.target!r} may leak")
+    return model
+
+
+def _model_file(path: Path, table: Any) -> Path:
+    if (path / MODEL).exists():
+        return path / MODEL
+    if is_path(table) and (Path(table).suffix == ".soop" or Path(table, MODEL).exists()):
+        raise ValueError(f"the model comes before the table: give {table} {path}")
+    if path.is_dir():
+        models = sorted(path.glob(f"*/{MODEL}"), key=lambda model: model.stat().st_mtime)
+        hint = f"the latest run in it is {models[-1].parent}" if models else "`soop train` writes one"
+        raise ValueError(f"{path} is not a run's folder, because it has no {MODEL}; {hint}")
+    return path
+
+
+@dataclass
+class Findings:
+    """What the user should know about the rows so far. It adds up over batches and files."""
+
+    n_rows: int = 0
+    notes: list[str] = field(default_factory=list)
+    n_unseen: Counter[str] = field(default_factory=Counter)  # by column
+    n_present: Counter[str] = field(default_factory=Counter)
+    examples: dict[str, str] = field(default_factory=dict)
+    usual_shares: dict[str, float] = field(default_factory=dict)  # of unseen values, up to which nothing is said
+
+    def note(self, notes: list[str]) -> None:
+        self.notes = list(dict.fromkeys(self.notes + notes))[:_MAX_NOTES]
+
+    def add(self, other: "Findings", prefix: str) -> None:
+        self.n_rows += other.n_rows
+        self.note([prefix + note for note in other.notes])
+        self.n_unseen.update(other.n_unseen)
+        self.n_present.update(other.n_present)
+        self.examples = other.examples | self.examples
+        self.usual_shares |= other.usual_shares
+
+    def messages(self) -> list[str]:
+        empty = [name for name, n_present in self.n_present.items() if not n_present and self.n_rows >= _FEWEST_ROWS]
+        return (
+            self.notes
+            + [f"the model needs {listed(empty)}, but no row has a value there"] * bool(empty)
+            + [
+                f"{share:.0%} of the values of {name!r} were not seen in training and count as missing, "
+                f"such as {quoted(self.examples[name])}"
+                for name, n_unseen in self.n_unseen.items()
+                if (share := n_unseen / self.n_present[name]) > self.usual_shares[name]
+            ]
+        )
+
+
+class TableScorer:
+    """Applies a model to a table batch by batch, and collects `findings` on the way."""
+
+    def __init__(self, model: TableModel, reading: Options, id_column: str | None = None) -> None:
+        self.model, self.reading, self.id_column = model, model.reading(reading), id_column or model.key_
+        self.findings = Findings()
+
+    def batches(self, table: Any) -> Iterator[Cells]:
+        model = self.model
+        texts = [name for name, format in model.formats_.items() if format is None or format.type == "text"]
+        verbatim = [*texts, *(predictor.target for predictor in model.predictors_), *filter(None, [self.id_column])]
+        if is_path(table):
+            batches = cell_batches(table, self.reading, verbatim, BATCH_CELLS)
+        else:
+            batches = iter([frame_cells(table, "the table")])
+        for self._last_batch in batches:
+            yield self.with_training_names(self._last_batch)
+
+    def log_findings(self, log: Log) -> None:
+        """Call this once all of the `batches` have been scored."""
+        log_reading(log, self._last_batch, self.findings.n_rows)
+        log.notes(self._last_batch.source, self.findings.messages())
+
+    def with_training_names(self, cells: Cells) -> Cells:
+        """Name the columns of a file with no header after those of the training file, with or without the targets."""
+        if not self.reading.no_header or not (names := self.model.file_columns_):
+            return cells
+        targets = [predictor.target for predictor in self.model.predictors_]
+        for layout in (names, [name for name in names if name not in targets]):
+            if len(layout) == cells.table.num_columns:
+                return replace(cells, table=cells.table.rename_columns(layout))
+        n_columns = cells.table.num_columns
+        raise ValueError(f"{cells.source} has {n_columns} columns, but the training file had {len(names)}")
+
+    def features(self, cells: Cells) -> pa.Table:
+        typed = self.model.read_features(cells, self.reading)
+        self.findings.n_rows += len(cells.table)
+        self.findings.note(typed.notes)
+        for name, values in zip(typed.table.column_names, typed.table.columns, strict=True):
+            self.findings.n_present[name] += len(values) - values.null_count
+        return typed.table
+
+    def scores(self, features: pa.Table) -> list[FloatTable]:
+        self._count_unseen(features)
+        return [predictor.scores(features) for predictor in self.model.predictors_]
+
+    def predictions(self, cells: Cells, scores: list[FloatTable], *, proba: bool, as_typed: bool) -> pa.Table:
+        """Give the identifier, each target's prediction and, with `proba`, the probabilities of its classes.
+
+        With `as_typed`, classes are spelled as in the training file. Otherwise they have the type of `classes_`.
+        """
+        columns = {}
+        if self.id_column and (name := Names(cells.table.column_names).get(self.id_column)):
+            columns[name] = trimmed(cells.table[name]) if is_text(cells.table[name]) else cells.table[name]
+        for predictor, scored in zip(self.model.predictors_, scores, strict=True):
+            columns[predictor.target] = predictor.predictions(scored) if as_typed else predictor.values(scored)
+            if proba and predictor.labels:
+                for code, label in enumerate(predictor.labels):
+                    columns[f"P({predictor.target}={label})"] = scored[:, code]
+        return pa.table(columns)
+
+    def _count_unseen(self, table: pa.Table) -> None:
+        predictor, found = self.model.predictors_[0], self.findings
+        for column, levels in predictor.model.encoder_.features_ if predictor.columns() else ():
+            if column.kind == "category":
+                name, cells = column.name, convert_column(table[column.name], column)
+                unseen = np.isnan(category_codes(cells, levels)) & flags(cells.is_valid())
+                # Where levels were rare in training, as tickets are, new ones are no surprise.
+                are_rare = len(levels) > max(10, predictor.model.n_rows_ / _ROWS_PER_RARE_LEVEL)
+                found.usual_shares[name] = _NEARLY_ALL_UNSEEN if are_rare else _MANY_UNSEEN
+                if unseen.any():
+                    found.n_unseen[name] += int(unseen.sum())
+                    found.examples.setdefault(name, cells[unseen.argmax()].as_py())
