@@ -1,6 +1,6 @@
 import pytest
 
-from soop.auto.ensemble import refit as refit
+from soop.auto.ensemble import refit
 from soop.auto.search import boosters
 
 

@@ -9,7 +9,7 @@ import pytest
 from numba.core import event
 
 from soop import AutoClassifier, AutoRegressor
-from soop.auto import dataset as dataset
+from soop.auto import dataset
 from soop.auto.search import clock
 from soop.auto.search.boosters import _Watch
 from soop.auto.search.candidates import Candidate
@@ -47,10 +47,45 @@ def test_the_limit_holds_and_what_it_rules_out_is_listed(time, limit, per_row):
     model = AutoRegressor(time_limit=limit, n_jobs=1).fit(X, y)
     assert 0.4 * limit < time.now <= 1.1 * limit
     assert model.score(X, y) > 0.8
+    assert not model.notes_
     assert {member.n_rows for member in model.members_} == {500}
     board = model.leaderboard_
     assert set(board.learner) >= {learner.name for learner in LEARNERS}
     assert board.note.str.contains("time ran out|too slow").any() == (limit == 60)
+
+
+@pytest.mark.parametrize(
+    ("n_classes", "models", "learner"),
+    [(2, None, "histogram boosting"), (40, None, "naive Bayes"), (2, "forest", "extra trees")],
+)
+def test_one_learner_finishes_even_if_preparation_took_all_the_time(time, monkeypatch, n_classes, models, learner):
+    split_rows = dataset.split_rows
+
+    def slow_split(*arguments):
+        time.now += 5
+        return split_rows(*arguments)
+
+    monkeypatch.setattr(dataset, "split_rows", slow_split)
+    time.per_row, y = 1e-2, np.arange(400) % n_classes
+    X = table(400)[0] / 10 + y[:, None]
+    model = AutoClassifier(time_limit=2, models=models, n_jobs=1).fit(X, y)
+    assert model.best_name_ == learner
+    assert model.leaderboard_.validation.count() == 2  # Only the baseline was fitted beside it.
+    assert model.score(X, y) > 0.95
+    assert "overran its time limit of 2 s" in model.notes_[0]
+
+
+def test_another_learner_finishes_if_the_required_one_fails(time, monkeypatch):
+    fit = Candidate.fit
+
+    def failing(candidate, *more):
+        time.now += 5
+        if candidate.learner.name == "histogram boosting":
+            raise MemoryError
+        return fit(candidate, *more)
+
+    monkeypatch.setattr(Candidate, "fit", failing)
+    assert AutoRegressor(time_limit=2, n_jobs=1).fit(*table(200)).best_name_ == "kernel SVM"
 
 
 def test_it_ends_when_more_time_would_not_help(time):
@@ -61,8 +96,8 @@ def test_it_ends_when_more_time_would_not_help(time):
 
 
 def test_too_many_rows_are_sampled_before_they_are_read(time, monkeypatch):
-    seen, infer_columns = [], dataset.infer_columns
-    monkeypatch.setattr(dataset, "infer_columns", lambda t, *a, **k: seen.append(len(t)) or infer_columns(t, *a, **k))
+    seen, infer_types = [], dataset.infer_types
+    monkeypatch.setattr(dataset, "infer_types", lambda t, *a, **k: seen.append(len(t)) or infer_types(t, *a, **k))
     X = np.broadcast_to(np.arange(5_000_000.0)[:, None], (5_000_000, 98))
     y = (np.arange(5_000_000) > 2_500_000) + 0
     y[7] = 2
@@ -78,9 +113,9 @@ def test_work_past_its_time_is_abandoned(time):
         while not threading.Event().wait(0.001):
             checkpoint()
 
-    assert clock.Clock(10).within(1, lambda: "done") == "done"
+    assert clock.Clock(10).with_timeout(1, lambda: "done") == "done"
     with pytest.raises(clock.OutOfTime):
-        clock.Clock(10).within(1, endless)
+        clock.Clock(10).with_timeout(1, endless)
 
 
 def test_compiling_takes_none_of_the_time(time):
@@ -118,4 +153,4 @@ def test_the_best_so_far_is_shown(capsys, monkeypatch, on_terminal):
     AutoRegressor(models="tree", trials=2, verbose=1).fit(*table(100))
     out = capsys.readouterr().out
     assert "trial 1: best so far RMSE" in out
-    assert ("\r" in out, "\n" in out) == (on_terminal, not on_terminal)
+    assert ("\r" in out, "%|" in out, "\n" in out) == (on_terminal, on_terminal, not on_terminal)

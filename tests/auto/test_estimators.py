@@ -1,3 +1,4 @@
+import gc
 import pickle
 
 import numpy as np
@@ -9,8 +10,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import soop
 from soop import AutoClassifier, AutoRegressor
+from soop.auto.dataset import Dataset
 from soop.auto.features.preprocessors import Pairs, TreePreprocessor
-from soop.auto.search import scheduler as search
+from soop.auto.problem import Fold
+from soop.auto.search import scheduler
 from soop.auto.search.portfolio import LEARNERS
 from soop.runtime.parallel.threads import thread_count
 
@@ -73,8 +76,35 @@ def test_a_saved_model_predicts_the_same(fitted, tmp_path):
         assert copy.assessment_ == model.assessment_
         assert copy.holdout_ is None
     assert_array_equal(model.predict(pl.from_pandas(X)), model.predict(X))
-    with pytest.raises(ValueError, match="same order"):
-        model.predict(X[X.columns[::-1]])
+
+
+def test_columns_are_matched_by_name(fitted):
+    model, X, _ = fitted
+    expected = model.predict(X)
+    shuffled = X[X.columns[::-1]].assign(extra=1)
+    for frame in (shuffled, pl.from_pandas(shuffled), X.drop(columns="id"), X.rename(columns=str.upper)):
+        assert_array_equal(model.predict(frame), expected)
+    with pytest.raises(ValueError, match="no column 'size'"):
+        model.predict(X.drop(columns="size"))
+    with pytest.raises(ValueError, match="several columns named 'size'"):
+        model.predict(pd.concat([X, X[["size"]]], axis=1))
+
+
+def test_a_missing_column_is_not_replaced_by_its_namesake():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 2)), columns=["t", "T"])
+    model = AutoRegressor(models="linear", trials=1).fit(X, X["T"])
+    with pytest.raises(ValueError, match="no column 'T'"):
+        model.predict(X[["t"]])
+
+
+def test_working_memory_is_free_when_fit_returns():
+    gc.collect()
+    gc.disable()
+    try:
+        AutoRegressor(trials=5).fit(*shop(60, 0))
+        assert not any(type(each) in (Fold, Dataset) for each in gc.get_objects())
+    finally:
+        gc.enable()
 
 
 @pytest.mark.parametrize("damage", ["members", "prior", "preprocessor", "scaling"])
@@ -85,20 +115,20 @@ def test_parts_that_do_not_fit_are_refused(fitted, tmp_path, damage):
     elif damage == "prior":
         model.members_[0] = model.members_[0]._replace(prior=np.zeros(7))
     elif damage == "preprocessor":
-        levels, pairs = model.encoder_.n_levels(), Pairs(np.array([[0, 0, 10**6]]), np.ones(1))
-        model.members_[0] = model.members_[0]._replace(preprocessor=TreePreprocessor(levels, pairs, []))
+        n_categories, pairs = model.encoder_.n_categories(), Pairs(np.array([[0, 0, 10**6]]), np.ones(1))
+        model.members_[0] = model.members_[0]._replace(preprocessor=TreePreprocessor(n_categories, pairs, []))
     else:
         model.encoder_.scaling_.scaled[0] = model.encoder_.scaling_.scaled[0]._replace(source=10**6)
     with pytest.raises(ValueError, match=r"member|fit together"):
         soop.save(model, tmp_path / "model.soop")
 
 
-def test_the_untouched_rows_give_the_score(fitted):
+def test_the_holdout_rows_give_the_score(fitted):
     model = fitted[0]
-    X, rows, y, _, predictions, unseeing = model.holdout_
+    X, rows, y, _, predictions, fold_model = model.holdout_
     assert_array_equal(X["id"], rows)
-    assert_array_equal(unseeing.predict_codes(unseeing.encoder_.transform(X)), predictions)
-    assert max(member.n_rows for member in unseeing.members_) == 200
+    assert_array_equal(fold_model.predict_codes(fold_model.encoder_.transform(X)), predictions)
+    assert max(member.n_rows for member in fold_model.members_) == 200
     _, score, low, high, baseline, n_rows = model.assessment_
     assert score == model.score_predictions(y, predictions)
     assert low < score < high < baseline
@@ -140,19 +170,19 @@ def test_failures_and_samples_are_on_the_leaderboard(monkeypatch):
     def failing(*_):
         raise ValueError("no luck")
 
-    def watched(settings, problem, preprocessor, X):
-        seen.add((len(X), thread_count()))
-        return linear.build(settings, problem, preprocessor, X)
+    def watched(settings, data):
+        seen.add((len(data.X), thread_count()))
+        return linear.build(settings, data)
 
     monkeypatch.setattr(
-        search, "LEARNERS", [tree._replace(build=failing), linear._replace(build=watched, most_rows=50)]
+        scheduler, "LEARNERS", [tree._replace(build=failing), linear._replace(build=watched, max_rows=50)]
     )
     X, y = shop(120, 0)
     notes = AutoRegressor(n_jobs=1, trials=2).fit(X, y).leaderboard_.set_index("model").note
     assert (notes["linear"], notes["decision tree"]) == ("on a sample of 40 rows", "failed: no luck")
     assert seen == {(40, 1), (50, 1)}
     with pytest.raises(ValueError, match="decision tree failed: no luck"):
-        AutoRegressor(models="tree").fit(X, y)
+        AutoRegressor(models="tree", trials=1).fit(X, y)
 
 
 @pytest.mark.parametrize(
@@ -165,7 +195,7 @@ def test_failures_and_samples_are_on_the_leaderboard(monkeypatch):
         (AutoClassifier(time_limit=0), [0, 1] * 3, "'time_limit' parameter"),
         (AutoClassifier(positive=2), [0, 1] * 3, "one of two classes"),
         (AutoClassifier(models="voting"), [0, 1] * 3, "combines other families"),
-        (AutoRegressor(models="bayes"), range(6), "predicts only classes"),
+        (AutoRegressor(models="bayes", trials=1), range(6), "predicts only classes"),
         (AutoRegressor(metric="rmsle", models="tree"), range(-1, 5), "never negative"),
     ],
 )

@@ -19,12 +19,12 @@ y = X[:, 0] * X[:, 1] + X[:, 2] + generator.normal(size=100) / 2
 FAMILIES = ["linear", "tree", "svm", "voting"]
 
 
-def travelled(value):
+def pickled(value):
     return pickle.loads(pickle.dumps(value))
 
 
 class Workers(Executor):
-    """A piece of work takes from half a second to a second and a half. The one numbered `stuck` never ends."""
+    """A task takes from 0.5 to 1.5 seconds, except the one numbered `stuck`, which takes 1,000."""
 
     def __init__(self, n_workers, stuck=None):
         self._n_workers, self._stuck, self._generator = n_workers, stuck, np.random.default_rng(n_workers)
@@ -35,14 +35,14 @@ class Workers(Executor):
 
     @contextmanager
     def sharing(self, shared, clock, n_tasks):
-        self._shared, self._clock, self._ends = travelled(shared), clock, {}
+        self._shared, self._clock, self._ends = pickled(shared), clock, {}
         yield
 
     def run_until_any(self, wanted, overtime):
         for key in wanted:
             if key not in self._ends:
                 self.n_started += 1
-                self._ends[key] = np.inf if self.n_started == self._stuck else self.now + 0.5 + self._generator.random()
+                self._ends[key] = 1000.0 if self.n_started == self._stuck else self.now + 0.5 + self._generator.random()
         self._ends = {key: self._ends[key] for key in wanted}
         self.most_at_once = max(self.most_at_once, len(wanted))
         first = min(wanted, key=self._ends.get)
@@ -50,7 +50,7 @@ class Workers(Executor):
             self.now += self._clock.left() + overtime
             return {}
         self.now = self._ends.pop(first)
-        return {first: travelled(travelled(wanted[first])(self._shared, self._clock))}
+        return {first: pickled(pickled(wanted[first])(self._shared, self._clock))}
 
 
 @pytest.fixture
@@ -65,17 +65,17 @@ def search(monkeypatch):
 @pytest.mark.parametrize(("n_workers", "models"), [(2, FAMILIES), (9, FAMILIES), (4, None)])
 def test_a_number_of_trials_gives_the_same_model_sooner(search, n_workers, models):
     workers, local = Workers(n_workers), AutoRegressor(models=models, trials=22).fit(X, y)
-    spread = search(workers, models=models, trials=22)
-    assert spread.leaderboard_.drop(columns="seconds").equals(local.leaderboard_.drop(columns="seconds"))
-    assert_array_equal(spread.predict(X), local.predict(X))
-    assert len({id(each.preprocessor) for each in spread.members_}) == len(
+    parallel = search(workers, models=models, trials=22)
+    assert parallel.leaderboard_.drop(columns="seconds").equals(local.leaderboard_.drop(columns="seconds"))
+    assert_array_equal(parallel.predict(X), local.predict(X))
+    assert len({id(each.preprocessor) for each in parallel.members_}) == len(
         {id(each.preprocessor) for each in local.members_}
     )
     assert workers.most_at_once == n_workers
     assert workers.now < 0.8 * 23
 
 
-def test_more_benches_try_more_in_the_same_time(search):
+def test_more_workers_try_more_in_the_same_time(search):
     one, four = Workers(1), Workers(4)
     few, many = (search(workers, models=FAMILIES, time_limit=10) for workers in (one, four))
     assert max(one.now, four.now) <= 10
@@ -85,7 +85,7 @@ def test_more_benches_try_more_in_the_same_time(search):
     assert {member.n_rows for member in many.members_} == {100}
 
 
-def test_the_limit_holds_although_a_bench_never_answers(search):
+def test_the_limit_holds_although_a_worker_never_answers(search):
     workers = Workers(2, stuck=3)
     model = search(workers, models=FAMILIES, time_limit=10)
     assert workers.now <= 1.1 * 10 + 2
@@ -93,13 +93,13 @@ def test_the_limit_holds_although_a_bench_never_answers(search):
     assert "skipped: too slow for the time limit" in set(model.leaderboard_.note)
 
 
-def test_it_says_so_if_only_the_baseline_was_fitted(search):
-    model = search(Workers(1, stuck=1), time_limit=10)
-    assert model.best_name_ == "baseline"
-    assert "predicts a constant" in model.notes_[0]
+def test_the_required_trial_is_awaited_past_the_limit(search):
+    model = search(Workers(1, stuck=1), models=FAMILIES, time_limit=10)
+    assert model.best_name_ == "linear"
+    assert "overran its time limit of 10 s" in model.notes_[0]
 
 
-def test_compiling_elsewhere_is_excused_once(monkeypatch):
+def test_compiling_elsewhere_is_discounted_once(monkeypatch):
     time = SimpleNamespace(now=0.0, perf_counter=lambda: time.now)
     monkeypatch.setattr(clock, "time", time)
     watch, time.now = clock.Stopwatch(1), 5.0

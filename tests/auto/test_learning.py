@@ -9,7 +9,7 @@ from scipy.special import expit
 import soop
 from soop import AutoClassifier, AutoRegressor
 from soop.auto.ensemble.calibration import calibrate
-from soop.auto.ensemble.selection import blend
+from soop.auto.ensemble.selection import select_blend
 from soop.auto.problem import EncodedRows, Problem
 from soop.auto.search import boosters
 from soop.tree import builder
@@ -48,7 +48,7 @@ def test_pairs_crosses_and_a_log_target_are_found_and_saved(tmp_path):
     assert_array_equal(soop.load(tmp_path / "model.soop").predict(X[:50]), model.predict(X[:50]))
 
 
-def test_a_refund_among_the_untouched_rows_does_not_wreck_a_log_target():
+def test_a_refund_among_the_holdout_rows_does_not_wreck_a_log_target():
     X, _ = normal(300)
     y, model = np.exp(2 * X[:, 0]), AutoRegressor(models="linear", trials=3)
     y[model.fit(X, y).holdout_.rows[0]] = -1
@@ -56,10 +56,10 @@ def test_a_refund_among_the_untouched_rows_does_not_wreck_a_log_target():
     assert np.median(np.abs(np.log(model.predict(X)) - 2 * X[:, 0])) < 0.3
 
 
-def test_a_blend_weighs_members_that_err_apart():
+def test_a_blend_weighs_members_with_independent_errors():
     errors, _ = normal(4000)
     trials = [type("Trial", (), {"predictions": own[:, None]})() for own in (errors * [1, 2, 30]).T]
-    weights = blend(Problem(0, "rmse", 1, 0), EncodedRows(None, np.zeros(4000), None), trials)
+    weights = select_blend(Problem(0, "rmse", 1, 0), EncodedRows(None, np.zeros(4000), None), trials)
     assert list(weights) == trials[:2]
     assert list(weights.values()) == pytest.approx([0.8, 0.2], abs=0.04)
 
@@ -102,7 +102,7 @@ def test_weights_reach_every_learner_and_the_score():
 
 
 @pytest.mark.parametrize("family", ["linear", "tree", "boosting", "forest", "svm"])
-def test_one_giant_row_hides_the_split_from_no_family(family):
+def test_one_extreme_weight_hides_the_split_from_no_family(family):
     groups, weights = np.repeat([0, 1], 50), np.r_[1e6, np.ones(99)]
     model = AutoClassifier(models=family, trials=1).fit(groups[:, None], groups, weights)
     assert model.predict([[0], [1]]).tolist() == [0, 1]

@@ -1,4 +1,4 @@
-"""Compare, tune and blend the learners on a raw table, and score the result on untouched rows."""
+"""Model search: compare, tune and blend the learners on a raw table, and score the result on a holdout."""
 
 from soop.auto.estimators import AutoClassifier, AutoRegressor
 

@@ -1,4 +1,4 @@
-"""What is to be learned, and the rows of each fold with all that trials on them share."""
+"""The learning problem, and a cross-validation fold with the cache that its trials share."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -11,18 +11,20 @@ from soop.auto.validation.metrics import Decision, Weights
 from soop.auto.validation.splits import sample_rows
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 
-Shared = TypeVar("Shared")
+Cached = TypeVar("Cached")
 
-_MOST_SHARED_CELLS = 20_000_000  # beyond these, a fold forgets what it has used least recently
+_MAX_CACHED_CELLS = 40_000_000  # beyond these, a fold evicts the entries that it has used least recently
+_MIN_CACHED_ENTRIES = 4
 
 
 class Problem(NamedTuple):
     n_classes: int  # 0 for regression
     metric: str
-    positive: int
+    positive: int  # the index of the positive class, if there are two
     seed: int
 
-    def plain_decision(self) -> Decision:
+    def default_decision(self) -> Decision:
+        """The rule that predicts the most probable class."""
         return Decision(np.ones(self.n_classes or 1), self.positive)
 
     def strata(self, y: Array) -> Ints:
@@ -30,63 +32,59 @@ class Problem(NamedTuple):
 
 
 class EncodedRows(NamedTuple):
-    """`y` has class codes or numbers."""
-
-    codes: FloatTable
-    y: Array
+    codes: FloatTable  # (n_rows, n_columns) in Fortran order, from `ColumnEncoder`
+    y: Array  # class indices or numbers
     weights: Weights
 
     def take(self, rows: Array) -> "EncodedRows":
-        codes = self.codes.T.take(rows, axis=1).T  # column by column, as they are stored
+        codes = self.codes.T.take(rows, axis=1).T  # Transposing keeps the result in Fortran order.
         return EncodedRows(codes, self.y[rows], None if self.weights is None else self.weights[rows])
 
     def prior(self, n_classes: int) -> Floats:
-        """Half a row more for each class: none is ever impossible, or one surprise would decide the log loss."""
+        """The class frequencies, smoothed by half a row so that no class has an infinite log loss."""
         counts = np.bincount(self.y, self.weights, n_classes) + 0.5
         return counts / counts.sum()
 
 
 @dataclass(eq=False)
 class Fold:
-    """The last fit, to all rows, has nothing to validate on."""
-
     problem: Problem
     training: EncodedRows
-    validation: EncodedRows | None
-    _shared: dict[Hashable, tuple[Any, Preprocessor | None]] = field(default_factory=dict)
+    validation: EncodedRows | None  # None in the refit
+    _cache: dict[Hashable, tuple[Any, Preprocessor | None]] = field(default_factory=dict)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Without what is shared, which is found by the identity of preprocessors."""
+        """Pickle without the cache, whose keys are the identities of objects in this process."""
         return Fold, (self.problem, self.training, self.validation)
 
-    def cached(self, preprocessor: Preprocessor | None, step: Hashable, make: Callable[[], Shared]) -> Shared:
-        """The result of a step that many trials need, such as binning or ranking, which is made only once."""
+    def cached(self, preprocessor: Preprocessor | None, step: Hashable, make: Callable[[], Cached]) -> Cached:
+        """Call `make` once for a step that many trials need, such as binning or ranking the preprocessed rows."""
         key = id(preprocessor), step
-        found = self._shared.pop(key, None) or (make(), preprocessor)  # holding the preprocessor keeps its id its own
-        self._shared[key] = found
-        kept = list(self._shared.items())
-        n_cells = len(self.training.y) * np.cumsum([own.width() if own else 0 for _, (_, own) in kept[::-1]])[::-1]
-        for (old, _), n_from_here in zip(kept[:-4], n_cells, strict=False):
-            if n_from_here > 2 * _MOST_SHARED_CELLS:
-                self._shared.pop(old, None)
-        return found[0]
+        # The entry holds the preprocessor, so that its id cannot be reused. Popping moves it to the end.
+        self._cache[key] = entry = self._cache.pop(key, None) or (make(), preprocessor)
+        n_cells = 0
+        for age, (other_key, (_, owner)) in enumerate(reversed(list(self._cache.items()))):
+            n_cells += len(self.training.y) * owner.width() if owner else 0
+            if age >= _MIN_CACHED_ENTRIES and n_cells > _MAX_CACHED_CELLS:
+                self._cache.pop(other_key, None)
+        return entry[0]
 
     def matrices(self, preprocessor: Preprocessor) -> list[FloatTable]:
-        """Of the training rows, and then of any for validation."""
+        """The preprocessed training rows, followed by the validation rows if there are any."""
         parts = [self.training, self.validation] if self.validation else [self.training]
         return self.cached(preprocessor, "matrices", lambda: [preprocessor.apply(part.codes) for part in parts])
 
-    def at_most(self, n_rows: float) -> "Fold":
-        """Trials get half of the training rows, a quarter and so on, so that they can share the sample too."""
-        n_kept = len(self.training.y)
-        if n_kept <= n_rows:
+    def subsample(self, max_rows: float) -> "Fold":
+        """This fold with a random sample of its training rows, in which every class occurs."""
+        n_rows = len(self.training.y)
+        if n_rows <= max_rows:
             return self
-        n_kept = (
-            int(n_rows) if self.validation is None else max(2, n_kept >> int(np.ceil(np.log2(n_kept / max(1, n_rows)))))
-        )
+        # Trials get a half of the rows, a quarter and so on, so that they can share the sample and its cache.
+        n_halvings = int(np.ceil(np.log2(n_rows / max(1, max_rows))))
+        n_rows = max(2, n_rows >> n_halvings) if self.validation else int(max_rows)
 
-        def sampled() -> "Fold":
-            rows = sample_rows(self.problem.strata(self.training.y), n_kept, self.problem.seed)
+        def sample() -> "Fold":
+            rows = sample_rows(self.problem.strata(self.training.y), n_rows, self.problem.seed)
             return Fold(self.problem, self.training.take(rows), self.validation)
 
-        return self.cached(None, n_kept, sampled)
+        return self.cached(None, n_rows, sample)

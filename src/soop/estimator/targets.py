@@ -1,4 +1,4 @@
-"""Checks of `y`."""
+"""Validation and encoding of the target, `y`."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ def target_array(estimator: Any, y: Any, n_rows: int, *, multi_output: bool = Fa
     if issparse(y):
         raise ValueError("sparse multilabel-indicator for y is not supported: pass y.toarray().")
     if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "fiub"):
-        y = check_array(y, ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y")
+        y = check_array(_unboxed(y), ensure_2d=False, dtype=None, ensure_all_finite=False, input_name="y")
         if not multi_output:
             y = column_or_1d(y, warn=True)
     if len(y) != n_rows:
@@ -25,6 +25,16 @@ def target_array(estimator: Any, y: Any, n_rows: int, *, multi_output: bool = Fa
     if y.dtype.kind == "f":
         _require_finite(y)
     return y
+
+
+def _unboxed(y: Any) -> Any:
+    """Booleans and integers as such, where `check_array` would leave objects or turn a nullable dtype into floats."""
+    if not hasattr(y, "__array__"):
+        return y
+    values = np.asarray(y)
+    if values.dtype.kind == "O" and all(isinstance(value, bool | np.bool_) for value in values.flat):
+        return values.astype(bool)
+    return values if values.dtype.kind in "iub" else y
 
 
 def regression_target(estimator: Any, y: Any, n_rows: int, *, multi_output: bool = False) -> Array:
@@ -39,7 +49,7 @@ def regression_target(estimator: Any, y: Any, n_rows: int, *, multi_output: bool
 
 
 def encode_classes(labels: Array) -> tuple[Array, Int32s]:
-    """The sorted classes of one column of `target_array`, and each row's place among them."""
+    """The sorted classes of one column of `target_array`, and each row's index into them."""
     if labels.dtype.kind == "i" and labels.min() >= 0 and labels.max() < max(len(labels), 256):
         present = np.bincount(labels) > 0
         return np.flatnonzero(present).astype(labels.dtype), (np.cumsum(present, dtype=np.int32) - 1)[labels]
@@ -52,7 +62,7 @@ def encode_classes(labels: Array) -> tuple[Array, Int32s]:
 
 
 def _encode_objects(labels: Array) -> tuple[Array, Int32s]:
-    """Hash first: sorting Python strings row by row can take longer than the fit."""
+    """Factorize by hashing first, because sorting every row's Python string can take longer than the fit."""
     from pandas import factorize
 
     codes, distinct = factorize(labels)

@@ -1,4 +1,7 @@
-"""Corrects a learner's confidence, from its out-of-fold predictions."""
+"""Calibration on out-of-fold predictions: temperature scaling with a correction towards or away from the prior.
+
+Temperature scaling is from Guo, Pleiss, Sun and Weinberger, "On calibration of modern neural networks", ICML 2017.
+"""
 
 from typing import NamedTuple
 
@@ -8,40 +11,49 @@ from scipy.special import softmax
 from soop.auto.validation.metrics import Weights
 from soop.runtime.arrays import Array, Floats, FloatTable
 
-_CAUTION = 4.0  # the pull towards no correction, in rows
-_MOST_CELLS = 100_000
-_STEPS = 8
+_PENALTY = 4.0  # the L2 penalty on departing from the identity, in rows
+_MAX_CELLS = 100_000
+_MAX_STEPS = 8
 
 
 class Calibration(NamedTuple):
-    """Probabilities become proportional to `p ** sharpness * prior ** lean`. Numbers are multiplied by `sharpness`."""
+    """A correction of one learner's predictions.
 
-    sharpness: float = 1.0
-    lean: float = 0.0
+    Attributes
+    ----------
+    scale : float
+        A regressor's predictions are multiplied by it. For a classifier it is the inverse temperature.
+    prior_power : float
+        Probabilities become proportional to ``p ** scale * prior ** prior_power``.
+    """
+
+    scale: float = 1.0
+    prior_power: float = 0.0
 
     def apply(self, predictions: FloatTable, prior: Floats) -> FloatTable:
+        """Correct predictions of shape (n_rows, n_outputs)."""
         if self == (1, 0):
             return predictions
         if len(prior) == 1:
-            return predictions * self.sharpness
-        return softmax(self.sharpness * np.log(predictions) + self.lean * np.log(prior), axis=1)
+            return predictions * self.scale
+        return softmax(self.scale * np.log(predictions) + self.prior_power * np.log(prior), axis=1)
 
 
 def calibrate(y: Array, probabilities: FloatTable, weights: Weights, prior: Floats) -> Calibration:
-    """Damped Newton steps on the log loss."""
-    rows = slice(None, None, 1 + probabilities.size // _MOST_CELLS)
+    """Minimise the penalised log loss by damped Newton steps."""
+    rows = slice(None, None, 1 + probabilities.size // _MAX_CELLS)
     y, logs = y[rows], np.log(np.ascontiguousarray(probabilities[rows].T))
     weights = np.ones(len(y)) if weights is None else weights[rows]
-    terms = np.array([logs, np.broadcast_to(np.log(prior)[:, None], logs.shape)])  # [term, class, row]
-    observed, plain = terms[:, y, np.arange(len(y))], np.array([1.0, 0.0])
-    values = plain.copy()
-    for _ in range(_STEPS):
-        shares = softmax(values[0] * terms[0] + values[1] * terms[1], axis=0)
-        means = np.einsum("tcr,cr->tr", terms, shares)
+    terms = np.array([logs, np.broadcast_to(np.log(prior)[:, None], logs.shape)])  # (2, n_classes, n_rows)
+    observed, identity = terms[:, y, np.arange(len(y))], np.array([1.0, 0.0])
+    values = identity.copy()
+    for _ in range(_MAX_STEPS):
+        calibrated = softmax(values[0] * terms[0] + values[1] * terms[1], axis=0)
+        means = np.einsum("tcr,cr->tr", terms, calibrated)
         deviations = terms - means[:, None]
-        gradient = ((means - observed) * weights).sum(axis=1) + _CAUTION * (values - plain)
-        curvature = np.einsum("tcr,ucr->tu", deviations * (shares * weights), deviations) + _CAUTION * np.eye(2)
-        step = np.linalg.solve(curvature, gradient)
+        gradient = ((means - observed) * weights).sum(axis=1) + _PENALTY * (values - identity)
+        hessian = np.einsum("tcr,ucr->tu", deviations * (calibrated * weights), deviations) + _PENALTY * np.eye(2)
+        step = np.linalg.solve(hessian, gradient)
         values -= step / max(1, 2 * abs(step[0]) / values[0], abs(step[1]))
         if np.abs(step).max() < 0.01:
             break
@@ -49,6 +61,6 @@ def calibrate(y: Array, probabilities: FloatTable, weights: Weights, prior: Floa
 
 
 def rescale(y: Floats, predictions: FloatTable, weights: Weights) -> Calibration:
-    """The mean of a logarithm or a root, turned back, falls short of the mean."""
+    """Correct the bias of back-transforming a predicted logarithm or root, which underestimates the mean."""
     predicted = np.average(predictions[:, 0], weights=weights)
     return Calibration(float(np.average(y, weights=weights) / predicted)) if predicted > 0 else Calibration()

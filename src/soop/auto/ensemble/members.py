@@ -1,4 +1,4 @@
-"""A fitted learner together with what adapts it to the table, and the weighted vote of several."""
+"""A fitted learner with its preprocessor, link and calibration, and the weighted vote of several."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from soop.auto.ensemble.calibration import Calibration
-from soop.auto.features.preprocessors import Preprocessor, TreePreprocessor
+from soop.auto.features.preprocessors import Preprocessor
 from soop.auto.problem import EncodedRows, Problem
 from soop.model.trees.boosted import BoostedTrees
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
@@ -14,60 +14,96 @@ from soop.runtime.parallel.threads import checkpoint
 from soop.storage.checks import check_member, lies_within, require
 from soop.svm import SVC
 
-_BATCH_CELLS = 4_000_000
+BATCH_CELLS = 4_000_000
 _TINY = float(np.finfo(float).tiny)
 _MARGIN_ODDS = 4.0  # an SVM's log odds at its margin, before calibration
 
 
 class Link(NamedTuple):
-    """A regressor learns the target, its root or its logarithm, standardised."""
+    """The transformation of a regressor's target: the identity, a square root or a logarithm, then standardised.
 
-    power: float  # 1, 0.5, or 0 for the logarithm
-    shift: float  # added before the logarithm
-    centre: float
-    spread: float
-    lowest: float  # these bound what the learner predicts, before it is squared or exponentiated
-    highest: float
+    Attributes
+    ----------
+    power : float
+        1 for the identity, 0.5 for the square root and 0 for the logarithm.
+    shift : float
+        Added to the target before the logarithm.
+    mean, scale : float
+        The mean and the standard deviation of the transformed target.
+    lower, upper : float
+        Bounds on a prediction before it is squared or exponentiated.
+    """
+
+    power: float
+    shift: float
+    mean: float
+    scale: float
+    lower: float
+    upper: float
 
     @classmethod
     def of(cls, rows: EncodedRows, power: float, metric: str) -> "Link":
-        """The power was chosen on other rows, so here a root or logarithm may meet its first negative target."""
+        """Fit a link. The power was chosen on other rows, so these may have negative targets, which count as 0."""
         y = rows.y if power == 1 else np.maximum(rows.y, 0)
         shift = 1.0 if metric == "rmsle" else 0.0 if y.min() > 0 or y.max() <= 0 else y[y > 0].min()
-        bent = cls(power, float(shift), 0.0, 1.0, -np.inf, np.inf).forward(y)
-        centre = float(np.average(bent, weights=rows.weights))
-        size = float(np.abs(bent - centre).max()) or 1.0
-        spread = size * float(((bent - centre) / size).std()) or 1.0
-        room = np.inf if power == 1 else np.ptp(bent) / 4
-        return cls(power, float(shift), centre, spread, float(bent.min() - room), float(bent.max() + room))
+        transformed = cls(power, float(shift), 0.0, 1.0, -np.inf, np.inf).forward(y)
+        mean = float(np.average(transformed, weights=rows.weights))
+        size = float(np.abs(transformed - mean).max()) or 1.0
+        scale = size * float(((transformed - mean) / size).std()) or 1.0
+        margin = np.inf if power == 1 else np.ptp(transformed) / 4
+        return cls(
+            power, float(shift), mean, scale, float(transformed.min() - margin), float(transformed.max() + margin)
+        )
 
     def forward(self, y: Floats) -> Floats:
-        if self.power != 1:  # one target far below those learned from must not decide when a booster stops
+        """From targets to what the learner is fitted to."""
+        if self.power != 1:  # Clip, so that one very low validation target cannot decide when a booster stops.
             y = np.maximum(y, 0)
-            y = np.maximum(y**self.power if self.power else np.log(np.maximum(y + self.shift, _TINY)), self.lowest)
-        return (y - self.centre) / self.spread
+            y = np.maximum(y**self.power if self.power else np.log(np.maximum(y + self.shift, _TINY)), self.lower)
+        return (y - self.mean) / self.scale
 
-    def backward(self, outputs: FloatTable) -> FloatTable:
-        bent = np.clip(outputs * self.spread + self.centre, self.lowest, self.highest)
+    def inverse(self, outputs: FloatTable) -> FloatTable:
+        """From the learner's outputs to predictions of the target."""
+        transformed = np.clip(outputs * self.scale + self.mean, self.lower, self.upper)
         if self.power == 1:
-            return bent
-        return np.maximum(bent, 0) ** 2 if self.power else np.maximum(np.exp(bent) - self.shift, 0)
+            return transformed
+        return np.maximum(transformed, 0) ** 2 if self.power else np.maximum(np.exp(transformed) - self.shift, 0)
 
 
 class Member(NamedTuple):
-    """With no learner it predicts `prior`: the shares of the classes, or one number."""
+    """One fitted learner in the vote of a searched model.
+
+    Attributes
+    ----------
+    preprocessor : TreePreprocessor or ScaledPreprocessor
+        Turns the encoder's output into the learner's input.
+    learner : estimator, BoostedTrees or None
+        The fitted model. With None, the member predicts ``prior``.
+    prior : ndarray of shape (n_outputs,)
+        The frequency of each class, or the best constant prediction of a number.
+    classes : ndarray of int
+        The indices of the classes in its training rows, which the learner numbers from 0. It is empty for regression.
+    n_rows : int
+        The number of rows that it learned from.
+    link : Link or None
+        The transformation of a regressor's target.
+    calibration : Calibration
+        The correction of its predictions.
+    weight : float
+        Its share of the vote.
+    """
 
     preprocessor: Preprocessor
-    learner: Any  # an estimator, the trees of a histogram booster, or None
+    learner: Any
     prior: Floats
-    classes: Ints  # those among its training rows, which the learner numbers from 0; empty for regression
-    n_rows: int  # that it learned from
+    classes: Ints
+    n_rows: int
     link: Link | None = None
     calibration: Calibration = Calibration()
     weight: float = 1.0
 
     def predict(self, X: FloatTable) -> FloatTable:
-        """A column of numbers, or of probabilities for each class, for rows in the form of the preprocessor."""
+        """The probability of each class, or one column of numbers, for rows that have been preprocessed."""
         if self.learner is None:
             return np.tile(self.prior, (len(X), 1))
         if isinstance(self.learner, BoostedTrees):
@@ -76,25 +112,28 @@ class Member(NamedTuple):
             return self.from_scores(self.learner.predict(X)[:, None])
         if isinstance(self.learner, SVC):
             n_classes = len(self.classes)
-            step = max(1, _BATCH_CELLS // n_classes**2)  # there is a decision for each pair of classes
+            step = max(1, BATCH_CELLS // n_classes**2)  # There is a decision for each pair of classes.
             decisions = (self.learner.decision_function(X[start : start + step]) for start in range(0, len(X), step))
-            return self._finished(np.concatenate([_coupled(some, n_classes) for some in decisions]))
-        return self._finished(self.learner.predict_proba(X))
+            return self._smoothed(np.concatenate([_pairwise_coupling(some, n_classes) for some in decisions]))
+        return self._smoothed(self.learner.predict_proba(X))
 
     def from_scores(self, scores: FloatTable) -> FloatTable:
+        """The same from a booster's raw scores or a regressor's outputs."""
         if self.link is not None:
-            return self.calibration.apply(self.link.backward(scores), self.prior)
-        return self._finished(softmax(scores, axis=1) if scores.shape[1] > 1 else expit(scores * [-1, 1]))
+            return self.calibration.apply(self.link.inverse(scores), self.prior)
+        return self._smoothed(softmax(scores, axis=1) if scores.shape[1] > 1 else expit(scores * [-1, 1]))
 
-    def _finished(self, shares: FloatTable) -> FloatTable:
-        doubt = 0.1 / (self.n_rows + 1)
-        probabilities = np.tile(doubt * self.prior, (len(shares), 1))
+    def _smoothed(self, own: FloatTable) -> FloatTable:
+        """Mix in a little of the prior so that no probability is 0, add the classes not seen, and calibrate."""
+        smoothing = 0.1 / (self.n_rows + 1)
+        probabilities = np.tile(smoothing * self.prior, (len(own), 1))
         unseen = np.setdiff1d(np.arange(len(self.prior)), self.classes, assume_unique=True)
         probabilities[:, unseen] = self.prior[unseen]
-        probabilities[:, self.classes] += (1 - probabilities[:1].sum()) * shares
+        probabilities[:, self.classes] += (1 - probabilities[:1].sum()) * own
         return self.calibration.apply(probabilities, self.prior)
 
     def check(self, n_columns: int, n_outputs: int) -> None:
+        """Check a member that was loaded from a file."""
         classifies, learner = n_outputs > 1, self.learner
         require(self.prior.shape == (n_outputs,) and self.n_rows > 0, "a member predicts other classes than its owner")
         self.preprocessor.check(n_columns)
@@ -113,7 +152,7 @@ class Member(NamedTuple):
 
 
 def unfitted_member(problem: Problem, rows: EncodedRows, preprocessor: Preprocessor, power: float = 1.0) -> Member:
-    """As it stands it is the baseline: the best constant for the metric."""
+    """A member with no learner yet. It is the baseline, which predicts the best constant for the metric."""
     if problem.n_classes:
         return Member(
             preprocessor, None, rows.prior(problem.n_classes), np.flatnonzero(np.bincount(rows.y)), len(rows.y)
@@ -122,12 +161,12 @@ def unfitted_member(problem: Problem, rows: EncodedRows, preprocessor: Preproces
     if problem.metric == "mae":
         prior = np.quantile(rows.y, [0.5], weights=rows.weights, method="inverted_cdf")
     else:
-        prior = link.backward(np.zeros(1))
+        prior = link.inverse(np.zeros(1))
     return Member(preprocessor, None, prior, np.empty(0, np.int64), len(rows.y), link)
 
 
 def learner_targets(member: Member, y: Array) -> Array:
-    """A class that the member has not seen is -1."""
+    """The targets as the member's learner takes them. A class that the member has not seen becomes -1."""
     if member.link is not None:
         return member.link.forward(y)
     numbers = np.full(len(member.prior), -1)
@@ -138,11 +177,7 @@ def learner_targets(member: Member, y: Array) -> Array:
 def vote(members: list[Member], codes: FloatTable) -> FloatTable:
     """The weighted mean of the members' predictions."""
     out, total = np.zeros((len(codes), len(members[0].prior))), sum(member.weight for member in members)
-    widths = [
-        member.preprocessor.width() + len(member.classes) ** 2 * (not isinstance(member.preprocessor, TreePreprocessor))
-        for member in members
-    ]
-    step = max(1000, _BATCH_CELLS // max(widths))
+    step = max(1000, BATCH_CELLS // max(member.preprocessor.width() + len(member.classes) for member in members))
     for start in range(0, len(codes), step):
         matrices: dict[int, FloatTable] = {}
         for member in members:
@@ -153,8 +188,8 @@ def vote(members: list[Member], codes: FloatTable) -> FloatTable:
     return out
 
 
-def _coupled(decisions: Array, n_classes: int) -> FloatTable:
-    """Probabilities from an SVM's decision for each pair of classes, which spares it five fits to calibrate."""
+def _pairwise_coupling(decisions: Array, n_classes: int) -> FloatTable:
+    """Probabilities from an SVM's one-vs-one decisions, which saves the five fits of Platt scaling."""
     if n_classes == 2:
         return expit(_MARGIN_ODDS * decisions[:, None] * [-1, 1])
     odds, against = np.exp(np.clip(_MARGIN_ODDS * decisions.T, -50, 50)), np.ones((n_classes, len(decisions)))

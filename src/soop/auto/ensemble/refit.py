@@ -1,8 +1,6 @@
-"""The last fit: the members of the blend learn again, from all rows."""
+"""The refit: each trial in the blend is fitted again, to all rows, in the time that is left."""
 
-import math
 from contextlib import suppress
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +11,7 @@ from soop.auto.ensemble.selection import Blend
 from soop.auto.features.preprocessors import Preprocessor
 from soop.auto.problem import Fold
 from soop.auto.search.boosters import MOST_ROUNDS
-from soop.auto.search.budget import Budget, dealt, more_rounds
+from soop.auto.search.budget import Budget, assign_to_workers, refit_rounds, refit_rows
 from soop.auto.search.candidates import FAILURES, Candidate
 from soop.auto.search.clock import Clock, OutOfTime
 from soop.auto.search.executor import Executor
@@ -22,148 +20,143 @@ from soop.auto.search.trials import Trial
 from soop.runtime.arrays import Ints
 from soop.runtime.parallel.threads import run_tasks, thread_count
 
-_MOST_SLOWING, _UNTIMED_SLOWING, _LEAST_SLOWING = 4.0, 2.0, 0.5
-_LOWEST_RATE, _HIGHEST_RATE = 0.015, 0.4
-_MOST_LEAVES = 400_000  # in one booster, which bounds the model's size
-_ROWS_FOR_ALL_THREADS = 150_000  # below these, members side by side use the threads better
-_SURE_SHARE = 0.85  # of the time left, to plan with
-# A booster stops one grace past the limit and anything else at two. After three, a worker is no longer awaited.
-_GRACE_SECONDS, _GRACE_SHARE = 0.5, 0.02
+# A booster's slowdown divides its learning rate and multiplies its rounds. The default holds without a time limit.
+_MIN_SLOWDOWN, _DEFAULT_SLOWDOWN, _MAX_SLOWDOWN = 0.5, 2.0, 4.0
+_MIN_RATE, _MAX_RATE = 0.015, 0.4
+_MAX_LEAVES = 400_000  # in one booster, which bounds the size of the model
+_ROWS_FOR_ALL_THREADS = 150_000  # with fewer rows, fitting several members at once uses the threads better
+_PLANNED_SHARE = 0.85  # of the remaining time; the rest is a margin for error
 
 
-def fold_members(trial: Trial, weight: float) -> list[Member]:
-    return [member._replace(weight=weight / len(trial.members)) for member in trial.members]
+def _grace_period(clock: Clock) -> float:
+    """Past the limit, a booster stops after one of these, any other learner after two, and the wait after three."""
+    return 0.02 * clock.limit + 0.5
 
 
-class _Refit(NamedTuple):
+class _RefitPlan(NamedTuple):
     candidate: Candidate
     preprocessor: Preprocessor
-    most_rows: float
-    n_rounds: int  # of a booster
+    n_rows: int
+    n_rounds: int  # 0 unless the learner is a booster
     calibration: Calibration
-    seconds: float  # that it is expected to take
+    seconds: float  # an estimate
 
 
-class _Shift:
-    """The last fits of one worker, heaviest in the blend first. `members` has those that are done, by their place."""
+class _RefitBatch:
+    """The refits of one worker. `members` collects them by index as they finish, so that Ctrl-C does not lose them."""
 
-    def __init__(self, refits: list[_Refit]) -> None:
-        self.refits = refits
+    def __init__(self, plans: list[_RefitPlan]) -> None:
+        self.plans = plans
         self.members: dict[int, Member] = {}
 
-    def run(self, whole: Fold, clock: Clock) -> dict[int, Member]:
-        refit, places, n_threads = partial(self._refit, whole, clock), range(len(self.refits)), thread_count()
-        seconds = clock.left() + _overtime(clock, 2)
+    def run(self, data: Fold, clock: Clock) -> dict[int, Member]:
+        order, n_threads = list(range(len(self.plans))), thread_count()
+        in_parallel = len(data.training.y) < _ROWS_FOR_ALL_THREADS and len(order) > n_threads
+        if in_parallel:  # Starting with the longest lets the threads end together, and does not change the result.
+            order.sort(key=lambda index: -self.plans[index].seconds)
+
+        def fit_all() -> object:
+            if in_parallel:
+                return run_tasks(lambda task: self._fit(order[task], data, clock), len(order), n_threads)
+            return [self._fit(index, data, clock) for index in order]
+
         with suppress(OutOfTime):
-            if len(whole.training.y) < _ROWS_FOR_ALL_THREADS and len(places) > n_threads:
-                # The longest first, so that the threads end together. The order has no effect on what each one learns.
-                order = sorted(places, key=lambda place: -self.refits[place].seconds)
-                clock.within(seconds, lambda: run_tasks(lambda index: refit(order[index]), len(order), n_threads))
-            else:
-                clock.within(seconds, lambda: list(map(refit, places)))
+            clock.with_timeout(clock.left() + 2 * _grace_period(clock), fit_all)
         return dict(self.members)
 
-    def _refit(self, whole: Fold, clock: Clock, place: int) -> None:
-        candidate, preprocessor, most_rows, n_rounds, calibration, _ = self.refits[place]
+    def _fit(self, index: int, data: Fold, clock: Clock) -> object:
+        candidate, preprocessor, n_rows, n_rounds, calibration, _ = self.plans[index]
         with suppress(*FAILURES):
-            fit = candidate.fit(whole.at_most(most_rows), preprocessor, lambda: clock.left() < -_overtime(clock, 1))
-            if fit.n_rounds_run >= 0.6 * n_rounds:
-                self.members[place] = fit.member._replace(calibration=calibration)
-
-
-def _overtime(clock: Clock, n_graces: float) -> float:
-    return n_graces * (_GRACE_SHARE * clock.limit + _GRACE_SECONDS)
+            fit = candidate.fit(data.subsample(n_rows), preprocessor, lambda: clock.left() < -_grace_period(clock))
+            if fit.n_rounds_run >= 0.6 * n_rounds:  # With fewer rounds, the models of the folds are better.
+                self.members[index] = fit.member._replace(calibration=calibration)
+        return None
 
 
 class Refit:
-    """Until a trial has been fitted again, the models of its folds stand in for it."""
+    """Refits a blend. A trial that has not been refitted is represented by the models of its folds."""
 
     def __init__(self, blend: Blend, budget: Budget, executor: Executor) -> None:
         self._blend, self._budget, self._executor = blend, budget, executor
-        self._shifts: dict[_Shift, list[Trial]] = {}
-
-    def refitted(self) -> dict[Trial, Member]:
-        return {
-            trials[place]: member._replace(
-                preprocessor=shift.refits[place].preprocessor, weight=self._blend[trials[place]]
-            )
-            for shift, trials in self._shifts.items()
-            for place, member in dict(shift.members).items()
-        }
+        self._batches: dict[_RefitBatch, list[Trial]] = {}
 
     def members(self) -> list[Member]:
-        refitted = self.refitted()
-        return [
-            member
-            for trial, weight in self._blend.items()
-            for member in ([refitted[trial]] if trial in refitted else fold_members(trial, weight))
-        ]
+        """The members of the vote as it stands, with their weights."""
+        refitted, members = self._refitted(), []
+        for trial, weight in self._blend.items():
+            own = [refitted[trial]] if trial in refitted else trial.members
+            members += [member._replace(weight=weight / len(own)) for member in own]
+        return members
 
-    def run(self, whole: Fold, n_levels: Ints) -> None:
+    def run(self, data: Fold, n_categories: Ints) -> None:
+        """Refit to `data`, whose columns have `n_categories` now that they include the holdout."""
         clock = self._budget.clock
-        with self._executor.sharing(whole, clock, len(self._blend)):
-            self._plan(whole, n_levels)
-            wanted = {shift: shift.run for shift in self._shifts}
-            while wanted and (done := self._executor.run_until_any(wanted, _overtime(clock, 3))):
-                for shift, members in done.items():
-                    shift.members = members
-                    del wanted[shift]
+        with self._executor.sharing(data, clock, len(self._blend)):
+            self._plan(data, n_categories)
+            wanted = {batch: batch.run for batch in self._batches}
+            while wanted and (done := self._executor.run_until_any(wanted, 3 * _grace_period(clock))):
+                for batch, members in done.items():
+                    batch.members = members
+                    del wanted[batch]
 
-    def _plan(self, whole: Fold, n_levels: Ints) -> None:
-        """Each worker has all the time that is left."""
-        n_rows = len(whole.training.y)
-        shares = [self._affordable(trials, n_rows) for trials in dealt(self._blend, self._executor.n_workers())]
-        preprocessors = {
-            id(trial.members[0].preprocessor): trial.members[0].preprocessor for share in shares for trial in share
-        }
-        preprocessors = {
-            key: preprocessor.widened(whole.training.codes, n_levels) for key, preprocessor in preprocessors.items()
-        }
-        for share in filter(None, shares):
-            refits = [
-                self._refit(each, preprocessors[id(each.members[0].preprocessor)], n_rows, *share[each])
-                for each in share
-            ]
-            self._shifts[_Shift(refits)] = list(share)
-
-    def _affordable(self, trials: list[Trial], n_rows: int) -> dict[Trial, tuple[float, float]]:
-        """For those that one worker has time for: the most rows, and how much slower to learn."""
-        budget = self._budget
-        jobs: dict[Trial, float] = {}
-        left, boosting = _SURE_SHARE * budget.clock.left(), 0.0
-        for trial in trials:
-            most_rows = min(trial.candidate.learner.most_rows, 4 * trial.n_rows if trial.is_sampled else math.inf)
-            seconds = budget.last_fit_seconds(trial, min(n_rows, most_rows))
-            is_boosted = trial.candidate.learner is BOOSTER and trial.n_rounds > 0
-            if seconds <= max(left, 0.1) or (is_boosted and not jobs and _LEAST_SLOWING * seconds <= left):
-                jobs[trial] = most_rows
-                left, boosting = left - seconds, boosting + seconds * is_boosted
-        slowing = 1 + left / boosting if budget.clock.is_binding and boosting else _UNTIMED_SLOWING
-        return {trial: (rows, _slowing_of(trial, slowing, n_rows)) for trial, rows in jobs.items()}
-
-    def _refit(self, trial: Trial, preprocessor: Preprocessor, n_rows: int, most_rows: float, slowing: float) -> _Refit:
-        candidate, n_rounds = trial.candidate, round(more_rounds(trial, int(min(n_rows, most_rows))) * slowing)
-        if candidate.learner is BOOSTER:
-            candidate = candidate.changed(rounds=max(1, n_rounds), rate=candidate.settings["rate"] / slowing)
-        seconds = self._budget.last_fit_seconds(trial) * slowing
-        return _Refit(candidate, preprocessor, most_rows, n_rounds, trial.members[0].calibration, seconds)
-
-    def shortfall(self, n_rows: int, reason: str) -> list[str]:
-        """A note on the members that have not learned from all `n_rows`, if there are any."""
-        refitted = self.refitted()
+    def notes(self, n_rows: int, reason: str) -> list[str]:
+        """A note on the members that have not learned from all `n_rows` rows, if there are any."""
+        refitted = self._refitted()
         if not (others := [trial for trial in self._blend if trial not in refitted]):
             return []
-        which = f"{sum(map(self._blend.__getitem__, others)):.0%} of the vote" if refitted else "The model"
+        which = f"{sum(self._blend[trial] for trial in others):.0%} of the vote" if refitted else "The model"
         n_learned = max(member.n_rows for trial in others for member in trial.members)
         return [f"{which} has learned from {n_learned:,} of the {n_rows:,} rows at a time: {reason}."]
 
+    def _refitted(self) -> dict[Trial, Member]:
+        return {
+            trials[index]: member._replace(preprocessor=batch.plans[index].preprocessor)
+            for batch, trials in self._batches.items()
+            for index, member in dict(batch.members).items()
+        }
 
-def _slowing_of(trial: Trial, slowing: float, n_rows: int) -> float:
-    """Spare time buys more rounds at a lower learning rate, which averages out the noise of sampling."""
-    if trial.candidate.learner is not BOOSTER or not trial.n_rounds:
-        return 1.0
-    rate, n_rounds = trial.candidate.settings["rate"], more_rounds(trial, n_rows)
+    def _plan(self, data: Fold, n_categories: Ints) -> None:
+        extended: dict[int, Preprocessor] = {}  # by identity, so that members that shared a preprocessor still do
+        for assigned in assign_to_workers(self._blend, self._executor.n_workers()):
+            trials, slowdown = self._affordable(assigned)
+            plans = []
+            for trial in trials:
+                old = trial.members[0].preprocessor
+                if id(old) not in extended:
+                    extended[id(old)] = old.with_all_categories(data.training.codes, n_categories)
+                plans.append(self._plan_trial(trial, extended[id(old)], len(data.training.y), slowdown))
+            if plans:
+                self._batches[_RefitBatch(plans)] = trials
+
+    def _affordable(self, trials: list[Trial]) -> tuple[list[Trial], float]:
+        """The trials that one worker has time for, and the slowdown of their boosters that would use up the rest."""
+        clock, chosen = self._budget.clock, list[Trial]()
+        left, boosting_seconds = _PLANNED_SHARE * clock.left(), 0.0
+        for trial in trials:
+            seconds, is_boosted = self._budget.refit_seconds(trial), _is_boosted(trial)
+            if seconds <= max(left, 0.1) or (is_boosted and not chosen and _MIN_SLOWDOWN * seconds <= left):
+                chosen.append(trial)
+                left, boosting_seconds = left - seconds, boosting_seconds + seconds * is_boosted
+        return chosen, 1 + left / boosting_seconds if clock.has_limit and boosting_seconds else _DEFAULT_SLOWDOWN
+
+    def _plan_trial(self, trial: Trial, preprocessor: Preprocessor, n_all_rows: int, slowdown: float) -> _RefitPlan:
+        slowdown = _bounded_slowdown(trial, slowdown, n_all_rows) if _is_boosted(trial) else 1.0
+        candidate, n_rows = trial.candidate, refit_rows(trial, n_all_rows)
+        n_rounds = round(refit_rounds(trial, n_rows) * slowdown)
+        if candidate.learner is BOOSTER:
+            candidate = candidate.changed(rounds=max(1, n_rounds), rate=candidate.settings["rate"] / slowdown)
+        seconds = self._budget.refit_seconds(trial) * slowdown
+        return _RefitPlan(candidate, preprocessor, n_rows, n_rounds, trial.members[0].calibration, seconds)
+
+
+def _is_boosted(trial: Trial) -> bool:
+    return trial.candidate.learner is BOOSTER and trial.n_rounds > 0
+
+
+def _bounded_slowdown(trial: Trial, slowdown: float, n_rows: int) -> float:
+    """Spare time buys more rounds at a lower learning rate, which averages out the noise of subsampling."""
+    rate, n_rounds = trial.candidate.settings["rate"], refit_rounds(trial, n_rows)
     leaves = np.mean([len(member.learner.fitted.leaf_rows) for member in trial.members if member.learner])
     leaves *= 4 if trial.candidate.settings["linear"] else 1
-    most = min(_MOST_SLOWING, rate / _LOWEST_RATE, MOST_ROUNDS / n_rounds, _MOST_LEAVES / leaves)
-    return float(np.clip(slowing, max(_LEAST_SLOWING, rate / _HIGHEST_RATE), max(1.0, most)))
+    highest = min(_MAX_SLOWDOWN, rate / _MIN_RATE, MOST_ROUNDS / n_rounds, _MAX_LEAVES / leaves)
+    return float(np.clip(slowdown, max(_MIN_SLOWDOWN, rate / _MAX_RATE), max(1.0, highest)))

@@ -1,4 +1,7 @@
-"""The weights of a soft vote, by greedy selection with replacement on out-of-fold predictions."""
+"""Ensemble selection: the weights of a soft vote, chosen greedily with replacement on out-of-fold predictions.
+
+See Caruana, Niculescu-Mizil, Crew and Ksikes, "Ensemble selection from libraries of models", ICML 2004.
+"""
 
 from collections.abc import Callable
 
@@ -11,32 +14,32 @@ from soop.runtime.arrays import Array
 Blend = dict[Trial, float]
 
 _N_PICKS = 16
-_MOST_MEMBERS = 6
+_MAX_MEMBERS = 6
 
 
-def blend(problem: Problem, rows: EncodedRows, trials: list[Trial]) -> Blend:
-    """Heaviest first. Few picks and few members keep it from fitting the validation rows' noise."""
-    lines, losses_of = _lines(problem, rows, trials)
-    counts, total = np.zeros(len(trials)), np.zeros(lines.shape[1], np.float32)
+def select_blend(problem: Problem, rows: EncodedRows, trials: list[Trial]) -> Blend:
+    """The weights, largest first. Few picks and few members keep the blend from overfitting the validation rows."""
+    values, row_losses = _row_values(problem, rows, trials)
+    counts, total = np.zeros(len(trials)), np.zeros(values.shape[1], np.float32)
     best_loss, best_counts = np.inf, np.eye(len(trials))[0]
     for n_picks in range(1, _N_PICKS + 1):
-        open_ = np.flatnonzero(counts) if np.count_nonzero(counts) == _MOST_MEMBERS else np.arange(len(trials))
-        terms = losses_of((total + lines[open_]) / np.float32(n_picks))
+        eligible = np.flatnonzero(counts) if np.count_nonzero(counts) == _MAX_MEMBERS else np.arange(len(trials))
+        terms = row_losses((total + values[eligible]) / np.float32(n_picks))
         losses = (terms if rows.weights is None else terms * rows.weights.astype(np.float32)).sum(axis=1)
-        pick = open_[losses.argmin()]
+        pick = eligible[losses.argmin()]
         counts[pick] += 1
-        total += lines[pick]
+        total += values[pick]
         if losses.min() < best_loss * (1 - 1e-5):
             best_loss, best_counts = losses.min(), counts.copy()
     order = np.argsort(-best_counts, kind="stable")
-    return {trials[place]: float(best_counts[place] / best_counts.sum()) for place in order if best_counts[place]}
+    return {trials[index]: float(best_counts[index] / best_counts.sum()) for index in order if best_counts[index]}
 
 
-def _lines(problem: Problem, rows: EncodedRows, trials: list[Trial]) -> tuple[Array, Callable[[Array], Array]]:
-    """For each trial one number a row, which a vote averages, and each row's loss from that average."""
+def _row_values(problem: Problem, rows: EncodedRows, trials: list[Trial]) -> tuple[Array, Callable[[Array], Array]]:
+    """Values of shape (n_trials, n_rows) that a vote averages, and the function from that average to the loss."""
     if problem.n_classes:
-        chances = [trial.predictions[np.arange(len(rows.y)), rows.y] for trial in trials]
-        return np.array(chances, np.float32), lambda means: -np.log(np.maximum(means, 1e-15))
+        true_class_probabilities = [trial.predictions[np.arange(len(rows.y)), rows.y] for trial in trials]
+        return np.array(true_class_probabilities, np.float32), lambda means: -np.log(np.maximum(means, 1e-15))
     predictions = np.array([trial.predictions[:, 0] for trial in trials])
     if problem.metric == "rmsle":
         return (np.maximum(predictions, 0) + 1) / (rows.y + 1), lambda ratios: np.log(ratios) ** 2

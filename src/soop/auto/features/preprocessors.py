@@ -1,4 +1,4 @@
-"""The forms in which learners see a table's codes. None of them holds anything of the target."""
+"""The preprocessors, which turn the encoder's output into a learner's input. None of them uses the target."""
 
 from typing import NamedTuple
 
@@ -6,29 +6,30 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from soop.auto.validation.splits import mixed
+from soop.auto.validation.splits import mix_bits
 from soop.columns.scaling import Scaling
-from soop.runtime.arrays import Array, Floats, FloatTable, Ints, IntTable, UInt64s
+from soop.runtime.arrays import Floats, FloatTable, Ints, IntTable, UInt64s
 from soop.storage.checks import lies_within, require
 
 OPERATIONS = (np.subtract, np.add, np.divide)
+_DAMAGED = "a member's preprocessor is damaged"
 _N_KNOTS = 33
 _KNOT_ROWS = 20_000
-_MOST_SPREADS = 1e6  # from the mean; beyond it, a kernel's squares could overflow
+_MAX_DEVIATIONS = 1e6  # standardised values are clipped to this, so that an SVM's squared distances cannot overflow
 
 
 class Pairs(NamedTuple):
-    """New numbers: an operation on one column, and another column times a factor."""
+    """Derived numeric columns, each `operation(first, factor * second)`."""
 
-    recipes: IntTable  # [pair]: the operation's place in OPERATIONS, and the two columns
+    recipes: IntTable  # (n_pairs, 3): the operation's index in OPERATIONS, the first column and the second
     factors: Floats
 
 
 class Cross(NamedTuple):
-    """A new category: each combination of the values of one or two columns is a level."""
+    """A feature cross: a derived column with a category for each combination of the values of one or two columns."""
 
     columns: Ints
-    keys: UInt64s  # of the levels
+    keys: UInt64s  # the hash of each category
 
 
 NO_PAIRS = Pairs(np.empty((0, 3), np.int64), np.empty(0))
@@ -37,8 +38,8 @@ NO_PAIRS = Pairs(np.empty((0, 3), np.int64), np.empty(0))
 def combination_keys(codes: FloatTable, columns: Ints) -> UInt64s:
     keys = np.zeros(len(codes), np.uint64)
     for column in columns:
-        values = codes[:, column] + 0.0  # one zero, and below one NaN
-        keys = mixed(keys + np.where(np.isnan(values), np.inf, values).view(np.uint64))
+        values = codes[:, column] + 0.0  # Adding 0 turns -0.0 into 0.0, so that both have the same bits.
+        keys = mix_bits(keys + np.where(np.isnan(values), np.inf, values).view(np.uint64))
     return keys
 
 
@@ -47,58 +48,57 @@ def learn_cross(codes: FloatTable, columns: Ints) -> Cross:
 
 
 class TreePreprocessor(NamedTuple):
-    """The codes, followed by pairs and crosses. A level that came after the preprocessor was made is a gap."""
+    """The encoder's columns, followed by pairs and crosses. A category that it does not know becomes missing."""
 
-    n_levels: Ints  # by column of the codes; -1 for numbers
+    n_categories: Ints  # for each of the encoder's columns; -1 for a numeric one
     pairs: Pairs
     crosses: list[Cross]
 
-    def all_levels(self) -> Ints:
+    def output_categories(self) -> Ints:
+        """The number of categories in each output column; -1 for a numeric one."""
         crossed = np.array([len(cross.keys) for cross in self.crosses], np.int64)
-        return np.r_[self.n_levels, np.full(len(self.pairs.factors), -1), crossed]
+        return np.r_[self.n_categories, np.full(len(self.pairs.factors), -1), crossed]
 
     def width(self) -> int:
-        return len(self.all_levels())
+        return len(self.n_categories) + len(self.pairs.factors) + len(self.crosses)
 
     def apply(self, codes: FloatTable) -> FloatTable:
         out, start = np.empty((len(codes), self.width()), order="F"), codes.shape[1]
         out[:, :start] = codes
-        for column in np.flatnonzero(self.n_levels >= 0):
-            out[out[:, column] >= self.n_levels[column], column] = np.nan
+        for column in np.flatnonzero(self.n_categories >= 0):
+            out[out[:, column] >= self.n_categories[column], column] = np.nan
         with np.errstate(all="ignore"):
-            for place, ((operation, first, second), factor) in enumerate(zip(*self.pairs, strict=True), start):
+            for index, ((operation, first, second), factor) in enumerate(zip(*self.pairs, strict=True), start):
                 values = OPERATIONS[operation](out[:, first], factor * out[:, second])
-                out[:, place] = np.where(np.isfinite(values), values, np.nan)
-        for place, cross in enumerate(self.crosses, start + len(self.pairs.factors)):
-            levels = pd.Index(cross.keys).get_indexer(combination_keys(out, cross.columns))
-            out[:, place] = np.where(levels < 0, np.nan, levels)
+                out[:, index] = np.where(np.isfinite(values), values, np.nan)
+        for index, cross in enumerate(self.crosses, start + len(self.pairs.factors)):
+            categories = pd.Index(cross.keys).get_indexer(combination_keys(out, cross.columns))
+            out[:, index] = np.where(categories < 0, np.nan, categories)
         return out
 
-    def widened(self, codes: FloatTable, n_levels: Ints) -> "TreePreprocessor":
-        """With every level of these rows."""
-        return TreePreprocessor(n_levels, self.pairs, [learn_cross(codes, cross.columns) for cross in self.crosses])
+    def with_all_categories(self, codes: FloatTable, n_categories: Ints) -> "TreePreprocessor":
+        """A copy that knows every category in these rows."""
+        return TreePreprocessor(n_categories, self.pairs, [learn_cross(codes, cross.columns) for cross in self.crosses])
 
     def check(self, n_columns: int) -> None:
         recipes, factors = self.pairs
-        require(
-            len(self.n_levels) == n_columns and recipes.shape == (len(factors), 3), "a member's preprocessor is damaged"
-        )
+        has_shape = len(self.n_categories) == n_columns and recipes.shape == (len(factors), 3)
+        require(has_shape, _DAMAGED)
         sources = np.concatenate([recipes[:, 1:].ravel(), *(cross.columns for cross in self.crosses)])
         is_sound = lies_within(sources, n_columns) and lies_within(recipes[:, 0], len(OPERATIONS))
-        require(
-            is_sound and all(pd.Index(cross.keys).is_unique for cross in self.crosses),
-            "a member's preprocessor is damaged",
-        )
+        require(is_sound and all(pd.Index(cross.keys).is_unique for cross in self.crosses), _DAMAGED)
 
 
 class ScaledPreprocessor(NamedTuple):
-    """Imputed, standardised and one-hot. Some columns are then bent through knots, and all are stretched."""
+    """Imputes, standardises and one-hot encodes. Then some columns are quantile-transformed, and all weighted."""
 
     scaling: Scaling
-    bends: dict[int, FloatTable]  # by column: the knots, and where they go
-    stretches: Floats
+    quantile_maps: dict[
+        int, FloatTable
+    ]  # by column, (2, n_knots): the knots of a piecewise linear map and their images
+    column_weights: Floats
 
-    def all_levels(self) -> Ints:
+    def output_categories(self) -> Ints:
         return np.full(self.width(), -1)
 
     def width(self) -> int:
@@ -108,36 +108,36 @@ class ScaledPreprocessor(NamedTuple):
         with np.errstate(over="ignore"):
             out = self.scaling.apply(codes)
         numbers = out[:, : len(self.scaling.scaled)]
-        np.clip(numbers, -_MOST_SPREADS, _MOST_SPREADS, out=numbers)
-        for column, (knots, images) in self.bends.items():
+        np.clip(numbers, -_MAX_DEVIATIONS, _MAX_DEVIATIONS, out=numbers)
+        for column, (knots, images) in self.quantile_maps.items():
             out[:, column] = np.interp(out[:, column], knots, images)
-        out *= self.stretches
+        out *= self.column_weights
         return out
 
-    def widened(self, codes: FloatTable, n_levels: Ints) -> "ScaledPreprocessor":
+    def with_all_categories(self, codes: FloatTable, n_categories: Ints) -> "ScaledPreprocessor":
         return self
 
     def check(self, n_columns: int) -> None:
         is_sound = self.scaling.is_sound(n_columns)
-        are_bends = all(0 <= column < self.width() and len(bend) == 2 for column, bend in self.bends.items())
-        require(is_sound and are_bends and len(self.stretches) == self.width(), "a member's preprocessor is damaged")
+        are_maps = all(0 <= column < self.width() and len(knots) == 2 for column, knots in self.quantile_maps.items())
+        require(is_sound and are_maps and len(self.column_weights) == self.width(), _DAMAGED)
 
 
 Preprocessor = TreePreprocessor | ScaledPreprocessor
 
 
-def normalising_bends(scaling: Scaling, codes: FloatTable) -> dict[int, FloatTable]:
-    """Bends that make each column of numbers roughly normal, which tames long tails."""
-    bends, shares = {}, (np.arange(_N_KNOTS) + 0.5) / _N_KNOTS
+def quantile_maps(scaling: Scaling, codes: FloatTable) -> dict[int, FloatTable]:
+    """Piecewise linear maps that make each numeric column roughly normal, which shortens long tails."""
+    maps, shares = {}, (np.arange(_N_KNOTS) + 0.5) / _N_KNOTS
     sample = Scaling(scaling.scaled, []).apply(codes[:: 1 + len(codes) // _KNOT_ROWS])
+    quantiles, normal = np.quantile(sample, np.r_[0, shares, 1], axis=0), np.r_[-3.0, ndtri(shares), 3.0]
     for column, values in enumerate(sample.T):
-        knots, places = np.unique(np.r_[values.min(), np.quantile(values, shares), values.max()], return_inverse=True)
+        knots, inverse = np.unique(quantiles[:, column], return_inverse=True)
         if len(knots) > 2 or ((values > knots[0]) & (values < knots[-1])).any():
-            normal: Array = np.r_[-3.0, ndtri(shares), 3.0]
-            bends[column] = np.array([knots, np.bincount(places, normal) / np.bincount(places)])
-    return bends
+            maps[column] = np.array([knots, np.bincount(inverse, normal) / np.bincount(inverse)])
+    return maps
 
 
-def stretches_by(scaling: Scaling, importances: Floats) -> Floats:
-    """A kernel weighs columns by their spread, so those that matter are given more."""
+def importance_weights(scaling: Scaling, importances: Floats) -> Floats:
+    """An RBF kernel weighs columns by their spread, so important columns are given a larger one."""
     return (importances[scaling.sources()] / importances.mean()) ** 0.35

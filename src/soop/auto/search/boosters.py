@@ -42,7 +42,7 @@ def fit_booster(member: Member, fold: Fold, settings: dict[str, Any], is_late: C
         ("bins", member.link),
         lambda: prepare_columns(
             parts,
-            preprocessor.all_levels(),
+            preprocessor.output_categories(),
             examples,
             n_outputs=n_outputs,
             max_bins=255,

@@ -1,7 +1,10 @@
-"""How the time is shared out: what a trial may take, and what must be kept for the fit to all rows."""
+"""The cost model of the search: what a trial may spend, and how much time the refit needs.
+
+Work is counted in cells, which are rows times columns. A learner's cost for each cell starts as the guess in the
+portfolio and is replaced by the measurement from its latest trial.
+"""
 
 import math
-from typing import NamedTuple
 
 from soop.auto.ensemble.selection import Blend
 from soop.auto.features.preprocessors import Preprocessor
@@ -9,48 +12,51 @@ from soop.auto.problem import Fold
 from soop.auto.search.candidates import Candidate
 from soop.auto.search.clock import Clock
 from soop.auto.search.portfolio import BOOSTER, Learner
-from soop.auto.search.trials import Trial
+from soop.auto.search.trials import Trial, TrialPlan
 
-# Shares of the limit.
-_FIRST_LOOK, _SECOND_LOOK, _MAIN_TRIAL = 0.02, 0.08, 0.15
-_LEAST_SEARCH, _MOST_SEARCH = 0.33, 0.7
+# These are shares of the time limit: for one trial, and for the whole search before the refit.
+_UNPROVEN_SHARE, _PROMISING_SHARE, _BOOSTER_SHARE = 0.02, 0.08, 0.15
+_MIN_SEARCH_SHARE, _MAX_SEARCH_SHARE = 0.33, 0.7
 
-_CELLS_PER_SECOND = 1_000_000  # of the limit: about the most on which a booster still gets far enough
-_FEWEST_ROWS = 500
-_USUAL_ROWS = 10_000  # at which a learner's `cost` holds
-_ROW_CELLS = 10  # what a row costs apart from its columns
-_MOST_CELLS = 100_000_000  # in one preprocessor of the rows
-_MORE_ROUNDS = 1.1  # a booster can use for more rows
-
-
-class Plan(NamedTuple):
-    candidate: Candidate
-    most_rows: float
-    seconds: float  # that a booster stops at; anything else is abandoned at a few times this
+_CELLS_PER_SECOND = 1_000_000  # on a larger table for each second of the limit, a booster stops far too early
+_MIN_TRIAL_ROWS = 500
+_REFERENCE_ROWS = 10_000  # the number of rows at which `Learner.cost` holds
+_ROW_OVERHEAD = 10  # a row costs this many cells beside its columns
+_MAX_CELLS = 100_000_000  # in the matrix that one learner is given
+_REQUIRED_ROUNDS = 10  # the booster of a required trial runs at least these, however late it is
+_MAX_BOOSTER_SHORTFALL = 30  # a booster that needs this many times its seconds would stop after a round or two
 
 
 def affordable_rows(limit: float, cells_per_row: float) -> float:
-    return max(_USUAL_ROWS / 2, max(limit, 1) * _CELLS_PER_SECOND / cells_per_row)
+    """The largest number of rows that is worth learning from in `limit` seconds."""
+    return max(limit, 1) * _CELLS_PER_SECOND / cells_per_row
 
 
 def affordable_folds(limit: float, n_folds: int, shape: tuple[int, ...], n_classes: int, n_threads: int) -> int:
-    """Fewer folds, with boosters that have time to finish, tell more than many that are cut short."""
-    seconds = _guessed_cost(BOOSTER, n_classes, n_threads) * shape[0] * (shape[1] + _ROW_CELLS) / 1e6
-    return next((n for n in (n_folds, 4) if n <= n_folds and n * seconds <= 2 * _MAIN_TRIAL * limit), min(n_folds, 2))
+    """The number of folds. A few on which a booster converges tell more than many on which it is cut short."""
+    seconds = _guessed_cost(BOOSTER, n_classes, n_threads) * shape[0] * (shape[1] + _ROW_OVERHEAD) / 1e6
+    affordable = (n for n in (n_folds, 4) if n <= n_folds and n * seconds <= 2 * _BOOSTER_SHARE * limit)
+    return next(affordable, min(n_folds, 2))
 
 
 def _guessed_cost(learner: Learner, n_classes: int, n_threads: int) -> float:
-    per_class = n_classes > 2 and learner.family in ("boosting", "linear")
-    return learner.cost * (n_classes / 2 if per_class else 1) / math.sqrt(n_threads)
+    grows_with_classes = n_classes > 2 and learner.family in ("boosting", "linear")
+    return learner.cost * (n_classes / 2 if grows_with_classes else 1) / math.sqrt(n_threads)
 
 
-def more_rounds(trial: Trial, n_rows: int) -> float:
-    return trial.n_rounds * _MORE_ROUNDS * (n_rows / trial.n_rows) ** 0.3
+def refit_rounds(trial: Trial, n_rows: float) -> float:
+    """The rounds for a refit on `n_rows` rows. With more rows, a booster overfits later."""
+    return trial.n_rounds * 1.1 * (n_rows / trial.n_rows) ** 0.3
 
 
-def dealt(blend: Blend, n_workers: int) -> list[list[Trial]]:
-    """The trials that each worker fits to all rows, heaviest first."""
-    return [list(blend)[first::n_workers] for first in range(n_workers)]
+def refit_rows(trial: Trial, n_rows: int) -> int:
+    """The rows for a refit. A learner that was tried on a sample gets up to four times that sample."""
+    return int(min(n_rows, trial.candidate.learner.max_rows, 4 * trial.n_rows if trial.is_sampled else math.inf))
+
+
+def assign_to_workers(blend: Blend, n_workers: int) -> list[list[Trial]]:
+    """The trials that each worker refits, in order of falling weight."""
+    return [list(blend)[first::n_workers] for first in range(min(n_workers, len(blend)))]
 
 
 class Budget:
@@ -58,62 +64,58 @@ class Budget:
         self.clock, self._n_all_rows, self._has_booster = clock, n_all_rows, has_booster
         self._n_folds, self._n_rows = len(folds), max(len(fold.training.y) for fold in folds)
         self._n_classes, self._n_threads = folds[0].problem.n_classes, n_threads
-        self._costs: dict[str, float] = {}  # by learner, as last measured
+        self._costs: dict[str, float] = {}  # seconds for a million cells, by the learner's name
 
     def is_spent(self, blend: Blend, n_workers: int) -> bool:
-        """Whether the rest of the time is better given to the last fit."""
+        """Whether the search should stop and leave the remaining time to the refit."""
         share = self.clock.elapsed() / self.clock.limit
-        needed = max(sum(map(self.last_fit_seconds, trials)) for trials in dealt(blend, n_workers))
-        return share > _MOST_SEARCH or (share > _LEAST_SEARCH and self.clock.left() < 2 * needed)
+        needed = max(sum(map(self.refit_seconds, trials)) for trials in assign_to_workers(blend, n_workers))
+        return share > _MAX_SEARCH_SHARE or (share > _MIN_SEARCH_SHARE and self.clock.left() < 2 * needed)
 
-    def plan(self, candidate: Candidate, preprocessor: Preprocessor, *, is_promising: bool) -> Plan | None:
-        """With as many rows as its share of the time allows, or None if those are too few."""
-        learner, limit = candidate.learner, self.clock.limit
-        most_rows = min(learner.most_rows, max(_USUAL_ROWS, _MOST_CELLS / preprocessor.width()))
-        if not self.clock.is_binding:
-            return Plan(candidate, most_rows, math.inf)
-        share = _MAIN_TRIAL if learner is BOOSTER else _SECOND_LOOK if is_promising else _FIRST_LOOK
+    def plan(
+        self, candidate: Candidate, preprocessor: Preprocessor, *, is_promising: bool, is_required: bool
+    ) -> TrialPlan | None:
+        """Size a trial to its share of the time. None means that it is too slow, which a required trial never is."""
+        learner, limit, width = candidate.learner, self.clock.limit, preprocessor.width()
+        max_rows = min(learner.max_rows, max(_REFERENCE_ROWS, _MAX_CELLS / width))
+        if not self.clock.has_limit:
+            return TrialPlan(candidate, max_rows)
+        share = _BOOSTER_SHARE if learner is BOOSTER else _PROMISING_SHARE if is_promising else _UNPROVEN_SHARE
         seconds = min(limit * (share if self._has_booster else 2 * share), self.clock.left() / 3)
-        if learner is BOOSTER:
-            # A higher rate needs fewer rounds.
-            while (
-                self._seconds(candidate, preprocessor, self._n_rows) > 1.5 * seconds
-                and candidate.settings["rate"] < 0.2
-            ):
-                candidate = candidate.changed(rate=2 * candidate.settings["rate"])
-            return Plan(candidate, most_rows, seconds)
         n_rows = self._n_rows
-        while n_rows > most_rows or (
-            n_rows > _FEWEST_ROWS and self._seconds(candidate, preprocessor, n_rows) > seconds
-        ):
-            n_rows //= 2
-        return (
-            Plan(candidate, n_rows, seconds) if self._seconds(candidate, preprocessor, n_rows) <= 2 * seconds else None
-        )
+        if learner is BOOSTER:
+            # A higher learning rate needs fewer rounds.
+            while self._seconds(candidate, width, n_rows) > 1.5 * seconds and candidate.settings["rate"] < 0.2:
+                candidate = candidate.changed(rate=2 * candidate.settings["rate"])
+            # Only a very wide table meets this bound, since a long one has been sampled already.
+            max_rows = min(max_rows, max(_MIN_TRIAL_ROWS, 1.5 * affordable_rows(limit, width)))
+            plan = TrialPlan(candidate, max_rows, seconds, _REQUIRED_ROUNDS if is_required else 1)
+            is_affordable = self._seconds(candidate, width, min(n_rows, max_rows)) <= _MAX_BOOSTER_SHORTFALL * seconds
+        else:
+            min_rows = max(_MIN_TRIAL_ROWS, 2 * self._n_classes)
+            while n_rows > max_rows or (n_rows > min_rows and self._seconds(candidate, width, n_rows) > seconds):
+                n_rows //= 2
+            plan = TrialPlan(candidate, n_rows, seconds)
+            is_affordable = self._seconds(candidate, width, n_rows) <= 2 * seconds
+        return plan if is_affordable or is_required else None
 
     def record(self, trial: Trial) -> None:
-        work = self._work(trial.candidate, trial.members[0].preprocessor, trial.n_rows)
+        """Update the learner's cost from a finished trial."""
+        work = self._work(trial.candidate, trial.members[0].preprocessor.width(), trial.n_rows)
         self._costs[trial.candidate.learner.name] = trial.row.seconds * (1.5 if trial.is_cut_short else 1) / work
 
-    def last_fit_seconds(self, trial: Trial, n_rows: float | None = None) -> float:
-        learner = trial.candidate.learner
-        n_rows = min(n_rows or self._n_all_rows, learner.most_rows)
-        seconds = trial.row.seconds / self._n_folds * (n_rows / trial.n_rows) ** learner.growth
-        return seconds * more_rounds(trial, int(n_rows)) / trial.n_rounds_run if trial.n_rounds_run else seconds
+    def refit_seconds(self, trial: Trial) -> float:
+        n_rows = refit_rows(trial, self._n_all_rows)
+        seconds = trial.row.seconds / self._n_folds * (n_rows / trial.n_rows) ** trial.candidate.learner.cost_exponent
+        return seconds * refit_rounds(trial, n_rows) / trial.n_rounds_run if trial.n_rounds_run else seconds
 
-    def _seconds(self, candidate: Candidate, preprocessor: Preprocessor, n_rows: float) -> float:
+    def _seconds(self, candidate: Candidate, width: int, n_rows: float) -> float:
         learner = candidate.learner
         cost = self._costs.get(learner.name, _guessed_cost(learner, self._n_classes, self._n_threads))
-        return cost * self._work(candidate, preprocessor, n_rows)
+        return cost * self._work(candidate, width, n_rows)
 
-    def _work(self, candidate: Candidate, preprocessor: Preprocessor, n_rows: float) -> float:
-        """In millions of cells."""
-        learner = candidate.learner
-        work = (
-            self._n_folds
-            * (preprocessor.width() + _ROW_CELLS)
-            * _USUAL_ROWS
-            * (n_rows / _USUAL_ROWS) ** learner.growth
-            / 1e6
-        )
-        return work * 0.1 / candidate.settings["rate"] if learner is BOOSTER else work
+    def _work(self, candidate: Candidate, width: int, n_rows: float) -> float:
+        """The work of all folds together, in millions of cells."""
+        effective_rows = _REFERENCE_ROWS * (n_rows / _REFERENCE_ROWS) ** candidate.learner.cost_exponent
+        work = self._n_folds * (width + _ROW_OVERHEAD) * effective_rows / 1e6
+        return work * 0.1 / candidate.settings["rate"] if candidate.learner is BOOSTER else work

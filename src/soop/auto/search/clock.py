@@ -1,4 +1,4 @@
-"""The search's time limit, which stands still while kernels compile."""
+"""The clock of the search's time limit, which pauses while Numba compiles."""
 
 import math
 import threading
@@ -10,16 +10,16 @@ from typing import Any
 from soop.runtime.jit.numba_compat import event
 from soop.runtime.parallel.threads import Result, run_tasks, thread_count
 
-_GLANCE_SECONDS = 0.1
-_NEWS_SECONDS = 0.5  # that word from another process may take to arrive
+_POLL_SECONDS = 0.1
+_LATENCY_SECONDS = 0.5  # a message from another process may take this long to arrive
 
 
 class OutOfTime(Exception):
-    pass
+    """Cancels work that has passed its deadline."""
 
 
 class Stopwatch(event.Listener):
-    """Stands still during the Numba events that it listens to."""
+    """Measures elapsed time, and pauses during the Numba events that it listens to."""
 
     def __init__(self, seconds: float = 0.0) -> None:
         self._start, self._stopped_at, self._depth = time.perf_counter() - seconds, 0.0, 0
@@ -39,10 +39,10 @@ class Stopwatch(event.Listener):
             self._depth = max(0, self._depth - 1)
 
     def discount(self, seconds: float) -> None:
-        """Take off `seconds` in which another process has just compiled. Where several did, they overlap."""
+        """Subtract `seconds` that another process has just spent compiling. Overlapping periods count once."""
         with self._lock:
             now = time.perf_counter()
-            first = max(self._discounted_until, now - seconds - _NEWS_SECONDS)
+            first = max(self._discounted_until, now - seconds - _LATENCY_SECONDS)
             self._discounted_until = min(now, first + seconds)
             self._start += 0.0 if self._depth else self._discounted_until - first
 
@@ -52,33 +52,33 @@ class Stopwatch(event.Listener):
 
 
 class Clock:
-    """With an infinite limit it only measures, so nothing that is decided depends on it."""
+    """With an infinite limit the clock only measures, and no decision depends on it."""
 
     def __init__(self, limit: float, elapsed: float = 0.0) -> None:
-        self.limit, self.is_binding = limit, math.isfinite(limit)
+        self.limit, self.has_limit = limit, math.isfinite(limit)
         self.elapsed = Stopwatch(elapsed)
-        self.worked = Stopwatch()  # also without loading compiled kernels, which says nothing of a learner's cost
+        self.worked = Stopwatch()  # also pauses while compiled code loads, which is not part of a learner's cost
 
     def left(self) -> float:
         return self.limit - self.elapsed()
 
-    def within(self, seconds: float, work: Callable[[], Result]) -> Result:
-        """Raises `OutOfTime` from the work's next checkpoint once the seconds are up."""
+    def with_timeout(self, seconds: float, work: Callable[[], Result]) -> Result:
+        """Run `work`. Once `seconds` have passed, its next checkpoint raises `OutOfTime`."""
         if math.isinf(seconds):
             return work()
         deadline, finished, results = self.elapsed() + seconds, threading.Event(), []
 
-        def work_or_watch(problem: int) -> None:
-            if problem == 0:
+        def work_or_watch(task: int) -> None:
+            if task == 0:
                 try:
                     results.append(work())
                 finally:
                     finished.set()
-            while not finished.wait(min(_GLANCE_SECONDS, max(0, deadline - self.elapsed()))):
+            while not finished.wait(min(_POLL_SECONDS, max(0, deadline - self.elapsed()))):
                 if self.elapsed() >= deadline:
                     raise OutOfTime
 
-        run_tasks(work_or_watch, 2, 2 * thread_count())  # the watcher's half of the threads stays idle
+        run_tasks(work_or_watch, 2, 2 * thread_count())  # The watcher's half of the threads stays idle.
         return results[0]
 
 

@@ -1,6 +1,7 @@
-"""The learners that the search tries. A new one joins with an entry in `LEARNERS`."""
+"""The portfolio: the learners that the search tries, with their search spaces. A new one is an entry in `LEARNERS`."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,31 +13,44 @@ from soop.runtime.arrays import FloatTable
 
 Settings = dict[str, Any]
 
-_MOST_LEVELS = 32  # beyond these, exact trees take a category's codes as numbers: they rank it by frequency
-_MOST_LEAVES = 20_000  # in a tree of a forest, which bounds the model's size
+_MAX_CATEGORIES = 32  # with more, exact trees treat a column's codes, which are ranks by frequency, as numbers
+_MAX_LEAVES = 20_000  # in a tree of a forest, which bounds the model's size
+
+
+class LearnerInput(NamedTuple):
+    """What a learner's `build` function may look at, beside its settings."""
+
+    problem: Problem
+    preprocessor: Preprocessor
+    X: FloatTable  # the preprocessed training rows
+
+    def estimator(self, classifier: Any, regressor: Any, **parameters: Any) -> Any:
+        """Build the class that suits the problem, with the seed and the categorical columns if it takes them."""
+        estimator = (classifier if self.problem.n_classes else regressor)(**parameters)
+        n_categories = self.preprocessor.output_categories()
+        is_categorical = (n_categories > 2) & (n_categories <= _MAX_CATEGORIES)
+        common = {
+            "random_state": self.problem.seed,
+            "categorical_features": is_categorical if is_categorical.any() else None,
+        }
+        return estimator.set_params(**{name: common[name] for name in common.keys() & estimator.get_params(deep=False)})
 
 
 class Learner(NamedTuple):
-    """`space` has each setting's values in order, and `start` the first to try. The search moves between neighbours.
-
-    `input` and `target` are settings that the search applies itself. `cost` is a first guess at the seconds that one
-    thread takes for a million cells of training rows; the time grows with the rows to the power `growth`.
-    """
+    """An entry of the portfolio. The settings `input` and `target` are applied by the search, and not by `build`."""
 
     name: str
     family: str
-    build: (
-        Callable[[Settings, Problem, Preprocessor, FloatTable], Any] | None
-    )  # from the settings, problem, preprocessor and matrix
-    space: dict[str, tuple[Any, ...]]
-    start: Settings
-    cost: float
-    growth: float = 1.0
-    most_rows: float = np.inf
+    build: Callable[[Settings, LearnerInput], Any] | None  # gives an unfitted estimator
+    space: dict[str, tuple[Any, ...]]  # the values of each setting, in order; the sampler moves between neighbours
+    start: Settings  # the settings of its first trial
+    cost: float  # a guess at the seconds that one thread takes for a million cells of training rows
+    cost_exponent: float = 1.0  # the time grows with the number of rows to this power
+    max_rows: float = np.inf
     needs_classes: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """By name, since learners are told apart by identity."""
+        """Pickle by name, since learners are compared by identity."""
         return _named, (self.name,)
 
 
@@ -44,79 +58,55 @@ def _named(name: str) -> Learner:
     return next(learner for learner in (BASELINE, *LEARNERS) if learner.name == name)
 
 
-def _estimator(problem: Problem, preprocessor: Preprocessor, classifier: Any, regressor: Any, **parameters: Any) -> Any:
-    """The one that suits the problem, told whatever it takes of the seed and the categories."""
-    estimator = (classifier if problem.n_classes else regressor)(**parameters)
-    shared: dict[str, Any] = {"random_state": problem.seed, "categorical_features": None}
-    if (few := (preprocessor.all_levels() > 2) & (preprocessor.all_levels() <= _MOST_LEVELS)).any():
-        shared["categorical_features"] = few
-    return estimator.set_params(**{name: shared[name] for name in shared.keys() & estimator.get_params(deep=False)})
-
-
-def _bayes(settings: Settings, problem: Problem, preprocessor: Preprocessor, X: FloatTable) -> Any:
-    if np.isin(X[:100], (0, 1)).all(axis=0).mean() > 0.5:  # mostly tokens and levels
+def _bayes(settings: Settings, data: LearnerInput) -> Any:
+    if np.isin(data.X[:100], (0, 1)).all(axis=0).mean() > 0.5:  # Most columns are tokens or one-hot categories.
         return naive_bayes.BernoulliNB(alpha=30 * settings["smoothing"])
     return naive_bayes.GaussianNB(var_smoothing=settings["smoothing"])
 
 
-def _linear(settings: Settings, problem: Problem, preprocessor: Preprocessor, X: FloatTable) -> Any:
-    if problem.n_classes:
+def _linear(settings: Settings, data: LearnerInput) -> Any:
+    if data.problem.n_classes:
         return linear_model.LogisticRegression(C=1 / settings["penalty"])
     return linear_model.Ridge(alpha=settings["penalty"])
 
 
-def _tree(settings: Settings, problem: Problem, preprocessor: Preprocessor, X: FloatTable) -> Any:
-    leaf_rows = max(1, round(settings.get("leaf_size", 0) * len(X) ** 0.5), len(X) // _MOST_LEAVES)
+def _tree(settings: Settings, data: LearnerInput) -> Any:
+    leaf_rows = max(1, round(settings.get("leaf_size", 0) * len(data.X) ** 0.5), len(data.X) // _MAX_LEAVES)
     classes = tree.DecisionTreeClassifier, tree.DecisionTreeRegressor
-    return _estimator(problem, preprocessor, *classes, max_depth=settings.get("depth"), min_samples_leaf=leaf_rows)
+    return data.estimator(*classes, max_depth=settings.get("depth"), min_samples_leaf=leaf_rows)
 
 
-def _forest(classifier: Any, regressor: Any) -> Callable[..., Any]:
-    def build(settings: Settings, problem: Problem, preprocessor: Preprocessor, X: FloatTable) -> Any:
-        n_rows, n_columns = X.shape
-        return _estimator(
-            problem,
-            preprocessor,
-            classifier,
-            regressor,
-            n_estimators=100 if n_rows > 5000 else 200,
-            min_samples_leaf=settings["leaf_rows"] + n_rows // _MOST_LEAVES,
-            max_features=min(n_columns, max(1, round(settings["columns"] * n_columns**0.5))),
-        )
-
-    return build
-
-
-def _bagging(settings: Settings, problem: Problem, preprocessor: Preprocessor, X: FloatTable) -> Any:
-    classes, member = (ensemble.BaggingClassifier, ensemble.BaggingRegressor), _tree(settings, problem, preprocessor, X)
-    n_drawn = max(1, round(settings["rows"] * len(X)))
-    return _estimator(problem, preprocessor, *classes, estimator=member, n_estimators=30, max_samples=n_drawn)
-
-
-def _adaboost(settings: Settings, problem: Problem, preprocessor: Preprocessor, X: FloatTable) -> Any:
-    classes, member = (
-        (ensemble.AdaBoostClassifier, ensemble.AdaBoostRegressor),
-        _tree(settings, problem, preprocessor, X),
+def _forest(classifier: Any, regressor: Any, settings: Settings, data: LearnerInput) -> Any:
+    n_rows, n_columns = data.X.shape
+    return data.estimator(
+        classifier,
+        regressor,
+        n_estimators=100 if n_rows > 5000 else 200,
+        min_samples_leaf=settings["leaf_rows"] + n_rows // _MAX_LEAVES,
+        max_features=min(n_columns, max(1, round(settings["columns"] * n_columns**0.5))),
     )
-    return _estimator(problem, preprocessor, *classes, estimator=member, n_estimators=settings["rounds"])
 
 
-def _exact_boosting(settings: Settings, problem: Problem, preprocessor: Preprocessor, X: FloatTable) -> Any:
+def _bagging(settings: Settings, data: LearnerInput) -> Any:
+    classes = ensemble.BaggingClassifier, ensemble.BaggingRegressor
+    n_drawn = max(1, round(settings["rows"] * len(data.X)))
+    return data.estimator(*classes, estimator=_tree(settings, data), n_estimators=30, max_samples=n_drawn)
+
+
+def _adaboost(settings: Settings, data: LearnerInput) -> Any:
+    classes = ensemble.AdaBoostClassifier, ensemble.AdaBoostRegressor
+    return data.estimator(*classes, estimator=_tree(settings, data), n_estimators=settings["rounds"])
+
+
+def _exact_boosting(settings: Settings, data: LearnerInput) -> Any:
     classes = ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor
-    return _estimator(
-        problem,
-        preprocessor,
-        *classes,
-        max_depth=settings["depth"],
-        n_estimators=settings["rounds"],
-        subsample=0.8,
-        max_features=0.5,
-    )
+    depth, n_rounds = settings["depth"], settings["rounds"]
+    return data.estimator(*classes, max_depth=depth, n_estimators=n_rounds, subsample=0.8, max_features=0.5)
 
 
-def _svm(settings: Settings, problem: Problem, preprocessor: Preprocessor, X: FloatTable) -> Any:
-    gamma = settings["gamma"] / (float(X[:: 1 + len(X) // 2000].var(axis=0).sum()) or 1.0)
-    if problem.n_classes:
+def _svm(settings: Settings, data: LearnerInput) -> Any:
+    gamma = settings["gamma"] / (float(data.X[:: 1 + len(data.X) // 2000].var(axis=0).sum()) or 1.0)
+    if data.problem.n_classes:
         return svm.SVC(C=settings["C"], gamma=gamma, tol=0.01, decision_function_shape="ovo")
     return svm.SVR(C=settings["C"], gamma=gamma, tol=0.01)
 
@@ -144,7 +134,7 @@ BOOSTER = Learner(
     | {"linear": False, "input": "codes"},
     cost=0.4,
 )
-# Cheapest first.
+# The cheapest learners come first.
 LEARNERS = (
     Learner(
         "naive Bayes",
@@ -175,11 +165,11 @@ LEARNERS = (
     Learner(
         "extra trees",
         "forest",
-        _forest(ensemble.ExtraTreesClassifier, ensemble.ExtraTreesRegressor),
+        partial(_forest, ensemble.ExtraTreesClassifier, ensemble.ExtraTreesRegressor),
         _FOREST,
         {"columns": 1.5, "leaf_rows": 1, "input": "codes"},
         cost=0.8,
-        growth=1.1,
+        cost_exponent=1.1,
     ),
     Learner(
         "kernel SVM",
@@ -192,17 +182,17 @@ LEARNERS = (
         },
         {"C": 3.0, "gamma": 1.0, "input": "normalised and stretched"},
         cost=0.3,
-        growth=1.8,
-        most_rows=30_000,
+        cost_exponent=1.8,
+        max_rows=30_000,
     ),
     Learner(
         "random forest",
         "forest",
-        _forest(ensemble.RandomForestClassifier, ensemble.RandomForestRegressor),
+        partial(_forest, ensemble.RandomForestClassifier, ensemble.RandomForestRegressor),
         _FOREST,
         {"columns": 1, "leaf_rows": 2, "input": "codes"},
         cost=0.6,
-        growth=1.1,
+        cost_exponent=1.1,
     ),
     Learner(
         "bagged trees",
@@ -211,7 +201,7 @@ LEARNERS = (
         {"leaf_size": _LEAF_SIZES[:5], "rows": (0.5, 1.0)},
         {"leaf_size": 0.05, "rows": 1.0, "input": "codes"},
         cost=0.4,
-        growth=1.1,
+        cost_exponent=1.1,
     ),
     Learner(
         "gradient boosting",
@@ -230,5 +220,5 @@ LEARNERS = (
         cost=0.6,
     ),
 )
-VOTING = "voting"  # not fitted by itself: it blends the others
+VOTING = "voting"  # this family has no learner; it allows the others to be blended
 FAMILIES = (BASELINE.family, *dict.fromkeys(learner.family for learner in LEARNERS), VOTING)

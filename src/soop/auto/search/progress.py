@@ -1,44 +1,38 @@
-"""What a search shows as it runs: one line that is rewritten on a terminal, and plain lines anywhere else."""
+"""The output of `verbose=1`: a tqdm bar on a terminal, and an occasional plain line in a log or a notebook."""
 
-import shutil
 import sys
 
-from soop.auto.search.clock import Clock
-from soop.auto.search.scheduler import Search
+from tqdm import tqdm
+
+from soop.auto.search.scheduler import Scheduler
 from soop.auto.validation.metrics import METRICS
 
-_QUIET_SECONDS = 1.0  # between plain lines
+_SECONDS_BETWEEN_LINES = 1.0
 
 
 class SearchProgress:
-    def __init__(self, clock: Clock, *, shown: bool) -> None:
-        self._clock, self._shown = clock, shown
-        self._is_live = shown and sys.stdout.isatty()
-        self._best, self._shown_at, self._width = "", -_QUIET_SECONDS, 0
+    """The bar counts trials if their number is fixed, and otherwise seconds."""
+
+    def __init__(self, n_trials: int | None, time_limit: float, *, shown: bool) -> None:
+        self._shown, self._next_line_at = shown, 0.0
+        self.bar = tqdm(
+            total=n_trials or time_limit,
+            bar_format="{percentage:3.0f}%|{bar:20}| {elapsed} {desc}",
+            file=sys.stdout,
+            leave=False,
+            disable=None if shown else True,  # None disables it unless the output is a terminal
+        )
 
     def say(self, line: str) -> None:
-        self.clear()
         if self._shown:
-            print(line, flush=True)
+            tqdm.write(line)
+            sys.stdout.flush()
 
-    def update(self, search: Search) -> None:
-        metric, row = search.validator.problem.metric, search.row
-        best = f"best so far {METRICS[metric].title} {row.scores[metric]:.5g} ({row.model})"
-        if self._is_live or (best != self._best and self._clock.elapsed() >= self._shown_at + _QUIET_SECONDS):
-            self._best, self._shown_at = best, self._clock.elapsed()
-            self.status(f"trial {search.n_completed()}: {best}")
-
-    def status(self, text: str) -> None:
-        limit = f" of {self._clock.limit:.3g}" if self._clock.is_binding else ""
-        line = f"  {self._clock.elapsed():5.1f}{limit} s  {text}"
-        if self._is_live:
-            line = line[: shutil.get_terminal_size().columns - 1]
-            print(f"\r{line.ljust(self._width)}", end="", flush=True)
-            self._width = len(line)
-        else:
-            self.say(line)
-
-    def clear(self) -> None:
-        if self._width:
-            print(f"\r{' ' * self._width}\r", end="", flush=True)
-            self._width = 0
+    def update(self, search: Scheduler) -> None:
+        metric, row, clock = search.problem.metric, search.row, search.budget.clock
+        text = f"trial {search.n_completed()}: best so far {METRICS[metric].title} {row.scores[metric]:.5g}"
+        self.bar.n = min(clock.elapsed() if clock.has_limit else search.n_completed(), self.bar.total)
+        self.bar.set_description_str(f"{text} ({row.model})")
+        if self.bar.disable and search.n_without_gain == 0 and clock.elapsed() >= self._next_line_at:
+            self._next_line_at = clock.elapsed() + _SECONDS_BETWEEN_LINES
+            self.say(f"  {clock.elapsed():5.1f} s  {self.bar.desc}")

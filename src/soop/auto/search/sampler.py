@@ -1,4 +1,7 @@
-"""What to try next: every learner once, changes that often pay, and then small moves from what has done well."""
+"""Proposes candidates: first a fixed opening portfolio, and then a random local search around the best trials.
+
+The opening tries each learner once, and then changes that often help.
+"""
 
 from collections.abc import Iterator, Sequence
 from copy import copy, deepcopy
@@ -14,9 +17,9 @@ from soop.auto.search.trials import Trial
 from soop.runtime.arrays import Array
 
 _FEW_ROWS = 2_000
-_SKEWED = 0.7
+_MIN_SKEWNESS = 0.7
 
-# Each is applied to its learner's best settings so far, so changes that pay add up.
+# Each change is applied to its learner's best settings so far, so the changes that help accumulate.
 _OPENING: tuple[tuple[str, Settings], ...] = (
     ("histogram boosting", {"target": "log"}),
     ("kernel SVM", {}),
@@ -41,7 +44,7 @@ _OPENING: tuple[tuple[str, Settings], ...] = (
 )
 
 
-class Progress(Protocol):
+class SearchState(Protocol):
     blend: Blend
 
     def best_of(self, learner: Learner) -> Trial | None: ...
@@ -49,90 +52,92 @@ class Progress(Protocol):
 
 
 class Sampler:
-    def __init__(self, problem: Problem, y: Array, learners: Sequence[Learner], progress: Progress) -> None:
-        self._problem, self._n_rows, self._learners, self._progress = problem, len(y), learners, progress
+    def __init__(self, problem: Problem, y: Array, learners: Sequence[Learner], search: SearchState) -> None:
+        self._problem, self._n_rows, self._learners, self._search = problem, len(y), learners, search
         self._generator = np.random.default_rng(problem.seed)
-        self._targets = _target_forms(problem, y)
+        self._targets = _target_transforms(problem, y)
         by_name, planned = {each.name: each for each in learners}, {name for name, change in _OPENING if not change}
         self._steps = [(learner, Settings()) for learner in learners if learner.name not in planned]
         self._steps += [(by_name[name], change) for name, change in _OPENING if name in by_name]
 
-    def forked(self) -> "Sampler":
-        """One that proposes what this one will, unless the trials in between change the picture."""
+    def fork(self) -> "Sampler":
+        """An independent copy, which proposes the same candidates as long as no new result changes the best trials."""
         fork = copy(self)
         fork._steps, fork._generator = list(self._steps), deepcopy(self._generator)
         return fork
 
     def opening(self) -> Iterator[Candidate]:
-        """What is left of it."""
+        """The remaining candidates of the opening portfolio."""
         while self._steps:
             learner, change = self._steps.pop(0)
             if not change:
                 yield self._first(learner)
-            elif best := self._progress.best_of(learner):
+            elif best := self._search.best_of(learner):
                 suits = change.get("target", self._targets[0]) in self._targets
                 if suits and self._may_improve(best):
-                    yield _with(best.candidate, change)
+                    yield _apply_change(best.candidate, change)
 
     def tuning(self) -> Candidate | None:
-        """Members of the blend are varied by their weight, and each promising learner's best now and then."""
-        bests = [best for learner in self._learners if (best := self._progress.best_of(learner))]
+        """A neighbour of a trial in the blend, chosen by weight, or now and then of a promising learner's best."""
+        bests = [best for learner in self._learners if (best := self._search.best_of(learner))]
         if not bests:
             return None
         leader = min(bests, key=lambda trial: trial.loss)
-        chances = {best: 0.05 for best in bests if self._progress.is_promising(best.candidate.learner)}
-        chances[leader] = 0.2
-        for trial, weight in self._progress.blend.items():
-            if best := self._progress.best_of(trial.candidate.learner):
-                chances[best] = chances.get(best, 0) + weight / 2
-                chances[trial] = chances.get(trial, 0) + weight / 2
-        parents = [trial for trial in chances if trial.candidate.learner.space]
-        shares = np.array([chances[trial] for trial in parents])
-        return self._varied(parents[self._generator.choice(len(parents), p=shares / shares.sum())].candidate)
+        odds = {best: 0.05 for best in bests if self._search.is_promising(best.candidate.learner)}
+        odds[leader] = 0.2
+        for trial, weight in self._search.blend.items():
+            if best := self._search.best_of(trial.candidate.learner):
+                odds[best] = odds.get(best, 0) + weight / 2
+                odds[trial] = odds.get(trial, 0) + weight / 2
+        parents = [trial for trial in odds if trial.candidate.learner.space]
+        shares = np.array([odds[trial] for trial in parents])
+        return self._neighbour(parents[self._generator.choice(len(parents), p=shares / shares.sum())].candidate)
 
     def _may_improve(self, best: Trial) -> bool:
-        losses = [trial.loss for learner in self._learners if (trial := self._progress.best_of(learner))]
-        return self._progress.is_promising(best.candidate.learner) or best.loss <= 1.5 * min(losses)
+        losses = [trial.loss for learner in self._learners if (trial := self._search.best_of(learner))]
+        return self._search.is_promising(best.candidate.learner) or best.loss <= 1.5 * min(losses)
 
     def _first(self, learner: Learner) -> Candidate:
         candidate = Candidate(learner, dict(learner.start))
         if len(self._targets) > 1 or self._targets[0] != "plain":
-            boosted = self._progress.best_of(BOOSTER)
+            boosted = self._search.best_of(BOOSTER)
             candidate = candidate.changed(target=boosted.candidate.settings["target"] if boosted else self._targets[0])
         if learner is BOOSTER and self._n_rows < _FEW_ROWS:
             candidate = candidate.changed(rate=0.05, leaves=16, leaf_rows=5, rows=0.8)
-        if learner is BOOSTER and self._problem.n_classes > 2:  # each class has less curvature to set against it
+        if (
+            learner is BOOSTER and self._problem.n_classes > 2
+        ):  # Each class's Hessians are smaller, so the penalty must be.
             candidate = candidate.changed(l2=0.1)
-        if learner is BOOSTER and self._problem.metric == "mae":  # a median needs more rows than a mean
+        if learner is BOOSTER and self._problem.metric == "mae":  # A median needs more rows than a mean.
             candidate = candidate.changed(loss="absolute", leaf_rows=20)
         return candidate
 
-    def _varied(self, parent: Candidate) -> Candidate:
+    def _neighbour(self, parent: Candidate) -> Candidate:
         space: dict[str, tuple[Any, ...]] = dict(parent.learner.space)
         if "target" in parent.settings:
             space["target"] = self._targets
         if "loss" in parent.settings:
             space["loss"] = ("absolute", "squared")
         names, generator, changes = list(space), self._generator, {}
-        for place in generator.permutation(len(names))[: 1 + generator.binomial(len(names) - 1, 0.3)]:
-            values, now = space[names[place]], parent.settings[names[place]]
-            moved = values.index(now) + generator.choice([-2, -1, -1, 1, 1, 2])
-            is_ordered = not isinstance(now, str | bool)
-            changes[names[place]] = values[np.clip(moved, 0, len(values) - 1) if is_ordered else moved % len(values)]
+        for index in generator.permutation(len(names))[: 1 + generator.binomial(len(names) - 1, 0.3)]:
+            values, current = space[names[index]], parent.settings[names[index]]
+            moved = values.index(current) + generator.choice([-2, -1, -1, 1, 1, 2])
+            is_ordered = not isinstance(current, str | bool)
+            changes[names[index]] = values[np.clip(moved, 0, len(values) - 1) if is_ordered else moved % len(values)]
         return parent.changed(**changes)
 
 
-def _with(candidate: Candidate, change: Settings) -> Candidate:
+def _apply_change(candidate: Candidate, change: Settings) -> Candidate:
     if change.get("input") == "pairs" and candidate.settings["input"] == "crosses":
         change = {"input": "pairs and crosses"}
     return candidate.changed(**change)
 
 
-def _target_forms(problem: Problem, y: Array) -> tuple[str, ...]:
-    """The first is the one to start with."""
+def _target_transforms(problem: Problem, y: Array) -> tuple[str, ...]:
+    """The transformations of the target that are worth trying, starting with the default."""
     if problem.metric == "rmsle":
         return ("log",)
     if problem.n_classes or y.min() < 0 or y.min() == y.max():
         return ("plain",)
     deviations = y / y.max() - (y / y.max()).mean()
-    return ("plain", "root", "log") if (deviations**3).mean() > _SKEWED * deviations.std() ** 3 else ("plain",)
+    return ("plain", "root", "log") if (deviations**3).mean() > _MIN_SKEWNESS * deviations.std() ** 3 else ("plain",)

@@ -1,6 +1,8 @@
-"""One candidate on every fold: its out-of-fold predictions, its line of the leaderboard, and what it costs."""
+"""Cross-validation of one candidate, which gives its out-of-fold predictions, its leaderboard row and its cost."""
 
+import math
 from dataclasses import dataclass, field
+from itertools import count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +11,7 @@ from soop.auto.ensemble.calibration import Calibration, calibrate, rescale
 from soop.auto.ensemble.members import Member, vote
 from soop.auto.features.preprocessors import Preprocessor
 from soop.auto.problem import EncodedRows, Fold, Problem
-from soop.auto.search.candidates import Candidate, Fit
+from soop.auto.search.candidates import Candidate, FitResult
 from soop.auto.search.clock import Clock
 from soop.auto.search.portfolio import BASELINE
 from soop.auto.validation.metrics import CLASSIFICATION, REGRESSION
@@ -17,136 +19,166 @@ from soop.auto.validation.splits import N_FOLDS
 from soop.runtime.arrays import FloatTable, Ints
 from soop.runtime.parallel.threads import run_tasks, thread_count
 
-_TRAINING_ROWS = 500  # of the first fold, which give the training score
-_MOST_SCORED_CELLS = 100_000  # for the metrics that decide nothing
+_IN_SAMPLE_ROWS = 500  # the training score is measured on this many training rows of the first fold
+_MAX_AUC_CELLS = 100_000  # AUC sorts, so it is estimated from a sample unless it is the search's metric
+_NO_PREDICTIONS = np.empty((0, 0))
 
 
 class LeaderboardRow(NamedTuple):
-    """A line of the leaderboard. The first of `scores` is in the search's metric, as are `training` and `spread`."""
+    """One trial of the search, or the blend of several.
+
+    Attributes
+    ----------
+    model : str
+        A name that no other row has, such as ``"linear 2"``.
+    learner : str
+        The algorithm, such as ``"extra trees"``.
+    family : str
+        The learner's family, as the ``models`` parameter names it.
+    scores : dict of str to float
+        The out-of-fold score in each reported metric, starting with the search's own. They are NaN for a trial that
+        failed or was skipped.
+    training : float
+        The search's metric on 500 of the trial's own training rows.
+    spread : float
+        The standard deviation of the search's metric between six parts of the validation rows.
+    seconds : float
+        The time that fitting all folds took.
+    settings : str
+        The hyperparameters, as ``name=value`` pairs.
+    note : str
+        Why the trial failed, was skipped, sampled or cut short. For the blend, the weights of its members.
+    weight : float
+        The trial's share of the final vote.
+    """
 
     model: str
     learner: str
     family: str
     scores: dict[str, float]
     training: float = np.nan
-    spread: float = np.nan  # the standard deviation between six parts of the validation rows
+    spread: float = np.nan
     seconds: float = 0.0
     settings: str = ""
     note: str = ""
     weight: float = 0.0
 
+    @classmethod
+    def of(cls, candidate: Candidate) -> "LeaderboardRow":
+        """The row of a candidate that has no scores yet."""
+        learner = candidate.learner
+        return cls(learner.name, learner.name, learner.family, {}, settings=candidate.describe())
+
+
+class TrialPlan(NamedTuple):
+    candidate: Candidate
+    max_rows: float = math.inf  # a fold with more training rows is subsampled
+    seconds: float = math.inf  # for all folds; a booster stops then, and keeps the rounds that it has
+    min_rounds: int = 1  # the clock does not stop a booster before it has this many
+
 
 @dataclass(eq=False)
 class Trial:
-    """One that was skipped or failed has no members. Nor has one that was outdone."""
+    """A candidate fitted to every fold. It has no members if it was skipped, failed, or has been released."""
 
     candidate: Candidate
     row: LeaderboardRow
-    loss: float = np.inf  # as `CrossValidator.loss` has it
-    members: list[Member] = field(default_factory=list)  # by fold
-    predictions: FloatTable = field(default_factory=lambda: np.empty((0, 0)))
-    fitted: FloatTable = field(default_factory=lambda: np.empty((0, 0)))  # for some of its training rows
-    n_rows: float = 0.0  # these three are means over the folds
-    n_rounds: float = 0.0
+    loss: float = np.inf  # see `CrossValidator.loss`
+    members: list[Member] = field(default_factory=list)  # one for each fold
+    predictions: FloatTable = field(default_factory=_NO_PREDICTIONS.copy)  # out of fold
+    in_sample: FloatTable = field(default_factory=_NO_PREDICTIONS.copy)  # predictions for some training rows
+    n_rows: float = 0.0  # this and the next two are means over the folds
+    n_rounds: float = 0.0  # up to a booster's best round
     n_rounds_run: float = 0.0
     is_sampled: bool = False
     is_cut_short: bool = False
 
-    def forget(self) -> None:
-        self.members, self.predictions = [], np.empty((0, 0))
+    def release(self) -> None:
+        """Free the models and predictions, and keep the leaderboard row."""
+        self.members, self.predictions = [], _NO_PREDICTIONS
 
 
 def reported_metrics(problem: Problem) -> list[str]:
-    unasked = [
-        name for name in (CLASSIFICATION if problem.n_classes else REGRESSION) if name not in ("macro_f1", "rmsle")
-    ]
-    return list(dict.fromkeys([problem.metric, *unasked]))
+    """The search's metric, followed by the usual ones for its kind of target."""
+    names = CLASSIFICATION if problem.n_classes else REGRESSION
+    return list(dict.fromkeys([problem.metric, *(name for name in names if name not in ("macro_f1", "rmsle"))]))
 
 
 class CrossValidator:
-    """Runs and scores trials. `rows` are those that the folds validate on, one fold after the other."""
+    """Runs and scores trials. `rows` holds the validation rows of all folds, one fold after another."""
 
-    def __init__(self, problem: Problem, searched: EncodedRows, splits: list[tuple[Ints, Ints]]) -> None:
-        self.problem, self._searched, self._splits = problem, searched, splits
-        folds = [Fold(problem, searched.take(learning), searched.take(validating)) for learning, validating in splits]
-        self.folds = folds
+    def __init__(self, problem: Problem, data: EncodedRows, splits: list[tuple[Ints, Ints]]) -> None:
+        self.problem, self._data, self._splits = problem, data, splits
+        self.folds = [Fold(problem, data.take(training), data.take(validation)) for training, validation in splits]
+        self.rows = data.take(np.concatenate([validation for _, validation in splits]))
+        training = splits[0][0]
+        self._in_sample = data.take(training[:: 1 + len(training) // _IN_SAMPLE_ROWS])
         self._preprocessors: dict[str, Preprocessor] = {}
-        codes, y, weights = zip(*(fold.validation for fold in folds), strict=True)
-        self.rows = EncodedRows(
-            np.concatenate(codes), np.concatenate(y), None if weights[0] is None else np.concatenate(weights)
-        )
-        n_rows = len(folds[0].training.y)
-        self._seen = folds[0].training.take(np.arange(0, n_rows, 1 + n_rows // _TRAINING_ROWS))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """The rows travel once, rather than once for each fold."""
-        return CrossValidator, (self.problem, self._searched, self._splits)
+        """Pickle the rows once, and not once for each fold."""
+        return CrossValidator, (self.problem, self._data, self._splits)
 
-    def run(
-        self, candidate: Candidate, preprocessor: Preprocessor, most_rows: float, seconds: float, clock: Clock
-    ) -> Trial:
-        """The folds run side by side, and share the seconds that a booster may take."""
-        # A preprocessor that comes from another process is a new object each time, for which the folds would share nothing.
-        preprocessor, n_threads = (
-            self._preprocessors.setdefault(candidate.settings["input"], preprocessor),
-            thread_count(),
-        )
-        start, n_waves = clock.worked(), -(-len(self.folds) // n_threads)
+    def run(self, plan: TrialPlan, preprocessor: Preprocessor, clock: Clock) -> Trial:
+        """FitResult the folds in parallel, calibrate their out-of-fold predictions, and score them."""
+        candidate, n_threads, start = plan.candidate, thread_count(), clock.worked()
+        # The folds' caches go by the preprocessor's identity, and one from another process is always a new object.
+        preprocessor = self._preprocessors.setdefault(candidate.settings["input"], preprocessor)
+        n_waves = math.ceil(len(self.folds) / n_threads)
 
-        def fit(index: int) -> Fit:
-            deadline = start + seconds * (index // n_threads + 1) / n_waves
-            return candidate.fit(self.folds[index].at_most(most_rows), preprocessor, lambda: clock.worked() > deadline)
+        def fit(index: int) -> FitResult:
+            deadline, rounds = start + plan.seconds * (index // n_threads + 1) / n_waves, count(1)
+            fold = self.folds[index].subsample(plan.max_rows)
+            return candidate.fit(
+                fold, preprocessor, lambda: next(rounds) >= plan.min_rounds and clock.worked() > deadline
+            )
 
         fits = run_tasks(fit, len(self.folds), n_threads)
-        seconds, members = clock.worked() - start, [fit.member for fit in fits]
+        row = LeaderboardRow.of(candidate)._replace(seconds=clock.worked() - start)
         predictions = np.concatenate([np.asarray(fit.predictions) for fit in fits])
         if not np.isfinite(predictions).all():
             raise ArithmeticError("its predictions are not finite")
-        calibration = self._calibration(candidate, predictions, members[0])
-        predictions = calibration.apply(predictions, members[0].prior)
-        members = [member._replace(calibration=calibration) for member in members]
-        fitted, learner = vote(members[:1], self._seen.codes), candidate.learner
-        row = LeaderboardRow(learner.name, learner.name, learner.family, {}, seconds=seconds)
-        return Trial(
+        calibration = self._calibration(candidate, predictions, fits[0].member)
+        members = [fit.member._replace(calibration=calibration) for fit in fits]
+        trial = Trial(
             candidate,
-            self.scored(row._replace(settings=candidate.described()), predictions, fitted),
-            self.loss(predictions),
-            members,
-            predictions,
-            fitted,
+            row,
+            members=members,
+            predictions=calibration.apply(predictions, members[0].prior),
+            in_sample=vote(members[:1], self._in_sample.codes),
             n_rows=float(np.mean([member.n_rows for member in members])),
             n_rounds=float(np.mean([getattr(member.learner, "n_rounds", 0) for member in members])),
             n_rounds_run=float(np.mean([fit.n_rounds_run for fit in fits])),
-            is_sampled=any(len(fold.training.y) > most_rows for fold in self.folds),
+            is_sampled=any(len(fold.training.y) > plan.max_rows for fold in self.folds),
             is_cut_short=any(fit.is_cut_short for fit in fits),
         )
+        notes = {f"on a sample of {trial.n_rows:,.0f} rows": trial.is_sampled, "cut short": trial.is_cut_short}
+        row = row._replace(note=", ".join(note for note, applies in notes.items() if applies))
+        trial.row, trial.loss = self.with_scores(row, trial.predictions, trial.in_sample), self.loss(trial.predictions)
+        return trial
 
     def loss(self, predictions: FloatTable) -> float:
-        """What tuning and blending lower. Scores of classes move in steps, so there it is always the log loss."""
-        metric = (
-            "log_loss" if self.problem.n_classes else "rmse" if self.problem.metric == "r2" else self.problem.metric
-        )
-        return self.problem.plain_decision().score(metric, self.rows.y, predictions, self.rows.weights)
+        """What tuning and blending minimise. For classes it is the log loss, since other metrics move in steps."""
+        problem = self.problem
+        metric = "log_loss" if problem.n_classes else "rmse" if problem.metric == "r2" else problem.metric
+        return problem.default_decision().score(metric, self.rows.y, predictions, self.rows.weights)
 
-    def scored(self, row: LeaderboardRow, predictions: FloatTable, fitted: FloatTable) -> LeaderboardRow:
+    def with_scores(self, row: LeaderboardRow, predictions: FloatTable, in_sample: FloatTable) -> LeaderboardRow:
         metric, (_, y, weights) = self.problem.metric, self.rows
-        decision = self.problem.plain_decision().tuned(metric, y, predictions, weights)
+        decision = self.problem.default_decision().tuned(metric, y, predictions, weights)
 
         def score(name: str, rows: slice) -> float:
             return decision.score(name, y[rows], predictions[rows], None if weights is None else weights[rows])
 
-        some = slice(None, None, 1 + predictions.size // _MOST_SCORED_CELLS)
-        scores = {
-            name: score(name, some if name == "auc" != metric else slice(None))
-            for name in reported_metrics(self.problem)
-        }
-        n_parts = min(N_FOLDS, len(y))
-        parts = [
-            score(metric, slice(part * len(y) // n_parts, (part + 1) * len(y) // n_parts)) for part in range(n_parts)
-        ]
-        defined = [part for part in parts if not np.isnan(part)]
-        training = decision.score(metric, self._seen.y, fitted, self._seen.weights)
-        return row._replace(scores=scores, training=training, spread=float(np.std(defined or [np.nan])))
+        auc_step = 1 if metric == "auc" else 1 + predictions.size // _MAX_AUC_CELLS
+        names, n_parts = reported_metrics(self.problem), min(N_FOLDS, len(y))
+        edges = np.arange(n_parts + 1) * len(y) // n_parts
+        parts = [part for bounds in pairwise(edges) if not np.isnan(part := score(metric, slice(*bounds)))]
+        return row._replace(
+            scores={name: score(name, slice(None, None, auc_step if name == "auc" else 1)) for name in names},
+            training=decision.score(metric, self._in_sample.y, in_sample, self._in_sample.weights),
+            spread=float(np.std(parts or [np.nan])),
+        )
 
     def _calibration(self, candidate: Candidate, predictions: FloatTable, member: Member) -> Calibration:
         _, y, weights = self.rows

@@ -58,6 +58,10 @@ def _migrate_search(records: list[Record], arrays: list[Array]) -> None:
         "AutoClassifier": {"standings_": "leaderboard_rows_"},
         "AutoRegressor": {"standings_": "leaderboard_rows_"},
         "AutoMember": {"view": "preprocessor"},
+        "AutoLink": {"centre": "mean", "spread": "scale", "lowest": "lower", "highest": "upper"},
+        "AutoCalibration": {"sharpness": "scale", "lean": "prior_power"},
+        "TreeView": {"n_levels": "n_categories"},
+        "ScaledView": {"bends": "quantile_maps", "stretches": "column_weights"},
     }
     for record in records:
         if names := renamed.get(record["class"]):

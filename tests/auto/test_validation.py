@@ -6,9 +6,9 @@ from numpy.testing import assert_array_equal
 
 import soop
 from soop import AutoClassifier, AutoRegressor
-from soop.auto.validation.assessment import interval
+from soop.auto.validation.assessment import confidence_interval
 from soop.auto.validation.metrics import Decision
-from soop.auto.validation.splits import find_copies, split_rows
+from soop.auto.validation.splits import find_duplicates, split_rows
 
 
 def noise(n_rows, seed=0):
@@ -28,10 +28,10 @@ def test_shuffled_labels_read_as_chance():
     assert np.mean([each.score for each in scores]) == pytest.approx(0.5, abs=0.08)
     assert sum(each.low < 0.5 < each.high for each in scores) >= 5
     assert {each.baseline for each in scores} == {0.5}
-    assert np.mean(chosen) > 0.52  # what the score would be if it came from the rows that chose
+    assert np.mean(chosen) > 0.52  # The validation scores, which guided the choice, are optimistic.
 
 
-def test_no_choice_depends_on_the_untouched_rows_but_the_model_learns_from_them():
+def test_no_choice_depends_on_the_holdout_rows_but_the_model_learns_from_them():
     X, generator = noise(300)
     X["city"], y = generator.choice(["x", "y"], 300), X.a * X.b + X.c
     first = AutoRegressor(trials=8).fit(X, y)
@@ -44,44 +44,44 @@ def test_no_choice_depends_on_the_untouched_rows_but_the_model_learns_from_them(
     assert second.predict(changed.iloc[rows]).mean() > 40
 
 
-def test_the_model_file_holds_no_untouched_rows(tmp_path):
+def test_the_model_file_holds_no_holdout_rows(tmp_path):
     X, _ = noise(100)
     model = AutoRegressor(models="linear", trials=1).fit(X, X.a + X.b)
     soop.save(model, tmp_path / "model.soop")
     assert "_untouched" not in vars(soop.load(tmp_path / "model.soop"))
 
 
-@pytest.mark.parametrize("told", [False, True], ids=["copies", "groups"])
-def test_memorising_copies_or_groups_earns_nothing(told):
+@pytest.mark.parametrize("told", [False, True], ids=["duplicates", "groups"])
+def test_memorising_duplicates_or_groups_earns_nothing(told):
     X, generator = noise(150)
     groups = np.repeat(np.arange(150), 4)
     X, y = X.iloc[groups] + told * 1e-4 * generator.normal(size=(600, 4)), generator.integers(2, size=150)[groups]
     model = AutoClassifier(models="forest", metric="accuracy", trials=1).fit(X, y, groups=groups if told else None)
     assert model.assessment_.low < 0.5 < model.assessment_.high < 0.9
     assert model.split_ == ("group" if told else "random")
-    assert any("450 copied rows" in note for note in model.notes_) != told
+    assert any("450 duplicate rows" in note for note in model.notes_) != told
 
 
-def test_repeats_that_few_values_explain_are_not_copies():
-    levels = np.random.default_rng(0).integers(8, size=(2000, 2))
-    assert find_copies(pa.table({"a": levels[:, 0], "b": levels[:, 1]})) is None
-    assert find_copies(pa.table({str(shift): levels[:, 0] + shift for shift in range(20)})) is None
+def test_repeats_that_few_values_explain_are_not_duplicates():
+    values = np.random.default_rng(0).integers(8, size=(2000, 2))
+    assert find_duplicates(pa.table({"a": values[:, 0], "b": values[:, 1]})) is None
+    assert find_duplicates(pa.table({str(shift): values[:, 0] + shift for shift in range(20)})) is None
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_units_never_straddle_a_split(seed):
     generator = np.random.default_rng(seed)
     n_rows = int(generator.choice([40, 400, 40_000]))
-    strata, copies = generator.integers(3, size=n_rows), np.arange(n_rows)
-    copies[1] = 0
+    strata, duplicates = generator.integers(3, size=n_rows), np.arange(n_rows)
+    duplicates[1] = 0
     groups = generator.integers(n_rows // 3, size=n_rows) if seed % 2 else None
     times = np.sort(generator.integers(n_rows // 2, size=n_rows)) if seed % 4 > 1 else None
-    split = split_rows(strata, copies, groups, times, seed)
+    split = split_rows(strata, duplicates, groups, times, seed)
     assert sorted([*split.train, *split.holdout]) == list(range(n_rows))
-    folds = [(split.train[learning], split.train[validating]) for learning, validating in split.folds]
+    folds = [(split.train[training], split.train[validation]) for training, validation in split.folds]
     for earlier, later in [(split.train, split.holdout), *folds]:
         assert min(len(earlier), len(later)) > 0
-        for tie in (copies, groups):
+        for tie in (duplicates, groups):
             assert tie is None or not np.isin(tie[later], tie[earlier]).any()
         assert times is None or groups is not None or times[earlier].max() < times[later].min()
 
@@ -108,7 +108,7 @@ def test_rows_that_recur_over_time_do_not_tie_the_times_together():
     assert not model.notes_
 
 
-def test_a_few_copies_do_not_tie_all_groups_together():
+def test_a_few_duplicates_do_not_tie_all_groups_together():
     X, generator = noise(400)
     X.iloc[::40], shop = X.iloc[0], np.repeat(np.arange(10), 40)
     model = AutoRegressor(models="tree", trials=1).fit(X, generator.normal(size=400), groups=shop)
@@ -140,13 +140,13 @@ def test_intervals_cover_the_truth_although_groups_err_together(metric, truth):
         errors = generator.normal(size=30)[units, None]
         predictions = np.hstack([errors > 0, errors <= 0]) if metric == "accuracy" else errors
         decision = Decision(np.ones(predictions.shape[1]))
-        low, high = interval(metric, decision, np.zeros(150, int), predictions, None, units, in_time=False)
+        low, high = confidence_interval(metric, decision, np.zeros(150, int), predictions, None, units, in_time=False)
         hits.append(low < truth < high)
     assert 0.88 <= np.mean(hits) < 1
 
 
 def test_a_few_right_answers_prove_little():
-    low, high = interval(
+    low, high = confidence_interval(
         "accuracy", Decision(np.ones(2)), np.ones(6, int), np.eye(2)[[1] * 6], None, np.arange(6), in_time=False
     )
     assert (low, high) == pytest.approx((0.61, 1), abs=0.01)

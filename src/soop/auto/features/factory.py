@@ -1,4 +1,4 @@
-"""The preprocessors that a search can offer its learners, each made when it is first asked for."""
+"""Builds the preprocessor that a candidate's `input` setting names, when it is first needed."""
 
 from typing import cast
 
@@ -11,27 +11,27 @@ from soop.auto.features.preprocessors import (
     Preprocessor,
     ScaledPreprocessor,
     TreePreprocessor,
+    importance_weights,
     learn_cross,
-    normalising_bends,
-    stretches_by,
+    quantile_maps,
 )
 from soop.auto.problem import EncodedRows
 from soop.columns.encoder import ColumnEncoder
 from soop.runtime.arrays import Floats, FloatTable
 
-_MOST_ONE_HOT = 200  # columns, for a booster
+_MAX_ONE_HOT = 200  # a booster is offered one-hot input only up to this many columns
 
 
-class Inputs:
+class PreprocessorFactory:
     def __init__(self, encoder: ColumnEncoder, codes: FloatTable) -> None:
         self._encoder, self._codes = encoder, codes
         self._plain = TreePreprocessor(encoder.n_categories(), NO_PAIRS, [])
         self._preprocessors: dict[str, Preprocessor] = {"codes": self._plain}
         self._importances: Floats | None = None
-        self._missed: tuple[FloatTable, FloatTable] | None = None
+        self._residuals: tuple[FloatTable, FloatTable] | None = None
 
     def learn_from(self, boosters: list[Member], validation: EncodedRows, predictions: FloatTable) -> None:
-        """Take in what the first booster, of plain codes, used and what it missed."""
+        """Record the feature importances and the residuals of the first booster that had no derived columns."""
         n_columns = self._codes.shape[1]
         gains = np.zeros(n_columns)
         for trees in (member.learner for member in boosters if member.learner is not None):
@@ -41,39 +41,39 @@ class Inputs:
             self._importances = gains + 1e-3 * gains.mean()
             n_outputs = predictions.shape[1]
             truth = validation.y[:, None] if n_outputs == 1 else validation.y[:, None] == np.arange(n_outputs)
-            self._missed = validation.codes, (truth - predictions)[:, int(n_outputs == 2) :]
+            self._residuals = validation.codes, (truth - predictions)[:, int(n_outputs == 2) :]
 
-    def nearest(self, name: str) -> str:
-        """The name without those parts that would add nothing on this table."""
-        parts = [part for part in name.split(" and ") if self._offers(part)]
+    def canonical_name(self, name: str) -> str:
+        """A name such as "pairs and crosses" without the parts that would add nothing on this table."""
+        parts = [part for part in name.split(" and ") if self._adds_anything(part)]
         return " and ".join(parts) or ("scaled" if "stretched" in name else "codes")
 
-    def preprocessor(self, name: str) -> Preprocessor:
+    def get(self, name: str) -> Preprocessor:
         if name not in self._preprocessors:
-            self._preprocessors[name] = self._made(name)
+            self._preprocessors[name] = self._build(name)
         return self._preprocessors[name]
 
-    def _offers(self, part: str) -> bool:
+    def _adds_anything(self, part: str) -> bool:
         if part in ("pairs", "crosses"):
-            return self._importances is not None and self.preprocessor(part).width() > self._plain.width()
+            return self._importances is not None and self.get(part).width() > self._plain.width()
         if part == "one-hot":
-            return bool(self._encoder.categorical_.any()) and self._encoder.scaling_.width() <= _MOST_ONE_HOT
+            return bool(self._encoder.categorical_.any()) and self._encoder.scaling_.width() <= _MAX_ONE_HOT
         return part != "stretched" or self._importances is not None
 
-    def _made(self, name: str) -> Preprocessor:
+    def _build(self, name: str) -> Preprocessor:
         encoder, codes, importances = self._encoder, self._codes, self._importances
         if name == "pairs and crosses":
             paired, crossed = (
-                cast(TreePreprocessor, self.preprocessor("pairs")),
-                cast(TreePreprocessor, self.preprocessor("crosses")),
+                cast(TreePreprocessor, self.get("pairs")),
+                cast(TreePreprocessor, self.get("crosses")),
             )
             return paired._replace(crosses=crossed.crosses)
         if name == "pairs" and importances is not None:
             return self._plain._replace(pairs=choose_pairs(codes, np.array(encoder.roles()) == "number", importances))
-        if name == "crosses" and importances is not None and self._missed is not None:
-            chosen = choose_crosses(*self._missed, encoder.categorical_, importances)
+        if name == "crosses" and importances is not None and self._residuals is not None:
+            chosen = choose_crosses(*self._residuals, encoder.categorical_, importances)
             return self._plain._replace(crosses=[learn_cross(codes, columns) for columns in chosen])
-        scaling, stretches = encoder.scaling_, np.ones(encoder.scaling_.width())
+        scaling, weights = encoder.scaling_, np.ones(encoder.scaling_.width())
         if "stretched" in name and importances is not None:
-            stretches = stretches_by(scaling, importances)
-        return ScaledPreprocessor(scaling, normalising_bends(scaling, codes) if "normalised" in name else {}, stretches)
+            weights = importance_weights(scaling, importances)
+        return ScaledPreprocessor(scaling, quantile_maps(scaling, codes) if "normalised" in name else {}, weights)

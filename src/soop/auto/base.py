@@ -1,0 +1,254 @@
+"""What `AutoClassifier` and `AutoRegressor` share: running a study, keeping its results, and predicting."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from copy import copy
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from sklearn.base import BaseEstimator, is_classifier
+
+from soop.auto.dataset import FitInputs, prepare_dataset
+from soop.auto.docstrings import ENTRIES
+from soop.auto.ensemble.members import BATCH_CELLS, Member, vote
+from soop.auto.problem import Problem
+from soop.auto.search.clock import running_clock
+from soop.auto.search.executor import Executor
+from soop.auto.search.portfolio import FAMILIES, VOTING
+from soop.auto.search.progress import SearchProgress
+from soop.auto.search.scheduler import ignore_convergence_warnings
+from soop.auto.search.trials import LeaderboardRow
+from soop.auto.study import Study
+from soop.auto.validation.assessment import Assessment, Holdout
+from soop.auto.validation.metrics import METRICS, Decision, Weights
+from soop.columns.arrow import arrow_table
+from soop.columns.encoder import ColumnEncoder, checked_input, checked_table
+from soop.columns.frames import as_known_frame, is_frame
+from soop.columns.kinds import USED_KINDS
+from soop.columns.spelling import Names, listed
+from soop.estimator.docstrings import shared_docs
+from soop.estimator.fitting import fitting
+from soop.estimator.inputs import check_fitted
+from soop.estimator.parameters import DICT, JOBS, NONE, SEED, VERBOSITY, Rule, one_of, real, whole
+from soop.runtime.arrays import Array, FloatTable
+from soop.runtime.linalg.blas import one_blas_thread
+from soop.runtime.parallel.threads import Result, run_tasks, thread_count
+from soop.storage.checks import count_classes, require
+
+_FAMILY = one_of(*FAMILIES)
+_FAMILY_LIST = Rule(
+    lambda names: isinstance(names, list | tuple) and bool(names) and all(map(_FAMILY.accepts, names)),
+    "a list of those",
+)
+
+
+class BaseAuto(BaseEstimator):
+    _rules: ClassVar[dict[str, Rule]] = {
+        "time_limit": real(0.0, brackets="()"),
+        "trials": whole(1) | NONE,
+        "models": _FAMILY | _FAMILY_LIST | NONE,
+        "kinds": DICT | NONE,
+        "on_interrupt": one_of("raise", "keep"),
+        "random_state": SEED,
+        "n_jobs": JOBS,
+        "verbose": VERBOSITY,
+    }
+
+    metric_: str
+    assessment_: Assessment
+    leaderboard_rows_: list[LeaderboardRow]
+    best_name_: str
+    split_: str
+    n_folds_: int
+    n_rows_: int
+    suspects_: list[str]
+    notes_: list[str]
+    interrupted_: bool
+    encoder_: ColumnEncoder
+    members_: list[Member]
+    decision_: Decision
+
+    @property
+    def leaderboard_(self) -> Any:
+        """A new pandas frame with a row for each trial, best first."""
+        check_fitted(self)
+        return pd.DataFrame(
+            {"model": row.model, "learner": row.learner, "family": row.family, "weight": row.weight}
+            | {"training": row.training, "validation": row.scores[self.metric_], "spread": row.spread}
+            | row.scores
+            | {"seconds": row.seconds, "settings": row.settings, "note": row.note}
+            for row in self.leaderboard_rows_
+        )
+
+    @property
+    def holdout_(self) -> Holdout | None:
+        """The rows behind ``assessment_``. They are the user's data, so a saved, pickled or copied model has None."""
+        check_fitted(self)
+        return vars(self).get("_holdout")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_holdout"}
+
+    @shared_docs(ENTRIES)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, order: Any = None) -> Self:
+        """Search for a model, score it on a holdout, and refit it to all rows.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_features)
+            The raw table. It may hold numbers, categories, dates, free text and missing values.
+        y : array-like of shape (n_samples,)
+            The class labels, or the numbers, to predict.
+        $sample_weight
+        groups : array-like of shape (n_samples,), default=None
+            Rows with the same value stay on the same side of every split, so the score is one for new groups.
+        order : array-like of shape (n_samples,), default=None
+            Dates or numbers. Models are then validated and scored on rows later than those they learned from.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
+        return self._fit(FitInputs(X, y, sample_weight, groups, order), Executor())
+
+    @fitting
+    def _fit(self, inputs: FitInputs, executor: Executor) -> Self:
+        families = [self.models] if isinstance(self.models, str) else list(self.models or FAMILIES)
+        if set(families) == {VOTING}:
+            raise ValueError("Voting combines other families, so models must name some beside it.")
+        with running_clock(math.inf if self.trials else self.time_limit) as clock:
+            X = checked_input(self, inputs.X, reset=True)
+            y, problem = self._read_target(inputs.y, len(X))
+            progress = SearchProgress(self.trials, self.time_limit, shown=bool(self.verbose))
+
+            def run_study() -> Study:
+                dataset = prepare_dataset(inputs._replace(X=X, y=y), problem, self.kinds, clock.limit)
+                study = Study(problem, dataset, families, clock, executor)
+                study.run(self.trials, progress, survives_interrupt=self.on_interrupt == "keep")
+                return study
+
+            with progress.bar, ignore_convergence_warnings(), one_blas_thread():
+                self._keep_results(self._within_n_jobs(run_study))
+        return self
+
+    def _read_target(self, y: Any, n_rows: int) -> tuple[Array, Problem]:
+        raise NotImplementedError
+
+    def _keep_results(self, study: Study) -> None:
+        dataset, rows = study.dataset, study.dataset.split.holdout
+        self.metric_, self.assessment_, self.decision_ = study.problem.metric, study.assessment, study.decision
+        self.leaderboard_rows_, self.best_name_ = study.leaderboard, study.search.row.model
+        self.split_, self.n_folds_, self.n_rows_ = dataset.split.kind, study.n_folds, len(dataset.y)
+        self.suspects_, self.notes_, self.interrupted_ = study.leaks, study.notes, study.interrupted
+        self.encoder_, self.members_, self._holdout = study.encoder, study.members, None
+        if has_names := hasattr(self, "feature_names_in_"):
+            study.encoder.feature_names_in_ = study.search_encoder.feature_names_in_ = self.feature_names_in_
+        if len(rows):
+            model, frame = copy(self), dataset.table.take(rows).to_pandas()
+            model.encoder_, model.members_ = study.search_encoder, study.fold_members
+            X, weights = (
+                frame if has_names else frame.to_numpy(),
+                None if dataset.weights is None else dataset.weights[rows],
+            )
+            self._holdout = Holdout(X, dataset.rows[rows], dataset.y[rows], weights, study.holdout_predictions, model)
+
+    def predict_codes(self, codes: FloatTable) -> FloatTable:
+        """Predict from rows that are already encoded.
+
+        Parameters
+        ----------
+        codes : ndarray of shape (n_samples, n_encoded_features)
+            The output of ``encoder_.transform``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_outputs)
+            The probability of each class, or one column of numbers.
+        """
+        return vote(self.members_, codes)
+
+    def predict_typed(self, typed: pa.Table) -> FloatTable:
+        """Predict from columns that are already converted, with no further checks or warnings.
+
+        Parameters
+        ----------
+        typed : pyarrow.Table
+            The output of ``encoder_.convert``.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_outputs)
+            The probability of each class, or one column of numbers.
+        """
+        step = max(1000, BATCH_CELLS // len(self.encoder_.categorical_))
+        starts = range(0, max(1, len(typed)), step)
+        return np.concatenate([self.predict_codes(self.encoder_.codes(typed.slice(start, step))) for start in starts])
+
+    def score_predictions(
+        self, y: Array, predictions: FloatTable, weights: Weights = None, metric: str | None = None
+    ) -> float:
+        """Score predictions as the search does, with its threshold and its positive class.
+
+        Parameters
+        ----------
+        y : ndarray of shape (n_samples,)
+            The true numbers, or for a classifier the indices into ``classes_``.
+        predictions : ndarray of shape (n_samples, n_outputs)
+            The output of ``predict_codes``.
+        weights : ndarray of shape (n_samples,), default=None
+            The weight of each row.
+        metric : str, default=None
+            The name of a metric. None means ``metric_``.
+
+        Returns
+        -------
+        float
+            The score, or NaN where it is undefined.
+        """
+        return self.decision_.score(metric or self.metric_, y, predictions, weights)
+
+    def _predict(self, X: Any) -> FloatTable:
+        check_fitted(self)
+        typed = self.encoder_.convert(self._match_columns(X))
+        return self._within_n_jobs(lambda: self.predict_typed(typed))
+
+    def _match_columns(self, X: Any) -> pa.Table:
+        """`X` under the column names of training. It is matched by name if both have names, and else by position."""
+        names, columns = getattr(self, "feature_names_in_", None), self.encoder_.columns_
+        X = as_known_frame(X, names)
+        labels = [label for label in X.columns if isinstance(label, str)] if is_frame(X) else []
+        if names is None or not labels or list(X.columns) == list(names):
+            return checked_table(self, X, reset=False).rename_columns([column.name for column in columns])
+        # A column that has the exact name of one training column cannot stand in for another.
+        exact, others = set(labels), Names(set(labels).difference(names))
+        used = {name: column.name for name, column in zip(names, columns, strict=True) if column.kind in USED_KINDS}
+        found = [name if name in exact else others.get(name) for name in used]
+        if missing := [name for name, label in zip(used, found, strict=True) if label is None]:
+            raise ValueError(f"X has no column {listed(missing)}, which the model needs.")
+        if repeated := [label for label, n in Counter(labels).items() if n > 1 and label in found]:
+            raise ValueError(f"X has several columns named {listed(repeated)}.")
+        return arrow_table(X[found]).rename_columns(list(used.values()))
+
+    def _within_n_jobs(self, work: Callable[[], Result]) -> Result:
+        """Run `work` as a task, whose share of threads binds every learner, whether it has `n_jobs` or not."""
+        return run_tasks(lambda _: work(), 1, thread_count(self.n_jobs))[0]
+
+    def _check_loaded(self) -> None:
+        n_outputs = count_classes(vars(self).get("classes_")) if is_classifier(self) else 1
+        encoder, (factors, positive) = self.encoder_, self.decision_
+        require(len(getattr(encoder, "columns_", ())) == self.n_features_in_, "its encoder is for other columns")
+        require(len(factors) == n_outputs and positive in (0, 1), "its decision is for other classes")
+        is_scored = self.metric_ in METRICS and all(self.metric_ in row.scores for row in self.leaderboard_rows_)
+        require(is_scored, "its metric is unknown")
+        require(len(self.members_) > 0 and all(member.weight > 0 for member in self.members_), "it has no members")
+        for member in self.members_:
+            member.check(len(encoder.categorical_), n_outputs)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        return tags
