@@ -48,13 +48,13 @@ def test_r2_follows_druckers_steps(loss):
     weights = np.random.default_rng(0).integers(0, 3, len(y)).astype(float)
     model = AdaBoostRegressor(n_estimators=8, learning_rate=0.8, loss=loss, random_state=0).fit(X, y, weights)
     assert len(model) == 8
-    for member, error, vote in zip(model, model.estimator_errors_, model.estimator_weights_, strict=True):
+    for member, error, alpha in zip(model, model.estimator_errors_, model.estimator_weights_, strict=True):
         weights /= weights.sum()
         losses = np.abs(member.predict(X) - y)
         losses /= losses[weights > 0].max()
         losses = {"linear": losses, "square": losses**2, "exponential": 1 - np.exp(-losses)}[loss]
         beta = weights @ losses / (1 - weights @ losses)
-        assert (error, vote) == pytest.approx((weights @ losses, -0.8 * np.log(beta)))
+        assert (error, alpha) == pytest.approx((weights @ losses, -0.8 * np.log(beta)))
         weights *= beta ** ((1 - losses) * 0.8)
 
     theirs = sklearn.ensemble.AdaBoostRegressor()
@@ -88,12 +88,12 @@ def test_medians_and_votes_equal_the_obvious_ones(n_members):
     rng = np.random.default_rng(n_members)
     weights = rng.integers(1, 4, n_members).astype(float)
     awkward = [-np.inf, -1.7e308, -1.0, 0.0, 5e-324, 1.0, np.nextafter(1, 2), 1.7e308, np.inf]
-    for ballots in (rng.normal(size=(70, n_members)), rng.choice(awkward, (70, n_members))):
-        repeated = np.sort(np.repeat(ballots, weights.astype(int), axis=1), axis=1)
-        np.testing.assert_array_equal(weighted_medians(ballots, weights), repeated[:, (repeated.shape[1] - 1) // 2])
-    ballots, votes = rng.integers(0, 3, (70, n_members)), np.zeros((70, 3))
-    add_votes(ballots.astype(float), weights, votes)
-    np.testing.assert_array_equal(votes, [np.bincount(row, weights, 3) for row in ballots])
+    for predictions in (rng.normal(size=(70, n_members)), rng.choice(awkward, (70, n_members))):
+        repeated = np.sort(np.repeat(predictions, weights.astype(int), axis=1), axis=1)
+        np.testing.assert_array_equal(weighted_medians(predictions, weights), repeated[:, (repeated.shape[1] - 1) // 2])
+    predictions, votes = rng.integers(0, 3, (70, n_members)), np.zeros((70, 3))
+    add_votes(predictions.astype(float), weights, votes)
+    np.testing.assert_array_equal(votes, [np.bincount(row, weights, 3) for row in predictions])
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])

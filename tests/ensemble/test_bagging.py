@@ -1,3 +1,4 @@
+import tracemalloc
 from typing import ClassVar
 
 import joblib
@@ -83,13 +84,13 @@ def test_huge_weights_keep_their_meaning_for_members_that_get_copies():
 
 @pytest.mark.parametrize("kind", [BaggingRegressor, AdaBoostRegressor])
 @pytest.mark.parametrize("member", [KNeighborsRegressor(), Ridge()], ids=["copies", "weights"])
-def test_one_giant_row_leaves_the_others_their_say(kind, member):
+def test_one_extreme_weight_does_not_hide_the_other_rows(kind, member):
     groups, weights = np.repeat([0.0, 1.0], 50), np.r_[1e6, np.ones(99)]
     model = kind(member, random_state=0).fit(groups[:, None], groups, weights)
     np.testing.assert_allclose(model.predict([[0], [1]]), [0, 1], atol=0.1)
 
 
-def test_one_giant_row_still_outweighs_its_neighbours():
+def test_one_extreme_weight_still_outweighs_its_neighbours():
     targets, weights = np.r_[9.0, np.zeros(149)], np.r_[1e6, np.ones(149)]
     model = BaggingRegressor(KNeighborsRegressor(), random_state=0).fit(X, targets, weights)
     assert model.predict(X[[0, 100]]).tolist() == [9, 0]
@@ -99,7 +100,21 @@ def test_one_giant_row_still_outweighs_its_neighbours():
 
 def test_draws_that_cannot_fit_in_memory_are_refused():
     with pytest.raises(MemoryError, match="Drawing 150,000,000,000,000 rows"):
-        BaggingRegressor(Recorder(), max_samples=1.0).fit(X, y, np.full(150, 1e12))
+        BaggingRegressor(Recorder(), max_samples=150 * 10**12).fit(X, y)
+
+
+@pytest.mark.filterwarnings("ignore:Some inputs do not have OOB")
+@pytest.mark.parametrize("member", [None, Ridge(), Recorder()], ids=["tree", "weights", "copies"])
+@pytest.mark.parametrize("weights", [np.r_[1e9, np.ones(64)], np.full(65, 1e15)], ids=["one", "all"])
+def test_huge_weights_take_memory_bounded_by_the_rows(member, weights):
+    model = BaggingRegressor(member, 2, max_samples=0.3, oob_score=True, random_state=0)
+    model.fit(X[:65], X[:65, 0], np.ones(65))  # imports and compilation are not measured
+    tracemalloc.start()
+    samples = model.fit(X[:65], X[:65, 0], weights).estimators_samples_
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 30e6
+    assert all(len(set(rows)) > 5 for rows in samples)
 
 
 @pytest.mark.parametrize("member", [None, KNeighborsRegressor()], ids=["tree", "neighbours"])
@@ -143,11 +158,11 @@ def test_a_warm_start_may_change_the_members_and_bring_new_categories():
     assert model.predict(frame[2:3]).tolist() == [2]
 
 
-@pytest.mark.parametrize("gap_like", ["b", "c"])
-def test_to_earlier_trees_a_new_category_is_missing(gap_like):
+@pytest.mark.parametrize("missing_like", ["b", "c"])
+def test_to_earlier_trees_a_new_category_is_missing(missing_like):
     frame = pd.DataFrame({"town": ["b", "c", None] * 4})
     model = BaggingRegressor(n_estimators=1, bootstrap=False, warm_start=True)
-    model.fit(frame, frame.town.fillna(gap_like) == gap_like)
+    model.fit(frame, frame.town.fillna(missing_like) == missing_like)
     later = pd.DataFrame({"town": list("abc")})
     assert model.set_params(n_estimators=2).fit(later, np.zeros(3)).predict(later[:1]).tolist() == [0.5]
 

@@ -1,16 +1,15 @@
-"""Forests and bagging: every worker gets the table, and makes the members of some of the seeds.
+"""Forests and bagging on a cluster: every worker gets the whole table, and makes the members for some of the seeds.
 
-The estimator's own fit runs twice, on the worker that has the table. The first run stops where it would make the
-members, and leaves their recipe. The second is handed them, and does the rest, such as the out-of-bag score. Every
-step is a task that depends on its arguments alone, so Dask may repeat any of them after a worker dies.
+One task runs the estimator's `_start_fit`, which checks the input and draws the seeds. Batches of seeds then become
+members on all workers, and a last task gives them to `_finish_fit`. No task modifies its arguments, so Dask may repeat
+any of them after a worker dies.
 """
 
 import threading
 from collections.abc import Callable
 from contextlib import nullcontext
 from copy import copy
-from functools import partial
-from itertools import cycle
+from itertools import chain, cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,20 +18,19 @@ from distributed import Client, Future
 from sklearn import config_context, get_config
 
 from soop.distributed.cluster import cancelling, gather, wait_for, worker_threads
-from soop.distributed.partitions import as_single_futures, sent
+from soop.distributed.partitions import as_one, sent
+from soop.distributed.relay import Heard, listening, repeat
 from soop.distributed.tasks import on_worker
-from soop.distributed.worker_warnings import CaughtWarnings, catching_warnings, repeat
-from soop.ensemble.bagging.bags import CloneBag
 from soop.ensemble.bagging.base import BaseBagging
+from soop.ensemble.bagging.builders import CloneBuilder
+from soop.estimator.fitting import fitting
 from soop.estimator.parameters import check_parameters
 from soop.estimator.seeds import seed_from
 from soop.model.trees.statistics import join_fitted
-from soop.runtime.arrays import Ints
 from soop.runtime.parallel.threads import run_tasks
 from soop.runtime.progress import progress_bar
-from soop.tree.builder import Advance
 
-_BATCHES_PER_THREAD = 3  # so that a worker that is done early can take some from the others
+_BATCHES_PER_THREAD = 3  # so that a worker that finishes early can take over batches from the others
 
 _one_at_a_time = threading.Lock()  # for members that may share state within a process
 
@@ -41,11 +39,11 @@ def fit_members(client: Client, estimator: Any, X: Any, y: Any, sample_weight: A
     check_parameters(estimator)
     if fit_params and not isinstance(estimator, BaseBagging):
         raise TypeError(f"{type(estimator).__name__}.fit() got an unexpected keyword argument {min(fit_params)!r}")
-    threads, stand_in = worker_threads(client), copy(estimator)
-    # The seed is drawn here, so that a repeated task draws the same members.
-    replaced = {"random_state": seed_from(estimator.random_state), "n_jobs": None, "verbose": 0}
-    order = sent(client, _Order(stand_in.set_params(**replaced), list(fit_params), get_config()))
-    arguments = [order, *as_single_futures(client, X, y, sample_weight, *fit_params.values())]
+    threads = worker_threads(client)
+    # The seed is drawn here, so that a repeated task makes the same members.
+    remote = copy(estimator).set_params(random_state=seed_from(estimator.random_state), n_jobs=None, verbose=0)
+    arguments = [sent(client, (remote, list(fit_params), get_config()))]
+    arguments += as_one(client, X, y, sample_weight, *fit_params.values())  # type: ignore[arg-type]
     tasks = [future for future in arguments if future is not None]
 
     def submit(n_threads: int, function: Callable[..., Any], *arguments: Any, **placement: Any) -> Future:
@@ -53,20 +51,19 @@ def fit_members(client: Client, estimator: Any, X: Any, y: Any, sample_weight: A
         return tasks[-1]
 
     with cancelling(client, tasks):
-        fewest_threads = min(threads.values())
-        recipe = submit(fewest_threads, _Order.begin, *arguments)
+        fit = submit(min(threads.values()), _start, *arguments)
         slots = [address for turn in range(max(threads.values())) for address in threads if turn < threads[address]]
         n_batches = min(estimator.n_estimators, _BATCHES_PER_THREAD * len(slots))
         batches = [
-            submit(1, _Recipe.follow, recipe, batch, n_batches, threads[home], workers=home, allow_other_workers=True)
+            submit(1, _Fit.make_batch, fit, batch, n_batches, threads[home], workers=home, allow_other_workers=True)
             for batch, home in zip(range(n_batches), cycle(slots))
         ]
-        finished = submit(fewest_threads, _Order.finish, arguments[0], batches, *arguments[1:])
+        finished = submit(min(threads.values()), _Fit.finish, fit, batches)
         if estimator.verbose:
             _show_progress(client, type(estimator).__name__, batches)
-        ((fitted, caught),) = gather(client, [finished])
-    repeat(caught)
-    state = vars(fitted) | {name: getattr(estimator, name) for name in estimator.get_params(deep=False)}
+        ((fitted, heard),) = gather(client, [finished])
+    repeat(heard)
+    state = vars(fitted) | estimator.get_params(deep=False)
     vars(estimator).clear()
     vars(estimator).update(state)
 
@@ -79,79 +76,52 @@ def _show_progress(client: Client, label: str, batches: list[Future]) -> None:
             advance(n_before - len(batches))
 
 
+def _start(setup: tuple[Any, list[str], dict[str, Any]], X: Any, y: Any, weights: Any, *metadata: Any) -> "_Fit":
+    estimator, metadata_names, config = copy(setup[0]), *setup[1:]
+    fit_params = dict(zip(metadata_names, metadata, strict=True))
+    with config_context(**config), listening() as heard:
+        pending = fitting(type(estimator)._start_fit)(estimator, X, y, weights, **fit_params)
+    return _Fit(estimator, pending, config, heard, sizeof(X))
+
+
 class _Batch(NamedTuple):
-    members: Any  # joined trees, a list of estimators, or None
-    caught: CaughtWarnings
+    members: Any  # joined trees, a list of estimators, or None if the batch had no seeds
+    heard: Heard
 
 
-class _Recipe:
-    """A forest's planting or a bag, with the seeds. Each worker ranks the columns for itself, once."""
+class _Fit:
+    """A started fit, which Dask copies to every worker. Each worker ranks the columns once, for all its batches."""
 
-    def __init__(self, bag: Any, seeds: Ints, config: dict[str, Any]) -> None:
-        self._bag, self._seeds, self._config = bag, seeds, config
+    def __init__(self, estimator: Any, pending: Any, config: dict[str, Any], heard: Heard, n_bytes: int) -> None:
+        self._estimator, self._pending, self._config, self._heard = estimator, pending, config, heard
+        self._n_bytes, self._ranking = n_bytes, threading.Lock()
         self._columns: Any = None
-        self._ranking = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Recipe, (self._bag, self._seeds, self._config)
+        return _Fit, (self._estimator, self._pending, self._config, self._heard, self._n_bytes)
 
     def __sizeof__(self) -> int:
-        """Dask goes by this when it places tasks and watches a worker's memory."""
-        bag = getattr(self._bag, "planting", self._bag)
-        return 0 if bag is None else sizeof(getattr(bag, "problem", bag).X)
+        """Dask uses this to place tasks and to watch a worker's memory."""
+        return self._n_bytes
 
-    def follow(self, batch: int, n_batches: int, n_worker_threads: int) -> _Batch:
-        bag, seeds = self._bag, np.array_split(self._seeds, n_batches)[batch]
+    def make_batch(self, batch: int, n_batches: int, n_worker_threads: int) -> _Batch:
+        builder, seeds = self._pending.builder, np.array_split(self._pending.seeds, n_batches)[batch]
         if not len(seeds):
             return _Batch(None, [])
-        with config_context(**self._config), catching_warnings() as caught:
-            if isinstance(bag, CloneBag):
-                with nullcontext() if bag.is_thread_safe else _one_at_a_time:
-                    return _Batch(bag.grow(seeds, lambda steps: None), caught)
-            with self._ranking:  # the worker's other threads wait here, so they are ours to use
-                self._columns = self._columns or run_tasks(lambda _: bag.rank(), 1, n_worker_threads)[0]
-            return _Batch(bag.grow(seeds, lambda steps: None, self._columns), caught)
+        with config_context(**self._config), listening() as heard:
+            if isinstance(builder, CloneBuilder):
+                with nullcontext() if builder.is_thread_safe else _one_at_a_time:
+                    return _Batch(builder.grow(seeds, lambda steps: None), heard)
+            with self._ranking:  # the worker's other threads wait here, so ranking may use their cores
+                self._columns = self._columns or run_tasks(lambda _: builder.rank(), 1, n_worker_threads)[0]
+            return _Batch(builder.grow(seeds, lambda steps: None, self._columns), heard)
 
-
-class _RecipeFound(Exception):
-    """Ends the first run of the fit."""
-
-
-class _Order:
-    """The estimator, the names of the metadata that follow `X`, `y` and the weights, and scikit-learn's settings."""
-
-    def __init__(self, estimator: Any, metadata_names: list[str], config: dict[str, Any]) -> None:
-        self._estimator, self._metadata_names, self._config = estimator, metadata_names, config
-
-    def begin(self, *data: Any) -> _Recipe:
-        def stop(bag: Any, seeds: Ints, advance: Advance) -> None:
-            raise _RecipeFound(bag, seeds)
-
-        try:
-            self._fit(stop, *data)
-        except _RecipeFound as found:
-            return _Recipe(found.args[0], found.args[1], self._config)
-        return _Recipe(None, np.empty(0, np.int64), self._config)  # a warm start that adds no members
-
-    def finish(self, batches: list[_Batch], *data: Any) -> tuple[Any, CaughtWarnings]:
+    def finish(self, batches: list[_Batch]) -> tuple[Any, Heard]:
         parts = [batch.members for batch in batches if batch.members is not None]
-
-        def hand_over(bag: Any, seeds: Ints, advance: Advance) -> Any:
-            if not parts:  # the small forests that calibrate quantiles
-                return bag.grow(seeds, advance)
-            members = [each for part in parts for each in part] if isinstance(bag, CloneBag) else join_fitted(parts)
-            parts.clear()
-            return members
-
-        fitted, caught = self._fit(hand_over, *data)
-        return fitted, [*(warning for batch in batches for warning in batch.caught), *caught]
-
-    def _fit(
-        self, grow: Callable[..., Any], X: Any, y: Any, weights: Any, *metadata: Any
-    ) -> tuple[Any, CaughtWarnings]:
+        members: Any = None
+        if parts:
+            members = list(chain(*parts)) if isinstance(self._pending.builder, CloneBuilder) else join_fitted(parts)
         estimator = copy(self._estimator)
-        fit = estimator._fit
-        if isinstance(estimator, BaseBagging):
-            fit = partial(fit, fit_params=dict(zip(self._metadata_names, metadata, strict=True)))
-        with config_context(**self._config), catching_warnings() as caught:
-            return fit(X, y, weights, grow=grow), caught
+        with config_context(**self._config), listening() as heard:
+            fitting(type(estimator)._finish_fit)(estimator, self._pending, members)
+        return estimator, [*self._heard, *chain(*(batch.heard for batch in batches)), *heard]

@@ -1,7 +1,7 @@
-"""What bagging and AdaBoost share: their members are clones of one estimator.
+"""The base class of bagging and AdaBoost, whose members are clones of one estimator.
 
-If that is one of soop's trees, the members are never made. The engine grows their trees, which are kept joined
-in `_trees`. Otherwise, or once the user changes `estimators_`, `_trees` is None and `_members` has them.
+If that estimator is one of soop's trees, no clones are made: the engine grows the trees, and they are stored joined in
+`_trees`. For any other estimator, or once the user edits the members, `_trees` is None and `_members` holds them.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone, is_classifier
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_array
 
-from soop.columns.frames import is_frame
+from soop.columns.frames import as_known_frame, is_frame
 from soop.columns.schema import Schema, needs_schema
 from soop.ensemble.members import MemberViews, tree_members
 from soop.estimator.inputs import check_columns, check_fitted
@@ -31,13 +31,13 @@ CLONE_RULES = {
     "random_state": SEED,
     "verbose": VERBOSITY,
 }
-# Exactly these: a subclass may have its own `fit` or `predict`.
+# Only these exact classes are grown by the engine, because a subclass may have its own `fit` or `predict`.
 _CLASSIFIERS, _REGRESSORS = (DecisionTreeClassifier, ExtraTreeClassifier), (DecisionTreeRegressor, ExtraTreeRegressor)
 
 
 class CloneEnsemble(MemberViews, MetaEstimatorMixin, BaseEstimator):
     _rules: ClassVar[dict[str, Rule]]
-    _takes_tensors: ClassVar[bool] = False
+    _allows_nd: ClassVar[bool] = False
     _trees: FittedTrees | None
     _members: list[Any]
     _schema: Schema | None
@@ -48,13 +48,14 @@ class CloneEnsemble(MemberViews, MetaEstimatorMixin, BaseEstimator):
         raise NotImplementedError
 
     def _member_classes(self) -> Array | None:
-        raise NotImplementedError
+        """Return the `classes_` of the members, or None for regressors."""
+        return None
 
     def _template(self) -> Any:
         return self._default_member() if self.estimator is None else self.estimator
 
     def _read_table(self, X: Any, known: Schema | None = None) -> Any:
-        """Begin a fit. Returns a matrix for the engine if `_grows_trees`, and otherwise `X` for the members."""
+        """Start a fit. Return a matrix for the engine if `_grows_trees`, and otherwise `X` for the members."""
         self.estimator_ = member = clone(self._template())
         self._trees, self._members, self._schema = None, [], None
         self.__dict__.pop("_views", None)
@@ -70,30 +71,32 @@ class CloneEnsemble(MemberViews, MetaEstimatorMixin, BaseEstimator):
         return type(self.estimator_) in (_CLASSIFIERS if is_classifier(self) else _REGRESSORS)
 
     def _member_table(self, X: Any, *, reset: bool = False) -> Any:
-        """An array or a sparse matrix, as in scikit-learn, unless only a frame can tell members of categories."""
+        """Return an array or a sparse matrix, as scikit-learn does, unless the members need a frame's categories."""
+        X = as_known_frame(X, None if reset else getattr(self, "feature_names_in_", None))
         if is_frame(X):
             check_columns(self, X, reset=reset)
             if self._passes_frames and 0 not in X.shape:
                 return X
         table = X
         if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"):
-            options = {"dtype": None, "ensure_all_finite": False, "allow_nd": self._takes_tensors}
+            options = {"dtype": None, "ensure_all_finite": False, "allow_nd": self._allows_nd}
             table = check_array(X, accept_sparse=["csr", "csc"], estimator=self, input_name="X", **options)
         if not is_frame(X):
             check_columns(self, table, reset=reset)
         return table
 
-    def _pose(self, X: Any, y: Array) -> TrainingSet:
-        """The trees' task and rules. Its weights are those of their `class_weight`."""
+    def _training_set(self, X: Any, y: Array) -> TrainingSet:
+        """Return the input of the tree engine. Its weights come from the trees' `class_weight` alone."""
         tree = clone(self.estimator_)
-        targets, weights, task = tree._read_targets(y, None, X.shape[0])
-        rules = tree_params(tree, X.shape, task, self._schema, random_splits=tree.splitter == "random")
-        return TrainingSet(X, targets, weights, task, rules)
+        targets, weights, tree_targets = tree._read_targets(y, None, X.shape[0])
+        params = tree_params(tree, X.shape, tree_targets, self._schema, random_splits=tree.splitter == "random")
+        return TrainingSet(X, targets, weights, tree_targets, params)
 
-    def _n_levels(self) -> Ints | None:
+    def _n_categories(self) -> Ints | None:
         return None if self._schema is None else self._schema.n_categories
 
     def _joined_trees(self) -> FittedTrees | None:
+        """Return the joined trees, or None if the members predict one by one, as they do from the first edit on."""
         check_fitted(self)
         if (members := self._edited_members()) is not None:
             self._members, self._trees = members, None
@@ -101,7 +104,7 @@ class CloneEnsemble(MemberViews, MetaEstimatorMixin, BaseEstimator):
         return self._trees
 
     def _prediction_table(self, X: Any) -> Any:
-        """A matrix if the trees are joined, and otherwise `X` for the members."""
+        """Return a matrix if the trees are joined, and otherwise `X` for the members."""
         if self._joined_trees() is not None:
             return prediction_table(self, X, self._schema)
         if not len(self._members):
@@ -115,7 +118,7 @@ class CloneEnsemble(MemberViews, MetaEstimatorMixin, BaseEstimator):
         return tree_members(self, clone(self.estimator_), self._n_outputs, self._member_classes())
 
     def _check_loaded(self) -> None:
-        """Raise `ValueError` if state that came from a file does not fit together."""
+        """Raise `ValueError` if the state that came from a model file is inconsistent."""
         check_types(self, n_features_in_=int, estimator_=BaseEstimator, _passes_frames=bool)
         require(hasattr(self, "classes_") == hasattr(self, "n_classes_") == is_classifier(self), "classes_ is amiss")
         n_classes = count_classes(self.classes_) if is_classifier(self) else 0
@@ -127,18 +130,12 @@ class CloneEnsemble(MemberViews, MetaEstimatorMixin, BaseEstimator):
         if self._trees is not None:
             trees, width = self._trees.trees, 1 if n_classes == 2 else n_classes or self._n_outputs
             self._trees.check(self.n_features_in_, width)
-            is_sound = (
-                self._grows_trees() and not self._members and self._trees.impurity.is_two_class == (n_classes == 2)
-            )
-            require(
-                is_sound and (trees.width, trees.n_trees) == (width, len(self._seeds)),
-                "the trees do not match the ensemble",
-            )
+            require(self._grows_trees() and not self._members, "the ensemble has both trees and other members")
+            shape = trees.width, trees.n_trees, self._trees.impurity.is_two_class
+            require(shape == (width, len(self._seeds), n_classes == 2), "the trees do not match the ensemble")
             check_parameters(self.estimator_)
-            directions = self.estimator_.monotonic_cst
-            require(
-                directions is None or len(directions) == self.n_features_in_, "monotonic_cst does not match the columns"
-            )
+            signs = self.estimator_.monotonic_cst
+            require(signs is None or len(signs) == self.n_features_in_, "monotonic_cst does not match the columns")
 
     def __len__(self) -> int:
         joined = self._joined_trees()

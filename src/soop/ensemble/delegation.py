@@ -1,4 +1,4 @@
-"""Working with members of any kind: their input, their seeds, their metadata, and running them side by side."""
+"""Helpers for members of any kind: selecting their rows and columns, seeding them, and running them in parallel."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -20,7 +20,7 @@ from soop.runtime.arrays import Array, Ints
 from soop.runtime.parallel.threads import checkpoint, run_tasks, thread_count
 
 _ROWS_FOR_THREADS = 1000  # with fewer, members spend their time in Python and only wait for each other
-_CELLS_PER_WAVE = 2**22  # bounds the predictions that wait to be added up
+_VALUES_PER_BATCH = 2**22  # bounds the memory of results that have not been yielded yet
 
 
 def is_routing() -> bool:
@@ -55,7 +55,7 @@ def take_columns(X: Any, columns: Ints) -> Any:
 
 
 def distinct_names(names: Sequence[Any]) -> list[Any]:
-    """A column that is drawn again becomes "name (2)". Labels that are not text give way to positions."""
+    """Rename a repeated column to "name (2)". Repeated labels that are not strings are all replaced by positions."""
     if not all(isinstance(name, str) for name in names):
         return list(names) if len(set(names)) == len(names) else list(range(len(names)))
     seen: Counter[str] = Counter()
@@ -67,13 +67,13 @@ def distinct_names(names: Sequence[Any]) -> list[Any]:
 
 
 def seed_parameters(estimator: Any) -> dict[str, Any]:
-    """Each `random_state`, the estimator's own first and then the nested ones."""
+    """Return every ``random_state`` parameter: the estimator's own first, and then the nested ones."""
     found = [item for item in estimator.get_params().items() if item[0].rpartition("__")[2] == "random_state"]
     return dict(sorted(found, key=lambda item: (item[0].count("__"), item[0])))
 
 
 def seeded_clone(estimator: Any, seed: int) -> Any:
-    """Its first `random_state` is `seed`, and any others follow from that."""
+    """Return a clone whose first ``random_state`` is `seed`, and whose others are derived from it."""
     member = clone(estimator)
     if names := list(seed_parameters(member)):
         more = np.random.default_rng(seed).integers(2**31 - 1, size=len(names) - 1).tolist() if names[1:] else []
@@ -82,10 +82,10 @@ def seeded_clone(estimator: Any, seed: int) -> Any:
 
 
 def is_thread_safe(estimator: Any) -> bool:
-    """Whether it is soop's, perhaps behind scikit-learn's transformers.
+    """Return whether the estimator is soop's, possibly in a pipeline behind scikit-learn's transformers.
 
-    Other learners may share state between fits. LIBSVM and LIBLINEAR draw from one generator per process,
-    so on threads a seed would no longer fix their result.
+    Other learners may share state between fits. LIBSVM and LIBLINEAR draw from one generator per process, so on
+    threads a seed would no longer determine their result.
     """
 
     def is_safe(part: Any) -> bool:
@@ -96,7 +96,7 @@ def is_thread_safe(estimator: Any) -> bool:
     return all(is_safe(part) for part in (estimator, *estimator.get_params().values()) if hasattr(part, "fit"))
 
 
-def fitted(member: Any, X: Any, y: Any, metadata: dict[str, Any]) -> Any:
+def fit_member(member: Any, X: Any, y: Any, metadata: dict[str, Any]) -> Any:
     member.fit(X, y, **metadata)
     return member
 
@@ -113,11 +113,11 @@ def run_members(
     width: int = 1,
     advance: Callable[[int], None] = lambda steps: None,
 ) -> Iterator[Any]:
-    """The results of the calls `prepare(0)`, `prepare(1)` and so on, in that order.
+    """Yield the results of calling ``prepare(0)``, ``prepare(1)`` and so on, in that order.
 
-    Without `on_threads`, they run as in scikit-learn: in turn, unless `n_jobs` or `joblib.parallel_config` asks for
-    workers. Members that `are_alike` divide the threads among them. Others may each use all, since one of
-    them often does most of the work. `width` is how many numbers a result has for each row.
+    Without `on_threads`, the calls run as in scikit-learn: one after another, unless `n_jobs` or
+    ``joblib.parallel_config`` asks for workers. Members that `are_alike` divide the threads among them. Otherwise each
+    may use all threads, because one member often does most of the work. A result has `width` numbers for each row.
     """
     if not on_threads:
         calls = (delayed(call.func)(*call.args, **call.keywords) for call in map(prepare, range(n_members)))
@@ -130,7 +130,7 @@ def run_members(
         return
     n_threads, config = thread_count(n_jobs), get_config()
     n_workers = min(n_threads, n_members) if n_rows >= _ROWS_FOR_THREADS else 1
-    wave = max(4 * n_workers, _CELLS_PER_WAVE // (n_rows * width))
+    batch_size = max(4 * n_workers, _VALUES_PER_BATCH // (n_rows * width))
     results: dict[int, Any] = {}
 
     def work(unclaimed: Iterator[int], stop: int, worker: int) -> None:
@@ -140,7 +140,7 @@ def run_members(
                 results[index] = prepare(index)()
                 advance(1)
 
-    for first in range(0, n_members, wave):
-        stop = min(n_members, first + wave)
+    for first in range(0, n_members, batch_size):
+        stop = min(n_members, first + batch_size)
         run_tasks(partial(work, count(first), stop), n_workers, n_threads * (1 if are_alike else n_workers))
         yield from map(results.pop, range(first, stop))

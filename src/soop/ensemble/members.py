@@ -1,4 +1,4 @@
-"""The list of members, for ensembles that keep their trees joined: forests, bagging and AdaBoost."""
+"""`estimators_` for the ensembles that store their trees joined in one `FittedTrees`: forests, bagging and AdaBoost."""
 
 from collections.abc import Iterator
 from copy import copy
@@ -10,18 +10,17 @@ import numpy as np
 from soop.estimator.inputs import check_fitted
 from soop.estimator.seeds import seed_from
 from soop.estimator.warning import warn_caller
-from soop.model.trees.statistics import FittedTrees
 from soop.runtime.arrays import Ints
 from soop.tree.single import BaseDecisionTree
 
 
 class Views(NamedTuple):
     estimators: list[Any]  # handed to the user, who may change it
-    sources: list[FittedTrees]  # what it held when the ensemble last matched it
+    sources: list[Any]  # the result of `_sources` when the joined trees last matched the list
 
 
 class MemberViews:
-    """Derives `estimators_` on demand, and notices when the user changes it."""
+    """Creates `estimators_` on first use, and detects later changes to the list or refits of its members."""
 
     def _derive_members(self) -> Iterator[Any]:
         raise NotImplementedError
@@ -39,15 +38,19 @@ class MemberViews:
         check_fitted(self)
         if "_views" not in vars(self):
             members = list(self._derive_members())
-            self._views = Views(members, [member._trees for member in members])
+            self._views = Views(members, self._sources(members))
         return self._views.estimators
 
+    def _sources(self, members: list[Any]) -> list[Any]:
+        """Return the objects that the joined trees stand for. The user has made an edit if any is replaced."""
+        return [getattr(member, "_trees", None) for member in members]
+
     def _edited_members(self) -> list[Any] | None:
-        """The list, if it no longer matches the joined trees."""
+        """Return the list of members if it no longer matches the joined trees, and otherwise None."""
         if "_views" not in vars(self):
             return None
         members, sources = self._views
-        current = [getattr(member, "_trees", None) for member in members]
+        current = self._sources(members)
         return None if current and len(current) == len(sources) and all(map(is_, current, sources)) else members
 
     def __getitem__(self, index: Any) -> Any:
@@ -58,12 +61,12 @@ class MemberViews:
 
 
 def member_seeds(random_state: Any, n_members: int) -> Ints:
-    """Asking for more leaves the first ones as they were."""
+    """Return a seed for each member. The first ones do not depend on `n_members`, which a warm start relies on."""
     return np.random.default_rng(seed_from(random_state)).integers(2**31 - 1, size=n_members)
 
 
 def tree_members(ensemble: Any, template: BaseDecisionTree, n_outputs: int, classes: Any) -> Iterator[Any]:
-    """Copies of an unfitted tree, each with one of the ensemble's seeds and trees. Regressors have no `classes`."""
+    """Yield copies of an unfitted tree, each with one of the ensemble's seeds and trees. `classes` may be None."""
     shared = ["n_features_in_", "n_classes_", "_schema"] + ["feature_names_in_"] * bool(ensemble._schema)
     template.__dict__.update({name: vars(ensemble)[name] for name in shared if name in vars(ensemble)})
     template.n_outputs_ = n_outputs
@@ -77,7 +80,7 @@ def tree_members(ensemble: Any, template: BaseDecisionTree, n_outputs: int, clas
 
 
 def check_warm_start(ensemble: Any, earlier: Any) -> None:
-    """`earlier` is a copy from before this fit, and `ensemble` has the attributes that describe the new data."""
+    """Compare `ensemble`, whose attributes describe the new data, with `earlier`, its copy from before this fit."""
     n_kept = len(earlier)
     if ensemble.n_estimators < n_kept:
         raise ValueError(

@@ -49,7 +49,7 @@ def tree_sum(estimator: Any) -> TreeSum:
     if (fitted := estimator._joined_trees()) is None:
         raise NotTreeSumError(f"the members of this {name} are not soop's trees as it grew them")
     if isinstance(estimator, BaseBagging):
-        return _averaged(estimator, fitted, estimator._prediction_table, estimator._widened)
+        return _averaged(estimator, fitted, estimator._prediction_table, estimator._from_leaf_means)
     return _voted(estimator, fitted)
 
 

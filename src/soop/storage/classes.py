@@ -51,7 +51,7 @@ CLASSES = {
     "BaggingRegressor": "soop.ensemble:BaggingRegressor",
     "VotingClassifier": "soop.ensemble:VotingClassifier",
     "VotingRegressor": "soop.ensemble:VotingRegressor",
-    "BaggingDraws": "soop.ensemble.bagging.draws:Draws",
+    "BaggingDraws": "soop.ensemble.bagging.draws:RowDraws",
     # Support vector machines and linear models
     "SVC": "soop.svm:SVC",
     "SVR": "soop.svm:SVR",

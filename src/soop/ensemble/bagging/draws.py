@@ -1,4 +1,4 @@
-"""The rows and columns that each member gets. They follow from its seed, so the rows are not stored."""
+"""The rows and columns that each bagged member gets. Both follow from its seed, so the rows need not be stored."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from soop.engine.cart.bootstrap import Bootstrap, new_bootstrap
-from soop.runtime.arrays import Array, Floats, Ints
+from soop.runtime.arrays import Array, Floats, Ints, read_only
 
 _ROWS_KEY, _COLUMNS_KEY = 1, 2
 
 
-class Draws(NamedTuple):
+class RowDraws(NamedTuple):
     """How the members of one call of `fit` draw their rows."""
 
     seeds: Ints
@@ -26,27 +26,27 @@ class Draws(NamedTuple):
         return new_bootstrap(self.n_rows, self.n_draws, self.weights)
 
     def _uses_bootstrap(self) -> bool:
-        """A `Bootstrap` draws huge weights less often and makes up for it by weighting, which copies cannot do."""
+        """A `Bootstrap` draws extreme weights less often and weighs those draws more, which copies cannot express."""
         return self.with_replacement and (self.as_weights or self.weights is None)
 
     def sampler(self) -> Callable[[int], Array]:
-        """From a member's seed to its rows, with repeats."""
+        """Return a function from a member's seed to its rows, with repeats."""
         if self._uses_bootstrap():
             return self.bootstrap().drawn_rows
         return partial(self._choose, None if self.weights is None else self.weights / self.weights.sum())
 
-    def weigher(self) -> Callable[[int], Floats]:
-        """From a member's seed to its weight for every row."""
+    def weight_sampler(self) -> Callable[[int], Floats]:
+        """Return a function from a member's seed to its weight for every row."""
         if self._uses_bootstrap():
             return self.bootstrap().counts
         rows_of = self.sampler()
         return lambda seed: np.bincount(rows_of(seed), minlength=self.n_rows).astype(np.float64)
 
-    def _choose(self, chances: Floats | None, seed: int) -> Array:
+    def _choose(self, probabilities: Floats | None, seed: int) -> Array:
         if self.n_draws == self.n_rows and not self.with_replacement:
             return np.arange(self.n_rows)
         generator = np.random.default_rng([seed, _ROWS_KEY])
-        return generator.choice(self.n_rows, self.n_draws, replace=self.with_replacement, p=chances)
+        return generator.choice(self.n_rows, self.n_draws, replace=self.with_replacement, p=probabilities)
 
     def check(self) -> None:
         n_rows = self.n_rows if self.weights is None else np.count_nonzero(self.weights)
@@ -66,8 +66,8 @@ class ColumnDraws(NamedTuple):
         return self.n_draws == self.n_columns and not self.with_replacement
 
     def of(self, seeds: Ints) -> list[Ints]:
-        """Sorted, for each seed."""
+        """Return the sorted columns for each seed."""
         if self.takes_all():
-            return [np.arange(self.n_columns)] * len(seeds)
+            return [read_only(np.arange(self.n_columns))] * len(seeds)
         generators = (np.random.default_rng([seed, _COLUMNS_KEY]) for seed in seeds.tolist())
         return [np.sort(each.choice(self.n_columns, self.n_draws, self.with_replacement)) for each in generators]

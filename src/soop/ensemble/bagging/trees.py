@@ -1,4 +1,4 @@
-"""A bagged tree as a member in `estimators_`."""
+"""Presents a bagged tree as a member of `estimators_`, which reads only the columns that it drew."""
 
 from copy import copy
 from typing import Any
@@ -11,7 +11,7 @@ from soop.runtime.arrays import Ints
 
 
 def on_own_columns(member: Any, columns: Ints) -> Any:
-    """Turn a tree that reads the whole table into one that reads only its sorted `columns`."""
+    """Renumber the features of a tree that reads the whole table, so that it reads only its sorted `columns`."""
     if np.array_equal(columns, np.arange(member.n_features_in_)):
         return member
     trees = copy(member._trees.trees)

@@ -21,7 +21,10 @@ def _migrate_trees(records: list[Record], arrays: list[Array]) -> None:
 
 
 def _migrate_ensembles(records: list[Record], arrays: list[Array]) -> None:
-    """Some fields of the tree representation have new names."""
+    """Some fields of the tree representation and of bagging have new names."""
+    for fields in fields_of(records, "BaggingClassifier", "BaggingRegressor"):
+        if "estimators_features_" in fields:
+            fields["_features"] = fields.pop("estimators_features_")
     for fields in fields_of(records, "Trees"):
         fields["categories"], fields["has_categories"] = fields.pop("levels"), fields.pop("has_levels")
     for fields in fields_of(records, "BoostedTrees"):

@@ -1,3 +1,3 @@
-"""AdaBoost. `rounds` reweighs the rows for any learner, and `trees` is the learner for exact trees."""
+"""AdaBoost. `rounds` is the boosting loop for any learner, and `trees` is a fast learner for soop's own trees."""
 
 KERNEL_FAMILY = "AdaBoost"

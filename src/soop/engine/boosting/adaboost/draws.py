@@ -1,4 +1,4 @@
-"""The rows of one round of R2. Weights change every round, so a table for drawing from them would not pay."""
+"""Weighted resampling for AdaBoost.R2. The weights change in every round, so an alias table would not pay off."""
 
 import math
 
@@ -12,19 +12,19 @@ from soop.runtime.random import keyed_bits, keyed_uniform
 
 
 def draw_counts(seed: int, weights: Floats) -> Floats:
-    """How often each row comes up in as many draws as there are rows, with odds by weight.
+    """Return how often each row is drawn in `n_rows` draws with probabilities proportional to `weights`.
 
-    Running sums of exponential gaps are uniform points in ascending order. One merge with the running sums of the
-    weights then counts the points that fall on each row.
+    The normalised cumulative sums of exponential spacings are sorted uniform points. One merge with the cumulative
+    weights counts the points that fall on each row, in linear time.
     """
-    gaps, (ends, counts) = np.empty(len(weights) + 1), np.empty((2, len(weights)))
-    _fill_uniform(seed, gaps)
-    _count_points(np.log(gaps, out=gaps), weights, ends, counts)
+    spacings, (ends, counts) = np.empty(len(weights) + 1), np.empty((2, len(weights)))
+    _fill_uniform(seed, spacings)
+    _count_points(np.log(spacings, out=spacings), weights, ends, counts)
     return counts
 
 
 def draw_rows(seed: int, weights: Floats) -> Ints:
-    """The same draws, in a random order."""
+    """Return the rows that `draw_counts` counts, in a random order."""
     rows = np.repeat(np.arange(len(weights)), draw_counts(seed, weights).astype(np.int64))
     return np.random.default_rng(seed).permutation(rows)
 
@@ -47,7 +47,7 @@ def _count_points(logarithms: Floats, weights: Floats, scratch: Floats, counts: 
         points[row] *= scale
     points[n_rows] = math.inf
     row = n_passed = 0
-    while row < n_rows:  # without a branch, which would go either way at random
+    while row < n_rows:  # the merge has no branch, because it would be unpredictable
         passed[row], step = n_passed, int(points[n_passed] < ends[row])
         row, n_passed = row + 1 - step, n_passed + step
     for row in range(n_rows - 1, 0, -1):

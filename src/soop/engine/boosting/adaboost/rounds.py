@@ -1,9 +1,15 @@
-"""The loop of AdaBoost, and its two schemes. With e a member's weighted error and K the number of classes:
+"""The AdaBoost loop, and its two algorithms.
 
-    SAMME   vote = rate * log((1 - e) (K - 1) / e)    a wrong row's weight grows by exp(vote)
-    R2      vote = rate * log((1 - e) / e)            a row's weight shrinks by exp(vote * (1 - its loss))
+Each round fits a member to the weighted rows. With e its weighted error and K the number of classes, the member gets
+the weight alpha, and the rows are reweighted::
 
-SAMME is from Zhu, Zou, Rosset and Hastie (2009), and R2 from Drucker (1997).
+    SAMME   alpha = rate * log((1 - e) * (K - 1) / e)   a misclassified row's weight is multiplied by exp(alpha)
+    R2      alpha = rate * log((1 - e) / e)             a row's weight is divided by exp(alpha * (1 - its loss))
+
+Weights and predictions are float64 arrays of shape (n_rows,). A classifier's prediction is the index of a class.
+
+SAMME is from Zhu, Zou, Rosset and Hastie, "Multi-class AdaBoost" (2009). R2 is from Drucker, "Improving Regressors
+using Boosting Techniques" (1997).
 """
 
 import math
@@ -16,54 +22,57 @@ from soop.runtime.arrays import Bools, Floats, Ints
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.parallel.threads import checkpoint
 
-_LEAST_WEIGHT = float(np.finfo(np.float64).eps)  # lets a row that has long been easy come back
+_MIN_WEIGHT = float(np.finfo(np.float64).eps)  # a weight that underflowed to 0 could never grow again
 
-# From a seed and the rows' weights to a fitted member and its ballot for each row.
+# From a seed and the rows' weights to a fitted member and its prediction for each row.
 Learner = Callable[[int, Floats], tuple[Any, Floats]]
 
 
-class Scheme(Protocol):
+class Algorithm(Protocol):
     chance_error: float
 
-    def error(self, ballots: Floats, weights: Floats) -> float: ...
+    def error(self, predictions: Floats, weights: Floats) -> float: ...
 
-    def reweigh(self, weights: Floats, vote: float) -> float:
-        """Change the weights by the ballots that `error` last saw, and return their new sum."""
+    def reweigh(self, weights: Floats, alpha: float) -> float:
+        """Update `weights` in place from the predictions last given to `error`, and return their new sum."""
 
 
 class Rounds(NamedTuple):
     members: list[Any]
-    votes: Floats  # these two have an entry for every seed: 0 and 1 for a round that never counted
-    errors: Floats
+    alphas: Floats  # (n_seeds,): 0 after an early end
+    errors: Floats  # (n_seeds,): 1 after an early end
     has_overflowed: bool
 
 
 def boost(
-    learn: Learner, scheme: Scheme, weights: Floats, seeds: Ints, rate: float, advance: Callable[[int], None]
+    learn: Learner, algorithm: Algorithm, weights: Floats, seeds: Ints, rate: float, advance: Callable[[int], None]
 ) -> Rounds:
-    """Stops early at a perfect member, or at one no better than chance, which is kept only if it is the first."""
+    """Run a round for each seed.
+
+    It ends early at a perfect member, or at one that is no better than chance, which is kept only if it is the first.
+    """
     members: list[Any] = []
-    votes, errors = np.zeros(len(seeds)), np.ones(len(seeds))
-    floors = np.where(weights > 0, _LEAST_WEIGHT, 0.0)
+    alphas, errors = np.zeros(len(seeds)), np.ones(len(seeds))
+    floors = np.where(weights > 0, _MIN_WEIGHT, 0.0)
     weights = weights / weights.max()
     total = float(weights.sum())
     for index, seed in enumerate(seeds.tolist()):
         checkpoint()
         _normalise(weights, total, floors)
-        member, ballots = learn(seed, weights)
-        error = scheme.error(ballots, weights)
-        if error > 0 and error >= scheme.chance_error:
-            return Rounds(members or [member], votes, errors, False)
+        member, predictions = learn(seed, weights)
+        error = algorithm.error(predictions, weights)
+        if error > 0 and error >= algorithm.chance_error:
+            return Rounds(members or [member], alphas, errors, False)
         members.append(member)
         advance(1)
-        odds = (1 - error) / (1 - scheme.chance_error) * scheme.chance_error
-        votes[index], errors[index] = rate * math.log(odds / error) if error else 1.0, error
+        odds = (1 - error) / (1 - algorithm.chance_error) * algorithm.chance_error
+        alphas[index], errors[index] = rate * math.log(odds / error) if error else 1.0, error
         if not error or index == len(seeds) - 1:
             break
-        total = scheme.reweigh(weights, votes[index])
+        total = algorithm.reweigh(weights, alphas[index])
         if not 0 < total < math.inf:
             break
-    return Rounds(members, votes, errors, not total < math.inf)
+    return Rounds(members, alphas, errors, not total < math.inf)
 
 
 class Samme:
@@ -71,21 +80,23 @@ class Samme:
         self.chance_error = 1 - 1 / n_classes
         self._labels, self._is_wrong = labels.astype(np.float64), np.empty(len(labels), np.bool_)
 
-    def error(self, ballots: Floats, weights: Floats) -> float:
-        return _share_of(np.not_equal(ballots, self._labels, out=self._is_wrong), weights)
+    def error(self, predictions: Floats, weights: Floats) -> float:
+        return _weighted_error(np.not_equal(predictions, self._labels, out=self._is_wrong), weights)
 
-    def reweigh(self, weights: Floats, vote: float) -> float:
-        return _raise_weights(self._is_wrong, weights, vote)
+    def reweigh(self, weights: Floats, alpha: float) -> float:
+        return _boost_wrong_rows(self._is_wrong, weights, alpha)
 
 
 class R2:
+    """Each row's loss is its absolute error divided by the largest one, then optionally squared or made exponential."""
+
     chance_error = 0.5
 
     def __init__(self, targets: Floats, loss: str) -> None:
         self._targets, self._loss, self._losses = targets, loss, np.empty(len(targets))
 
-    def error(self, ballots: Floats, weights: Floats) -> float:
-        losses = np.abs(np.subtract(ballots, self._targets, out=self._losses), out=self._losses)
+    def error(self, predictions: Floats, weights: Floats) -> float:
+        losses = np.abs(np.subtract(predictions, self._targets, out=self._losses), out=self._losses)
         if not weights.all():
             losses[weights == 0] = 0
         largest = losses.max()
@@ -98,8 +109,8 @@ class R2:
             losses[:] = -np.expm1(-losses)
         return float(np.einsum("i,i", losses, weights))
 
-    def reweigh(self, weights: Floats, vote: float) -> float:
-        weights *= np.exp((self._losses - 1) * vote)
+    def reweigh(self, weights: Floats, alpha: float) -> float:
+        weights *= np.exp((self._losses - 1) * alpha)
         return float(weights.sum())
 
 
@@ -110,7 +121,7 @@ def _normalise(weights: Floats, total: float, floors: Floats) -> None:
 
 
 @jit_entry(reassociate=True)
-def _share_of(is_wrong: Bools, weights: Floats) -> float:
+def _weighted_error(is_wrong: Bools, weights: Floats) -> float:
     wrong = right = 0.0
     for row in range(len(weights)):
         wrong += weights[row] if is_wrong[row] else 0.0
@@ -119,8 +130,8 @@ def _share_of(is_wrong: Bools, weights: Floats) -> float:
 
 
 @jit_entry(reassociate=True)
-def _raise_weights(is_wrong: Bools, weights: Floats, vote: float) -> float:
-    factor, total = math.exp(vote), 0.0
+def _boost_wrong_rows(is_wrong: Bools, weights: Floats, alpha: float) -> float:
+    factor, total = math.exp(alpha), 0.0
     for row in range(len(weights)):
         weights[row] *= factor if is_wrong[row] else 1.0
         total += weights[row]

@@ -1,4 +1,4 @@
-"""Exact trees as members: the columns are ranked once, and one grower serves every round."""
+"""soop's trees as the members of AdaBoost. The columns are ranked once, and one builder serves every round."""
 
 from functools import cached_property
 from typing import Any
@@ -21,48 +21,55 @@ from soop.runtime.parallel.threads import thread_count
 
 
 class TreeLearner:
-    """Makes the members for `rounds.boost`. `X` is a float matrix, dense or CSC."""
+    """Its methods `on_weights` and `on_draws` are learners for `rounds.boost`. `X` is a float matrix, dense or CSC."""
 
-    def __init__(self, X: Any, n_levels: Ints | None, task: TreeTargets, rules: TreeParams, ccp_alpha: float) -> None:
-        self._X, self._n_levels, self._task, self._rules, self._ccp_alpha = X, n_levels, task, rules, ccp_alpha
+    def __init__(
+        self, X: Any, n_categories: Ints | None, targets: TreeTargets, params: TreeParams, ccp_alpha: float
+    ) -> None:
+        self._X, self._n_categories, self._targets, self._params, self._ccp_alpha = (
+            X,
+            n_categories,
+            targets,
+            params,
+            ccp_alpha,
+        )
         self._is_dense = isinstance(X, np.ndarray)
 
     def on_weights(self, seed: int, weights: Floats) -> tuple[FittedTrees, Floats]:
-        return self._with_ballots(self._grower.grow([seed], weights))
+        return self._with_predictions(self._builder.grow([seed], weights))
 
     def on_draws(self, discounts: Floats, seed: int, weights: Floats) -> tuple[FittedTrees, Floats]:
-        """A regression tree on rows drawn by weight. A row is drawn `discounts` times less, and weighs that much."""
-        odds = weights / discounts
-        if self._rules.min_samples_split == 2:
-            return self.on_weights(seed, draw_counts(seed, odds) * discounts)
-        drawn = draw_rows(seed, odds)  # limits on rows count each copy, which weights cannot express
+        """Fit a regression tree to a weighted resample. `discounts` are the factors of rows with extreme weights."""
+        probabilities = weights / discounts
+        if self._params.min_samples_split == 2:
+            return self.on_weights(seed, draw_counts(seed, probabilities) * discounts)
+        drawn = draw_rows(seed, probabilities)  # min_samples_leaf and the like count copies, but not weights
         X = self._rows[drawn] if self._is_dense else self._rows[drawn].tocsc()
-        task = TreeTargets.from_values(self._task.values[:, drawn], self._task.criterion)
-        grown = self._new_grower(X, task).grow([seed], discounts[drawn])
-        return self._with_ballots(grown)
+        targets = TreeTargets.from_values(self._targets.values[:, drawn], self._targets.criterion)
+        return self._with_predictions(self._new_builder(X, targets).grow([seed], discounts[drawn]))
 
-    def _new_grower(self, X: Any, task: TreeTargets) -> CartBuilder:
-        columns = rank_columns(X, self._n_levels, thread_count(), for_random_splits=self._rules.random_splits)
-        return CartBuilder(columns, task, self._rules)
+    def _new_builder(self, X: Any, targets: TreeTargets) -> CartBuilder:
+        columns = rank_columns(X, self._n_categories, thread_count(), for_random_splits=self._params.random_splits)
+        return CartBuilder(columns, targets, self._params)
 
     @cached_property
-    def _grower(self) -> CartBuilder:
-        return self._new_grower(self._X, self._task)
+    def _builder(self) -> CartBuilder:
+        return self._new_builder(self._X, self._targets)
 
     @cached_property
     def _rows(self) -> Any:
-        """`X` as prediction reads it."""
+        """`X` in the layout that prediction reads."""
         return np.ascontiguousarray(self._X, np.float64) if self._is_dense else self._X.tocsr()
 
-    def _with_ballots(self, grown: FittedTrees) -> tuple[FittedTrees, Floats]:
+    def _with_predictions(self, grown: FittedTrees) -> tuple[FittedTrees, Floats]:
         fitted = prune(grown, self._ccp_alpha) if self._ccp_alpha else grown
-        nodes, by_node = fitted.trees.nodes, node_predictions(fitted.trees, self._task.n_classes)
+        nodes, by_node = fitted.trees.nodes, node_predictions(fitted.trees, self._targets.n_classes)
         test = int(nodes["test"][0])
         if len(nodes) != 3 or not test & THRESHOLD:
             return fitted, by_node.take(find_leaves(fitted.trees, self._rows)[0])
-        ballots = self._column(test >> FEATURE_SHIFT)
-        _cast_stump(read_only(nodes), by_node[1], by_node[2], ballots)
-        return fitted, ballots
+        predictions = self._column(test >> FEATURE_SHIFT)
+        _predict_stump(read_only(nodes), by_node[1], by_node[2], predictions)
+        return fitted, predictions
 
     def _column(self, feature: int) -> Floats:
         if self._is_dense:
@@ -73,7 +80,7 @@ class TreeLearner:
 
 
 @jit_entry
-def _cast_stump(nodes: Nodes, left: float, right: float, column: Floats) -> None:
-    """Replace each value by its ballot, several times sooner than a walk down the tree would."""
+def _predict_stump(nodes: Nodes, left: float, right: float, column: Floats) -> None:
+    """Replace each value by the stump's prediction, which is several times faster than the general traversal."""
     for row in range(len(column)):
         column[row] = right if threshold_side(nodes[0], column[row]) else left
