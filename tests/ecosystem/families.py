@@ -55,7 +55,7 @@ def numbers(name, n_classes=3, seed=0):
 
 
 def mixed(name, n_classes=3, seed=0, n_towns=5):
-    """A frame with text, categories and gaps."""
+    """A frame with text, categories and missing values."""
     random = np.random.default_rng(seed)
     n_rows = max(N_ROWS, 6 * n_towns)
     size, town, grade = (

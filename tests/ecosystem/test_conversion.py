@@ -31,19 +31,19 @@ METHODS = ("predict", "predict_proba", "decision_function")
 
 
 def converted(model, X, *given):
-    """The twin, once it has been through a pickle without a trace of soop, and has predicted the same."""
+    """The scikit-learn copy, once it has been through a pickle without a trace of soop, and has predicted the same."""
     pickled = pickle.dumps(to_sklearn(model, *given))
     assert b"soop." not in pickled
-    twin = pickle.loads(pickled)
-    assert type(twin).__module__.startswith("sklearn.")
+    sk_model = pickle.loads(pickled)
+    assert type(sk_model).__module__.startswith("sklearn.")
     for method in METHODS:
-        if hasattr(model, method) and hasattr(twin, method):
-            ours, theirs = (np.asarray(getattr(one, method)(X)) for one in (model, twin))
+        if hasattr(model, method) and hasattr(sk_model, method):
+            ours, theirs = (np.asarray(getattr(one, method)(X)) for one in (model, sk_model))
             if ours.dtype.kind == "f":
                 np.testing.assert_allclose(theirs, ours, rtol=1e-7, atol=2e-7, err_msg=method)
             else:
                 np.testing.assert_array_equal(theirs, ours, err_msg=method)
-    return twin
+    return sk_model
 
 
 def test_the_families_cover_every_estimator():
@@ -54,28 +54,28 @@ def test_the_families_cover_every_estimator():
 
 @each()
 @pytest.mark.parametrize("n_classes", [2, 3])
-def test_the_twin_predicts_the_same_on_new_rows(name, n_classes):
+def test_the_copy_predicts_the_same_on_new_rows(name, n_classes):
     model, (X, _) = fitted(name, n_classes), numbers(name, seed=1)
     before = pickle.dumps(model)
-    twin = converted(model, X)
-    assert type(twin).__name__ == name
-    assert [hasattr(twin, method) for method in METHODS] == [hasattr(model, method) for method in METHODS]
+    sk_model = converted(model, X)
+    assert type(sk_model).__name__ == name
+    assert [hasattr(sk_model, method) for method in METHODS] == [hasattr(model, method) for method in METHODS]
     assert pickle.dumps(model) == before
     for attribute in ("feature_importances_", "coef_", "intercept_", "support_", "n_support_"):
         if hasattr(model, attribute) and not name.startswith("Hist"):
-            np.testing.assert_allclose(getattr(twin, attribute), getattr(model, attribute), atol=1e-9)
+            np.testing.assert_allclose(getattr(sk_model, attribute), getattr(model, attribute), atol=1e-9)
     if hasattr(model, "apply"):
-        np.testing.assert_array_equal(twin.apply(X), model.apply(X))
+        np.testing.assert_array_equal(sk_model.apply(X), model.apply(X))
 
 
 @each()
-def test_the_twin_keeps_names_and_labels_and_can_be_fitted_again(name):
+def test_the_copy_keeps_names_and_labels_and_can_be_fitted_again(name):
     X, y = numbers(name)
     X, y = pd.DataFrame(X, columns=list("abcd")), np.array(list("xyz"))[y] if is_classifier(new(name)) else y
-    twin = converted(new(name).fit(X, y), X, X)
-    assert twin.feature_names_in_.tolist() == list("abcd")
+    sk_model = converted(new(name).fit(X, y), X, X)
+    assert sk_model.feature_names_in_.tolist() == list("abcd")
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        assert clone(twin).fit(X, y).score(X, y) > 0.3
+        assert clone(sk_model).fit(X, y).score(X, y) > 0.3
 
 
 @each(where=lambda one: get_tags(one).input_tags.sparse)
@@ -86,7 +86,7 @@ def test_sparse_rows(name):
 
 
 @each("DecisionTree", "ExtraTree", "RandomForest", "HistGradientBoosting", "Bagging")
-def test_gaps(name):
+def test_missing_values(name):
     X, y = numbers(name)
     X[y > np.median(y), 3] = X[::7, 0] = np.nan
     rows = numbers(name, seed=1)[0]

@@ -26,7 +26,7 @@ def test_a_frame_of_numbers_gives_the_model_of_its_array(name, library):
 
 
 @each(*TREES, "AdaBoost", "Bagging", "CategoricalNB")
-def test_text_and_gaps_are_the_same_in_pandas_and_polars(name):
+def test_text_and_missing_values_are_the_same_in_pandas_and_polars(name):
     X, y = mixed(name)
     X["grade"] = X["grade"].cat.rename_categories(str)
     other, model = pl.from_pandas(X), new(name).fit(X, y)

@@ -6,9 +6,10 @@ import pytest
 import shap
 import treelite
 from sklearn.base import is_classifier
+from sklearn.impute import SimpleImputer
 from sklearn.inspection import partial_dependence
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import export_text
 
 import soop
@@ -23,6 +24,21 @@ def test_shap_explains_trees_as_soop_does(name):
     np.testing.assert_allclose(theirs.values, ours.values, atol=1e-9)
 
 
+def with_missing_values(name, seed=0):
+    """Being missing says something about the target, so some splits send missing values left and others right."""
+    X, y = numbers(name, 2, seed)
+    is_missing = np.random.default_rng(seed).random(X.shape) < 0.15
+    is_missing[:, 3] = y > np.quantile(y, 0.4)
+    return np.where(is_missing, np.nan, X), y
+
+
+@each(*TREES)
+def test_shap_explains_missing_values_as_soop_does(name):
+    model, X = new(name).fit(*with_missing_values(name)), with_missing_values(name, seed=1)[0][:40]
+    theirs = shap.TreeExplainer(to_sklearn(model))(X, check_additivity=False)
+    np.testing.assert_allclose(theirs.values, soop.inspection.shap_values(model, X).values, atol=1e-9)
+
+
 @each("LinearRegression", "Ridge", "LinearSVC", "LinearSVR", "LogisticRegression")
 def test_shap_explains_linear_models(name):
     model, X = fitted(name, 2), numbers(name, seed=1)[0][:20]
@@ -34,9 +50,9 @@ def test_shap_explains_linear_models(name):
 def through_onnx(model, X):
     # skl2onnx 1.20 imports classes that scikit-learn 1.10 has dropped.
     to_onnx = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx
-    twin, X = to_sklearn(model), X.astype(np.float32)
+    sk_model, X = to_sklearn(model), X.astype(np.float32)
     options = {"zipmap": False} if hasattr(model, "predict_proba") else None
-    session = onnxruntime.InferenceSession(to_onnx(twin, X[:1], options=options).SerializeToString())
+    session = onnxruntime.InferenceSession(to_onnx(sk_model, X[:1], options=options).SerializeToString())
     return session.run(None, {"X": X})
 
 
@@ -50,6 +66,28 @@ def test_onnx_predicts_the_same(name, n_classes):
     np.testing.assert_allclose(outputs[0].ravel(), model.predict(X), rtol=1e-4, atol=1e-4)
     if hasattr(model, "predict_proba"):
         np.testing.assert_allclose(outputs[1], model.predict_proba(X), atol=1e-4)
+
+
+@each("HistGradientBoosting")
+def test_onnx_takes_missing_values_in_histogram_boosting(name):
+    model, X = new(name).fit(*with_missing_values(name)), with_missing_values(name, seed=1)[0] + 0.01
+    np.testing.assert_allclose(through_onnx(model, X)[-1].squeeze(), scores(model, X), atol=1e-4)
+
+
+@each("DecisionTree", "RandomForest", "ExtraTrees", "GradientBoosting", "AdaBoost", "Bagging")
+def test_onnx_takes_missing_values_behind_an_imputer(name):
+    X, y = with_missing_values(name)
+    model = make_pipeline(SimpleImputer(strategy="constant", fill_value=-1), new(name)).fit(X.astype(np.float32), y)
+    X = with_missing_values(name, seed=1)[0].astype(np.float32)
+    np.testing.assert_allclose(through_onnx(model, X)[-1].squeeze(), scores(model, X), atol=1e-4)
+
+
+@each("RandomForest", "HistGradientBoosting")
+def test_onnx_takes_categories_behind_an_encoder(name):
+    X, y = numbers(name, 2)
+    X = (X // 1).astype(np.float32)
+    model = make_pipeline(OneHotEncoder(sparse_output=False), new(name)).fit(X, y)
+    np.testing.assert_allclose(through_onnx(model, X)[-1].squeeze(), scores(model, X), atol=1e-4)
 
 
 def test_onnx_takes_a_pipeline_with_the_probabilities_of_an_svm():
@@ -70,8 +108,13 @@ def test_treelite_predicts_the_same(name, n_classes):
     assert_treelite_agrees(fitted(name, n_classes), numbers(name, seed=1)[0])
 
 
+@each("RandomForest", "ExtraTrees", "HistGradientBoosting")
+def test_treelite_takes_missing_values(name):
+    assert_treelite_agrees(new(name).fit(*with_missing_values(name)), with_missing_values(name, seed=1)[0])
+
+
 @each("HistGradientBoosting")
-def test_treelite_takes_a_boosters_gaps_and_category_numbers(name):
+def test_treelite_takes_a_boosters_missing_values_and_category_numbers(name):
     X, y = mixed(name)
     X = np.c_[X["size"], X["town"].str[-1].astype(float), X["grade"].astype(float)]
     assert_treelite_agrees(new(name, categorical_features=[1, 2]).fit(X, y), X)
@@ -88,6 +131,6 @@ def test_partial_dependence_by_recursion(name):
     assert np.ptp(curves[0]) > 0.5 > 1e-9 > np.ptp(curves[0] - curves[1])  # recursion leaves out a booster's baseline
 
 
-def test_sklearn_prints_the_twin_as_soop_prints_the_tree():
+def test_sklearn_prints_the_copy_as_soop_prints_the_tree():
     model = fitted("DecisionTreeClassifier")
     assert export_text(to_sklearn(model)) == soop.tree.export_text(model)

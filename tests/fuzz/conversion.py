@@ -1,12 +1,12 @@
-"""`to_sklearn` on odd tables and parameters: the twin predicts the same, or there is a refusal for a true reason."""
+"""A scikit-learn copy predicts the same as its model, or the conversion is refused."""
 
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
 from soop import to_sklearn
+from soop.export.copies import ConversionError
 from soop.export.internals import HAS_CATEGORICAL_TREES
-from soop.export.twins import ConversionError
 from tests.ecosystem.families import ESTIMATORS, TREES, new
 
 CHOICES = {
@@ -35,10 +35,10 @@ def model_and_target(random, name, n_rows):
     return model, y
 
 
-def assert_same(model, twin, X):
+def assert_same(model, sk_model, X):
     for method in ("predict_proba", "decision_function") if is_classifier(model) else ("predict",):
         if hasattr(model, method) and not (method == "decision_function" and hasattr(model, "break_ties")):
-            ours, theirs = getattr(model, method)(X), getattr(twin, method)(X)
+            ours, theirs = getattr(model, method)(X), getattr(sk_model, method)(X)
             np.testing.assert_allclose(theirs, ours, rtol=1e-4, atol=1e-4, err_msg=repr(model))
 
 
@@ -56,12 +56,12 @@ def check_numbers(random):
         assert name == "AdaBoostClassifier", error  # noqa: PT017
         return
     try:
-        twin = to_sklearn(model)
+        sk_model = to_sklearn(model)
     except ConversionError:
         if name != "NuSVC":  # whose margin can vanish, which leaves coefficients that cancel
             raise
     else:
-        assert_same(model, twin, X)
+        assert_same(model, sk_model, X)
 
 
 def check_categories(random):
@@ -77,9 +77,9 @@ def check_categories(random):
     X = pd.DataFrame(columns).iloc[:, random.permutation(len(columns))]
     model.fit(X[:n_rows], y)
     try:
-        twin = to_sklearn(model)
+        sk_model = to_sklearn(model)
     except ConversionError:
         if name.startswith("Hist") or (HAS_CATEGORICAL_TREES and not name.startswith("Gradient")):
             raise
     else:
-        assert_same(model, twin, X)
+        assert_same(model, sk_model, X)

@@ -1,4 +1,4 @@
-"""Small tables with gaps and categories, and one model of each kind that is a sum of trees."""
+"""Small tables with missing values and categories, and one model of each kind that is a sum of trees."""
 
 import numpy as np
 import pandas as pd

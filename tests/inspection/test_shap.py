@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 
 from soop import ensemble
 from soop.inspection import shap_values
-from soop.inspection.sums import tree_sum
+from soop.inspection.tree_sums import tree_sum
 from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, right_categories
 from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tests.inspection.models import CASES, model_for, raw_prediction, table
@@ -65,7 +65,7 @@ def test_values_are_shapley_values_and_add_up(name, n_classes):
         np.testing.assert_allclose(values[row].reshape(4, -1)[:, -expected.shape[1] :], expected, atol=1e-11)
 
 
-def test_the_table_above_has_lists_of_levels():
+def test_the_table_above_has_lists_of_categories():
     assert len(model_for("forest", 0).fit(*table())._trees.trees.categories)
 
 

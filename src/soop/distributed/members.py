@@ -18,9 +18,9 @@ from distributed import Client, Future
 from sklearn import config_context, get_config
 
 from soop.distributed.cluster import cancelling, gather, wait_for, worker_threads
-from soop.distributed.partitions import as_one, sent
-from soop.distributed.relay import Heard, listening, repeat
+from soop.distributed.partitions import as_single_futures, sent
 from soop.distributed.tasks import on_worker
+from soop.distributed.worker_warnings import CaughtWarnings, catching_warnings, repeat
 from soop.ensemble.bagging.base import BaseBagging
 from soop.ensemble.bagging.builders import CloneBuilder
 from soop.estimator.fitting import fitting
@@ -43,7 +43,7 @@ def fit_members(client: Client, estimator: Any, X: Any, y: Any, sample_weight: A
     # The seed is drawn here, so that a repeated task makes the same members.
     remote = copy(estimator).set_params(random_state=seed_from(estimator.random_state), n_jobs=None, verbose=0)
     arguments = [sent(client, (remote, list(fit_params), get_config()))]
-    arguments += as_one(client, X, y, sample_weight, *fit_params.values())  # type: ignore[arg-type]
+    arguments += as_single_futures(client, X, y, sample_weight, *fit_params.values())  # type: ignore[arg-type]
     tasks = [future for future in arguments if future is not None]
 
     def submit(n_threads: int, function: Callable[..., Any], *arguments: Any, **placement: Any) -> Future:
@@ -61,8 +61,8 @@ def fit_members(client: Client, estimator: Any, X: Any, y: Any, sample_weight: A
         finished = submit(min(threads.values()), _Fit.finish, fit, batches)
         if estimator.verbose:
             _show_progress(client, type(estimator).__name__, batches)
-        ((fitted, heard),) = gather(client, [finished])
-    repeat(heard)
+        ((fitted, caught),) = gather(client, [finished])
+    repeat(caught)
     state = vars(fitted) | estimator.get_params(deep=False)
     vars(estimator).clear()
     vars(estimator).update(state)
@@ -79,21 +79,23 @@ def _show_progress(client: Client, label: str, batches: list[Future]) -> None:
 def _start(setup: tuple[Any, list[str], dict[str, Any]], X: Any, y: Any, weights: Any, *metadata: Any) -> "_Fit":
     estimator, metadata_names, config = copy(setup[0]), *setup[1:]
     fit_params = dict(zip(metadata_names, metadata, strict=True))
-    with config_context(**config), listening() as heard:
+    with config_context(**config), catching_warnings() as caught:
         pending = fitting(type(estimator)._start_fit)(estimator, X, y, weights, **fit_params)
-    return _Fit(estimator, pending, config, heard, sizeof(X))
+    return _Fit(estimator, pending, config, caught, sizeof(X))
 
 
 class _Batch(NamedTuple):
     members: Any  # joined trees, a list of estimators, or None if the batch had no seeds
-    heard: Heard
+    caught: CaughtWarnings
 
 
 class _Fit:
     """A started fit, which Dask copies to every worker. Each worker ranks the columns once, for all its batches."""
 
-    def __init__(self, estimator: Any, pending: Any, config: dict[str, Any], heard: Heard, n_bytes: int) -> None:
-        self._estimator, self._pending, self._config, self._heard = estimator, pending, config, heard
+    def __init__(
+        self, estimator: Any, pending: Any, config: dict[str, Any], caught: CaughtWarnings, n_bytes: int
+    ) -> None:
+        self._estimator, self._pending, self._config, self._heard = estimator, pending, config, caught
         self._n_bytes, self._ranking = n_bytes, threading.Lock()
         self._columns: Any = None
 
@@ -108,20 +110,20 @@ class _Fit:
         builder, seeds = self._pending.builder, np.array_split(self._pending.seeds, n_batches)[batch]
         if not len(seeds):
             return _Batch(None, [])
-        with config_context(**self._config), listening() as heard:
+        with config_context(**self._config), catching_warnings() as caught:
             if isinstance(builder, CloneBuilder):
                 with nullcontext() if builder.is_thread_safe else _one_at_a_time:
-                    return _Batch(builder.grow(seeds, lambda steps: None), heard)
+                    return _Batch(builder.grow(seeds, lambda steps: None), caught)
             with self._ranking:  # the worker's other threads wait here, so ranking may use their cores
                 self._columns = self._columns or run_tasks(lambda _: builder.rank(), 1, n_worker_threads)[0]
-            return _Batch(builder.grow(seeds, lambda steps: None, self._columns), heard)
+            return _Batch(builder.grow(seeds, lambda steps: None, self._columns), caught)
 
-    def finish(self, batches: list[_Batch]) -> tuple[Any, Heard]:
+    def finish(self, batches: list[_Batch]) -> tuple[Any, CaughtWarnings]:
         parts = [batch.members for batch in batches if batch.members is not None]
         members: Any = None
         if parts:
             members = list(chain(*parts)) if isinstance(self._pending.builder, CloneBuilder) else join_fitted(parts)
         estimator = copy(self._estimator)
-        with config_context(**self._config), listening() as heard:
+        with config_context(**self._config), catching_warnings() as caught:
             fitting(type(estimator)._finish_fit)(estimator, self._pending, members)
-        return estimator, [*self._heard, *chain(*(batch.heard for batch in batches)), *heard]
+        return estimator, [*self._heard, *chain(*(batch.caught for batch in batches)), *caught]

@@ -1,1 +1,5 @@
-"""`soop.to_sklearn`: a fitted model as the scikit-learn estimator of the same name, which is called its twin."""
+"""`soop.to_sklearn`, which makes the *scikit-learn copy* of a fitted model: scikit-learn's estimator of the same name.
+
+`convert` finds soop's estimators in a model and checks the result. Each family has a function that takes the model,
+the rows that reach it (or None) and a function to convert its parts. Only `internals` uses scikit-learn's private API.
+"""

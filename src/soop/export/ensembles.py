@@ -1,45 +1,47 @@
-"""AdaBoost, bagging and voting, whose members are converted one by one."""
+"""Converts AdaBoost, bagging and voting, one member at a time."""
 
 from copy import copy
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import Bunch
 
 from soop.ensemble.delegation import take_columns
-from soop.export.twins import Convert, refuse, unfitted_twin, with_attributes
+from soop.export.copies import Convert, refuse, unfitted_copy, with_attributes
 
 
 def adaboost(model: Any, X: Any, convert: Convert) -> Any:
-    twin = _clone_ensemble(model, X, convert)
-    n_members = len(twin.estimators_)
-    twin.estimator_weights_ = twin.estimator_weights_[:n_members]
-    twin.estimator_errors_ = twin.estimator_errors_[:n_members]
-    return twin
+    sk_model = _clone_ensemble(model, X, convert)
+    n_members = len(sk_model.estimators_)
+    sk_model.estimator_weights_ = sk_model.estimator_weights_[:n_members]
+    sk_model.estimator_errors_ = sk_model.estimator_errors_[:n_members]
+    return sk_model
 
 
 def bagging(model: Any, X: Any, convert: Convert) -> Any:
-    twin = _clone_ensemble(model, X, convert)
-    twin.estimators_features_ = list(model.estimators_features_[: len(twin.estimators_)])
-    return twin
+    sk_model = _clone_ensemble(model, X, convert)
+    sk_model.estimators_features_ = [np.array(columns) for columns in model.estimators_features_[: len(model)]]
+    return sk_model
 
 
 def _clone_ensemble(model: Any, X: Any, convert: Convert) -> Any:
     members = list(model.estimators_)
-    twin = unfitted_twin(model, estimator=convert(model.estimator, None), n_estimators=len(members))
-    with_attributes(twin, model).estimator_ = convert(model.estimator_, None)
+    sk_model = unfitted_copy(model, estimator=convert(model.estimator, None), n_estimators=len(members))
+    with_attributes(sk_model, model).estimator_ = convert(model.estimator_, None)
     table: Any = None if X is None else model._member_table(X)
     table = table.to_numpy() if hasattr(table, "to_numpy") else table
-    twin.estimators_ = []
+    sk_model.estimators_ = []
     for index, member in enumerate(members):
         has_own_columns = table is not None and hasattr(model, "estimators_features_")
-        own = take_columns(table, model.estimators_features_[index]) if has_own_columns else table
-        twin.estimators_.append(convert(_for_arrays(model, member), own))
-    return twin
+        member_table = take_columns(table, model.estimators_features_[index]) if has_own_columns else table
+        sk_model.estimators_.append(convert(_for_arrays(model, member), member_table))
+    return sk_model
 
 
 def _for_arrays(model: Any, member: Any) -> Any:
+    """Return the member without feature names, because scikit-learn's ensembles give their members arrays."""
     if not hasattr(member, "feature_names_in_"):
         return member
     if not hasattr(member, "_schema"):
@@ -51,11 +53,14 @@ def _for_arrays(model: Any, member: Any) -> Any:
 
 def voting(model: Any, X: Any, convert: Convert) -> Any:
     weights = None if model.weights is None else np.array(model.weights)  # skl2onnx takes no list
-    twin = with_attributes(unfitted_twin(model, estimators=convert(model.estimators, None), weights=weights), model)
-    twin.estimators_ = [convert(member, X) for member in model.estimators_]
-    converted = iter(twin.estimators_)
+    sk_model = with_attributes(unfitted_copy(model, estimators=convert(model.estimators, None), weights=weights), model)
+    sk_model.estimators_ = [convert(member, X) for member in model.estimators_]
+    converted = iter(sk_model.estimators_)
     named = model.named_estimators_.items()
-    twin.named_estimators_ = Bunch(**{name: one if isinstance(one, str) else next(converted) for name, one in named})
+    sk_model.named_estimators_ = Bunch(
+        **{name: one if isinstance(one, str) else next(converted) for name, one in named}
+    )
     if is_classifier(model):
-        twin.le_ = model.le_
-    return twin
+        sk_model.le_ = LabelEncoder()
+        sk_model.le_.classes_ = sk_model.classes_
+    return sk_model

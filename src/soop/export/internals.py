@@ -1,4 +1,4 @@
-"""All that soop knows of scikit-learn's private classes, attributes and methods, in versions 1.9 and 1.10."""
+"""Every use of scikit-learn's private classes, attributes and methods. It covers versions 1.9 and 1.10."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,19 +17,21 @@ from soop.runtime.arrays import Array, Bools, Floats, Ints
 
 HAS_CATEGORICAL_TREES = "split_kind" in NODE_DTYPE.names
 NODE_BYTES = NODE_DTYPE.itemsize
-MOST_CATEGORIES = 255
+MAX_CATEGORIES = 255
 _LEAF, _NUMERIC, _BITSET = -1, 0, 1
 
 
 def _bitsets(left_codes: Mapping[int, Ints]) -> Array:
-    flags = np.zeros((len(left_codes), MOST_CATEGORIES + 1), bool)
-    for line, codes in zip(flags, left_codes.values(), strict=True):
-        line[codes] = True
+    flags = np.zeros((len(left_codes), MAX_CATEGORIES + 1), bool)
+    for row, codes in zip(flags, left_codes.values(), strict=True):
+        row[codes] = True
     return np.packbits(flags, axis=1, bitorder="little").view("<u4").astype(np.uint32)
 
 
-def new_tree(view: TreeView, thresholds: Floats, values: Array, left_codes: Mapping[int, Ints], n_levels: Ints) -> Any:
-    """`left_codes` has the categorical splits by node, and `n_levels` is -1 for a numeric column."""
+def new_tree(
+    view: TreeView, thresholds: Floats, values: Array, left_codes: Mapping[int, Ints], n_categories: Ints
+) -> Any:
+    """Build a ``Tree``. `left_codes` has the categorical splits by node. `n_categories` is -1 for a numeric column."""
     nodes = np.zeros(view.node_count, NODE_DTYPE)
     nodes["left_child"], nodes["right_child"], nodes["threshold"] = view.children_left, view.children_right, thresholds
     for name in ("feature", "impurity", "n_node_samples", "weighted_n_node_samples", "missing_go_to_left"):
@@ -38,38 +40,38 @@ def new_tree(view: TreeView, thresholds: Floats, values: Array, left_codes: Mapp
         nodes["split_kind"] = np.where(view.children_left < 0, _LEAF, _NUMERIC)
         nodes["split_kind"][list(left_codes)] = _BITSET
         nodes["left_cat_bitset"][list(left_codes)] = _bitsets(left_codes)
-    tree = Tree(view.n_features, view.n_classes, view.n_outputs, *[n_levels] * HAS_CATEGORICAL_TREES)
+    tree = Tree(view.n_features, view.n_classes, view.n_outputs, *[n_categories] * HAS_CATEGORICAL_TREES)
     tree.__setstate__({"max_depth": view.max_depth, "node_count": len(nodes), "nodes": nodes, "values": values})
     return tree
 
 
-def set_tree_columns(twin: Any, is_categorical: Bools | None) -> None:
-    """For a tree or a forest, which then takes categories as codes."""
+def set_tree_columns(sk_model: Any, is_categorical: Bools | None) -> None:
+    """Make a tree or a forest expect its categorical columns as codes."""
     if HAS_CATEGORICAL_TREES:
-        twin.is_categorical_ = is_categorical
-        twin._preprocessor = twin._categorical_encoder = twin._categorical_counts = None
+        sk_model.is_categorical_ = is_categorical
+        sk_model._preprocessor = sk_model._categorical_encoder = sk_model._categorical_counts = None
 
 
-def teach_tree_categories(twin: Any, table: Any) -> Array:
-    """Make a tree or a forest encode the categories in `table`. Returns it encoded."""
-    return twin._preprocess_X(table, reset=True)
+def fit_tree_encoder(sk_model: Any, table: Any) -> Array:
+    """Fit the encoder of a tree or a forest on `table`, and return the encoded table."""
+    return sk_model._preprocess_X(table, reset=True)
 
 
-def set_booster_loss(twin: Any) -> None:
-    twin._loss = twin._get_loss(sample_weight=None)
+def set_booster_loss(sk_model: Any) -> None:
+    sk_model._loss = sk_model._get_loss(sample_weight=None)
 
 
-def teach_booster_categories(twin: Any, table: Any | None) -> Array | None:
-    """The same for a histogram booster, whose encoded table has the categorical columns first."""
-    twin.is_categorical_ = twin._preprocessor = twin._is_categorical_remapped = encoded = None
-    known = [None] * twin.n_features_in_
+def fit_booster_encoder(sk_model: Any, table: Any | None) -> Array | None:
+    """Like `fit_tree_encoder`, for a histogram booster. Its encoded table has the categorical columns first."""
+    sk_model.is_categorical_ = sk_model._preprocessor = sk_model._is_categorical_remapped = encoded = None
+    known = [None] * sk_model.n_features_in_
     if table is not None:
-        max_bins, twin.max_bins = twin.max_bins, MOST_CATEGORIES
-        encoded, known = twin._preprocess_X(table, reset=True)
-        twin.max_bins = max_bins
-    twin._n_features, twin._bin_mapper = twin.n_features_in_, _BinMapper()
-    twin._bin_mapper.is_categorical_ = np.array([codes is not None for codes in known], np.uint8)
-    twin._bin_mapper.bin_thresholds_ = known  # prediction reads only the categories
+        max_bins, sk_model.max_bins = sk_model.max_bins, MAX_CATEGORIES
+        encoded, known = sk_model._preprocess_X(table, reset=True)
+        sk_model.max_bins = max_bins
+    sk_model._n_features, sk_model._bin_mapper = sk_model.n_features_in_, _BinMapper()
+    sk_model._bin_mapper.is_categorical_ = np.array([codes is not None for codes in known], np.uint8)
+    sk_model._bin_mapper.bin_thresholds_ = known  # prediction reads only the categories
     return encoded
 
 
@@ -86,34 +88,34 @@ def new_predictor(view: TreeView, features: Ints, missing_go_left: Array, left_c
     return TreePredictor(nodes, bitsets, bitsets)
 
 
-def set_predictors(twin: Any, by_round: list[list[Any]], baseline: Floats) -> None:
-    twin._predictors, twin._baseline_prediction = by_round, baseline[None].copy()
+def set_predictors(sk_model: Any, by_round: list[list[Any]], baseline: Floats) -> None:
+    sk_model._predictors, sk_model._baseline_prediction = by_round, baseline[None].copy()
 
 
-def set_support_vectors(twin: Any, model: Any, gamma: float, training_rows: Any) -> None:
+def set_support_vectors(sk_model: Any, model: Any, gamma: float, training_rows: Any) -> None:
     """From the public attributes of `model`. `training_rows` are for a callable kernel."""
     vectors, coefficients = model.support_vectors_.copy(), model.dual_coef_.copy()
-    twin._sparse = sparse.issparse(vectors)
-    if twin._sparse:  # LIBSVM reads only the stored values of the coefficients, so zeros must be among them
+    sk_model._sparse = sparse.issparse(vectors)
+    if sk_model._sparse:  # LIBSVM reads only the stored values of the coefficients, so zeros must be among them
         kind, table = type(vectors), coefficients.toarray()
         coefficients = kind(np.ones(table.shape))
         coefficients.data[:] = table.ravel()
         vectors.sort_indices()
         vectors.indices, vectors.indptr = vectors.indices.astype(np.int32), vectors.indptr.astype(np.int32)
-    twin.support_, twin.support_vectors_ = model.support_.copy(), vectors
-    twin.dual_coef_, twin.intercept_ = coefficients, model.intercept_.copy()
+    sk_model.support_, sk_model.support_vectors_ = model.support_.copy(), vectors
+    sk_model.dual_coef_, sk_model.intercept_ = coefficients, model.intercept_.copy()
     sign = -1 if len(model.n_support_) == 2 else 1  # LIBSVM's positive class is the first
-    twin._dual_coef_, twin._intercept_ = sign * coefficients, sign * twin.intercept_
-    twin._n_support = model.n_support_.repeat(1 if is_classifier(twin) else 2)
-    twin._gamma, twin._BaseLibSVM__Xfit = gamma, training_rows
-    twin._probA, twin._probB, twin._effective_probability = np.empty(0), np.empty(0), False
+    sk_model._dual_coef_, sk_model._intercept_ = sign * coefficients, sign * sk_model.intercept_
+    sk_model._n_support = model.n_support_.repeat(1 if is_classifier(sk_model) else 2)
+    sk_model._gamma, sk_model._BaseLibSVM__Xfit = gamma, training_rows
+    sk_model._probA, sk_model._probB, sk_model._effective_probability = np.empty(0), np.empty(0), False
 
 
 def calibrated(classifier: Any, slope: float, shift: float) -> Any:
     """The second of two classes gets the probability `1 / (1 + exp(slope * decision + shift))`."""
-    sigmoid, twin = _SigmoidCalibration(), CalibratedClassifierCV(classifier, ensemble=False)
+    sigmoid, sk_model = _SigmoidCalibration(), CalibratedClassifierCV(classifier, ensemble=False)
     sigmoid.a_, sigmoid.b_ = slope, shift
-    twin.calibrated_classifiers_ = [_CalibratedClassifier(classifier, [sigmoid], classes=classifier.classes_)]
+    sk_model.calibrated_classifiers_ = [_CalibratedClassifier(classifier, [sigmoid], classes=classifier.classes_)]
     for name in vars(classifier).keys() & {"classes_", "n_features_in_", "feature_names_in_"}:
-        setattr(twin, name, getattr(classifier, name))
-    return twin
+        setattr(sk_model, name, getattr(classifier, name))
+    return sk_model

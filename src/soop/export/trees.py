@@ -1,4 +1,4 @@
-"""Trees, forests and exact boosting, which scikit-learn keeps as a `Tree` for each member."""
+"""Converts trees, forests and exact boosting, for which scikit-learn keeps one ``Tree`` per member."""
 
 from collections.abc import Iterable
 from copy import copy, deepcopy
@@ -12,8 +12,8 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from soop.estimator.tables import prediction_table
 from soop.export import internals
 from soop.export.categories import ENCODE_FIRST, learn_codes, left_codes
-from soop.export.thresholds import check_for_dates, single_thresholds
-from soop.export.twins import Convert, refuse, unfitted_twin, with_attributes
+from soop.export.copies import Convert, refuse, unfitted_copy, with_attributes
+from soop.export.thresholds import check_for_dates, float32_thresholds
 from soop.model.trees.trees import join_trees
 from soop.runtime.arrays import Ints
 from soop.runtime.memory import require_memory
@@ -21,33 +21,33 @@ from soop.runtime.parallel.threads import checkpoint
 
 
 def tree(model: Any, X: Any, convert: Convert) -> Any:
-    twin = with_attributes(_unfitted(model), model)
-    (twin.tree_,) = _trees(model, [model], X, _teach_columns(model, twin))
-    return twin
+    sk_model = with_attributes(_unfitted(model), model)
+    (sk_model.tree_,) = _trees(model, [model], X, _set_columns(model, sk_model))
+    return sk_model
 
 
 def forest(model: Any, X: Any, convert: Convert) -> Any:
-    twin = with_attributes(_unfitted(model, n_estimators=len(model)), model)
-    twin.estimator_ = twin.estimator
-    twin.estimators_ = _members(model, model.estimators_, X, _teach_columns(model, twin))
-    return twin
+    sk_model = with_attributes(_unfitted(model, n_estimators=len(model)), model)
+    sk_model.estimator_ = sk_model.estimator
+    sk_model.estimators_ = _members(model, model.estimators_, X, _set_columns(model, sk_model))
+    return sk_model
 
 
 def exact_booster(model: Any, X: Any, convert: Convert) -> Any:
     if model.is_categorical_ is not None:
         refuse(model, f"its exact boosting takes no categories, though its histogram boosting does. {ENCODE_FIRST}")
     rate, members = model.learning_rate or 1.0, model.estimators_
-    twin = unfitted_twin(model, n_estimators=len(members), learning_rate=rate, init=convert(model.init, None))
-    with_attributes(twin, model).n_estimators_ = len(members)
+    sk_model = unfitted_copy(model, n_estimators=len(members), learning_rate=rate, init=convert(model.init, None))
+    with_attributes(sk_model, model).n_estimators_ = len(members)
     # A warm start may have changed the learning rate, and scikit-learn has one for all rounds.
     scales = np.where(model._rates, model._rates, 1.0).repeat(members.shape[1]) / rate
-    twin.estimators_ = np.fromiter(_members(model, members.flat, X, {}, scales), object).reshape(members.shape)
-    twin.init_ = _constant(model) if model._init is None else convert(model._init, None)
-    internals.set_booster_loss(twin)
-    return twin
+    sk_model.estimators_ = np.fromiter(_members(model, members.flat, X, {}, scales), object).reshape(members.shape)
+    sk_model.init_ = _constant_init(model) if model._init is None else convert(model._init, None)
+    internals.set_booster_loss(sk_model)
+    return sk_model
 
 
-def _constant(model: Any) -> Any:
+def _constant_init(model: Any) -> Any:
     rows = np.zeros((len(getattr(model, "classes_", [0])), model.n_features_in_))
     if is_classifier(model):
         return DummyClassifier().fit(rows, np.arange(len(rows)), model.init_.predict_proba(rows)[0])
@@ -57,29 +57,29 @@ def _constant(model: Any) -> Any:
 def _unfitted(model: Any, **changes: Any) -> Any:
     if model.criterion == "friedman_mse":
         changes["criterion"] = "squared_error"
-    is_categorical = model.is_categorical_
-    return unfitted_twin(model, categorical_features=deepcopy(is_categorical), **changes)
+    return unfitted_copy(model, categorical_features=deepcopy(model.is_categorical_), **changes)
 
 
-def _teach_columns(model: Any, twin: Any) -> dict[int, Ints]:
-    internals.set_tree_columns(twin, model.is_categorical_)
+def _set_columns(model: Any, sk_model: Any) -> dict[int, Ints]:
+    """Tell the copy which columns are categorical, and return its codes for their categories."""
+    internals.set_tree_columns(sk_model, model.is_categorical_)
     if model.is_categorical_ is None:
         return {}
     if not internals.HAS_CATEGORICAL_TREES:
         refuse(model, f"its trees take categories only from version 1.10 on. {ENCODE_FIRST}")
-    return learn_codes(model, partial(internals.teach_tree_categories, twin), np.arange(model.n_features_in_))
+    return learn_codes(model, partial(internals.fit_tree_encoder, sk_model), np.arange(model.n_features_in_))
 
 
 def _members(model: Any, members: Iterable[Any], X: Any, codes: dict[int, Ints], scales: Any = 1.0) -> list[Any]:
-    """They are given the ensemble's encoded matrix, so they know neither names nor categories."""
-    members, twins = list(members), []
+    """Convert the members. They receive the ensemble's encoded matrix, so they need no names and no encoder."""
+    members, copies = list(members), []
     for member, nodes in zip(members, _trees(model, members, X, codes, scales), strict=True):
-        twin = with_attributes(_unfitted(member), member)
-        vars(twin).pop("feature_names_in_", None)
-        internals.set_tree_columns(twin, model.is_categorical_)
-        twin.tree_ = nodes
-        twins.append(twin)
-    return twins
+        sk_model = with_attributes(_unfitted(member), member)
+        vars(sk_model).pop("feature_names_in_", None)
+        internals.set_tree_columns(sk_model, model.is_categorical_)
+        sk_model.tree_ = nodes
+        copies.append(sk_model)
+    return copies
 
 
 def _trees(model: Any, members: list[Any], X: Any, codes: dict[int, Ints], scales: Any = 1.0) -> list[Any]:
@@ -88,13 +88,21 @@ def _trees(model: Any, members: list[Any], X: Any, codes: dict[int, Ints], scale
     views = [copy(member).tree_ for member in members]  # of copies, so that the model does not keep their arrays
     sizes, width = [view.node_count for view in views], views[0].n_outputs * views[0].max_n_classes
     require_memory(sum(sizes) * (internals.NODE_BYTES + 8 * width), "scikit-learn's form of the trees")
-    features, cuts = (np.concatenate([getattr(view, name) for view in views]) for name in ("feature", "threshold"))
-    cuts = single_thresholds(model, features, cuts, None if X is None else prediction_table(model, X, model._schema))
-    n_levels = np.array([len(codes[column]) if column in codes else -1 for column in range(model.n_features_in_)])
+    features, thresholds = (
+        np.concatenate([getattr(view, name) for view in views]) for name in ("feature", "threshold")
+    )
+    thresholds = float32_thresholds(
+        model, features, thresholds, None if X is None else prediction_table(model, X, model._schema)
+    )
+    n_categories = np.array([len(codes[column]) if column in codes else -1 for column in range(model.n_features_in_)])
     trees = []
     views.reverse()
-    for own, scale in zip(np.split(cuts, np.cumsum(sizes[:-1])), np.broadcast_to(scales, len(sizes)), strict=True):
+    for tree_thresholds, scale in zip(
+        np.split(thresholds, np.cumsum(sizes[:-1])), np.broadcast_to(scales, len(sizes)), strict=True
+    ):
         checkpoint()
         view = views.pop()
-        trees.append(internals.new_tree(view, own, view.value * scale, left_codes(view, codes), n_levels))
+        trees.append(
+            internals.new_tree(view, tree_thresholds, view.value * scale, left_codes(view, codes), n_categories)
+        )
     return trees

@@ -1,4 +1,4 @@
-"""What a model has learned: which columns matter, why a row gets its prediction, and how deep a tree should be."""
+"""Explanations of fitted models: which columns matter, why a row gets its prediction, and how deep trees should be."""
 
 from soop.lazy_imports import public_names
 

@@ -1,5 +1,5 @@
-from soop.inspection.depths import DepthCurve as DepthCurve
-from soop.inspection.depths import depth_curve as depth_curve
+from soop.inspection.depth import DepthCurve as DepthCurve
+from soop.inspection.depth import depth_curve as depth_curve
 from soop.inspection.permutation import permutation_importance as permutation_importance
 from soop.inspection.shap import ShapValues as ShapValues
 from soop.inspection.shap import shap_values as shap_values

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from soop.model.explain.cuts import Cuts
+from soop.model.explain.permutation import PermutedSums
 from soop.model.explain.quantiles import find_neighbours, neighbour_quantiles
-from soop.model.explain.shapley import shapley_values
-from soop.model.explain.shuffles import Shuffler
-from soop.model.explain.sums import WeightedTrees
+from soop.model.explain.tree_shap import shapley_values
+from soop.model.explain.truncation import TruncatedTrees
+from soop.model.explain.weighted_trees import WeightedTrees
 from soop.model.trees.nodes import NODE
 from soop.model.trees.statistics import MERGE_VARIANCE, FittedTrees, Impurity
 from soop.model.trees.trees import Trees
 
 
 def explanations() -> None:
-    """On a tree of one leaf, since growing one would compile the engine here as well."""
+    """Use a tree of one leaf, since growing a real one would compile the tree engine in this step too."""
     trees = Trees(
         nodes=np.zeros(1, NODE),
         categories=np.empty(0, np.int32),
@@ -26,8 +26,10 @@ def explanations() -> None:
     model = WeightedTrees(trees=trees, weights=one, sources=np.arange(1), n_outputs=1)
     for rows in (X, np.zeros((16, 1))):
         shapley_values(model, one, rows, 1, 1)
-    Shuffler(model, X, None, 1).plain_sums()
-    Cuts(FittedTrees(trees, Impurity(MERGE_VARIANCE), one, one, one, one[:0], X[:0]), X, are_shares=False).sums(1)
+    PermutedSums(model, X, None, 1).plain_sums()
+    TruncatedTrees(
+        FittedTrees(trees, Impurity(MERGE_VARIANCE), one, one, one, one[:0], X[:0]), X, are_probabilities=False
+    ).sums(1)
     neighbour_quantiles(find_neighbours(trees, X, one, one, 1), X, one, 1)
 
 

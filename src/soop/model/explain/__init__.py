@@ -1,4 +1,4 @@
-"""Kernels that explain fitted trees: Shapley values, shuffled columns, shallower cuts and quantiles."""
+"""Compiled code that explains fitted trees: SHAP values, permuted columns, smaller depths and quantiles."""
 
 KERNEL_FAMILY = "explanations"
 KERNEL_LOOPS_ARE_SHORT = True

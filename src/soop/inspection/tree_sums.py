@@ -1,7 +1,6 @@
-"""An estimator as a sum of trees: the one place that knows how each family keeps and combines its trees."""
+"""An estimator as a sum of trees. Only this module of the package knows how each family combines its trees."""
 
 from collections.abc import Callable, Iterator
-from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from soop.ensemble.boosting.base import Boosting
 from soop.ensemble.boosting.histogram import BaseHistGradientBoosting
 from soop.ensemble.forest.base import BaseForest
 from soop.estimator.inputs import check_fitted
-from soop.model.explain.sums import WeightedTrees
+from soop.model.explain.weighted_trees import WeightedTrees
 from soop.model.trees.statistics import FittedTrees
 from soop.model.voting.trees import node_predictions
 from soop.runtime.arrays import Array, Floats, FloatTable
@@ -21,23 +20,23 @@ from soop.tree.base import BaseTreeModel
 
 
 class NotTreeSumError(TypeError, ValueError):
-    """Its message says why not."""
+    """The model is not a sum of trees with constant leaves. The message says why."""
 
 
 class TreeSum(NamedTuple):
-    """The raw prediction is `baseline + scale * sums`, where the sums are those of `trees`."""
+    """The raw prediction is ``baseline + scale * sums``, where the sums are those of `trees`."""
 
     trees: WeightedTrees
-    leaf_covers: Array  # how much of the training data reached each leaf
+    leaf_covers: Array  # the weight of the training rows in each leaf
     baseline: Floats
     scale: float
     matrix: Callable[[Any], Any]  # from the user's `X` to the columns that the trees see
-    reader: Any  # a copy of the estimator whose methods of prediction take sums in place of `X`
-    is_second_share: bool = False  # the one output is the probability of the second of two classes
+    from_sums: Any  # a copy of the estimator whose methods of prediction take sums in place of `X`
+    is_two_class: bool = False  # the one output is the probability of the second of two classes
 
 
 def tree_sum(estimator: Any) -> TreeSum:
-    """Raises `NotTreeSumError` for any other model."""
+    """Describe a fitted estimator as a sum of trees, or raise `NotTreeSumError`."""
     name = type(estimator).__name__
     if not isinstance(estimator, BaseTreeModel | Boosting | BaseBagging | AdaBoostClassifier):
         raise NotTreeSumError(f"{name} is not one of soop's sums of trees")
@@ -54,7 +53,7 @@ def tree_sum(estimator: Any) -> TreeSum:
 
 
 def drawn_rows(estimator: Any, n_rows: int) -> Iterator[Array]:
-    """The rows that each tree of a forest or a bagging ensemble drew from its `n_rows` training rows."""
+    """Yield the rows that each tree of a forest or a bagging ensemble drew from its `n_rows` training rows."""
     fits: list[tuple[int, Any, Array]]
     if isinstance(estimator, BaseForest) and estimator._sampling[1]:
         fits = [(estimator._sampling[0], estimator._bootstrap().drawn_rows, estimator._seeds)]
@@ -68,15 +67,19 @@ def drawn_rows(estimator: Any, n_rows: int) -> Iterator[Array]:
         yield from map(rows_of, seeds.tolist())
 
 
-def _reader(estimator: Any, method: str, from_sums: Callable[[FloatTable], Any]) -> Any:
-    """Every prediction of a family passes through one method, so its own code does the rest."""
-    reader = object.__new__(type(estimator))
-    vars(reader).update(vars(estimator), _reads_sums=True, _matrix=lambda sums, *_: sums)
-    setattr(reader, method, lambda sums, *_: from_sums(sums))
-    return reader
+def _predicting_from_sums(estimator: Any, method: str, finish: Callable[[FloatTable], Any]) -> Any:
+    """Return a shallow copy of the estimator whose prediction methods take the sums of its trees in place of `X`.
+
+    All predictions of a family pass through its one `method`, so replacing that leaves the rest to the family's own
+    code.
+    """
+    from_sums = object.__new__(type(estimator))
+    vars(from_sums).update(vars(estimator), _reads_sums=True, _matrix=lambda sums, *_: sums)
+    setattr(from_sums, method, lambda sums, *_: finish(sums))
+    return from_sums
 
 
-def is_reader(estimator: Any) -> bool:
+def predicts_from_sums(estimator: Any) -> bool:
     return "_reads_sums" in getattr(estimator, "__dict__", ())
 
 
@@ -88,8 +91,8 @@ def _averaged(estimator: Any, fitted: FittedTrees, matrix: Callable[[Any], Any],
         np.zeros(trees.width),
         1 / trees.n_trees,
         matrix,
-        _reader(estimator, "_mean", lambda sums: widen(sums / trees.n_trees)),
-        is_second_share=is_classifier(estimator) and np.array_equal(estimator.n_classes_, 2),
+        _predicting_from_sums(estimator, "_mean", lambda sums: widen(sums / trees.n_trees)),
+        is_two_class=is_classifier(estimator) and np.array_equal(estimator.n_classes_, 2),
     )
 
 
@@ -101,33 +104,32 @@ def _boosted(estimator: Any) -> TreeSum:
         raise NotTreeSumError(f"this {name} starts from the predictions of its `init` estimator")
     trees, n_columns = model.fitted.trees, estimator.n_features_in_
     sources = np.arange(n_columns) if model.target_encoding is None else model.sources(n_columns)
-    weighs_curvature = isinstance(estimator, BaseHistGradientBoosting)
+    weights_are_hessians = isinstance(estimator, BaseHistGradientBoosting)
     return TreeSum(
         WeightedTrees(trees=trees, weights=np.ones(trees.n_trees), sources=sources, n_outputs=len(model.baseline)),
-        model.fitted.leaf_rows if weighs_curvature else model.fitted.leaf_weights,
+        model.fitted.leaf_rows if weights_are_hessians else model.fitted.leaf_weights,
         model.baseline,
         1.0,
         lambda X: model.extended(estimator._matrix(X)),
-        _reader(estimator, "_scores", lambda sums: sums + model.baseline),
+        _predicting_from_sums(estimator, "_scores", lambda sums: sums + model.baseline),
     )
 
 
 def _voted(estimator: AdaBoostClassifier, fitted: FittedTrees) -> TreeSum:
-    """Each leaf is replaced by its vote: a class number names the unit vector of that class."""
-    trees, weights, n_classes = copy(fitted.trees), estimator._weights(), len(estimator.classes_)
-    trees.nodes, total = trees.nodes.copy(), weights.sum()
-    if n_classes > 1:
-        np.copyto(trees.nodes["value"], node_predictions(fitted.trees, n_classes), where=trees.nodes["jump"] == 0)
+    """Replace each leaf by its vote. A class index in a leaf stands for the unit vector of that class."""
+    weights, n_classes = estimator._weights(), len(estimator.classes_)
+    trees = fitted.trees.with_leaves(node_predictions(fitted.trees, n_classes)) if n_classes > 1 else fitted.trees
+    total = weights.sum()
 
     def votes(sums: FloatTable) -> tuple[FloatTable, float]:
         return np.hstack([total - sums, sums]) if n_classes == 2 else sums, total
 
-    lowest, span = (-2.0, 4.0) if n_classes == 2 else np.array([-1, n_classes]) / max(1, n_classes - 1)
+    lowest, scale = (-2.0, 4.0) if n_classes == 2 else np.array([-1, n_classes]) / max(1, n_classes - 1)
     return TreeSum(
         WeightedTrees(trees=trees, weights=weights, sources=np.arange(estimator.n_features_in_), n_outputs=trees.width),
         fitted.leaf_weights,
         np.full(trees.width, lowest),
-        span / total,
+        scale / total,
         estimator._prediction_table,
-        _reader(estimator, "_votes", votes),
+        _predicting_from_sums(estimator, "_votes", votes),
     )

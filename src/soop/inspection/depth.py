@@ -1,4 +1,4 @@
-"""Scores at every depth from one fit per fold: a tree of limited depth is the top of the full tree."""
+"""Validation scores at every depth from one fit per fold, since a tree of limited depth is the top of the full tree."""
 
 from typing import Any, NamedTuple
 
@@ -9,32 +9,60 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import indexable
 
 from soop.ensemble.delegation import take_rows
-from soop.estimator.arguments import check_arguments
+from soop.estimator.arguments import check_arguments, with_python_scalars
+from soop.estimator.docstrings import shared_docs
 from soop.estimator.parameters import CALLABLE, JOBS, NONE, instance_of
 from soop.estimator.seeds import seed_from
 from soop.estimator.targets import encode_classes, target_array
 from soop.estimator.weights import row_weights
 from soop.inspection.scoring import reads_only_predictions, scorer_on
-from soop.inspection.sums import tree_sum
-from soop.model.explain.cuts import Cuts
-from soop.model.explain.sums import node_depths
+from soop.inspection.tree_sums import tree_sum
+from soop.model.explain.truncation import TruncatedTrees
 from soop.runtime.arrays import Array, FloatTable, Ints
 from soop.runtime.parallel.threads import run_tasks, thread_count
 from soop.tree.base import BaseTreeModel
 
-_DEEPEST_BY_DEFAULT = 100
+_DEFAULT_MAX_DEPTH = 100
 _ROWS_FOR_THREADS = 2000
 
 
 class DepthCurve(NamedTuple):
-    depths: Ints  # ascending
-    train_scores: FloatTable  # [depth, fold]
+    """The result of `depth_curve`.
+
+    Attributes
+    ----------
+    depths : ndarray of shape (n_depths,)
+        The values of `max_depth`, in ascending order.
+    train_scores : ndarray of shape (n_depths, n_folds)
+        The scores on the training rows of each fold.
+    validation_scores : ndarray of shape (n_depths, n_folds)
+        The scores on the held-out rows of each fold.
+    best_depth : int
+        The smallest depth with the highest mean validation score.
+    simplest_depth : int
+        The smallest depth whose mean validation score is within one standard error of the highest.
+    metric : str
+        The name of the score.
+
+    Examples
+    --------
+    >>> from soop.inspection import depth_curve
+    >>> from soop.tree import DecisionTreeClassifier
+    >>> curve = depth_curve(DecisionTreeClassifier(), [[0], [1]] * 10, [0, 1] * 10, depths=[1, 2, 3])
+    >>> curve.validation_scores.shape, curve.metric
+    ((3, 5), 'accuracy')
+    """
+
+    depths: Ints
+    train_scores: FloatTable
     validation_scores: FloatTable
-    best_depth: int  # the smallest with the highest mean validation score
-    simplest_depth: int  # the smallest whose mean is within one standard error of that
+    best_depth: int
+    simplest_depth: int
     metric: str
 
 
+@with_python_scalars
+@shared_docs()
 def depth_curve(
     estimator: Any,
     X: Any,
@@ -47,11 +75,43 @@ def depth_curve(
     sample_weight: Any = None,
     n_jobs: int | None = None,
 ) -> DepthCurve:
-    """Cross-validated scores of one of soop's trees or forests at each `max_depth`, and the depth to pick.
+    """Cross-validate one of soop's trees or forests at every `max_depth`, with one fit per fold.
 
-    They are the scores of `sklearn.model_selection.validation_curve`, whose `cv`, `groups` and `scoring` these are.
-    `depths` defaults to all that the trees reach, up to the estimator's `max_depth` or 100. `sample_weight` weighs
-    both the fits and the scores.
+    Parameters
+    ----------
+    estimator : estimator
+        One of soop's trees or forests, without `max_leaf_nodes` or `ccp_alpha`. It is cloned.
+    $X
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        The class labels or target values.
+    depths : array-like of int, default=None
+        The depths to score. None means all that the trees reach, up to the estimator's `max_depth` or 100.
+    cv : int, cross-validation splitter or iterable, default=5
+        The folds, as in scikit-learn. A number gives stratified folds for a classifier.
+    scoring : str or scorer, default=None
+        The name of a metric, or a result of ``sklearn.metrics.make_scorer``. None means accuracy or R².
+    groups : array-like of shape (n_samples,), default=None
+        The group of each row, for a splitter such as ``GroupKFold``.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The weights of the rows, both in the fits and in the scores.
+    $n_jobs
+
+    Returns
+    -------
+    DepthCurve
+        The scores by depth and fold, and the depths to choose.
+
+    Notes
+    -----
+    The scores are those of ``sklearn.model_selection.validation_curve`` over `max_depth`, which fits once for each
+    depth.
+
+    Examples
+    --------
+    >>> from soop.inspection import depth_curve
+    >>> from soop.tree import DecisionTreeClassifier
+    >>> depth_curve(DecisionTreeClassifier(), [[0], [1], [2]] * 10, [0, 1, 0] * 10).best_depth
+    2
     """
     check_arguments(
         "depth_curve",
@@ -80,7 +140,11 @@ def depth_curve(
     train, validation = np.stack([scores[:, :n_kept] for _, scores in results], axis=2)
     metric = scoring or ("accuracy" if is_classifier(estimator) else "r2")
     return DepthCurve(
-        wanted[:n_kept], train, validation, *_pick(wanted, validation), metric if isinstance(metric, str) else "score"
+        wanted[:n_kept],
+        train,
+        validation,
+        *_choose_depths(wanted, validation),
+        metric if isinstance(metric, str) else "score",
     )
 
 
@@ -92,7 +156,7 @@ def _read_depths(estimator: Any, depths: Any) -> Ints:
         )
     if depths is None:
         check_arguments(type(estimator).__name__, max_depth=(estimator.max_depth, estimator._rules["max_depth"]))
-        return np.arange(1, min(estimator.max_depth or _DEEPEST_BY_DEFAULT, _DEEPEST_BY_DEFAULT) + 1)
+        return np.arange(1, min(estimator.max_depth or _DEFAULT_MAX_DEPTH, _DEFAULT_MAX_DEPTH) + 1)
     wanted = np.asarray(depths)
     if wanted.ndim != 1 or not wanted.size or wanted.dtype.kind not in "iu" or wanted.min() < 1:
         raise ValueError(f"depths must list whole numbers from 1 up, such as range(3, 30). Got {depths!r}.")
@@ -102,22 +166,20 @@ def _read_depths(estimator: Any, depths: Any) -> Ints:
 def _fold_scores(
     model: Any, X: Any, y: Array, weights: Any, fold: tuple[Ints, Ints], depths: Ints, scoring: Any
 ) -> tuple[int, Array]:
-    """The depth that the trees reach, and the scores by part of the fold and depth."""
+    """Return the depth that the trees reach, and the training and validation scores with shape (2, n_depths)."""
     parts = [
         (take_rows(X, rows), y[rows], None if weights is None else weights[rows]) for rows in map(np.asarray, fold)
     ]
-    summed = tree_sum(model.fit(*parts[0]))
-    reached, scores = int(node_depths(summed.trees.trees).max()), np.empty((2, len(depths)))
-    n_distinct = int(depths.searchsorted(reached)) + 1
-    for line, (table, targets, own_weights) in zip(scores, parts, strict=True):
-        cuts = Cuts(model._fitted_trees(), summed.matrix(table), are_shares=is_classifier(model))
-        score = scorer_on(summed.reader, scoring, targets, own_weights)
-        found = [score(cuts.sums(depth)) for depth in depths[:n_distinct].tolist()]
-        line[:] = found + found[-1:] * (len(depths) - len(found))
-    return reached, scores
+    model_sum, scores = tree_sum(model.fit(*parts[0])), np.empty((2, len(depths)))
+    for part_scores, (table, targets, part_weights) in zip(scores, parts, strict=True):
+        trees = TruncatedTrees(model._fitted_trees(), model_sum.matrix(table), are_probabilities=is_classifier(model))
+        score = scorer_on(model_sum.from_sums, scoring, targets, part_weights)
+        distinct = [score(trees.sums(depth)) for depth in depths[: depths.searchsorted(trees.max_depth) + 1].tolist()]
+        part_scores[:] = distinct + distinct[-1:] * (len(depths) - len(distinct))
+    return trees.max_depth, scores
 
 
-def _pick(depths: Ints, scores: FloatTable) -> tuple[int, int]:
+def _choose_depths(depths: Ints, scores: FloatTable) -> tuple[int, int]:
     scored = scores[:, ~np.isnan(scores).any(axis=0)]  # such as the AUC of a fold with one class
     if not scored.size:
         raise ValueError("No fold has a validation score. Use fewer folds or another metric.")

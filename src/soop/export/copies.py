@@ -1,4 +1,4 @@
-"""What every conversion starts from: the twin with its parameters and plain attributes, or a refusal."""
+"""What every conversion starts from: an unfitted scikit-learn copy, the plain attributes, or a refusal."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -15,15 +15,19 @@ Convert = Callable[[Any, Any], Any]  # converts a part of the model, given the r
 
 
 class ConversionError(ValueError):
-    """A model that no scikit-learn estimator would be faithful to."""
+    """No scikit-learn estimator would predict the same as the model."""
 
 
 def refuse(model: Any, reason: str) -> NoReturn:
     raise ConversionError(f"This {type(model).__name__} has no faithful equivalent in scikit-learn: {reason}")
 
 
-def unfitted_twin(model: Any, **changes: Any) -> Any:
-    """Parameters at soop's default take scikit-learn's, which may be spelled otherwise. Those it lacks are dropped."""
+def unfitted_copy(model: Any, **changes: Any) -> Any:
+    """Return scikit-learn's estimator of the same name, with the model's parameters and then `changes`.
+
+    A parameter at soop's default gets scikit-learn's default, which may be spelled differently. One that scikit-learn
+    lacks is dropped.
+    """
     package = type(model).__module__.split(".")[1]
     kind = getattr(import_module(f"sklearn.{package}"), type(model).__name__)
     ours, theirs = signature(type(model)).parameters, signature(kind).parameters
@@ -35,23 +39,23 @@ def unfitted_twin(model: Any, **changes: Any) -> Any:
     return kind(**{name: value for name, value in (deepcopy(given) | changes).items() if name in theirs})
 
 
-def with_attributes(twin: Any, model: Any) -> Any:
-    """Give `twin` a copy of each public attribute that the fit stored, other than members."""
+def with_attributes(sk_model: Any, model: Any) -> Any:
+    """Copy the model's stored public attributes to `sk_model`, except for its members."""
     for name, value in vars(model).items():
         if name.endswith("_") and not name.startswith("_") and name not in ("estimator_", "estimators_"):
-            vars(twin)[name] = deepcopy(value)
-    return twin
+            vars(sk_model)[name] = deepcopy(value)
+    return sk_model
 
 
-def table_of_levels(model: Any, levels: Any) -> Any:
-    """A table like the model's own, whose row i has each column's i-th category. An encoder learns them from it."""
-    n_rows = max(len(found) for found in levels if found is not None) or 1
-    columns = [[0.0] if found is None else list(found) or [np.nan] for found in levels]
+def table_of_categories(model: Any, categories: Any) -> Any:
+    """Return a table whose row i holds the i-th category of each column, to fit scikit-learn's encoder on."""
+    n_rows = max(len(values) for values in categories if values is not None) or 1
+    columns = [[0.0] if values is None else list(values) or [np.nan] for values in categories]
     frame = pd.DataFrame({index: cells + cells[-1:] * (n_rows - len(cells)) for index, cells in enumerate(columns)})
     names: Array | None = getattr(model, "feature_names_in_", None)
     if names is not None:
         return frame.set_axis(names, axis=1)
-    # An encoder that learned from objects cannot take an array of numbers, and pandas makes objects of flags.
+    # Booleans beside numbers would give an object array, and an encoder fitted on that refuses numeric arrays.
     return frame.astype({index: int for index in frame if frame[index].dtype == bool}).to_numpy()
 
 
