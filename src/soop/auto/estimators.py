@@ -136,21 +136,6 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
         factors = self.decision_.factors
         return float(factors[1 - self.positive_] / factors.sum()) if len(factors) == 2 else None
 
-    def decide(self, probabilities: FloatTable) -> Array:
-        """Apply the tuned threshold to probabilities.
-
-        Parameters
-        ----------
-        probabilities : ndarray of shape (n_samples, n_classes)
-            The output of ``predict_proba``.
-
-        Returns
-        -------
-        ndarray of shape (n_samples,)
-            The index into ``classes_`` of each row's class.
-        """
-        return self.decision_.classes(probabilities)
-
     @shared_docs(ENTRIES)
     def predict_proba(self, X: Any) -> FloatTable:
         """Predict the calibrated probability of each class.
@@ -180,7 +165,7 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
             The class labels.
         """
         probabilities = self._predict(X)
-        return self.classes_[self.decide(probabilities)]
+        return self.classes_[self.decision_.classes(probabilities)]
 
 
 @shared_docs(ENTRIES)

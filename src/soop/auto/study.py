@@ -60,7 +60,7 @@ class Study:
         self.fold_members = refit.members()
         while not self._completes(self._assess):
             pass  # Scoring is brief, and no model is returned without its score.
-        if not self.interrupted:
+        if not self.interrupted and refit.has_time():
             progress.bar.set_description_str("fitting to all rows")
             self._completes(lambda: self._refit(refit))
         self.members = refit.members()

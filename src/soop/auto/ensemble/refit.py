@@ -55,22 +55,23 @@ class _RefitBatch:
         if in_parallel:  # Starting with the longest lets the threads end together, and does not change the result.
             order.sort(key=lambda index: -self.plans[index].seconds)
 
-        def fit_all() -> object:
+        def fit_all() -> None:
             if in_parallel:
-                return run_tasks(lambda task: self._fit(order[task], data, clock), len(order), n_threads)
-            return [self._fit(index, data, clock) for index in order]
+                run_tasks(lambda task: self._fit(order[task], data, clock), len(order), n_threads)
+            else:
+                for index in order:
+                    self._fit(index, data, clock)
 
         with suppress(OutOfTime):
             clock.with_timeout(clock.left() + 2 * _grace_period(clock), fit_all)
         return dict(self.members)
 
-    def _fit(self, index: int, data: Fold, clock: Clock) -> object:
+    def _fit(self, index: int, data: Fold, clock: Clock) -> None:
         candidate, preprocessor, n_rows, n_rounds, calibration, _ = self.plans[index]
         with suppress(*FAILURES):
             fit = candidate.fit(data.subsample(n_rows), preprocessor, lambda: clock.left() < -_grace_period(clock))
             if fit.n_rounds_run >= 0.6 * n_rounds:  # With fewer rounds, the models of the folds are better.
                 self.members[index] = fit.member._replace(calibration=calibration)
-        return None
 
 
 class Refit:
@@ -87,6 +88,10 @@ class Refit:
             own = [refitted[trial]] if trial in refitted else trial.members
             members += [member._replace(weight=weight / len(own)) for member in own]
         return members
+
+    def has_time(self) -> bool:
+        """Whether any trial can be refitted, so that it is worth encoding all rows."""
+        return bool(self._affordable(list(self._blend))[0])
 
     def run(self, data: Fold, n_categories: Ints) -> None:
         """Refit to `data`, whose columns have `n_categories` now that they include the holdout."""
