@@ -104,12 +104,9 @@ def test_more_gaps(column):
     assert column(["1.50", "2"], as_typed=["X"]).tolist() == ["1.50", "2"]
 
 
-def test_spellings_are_one_category(read):
-    decomposed = unicodedata.normalize("NFD", "서울")
-    cells = ["Yes", "Yes", "yes", " yes", "Yes", "No", "No", "no", "서울", "서울", decomposed]
-    frame = read("x,n\n" + "".join(f"{cell},1\n" for cell in cells))
-    assert frame.x.value_counts().to_dict() == {"Yes": 5, "No": 3, "서울": 3}
-    assert "'yes' as 'Yes'" in frame.attrs["notes"][0]
+def test_spellings_are_returned_as_typed(column):
+    cells = ["Polish", "polish", "Turkey", "turkey", "Turkey", "서울", unicodedata.normalize("NFD", "서울")] * 3
+    assert column(cells).tolist() == cells
 
 
 @pytest.mark.parametrize(("extreme", "named"), [(-200, True), (-999, True), (9999, True), (0, False), (100, False)])

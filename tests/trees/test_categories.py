@@ -165,8 +165,8 @@ def test_levels_that_matter_only_together():
 @pytest.mark.parametrize("n_rows", [2, 40])
 def test_categories_of_another_type_are_not_taken_for_unknown_ones(n_rows):
     X = pd.DataFrame({"zone": pd.Categorical([10, 20] * 20)})
-    with pytest.raises(ValueError, match="'zone' has 10 as str, but its categories were int"):
-        DecisionTreeClassifier().fit(X, [0, 1] * 20).predict(X[:n_rows].astype(str))
+    model = DecisionTreeClassifier().fit(X, [0, 1] * 20)
+    assert model.predict(X[:n_rows].astype(str)).tolist() == [0, 1] * (n_rows // 2)
 
 
 def test_few_rows_are_read_as_many_are():

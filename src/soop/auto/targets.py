@@ -8,9 +8,8 @@ import pyarrow.compute as pc
 
 from soop.columns.arrow import Values, as_text, flags, floats, is_date, is_number, is_text, trimmed
 from soop.columns.categories import category_codes, merge_rare_spellings
-from soop.columns.formats import guess_readings
-from soop.columns.kinds import STRAY_SHARE
-from soop.columns.spelling import category_key, counted, quoted
+from soop.columns.formats import STRAY_SHARE, guess_readings
+from soop.columns.spelling import counted, quoted
 from soop.runtime.arrays import Floats
 from soop.tables.cells import Cells
 from soop.tables.options import TableError
@@ -92,7 +91,7 @@ def label_codes(text: Values, labels: list[str]) -> Floats:
     """Give each cell's index in `labels`, or NaN. A cell may be spelled differently from its label, as 1.0 and 1."""
     text = trimmed(text)
     codes = floats(pc.index_in(text, pa.array(labels, text.type)))
-    codes = np.where(np.isnan(codes), category_codes(text, [category_key(label) for label in labels]), codes)
+    codes = np.where(np.isnan(codes), category_codes(text, labels), codes)
     if np.isnan(codes).any():
         known, given = (guess_readings(each, ("number",), tolerance=1) for each in (pa.array(labels), text))
         if known and given and not len(known[0].unread):

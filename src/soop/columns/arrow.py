@@ -1,5 +1,7 @@
 """Columns as Arrow arrays of four plain types: int64, float64, timestamp and string."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -7,43 +9,56 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from narwhals.dependencies import is_pandas_dataframe, is_polars_dataframe
 
-from soop.runtime.arrays import Array, Bools
+from soop.runtime.arrays import Array, Bools, FloatTable
 
 Values: TypeAlias = Any  # an Arrow array, chunked or not
 
 TIMESTAMP = pa.timestamp("us")
-_FEW = 20_000
+_BLOCK_CELLS = 2**20
+_NUMBER_DTYPES = tuple(map(np.dtype, ("float64", "float32", "int64", "int32")))
+_NUMBER_TYPES = (pa.int64().id, pa.float64().id)
 _PADDING = " \t\r\n\0\u00a0\u2007\u202f\u200b\u3000\ufeff"
 
 
 def arrow_table(X: Any) -> pa.Table:
-    """A frame or a two-dimensional array as a table of plain columns. An array's are named x0, x1 and so on."""
+    """A frame, an Arrow table or a matrix as a table of plain columns. A matrix's are named x0, x1 and so on."""
     if is_polars_dataframe(X) or isinstance(X, pa.Table):
         table = X if isinstance(X, pa.Table) else X.to_arrow()
         return pa.table([plain(values) for values in table.columns], table.column_names)
-    if is_pandas_dataframe(X):
-        names = [str(name) for name in X.columns]
-        if len(set(names)) < len(names):
-            raise ValueError(f"X has two columns named {max(names, key=names.count)!r}.")
-        return pa.table([_from_objects(column) for _, column in X.items()], names)
-    return pa.table([_from_objects(column) for column in X.T], [f"x{index}" for index in range(X.shape[1])])
+    if not is_pandas_dataframe(X):
+        columns = _number_columns(X) if X.dtype in _NUMBER_DTYPES else [arrow_column(column) for column in X.T]
+        return pa.table(columns, [f"x{index}" for index in range(X.shape[1])])
+    names = [str(name) for name in X.columns.tolist()]
+    if len(set(names)) < len(names):
+        raise ValueError(f"X has two columns named {max(names, key=names.count)!r}.")
+    dtypes = X.dtypes.to_numpy()
+    found: dict[int, Values] = {}
+    for dtype in set(dtypes).intersection(_NUMBER_DTYPES):  # as blocks, since pandas is slow to hand out columns
+        indices = [index for index, own in enumerate(dtypes) if own is dtype]
+        found.update(zip(indices, _number_columns(X.iloc[:, indices].to_numpy()), strict=True))
+    return pa.table([found[i] if i in found else arrow_column(X.iloc[:, i]) for i in range(len(names))], names)
 
 
-def _from_objects(column: Any) -> Values:
+def _number_columns(matrix: Array) -> list[Values]:
+    flat = plain(pa.array(matrix.ravel("F")))
+    return [flat.slice(index * len(matrix), len(matrix)) for index in range(matrix.shape[1])]
+
+
+def arrow_column(column: Any) -> Values:
+    """A pandas series or a NumPy vector as a plain column."""
     import pandas as pd
 
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
-    if isinstance(getattr(column.dtype, "categories", column).dtype, pd.IntervalDtype | pd.PeriodDtype):
-        column = column.astype("str")  # such as the ranges of `pandas.cut`
-    try:
-        return plain(pa.array(column, from_pandas=True))
-    except (pa.ArrowException, OverflowError, TypeError):  # a mixture of numbers and words
-        return plain(pa.array(pd.Series(column).astype(object).astype("str"), from_pandas=True))
+    if not isinstance(getattr(column.dtype, "categories", column).dtype, pd.IntervalDtype | pd.PeriodDtype):
+        with suppress(pa.ArrowException, OverflowError, TypeError):
+            return plain(pa.array(column, from_pandas=True))
+    # What is left is a mixture of numbers and words, or the ranges of `pandas.cut`.
+    return pa.array(list(map(str, column)), pa.large_string(), mask=np.asarray(pd.isna(column)))
 
 
 def plain(values: Values) -> Values:
-    """The nearest plain type, with NaN as null and times in UTC. Lists, records and bytes are left as they are."""
+    """The nearest plain type, with NaN as null and any time zone as UTC. Lists, records and bytes are left alone."""
     kind, types = values.type, pa.types
     if types.is_dictionary(kind):
         if types.is_string_view(kind.value_type):
@@ -60,7 +75,7 @@ def plain(values: Values) -> Values:
         values = values.cast(pa.float64())
         return without(values, pc.is_nan(values))
     if types.is_timestamp(kind) or types.is_date(kind):
-        return values.cast(TIMESTAMP, safe=False)
+        return values.cast(pa.timestamp("us", "UTC") if getattr(kind, "tz", None) else TIMESTAMP, safe=False)
     if types.is_duration(kind):
         return pc.divide(values.cast(pa.duration("us"), safe=False).cast(pa.int64()).cast(pa.float64(), False), 1e6)
     if types.is_time(kind) or types.is_string_view(kind):
@@ -73,18 +88,20 @@ def is_text(values: Values) -> bool:
 
 
 def is_number(values: Values) -> bool:
-    return values.type in (pa.int64(), pa.float64())
+    return values.type.id in _NUMBER_TYPES
 
 
 def is_date(values: Values) -> bool:
-    return values.type == TIMESTAMP
+    return pa.types.is_timestamp(values.type)
 
 
-def few_distinct(values: Values) -> Values | None:
-    """The distinct values, if a sample promises so few that work on them is cheaper than work on the rows."""
-    if len(values.slice(0, 2 * _FEW).unique()) > _FEW:
-        return None
-    return values.unique().drop_null()
+def number_blocks(table: pa.Table, columns: list[int]) -> Iterator[tuple[list[int], FloatTable]]:
+    """Some numeric columns as float matrices of a few megabytes, each with the indices of its columns."""
+    step = max(1, _BLOCK_CELLS // max(1, len(table)))
+    for start in range(0, len(columns), step):
+        indices = columns[start : start + step]
+        for batch in table.select(indices).combine_chunks().to_batches():  # one, unless the table has no rows
+            yield indices, batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
 
 
 def whole_array(values: Values) -> Values:
@@ -130,7 +147,7 @@ def floats(values: Values) -> Array:
 def as_text(values: Values) -> Values:
     """Values as a person would type them: 3 for 3.0, and a date without its midnight."""
     if is_date(values):
-        return pc.replace_substring_regex(values.cast(pa.string()), r"( 00:00:00)?\.000000$", "")
+        return pc.replace_substring_regex(values.cast(TIMESTAMP).cast(pa.string()), r"( 00:00:00)?\.000000$", "")
     if values.type == pa.float64():
         whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
         return pc.if_else(whole, values.cast(pa.int64(), safe=False).cast(pa.string()), values.cast(pa.string()))
@@ -138,7 +155,7 @@ def as_text(values: Values) -> Values:
 
 
 def distinct(values: Values) -> tuple[Values, Array, Array]:
-    """The distinct values in order of appearance, how often each occurs, and each row's place among them or -1."""
+    """The distinct values in order of appearance, how often each occurs, and each row's index among them or -1."""
     encoded = whole_array(values).dictionary_encode()
-    places = np.asarray(encoded.indices.fill_null(-1))
-    return encoded.dictionary, np.bincount(places + 1, minlength=len(encoded.dictionary) + 1)[1:], places
+    indices = np.asarray(encoded.indices.fill_null(-1))
+    return encoded.dictionary, np.bincount(indices + 1, minlength=len(encoded.dictionary) + 1)[1:], indices

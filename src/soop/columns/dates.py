@@ -4,10 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from soop.columns.arrow import TIMESTAMP, Values, distinct, flags, floats, groups, matches
+from soop.columns.arrow import TIMESTAMP, Values, distinct, flags, floats, groups, matches, without
 from soop.runtime.arrays import Array
 
 SERIAL = r"^[1-6]\d{4}([.,]\d+)?$"  # the years 1927 to 2091, in days as spreadsheets count them
+LAST_SHORT_YEAR = 2049  # the last that two digits can mean in Excel
 
 _SERIAL_ZERO = np.datetime64("1899-12-30", "us")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
@@ -46,11 +47,11 @@ _SPAN = (
     r"^(?:(?P<hours>\d+) ?(?:h|hrs?|hours?|시간))? ?(?:(?P<minutes>\d+) ?(?:m|mins?|minutes?|분))?"
     r" ?(?:(?P<seconds>\d+) ?(?:s|secs?|seconds?|초))?$"
 )
-_LAST_SHORT_YEAR = 49  # 2049, as in Excel on current Windows
+_TWO_SEPARATORS = r"^\d+ ?(- ?\d+ ?[/.]|/ ?\d+ ?[-.]|\. ?\d+ ?[-/]) ?\d"  # as in the quarter 2017.3/4
 
 
 def plain_dates(cells: Values) -> Values | None:
-    """The quick way: the cells as dates if all are in ISO form with no zone."""
+    """The cells as dates, by one cast, if all are in ISO form with no zone."""
     head = cells.slice(0, 200).drop_null()
     if not len(head) or not matches(head, r"^\d{4}-\d\d-\d\d([T ][\d:.]+)?$").all():
         return None
@@ -60,21 +61,28 @@ def plain_dates(cells: Values) -> Values | None:
         return None
 
 
-def parse_dates(cells: Values, *, serials: bool) -> dict[str, Array]:
+def has_time_zone(cells: Values) -> bool:
+    return bool(matches(cells, r"(?i):\d\d(\.\d+)? ?([ap]m)? ?(z|utc|gmt|[-+]\d\d)").any())
+
+
+def parse_dates(cells: Values, last_year: int, *, serials: bool) -> dict[str, Array]:
     """Distinct cells in each order of day, month and year, with NaT for those that it cannot read.
 
-    `serials` admits a spreadsheet's count of days, which only a column known to hold dates can be taken for.
+    Two-digit years lie in the century that ends with `last_year`. `serials` admits a spreadsheet's count of days,
+    which is safe only in a column that is known to hold dates.
     """
     parts = groups(pc.utf8_lower(pc.utf8_normalize(cells, "NFKC")), _DATE_AND_TIME)
-    dates, _, places = distinct(parts["date"].fill_null(""))
+    dates, _, indices = distinct(parts["date"].fill_null(""))
+    dates = without(dates, pc.match_substring_regex(dates, _TWO_SEPARATORS))
     clear = np.full(len(dates), np.datetime64("NaT", "D"))
     for shape in _CLEAR_SHAPES:
         if np.isnat(clear).any():
-            clear = np.where(np.isnat(clear), _days(dates, shape), clear)
+            clear = np.where(np.isnat(clear), _days(dates, shape, last_year), clear)
     time = _time_of_day(parts)
     unclear = np.isnat(clear) & ~matches(dates, _VERSION)
     by_order = {
-        order: np.where(unclear, _days(dates, shape), clear)[places] + time for order, shape in _UNCLEAR_SHAPES.items()
+        order: np.where(unclear, _days(dates, shape, last_year), clear)[indices] + time
+        for order, shape in _UNCLEAR_SHAPES.items()
     }
     if serials and (is_serial := matches(cells, SERIAL)).any():
         seconds = np.round(86_400 * floats(pc.replace_substring(cells.filter(is_serial), ",", ".")))
@@ -83,19 +91,19 @@ def parse_dates(cells: Values, *, serials: bool) -> dict[str, Array]:
     return by_order
 
 
-def _days(dates: Values, shape: str) -> Array:
+def _days(dates: Values, shape: str, last_year: int) -> Array:
     parts = groups(dates, shape)
     year = floats(parts["year"])
-    year = np.where(year > 99, year, year + np.where(year > _LAST_SHORT_YEAR, 1900, 2000))
+    year = np.where(year > 99, year, last_year - (last_year - year) % 100)
     if "name" in parts:
         month = floats(pc.index_in(pc.utf8_slice_codeunits(parts["name"], 0, 3), pa.array(_MONTHS))) + 1
     else:
         month = floats(parts["month"])
     day = floats(parts["day"]) if "day" in parts else np.ones(len(dates))
-    sound = (month >= 1) & (month <= 12) & (day >= 1)
-    months = np.where(sound, (year - 1970) * 12 + month - 1, 0).astype("int64").astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + np.where(sound, day - 1, 0).astype("timedelta64[D]")
-    return np.where(sound & (days.astype("datetime64[M]") == months), days, np.datetime64("NaT", "D"))
+    is_valid = (month >= 1) & (month <= 12) & (day >= 1)
+    months = np.where(is_valid, (year - 1970) * 12 + month - 1, 0).astype("int64").astype("datetime64[M]")
+    days = months.astype("datetime64[D]") + np.where(is_valid, day - 1, 0).astype("timedelta64[D]")
+    return np.where(is_valid & (days.astype("datetime64[M]") == months), days, np.datetime64("NaT", "D"))
 
 
 def _time_of_day(parts: dict[str, Values]) -> Array:
@@ -103,10 +111,10 @@ def _time_of_day(parts: dict[str, Values]) -> Array:
         np.nan_to_num(floats(pc.utf8_ltrim(parts[name], "+")))
         for name in ("hour", "minute", "second", "zone", "zone_minute")
     )
-    sound = hour <= 24
+    is_valid = hour <= 24
     hour = _on_24_hours(_on_24_hours(hour, parts["half"], "am", "pm"), parts["korean"], "오전", "오후")
     seconds = (hour - zone) * 3600 + (minute - np.copysign(zone_minute, zone)) * 60 + second
-    return np.where(sound, np.round(seconds * 1e6).astype("timedelta64[us]"), np.timedelta64("NaT", "us"))
+    return np.where(is_valid, np.round(seconds * 1e6).astype("timedelta64[us]"), np.timedelta64("NaT", "us"))
 
 
 def _on_24_hours(hour: Array, half: Values, morning: str, afternoon: str) -> Array:

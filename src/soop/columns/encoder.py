@@ -1,4 +1,4 @@
-"""The column encoder."""
+"""The transformer from a typed table to the float matrix that the search's learners take."""
 
 from collections.abc import Mapping
 from copy import copy
@@ -9,13 +9,14 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from soop.columns.arrow import arrow_table
+from soop.columns.arrow import arrow_table, number_blocks
+from soop.columns.categories import CategoryEncoder, Factorized, ValueCounts
 from soop.columns.features import Features, learn_features
 from soop.columns.frames import as_known_frame, is_frame
-from soop.columns.kinds import USED_KINDS, Column, convert_column, infer_columns
+from soop.columns.kinds import USED_KINDS, Column
 from soop.columns.scaling import Scaling, learn_scaling
 from soop.columns.spelling import listed
-from soop.columns.typed_table import TypedTable
+from soop.columns.typed_table import TypedTable, infer_types
 from soop.runtime.arrays import Array, Bools, FloatTable, Ints
 
 _TOKEN_CELLS = 20_000_000  # fewer tokens are kept as the rows grow
@@ -28,7 +29,7 @@ def checked_input(estimator: Any, X: Any, *, reset: bool) -> Any:
         estimator.n_features_in_ = len(X.columns)
         estimator.feature_names_in_ = np.array(X.table.column_names, object)
         return X
-    X = as_known_frame(X, getattr(estimator, "feature_names_in_", None))
+    X = as_known_frame(X, None if reset else getattr(estimator, "feature_names_in_", None))
     if not is_frame(X):
         least = 2 if reset else 1
         X = check_array(
@@ -45,103 +46,189 @@ def checked_table(estimator: Any, X: Any, *, reset: bool) -> pa.Table:
 
 
 def typed_table(table: pa.Table, columns: list[Column]) -> pa.Table:
-    """The columns that are used, each as its kind needs it. `columns` describes all of the table's, in order."""
-    pairs = zip(table.columns, columns, strict=True)
-    return pa.table(
-        {column.name: convert_column(values, column) for values, column in pairs if column.kind in USED_KINDS}
-    )
+    return TypedTable.of(table.rename_columns([column.name for column in columns]), columns).used()
 
 
 class ColumnEncoder(TransformerMixin, BaseEstimator):
     """Turn a frame of numbers, categories, dates and free text into a float matrix.
 
-    Identifiers and constants are left out, a date gives a time line and calendar parts, and text gives
-    its length and a column for each common token. Infinities and unseen levels count as gaps.
+    Identifiers and constants are left out. A date gives a time line and calendar parts, and text gives its length
+    and a column for each common token. Infinities and unseen categories count as missing values.
 
     Parameters
     ----------
-    kinds : dict or None
-        Overrides by column name: "number", "category", "date", "text", "identifier" or "dropped".
-    output : "codes" or "scaled"
-        "codes" suits trees: gaps are NaN, and a category is one column of level codes. "scaled" suits SVMs
-        and linear models: gaps are filled and marked, numbers standardised and categories one-hot.
+    kinds : dict, default=None
+        Overrides the inferred kind of a column, by its name, with "number", "category", "date", "text",
+        "identifier" or "dropped".
+    output : {"codes", "scaled"}, default="codes"
+        "codes" suits trees: missing values are NaN, and a categorical column is one column of codes. "scaled" suits
+        SVMs and linear models: missing values are filled with the median and marked, numbers are standardised, and
+        categories are one-hot encoded.
 
     Attributes
     ----------
     columns_ : list of Column
-        Each column's name, kind and the reason for it.
-    categorical_ : array of bool
-        Which columns of the codes are level codes, as `categorical_features` takes it.
+        The name and kind of each input column, the reason for that kind, and how its values are written.
+    features_ : list of Features
+        For each column that is used, its categories, date parts or tokens.
+    categorical_ : ndarray of bool
+        Which columns of the "codes" output are category codes, as ``categorical_features`` takes it.
+    scaling_ : Scaling
+        The map from the "codes" output to the "scaled" output.
+    n_rows_ : int
+        The number of rows seen by `fit`.
+    n_features_in_ : int
+        The number of columns seen by `fit`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names seen by `fit`. It is defined only if they were all strings.
+
+    Notes
+    -----
+    Unlike scikit-learn's ``ColumnTransformer``, it infers what each column holds. `transform` reads each column as
+    it was written in training. It raises ``ColumnError`` for words in a column of numbers or dates, and issues a
+    ``ColumnWarning`` if many of a column's categories are unseen.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from soop.columns.encoder import ColumnEncoder
+    >>> frame = pd.DataFrame({"price": ["$1.50", "$2.00", ""], "city": ["Seoul", "Busan", "Seoul"]})
+    >>> ColumnEncoder().fit_transform(frame).tolist()
+    [[1.5, 0.0], [2.0, 1.0], [nan, 0.0]]
     """
 
     columns_: list[Column]
     features_: list[Features]
     categorical_: Bools
     scaling_: Scaling
+    n_rows_: int
 
     def __init__(self, kinds: Mapping[str, str] | None = None, *, output: str = "codes") -> None:
         self.kinds = kinds
         self.output = output
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Infer the kind of each column, and learn its categories, tokens and scale.
+
+        Parameters
+        ----------
+        X : {data frame, array-like} of shape (n_samples, n_features)
+            The training rows.
+        y : None
+            Not used. It is accepted so that the encoder can be a step of a pipeline.
+
+        Returns
+        -------
+        self : ColumnEncoder
+            The fitted encoder.
+        """
         if self.output not in ("codes", "scaled"):
             raise ValueError(
                 f"The 'output' parameter of ColumnEncoder must be 'codes' or 'scaled', not {self.output!r}."
             )
-        table = checked_table(self, X, reset=True)
-        columns = infer_columns(table, self.kinds, named=is_frame(X))
-        self.learn(typed_table(table, columns), columns)
+        typed = infer_types(checked_input(self, X, reset=True), self.kinds)
+        self.learn(typed.used(), typed.columns)
         return self
 
     def transform(self, X: Any) -> FloatTable:
+        """Encode rows as numbers.
+
+        Parameters
+        ----------
+        X : {data frame, array-like, dict, list of dict} of shape (n_samples, n_features)
+            Rows with the columns of the fit.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features_out)
+            The columns that `get_feature_names_out` names.
+        """
         check_is_fitted(self)
-        codes = self.codes(typed_table(checked_table(self, X, reset=False), self.columns_))
+        table = checked_table(self, X, reset=False).rename_columns([column.name for column in self.columns_])
+        codes = self.codes(self.convert(table))
         return codes if self.output == "codes" else self.scaling_.apply(codes)
 
     def learn(self, typed: pa.Table, columns: list[Column]) -> FloatTable:
-        """Fit to training rows of a `typed_table` whose columns were judged before the split. Gives their codes."""
+        """Fit to the training rows of `TypedTable.used`, whose types were inferred before the split. Returns codes."""
         used = [column for column in columns if column.kind in USED_KINDS]
         if not used:
             left_out = listed([column.name for column in columns])
             raise ValueError(f"no column is left to learn from: {left_out} are identifiers, constant or dropped")
         n_texts = max(1, sum(column.kind == "text" for column in used))
         most_tokens = max(_FEWEST_TOKENS, min(_TOKEN_CELLS // len(typed), _MOST_TOKENS) // n_texts)
-        self.columns_, self.n_features_in_ = columns, len(columns)
-        self.features_ = [learn_features(column, typed[column.name], most_tokens) for column in used]
-        self.categorical_ = np.array(self.roles()) == "level"
+        self.columns_, self.n_features_in_, self.n_rows_ = columns, len(columns), len(typed)
+        self.features_ = [
+            Features(column, []) if column.kind == "number" else learn_features(column, typed[index], most_tokens)
+            for index, column in enumerate(used)
+        ]
+        roles = self.roles()
+        self.categorical_ = np.array(roles) == "category"
         codes = self.codes(typed)
-        self.scaling_ = learn_scaling(codes, self.roles())
+        self.scaling_ = learn_scaling(codes, roles)
         return codes
 
-    def convert(self, table: pa.Table) -> pa.Table:
-        """The used columns of new rows, taken by name and read as in training."""
-        return TypedTable.of(table, [features.column for features in self.features_]).table
+    def convert(self, table: pa.Table, *, warn: bool = True) -> pa.Table:
+        """The used columns of new rows, taken by name and read as in training. `warn` is for `count_values`."""
+        typed = TypedTable.of(table, [features.column for features in self.features_]).table
+        if warn:
+            self.count_values(typed).warn()
+        return typed
+
+    def count_values(self, typed: pa.Table) -> ValueCounts:
+        """How many of the converted values are present, and how many were not seen in training."""
+        counts = ValueCounts(len(typed))
+        for (column, terms), values in zip(self.features_, typed.columns, strict=True):
+            counts.n_present[column.name] = len(values) - values.null_count
+            if column.kind == "category":
+                cells = Factorized.of(values)
+                counts.count_unseen(column.name, cells, CategoryEncoder(terms).encode(cells), len(terms), self.n_rows_)
+        return counts
 
     def widened(self, typed: pa.Table) -> Self:
-        """A copy that also knows the levels of these rows. They come last, so every earlier code keeps its meaning."""
+        """A copy that also knows the categories of these rows. They come last, so earlier codes keep their meaning."""
         wider = copy(self)
-        wider.features_ = [features.widened(typed[features.column.name]) for features in self.features_]
+        wider.features_ = list(map(Features.widened, self.features_, typed.columns))
         return wider
 
     def n_categories(self) -> Ints:
-        """For each column of the codes; -1 for numbers."""
-        return np.array(
-            [len(each.terms) if role == "level" else -1 for each in self.features_ for role in each.roles()]
-        )
+        """For each column of the codes, its number of categories, or -1 if it holds numbers."""
+        counts = np.full(len(self.categorical_), -1)
+        counts[self.categorical_] = [len(terms) for column, terms in self.features_ if column.kind == "category"]
+        return counts
 
     def codes(self, typed: pa.Table) -> FloatTable:
-        out = np.zeros((len(typed), len(self.categorical_)), order="F")
-        start = 0
-        for features in self.features_:
+        """The "codes" output for converted rows."""
+        out = np.empty((len(typed), len(self.categorical_)), order="F")
+        start, number_positions = 0, {}
+        for index, features in enumerate(self.features_):
             stop = start + len(features.roles())
-            features.write(typed[features.column.name], out[:, start:stop])
+            if features.column.kind == "number":
+                number_positions[index] = start
+            else:
+                features.write(typed[index], out[:, start:stop])
             start = stop
+        for indices, block in number_blocks(typed, list(number_positions)):
+            block = np.where(is_infinite, np.nan, block) if (is_infinite := np.isinf(block)).any() else block
+            out[:, [number_positions[index] for index in indices]] = block
         return out
 
     def roles(self) -> list[str]:
+        """For each column of the codes: number, category, cycle (such as a weekday) or token (0 or 1)."""
         return [role for features in self.features_ for role in features.roles()]
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """Name the columns of the output.
+
+        Parameters
+        ----------
+        input_features : array-like of str, default=None
+            Names to use for the input columns in place of those of the fit.
+
+        Returns
+        -------
+        ndarray of str
+            One name for each column, such as "day: month" or "city = Seoul".
+        """
         check_is_fitted(self)
         if input_features is not None and len(input_features) != len(self.columns_):
             raise ValueError(f"input_features should have length equal to the {len(self.columns_)} columns seen in fit")
@@ -151,9 +238,9 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
             features = [each._replace(column=each.column._replace(name=given[each.column.name])) for each in features]
         names = [name for each in features for name in each.names()]
         if self.output == "scaled":
-            levels = [each.terms if role == "level" else None for each in features for role in each.roles()]
+            categories = [each.terms if role == "category" else None for each in features for role in each.roles()]
             names = [names[scaled.source] for scaled in self.scaling_.scaled] + [
-                _mark_name(names[source], value, levels[source])
+                _mark_name(names[source], value, categories[source])
                 for source, marked in self.scaling_.marks
                 for value in marked
             ]
@@ -165,7 +252,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
             len(self.columns_) == self.n_features_in_
             and used == [features.column for features in self.features_]
             and all(features.is_sound() for features in self.features_)
-            and self.categorical_.tolist() == [role == "level" for role in self.roles()]
+            and self.categorical_.tolist() == [role == "category" for role in self.roles()]
             and self.scaling_.is_sound(len(self.categorical_))
         ):
             raise ValueError("its columns, features and scaling do not fit together")
@@ -176,7 +263,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         return tags
 
 
-def _mark_name(name: str, value: float, levels: list[str] | None) -> str:
+def _mark_name(name: str, value: float, categories: list[str] | None) -> str:
     if np.isnan(value):
         return f"{name} is missing"
-    return f"{name} = {levels[int(value)] if levels else int(value)}"
+    return f"{name} = {categories[int(value)] if categories else int(value)}"

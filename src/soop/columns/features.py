@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import sparse
 
 from soop.columns.arrow import Values, distinct, floats, whole_array
-from soop.columns.categories import category_codes
+from soop.columns.categories import category_codes, learn_categories
 from soop.columns.kinds import Column
-from soop.columns.spelling import category_key
-from soop.runtime.arrays import Array, FloatTable
+from soop.runtime.arrays import FloatTable
 
 _DAY = 86_400e6  # microseconds
 _DATE_PARTS = {
@@ -23,11 +23,12 @@ _DATE_PARTS = {
     "hour": pc.hour,
 }
 _CYCLES = ("month", "weekday", "hour")
-_TEXT_SIZES = {"length": pc.utf8_length, "digits": lambda text: pc.count_substring_regex(text, r"\d")}
+_TEXT_SIZES = ("length", "digits")
+_VOCABULARY_BYTES = 2**22  # of text; beyond it, tokens are chosen from a sample of the rows
 
 
 class Features(NamedTuple):
-    """`terms` are a category's levels, commonest first, a date's parts or a text's tokens."""
+    """`terms` are a column's categories, commonest first, a date's parts or a text's tokens."""
 
     column: Column
     terms: list[str]
@@ -41,12 +42,12 @@ class Features(NamedTuple):
         return [name]
 
     def roles(self) -> list[str]:
-        """For each feature: number, level (a category's code), cycle (as a weekday) or token (0 or 1)."""
+        """For each feature: number, category, cycle (such as a weekday) or token (0 or 1)."""
         if self.column.kind == "date":
             return ["cycle" if part in _CYCLES else "number" for part in self.terms]
         if self.column.kind == "text":
             return ["number"] * len(_TEXT_SIZES) + ["token"] * len(self.terms)
-        return ["level" if self.column.kind == "category" else "number"]
+        return ["category" if self.column.kind == "category" else "number"]
 
     def is_sound(self) -> bool:
         """Whether the terms and the format suit the kind, as they must in a loaded model."""
@@ -56,60 +57,75 @@ class Features(NamedTuple):
         return kind != "number" or read_as in ("number", "duration")
 
     def widened(self, values: Values) -> "Features":
+        """A copy with the categories that only `values` has put after its own."""
         if self.column.kind != "category":
             return self
-        return Features(self.column, list(dict.fromkeys(self.terms + learn_features(self.column, values, 0).terms)))
+        unseen = values.filter(np.isnan(category_codes(values, self.terms)))
+        return Features(self.column, self.terms + learn_features(self.column, unseen, 0).terms)
 
     def write(self, values: Values, out: FloatTable) -> None:
-        """Fill `out`, which is zeroed and has a column for each of `names`."""
-        if self.column.kind == "number":
-            numbers = floats(values)
-            out[:, 0] = np.where(np.isinf(numbers), np.nan, numbers)
-        elif self.column.kind == "category":
+        """Fill `out`, which has a column for each of `names`. The encoder writes columns of numbers itself."""
+        if self.column.kind == "category":
             out[:, 0] = category_codes(values, self.terms)
         elif self.column.kind == "date":
             for index, part in enumerate(self.terms):
                 out[:, index] = floats(_DATE_PARTS[part](values))
         else:
-            values = _regular(values)
-            for index, size in enumerate(_TEXT_SIZES.values()):
-                out[:, index] = floats(size(values))
-            rows, tokens = _tokens(values)
-            places = np.asarray(pc.index_in(tokens, pa.array(self.terms, tokens.type)).fill_null(-1))
-            out[rows[places >= 0], len(_TEXT_SIZES) + places[places >= 0]] = 1
+            words, typed_words, word_counts = _count_words(values)
+            growth = floats(pc.utf8_length(words)) - floats(pc.utf8_length(typed_words))
+            out[:, 0] = floats(pc.utf8_length(values)) + word_counts @ growth
+            out[:, 1] = np.where(
+                np.isnan(out[:, 0]), np.nan, word_counts @ floats(pc.count_substring_regex(words, r"\d"))
+            )
+            out[:, 2:] = (word_counts @ _count_tokens(words, pa.array(self.terms, words.type))[1]).toarray() > 0
 
 
 def learn_features(column: Column, values: Values, most_tokens: int) -> Features:
     terms = []
     if column.kind == "category":
-        spellings, counts, _ = distinct(values)
-        terms = list(dict.fromkeys(map(category_key, _commonest_first(spellings, counts))))
+        terms = list(dict.fromkeys(learn_categories(values).values()))
     elif column.kind == "date":
         terms = [
             name for name, part in _DATE_PARTS.items() if name == "time" or pc.count_distinct(part(values)).as_py() > 1
         ]
     elif column.kind == "text":
-        rows, tokens = _tokens(_regular(values))
-        spellings, _, places = distinct(tokens)
-        counts = np.bincount(np.unique(places.astype(np.int64) * len(values) + rows) // len(values))  # once a row
-        useful = (counts > 1) & (counts < len(values))
-        terms = _commonest_first(spellings.filter(useful), counts[useful], most_tokens)
+        terms = _common_tokens(values, most_tokens)
     return Features(column, terms)
 
 
-def _commonest_first(spellings: Values, counts: Array, most: int | None = None) -> list[str]:
-    order = [("count", "descending"), ("spelling", "ascending")]
-    return pa.table({"spelling": spellings, "count": counts}).sort_by(order)["spelling"][:most].to_pylist()
+def _common_tokens(text: Values, most: int) -> list[str]:
+    """The tokens that the most rows have, other than those that one row or every row has."""
+    if (share := _VOCABULARY_BYTES / max(1, text.nbytes)) < 1:
+        text = text.filter(np.random.default_rng(0).random(len(text)) < max(share, 200 / len(text)))
+    words, _, word_counts = _count_words(text)
+    tokens, token_counts = _count_tokens(words)
+    n_rows = np.bincount((word_counts @ token_counts).indices, minlength=len(tokens))
+    useful = pa.table({"token": tokens, "n_rows": n_rows}).filter((n_rows > 1) & (n_rows < len(text)))
+    return useful.sort_by([("n_rows", "descending"), ("token", "ascending")])["token"][:most].to_pylist()
 
 
-def _regular(text: Values) -> Values:
-    return pc.utf8_lower(pc.utf8_normalize(whole_array(text), "NFKC"))
+def _count_words(text: Values) -> tuple[Values, Values, sparse.csr_array]:
+    """The distinct words between spaces, normalised and as typed, and their counts in each row.
+
+    Normalising and tokenising are slow, so they are done once for each distinct word and not on the whole text.
+    """
+    split = pc.ascii_split_whitespace(whole_array(text).fill_null(""))
+    encoded = split.values.dictionary_encode()
+    indices, words = np.asarray(encoded.indices), encoded.dictionary
+    counts = sparse.csr_array((np.ones(len(indices)), indices, np.asarray(split.offsets)), (len(text), len(words)))
+    return pc.utf8_lower(pc.utf8_normalize(words, "NFKC")), words, counts
 
 
-def _tokens(text: Values) -> tuple[Array, Values]:
-    """Every word, Chinese character, currency sign, ! and ?, and the row that it is in."""
-    text = pc.replace_substring_regex(text.fill_null(""), r"[\p{Han}\p{Sc}!?]", r" \0 ")
-    words = pc.split_pattern_regex(text, r"[^\pL\pN\pM\p{Sc}!?]+")
-    tokens = words.flatten()
-    real = pc.not_equal(tokens, "")
-    return np.asarray(pc.list_parent_indices(words).filter(real)), tokens.filter(real)
+def _count_tokens(words: Values, tokens: Values | None = None) -> tuple[Values, sparse.csr_array]:
+    """The tokens, unless they are given, and their counts in each word.
+
+    A token is a run of letters and digits, a Chinese character, a currency sign, ! or ?.
+    """
+    spaced = pc.replace_substring_regex(words, r"[\p{Han}\p{Sc}!?]", r" \0 ")
+    split = pc.split_pattern_regex(spaced, r"[^\pL\pN\pM\p{Sc}!?]+")
+    found = split.flatten()
+    if tokens is None:
+        tokens = distinct(found.filter(pc.not_equal(found, "")))[0]
+    columns = np.asarray(pc.index_in(found, tokens).fill_null(-1))
+    rows = np.asarray(pc.list_parent_indices(split))[columns >= 0]
+    return tokens, sparse.csr_array((np.ones(len(rows)), (rows, columns[columns >= 0])), (len(words), len(tokens)))

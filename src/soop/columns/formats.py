@@ -1,89 +1,172 @@
-"""The ways in which a column of text can be read as numbers or dates."""
+"""The ways in which a column of text can be read as numbers or dates.
 
-from collections.abc import Sequence
+`guess_readings` finds the format of a training column. `read_as` reads a new column in a known format, and
+`check_reading` holds the checks that estimators and the command both make on it.
+"""
+
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from soop.columns.arrow import Values, distinct, matches, trimmed, without
-from soop.columns.dates import parse_dates, parse_durations, plain_dates
+from soop.columns.arrow import TIMESTAMP, Values, as_text, distinct, is_date, matches, trim, trimmed, without
+from soop.columns.dates import LAST_SHORT_YEAR, has_time_zone, parse_dates, parse_durations, plain_dates
+from soop.columns.errors import ColumnError, ColumnWarning
 from soop.columns.numbers import are_codes, parse_numbers, plain_numbers
+from soop.columns.spelling import counted, quoted
 from soop.runtime.arrays import Array, Ints
 
 MISSING_CELLS = ("", "?", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
-# Among words, each of these may be a label.
+# These mean missing only among numbers and dates. Among words, each may be a category.
 MISSING_VALUES = (
     *MISSING_CELLS,
     *("NA", "na", "N/A", "n/a", "N.A.", "n.a.", "<NA>", "NaN", "nan", "NAN", "NaT", "NULL", "null", "Null"),
     *("None", "none", "\\N", "-", "--", "\u2013", "\u2014", ".", "..", "...", "…"),
 )
-_SAMPLE = 300
+STRAY_SHARE = 0.05  # up to this share of a training column of numbers or dates may be words
+_SAMPLE = 60
+_LARGE = 3000  # cells, from which a format is tried on the sample first
 _NO_ROWS = np.empty(0, np.int64)
+# Every number, date and duration starts like this. The test is far cheaper than parsing.
+_MAY_BE_VALUE = re.compile(
+    r"(?i)\W*(\d|inf|∞)|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec|mon|tue|wed|thu|fri|sat|sun)\D{0,20}\d"
+)
+_LONGEST_VALUE = 100  # characters
 
 
 class Format(NamedTuple):
-    """How a column is written.
+    """How a column is written."""
 
-    `type` is number, date, duration or text. `style` is the decimal mark (point, comma) or the order of
-    a date (day-first, month-first, year-first), and empty if it made no difference.
-    """
-
-    type: str
+    type: str  # number, date, duration or text
+    # The decimal mark (point, comma) or the order of a date (day-first, month-first, year-first), if it mattered.
     style: str = ""
-    unit: str = ""
+    unit: str = ""  # such as % or kg, and UTC for dates with a time zone
+    last_year: int = LAST_SHORT_YEAR  # two-digit years lie in the century that ends here
+    has_words: bool = False  # whether the training column had a few words, which counted as missing
 
 
-TEXT = Format("text")
+TEXT, NUMBER = Format("text"), Format("number")
 
 
 class Reading(NamedTuple):
     format: Format
     values: Values
-    unread: Ints = _NO_ROWS  # rows that hold something else, which are null in `values`
+    unread: Ints = _NO_ROWS  # the rows that hold something else, which are null in `values`
 
 
-def mask_missing(cells: Values, gaps: Sequence[str] = MISSING_CELLS) -> Values:
+def mask_missing(cells: Values, missing: Sequence[str] = MISSING_CELLS) -> Values:
+    """The cells without padding, and with null for those that mean missing."""
     cells = trimmed(cells)
-    return without(cells, pc.is_in(cells, pa.array(gaps, cells.type)))
+    return without(cells, pc.is_in(cells, pa.array(missing, cells.type)))
 
 
 def guess_readings(
-    cells: Values, types: Sequence[str], gaps: Sequence[str] = (), tolerance: float = 0
+    cells: Values, types: Sequence[str], missing: Sequence[str] = (), tolerance: float = 0
 ) -> list[Reading]:
-    """The best readings as the first of `types` that fits: none for text, and several if the cells leave it open.
+    """The best readings as the first of `types` that fits: none for text, and several if the cells are ambiguous.
 
     `tolerance` is the share of cells that may be something else.
     """
-    if not gaps and "number" in types and (numbers := plain_numbers(cells)) is not None:
+    if not missing and "number" in types and (numbers := plain_numbers(cells)) is not None:
         return [_plain_reading(numbers, "")]
-    sample = mask_missing(cells.slice(0, _SAMPLE), (*MISSING_VALUES, *gaps)).drop_null()
-    if len(sample) > 20 and not matches(sample, r"\pN|(?i:inf)").any():
+    missing = (*MISSING_VALUES, *missing)
+    sample = [trim(cell[:_LONGEST_VALUE]) for cell in _sample(cells) if cell is not None]
+    sample = [cell for cell in sample if cell not in missing]
+    n_plausible = sum(len(cell) < _LONGEST_VALUE - 1 and bool(_MAY_BE_VALUE.match(cell)) for cell in sample)
+    if n_plausible < (1 - tolerance) * len(sample) / 2 and len(sample) >= min(10, len(cells)):
         return []
-    cells = mask_missing(cells, (*MISSING_VALUES, *gaps))
+    cells = mask_missing(cells, missing)
     n_present = len(cells) - cells.null_count
-    for name in types if n_present else ():
-        if n_present > 10 * _SAMPLE and _fewest_unread(_readings(sample, name, None)) > len(sample) / 2:
-            continue
+    if not n_present:
+        return []
+    for name in types:
+        if n_present > _LARGE and sample:
+            on_sample = _readings(pa.array(sample), name, None)
+            if all(len(reading.unread) > max(0.5, tolerance) * len(sample) for reading in on_sample):
+                continue
         readings = _readings(cells, name, None)
         if readings and len(unread_by_all(readings)) <= tolerance * n_present:
             return readings
     return []
 
 
-def known_readings(cells: Values, known: Format, gaps: Sequence[str] = ()) -> list[Reading]:
-    """The best readings as the type and unit of `known`, however many cells stay unread. Never empty."""
-    return _readings(mask_missing(cells, (*MISSING_VALUES, *gaps)), known.type, known.unit)
+def _sample(cells: Values) -> list[str | None]:
+    step = 1 + len(cells) // _SAMPLE
+    return [cells[row].as_py() for row in range(0, len(cells), step)]
 
 
-def read_as(cells: Values, known: Format) -> Reading:
-    readings = known_readings(cells, known)
-    return next((reading for reading in readings if reading.format.style == known.style), readings[0])
+def infer_reading(cells: Values, types: Sequence[str]) -> Reading | None:
+    """How a training column of text is read, or None if it holds categories or dates in an unknown order."""
+    readings = guess_readings(cells, types, tolerance=STRAY_SHARE)
+    if not readings or (readings[0].format.type == "date" and is_ambiguous(readings)):
+        return None
+    best = readings[0]
+    if len(best.unread) and pc.count_distinct(cells).as_py() <= 10:  # categories such as 0, 1, 2 and "3 or more"
+        return None
+    return best._replace(format=best.format._replace(has_words=len(best.unread) > 0))
 
 
-def _fewest_unread(readings: list[Reading]) -> float:
-    return min((len(reading.unread) for reading in readings), default=np.inf)
+def is_ambiguous(readings: list[Reading]) -> bool:
+    """Whether the best two readings are equally good. A number such as 1.234 is taken to have a decimal point."""
+    if len(readings) < 2 or len(readings[0].unread) < len(readings[1].unread):
+        return False
+    return readings[0].format.type == "date" or pc.any(pc.greater(*(pc.abs(r.values) for r in readings[:2]))).as_py()
+
+
+def known_readings(cells: Values, known: Format, missing: Sequence[str] = ()) -> list[Reading]:
+    """The best readings as the type and unit of `known`, however many cells stay unread. There is at least one."""
+    return _readings(mask_missing(cells, (*MISSING_VALUES, *missing)), known.type, known)
+
+
+def read_as(name: object, values: Values, known: Format) -> Values:
+    """Read any plain Arrow column as the numbers or dates that `known` describes."""
+    if known.type == "date" and is_date(values):
+        readings = [Reading(date_format(values), values.cast(TIMESTAMP))]
+    else:
+        readings = known_readings(as_text(values), known)
+    reading = next((reading for reading in readings if reading.format.style == known.style), None)
+    if reading is None and known.type == "date" and is_ambiguous(readings):
+        raise ColumnError(
+            f"the order of day and month in column {name!r} is unclear, and the training rows do not settle it; "
+            "convert it to dates first"
+        )
+    check_reading(name, values, reading or readings[0], known)
+    return (reading or readings[0]).values
+
+
+def check_reading(
+    name: object, cells: Values, reading: Reading, known: Format, place: Callable[[int], str] = "row {}".format
+) -> None:
+    """Refuse a new column whose reading would differ from that of the training column. `place` names a row."""
+    found, n_unread = reading.format, len(reading.unread)
+    n_read = len(cells) - reading.values.null_count
+    if known.type == "date" and known.style and found.style not in ("", known.style):
+        raise ColumnError(
+            f"the dates in {name!r} were {known.style} in training, but here some can only be {found.style}; "
+            f"convert them to dates first, or give --dates {found.style} if they all are"
+        )
+    if n_unread and (not known.has_words or n_unread > max(10, n_read)):
+        row = int(reading.unread[0])
+        raise ColumnError(
+            f"column {name!r} must hold {known.type}s, but has {counted(n_unread, 'other cell')}, such as "
+            f"{quoted(str(cells[row].as_py()))} on {place(row)}; if that means missing, empty the cell or give --na"
+        )
+    if known.type == "date" and n_read and found.unit != known.unit:
+        had, has = ("a", "none") if known.unit else ("no", "one")
+        message = f"the dates in {name!r} had {had} time zone in training, but here have {has}"
+        warnings.warn(f"{message}; those without one are taken to be in UTC", ColumnWarning, stacklevel=2)
+
+
+def date_format(dates: Values, last_year: int = LAST_SHORT_YEAR) -> Format:
+    """The format of timestamps. Two-digit years in later rows are read in the century centred on these dates."""
+    if extremes := [moment.as_py() for moment in pc.min_max(pc.year(dates)).values() if moment.is_valid]:
+        last_year = int(np.clip(extremes, last_year - 99, last_year).mean()) + 50
+    return Format("date", unit="UTC" if dates.type.tz else "", last_year=last_year)
 
 
 def unread_by_all(readings: list[Reading]) -> Ints:
@@ -97,33 +180,54 @@ def _plain_reading(numbers: Values, unit: str) -> Reading:
     return Reading(Format("number", "point" if numbers.type == pa.float64() else "", unit), numbers)
 
 
-def _readings(cells: Values, name: str, unit: str | None) -> list[Reading]:
-    """`unit` is None while the column's type is only a guess."""
+def _readings(cells: Values, name: str, known: Format | None) -> list[Reading]:
+    """The readings as one type. `known` is None while that type is only a guess."""
+    unit = None if known is None else known.unit
     if name == "number" and (numbers := plain_numbers(cells)) is not None:
         return [_plain_reading(numbers, unit or "")]
     if name == "date" and (dates := plain_dates(cells)) is not None:
-        return [Reading(Format("date"), dates)]
-    spellings, counts, places = distinct(cells)
+        return [Reading(date_format(dates), dates)]
+    spellings, counts, indices = distinct(cells)
     if name == "number":
-        if unit is None and are_codes(spellings):
+        if known is None and are_codes(spellings):
             return []
         by_style, unit = parse_numbers(spellings, counts, unit)
     elif name == "date":
-        by_style = parse_dates(spellings, serials=unit is not None)
+        last_year = _last_short_year(spellings, counts) if known is None else known.last_year
+        by_style = parse_dates(spellings, last_year, serials=known is not None)
+        unit = "UTC" if has_time_zone(spellings) else ""
     else:
         by_style = {"": parse_durations(spellings)}
-    rows = pa.array(places, mask=places < 0)
-    return [
-        Reading(
-            Format(name, style, unit or ""),
-            _narrowest(values, spellings).take(rows),
-            np.flatnonzero(np.append(np.isnan(values), False)[places]),
-        )
-        for style, values in _contenders(by_style).items()
-    ]
+    readings = []
+    for style, parsed in _best_styles(by_style).items():
+        values = _narrowest(parsed, spellings)
+        format = date_format(values, last_year) if name == "date" else Format(name)
+        unread = np.flatnonzero(np.append(np.isnan(parsed), False)[indices])
+        rows = pa.array(indices, mask=indices < 0)
+        readings.append(Reading(format._replace(style=style, unit=unit or ""), values.take(rows), unread))
+    return readings
 
 
-def _contenders(by_style: dict[str, Array]) -> dict[str, Array]:
+def _last_short_year(spellings: Values, counts: Array) -> int:
+    """The last year that two digits can mean: this one, unless the column runs on into the future."""
+    if matches(spellings, r"\d{4}").all():
+        return LAST_SHORT_YEAR
+    this_year = date.today().year
+    late, early = (
+        min(parse_dates(spellings, last, serials=False).values(), key=lambda dates: np.isnat(dates).sum())
+        for last in (LAST_SHORT_YEAR, this_year)
+    )
+    in_future, is_read = late > early, ~np.isnat(late) & ~np.isnat(early)
+    if not in_future.any():
+        return LAST_SHORT_YEAR
+    # Dates that run on from the past into the future lie closer together by the spreadsheet's rule.
+    # If most lie there, that must span under 25 years, or birth dates from 1920 to 1949 would pass for it.
+    span, is_mostly_future = np.ptp(late[is_read]), 2 * counts[in_future].sum() > counts[is_read].sum()
+    runs_on = span < np.ptp(early[is_read]) and not (is_mostly_future and span > np.timedelta64(25 * 365, "D"))
+    return LAST_SHORT_YEAR if runs_on else this_year
+
+
+def _best_styles(by_style: dict[str, Array]) -> dict[str, Array]:
     """Leave out each style that reads only some of the cells that another reads, or that repeats another."""
     read = {style: ~np.isnan(values) for style, values in by_style.items()}
     kept: dict[str, Array] = {}

@@ -1,10 +1,12 @@
 """The little that estimators need from pandas and polars frames."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import narwhals
 import numpy as np
-from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe, is_polars_dataframe
+import pandas as pd
+from narwhals.dependencies import is_into_dataframe, is_pandas_dataframe, is_pandas_series, is_polars_dataframe
 
 from soop.runtime.arrays import Array
 
@@ -14,10 +16,22 @@ def is_frame(X: Any) -> bool:
 
 
 def as_known_frame(X: Any, names: Array | None = None) -> Any:
-    """Any other library's table, such as Arrow's, as a pandas frame, so that its column names count too."""
-    if type(X) is np.ndarray or is_frame(X) or not is_into_dataframe(X):
+    """Records, or another library's table such as Arrow's, as a pandas frame. Anything else is returned as it is.
+
+    Records are a dict of values, a dict of columns, a list of dicts, or a series labelled by `names`, which are the
+    columns of the fit. Their keys are matched to those names in any order.
+    """
+    if type(X) is np.ndarray or is_frame(X):
         return X
-    return narwhals.from_native(X, eager_only=True).to_pandas()
+    if is_pandas_series(X) and names is not None and X.index.isin(names).any():
+        X = X.to_dict()
+    if isinstance(X, Mapping) and not hasattr(X, "shape"):  # SciPy's DOK matrix is a dict too
+        frame = pd.DataFrame(dict(X) if any(map(pd.api.types.is_list_like, X.values())) else [X])
+    elif isinstance(X, list | tuple) and X and isinstance(X[0], Mapping):
+        frame = pd.DataFrame(list(X))
+    else:
+        return narwhals.from_native(X, eager_only=True).to_pandas() if is_into_dataframe(X) else X
+    return frame[names] if names is not None and set(names) <= set(frame.columns) else frame
 
 
 def numeric_values(frame: Any) -> Array | None:

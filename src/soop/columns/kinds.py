@@ -1,4 +1,4 @@
-"""What each column is, and why. This is judged on the whole table, without the target."""
+"""Infers the kind of each column, with a reason, from the whole table and without the target."""
 
 import re
 from collections.abc import Mapping
@@ -8,17 +8,31 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from soop.columns.arrow import Values, as_text, floats, is_date, is_number, is_text, matches
-from soop.columns.formats import TEXT, Format, Reading, guess_readings, mask_missing, read_as
+from soop.columns.arrow import Values, as_text, floats, is_date, is_number, is_text, number_blocks
+from soop.columns.formats import (
+    NUMBER,
+    TEXT,
+    Format,
+    Reading,
+    date_format,
+    guess_readings,
+    infer_reading,
+    is_ambiguous,
+    known_readings,
+    mask_missing,
+    read_as,
+)
 from soop.columns.spelling import Names, counted, quoted
+from soop.runtime.arrays import FloatTable
 
 USED_KINDS = ("number", "category", "date", "text")
 KINDS = (*USED_KINDS, "identifier", "constant", "dropped")
 
-STRAY_SHARE = 0.05  # of words among numbers or dates, which then count as gaps
 _FEW_VALUES = 10
 _NEARLY_ALL = 0.95
-_PROSE_SAMPLE = 2000
+_TEXT_SAMPLE, _SAMPLED_CHARACTERS = 500, 500
+# Chinese and Japanese have no spaces, and about two characters to a word.
+_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\s\u3040-\u30ff\u3400-\u9fff]+")
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|uuid|guid|key|idx|serial|row ?(num(ber)?|names?)|unnamed: \d+)$|^(id[\W_]|(index|no\.?|#)$))"
     r"|[a-z]I[dD]$|(번호|순번|연번|아이디)$"
@@ -38,32 +52,47 @@ class Column(NamedTuple):
     format: Format = TEXT  # how to read it, where numbers or dates come as text
 
 
+class _Summary(NamedTuple):
+    """What inference needs to know of a column of numbers."""
+
+    n_present: int
+    n_distinct: int
+    low: float
+    high: float
+    is_whole: bool
+
+
 def infer_columns(table: pa.Table, kinds: Mapping[str, str] | None = None, *, named: bool = True) -> list[Column]:
-    """The kind of each column, where `kinds` does not dictate it. Only `named` numbers can be identifiers."""
-    names = Names(table.column_names)
-    asked = {names.find(str(name), "the table"): kind for name, kind in (kinds or {}).items()}
+    """The kind of each column, unless `kinds` gives it. Numbers can be identifiers or dates only if `named`."""
+    names, arrays = table.column_names, table.columns
+    lookup = Names(names if kinds else ())
+    asked = {lookup.find(str(name), "the table"): kind for name, kind in (kinds or {}).items()}
     if unknown := set(asked.values()) - set(KINDS):
         raise ValueError(f"{unknown.pop()!r} is not a kind of column; the kinds are {', '.join(KINDS)}")
-    pairs = list(zip(table.column_names, table.columns, strict=True))
+    summaries: dict[int, _Summary] = {}
+    for indices, block in number_blocks(table, [index for index, values in enumerate(arrays) if is_number(values)]):
+        summaries.update(zip(indices, _summaries(block), strict=True))
     columns = [
-        _as_asked(name, values, asked[name]) if name in asked else _judge(name, values, named) for name, values in pairs
+        _as_asked(name, values, asked[name]) if name in asked else _infer(name, values, summaries.get(index), named)
+        for index, (name, values) in enumerate(zip(names, arrays, strict=True))
     ]
-    if not any(column.kind in USED_KINDS for column in columns):  # then a counter is what there is to learn from
-        for index, (name, values) in enumerate(pairs):
-            if name not in asked and is_number(values) and not _IDENTIFIER_NAME.search(name):
-                columns[index] = _judge(name, values, named=False)
+    if not any(column.kind in USED_KINDS for column in columns):  # then a row counter is all there is to learn from
+        for index, summary in summaries.items():
+            if names[index] not in asked and not _IDENTIFIER_NAME.search(names[index]):
+                columns[index] = _infer(names[index], arrays[index], summary, named=False)
     return columns
 
 
 def convert_column(values: Values, column: Column) -> Values:
-    """The values as their kind needs them: numbers, timestamps or text."""
+    """The values as their kind needs them: numbers, timestamps or text. Raises `ColumnError` if they do not fit."""
+    if column.kind == "number" and is_number(values):
+        return values
     if values.null_count == len(values):
         values = pa.nulls(len(values), pa.string())
     if column.kind in ("category", "text"):
         return mask_missing(as_text(values))
-    if is_number(values) if column.kind == "number" else is_date(values):
-        return values
-    return read_as(as_text(values), column.format).values
+    converted = read_as(column.name, values, column.format)
+    return converted.cast(pa.timestamp("us", column.format.unit or None)) if column.kind == "date" else converted
 
 
 def _as_asked(name: str, values: Values, kind: str) -> Column:
@@ -71,84 +100,89 @@ def _as_asked(name: str, values: Values, kind: str) -> Column:
         raise ValueError(f"column {name!r} holds {values.type}, which cannot be read as {kind}")
     if kind not in ("number", "date"):
         return Column(name, kind, "as asked")
-    if values.null_count == len(values) or (is_number(values) if kind == "number" else is_date(values)):
+    if kind == "date" and is_date(values):
+        return Column(name, kind, "as asked", date_format(values))
+    if values.null_count == len(values) or (kind == "number" and is_number(values)):
         return Column(name, kind, "as asked", Format(kind))
     cells = as_text(values)
     types = ("number", "duration") if kind == "number" else ("date",)
-    readings = guess_readings(cells, types, tolerance=0.5) or [read_as(cells, Format(kind))]
-    if readings[0].values.null_count == len(values):
+    readings = guess_readings(cells, types, tolerance=0.5) or known_readings(cells, Format(kind))
+    best = readings[0]
+    if best.values.null_count == len(values):
         raise ValueError(f"column {name!r} holds no {kind}s: it starts with {quoted(cells.drop_null()[0].as_py())}")
-    if _is_open(readings):
+    if is_ambiguous(readings):
         raise ValueError(f"column {name!r} can be read in two ways: convert it to {kind}s first, as read_table does")
-    return Column(name, kind, "as asked" + _strays(cells, readings[0]), readings[0].format)
+    return Column(name, kind, "as asked" + _strays(cells, best), best.format._replace(has_words=len(best.unread) > 0))
 
 
 def _is_plain(values: Values) -> bool:
-    return is_text(values) or is_number(values) or is_date(values)
-
-
-def _is_open(readings: list[Reading]) -> bool:
-    """Whether the best two readings are equally good. 1.234 is taken at its word."""
-    if len(readings) < 2 or len(readings[0].unread) < len(readings[1].unread):
-        return False
-    return readings[0].format.type == "date" or pc.any(pc.greater(*(pc.abs(r.values) for r in readings[:2]))).as_py()
+    return is_number(values) or is_text(values) or is_date(values)
 
 
 def _strays(cells: Values, reading: Reading) -> str:
     if not len(reading.unread):
         return ""
-    return f"; {counted(len(reading.unread), 'cell')} such as {quoted(cells[reading.unread[0]].as_py())} taken as gaps"
+    example = quoted(cells[reading.unread[0]].as_py())
+    return f"; {counted(len(reading.unread), 'cell')} such as {example} taken as missing"
 
 
-def _judge(name: str, values: Values, named: bool) -> Column:
-    if not _is_plain(values):
+def _summaries(block: FloatTable) -> list[_Summary]:
+    ordered = np.sort(block, axis=0)  # NaN comes last
+    n_present = len(block) - np.isnan(ordered).sum(axis=0)
+    n_distinct = (ordered[1:] > ordered[:-1]).sum(axis=0) + (n_present > 0)
+    low, high = ordered[0], ordered[n_present - 1, np.arange(block.shape[1])]
+    is_whole = ~(ordered > np.floor(ordered)).any(axis=0) & np.isfinite(low) & np.isfinite(high)
+    fields = (n_present, n_distinct, low, high, is_whole)
+    return list(map(_Summary._make, zip(*(field.tolist() for field in fields), strict=True)))
+
+
+def _infer(name: str, values: Values, summary: _Summary | None, named: bool) -> Column:
+    """`summary` is given for numbers."""
+    if summary is None and not _is_plain(values):
         return Column(name, "dropped", f"holds {values.type}")
-    if is_text(values):
+    if summary is None and is_text(values):
         values = mask_missing(values)
-    n_distinct = pc.count_distinct(values).as_py()
+    is_exact = summary is not None and max(-summary.low, summary.high) < 2**53  # floats round larger integers
+    n_distinct = summary.n_distinct if summary and is_exact else pc.count_distinct(values).as_py()
     if n_distinct == 0:
         return Column(name, "constant", "empty")
     if n_distinct == 1 and not values.null_count:
         return Column(name, "constant", "the same in every row")
+    if summary is not None:
+        return _infer_numbers(name, values, summary if is_exact else summary._replace(n_distinct=n_distinct), named)
     if is_date(values):
-        return Column(name, "date", counted(n_distinct, "distinct date"), Format("date"))
-    if is_number(values):
-        return _judge_numbers(name, values, n_distinct, named)
-    readings = guess_readings(
-        values, ("number", "date", "duration"), tolerance=STRAY_SHARE * (n_distinct > _FEW_VALUES)
-    )
-    if not readings or _is_open(readings):
-        return _judge_words(name, values, n_distinct)
-    reading = readings[0]
+        return Column(name, "date", counted(n_distinct, "distinct date"), date_format(values))
+    if (reading := infer_reading(values, ("number", "date", "duration"))) is None:
+        return _infer_words(name, values, n_distinct)
     if reading.format.type == "duration":
         return Column(name, "number", "times, in hours" + _strays(values, reading), reading.format)
-    column = _judge(name, reading.values, named)
+    summary = _summaries(floats(reading.values)[:, None])[0] if is_number(reading.values) else None
+    column = _infer(name, reading.values, summary, named)
+    format = reading.format if column.format.type == reading.format.type else column.format
     return column._replace(
-        reason=column.reason + _strays(values, reading),
-        format=reading.format if column.format.type == reading.format.type else column.format,
+        reason=column.reason + _strays(values, reading), format=format._replace(has_words=reading.format.has_words)
     )
 
 
-def _judge_numbers(name: str, values: Values, n_distinct: int, named: bool) -> Column:
-    numbers = floats(values.drop_null())
-    low, high = numbers.min(), numbers.max()
-    if named and _DATE_NAME.search(name) and low >= _SERIALS[0] and high <= _SERIALS[1]:
+def _infer_numbers(name: str, values: Values, summary: _Summary, named: bool) -> Column:
+    _, n_distinct, low, high, is_whole = summary
+    if named and low >= _SERIALS[0] and high <= _SERIALS[1] and _DATE_NAME.search(name):
         return Column(name, "date", "named like one, in days as a spreadsheet counts them", Format("date"))
-    if named and np.isfinite([low, high]).all() and (numbers == np.floor(numbers)).all():
+    if named and is_whole:
         if low >= 1900_01_01 and high <= 2099_12_31 and guess_readings(as_text(values), ("date",)):
             return Column(name, "date", "year, month and day in eight digits", Format("date"))
-        if reason := _why_identifier(name, numbers, n_distinct):
+        if reason := _why_identifier(name, values, summary):
             return Column(name, "identifier", reason)
-    return Column(name, "number", f"{counted(n_distinct, 'value')} from {low:.7g} to {high:.7g}", Format("number"))
+    return Column(name, "number", f"{counted(n_distinct, 'value')} from {low:.7g} to {high:.7g}", NUMBER)
 
 
-def _why_identifier(name: str, numbers: np.ndarray, n_distinct: int) -> str:
-    n_rows, low, high = len(numbers), numbers.min(), numbers.max()
+def _why_identifier(name: str, values: Values, summary: _Summary) -> str:
+    n_rows, n_distinct, low, high, _ = summary
     if n_distinct >= _NEARLY_ALL * n_rows and _IDENTIFIER_NAME.search(name):
         return "named like one, and different from row to row"
     if n_distinct < n_rows or _MEASURE_NAME.search(name) or (low >= 1500 and high <= 2200):
         return ""
-    if n_rows >= 10 and low in (0, 1) and (np.diff(numbers) == 1).all():
+    if n_rows >= 10 and low in (0, 1) and (np.diff(floats(values.drop_null())) == 1).all():
         return "counts the rows"
     # Measurements this close together would have repeated.
     if n_rows >= 100 and high - low < 2 * n_rows:
@@ -156,20 +190,18 @@ def _why_identifier(name: str, numbers: np.ndarray, n_distinct: int) -> str:
     return ""
 
 
-def _judge_words(name: str, cells: Values, n_distinct: int) -> Column:
+def _infer_words(name: str, cells: Values, n_distinct: int) -> Column:
     present = cells.drop_null()
-    sample = present.take(np.arange(0, len(present), max(1, len(present) // _PROSE_SAMPLE)))
-    # Chinese and Japanese have no spaces, and about two characters to a word.
-    n_words = pc.mean(
-        pc.count_substring_regex(
-            sample, r"[\p{Han}\p{Hiragana}\p{Katakana}]{1,2}|[^\s\p{Han}\p{Hiragana}\p{Katakana}]+"
-        )
-    ).as_py()
     share = n_distinct / len(present)
     if share >= _NEARLY_ALL and _IDENTIFIER_NAME.search(name):
         return Column(name, "identifier", "named like one, and different from row to row")
-    if n_distinct > _FEW_VALUES and ((n_words >= 2.5 and share > 0.3) or (n_words >= 6 and n_distinct > 100)):
-        return Column(name, "text", f"{n_words:.0f} words to a cell, {counted(n_distinct, 'distinct cell')}")
-    if share >= _NEARLY_ALL and (n_distinct > _FEW_VALUES or (n_distinct > 3 and matches(sample, r"\d").all())):
-        return Column(name, "identifier", "short, and different from row to row")
-    return Column(name, "category", counted(n_distinct, "level"))
+    if n_distinct > 100 or share > 0.3:
+        sample = present.take(np.arange(0, len(present), 1 + len(present) // _TEXT_SAMPLE)).to_pylist()
+        starts = " ".join(cell[:_SAMPLED_CHARACTERS] for cell in sample)
+        n_words = len(_WORD.findall(starts)) / len(sample) * (sum(map(len, sample)) + len(sample)) / (len(starts) + 1)
+        if n_distinct > _FEW_VALUES and n_words >= (2.5 if share > 0.3 else 6):
+            return Column(name, "text", f"{n_words:.0f} words to a cell, {counted(n_distinct, 'distinct cell')}")
+        are_numbered = n_distinct > 3 and all(re.search(r"\d", cell) for cell in sample)
+        if share >= _NEARLY_ALL and (n_distinct > _FEW_VALUES or are_numbered):
+            return Column(name, "identifier", "short, and different from row to row")
+    return Column(name, "category", f"{n_distinct:,} {'category' if n_distinct == 1 else 'categories'}")

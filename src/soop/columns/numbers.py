@@ -29,8 +29,10 @@ _LOOKALIKES = {"\u2212": "-", "\u2013": "-", "\u2019": "'"}
 
 
 def plain_numbers(cells: Values) -> Values | None:
-    """The quick way: the cells as numbers if all are bare ones that can be read in one way only."""
-    head = {cell for cell in cells.slice(0, 200).to_pylist() if cell is not None}
+    """The cells as numbers, by one cast, if all are bare numbers that can be read in one way only."""
+    if not len(cells) or not PLAIN_NUMBER.fullmatch(cells[0].as_py() or "0"):
+        return None
+    head = set(cells.slice(0, 200).to_pylist()) - {None}
     if not head or not all(map(PLAIN_NUMBER.fullmatch, head)):  # a cast that fails is slow
         return None
     if any(map(SURELY_DECIMAL_POINT.fullmatch, head)):
@@ -63,17 +65,20 @@ def are_codes(cells: Values) -> bool:
 def parse_numbers(cells: Values, counts: Array, unit: str | None) -> tuple[dict[str, Array], str]:
     """Distinct cells by each decimal mark, with NaN for those that it cannot read, and the column's unit.
 
-    A cell in any other unit is unread. With `unit` None, the commonest one is taken.
+    A cell in any other unit is unread. With `unit` None, the commonest one is taken. Otherwise the
+    column is known to hold numbers, and True and False are read as 1 and 0.
     """
-    parts = groups(_regular(cells), _SHAPE)
+    if unit is not None:
+        cells = booleans_as_digits(cells)
+    parts = groups(_normalised(cells), _SHAPE)
     has = {name: flags(pc.not_equal(part, "")) for name, part in parts.items()}
     signs = sum(has[name].astype(int) for name in ("open", "sign", "inner", "trailing"))
     negative = (signs == 1) & ~flags(pc.equal(parts["sign"], "+"))
-    sound = (signs <= 1) & (has["open"] == has["close"])
+    is_valid = (signs <= 1) & (has["open"] == has["close"])
     units = pc.utf8_trim_whitespace(_joined(parts["before"], parts["after"]))
     readings = {}
     for style, (pattern, separators) in _STYLES.items():
-        digits = without(parts["digits"], pa.array(~(sound & matches(parts["digits"], pattern))))
+        digits = without(parts["digits"], pa.array(~(is_valid & matches(parts["digits"], pattern))))
         digits = pc.replace_substring(pc.replace_substring_regex(digits, separators, ""), ",", ".")
         readings[style] = floats(_joined(digits, parts["exponent"])) * np.where(negative, -1, 1)
     fitting, unit = _in_one_unit(units, np.fmin(*map(np.abs, readings.values())), counts, unit)
@@ -81,11 +86,15 @@ def parse_numbers(cells: Values, counts: Array, unit: str | None) -> tuple[dict[
     if _commas_group(parts["digits"]):
         del readings["comma"]
     elif not (np.abs(readings["point"]) > np.abs(readings["comma"])).any():
-        _mend_mixture(readings)
+        _allow_mixed_marks(readings)
     return readings, unit
 
 
-def _regular(cells: Values) -> Values:
+def booleans_as_digits(cells: Values) -> Values:
+    return pc.replace_substring_regex(pc.replace_substring_regex(cells, "^(?i:true)$", "1"), "^(?i:false)$", "0")
+
+
+def _normalised(cells: Values) -> Values:
     if not pc.all(pc.string_is_ascii(cells)).as_py():
         cells = pc.utf8_normalize(pc.replace_substring_regex(cells, r"[²³]$", ""), "NFKC")
         for lookalike, meant in _LOOKALIKES.items():
@@ -100,10 +109,10 @@ def _joined(first: Values, second: Values) -> Values:
 
 def _in_one_unit(units: Values, sizes: Array, counts: Array, unit: str | None) -> tuple[Bools, str]:
     bare = flags(pc.equal(units, ""))
-    tally = pa.table({"unit": units, "count": counts}).filter(~bare & ~np.isnan(sizes))
-    tally = tally.group_by("unit", use_threads=False).aggregate([("count", "sum")])
+    totals = pa.table({"unit": units, "count": counts}).filter(~bare & ~np.isnan(sizes))
+    totals = totals.group_by("unit", use_threads=False).aggregate([("count", "sum")])
     n_marked, commonest = max(
-        zip(tally["count_sum"].to_pylist(), tally["unit"].to_pylist(), strict=True), default=(0, "")
+        zip(totals["count_sum"].to_pylist(), totals["unit"].to_pylist(), strict=True), default=(0, "")
     )
     if unit is not None:
         unit = unit or (commonest if commonest in _CURRENCIES else "")
@@ -117,14 +126,17 @@ def _in_one_unit(units: Values, sizes: Array, counts: Array, unit: str | None) -
 
 
 def _commas_group(digits: Values) -> bool:
-    """Whether 1,250 stands beside 836. A format with three decimals would write 836,000, any other 1,25."""
+    """Whether 1,250 stands beside 836, which shows that commas group thousands.
+
+    With a decimal comma, a format of three decimals would write 836,000 and any other would write 1,25.
+    """
     grouped, short = matches(digits, r"^[1-9]\d{0,2},\d{3}$"), matches(digits, r"^[1-9]\d{0,2}$")
     others = matches(digits, r"[^0]") & ~grouped & ~short
     return bool(short.any() and not others.any() and (grouped & matches(digits, "0$")).any())
 
 
-def _mend_mixture(readings: dict[str, Array]) -> None:
-    """Let 3,14 stand among numbers such as 2.5."""
+def _allow_mixed_marks(readings: dict[str, Array]) -> None:
+    """Read a stray 3,14 among numbers such as 2.5."""
     point, comma = readings["point"], readings["comma"]
     if (np.isnan(point) & ~np.isnan(comma)).any() and (np.isnan(comma) & ~np.isnan(point)).any():
         readings["point"] = np.where(np.isnan(point), comma, point)

@@ -1,4 +1,4 @@
-"""From level codes and gaps to the imputed, scaled, one-hot input of SVMs and linear models."""
+"""From category codes and missing values to the imputed, scaled, one-hot input of SVMs and linear models."""
 
 from typing import NamedTuple
 
@@ -6,12 +6,13 @@ import numpy as np
 
 from soop.runtime.arrays import Floats, FloatTable, Ints
 
-_ONE_HOT_CELLS = 40_000_000  # fewer levels get a column of their own as the rows grow
-_FEWEST_LEVELS, _MOST_LEVELS = 12, 200
+_BLOCK_CELLS = 2**16
+_ONE_HOT_CELLS = 40_000_000  # fewer categories get a column of their own as the rows grow
+_FEWEST_CATEGORIES, _MOST_CATEGORIES = 12, 200
 
 
 class Scaled(NamedTuple):
-    """(value - centre) / spread, with `fill` for a gap."""
+    """(value - centre) / spread, with `fill` for a missing value."""
 
     source: int
     fill: float
@@ -39,48 +40,68 @@ class Scaling(NamedTuple):
         return np.array([scaled.source for scaled in self.scaled] + marked, np.int64)
 
     def is_sound(self, n_columns: int) -> bool:
-        """As it must be in a loaded model."""
+        """Whether it suits a matrix of so many columns, as it must in a loaded model."""
         sources = [scaled.source for scaled in self.scaled] + [marks.source for marks in self.marks]
         return bool(sources) and 0 <= min(sources) <= max(sources) < n_columns and all(len(v) for _, v in self.marks)
 
     def apply(self, codes: FloatTable) -> FloatTable:
         out = np.zeros((len(codes), self.width()), order="F")
-        for index, (source, fill, centre, spread) in enumerate(self.scaled):
-            values = codes[:, source]
-            out[:, index] = (np.where(np.isnan(values), fill, values) - centre) / spread
+        for block in _blocks(len(self.scaled), len(codes)):
+            sources, fills, centres, spreads = np.array(list(zip(*self.scaled[block], strict=True)))
+            values = codes[:, sources.astype(np.int64)]
+            out[:, block] = (np.where(np.isnan(values), fills, values) - centres) / spreads
         start = len(self.scaled)
         for source, marked in self.marks:
             values = codes[:, source]
-            places = np.minimum(np.searchsorted(marked, values), len(marked) - 1)
-            rows = np.flatnonzero((marked[places] == values) | (np.isnan(marked[places]) & np.isnan(values)))
-            out[rows, start + places[rows]] = 1
+            positions = np.minimum(np.searchsorted(marked, values), len(marked) - 1)
+            rows = np.flatnonzero((marked[positions] == values) | (np.isnan(marked[positions]) & np.isnan(values)))
+            out[rows, start + positions[rows]] = 1
             start += len(marked)
         return out
 
 
 def learn_scaling(codes: FloatTable, roles: list[str]) -> Scaling:
-    most = int(np.clip(_ONE_HOT_CELLS / len(codes) / max(1, roles.count("level")), _FEWEST_LEVELS, _MOST_LEVELS))
-    scaling = Scaling([], [])
-    for source, role in enumerate(roles):
-        values = codes[:, source]
-        present = values[~np.isnan(values)]
-        marked = [np.nan] if len(present) < len(values) else []
-        if role == "token":
-            scaling.scaled.append(Scaled(source, 0.0, 0.0, 1.0))
-        elif role == "number":
-            scaling.scaled.append(_standardised(source, present))
-        else:
-            counts = np.bincount(present.astype(np.int64), minlength=1)[: most if role == "level" else None]
+    """Standardise the numbers, and mark missing values and each category that occurs twice or more."""
+    n_categorical = max(1, roles.count("category"))
+    most = int(np.clip(_ONE_HOT_CELLS / len(codes) / n_categorical, _FEWEST_CATEGORIES, _MOST_CATEGORIES))
+    numbers = [source for source, role in enumerate(roles) if role == "number"]
+    scaled = [Scaled(source, 0.0, 0.0, 1.0) for source, role in enumerate(roles) if role == "token"]
+    for block in _blocks(len(numbers), len(codes)):
+        scaled += map(Scaled, numbers[block], *(each.tolist() for each in _statistics(codes[:, numbers[block]])))
+    marks = []
+    for source, (role, has_missing) in enumerate(zip(roles, np.isnan(codes).any(axis=0).tolist(), strict=True)):
+        marked = [np.nan] if has_missing else []
+        if role in ("category", "cycle"):
+            present = codes[~np.isnan(codes[:, source]), source]
+            counts = np.bincount(present.astype(np.int64), minlength=1)[: most if role == "category" else None]
             marked = [*np.flatnonzero(counts > 1), *marked] or [0]
         if marked:
-            scaling.marks.append(Marks(source, np.array(marked, np.float64)))
-    return scaling
+            marks.append(Marks(source, np.array(marked, np.float64)))
+    return Scaling(sorted(scaled), marks)
 
 
-def _standardised(source: int, present: Floats) -> Scaled:
-    if not len(present) or present.min() == present.max():
-        value = float(present[0]) if len(present) else 0.0
-        return Scaled(source, value, value, max(1.0, abs(value)))
-    size = np.abs(present).max()
-    small = present / size  # whose squares neither overflow nor vanish
-    return Scaled(source, float(np.median(small) * size), float(small.mean() * size), float(small.std() * size))
+def _blocks(n_columns: int, n_rows: int) -> list[slice]:
+    """Runs of columns that are small enough for the cache."""
+    step = max(1, _BLOCK_CELLS // max(1, n_rows))
+    return [slice(start, min(start + step, n_columns)) for start in range(0, n_columns, step)]
+
+
+def _statistics(block: FloatTable) -> tuple[Floats, Floats, Floats]:
+    """The median, mean and standard deviation of each column's present values. The block is overwritten."""
+    block.sort(axis=0)  # NaN comes last
+    is_missing, columns = np.isnan(block), np.arange(block.shape[1])
+    n_present = np.maximum(1, len(block) - is_missing.sum(axis=0))
+    block[is_missing] = 0
+    low, high = block[0].copy(), block[n_present - 1, columns]
+    size = np.where(low == high, 1, np.maximum(-low, high))
+    block /= size  # so that squares neither overflow nor vanish
+    block[:, low == high] = 0
+    median = (block[(n_present - 1) // 2, columns] + block[n_present // 2, columns]) / 2
+    mean = block.sum(axis=0) / n_present
+    block -= mean
+    block[is_missing] = 0
+    deviation = np.sqrt(np.einsum("ij,ij->j", block, block) / n_present)
+    fill, centre, spread = np.where(
+        low == high, [low, low, np.maximum(1, np.abs(low))], np.array([median, mean, deviation]) * size
+    )
+    return fill, centre, spread

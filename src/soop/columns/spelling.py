@@ -1,60 +1,30 @@
-"""When two spellings are one category, and when two names are one column."""
+"""When two spellings are one category, when two names are one column, and how messages quote them."""
 
 import difflib
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-import numpy as np
-import pyarrow as pa
-
-from soop.columns.arrow import Values, distinct
-
 _SHORT_WORDS = {"no", "ok", "on", "ja", "si"}
 
 
-def category_key(spelling: str) -> str:
-    """Equal for spellings that differ in spacing, Unicode form or, unless they are codes, letter case."""
+def category_key(spelling: str, *, fold_case: bool = True) -> str:
+    """Equal for spellings that differ in spacing, Unicode form, a closing full stop or comma, or letter case.
+
+    Case is kept in what looks like a code, such as ``A`` beside ``a``, ``x1Y`` or ``aBc``.
+    """
     if not spelling.isascii():
-        # Full-width letters are the same letters, but m² is not m2.
+        # Full-width letters are the same letters, but m² is not m2, so NFKC cannot be applied to everything.
         narrow = (unicodedata.normalize("NFKC", c) if "\uff01" <= c <= "\uff5e" else c for c in spelling)
         spelling = unicodedata.normalize("NFC", "".join(narrow))
-    words = spelling.split()
+    bare = spelling.rstrip(".,; ")
+    words = (bare if bare[-2:].isalpha() and not (len(bare) < 3 and bare.isascii()) else spelling).split()
     key = " ".join(words)
-    folded = key.casefold()
+    folded = key.casefold() if fold_case else key
     if folded == key or folded in _SHORT_WORDS:
         return folded
     is_code = len(key) < 3 or (len(words) == 1 and any(map(str.isdigit, key)))
-    ordinary = all(word in (word.lower(), word.upper(), word.title(), word.capitalize()) for word in words)
-    return folded if ordinary and not is_code else key
-
-
-def loose_key(spelling: str) -> str:
-    """As `category_key`, and also without the full stop or comma that a hand leaves after a word."""
-    word = spelling.rstrip(".,; ")
-    return category_key(word if word[-2:].isalpha() and not (len(word) < 3 and word.isascii()) else spelling)
-
-
-def merge_spellings(cells: Values, spellings: Values | None) -> tuple[Values, dict[str, str]]:
-    """Give each category its commonest spelling, and tell which were replaced. Names and prose stay as typed.
-
-    `spellings` are the `few_distinct` cells.
-    """
-    if spellings is None or len(set(map(loose_key, spellings.to_pylist()))) == len(spellings):
-        return cells, {}
-    found = cells.value_counts()
-    spellings, counts = found.field("values").to_pylist(), np.asarray(found.field("counts"))
-    usual: dict[str, str] = {}
-    replaced = {}
-    for index in np.argsort(-counts, kind="stable"):
-        if (spelling := spellings[index]) is not None:
-            chosen = usual.setdefault(loose_key(spelling), spelling)
-            if chosen != spelling:
-                replaced[spelling] = chosen
-    if not replaced or len(usual) > max(10, len(cells) / 2):
-        return cells, {}
-    levels, _, places = distinct(cells)
-    merged = pa.array([replaced.get(level, level) for level in levels.to_pylist()], cells.type)
-    return merged.take(pa.array(places, mask=places < 0)), replaced
+    is_ordinary = all(word in (word.lower(), word.upper(), word.title(), word.capitalize()) for word in words)
+    return folded if is_ordinary and not is_code else key
 
 
 def name_key(name: str) -> str:

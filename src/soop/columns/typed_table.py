@@ -1,5 +1,6 @@
 """A table whose column types have been inferred, so that no later step infers them again."""
 
+import operator
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -22,12 +23,16 @@ class TypedTable:
     @classmethod
     def of(cls, table: pa.Table, columns: list[Column]) -> "TypedTable":
         """Take the described columns from an Arrow table, by name, and convert those that are used."""
-        by_name = dict(zip(table.column_names, table.columns, strict=True))
+        names = [column.name for column in columns]
+        if table.column_names != names:
+            table = table.select(names)
+        arrays = table.columns
         converted = [
-            convert_column(by_name[column.name], column) if column.kind in USED_KINDS else by_name[column.name]
-            for column in columns
+            convert_column(values, column) if column.kind in USED_KINDS else values
+            for values, column in zip(arrays, columns, strict=True)
         ]
-        return cls(pa.table(converted, [column.name for column in columns]), columns)
+        is_unchanged = all(map(operator.is_, arrays, converted))  # a wide table is slow to rebuild
+        return cls(table if is_unchanged else pa.table(converted, names), columns)
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -35,7 +35,7 @@ class GlobalSchema:
         targets = np.unique(targets) if self.is_classification else np.array([targets.min(), targets.max()])
         kinds = [own.schema and own.schema.is_categorical for own in (self, other)]
         partitions_agree = self.partitions_agree and other.partitions_agree and np.array_equal(*kinds)  # type: ignore[arg-type]
-        schema = _union(self.schema, other.schema)
+        schema = self.schema.union(other.schema) if self.schema and other.schema else self.schema or other.schema
         return GlobalSchema(targets, self.is_classification, self.weight + other.weight, schema, partitions_agree)
 
 
@@ -84,14 +84,3 @@ def _schema_of_partition(rows: Rows, estimator: Any, categorical_features: Any) 
     if categorical_features is not False and needs_schema(rows.X, categorical_features):
         schema = learn_schema(rows.X, categorical_features)
     return GlobalSchema(targets, is_classifier(estimator), n_rows if weights is None else float(weights.sum()), schema)
-
-
-def _union(one: Schema | None, other: Schema | None) -> Schema | None:
-    if one is None or other is None:
-        return one or other
-
-    def united(*lists: Array | None) -> Array | None:
-        known = [categories for categories in lists if categories is not None]
-        return learn_schema(np.concatenate(known)[:, None], [0]).categories[0] if known else None
-
-    return Schema(tuple(map(united, one.categories, other.categories)))

@@ -8,6 +8,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import assert_all_finite, check_array, validate_data
 
 from soop.columns.frames import as_known_frame, is_frame, numeric_values
+from soop.columns.series import parse_text_columns
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -36,14 +37,18 @@ def as_matrix(estimator: Any, X: Any, sparse: Literal["csr", "csc", False]) -> A
     values = numeric_values(X) if is_frame(X) else X
     if type(values) is np.ndarray and values.ndim == 2 and values.size and values.dtype in _FLOATS:
         return values
-    if sparse == "csr" and _is_tidy_row(X):
+    if sparse == "csr" and _is_canonical_row(X):
         return X
+    if is_frame(X) or (type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "OU"):
+        X = parse_text_columns(X)
     matrix = check_array(
         X, accept_sparse=sparse, dtype=_FLOATS, ensure_all_finite=False, estimator=estimator, input_name="X"
     )
     if isinstance(matrix, np.ndarray):
         return matrix
-    matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)  # ours to tidy
+    matrix = type(matrix)(
+        (matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape
+    )  # a new object, so X is not modified
     matrix.check_format()  # kernels trust the indices
     if (np.diff(matrix.indptr) < 0).any():  # which SciPy does not check in a matrix that ends up empty
         raise ValueError("The sparse matrix is malformed: its indptr decreases.")
@@ -53,7 +58,7 @@ def as_matrix(estimator: Any, X: Any, sparse: Literal["csr", "csc", False]) -> A
     return matrix
 
 
-def _is_tidy_row(X: Any) -> bool:
+def _is_canonical_row(X: Any) -> bool:
     """Whether `X` is one CSR row of floats whose columns rise and are in range."""
     if not (issparse(X) and X.format == "csr" and X.ndim == 2 and X.shape[0] == 1 and X.data.dtype in _FLOATS):
         return False
@@ -74,7 +79,7 @@ def numeric_matrix(
     """The checked `X` of a learner that takes only numbers. `reset` is for `fit`."""
     if not reset:
         check_fitted(estimator)
-    X = as_known_frame(X)
+    X = as_known_frame(X, None if reset else vars(estimator).get("feature_names_in_"))
     if is_frame(X):  # a wrong column explains more than the error that converting it would give
         check_columns(estimator, X, reset=reset)
     matrix = as_matrix(estimator, X, sparse)

@@ -1,4 +1,4 @@
-"""`X` for the learners that take gaps and categories."""
+"""`X` for the learners that take missing values and categories."""
 
 from typing import Any, Literal
 
@@ -36,10 +36,10 @@ def training_table(
 
 
 def prediction_table(estimator: Any, X: Any, schema: Schema | None, sparse: Literal["csr", False] = "csr") -> Any:
-    """Call `check_fitted` first."""
+    """The matrix of new rows, for an estimator that is known to be fitted."""
     if schema is None:
         return numeric_matrix(estimator, X, reset=False, sparse=sparse, finite=False)
-    table = _as_table(estimator, as_known_frame(X))
+    table = _as_table(estimator, as_known_frame(X, vars(estimator).get("feature_names_in_")))
     check_columns(estimator, table, reset=False)
     return schema.encode(table)
 

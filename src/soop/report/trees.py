@@ -68,7 +68,7 @@ class TreeSample:
         self._categories = {
             place: category_names(self._sources[place][0], inputs.X.table.to_pandas())
             for place in self._kept.tolist()
-            if self._sources[place][1] == "level"
+            if self._sources[place][1] == "category"
         }
         self._table = self._named(self._codes)
 

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from soop.columns.arrow import Values, is_text
+from soop.columns.errors import ColumnError
 from soop.columns.spelling import Names, listed
 from soop.runtime.parallel.threads import thread_count
 from soop.tables.cells import Cells
@@ -114,7 +115,7 @@ def naming(source: str) -> Iterator[None]:
     """Start each error with the name of the file."""
     try:
         yield
-    except TableError as error:
+    except (TableError, ColumnError) as error:
         raise TableError(f"{source}: {error}") from None
     except (EOFError, BadGzipFile, zlib.error) as error:
         raise TableError(f"{source}: {damaged(error)}") from None

@@ -1,4 +1,4 @@
-"""Gives each column of cells its type, and settles what a column alone leaves open."""
+"""Gives each column of cells its type, and uses the whole file to resolve a column that is ambiguous by itself."""
 
 import re
 from collections.abc import Mapping
@@ -10,32 +10,33 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from soop.columns.arrow import (
+    TIMESTAMP,
     Values,
     as_text,
-    few_distinct,
     flags,
     floats,
     is_date,
     is_number,
     is_text,
     matches,
-    plain,
     trim,
     without,
 )
 from soop.columns.dates import SERIAL
 from soop.columns.formats import (
     MISSING_CELLS,
+    STRAY_SHARE,
     TEXT,
     Format,
     Reading,
+    check_reading,
+    date_format,
     guess_readings,
     known_readings,
     mask_missing,
     unread_by_all,
 )
-from soop.columns.kinds import STRAY_SHARE
-from soop.columns.spelling import Names, counted, merge_spellings, quoted
+from soop.columns.spelling import Names, counted, quoted
 from soop.runtime.arrays import Ints
 from soop.runtime.parallel.threads import run_tasks, thread_count
 from soop.tables.cells import Cells
@@ -78,7 +79,10 @@ def type_cells(cells: Cells, options: Options, known: Mapping[str, Format] | Non
     notes = [each.note for each in found if each.note]
     values, formats = {}, {}
     for name, each in zip(names, found, strict=True):
-        reading = _settle(cells, name, each.readings, options, styles, known.get(name))
+        reading = _choose_reading(cells, name, each.readings, options, styles, known.get(name))
+        if name in known and known[name].type != "text":
+            wanted = known[name]._replace(style="") if options.dates else known[name]
+            check_reading(name, cells.table[name], reading, wanted, cells.place)
         if len(reading.unread):
             notes.append(_unread_note(cells, name, reading))
         values[name] = _without_numbers(reading.values, options)
@@ -89,21 +93,22 @@ def type_cells(cells: Cells, options: Options, known: Mapping[str, Format] | Non
 def _read_column(table: Cells, name: str, options: Options, known: Format | None) -> _Found:
     cells = table.table[name]
     if not is_text(cells):
-        own = "number" if is_number(cells) else "date" if is_date(cells) else None
-        if own is None or known is None or known.type == own:
-            return _Found([Reading(Format(own or "text", "point" if cells.type == pa.float64() else ""), plain(cells))])
+        own = date_format(cells) if is_date(cells) else TEXT
+        if is_number(cells):
+            own = Format("number", "point" if cells.type == pa.float64() else "")
+        if own == TEXT or known is None or known.type == own.type:
+            return _Found([Reading(own, cells.cast(TIMESTAMP) if is_date(cells) else cells)])
         cells = as_text(cells)
-    if known is not None:
-        return (
-            _read_text(cells, name, options, known)
-            if known.type == "text"
-            else _read_known(table, name, cells, options, known)
-        )
-    readings = guess_readings(cells, ("number", "date"), options.na, STRAY_SHARE)
-    if readings and len(strays := unread_by_all(readings)):
-        text = Reading(TEXT, mask_missing(cells, (*MISSING_CELLS, *options.na)))
-        return _Found([text], _stray_note(table, name, readings[0], strays))
-    return _Found(readings) if readings else _read_text(cells, name, options, None)
+    if known is not None and known.type != "text":
+        return _read_known(table, name, cells, options, known)
+    readings = [] if known else guess_readings(cells, ("number", "date"), options.na, STRAY_SHARE)
+    if readings and not len(unread_by_all(readings)):
+        return _Found(readings)
+    text = mask_missing(cells, (*MISSING_CELLS, *options.na))
+    if known is None and text.null_count == len(text):
+        text = pa.nulls(len(text), pa.float64())
+    note = _stray_note(table, name, readings[0], unread_by_all(readings)) if readings else ""
+    return _Found([Reading(TEXT, text)], note)
 
 
 def _read_known(table: Cells, name: str, cells: Values, options: Options, known: Format) -> _Found:
@@ -119,19 +124,6 @@ def _read_known(table: Cells, name: str, cells: Values, options: Options, known:
     return _Found(readings)
 
 
-def _read_text(cells: Values, name: str, options: Options, known: Format | None) -> _Found:
-    text, spellings = cells, few_distinct(cells)
-    if spellings is None or not mask_missing(spellings, (*MISSING_CELLS, *options.na)).equals(spellings):
-        text = mask_missing(cells, (*MISSING_CELLS, *options.na))
-        spellings = None if spellings is None else few_distinct(text)
-    if known is None and text.null_count == len(text):
-        return _Found([Reading(TEXT, pa.nulls(len(text), pa.float64()))])
-    text, replaced = merge_spellings(text, spellings)
-    merges = ", ".join(f"{quoted(old)} as {quoted(new)}" for old, new in list(replaced.items())[:3])
-    more = f" and {counted(len(replaced) - 3, 'more spelling')} likewise" * (len(replaced) > 3)
-    return _Found([Reading(TEXT, text)], merges and f"in {name!r}, read {merges}{more}")
-
-
 def _stray_note(cells: Cells, name: str, reading: Reading, strays: Ints) -> str:
     cell = quoted(trim(cells.table[name][strays[0]].as_py()))
     return (
@@ -145,7 +137,7 @@ def _shared_style(format: Format, styles: set[tuple[str, str]]) -> str:
     return shared[0] if len(shared) == 1 else ""
 
 
-def _settle(
+def _choose_reading(
     cells: Cells,
     name: str,
     readings: list[Reading],
@@ -153,15 +145,11 @@ def _settle(
     styles: set[tuple[str, str]],
     known: Format | None,
 ) -> Reading:
+    """Choose among a column's readings by the options, the training file or the other columns, or else ask."""
     first, column = readings[0], cells.table[name]
     kind = first.format.type
     by_style = {reading.format.style: reading for reading in readings}
     asked, trained = options.decimal if kind == "number" else options.dates, known.style if known else ""
-    if kind == "date" and trained and not asked and "" not in by_style and trained not in by_style:
-        raise TableError(
-            f"the dates in {name!r} were {trained} in training, but here some can only be {first.format.style}; "
-            f"give --dates {first.format.style} if they all are"
-        )
     if len(readings) == 1:
         return first
     only_points = kind == "number" and not matches(column, ",").any()
@@ -182,10 +170,10 @@ def _settle(
             usual = only_points and (cells.dialect.separator != ";" if cells.dialect else cells.header is None)
             if usual or east_asian or first.format.unit in ("$", "£", "¥", "₩", "원"):
                 return by_style["point"]
-    raise _question(cells, name, readings)
+    raise _ambiguity_error(cells, name, readings)
 
 
-def _question(cells: Cells, name: str, readings: list[Reading]) -> TableError:
+def _ambiguity_error(cells: Cells, name: str, readings: list[Reading]) -> TableError:
     first, second = readings[:2]
     option = "--decimal" if first.format.type == "number" else "--dates"
     choices = " or ".join(f"{option} {reading.format.style}" for reading in readings)
@@ -193,7 +181,9 @@ def _question(cells: Cells, name: str, readings: list[Reading]) -> TableError:
     if len(first.unread) and len(second.unread):
         rows = [np.setdiff1d(one.unread, other.unread)[0] for one, other in ((second, first), (first, second))]
         shown = " and ".join(f"{quoted(column[row].as_py())} on {cells.place(row)}" for row in rows)
-        return TableError(f"{name!r} mixes two styles, {shown}; mend it, or give {choices} to take the rest as gaps")
+        return TableError(
+            f"{name!r} mixes two styles, {shown}; correct it, or give {choices} to take the rest as missing"
+        )
     row = int(flags(pc.not_equal(*(as_text(reading.values) for reading in (first, second)))).argmax())
     meanings = " or ".join(str(as_text(reading.values.slice(row, 1))[0]) for reading in (first, second))
     return TableError(
@@ -206,14 +196,16 @@ def _unread_note(cells: Cells, name: str, reading: Reading) -> str:
     example = f"{quoted(str(cells.table[name][row].as_py()))} on {cells.place(row)}"
     if n_unread > len(reading.values) - reading.values.null_count and n_unread > 1:
         raise TableError(
-            f"{name!r} should hold {kind}s, but mostly has cells such as {example}; --na takes one as a gap"
+            f"{name!r} should hold {kind}s, but mostly has cells such as {example}; --na takes one as missing"
         )
-    return f"in {name!r}, took as gaps {counted(n_unread, 'cell')} with no {kind}, such as {example}"
+    return f"in {name!r}, took as missing {counted(n_unread, 'cell')} with no {kind}, such as {example}"
 
 
 def _without_numbers(values: Values, options: Options) -> Values:
     """`--na -200` also stands for -200.0 and -200,0."""
-    for gap in options.na if is_number(values) else ():
-        with suppress(ValueError):
-            values = without(values, pc.equal(values.cast(pa.float64(), safe=False), float(gap.replace(",", "."))))
+    if is_number(values):
+        for cell in options.na:
+            with suppress(ValueError):
+                number = float(cell.replace(",", "."))
+                values = without(values, pc.equal(values.cast(pa.float64(), safe=False), number))
     return values

@@ -53,6 +53,13 @@ def _migrate_linear(records: list[Record], arrays: list[Array]) -> None:
 def _migrate_columns(records: list[Record], arrays: list[Array]) -> None:
     for fields in fields_of(records, "Schema"):
         fields["categories"] = fields.pop("levels")
+        fields["formats"] = {"tuple": [None] * len(fields["categories"]["tuple"])}
+        fields["n_rows"] = 0
+    for fields in fields_of(records, "ColumnFormat"):
+        fields |= {"last_year": 2049, "has_words": True}  # these models took every word among numbers as missing
+    for fields in fields_of(records, "ColumnEncoder"):
+        if "columns_" in fields:
+            fields["n_rows_"] = 0
 
 
 def _migrate_search(records: list[Record], arrays: list[Array]) -> None:
