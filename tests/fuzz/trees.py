@@ -7,10 +7,8 @@ from scipy.sparse import csc_matrix, csr_matrix
 from sklearn.base import clone, is_classifier
 
 from soop import ensemble
-from soop.engine.cart import parallel as team
-from soop.engine.cart import targets as task
-from soop.engine.cart import workspace
-from soop.tree import builder as planting
+from soop.engine.cart import parallel, targets, workspace
+from soop.tree import builder
 from tests.trees.reference import (
     CRITERIA,
     check_tree,
@@ -78,7 +76,7 @@ def check_nodes_hold_the_rows_that_reach_them(random):
 
 def check_columns_side_by_side_split_as_they_do_in_turn(random):
     tree, X, y, weights = _free_case(random, 2000, random.choice([0, 0, 5, 70]))
-    with patch.multiple(workspace, _PANEL_ROWS=0, _PANEL_ROWS_FOR_RANDOM_CUTS=0):
+    with patch.multiple(workspace, _SMALL_NODE=0, _SMALL_NODE_FOR_RANDOM_SPLITS=0):
         in_turn = clone(tree).fit(X, y, weights)
     _assert_same_trees(tree.fit(X, y, weights), in_turn)
 
@@ -86,8 +84,8 @@ def check_columns_side_by_side_split_as_they_do_in_turn(random):
 def check_threads_grow_the_tree_that_one_would(random):
     tree, X, y, weights = _free_case(random, 1000, random.choice([0, 5, 200]))
     X = csc_matrix(X) if tree.categorical_features == "from_dtype" and random.random() < 0.3 else X
-    eager = {"_WORK_PER_THREAD": 1, "_LEAST_GIFT": 8, "_WORK_BETWEEN_GIFTS": int(random.integers(50, 2000))}
-    with patch.multiple(team, **eager), patch.object(planting.TreeBuilder, "_n_threads", lambda *_: 3):
+    eager = {"_WORK_PER_THREAD": 1, "_MIN_STOLEN_WORK": 8, "_WORK_BETWEEN_STEALS": int(random.integers(50, 2000))}
+    with patch.multiple(parallel, **eager), patch.object(builder.TreeBuilder, "_n_threads", lambda *_: 3):
         shared = clone(tree).fit(X, y, weights)
     _assert_same_trees(tree.fit(X, y, weights), shared)
 
@@ -100,7 +98,7 @@ def check_both_forms_of_several_outputs_agree(random):
     y = random_target(random, np.sign(X), "gini", random.integers(2, 4), random.integers(2, 30))
     X, costs = _LAYOUTS[random.integers(5)](X), []
     for few in (0, 100):
-        with patch.object(task, "_FEW_CLASSES", few):
+        with patch.object(targets, "_MAX_INDICATOR_CLASSES", few):
             view = tree.set_params(max_depth=1).fit(X, y).tree_
         costs.append(view.impurity @ view.weighted_n_node_samples)
     np.testing.assert_allclose(*costs, rtol=1e-9)

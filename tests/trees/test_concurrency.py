@@ -8,11 +8,11 @@ from scipy.sparse import csr_matrix
 from sklearn.base import clone
 from sklearn.datasets import make_classification
 
-from soop.engine.cart import builder as grower
+from soop.engine.cart import builder
 from soop.ensemble import RandomForestClassifier
 from soop.model.trees import predict
 from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor
-from soop.tree import builder as planting
+from soop.tree import builder as tree_builder
 
 X, y = make_classification(3000, 10, random_state=0)
 
@@ -21,7 +21,7 @@ X, y = make_classification(3000, 10, random_state=0)
 def test_pausing_at_every_step_changes_nothing(monkeypatch, parameters):
     forest = RandomForestClassifier(2, random_state=0, **parameters)
     expected = forest.fit(X[:500], y[:500]).predict_proba(X)
-    monkeypatch.setattr(grower, "_WORK_PER_CALL", 7)
+    monkeypatch.setattr(builder, "_WORK_PER_CALL", 7)
     monkeypatch.setattr(predict, "_STEPS_PER_CALL", 7)
     monkeypatch.setattr(predict.SCRATCH, "zeros", np.zeros(7000))
     np.testing.assert_array_equal(forest.fit(X[:500], y[:500]).predict_proba(X), expected)
@@ -29,12 +29,12 @@ def test_pausing_at_every_step_changes_nothing(monkeypatch, parameters):
 
 
 def test_two_threads_grow_the_tree_that_one_does(monkeypatch):
-    gifts, cut_branch, trees = [], grower.Grower.cut_branch, []
-    monkeypatch.setattr(grower.Grower, "cut_branch", lambda self: gifts.append(self) or cut_branch(self))
+    steals, steal_subtree, trees = [], builder.CartBuilder.steal_subtree, []
+    monkeypatch.setattr(builder.CartBuilder, "steal_subtree", lambda self: steals.append(self) or steal_subtree(self))
     for n_threads in (1, 2):
-        monkeypatch.setattr(planting, "thread_count", lambda _, n_threads=n_threads: n_threads)
+        monkeypatch.setattr(tree_builder, "thread_count", lambda _, n_threads=n_threads: n_threads)
         trees.append(DecisionTreeClassifier(random_state=0).fit(*make_classification(20_000, random_state=0))._trees)
-    assert gifts
+    assert steals
     assert trees[0].trees.nodes.tobytes() == trees[1].trees.nodes.tobytes()
 
 
@@ -44,16 +44,16 @@ def test_ctrl_c_does_not_wait_for_a_long_step(monkeypatch):
     def endless(growth, criterion):
         _thread.interrupt_main()
         deadline = time.monotonic() + 30
-        while not growth.search.is_abandoned and time.monotonic() < deadline:
+        while not growth.splitter.is_cancelled and time.monotonic() < deadline:
             time.sleep(0.01)
-        was_told.append(growth.search.is_abandoned)
+        was_told.append(growth.splitter.is_cancelled)
         is_over.set()
 
     tree = DecisionTreeRegressor(criterion="absolute_error", random_state=0)
     expected = clone(tree).fit(X[:300], y[:300]).predict(X)
-    monkeypatch.setattr(grower, "_LONG_STEP", 0)
+    monkeypatch.setattr(builder, "_LONG_STEP", 0)
     np.testing.assert_array_equal(tree.fit(X[:300], y[:300]).predict(X), expected)
-    monkeypatch.setattr(grower, "grow", endless)
+    monkeypatch.setattr(builder, "grow", endless)
     with pytest.raises(KeyboardInterrupt):
         tree.fit(X, y)
     assert is_over.wait(30)

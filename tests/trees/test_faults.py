@@ -161,7 +161,7 @@ def test_ranks_of_values_that_differ_only_in_their_last_bits(step):
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-44, 0), (1e-5, -1), (1e38, 0), (1, 1.7e9)])
-def test_a_random_threshold_parts_the_rows_as_their_images_did(scale, offset):
+def test_a_random_threshold_parts_the_rows_as_their_float32_keys_did(scale, offset):
     X = np.random.default_rng(0).normal(size=(3000, 2)) * scale + offset
     y = np.arange(3000.0)
     np.testing.assert_array_equal(ExtraTreeRegressor(random_state=0).fit(X, y).predict(X), y)

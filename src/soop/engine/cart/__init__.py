@@ -1,21 +1,22 @@
-"""Exact CART on ranked columns. `ranking` prepares a table, `grower` grows trees on it.
+"""Exact CART trees (Breiman, Friedman, Olshen and Stone, "Classification and Regression Trees", 1984).
 
-Glossary:
+`ranking` replaces each feature by its ranks, once for all trees. `growth` is the loop that splits node after node,
+and `builder` drives it from Python. For each node, `criteria` compute its impurity, `splitter` finds its best split,
+and `partition` moves its samples to the children.
 
-rank      A value's place among the distinct values of its column. NaN comes last.
-key       A row's rank in the column under study, or whatever stands in for it.
-cut       A key. Rows whose key is at most the cut go left.
-amount    A row's weight, or its weighted target, as an integer. A node's amounts add up to about 2**50, so
-          their sums are exact and do not depend on the order or the method of adding them.
-line      One kind of amount, for all the rows of a node.
-run       Neighbouring rows of one class. Rows stay sorted by class; in regression they are all one run.
-tally     The sum of a line over some runs, for the rows on the left of each cut.
-channel   A tally that criteria score: the weight of one class, or the weighted target of one output.
-gain      The decrease in weighted impurity that a cut brings, in amounts.
-image     The key of a value for random cuts: the top bits of it as a float32.
-panel     Eight columns of a small node, searched side by side.
-turn      A column's place in the order in which a node draws them. It settles ties.
-window    A range of keys that may hide a better cut. Its rows are copied out to make a smaller sample.
+The engine's terms:
+
+rank      A value's position among the distinct values of its feature. NaN comes last.
+key       The integer that stands for a sample's value in the feature being searched: its rank, its category id or,
+          for random splits, the top bits of the value as a float32.
+cut       A threshold on keys. Samples whose key is at most the cut go left.
+sample    A row of a tree's training set, packed in an int64 as ``class << 32 | row``.
+run       Neighbouring samples of one class. A node's samples stay sorted by class; in regression they are one run.
+term      A sample's weight, or its weighted target, in fixed point. A node's weights add up to about 2**50, so sums
+          of terms are exact, whatever the order or the method of adding them.
+channel   A sum of terms that criteria score: the weight of one class, or the weighted target of one output.
+cost      A node's weight times its impurity, in fixed point. The *gain* of a split is the cost that it removes.
+subset    A copy of some of a node's keys and terms, which is searched on its own. Subset 0 is the whole node.
 """
 
 KERNEL_FAMILY = "trees and forests"

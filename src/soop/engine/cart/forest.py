@@ -1,4 +1,4 @@
-"""Many trees at once: growing them on threads, and predicting each row from the trees that never saw it."""
+"""Grows many trees on threads, and makes their out-of-bag predictions."""
 
 from collections.abc import Callable
 from queue import SimpleQueue
@@ -19,49 +19,51 @@ from soop.runtime.arrays import FloatTable, Ints
 from soop.runtime.memory import require_memory
 from soop.runtime.parallel.threads import run_blocks, run_tasks, thread_count
 
-_ROWS_PER_THREAD = 12_000  # rows times trees; less is over before another thread can help
+_ROWS_PER_THREAD = 12_000  # rows times trees; less work is finished before another thread could help
 _ROWS_PER_BATCH = 100_000
-_SURE_SHARE = 0.8  # of an estimate from the first trees
+_ESTIMATE_MARGIN = 0.8  # the memory estimated from the first trees may be too high
 _MASK_BYTES = 2**25
 
 
 def grow_forest(
     columns: RankedColumns,
-    task: TreeTargets,
-    rules: TreeParams,
+    targets: TreeTargets,
+    params: TreeParams,
     n_trees: int,
     n_threads: int,
     grow_batch: Callable[[CartBuilder, int, int], FittedTrees],
 ) -> FittedTrees:
-    """Joins `grow_batch(grower, first, stop)` over batches of tree numbers, giving each thread one grower."""
+    """Call `grow_batch(builder, first, stop)` for batches of the trees and join the results. Threads reuse builders."""
     threads_per_tree = max(1, n_threads // n_trees)
     if n_trees == 1:
-        return grow_batch(new_builder(columns, task, rules, threads_per_tree), 0, 1)
+        return grow_batch(new_builder(columns, targets, params, threads_per_tree), 0, 1)
     n_threads = max(1, min(n_threads, n_trees, n_trees * columns.n_rows // _ROWS_PER_THREAD))
-    growers: SimpleQueue[CartBuilder | None] = SimpleQueue()
+    builders: SimpleQueue[CartBuilder | None] = SimpleQueue()
     for _ in range(n_threads):
-        growers.put(None)
+        builders.put(None)
 
     def run_batch(first: int, stop: int) -> FittedTrees:
-        grower = growers.get()
+        builder = builders.get()
         try:
-            grower = grower or new_builder(columns, task, rules, threads_per_tree)
-            grown = grow_batch(grower, first, stop)
+            builder = builder or new_builder(columns, targets, params, threads_per_tree)
+            grown = grow_batch(builder, first, stop)
         finally:
-            growers.put(grower)
-        if first == 0:  # the rest are of about this size, and joining copies them all
+            builders.put(builder)
+        if first == 0:  # the other trees will be about as large, and joining them makes a second copy
             n_copies = 2 * n_trees - stop - n_threads if stop < n_trees else 0
-            require_memory(_SURE_SHARE * grown.n_bytes() / stop * n_copies, f"an ensemble of {n_trees:,} such trees")
+            require_memory(
+                _ESTIMATE_MARGIN * grown.n_bytes() / stop * n_copies, f"an ensemble of {n_trees:,} such trees"
+            )
         return grown
 
-    evenly = n_trees if n_threads == 1 else n_trees // (5 * n_threads)
-    batches = run_blocks(run_batch, n_trees, max(1, min(evenly, _ROWS_PER_BATCH // columns.n_rows)), n_threads)
-    growers = SimpleQueue()  # frees their memory before the join needs as much again as the trees
+    batch_size = n_trees if n_threads == 1 else n_trees // (5 * n_threads)
+    batches = run_blocks(run_batch, n_trees, max(1, min(batch_size, _ROWS_PER_BATCH // columns.n_rows)), n_threads)
+    builders = SimpleQueue()  # frees their memory before the join needs as much again as the trees
     return join_fitted(batches)
 
 
 def out_of_bag_means(trees: Trees, X: Any, bootstrap: Bootstrap, seeds: Ints, n_jobs: int | None) -> FloatTable:
-    """NaN for a row that every tree drew."""
+    """Each row's mean prediction by the trees that did not draw it, or NaN if every tree did."""
     n_rows = X.shape[0]
     sums, n_votes = np.zeros((n_rows, trees.width)), np.zeros(n_rows)
     trees_at_once = max(1, _MASK_BYTES // n_rows)

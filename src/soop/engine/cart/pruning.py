@@ -1,8 +1,9 @@
-"""Minimal cost-complexity pruning, in O(n log n).
+"""Minimal cost-complexity pruning (Breiman and others, 1984), in O(n log n) for n nodes.
 
-Splits fall in groups: a split, and those below it that would outlast it and so fall with it. A group falls
-when alpha reaches its mean decrease in impurity. Working upwards, each split absorbs the strongest groups
-beneath it for as long as they raise its mean.
+Pruning keeps the subtree that minimises the total impurity of its leaves plus alpha times their number. As alpha
+grows, splits are pruned in groups: a split, and those below it that would otherwise outlast it. A group is pruned when
+alpha reaches its mean decrease in impurity. Working upwards, each split absorbs the strongest groups below it for as
+long as they raise its mean. Those groups are kept in skew heaps, which unlike a binary heap can be merged quickly.
 """
 
 import numpy as np
@@ -14,29 +15,30 @@ from soop.runtime.arrays import Bools, Floats, Ints, IntTable, read_only
 from soop.runtime.jit.decorators import helper, jit_entry
 
 _NONE = -1
-_FIRST, _SECOND, _TOP = range(3)  # a node's children in a skew heap, and the heap of the groups below it
+_LEFT, _RIGHT, _TOP = range(3)  # a node's children in a skew heap, and the heap of the groups below it
 
 
 def pruning_path(fitted: FittedTrees) -> tuple[Floats, Floats]:
-    """The alphas at which one tree loses a group of splits, and its leaves' total impurity from each on."""
+    """The alphas at which one tree loses a group of splits, and the total impurity of its leaves after each."""
     table = fitted.node_table()
     alphas, decreases = _groups(fitted.trees, table)
     order = np.argsort(alphas, kind="stable")[: np.isfinite(alphas).sum()]
-    in_full = (table.weights * table.impurities)[fitted.trees.nodes["jump"] == 0].sum() / table.weights[0]
-    return np.r_[0.0, alphas[order]], in_full + np.r_[0.0, decreases[order].cumsum()]
+    full_impurity = (table.weights * table.impurities)[fitted.trees.nodes["jump"] == 0].sum() / table.weights[0]
+    return np.r_[0.0, alphas[order]], full_impurity + np.r_[0.0, decreases[order].cumsum()]
 
 
 def prune(fitted: FittedTrees, alpha: float) -> FittedTrees:
+    """Replace each group whose alpha is at most `alpha` by a leaf."""
     trees, table = fitted.trees, fitted.node_table()
     stays_split = (_groups(trees, table)[0] > alpha) & (trees.nodes["jump"] > 0)
     is_kept = np.ones(len(trees.nodes), np.bool_)
     _drop_descendants(read_only(trees.nodes), stays_split, is_kept)
-    kept, new_places = np.flatnonzero(is_kept), np.r_[0, is_kept.cumsum()]
+    kept, new_indices = np.flatnonzero(is_kept), np.r_[0, is_kept.cumsum()]
     nodes, table, starts = trees.nodes[kept], NodeTable(*(column[kept] for column in table)), trees.starts.copy()
     is_leaf = ~stays_split[kept]
-    nodes["jump"] = np.where(is_leaf, 0, new_places[kept + nodes["jump"]] - new_places[kept])
+    nodes["jump"] = np.where(is_leaf, 0, new_indices[kept + nodes["jump"]] - new_indices[kept])
     nodes["test"][is_leaf] = 0
-    starts[:, NODES] = new_places[starts[:, NODES]]
+    starts[:, NODES] = new_indices[starts[:, NODES]]
     values, vectors = table.values[is_leaf], trees.vectors
     if trees.width == 1:
         nodes["value"][is_leaf] = values[:, 0]
@@ -59,7 +61,7 @@ def prune(fitted: FittedTrees, alpha: float) -> FittedTrees:
 
 
 def _groups(trees: Trees, table: NodeTable) -> tuple[Floats, Floats]:
-    """By node: the alpha and the total decrease of the group that it heads. The alpha is infinite if it heads none."""
+    """For each node, the alpha and the total decrease of the group that it heads. Alpha is inf if it heads none."""
     n_nodes, starts = len(trees.nodes), trees.starts[:, NODES]
     costs = table.impurities * (table.weights / np.repeat(table.weights[starts[:-1]], np.diff(starts)))
     alphas, decreases = np.full(n_nodes, np.inf), np.zeros(n_nodes)
@@ -80,13 +82,14 @@ def _form_groups(nodes: Nodes, costs: Floats, alphas: Floats, decreases: Floats,
             decreases[node] += decreases[top]
             sizes[node] += sizes[top]
             alphas[top] = np.inf
-            top = _merge(heaps, alphas, heaps[_FIRST, top], heaps[_SECOND, top])
+            top = _merge(heaps, alphas, heaps[_LEFT, top], heaps[_RIGHT, top])
         alphas[node] = decreases[node] / sizes[node]
-        heaps[_FIRST, node], heaps[_TOP, node] = top, node
+        heaps[_LEFT, node], heaps[_TOP, node] = top, node
 
 
 @helper
 def _merge(heaps: IntTable, alphas: Floats, one: int, other: int) -> int:
+    """Merge two skew heaps by their right spines, and return the root."""
     top = last = _NONE
     while one != _NONE or other != _NONE:
         if one == _NONE or (other != _NONE and alphas[other] > alphas[one]):
@@ -94,11 +97,11 @@ def _merge(heaps: IntTable, alphas: Floats, one: int, other: int) -> int:
         if last == _NONE:
             top = one
         else:
-            heaps[_FIRST, last] = one
+            heaps[_LEFT, last] = one
         if other == _NONE:
             break
-        last, one = one, heaps[_SECOND, one]
-        heaps[_SECOND, last] = heaps[_FIRST, last]
+        last, one = one, heaps[_RIGHT, one]
+        heaps[_RIGHT, last] = heaps[_LEFT, last]
     return top
 
 

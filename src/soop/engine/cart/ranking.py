@@ -1,4 +1,8 @@
-"""Replaces each column by its ranks, once, in the narrowest integers that hold them."""
+"""Replaces each feature by its ranks, in the narrowest integers that hold them.
+
+Every value is first mapped to an int64 that sorts as the float does. A feature with few distinct values is then ranked
+through a hash table, and any other by sorting.
+"""
 
 import math
 from typing import Any
@@ -6,8 +10,17 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csc_array
 
-from soop.engine.cart.columns import COLUMN, NO_KEY, NOT_STORED, ColumnFacts, RankedColumns, Source, images
-from soop.engine.cart.lanes import LANES, LARGEST_KEY
+from soop.engine.cart.columns import (
+    COLUMN_INFO,
+    NO_KEY,
+    NOT_STORED,
+    ColumnInfo,
+    RankedColumns,
+    Source,
+    SparseRanks,
+    float_keys,
+)
+from soop.engine.cart.vectors import LANES, MAX_KEY
 from soop.model.trees.nodes import MAX_FEATURES
 from soop.runtime.arrays import Array, Bytes, ByteTable, Floats, Ints, IntTable
 from soop.runtime.jit.decorators import helper, inline, jit_entry
@@ -17,79 +30,88 @@ from soop.runtime.memory import require_memory
 from soop.runtime.parallel.threads import checkpoint, run_blocks
 from soop.runtime.simd import mask_bits, reinterpret, store, where
 
-MOST_ROWS = 2**30
-
+_MAX_ROWS = 2**30
 _NAN = 2**63 - 1  # sorts last
 _EMPTY = -(2**63)
 _BLOCK_CELLS = 2**17
 _BLOCK_COLUMNS = 8  # of a row-major table: a cache line for each pass over it
 _ROWS_AHEAD = 24
-_MOVES_PER_ROW = 8
+_MOVES_PER_ROW = 8  # that the insertion sort may make
 _CELLS_PER_THREAD = 20_000
-_SMALL_CELLS = 2**22
-_NO_STARTS, _NO_ENTRIES = np.empty(0, np.int64), np.empty(0, np.int32)
-_MISSING_IMAGE = LARGEST_KEY - 2
+_SMALL_CELLS = 2**22  # a matrix up to this size has all its distinct values stored
+_MISSING_FLOAT_KEY = MAX_KEY - 2
+_NOT_SPARSE = SparseRanks(indptr=np.empty(0, np.int64), indices=np.empty(0, np.int32), data=np.empty(0, np.int32))
 
 
-def rank_columns(X: Any, n_levels: Ints | None, n_threads: int, *, for_random_splits: bool = False) -> RankedColumns:
-    """`X` is a float matrix, dense or CSC. `n_levels` is -1 for numbers; other columns hold codes or NaN.
+def rank_columns(
+    X: Any, n_categories: Ints | None, n_threads: int, *, for_random_splits: bool = False
+) -> RankedColumns:
+    """Rank a float matrix, dense or CSC.
 
-    Storing all the distinct values of a large dense table would take twice the memory of its ranks. The result
-    refers to `X` instead, which must not change while it is in use.
+    `n_categories` is -1 for a numeric feature. The other features hold category codes or NaN.
+
+    The distinct values of a large dense matrix would take twice the memory of its ranks. So the result refers to `X`
+    instead, which must not change while it is in use.
     """
-    if X.shape[0] > MOST_ROWS or X.shape[1] > MAX_FEATURES:
-        raise ValueError(f"Trees take at most {MOST_ROWS:,} rows and {MAX_FEATURES:,} columns, not {X.shape}.")
+    if X.shape[0] > _MAX_ROWS or X.shape[1] > MAX_FEATURES:
+        raise ValueError(f"Trees take at most {_MAX_ROWS:,} rows and {MAX_FEATURES:,} columns, not {X.shape}.")
     if isinstance(X, np.ndarray):
-        return _rank_dense(X, n_levels, n_threads, X.size <= _SMALL_CELLS and not for_random_splits, for_random_splits)
+        stores_all = X.size <= _SMALL_CELLS and not for_random_splits
+        return _rank_dense(X, n_categories, n_threads, stores_all, for_random_splits)
     columns = _rank_dense(np.append(X.data[: X.nnz], 0.0)[:, None], None, 1, stores_all=True, for_random_splits=False)
-    columns.for_random_splits = True  # as all its values are stored
-    columns.n_rows, columns.facts = X.shape[0], columns.facts.repeat(X.shape[1])
-    columns.entry_starts, columns.entry_rows = X.indptr.astype(np.int64), np.ascontiguousarray(X.indices, np.int32)
-    columns.entry_ranks = columns.ranks[0].view(f"u{columns.facts['width'][0]}")[: X.nnz].astype(np.int32)
+    ranks = columns.ranks[0].view(f"u{columns.info['width'][0]}")[: X.nnz].astype(np.int32)
+    csc = csc_array((ranks, X.indices[: X.nnz], X.indptr), shape=X.shape)
+    columns.csc, columns.csr = _sparse_ranks(csc), _sparse_ranks(csc.tocsr())
+    columns.n_rows, columns.info = X.shape[0], columns.info.repeat(X.shape[1])
     columns.ranks, columns.words = np.empty((0, 0), np.uint8), np.empty(0, np.uint32)
-    by_rows = csc_array((columns.entry_ranks, columns.entry_rows, X.indptr), shape=X.shape).tocsr()
-    columns.row_starts, columns.row_ranks = by_rows.indptr.astype(np.int64), by_rows.data
-    columns.row_columns = by_rows.indices.astype(np.int32, copy=False)
-    columns.zero = int(np.searchsorted(columns.values, 0.0))
+    columns.zero_key = int(np.searchsorted(columns.values, 0.0))
+    columns.for_random_splits = True  # since all its values are stored
     return columns
 
 
+def _sparse_ranks(matrix: Any) -> SparseRanks:
+    indices = np.ascontiguousarray(matrix.indices, np.int32)
+    return SparseRanks(indptr=matrix.indptr.astype(np.int64), indices=indices, data=matrix.data)
+
+
 def _rank_dense(
-    X: Array, n_levels: Ints | None, n_threads: int, stores_all: bool, for_random_splits: bool
+    X: Array, n_categories: Ints | None, n_threads: int, stores_all: bool, for_random_splits: bool
 ) -> RankedColumns:
     n_rows, n_columns = X.shape
     if not (X.flags.aligned and (X.flags.c_contiguous or X.flags.f_contiguous)):
         X = X.copy()
     steps = (n_columns, 1) if X.flags.c_contiguous else (1, n_rows)
     source = Source(
-        memory=X.ravel("K").view(np.uint8), is_single=X.itemsize == 4, row_step=steps[0], column_step=steps[1]
+        memory=X.ravel("K").view(np.uint8), is_float32=X.itemsize == 4, row_step=steps[0], column_step=steps[1]
     )
-    facts = np.zeros(n_columns, COLUMN)
-    if n_levels is not None:
-        facts["n_levels"] = n_levels + 1
-    widest = 2 if max(n_rows, facts["n_levels"].max()) <= 2**16 and not for_random_splits else 4
+    info = np.zeros(n_columns, COLUMN_INFO)
+    if n_categories is not None:
+        info["n_ids"] = n_categories + 1
+    widest = 2 if max(n_rows, info["n_ids"].max()) <= 2**16 and not for_random_splits else 4
     require_memory(X.size, "ranking the columns")
-    # A narrow column touches only the start of its row.
+    # A feature with narrow keys touches only the start of its row, and untouched pages cost nothing.
     ranks = np.empty((n_columns, ((n_rows + LANES) * widest + 7) & -8), np.uint8)
     n_values = np.zeros(n_columns, np.int64)
-    # Finding ranks by counting is quadratic in the distinct values: this keeps it linear in the rows.
+    # `_rank_few` takes time in the square of the distinct values. This limit keeps that linear in the rows.
     few = min(4 * math.isqrt(n_rows), 4096)
-    most_stored = n_rows if stores_all else few
+    max_stored = n_rows if stores_all else few
 
     def rank_block(start: int, stop: int) -> Floats:
         block = np.empty((stop - start, n_rows), np.int64)
-        outputs = (facts[start:stop], ranks[start:stop], n_values[start:stop])
+        outputs = (info[start:stop], ranks[start:stop], n_values[start:stop])
         table = np.empty((3, 4 << few.bit_length()), np.int64)
         _rank_by_hashing(source, start, few, for_random_splits, table, np.empty(n_rows, np.int32), block, *outputs)
         unranked = np.flatnonzero(n_values[start:stop] < 0)
         step = 1 if n_rows > _BLOCK_CELLS // _BLOCK_COLUMNS else len(block)
-        for some in (unranked[first : first + step] for first in range(0, len(unranked), step)):
+        for batch in (unranked[first : first + step] for first in range(0, len(unranked), step)):
             checkpoint()
-            unsorted = block[some]
-            _rank_by_order(unsorted, _rough_orders(unsorted), some, block, *outputs)
-            if (is_left := n_values[start:stop][some] < 0).any():
-                _rank_by_order(unsorted[is_left], unsorted[is_left].argsort(axis=1), some[is_left], block, *outputs)
-        n_stored = np.where(n_values[start:stop] <= most_stored, n_values[start:stop], 0)
+            unsorted = block[batch]
+            _rank_by_order(unsorted, _approximate_orders(unsorted), batch, block, *outputs)
+            if (is_unranked := n_values[start:stop][batch] < 0).any():
+                _rank_by_order(
+                    unsorted[is_unranked], unsorted[is_unranked].argsort(axis=1), batch[is_unranked], block, *outputs
+                )
+        n_stored = np.where(n_values[start:stop] <= max_stored, n_values[start:stop], 0)
         return block.view(np.float64)[:, : n_stored.max()][np.arange(n_stored.max()) < n_stored[:, None]]
 
     n_threads = max(1, min(n_threads, X.size // _CELLS_PER_THREAD))
@@ -97,27 +119,23 @@ def _rank_dense(
         _BLOCK_CELLS // n_rows, min(_BLOCK_COLUMNS, max(2**21, X.size // 24) // n_rows, 2**24 // n_rows), 1
     )
     values = run_blocks(rank_block, n_columns, min(columns_at_once, -(-n_columns // n_threads)), n_threads)
-    is_stored = n_values <= most_stored
-    facts["first_value"] = np.where(is_stored, np.cumsum(n_values * is_stored) - n_values, NOT_STORED)
+    is_stored = n_values <= max_stored
+    info["first_value"] = np.where(is_stored, np.cumsum(n_values * is_stored) - n_values, NOT_STORED)
     return RankedColumns(
         n_rows=n_rows,
-        facts=facts,
+        info=info,
         ranks=ranks,
         words=ranks.reshape(-1).view(np.uint32),
         values=np.concatenate(values),
         for_random_splits=for_random_splits,
         source=source,
-        entry_starts=_NO_STARTS,
-        entry_rows=_NO_ENTRIES,
-        entry_ranks=_NO_ENTRIES,
-        row_starts=_NO_STARTS,
-        row_columns=_NO_ENTRIES,
-        row_ranks=_NO_ENTRIES,
+        csc=_NOT_SPARSE,
+        csr=_NOT_SPARSE,
     )
 
 
-def _rough_orders(sortable: IntTable) -> IntTable:
-    """`argsort` by all but the lowest bits, which make way for the rows' numbers: plain sorting is much faster."""
+def _approximate_orders(sortable: IntTable) -> IntTable:
+    """An `argsort` that ignores the lowest bits. Row numbers take their i, since `sort` is much faster."""
     low_bits = (1 << sortable.shape[1].bit_length()) - 1
     packed = sortable & ~low_bits
     packed |= np.arange(sortable.shape[1])
@@ -127,8 +145,8 @@ def _rough_orders(sortable: IntTable) -> IntTable:
 
 
 @inline
-def _flip(bits: Any) -> Any:
-    """Between the bits of a float and an integer that sorts as the float does, in both directions."""
+def _sortable(bits: Any) -> Any:
+    """Convert the bits of a float to an integer that sorts as the float does, or back."""
     return bits ^ ((bits >> 63) & _NAN)
 
 
@@ -143,9 +161,9 @@ def _write(ranks: Bytes, width: int, row: int, rank: int) -> None:
 
 
 @inline
-def _describe(facts: Any, n_ranks: int, has_missing: bool) -> None:
-    facts.width = 1 if n_ranks <= 2**8 else 2 if n_ranks <= 2**16 else 4
-    facts.missing = n_ranks - 1 if has_missing else NO_KEY
+def _describe(info: Any, n_ranks: int, has_missing: bool) -> None:
+    info.width = 1 if n_ranks <= 2**8 else 2 if n_ranks <= 2**16 else 4
+    info.missing_key = n_ranks - 1 if has_missing else NO_KEY
 
 
 @jit_entry
@@ -157,11 +175,14 @@ def _rank_by_hashing(
     table: IntTable,
     numbers: Array,
     block: IntTable,
-    facts: ColumnFacts,
+    info: ColumnInfo,
     ranks: ByteTable,
     n_values: Ints,
 ) -> None:
-    """Fill `block` with sortable columns, and rank those with `few` values. Others get images, or `n_values` -1."""
+    """Copy the features from `first` on to `block` as sortable integers, and rank those with at most `few` values.
+
+    The others get float32 keys if `for_random_splits`, and are otherwise marked by -1 in `n_values`.
+    """
     sortable, n_rows = span(block), block.shape[1]
     for start in range(0, len(sortable), _BLOCK_COLUMNS):
         stop = min(start + _BLOCK_COLUMNS, len(sortable))
@@ -170,26 +191,29 @@ def _rank_by_hashing(
             source.prefetch(min(row + _ROWS_AHEAD, n_rows - 1), first + stop - 1)
             for column in range(start, stop):
                 value = source.value(row, first + column) + 0.0  # makes -0 equal to 0
-                sortable[column, row] = _flip(reinterpret(value, np.int64)) if value == value else _NAN
+                sortable[column, row] = _sortable(reinterpret(value, np.int64)) if value == value else _NAN
     for column in range(len(sortable)):
-        if facts[column].n_levels:
-            _describe(facts[column], facts[column].n_levels, False)
+        if info[column].n_ids:
+            _describe(info[column], info[column].n_ids, False)
             for row in range(n_rows):
-                code = reinterpret(_flip(sortable[column, row]), np.float64)
-                level = int(code) + 1 if 0 <= code < facts[column].n_levels - 1 else 0
-                _write(span(ranks)[column], facts[column].width, row, level)
+                code = reinterpret(_sortable(sortable[column, row]), np.float64)
+                category_id = int(code) + 1 if 0 <= code < info[column].n_ids - 1 else 0
+                _write(span(ranks)[column], info[column].width, row, category_id)
         else:
             n_values[column] = _rank_few(
-                sortable[column], few, span(table), span(numbers), facts[column], span(ranks)[column]
+                sortable[column], few, span(table), span(numbers), info[column], span(ranks)[column]
             )
         if for_random_splits and n_values[column] < 0:
-            _write_images(sortable[column], facts[column], view_as(span(ranks)[column], np.int32))
+            _write_float_keys(sortable[column], info[column], view_as(span(ranks)[column], np.int32))
             n_values[column] = n_rows
 
 
 @helper
-def _rank_few(column: Ints, few: int, table: IntTable, numbers: Array, facts: Any, ranks: Bytes) -> int:
-    """Leaves the distinct values at the start of `column`, as floats, and returns their number."""
+def _rank_few(column: Ints, few: int, table: IntTable, numbers: Array, info: Any, ranks: Bytes) -> int:
+    """Rank through a hash table. Returns the number of distinct values, or -1 if there are more than `few`.
+
+    Those values are left at the start of `column`, as floats.
+    """
     slots, number_in, distinct = table[0], table[1], table[2]
     for slot in range(len(slots)):
         slots[slot] = _EMPTY
@@ -211,9 +235,9 @@ def _rank_few(column: Ints, few: int, table: IntTable, numbers: Array, facts: An
         rank = 0
         for other in range(count):
             rank += distinct[other] < distinct[number]
-        rank_of[number], column[rank] = rank, _flip(distinct[number])
-    _describe(facts, count, column[count - 1] == _NAN)
-    width = facts.width
+        rank_of[number], column[rank] = rank, _sortable(distinct[number])
+    _describe(info, count, column[count - 1] == _NAN)
+    width = info.width
     for row in range(len(column)):
         _write(ranks, width, row, rank_of[numbers[row]])
     return count
@@ -225,37 +249,37 @@ def _rank_by_order(
     orders: IntTable,
     columns: Ints,
     block: IntTable,
-    facts: ColumnFacts,
+    info: ColumnInfo,
     ranks: ByteTable,
     n_values: Ints,
 ) -> None:
-    """Rank the columns whose `orders` are nearly right. The others keep their -1 in `n_values`."""
+    """Rank the features whose `orders` nearly sort them. The others keep their -1 in `n_values`."""
     for index in range(len(columns)):
         column = columns[index]
         order, ascending = span(orders)[index], span(block)[column]
-        for place in range(len(order)):
-            ascending[place] = span(unsorted)[index, order[place]]
-        if not _mend_order(ascending, order):
+        for i in range(len(order)):
+            ascending[i] = span(unsorted)[index, order[i]]
+        if not _finish_sorting(ascending, order):
             continue
         count = 1
-        for place in range(1, len(order)):
-            count += ascending[place] != ascending[place - 1]
+        for i in range(1, len(order)):
+            count += ascending[i] != ascending[i - 1]
         n_values[column] = count
-        _describe(facts[column], count, ascending[len(order) - 1] == _NAN)
-        rank, previous, width = 0, ascending[0], facts[column].width
-        for place in range(len(order)):
-            rank += ascending[place] != previous
-            previous = ascending[place]
-            ascending[rank] = _flip(previous)
-            _write(span(ranks)[column], width, order[place], rank)
+        _describe(info[column], count, ascending[len(order) - 1] == _NAN)
+        rank, previous, width = 0, ascending[0], info[column].width
+        for i in range(len(order)):
+            rank += ascending[i] != previous
+            previous = ascending[i]
+            ascending[rank] = _sortable(previous)
+            _write(span(ranks)[column], width, order[i], rank)
 
 
 @inline
-def _mend_order(values: Ints, order: Ints) -> bool:
-    """Insertion sort. False if that would take too long."""
+def _finish_sorting(values: Ints, order: Ints) -> bool:
+    """Finish the sort by insertion. Returns False if that would take too long."""
     moves_left = _MOVES_PER_ROW * len(order)
-    for place in range(1, len(order)):
-        hole = place
+    for i in range(1, len(order)):
+        hole = i
         while hole and values[hole - 1] > values[hole]:
             values[hole - 1], values[hole] = values[hole], values[hole - 1]
             order[hole - 1], order[hole] = order[hole], order[hole - 1]
@@ -266,10 +290,10 @@ def _mend_order(values: Ints, order: Ints) -> bool:
 
 
 @inline
-def _write_images(column: Ints, facts: Any, keys: Array) -> None:
-    facts.width, facts.missing = 4, NO_KEY
+def _write_float_keys(column: Ints, info: Any, keys: Array) -> None:
+    info.width, info.missing_key = 4, NO_KEY
     for row in range(0, len(column), LANES):
-        values = reinterpret(_flip(load_until(column, row, len(column), LANES)), np.float64)
-        store(keys, row, where(values == values, images(values), _MISSING_IMAGE))
+        values = reinterpret(_sortable(load_until(column, row, len(column), LANES)), np.float64)
+        store(keys, row, where(values == values, float_keys(values), _MISSING_FLOAT_KEY))
         if mask_bits(values != values):
-            facts.missing = _MISSING_IMAGE
+            info.missing_key = _MISSING_FLOAT_KEY

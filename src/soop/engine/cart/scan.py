@@ -1,8 +1,8 @@
-"""The one scan for the best cut of a column, for every criterion that scores tallies.
+"""Finds the best cut of one feature by branch and bound, for every criterion that scores left sums.
 
-A large sample with many keys is not sorted. It is tallied in coarse bins, the cuts between the bins are
-scored, and the criterion bounds the gain of any cut inside each bin. Only bins whose bound reaches the
-best gain so far are opened, as windows, and scanned in the same way. The result is exact.
+A large node with many distinct keys is not sorted. It is added up in coarse bins, the cuts between the bins are
+scored, and the criterion bounds the gain of any cut inside each bin. Neighbouring bins whose bound reaches the best
+gain so far form a *window*. Its samples are copied to a new subset and scanned in the same way. The result is exact.
 """
 
 from typing import Any
@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from soop.engine.cart.columns import NO_KEY
-from soop.engine.cart.lanes import (
+from soop.engine.cart.state import NO_GAIN, Splitter
+from soop.engine.cart.sum_left import sum_subset
+from soop.engine.cart.vectors import (
     KEY_LANES,
     LANES,
-    LARGEST_KEY,
+    MAX_KEY,
     PADDING,
-    first_key_lanes,
     first_lanes,
+    key_lane_numbers,
     key_range,
-    load_reals,
+    load_floats,
 )
-from soop.engine.cart.state import NO_GAIN, Search
-from soop.engine.cart.tally import tally_sample
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.intrinsics import bit_count, trailing_zeros
 from soop.runtime.jit.span import view_as
@@ -41,170 +41,166 @@ from soop.runtime.simd import (
     where,
 )
 
-# A window spans an eighth of its sample's keys at most, so 31-bit keys nest no deeper than this.
-MOST_SAMPLES = 16
-MOST_WINDOWS = 16 * MOST_SAMPLES
+# A window spans at most an eighth of its subset's keys, so subsets of 31-bit keys nest no deeper than this.
+MAX_SUBSETS = 16
+MAX_WINDOWS = 16 * MAX_SUBSETS
 
 
 @inline
-def is_ordered(search: Search, left_value: Any, right_value: Any) -> Any:
-    """Whether children's values obey the monotone constraints. For scalars and vectors alike."""
-    node = search.node
-    in_bounds = (left_value >= node.floor) & (right_value >= node.floor)
-    in_bounds &= (left_value <= node.ceiling) & (right_value <= node.ceiling)
-    return in_bounds & ((right_value - left_value) * search.direction >= 0)
+def is_monotonic(splitter: Splitter, left: Any, right: Any) -> Any:
+    """Whether the children's values obey the monotonic constraints. It takes scalars or vectors."""
+    lower, upper = splitter.node.lower_bound, splitter.node.upper_bound
+    in_bounds = (left >= lower) & (right >= lower) & (left <= upper) & (right <= upper)
+    return in_bounds & ((right - left) * splitter.monotonic >= 0)
 
 
 @inline
-def _child_values(search: Search, left_sum: Any, left_weight: Any) -> tuple[Any, Any]:
-    node = search.node
-    right_sum = float(node.tallies[node.n_channels - 1].total) - left_sum
-    left, right = left_sum / left_weight, right_sum / (node.total - left_weight)
-    return left / node.value_scale + node.value_offset, right / node.value_scale + node.value_offset
+def _child_values(splitter: Splitter, sum_left: Any, weight_left: Any) -> tuple[Any, Any]:
+    """From the last channel, which is the one output of a regressor or the second class of a classifier."""
+    totals = splitter.totals
+    sum_right = float(totals.sums[totals.n_channels - 1].total) - sum_left
+    left, right = sum_left / weight_left, sum_right / (totals.weight - weight_left)
+    return left / totals.value_scale + totals.value_offset, right / totals.value_scale + totals.value_offset
 
 
 @inline
-def _is_allowed(search: Search, column: int, left_weight: Vector) -> Vector:
-    node, cuts = search.node, search.cuts
-    allowed = (left_weight >= search.least_left) & (left_weight <= node.total - node.least_weight)
-    if node.counts_rows:
-        left_rows, least = load(cuts.tally(node.n_tallies - 1), column, LANES), search.rules.min_samples_leaf
-        allowed &= (left_rows >= least) & (left_rows <= node.size - least)
-    if search.direction:
-        left, right = _child_values(search, load_reals(cuts.tally(node.n_channels - 1), column), left_weight)
-        allowed &= is_ordered(search, left, right)
-    return allowed
+def allowed_gains(splitter: Splitter, criterion: Any, first: int) -> Vector:
+    """The gains of the eight candidates from `first` on, with `NO_GAIN` for those that the parameters forbid."""
+    totals, candidates = splitter.totals, splitter.candidates
+    weight_left = load_floats(candidates.sum_left(totals.weight_index), first)
+    allowed = (weight_left >= splitter.min_weight_left) & (weight_left <= totals.weight - splitter.min_weight_leaf)
+    if splitter.terms.has_counts:
+        n_left, least = load(candidates.sum_left(totals.n_sums - 1), first, LANES), splitter.params.min_samples_leaf
+        allowed &= (n_left >= least) & (n_left <= splitter.node.size - least)
+    if splitter.monotonic:
+        sum_left = load_floats(candidates.sum_left(totals.n_channels - 1), first)
+        allowed &= is_monotonic(splitter, *_child_values(splitter, sum_left, weight_left))
+    return where(allowed, criterion.gains(splitter, first, weight_left), NO_GAIN)
 
 
 @inline
-def is_contender(search: Search, gain: float) -> bool:
-    """Ties go to the column drawn first, and within a column to the lowest cut."""
-    margin = -search.tolerance() if search.is_leading or search.turn < search.best.turn else search.tolerance()
-    return gain > NO_GAIN and gain * search.trust >= search.best.merit + margin
+def can_beat_best(splitter: Splitter, gain: float) -> bool:
+    """A tie goes to the feature that was drawn first, and within a feature to the lowest cut."""
+    wins_ties = splitter.holds_best or splitter.draw < splitter.best.draw
+    margin = -splitter.tolerance() if wins_ties else splitter.tolerance()
+    return gain > NO_GAIN and gain * splitter.reliability >= splitter.best.score + margin
 
 
 @inline
-def offer(search: Search, gain: float, cut: int) -> bool:
-    """Make a contender the best split, unless it only ties with a lower cut."""
-    best, merit = search.best, gain * search.trust
-    if search.is_leading and merit <= best.merit + search.tolerance() and cut >= best.cut:
+def offer(splitter: Splitter, gain: float, cut: int) -> bool:
+    """Record a cut that passed `can_beat_best`, unless it only ties with a lower cut of the same feature."""
+    best, score = splitter.best, gain * splitter.reliability
+    if splitter.holds_best and score <= best.score + splitter.tolerance() and cut >= best.cut:
         return False
-    best.merit, best.gain, best.cut, best.turn, search.is_leading = merit, gain, cut, search.turn, True
+    best.score, best.gain, best.cut, best.draw, splitter.holds_best = score, gain, cut, splitter.draw, True
     return True
 
 
-@inline
-def allowed_gains(search: Search, criterion: Any, column: int) -> Vector:
-    left_weight = load_reals(search.cuts.tally(search.node.weight_tally), column)
-    return where(_is_allowed(search, column, left_weight), criterion.gains(search, column, left_weight), NO_GAIN)
-
-
 @helper
-def score_cuts(search: Search, criterion: Any) -> None:
-    cuts, top = search.cuts, splat(NO_GAIN, LANES)
-    for column in range(0, cuts.count, LANES):
-        gains = allowed_gains(search, criterion, column)
-        store(cuts.gains, column, gains)
+def score_candidates(splitter: Splitter, criterion: Any) -> None:
+    """Offer the best of the candidates."""
+    candidates, top = splitter.candidates, splat(NO_GAIN, LANES)
+    for first in range(0, candidates.count, LANES):
+        gains = allowed_gains(splitter, criterion, first)
+        store(candidates.gains, first, gains)
         top = maximum(gains, top)
-    if is_contender(search, lane_max(top)):
-        _offer_lowest(search, lane_max(top))
+    if can_beat_best(splitter, lane_max(top)):
+        _offer_lowest_cut(splitter, lane_max(top))
 
 
 @helper
-def _offer_lowest(search: Search, gain: float) -> None:
-    node, cuts = search.node, search.cuts
-    lowest = splat(LARGEST_KEY << 32, LANES)
-    for column in range(0, cuts.count, LANES):
-        pairs = convert(load(cuts.keys, column, LANES), np.int64) << 32 | (lane_numbers(LANES) + column)
-        tied = load(cuts.gains, column, LANES) >= max(gain - search.tolerance(), 0.0)
-        lowest = where(tied, minimum(lowest, pairs), lowest)
-    cut, column = lane_min(lowest) >> 32, lane_min(lowest) & LARGEST_KEY
-    if offer(search, gain, cut) and search.direction:
-        left_sum, left_weight = cuts.tally(node.n_channels - 1)[column], cuts.tally(node.weight_tally)[column]
-        left, right = _child_values(search, float(left_sum), float(left_weight))
-        search.best.middle = left / 2 + right / 2
+def _offer_lowest_cut(splitter: Splitter, gain: float) -> None:
+    totals, candidates, lowest = splitter.totals, splitter.candidates, splat(MAX_KEY << 32, LANES)
+    for first in range(0, candidates.count, LANES):
+        pairs = convert(load(candidates.keys, first, LANES), np.int64) << 32 | (lane_numbers(LANES) + first)
+        is_tied = load(candidates.gains, first, LANES) >= max(gain - splitter.tolerance(), 0.0)
+        lowest = where(is_tied, minimum(lowest, pairs), lowest)
+    cut, index = lane_min(lowest) >> 32, lane_min(lowest) & MAX_KEY
+    if offer(splitter, gain, cut) and splitter.monotonic:
+        sum_left = float(candidates.sum_left(totals.n_channels - 1)[index])
+        left, right = _child_values(splitter, sum_left, float(candidates.sum_left(totals.weight_index)[index]))
+        splitter.best.middle_value = left / 2 + right / 2
 
 
 @helper
-def _push_windows(search: Search, criterion: Any, n_windows: int) -> int:
-    """Group the bins that could hold a better cut into windows, the most promising on top."""
-    node, cuts, windows = search.node, search.cuts, search.windows
-    first_new, first_bin, longest = n_windows, -LARGEST_KEY, max(1, cuts.count >> 3)
-    needed = search.best.merit - search.tolerance()
-    for column in range(0, cuts.count, LANES):  # bin b lies between columns b and b + 1
-        weights = cuts.tally(node.weight_tally)
-        before, after = load_reals(weights, column), load_reals(weights, column + 1)
-        bounds = criterion.bounds(search, column, before, after) * (1 + 2.0**-20)
-        open_bins = mask_bits((bounds >= needed) & (after > before) & first_lanes(cuts.count - column))
-        store(cuts.gains, column, bounds)
-        while open_bins:
-            found, open_bins = column + trailing_zeros(open_bins), open_bins & (open_bins - 1)
-            if found >= first_bin + longest:
+def _push_windows(splitter: Splitter, criterion: Any, n_windows: int) -> int:
+    """Group the bins that could hold a better cut into windows, the most promising on top. Returns the new count."""
+    totals, candidates, windows = splitter.totals, splitter.candidates, splitter.stack.windows
+    first_new, first_bin, max_bins = n_windows, -MAX_KEY, max(1, candidates.count >> 3)
+    needed, weights = splitter.best.score - splitter.tolerance(), candidates.sum_left(totals.weight_index)
+    for first in range(0, candidates.count, LANES):  # bin b lies between candidates b and b + 1
+        before, after = load_floats(weights, first), load_floats(weights, first + 1)
+        bounds = criterion.bounds(splitter, first, before, after) * (1 + 2.0**-20)
+        promising = mask_bits((bounds >= needed) & (after > before) & first_lanes(candidates.count - first))
+        store(candidates.gains, first, bounds)
+        while promising:
+            found, promising = first + trailing_zeros(promising), promising & (promising - 1)
+            if found >= first_bin + max_bins:
                 first_bin, window, n_windows = found, windows[n_windows], n_windows + 1
-                window.low, window.bound = cuts.keys[found] + 1, 0.0
-                for index in range(node.n_tallies):
-                    search.bases[n_windows, index] = cuts.tally(index)[found]
+                window.low, window.bound = candidates.keys[found] + 1, 0.0
+                for index in range(totals.n_sums):
+                    splitter.stack.bases[n_windows, index] = candidates.sum_left(index)[found]
             window = windows[n_windows - 1]
-            window.high, window.bound = cuts.keys[found + 1], max(window.bound, cuts.gains[found])
-    for place in range(first_new, n_windows - 1):
-        if windows[place].bound > windows[n_windows - 1].bound:
-            _swap_windows(search, place, n_windows - 1)
+            window.high, window.bound = candidates.keys[found + 1], max(window.bound, candidates.gains[found])
+    for index in range(first_new, n_windows - 1):
+        if windows[index].bound > windows[n_windows - 1].bound:
+            _swap_windows(splitter, index, n_windows - 1)
     return n_windows
 
 
 @inline
-def _swap_windows(search: Search, first: int, second: int) -> None:
-    windows, bases = search.windows, search.bases
-    windows[MOST_WINDOWS] = windows[first]
+def _swap_windows(splitter: Splitter, first: int, second: int) -> None:
+    windows, bases = splitter.stack.windows, splitter.stack.bases
+    windows[MAX_WINDOWS] = windows[first]  # records are references, so a swap needs a spare one
     windows[first] = windows[second]
-    windows[second] = windows[MOST_WINDOWS]
-    for index in range(search.node.n_tallies):
+    windows[second] = windows[MAX_WINDOWS]
+    for index in range(splitter.totals.n_sums):
         bases[first + 1, index], bases[second + 1, index] = bases[second + 1, index], bases[first + 1, index]
 
 
 @helper
-def _extract(search: Search, root: int, parent: int, low: int, high: int) -> int:
-    """Copy the rows with keys from `low` to `high` into a new sample, out of the smallest that holds them."""
-    node, keys, picked, ranges = search.node, search.own_keys(), view_as(search.pairs, np.int32), search.sample_ranges
+def _extract_subset(splitter: Splitter, root: int, parent: int, low: int, high: int) -> int:
+    """Copy the samples with keys from `low` to `high` to a new subset, out of the smallest one that holds them."""
+    terms, keys, ranges = splitter.terms, splitter.keys(), splitter.stack.subset_ranges
     while parent > root:
-        start, stop = node.edges[parent, 0], node.edges[parent, node.n_runs]
-        if ranges[parent, 0] <= low and high <= ranges[parent, 1] and 2 * stop - start + PADDING <= len(keys):
+        has_room = terms.edges[parent, terms.n_runs] + terms.size_of(parent) + PADDING <= len(keys)
+        if has_room and ranges[parent, 0] <= low and high <= ranges[parent, 1]:
             break
         parent -= 1
-    edges, new_edges, count = node.edges[parent], node.edges[parent + 1], 0
-    new_edges[0] = first = max(edges[node.n_runs], node.first_spare)
-    for run in range(node.n_runs):
-        for place in range(edges[run], edges[run + 1], KEY_LANES):
-            some = load(keys, place, KEY_LANES)
-            inside = (some >= low) & (some <= high) & first_key_lanes(edges[run + 1] - place)
-            store(picked, count, compress(convert(lane_numbers(KEY_LANES), np.int32) + (place - edges[0]), inside))
+    edges, new_edges, picked = terms.edges[parent], terms.edges[parent + 1], view_as(splitter.scratch.pairs, np.int32)
+    new_edges[0] = start = max(edges[terms.n_runs], terms.first_free)
+    count = 0
+    for run in range(terms.n_runs):
+        for i in range(edges[run], edges[run + 1], KEY_LANES):
+            block = load(keys, i, KEY_LANES)
+            inside = (block >= low) & (block <= high) & (key_lane_numbers() < edges[run + 1] - i)
+            store(picked, count, compress(key_lane_numbers() + (i - edges[0]), inside))
             count += bit_count(mask_bits(inside))
-        new_edges[run + 1] = first + count
-    for place in range(count):
-        keys[first + place] = keys[edges[0] + picked[place]]
-    for line in range(node.n_lines):
-        amounts = node.amounts[line]
-        for place in range(count):
-            amounts[first + place] = amounts[edges[0] + picked[place]]
+        new_edges[run + 1] = start + count
+    for i in range(count):
+        keys[start + i] = keys[edges[0] + picked[i]]
+    for index in range(len(terms.table)):
+        series = terms.table[index]
+        for i in range(count):
+            series[start + i] = series[edges[0] + picked[i]]
     ranges[parent + 1, 0], ranges[parent + 1, 1] = low, high
     return parent + 1
 
 
 @helper
-def scan_sample(search: Search, criterion: Any, root: int, low: int, high: int) -> None:
-    """Offer the best cut of a sample whose keys run from `low` to `high`."""
-    node, sample, n_windows, slot = search.node, root, 0, 0
+def scan_subset(splitter: Splitter, criterion: Any, root: int, low: int, high: int) -> None:
+    """Offer the best cut of a subset whose keys run from `low` to `high`."""
+    terms, windows, subset, n_windows, base = splitter.terms, splitter.stack.windows, root, 0, 0
     while True:
         if low < high:
-            tally_sample(search, sample, search.bases[slot], low, high, criterion.needs_masses())
-            score_cuts(search, criterion)
-            if search.cuts.shift:
-                n_windows = _push_windows(search, criterion, n_windows)
-        while n_windows and search.windows[n_windows - 1].bound < search.best.merit - search.tolerance():
+            sum_subset(splitter, subset, splitter.stack.bases[base], low, high, criterion.needs_absolute_sums())
+            score_candidates(splitter, criterion)
+            if splitter.candidates.shift:
+                n_windows = _push_windows(splitter, criterion, n_windows)
+        while n_windows and windows[n_windows - 1].bound < splitter.best.score - splitter.tolerance():
             n_windows -= 1
         if not n_windows:
             return
-        slot, n_windows = n_windows, n_windows - 1
-        sample = _extract(search, root, sample, search.windows[n_windows].low, search.windows[n_windows].high)
-        start = node.edges[sample, 0]
-        low, high = key_range(search.own_keys()[start:], node.edges[sample, node.n_runs] - start, NO_KEY)
+        base, n_windows = n_windows, n_windows - 1
+        subset = _extract_subset(splitter, root, subset, windows[n_windows].low, windows[n_windows].high)
+        low, high = key_range(splitter.keys()[terms.edges[subset, 0] :], terms.size_of(subset), NO_KEY)

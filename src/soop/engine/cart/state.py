@@ -1,4 +1,4 @@
-"""The working memory of a split search. One thread owns it, and reuses it from node to node."""
+"""The working memory of the search for a split, divided by role. One thread owns it and reuses it for every node."""
 
 from typing import Annotated, TypeAlias
 
@@ -6,7 +6,8 @@ import numpy as np
 
 from soop.engine.cart.columns import RankedColumns
 from soop.engine.cart.params import TreeParams
-from soop.runtime.arrays import Array, Floats, Int32s, Int32Table, Ints, IntTable
+from soop.engine.cart.scratch import Scratch
+from soop.runtime.arrays import Array, Floats, FloatTable, Int32s, Int32Table, Ints, IntTable
 from soop.runtime.jit.decorators import inline
 from soop.runtime.jit.struct import Struct
 from soop.runtime.random import Stream
@@ -15,166 +16,233 @@ NO_GAIN = -np.inf
 NOT_KEPT = -1
 ANY_WEIGHTS, WHOLE_WEIGHTS, UNIT_WEIGHTS = range(3)
 
-TALLY = np.dtype([(name, np.int64) for name in ("line", "first_run", "stop_run", "total")] + [("rate", np.float64)])
+# The sum of one series of terms over some runs. `mean` is `total` per unit of the node's weight.
+SUM = np.dtype([(name, np.int64) for name in ("series", "first_run", "stop_run", "total")] + [("mean", np.float64)])
+# A range of keys, and an upper bound on the gain of any cut in it.
 WINDOW = np.dtype([("low", np.int64), ("high", np.int64), ("bound", np.float64)])
-PORTION = np.dtype([("count", np.int64), ("cost", np.float64)])
-Portions: TypeAlias = Annotated[Array, PORTION, 1]
-Tallies: TypeAlias = Annotated[Array, TALLY, 1]
+# How many of a node's samples have a stored entry in a sparse feature, and the sum of their costs.
+ENTRY_COUNT = np.dtype([("count", np.int64), ("cost", np.float64)])
+Sums: TypeAlias = Annotated[Array, SUM, 1]
 Windows: TypeAlias = Annotated[Array, WINDOW, 1]
+EntryCounts: TypeAlias = Annotated[Array, ENTRY_COUNT, 1]
 
 
 class Node(Struct):
-    """The node under study: a slice of the tree's members, their amounts, and a summary of them."""
+    """The node being split: a slice of the tree's samples, and the statistics that the tree stores for it."""
 
-    members: Ints
-    weights: Floats
-    weighting: int = ANY_WEIGHTS  # what is known of them
+    tree_samples: Ints  # partitioned so that every node's samples are contiguous
+    tree_weights: Floats  # in the same order
+    weight_kind: int = ANY_WEIGHTS
     start: int = 0
     size: int = 0
-
-    n_copies: int  # of each member in the node's sample. These three are explained in `outputs`.
-    labels: Int32Table  # by output and row
-    origins: Int32s  # by place in the sample: the member's own place
-
-    amounts: IntTable  # by line, from place 0. Samples of the node follow from `first_spare` on.
-    first_spare: int
-    edges: IntTable  # by sample, where each run starts and the last one ends. Sample 0 is the whole node.
-    n_runs: int = 0
-    n_lines: int
-    counts_rows: bool  # if so, the last line is 1 for every row
-
-    tallies: Tallies  # the channels, then those for weight and count. A rate is a total per unit of weight.
-    n_channels: int = 0
-    n_tallies: int = 0
-    weight_tally: int = 0  # classes need no tally of their own for it: it comes last, as the sum of the channels
+    lower_bound: float = 0.0  # on the value, from the monotonic constraints of the splits above
+    upper_bound: float = 0.0
 
     weight: float = 0.0
-    values: Floats  # the prediction, unless it is the rates of the members' classes
+    values: Floats  # (n_channels,): the prediction; unused for one output of classes, where `Totals` has it
     impurity: float = 0.0
     is_pure: bool = False
 
-    weight_scale: float = 0.0  # amounts per unit of weight
-    value_scale: float = 0.0  # a channel's rate is (value - value_offset) * value_scale
-    value_offset: float = 0.0
-    total: float = 0.0  # the weight, in amounts
-    cost: float = 0.0  # the gain of a perfect split
-    rarest: float = 0.0  # the lowest rate of a class
-    reach: float = 0.0  # the most that one row can add to the channels per unit of weight; see `criteria`
-
-    least_weight: float = 0.0  # of a child, in amounts
-    floor: float = 0.0  # the bounds that monotone constraints above put on values here
-    ceiling: float = 0.0
+    @inline
+    def samples(self) -> Ints:
+        """From the node's first sample on. The slice runs past its end, so that whole vectors can be loaded."""
+        return self.tree_samples[self.start :]
 
     @inline
-    def own_members(self) -> Ints:
-        return self.members[self.start : self.start + self.size]
+    def weights(self) -> Floats:
+        return self.tree_weights[self.start :]
+
+    @inline
+    def extent(self) -> int:
+        """The node's slice, as ``start << 32 | stop``."""
+        return self.start << 32 | (self.start + self.size)
+
+
+class Terms(Struct):
+    """The fixed-point terms of the node's samples, followed by those of its subsets."""
+
+    # (n_series, capacity). Series 0 is the weight. Then come the weighted targets, and last a 1 if `has_counts`.
+    table: IntTable
+    first_free: int  # where subsets may start
+    edges: IntTable  # (max_subsets, max_runs + 1): where each run of a subset starts, and where its last one ends
+    n_runs: int = 0
+    has_counts: bool  # min_samples_leaf needs the number of samples on each side
+
+    # With several outputs of many classes, the node lists its samples once per output: see `statistics`.
+    n_copies: int
+    labels: Int32Table  # (n_outputs, n_rows)
+    origins: Int32s  # for each copy, the position of its sample in the node
+
+    @inline
+    def size_of(self, subset: int) -> int:
+        return self.edges[subset, self.n_runs] - self.edges[subset, 0]
+
+
+class Totals(Struct):
+    """The sums of the terms over the whole node, and their scales."""
+
+    sums: Sums  # the channels, then the weight unless `has_classes`, then the count if there is one
+    n_channels: int = 0
+    n_sums: int = 0
+    weight_index: int = 0  # which left sum is the weight
+
+    weight: float = 0.0
+    cost: float = 0.0  # which is also the gain of a perfect split
+    min_mean: float = 0.0  # the share of the rarest class
+    max_square: float = 0.0  # the greatest squared length of one sample's channels, per unit of its weight
+
+    weight_scale: float = 0.0  # fixed-point units per unit of weight
+    value_scale: float = 0.0  # a channel's mean is (value - value_offset) * value_scale
+    value_offset: float = 0.0
 
     @inline
     def has_classes(self) -> bool:
-        return self.weight_tally == self.n_tallies
+        """Whether the channels are the classes of one output. The weight is then their sum, and is stored last."""
+        return self.weight_index == self.n_sums
 
 
-class Cuts(Struct):
-    """Candidate cuts with their tallies and gains."""
+class Candidates(Struct):
+    """The cuts of one feature that are being compared."""
 
     keys: Int32s
     gains: Floats
-    table: Ints  # a row of `stride` entries for each tally
+    table: Ints  # a row of `stride` left sums for each of the node's sums
     stride: int = 0
     count: int = 0
-    shift: int = 0  # if positive, neighbouring cuts are 2**shift keys apart and others hide between them
+    shift: int = 0  # if positive, the cuts are the edges of bins that hold 2**shift keys each
 
     @inline
-    def tally(self, index: int) -> Ints:
+    def sum_left(self, index: int) -> Ints:
+        """For each cut, that sum over the samples on its left."""
         return self.table[index * self.stride :]
 
 
-class Best(Struct):
+class SplitRecord(Struct):
     """The best split of the node so far."""
 
-    merit: float = NO_GAIN  # the gain, discounted if the column could memorise rows
+    score: float = NO_GAIN  # the gain times the feature's reliability, by which splits are compared
     gain: float = NO_GAIN
     feature: int = 0
-    turn: int = 0
+    draw: int = 0  # the feature's position in the order of drawing, which breaks ties
     cut: int = 0
-    keys_row: int = NOT_KEPT  # the row of `Search.keys` that still holds its keys
+    keys_index: int = NOT_KEPT  # the row of `Splitter.key_buffers` that still holds the feature's keys
     missing_key: int = 0
-    threshold: float = 0.0  # of a random cut
-    middle: float = 0.0  # halfway between the children's values, for a constrained column
-    right_levels: Ints
-    n_right_levels: int = 0
+    threshold: float = 0.0  # of a random split
+    middle_value: float = 0.0  # halfway between the children's values, for a monotonic feature
+    right_categories: Ints
+    n_right_categories: int = 0
 
 
-class Panel(Struct):
-    """Eight columns of a small node, one in each lane."""
+class FeatureSampler(Struct):
+    """Draws a node's features without replacement, by a Fisher-Yates shuffle that is undone afterwards."""
 
-    most_rows: int  # of a node that is searched this way; 0 if none may be
-    lanes: IntTable  # the rows are named in `panel`
-    shares: Floats  # how far through the range each random cut lies
-
-    keys: Int32s  # these three have a vector for each member
-    gains: Floats
-    running: Ints  # from one vector of zeros on
-
-
-class Entries(Struct):
-    """How the stored entries of a sparse table are found for the node's members."""
-
-    heaviest: float = 0.0  # the greatest weight of a member, in amounts
-    least: int = 0  # a column with fewer entries cannot beat the best split
-
-    places: Ints  # by row: `first_place` plus its place in the node, or less if it is no member
-    first_place: int = 0
-    next_first_place: int = 1
-    row_costs: Floats  # by row: its part of the node's squared error, or 0 if it is no member
-
-    most_dealt_rows: int  # a node up to this size has its members' entries dealt out to their columns beforehand
-    is_dealt: bool = False
-    dealt: Ints  # as place and rank, laid out as the table's entries are
-    portions: Portions  # by column: the count of those and the sum of their rows' costs; zero between nodes
+    features: Int32s  # those that the tree may use, shuffled once for each tree
+    swaps: Int32s  # the position that each draw was taken from
+    constant_in: Ints  # (n_features,): the extent of the node in which each feature last proved constant
+    offset: int = 0  # where the draws start if all features are searched
+    n_drawn: int = 0
+    n_counted: int = 0  # towards max_features
+    has_candidate: bool = False  # whether some feature could split the node
 
 
-class Search(Struct):
-    columns: RankedColumns
-    rules: TreeParams
-    node: Node
-    cuts: Cuts
-    best: Best
-    panel: Panel
-    random: Stream
+class FeatureLanes(Struct):
+    """Eight features of a small node, one in each SIMD lane."""
 
-    features: Int32s  # the columns to choose from, shuffled for each tree
-    swaps: Int32s
-    constant_in: Ints  # per column: the slice of members, as start << 32 | stop, where it last proved constant
-    first_visited: int = 0
-    n_visited: int = 0
-    turn: int = 0  # when the column under study was drawn
-    n_counted: int = 0
-    has_candidate: bool = False
-    work_left: int = 0
-    is_abandoned: bool = False  # set from another thread; what follows may be wrong
+    max_samples: int  # of a node that is searched this way; 0 if none may be
+    info: IntTable  # (LANE_FIELDS, 8): see `small_node_splitter`
+    fractions: Floats  # (8,): how far along each feature's range its random threshold lies
+    keys: Int32s  # (n_samples, 8), flat
+    gains: Floats  # (n_samples, 8), flat
+    prefix_sums: Ints  # (n_samples + 1, 8), flat
 
-    keys: Int32Table  # two rows, so that the best column's keys outlive the next gather
-    keys_row: int = 0
-    direction: int = 0
-    trust: float = 1.0
-    least_left: float = 0.0
-    is_leading: bool = False  # whether the scan under way holds the best split
+
+class SparseIndex(Struct):
+    """Finds the stored entries that belong to the node's samples."""
+
+    max_weight: float = 0.0  # of a sample, in fixed point
+    min_entries: int = 0  # a feature with fewer entries cannot beat the best split
+
+    positions: Ints  # (n_rows,): `base` plus the row's position in the node; less than `base` for other rows
+    base: int = 0
+    next_base: int = 1
+    row_costs: Floats  # (n_rows,): the row's part of the node's squared error; 0 for other rows
+
+    max_scattered_samples: int  # a node up to this size copies its samples' entries to `scattered` first
+    is_scattered: bool = False
+    scattered: Ints  # (position, rank) pairs, laid out like the entries of the CSC matrix
+    counts: EntryCounts  # (n_features,): of those pairs; all zero between nodes
+
+
+class CategorySums(Struct):
+    """The categories that are present in the node, each in a slot."""
+
+    ids: Int32s  # (n_slots,)
+    sums: IntTable  # (n_sums, n_slots)
+    order: Ints  # the `count` slots that have samples
+    count: int = 0
+    marks: Int32s  # (n_categories,): all zero between uses
+    scores: Floats  # (count,): by which the slots are sorted
+    axis: Floats  # (n_channels,): the first principal component of the slots' means
+    moments: FloatTable  # (2, n_slots): the sums of the samples' squared deviations, and of their squares
+
+
+class WindowStack(Struct):
+    """The ranges of keys that may still hold a better cut. See `scan`."""
 
     windows: Windows
-    bases: IntTable  # row 0 is all zeros; row w + 1 has each tally of the rows below window w
-    sample_ranges: IntTable  # the lowest and highest key that each sample covers
+    bases: IntTable  # row 0 is all zeros; row w + 1 has each sum over the samples below window w
+    subset_ranges: IntTable  # (max_subsets, 2): the lowest and the highest key that each subset covers
 
-    entries: Entries
-    pairs: Ints
-    spare: Ints
-    counters: Ints
+
+class Splitter(Struct):
+    """Everything that the search needs, and what is known about the feature being searched."""
+
+    columns: RankedColumns
+    params: TreeParams
+    random: Stream
+    node: Node
+    terms: Terms
+    totals: Totals
+    sampler: FeatureSampler
+    candidates: Candidates
+    best: SplitRecord
+    lanes: FeatureLanes
+    sparse: SparseIndex
+    categories: CategorySums
+    stack: WindowStack
+    scratch: Scratch
+
+    work_left: int = 0  # visits of a sample until the kernel returns to Python
+    is_cancelled: bool = False  # set from another thread; the result is then discarded
+    min_weight_leaf: float = 0.0  # in fixed point
+
+    key_buffers: Int32Table  # (2, capacity): two, so that the best feature's keys survive the search of the next
+    keys_index: int = 0
+    draw: int = 0
+    monotonic: int = 0  # the feature's constraint: 1, -1 or 0
+    reliability: float = 1.0  # below 1 for a feature with so many categories that it could fit noise
+    min_weight_left: float = 0.0
+    holds_best: bool = False  # whether the scan in progress has found the best split so far
 
     @inline
-    def own_keys(self) -> Int32s:
-        return self.keys[self.keys_row]
+    def keys(self) -> Int32s:
+        """The keys of the feature being searched, laid out like the terms."""
+        return self.key_buffers[self.keys_index]
 
     @inline
     def tolerance(self) -> float:
-        """Gains this close are a tie, which rounding must not decide."""
-        return self.node.cost * 2.0**-44
+        """Gains that differ by less are a tie, which rounding must not decide."""
+        return self.totals.cost * 2.0**-44
+
+    @inline
+    def terms_of(self, subset: int, index: int) -> tuple[Ints, int, int]:
+        """The series that a sum adds up, and where its terms start and stop in a subset."""
+        terms, entry = self.terms, self.totals.sums[index]
+        return terms.table[entry.series], terms.edges[subset, entry.first_run], terms.edges[subset, entry.stop_run]
+
+    @inline
+    def copy_keys(self) -> None:
+        """Give the samples' keys to their copies, if there are any."""
+        keys = self.keys()
+        for i in range(self.node.size, self.terms.n_copies * self.node.size):
+            keys[i] = keys[self.terms.origins[i]]
