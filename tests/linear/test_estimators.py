@@ -1,3 +1,4 @@
+import gc
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,12 +9,15 @@ from sklearn.base import clone, is_classifier
 from sklearn.callback import CallbackSupportMixin, FitCallback
 from sklearn.datasets import load_breast_cancer, load_iris, make_classification, make_moons
 from sklearn.ensemble import BaggingClassifier
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.linear_model import RANSACRegressor
 from sklearn.model_selection import train_test_split
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_info
 
 from soop.engine.linear import solve as solve_module
+from soop.engine.linear.design import Design
+from soop.engine.linear.objective import Objective
 from soop.linear_model import LinearRegression, LogisticRegression, Ridge
 from soop.model.linear import matrix as matrix_module
 from soop.svm.linear import LinearSVC, LinearSVR
@@ -41,11 +45,10 @@ def outputs(model, X):
 
 @parametrize_with_checks(
     [
-        # Two checks compare weights with repeated rows to seven digits.
-        LogisticRegression(tol=1e-9),
-        LogisticRegression(solver="liblinear", l1_ratio=1, tol=1e-9),
-        LinearSVC(tol=1e-12),
-        LinearSVR(tol=1e-12),
+        LogisticRegression(),
+        LogisticRegression(solver="liblinear", l1_ratio=1),
+        LinearSVC(),
+        LinearSVR(),
         LinearRegression(),
         Ridge(),
     ],
@@ -55,6 +58,65 @@ def outputs(model, X):
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("solver", ["auto", "newton-cg", "newton-cholesky", "newton-cd-gram", "liblinear"])
+@pytest.mark.parametrize("shape", [(15, 30), (60, 4)])
+@pytest.mark.parametrize("form", [np.asarray, csr_array])
+def test_weights_equal_repeated_rows_at_the_default_tol(solver, shape, form):
+    random = np.random.default_rng(0)
+    X, y, counts = random.random(shape), np.arange(shape[0]) % 3, random.integers(5, size=shape[0])
+    y = y > 0 if solver == "liblinear" else y
+    model = LogisticRegression(solver=solver, class_weight="balanced")
+    repeated = clone(model).fit(form(X.repeat(counts, axis=0)), y.repeat(counts))
+    np.testing.assert_allclose(outputs(model.fit(form(X), y, counts), X), outputs(repeated, X), atol=1e-9)
+
+
+@every_model
+def test_a_model_predicts_from_assigned_and_edited_attributes(model):
+    X, y = table()
+    fitted, assigned = clone(model).fit(X, y), clone(model)
+    for name in ("coef_", "intercept_", "classes_")[: 2 + is_classifier(model)]:
+        with pytest.raises(NotFittedError):
+            assigned.predict(X)
+        setattr(assigned, name, np.asarray(getattr(fitted, name)).tolist())
+    np.testing.assert_array_equal(assigned.predict(csr_array(X)).round(8), fitted.predict(X).round(8))
+    fitted.coef_[...], fitted.intercept_ = 0.0, 3.0
+    assert (outputs(fitted, X) == 3).all()
+    fitted.coef_ = np.ones(fitted.coef_.shape)[..., :2]
+    assert (outputs(fitted, np.ones((4, 2))) == 5).all()
+    fitted.intercept_ = [1.0, 2.0]
+    with pytest.raises(ValueError, match="intercept_ has 2 values"):
+        fitted.predict(X[:, :2])
+
+
+def test_classes_must_match_the_coefficients():
+    X, y = table()
+    model = LogisticRegression().fit(X, y)
+    model.classes_ = ["a", "b"]
+    with pytest.raises(ValueError, match="classes_ has 2 labels"):
+        model.predict(X)
+
+
+@every_model
+def test_a_fit_leaves_no_working_memory_to_the_garbage_collector(model):
+    X, y = table()
+    clone(model).fit(X, y)  # Compiling makes cycles of its own.
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(type(each) in (Design, Objective) for each in gc.get_objects())
+        clone(model).fit(X, y)
+        assert sum(type(each) in (Design, Objective) for each in gc.get_objects()) == before
+    finally:
+        gc.enable()
+
+
+def test_ransac_works_with_its_defaults():
+    X = np.arange(40.0)[:, None]
+    model = RANSACRegressor(LinearRegression(), random_state=0).fit(X, 2 * X[:, 0] + 500 * (X[:, 0] % 10 == 0))
+    assert type(model.estimator_) is LinearRegression
+    np.testing.assert_allclose(model.estimator_.coef_, 2)
 
 
 def test_textbook_experiments():
@@ -85,7 +147,7 @@ def test_threads_do_not_change_a_bit(model, form, monkeypatch):
     monkeypatch.setattr(matrix_module, "BLOCK_VALUES", 4096)
     monkeypatch.setattr("soop.runtime.parallel.threads._cores", lambda: 5)
     monkeypatch.setattr("soop.svm.linear._THREADED_VALUES", 0)
-    monkeypatch.setattr(solve_module, "_MOST_TABLE_VALUES", 0)
+    monkeypatch.setattr(solve_module, "_suits_newton", lambda *_: False)
     X, y = table(2100)
     results, blas = set(), threadpool_info()
     for n_threads in "125":
@@ -127,7 +189,7 @@ def test_damaged_input_and_coefficients_never_reach_a_kernel(model):
     with pytest.raises(ValueError, match="ind"):
         fitted.predict(damaged)
     fitted.coef_ = fitted.coef_[..., 1:]
-    with pytest.raises(ValueError, match="do not suit"):
+    with pytest.raises(ValueError, match="expecting 5 features"):
         fitted.predict(csr_array(X))
 
 
@@ -266,22 +328,22 @@ def test_a_callback_is_given_the_weights_and_is_torn_down_after_a_failure():
     ("model", "method"),
     [
         (LogisticRegression(solver="newton-cg"), "newton_cg_steps"),
-        (LogisticRegression(solver="newton-cd", l1_ratio=1), "lasso_steps"),
-        (LogisticRegression(solver="newton-cholesky"), "compiled_steps"),
-        (LogisticRegression(solver="liblinear", dual=True), "dual_steps"),
-        (LinearSVC(dual=True), "dual_steps"),
-        (LinearSVC(dual=False), "compiled_steps"),
-        (LinearSVR(dual=True), "dual_steps"),
+        (LogisticRegression(solver="newton-cd", l1_ratio=1), "prox_newton_steps"),
+        (LogisticRegression(solver="newton-cholesky"), "lbfgs_steps"),
+        (LogisticRegression(solver="liblinear", dual=True), "dual_cd_steps"),
+        (LinearSVC(dual=True), "dual_cd_steps"),
+        (LinearSVC(dual=False), "lbfgs_steps"),
+        (LinearSVR(dual=True), "dual_cd_steps"),
     ],
 )
 def test_solver_and_dual_choose_the_method(model, method, monkeypatch):
-    (X, y), follow, methods = table(), solve_module._Run.follow, []
+    (X, y), run, methods = table(), solve_module._Progress.run, []
 
-    def noting(run, steps, *patience):
+    def noting(progress, steps, *until):
         methods.append(steps.__name__)
-        follow(run, steps, *patience)
+        run(progress, steps, *until)
 
-    monkeypatch.setattr(solve_module._Run, "follow", noting)
+    monkeypatch.setattr(solve_module._Progress, "run", noting)
     model.fit(X, y > 0)
     assert methods[0] == method
 

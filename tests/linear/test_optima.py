@@ -15,11 +15,11 @@ from soop.svm.linear import LinearSVC, LinearSVR
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-@pytest.fixture(params=["one kernel", "in blocks"])
-def either_way(request, monkeypatch):
+@pytest.fixture(params=["Newton", "L-BFGS"])
+def either_solver(request, monkeypatch):
     """Small tables also go through the solvers that large ones need."""
-    if request.param == "in blocks":
-        monkeypatch.setattr("soop.engine.linear.solve._MOST_TABLE_VALUES", 0)
+    if request.param == "L-BFGS":
+        monkeypatch.setattr("soop.engine.linear.solve._suits_newton", lambda *_: False)
 
 
 # Rows, columns and the share of entries that are not zero. Between them they reach every solver.
@@ -74,7 +74,7 @@ def test_logistic_regression(shape, n_classes, l1_ratio, fit_intercept):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("l1_ratio", [0, 1])
-def test_liblinear_penalises_the_intercept(shape, l1_ratio):
+def test_liblinear_penalizes_the_intercept(shape, l1_ratio):
     X, y, weights = table(shape, 2)
     model = LogisticRegression(solver="liblinear", C=2, l1_ratio=l1_ratio, intercept_scaling=3, tol=1e-9)
     slopes = weights[:, None] * (expit(scores_of(model.fit(X, y, weights), X)) - y[:, None])
@@ -94,14 +94,14 @@ def test_squared_hinge(shape, n_classes, penalty):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_squared_tube(shape):
+def test_squared_epsilon_insensitive(shape):
     X, y, weights = table(shape, 0)
     model = LinearSVR(loss="squared_epsilon_insensitive", epsilon=0.2, tol=1e-9, random_state=0).fit(X, y, weights)
     errors = model.predict(X) - y
     assert_stationary(model, X, (2 * weights * (errors - errors.clip(-0.2, 0.2)))[:, None], 1, 0, 1)
 
 
-def cornered_objective(model, X, y, weights):
+def nonsmooth_objective(model, X, y, weights):
     scores = scores_of(model, X)
     penalty = (np.sum(model.coef_**2) + np.sum(np.square(model.intercept_))) / 2
     if hasattr(model, "epsilon"):
@@ -126,14 +126,16 @@ def cornered_objective(model, X, y, weights):
         (LinearSVR, 0, {"epsilon": 0.3}),
     ],
 )
-def test_losses_with_a_corner_end_as_low_as_liblinear_run_to_the_end(shape, kind, n_classes, options):
+def test_nonsmooth_losses_end_as_low_as_liblinear_run_to_the_end(shape, kind, n_classes, options):
     X, y, weights = table(shape, n_classes)
     weights = np.ones(len(y)) if "multi_class" in options else weights  # LIBLINEAR misplaces them there
     ours = kind(C=0.3, random_state=0, **options).fit(X, y, weights)
     with warnings.catch_warnings(action="ignore"):
         theirs = getattr(svm, kind.__name__)(C=0.3, tol=1e-7, max_iter=30_000, random_state=0, **options)
         theirs.fit(X, y, weights)
-    assert cornered_objective(ours, X, y, weights) == pytest.approx(cornered_objective(theirs, X, y, weights), rel=5e-5)
+    assert nonsmooth_objective(ours, X, y, weights) == pytest.approx(
+        nonsmooth_objective(theirs, X, y, weights), rel=5e-5
+    )
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -170,11 +172,11 @@ def test_raw_columns_need_no_scaling(change, shape, kind, C):
     assert gain < 1e-4 * (C * losses.sum() + np.sum((ridge @ values) ** 2) / 2)
 
 
-@pytest.mark.usefixtures("either_way")
+@pytest.mark.usefixtures("either_solver")
 @pytest.mark.parametrize("change", ["offset", "scales"])
 @pytest.mark.parametrize("kind", [LinearSVC, LinearSVR])
-def test_a_corner_on_raw_columns(change, kind):
-    """Slopes exist, between the two sides of each corner, at which the gradient vanishes."""
+def test_a_nonsmooth_loss_on_raw_columns(change, kind):
+    """Slopes exist, between the two sides of each kink, at which the gradient vanishes."""
     X, y, _ = table("tall", 2 if kind is LinearSVC else 0)
     X = raw(X, change)
     model = LinearSVC(loss="hinge", tol=1e-6).fit(X, y) if kind is LinearSVC else LinearSVR(tol=1e-6).fit(X, y)
@@ -185,10 +187,10 @@ def test_a_corner_on_raw_columns(change, kind):
     assert lsq_linear(basis[free].T, wanted - basis.T @ fixed, (low[free], high[free]), "bvls").cost < 1e-5
 
 
-@pytest.mark.usefixtures("either_way")
+@pytest.mark.usefixtures("either_solver")
 @pytest.mark.parametrize("fault", ["common factor", "outliers"])
 @pytest.mark.parametrize("model", [LogisticRegression(), LogisticRegression(l1_ratio=1), LinearSVC()], ids=repr)
-def test_inflated_curvature_does_not_end_the_fit_early(fault, model):
+def test_an_inflated_hessian_does_not_end_the_fit_early(fault, model):
     random = np.random.default_rng(0)
     X, truth = random.normal(size=(1500, 200)), random.normal(size=200)
     X += 1e8 * np.eye(1500, 200) * (fault == "outliers")
@@ -237,7 +239,7 @@ def test_an_empty_row_of_a_wide_table_gets_no_column_of_its_own():
     assert_stationary(model, X, expit(scores_of(model, X)) - y[:, None], 1, 0, 0)
 
 
-@pytest.mark.usefixtures("either_way")
+@pytest.mark.usefixtures("either_solver")
 @pytest.mark.parametrize("seed", range(20))
 def test_odd_small_problems_converge(seed):
     random = np.random.default_rng(seed)

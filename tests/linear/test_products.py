@@ -3,13 +3,12 @@ import pytest
 from scipy.sparse import csr_array
 from scipy.special import log_softmax, softmax
 
-from soop.engine.linear.crammer_singer import CrammerSinger
-from soop.engine.linear.curvature import DiagonalCurvature, FullCurvature
 from soop.engine.linear.design import Design
 from soop.engine.linear.gram import gram
+from soop.engine.linear.hessian import DiagonalHessian, FullHessian
 from soop.engine.linear.objective import Objective, Penalty
 from soop.engine.losses.classification import Binomial, Multinomial
-from soop.engine.losses.margin import EpsilonInsensitive
+from soop.engine.losses.margin import CrammerSinger, EpsilonInsensitive
 from soop.model.linear import matrix as matrix_module
 from soop.model.linear.decisions import best_classes, probabilities
 from soop.model.linear.matrix import DenseMatrix, SparseMatrix
@@ -65,9 +64,7 @@ def test_the_gradient_and_the_hessian_match_differences(loss, penalty):
     move[:, -1] *= penalty.has_intercept
     above, below, point = (objective.at(parameters + sign * 1e-6 * move) for sign in (1, -1, 0))
     assert (above.value - below.value) / 2e-6 == pytest.approx(np.vdot(point.gradient, move), rel=1e-5)
-    np.testing.assert_allclose(
-        FullCurvature(objective).solve((above.gradient - below.gradient) / 2e-6), move, atol=1e-6
-    )
+    np.testing.assert_allclose(FullHessian(objective).solve((above.gradient - below.gradient) / 2e-6), move, atol=1e-6)
 
 
 @pytest.mark.parametrize("penalty", PENALTIES)
@@ -77,7 +74,9 @@ def test_the_diagonal_model_is_exact_on_uncorrelated_columns(penalty):
         Design(DenseMatrix(values), None), EpsilonInsensitive(epsilon=0), np.array([1.0, 4, 2, 9]), penalty
     )
     gradient = objective.at(objective.zeros()).gradient
-    np.testing.assert_allclose(DiagonalCurvature(objective).solve(gradient), FullCurvature(objective).solve(gradient))
+    np.testing.assert_allclose(
+        DiagonalHessian(objective, objective.design.moments[1]).solve(gradient), FullHessian(objective).solve(gradient)
+    )
 
 
 @pytest.mark.parametrize(("n_rows", "n_columns", "n_outputs"), [(1, 3, 1), (7, 5, 2), (1030, 2, 9), (2051, 3, 40)])

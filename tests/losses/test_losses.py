@@ -25,7 +25,7 @@ CASES = {
     "exponential": (Exponential(), 2, lambda y, s: y * np.exp(-s[0]) + (1 - y) * np.exp(s[0])),
     "squared hinge": (Hinge(), 2, lambda y, s: np.maximum(0, 1 - (2 * y - 1) * s[0]) ** 2),
     "squared tube": (EpsilonInsensitive(epsilon=0.3), 0, lambda y, s: np.maximum(0, abs(s[0] - y) - 0.3) ** 2),
-    "rounded tube": (EpsilonInsensitive(epsilon=0, rounding=1, steepest=0.7), 0, huber),
+    "rounded tube": (EpsilonInsensitive(epsilon=0, smoothing=1, max_slope=0.7), 0, huber),
     "multinomial": (Multinomial(n_classes=4), 4, lambda y, s: logsumexp(s, 0) - np.choose(y.astype(int), s)),
 }
 

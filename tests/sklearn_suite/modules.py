@@ -20,4 +20,6 @@ MODULES = {
     "svm_sparse": "sklearn.svm.tests.test_sparse",
     "test_naive_bayes": "sklearn.tests.test_naive_bayes",
     "test_logistic": "sklearn.linear_model.tests.test_logistic",
+    "test_ridge": "sklearn.linear_model.tests.test_ridge",
+    "linear_base": "sklearn.linear_model.tests.test_base",
 }

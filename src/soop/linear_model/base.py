@@ -1,4 +1,4 @@
-"""What the linear estimators share, linear SVMs included: prediction from `coef_` and `intercept_`."""
+"""The base classes of the linear models and linear SVMs, which predict from `coef_` and `intercept_`."""
 
 from collections.abc import Sequence
 from typing import Any, Self
@@ -7,15 +7,17 @@ import numpy as np
 from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.class_weight import compute_class_weight
 
 from soop.engine.linear.solve import Solution
+from soop.estimator.docstrings import shared_docs
 from soop.estimator.inputs import check_finite, check_fitted
 from soop.estimator.matrices import as_rows, linear_scores
 from soop.estimator.parameters import DICT, NONE, one_of
 from soop.estimator.targets import encode_classes, target_array
 from soop.estimator.warning import warn_caller
+from soop.linear_model.docstrings import ENTRIES
 from soop.model.linear.decisions import best_classes
 from soop.model.linear.matrix import Matrix, SparseMatrix
 from soop.runtime.arrays import Array, Floats, FloatTable, Int32s
@@ -24,55 +26,71 @@ from soop.storage.checks import check_types, count_classes, require
 CLASS_WEIGHT = DICT | one_of("balanced") | NONE
 
 # Programs filter scikit-learn's warnings by their first words.
-_FAILURES = {
+_CONVERGENCE_MESSAGES = {
     "liblinear": "Liblinear failed to converge, increase the number of iterations.",
     "newton-cholesky": "Newton solver did not converge after {count} iterations.",
     **dict.fromkeys(("sag", "saga"), "The max_iter was reached which means the coef_ did not converge."),
 }
 
 
-def _is_single(values: Any) -> bool:
+def _is_float32(values: Any) -> bool:
     return getattr(values, "dtype", None) == np.dtype(np.float32)
 
 
-def precision_of(X: Any, matrix: Matrix, intercepts: Floats, unit: float) -> Any:
-    """The dtype of coefficients: as in scikit-learn float32 for float32 `X`, unless that would spoil the scores.
+def coef_dtype(X: Any, matrix: Matrix, intercepts: Floats, unit: float) -> Any:
+    """Return float32 for float32 `X`, as scikit-learn does, unless that would spoil the scores.
 
-    It would where columns have an offset, which the intercepts cancel. `unit` is the size of a telling score.
+    It would if the columns have a large offset, which the intercepts cancel. `unit` is the size of a typical score.
     """
-    is_single = _is_single(X if issparse(X) else matrix.values)
-    return np.float32 if is_single and abs(intercepts).max() <= 1000 * unit else np.float64
+    is_float32 = _is_float32(X if issparse(X) else matrix.values)
+    return np.float32 if is_float32 and abs(intercepts).max() <= 1000 * unit else np.float64
 
 
 class LinearModel(BaseEstimator):
     coef_: Any
     intercept_: Any
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Let an assignment to `coef_` set the number of columns, so that an unfitted model can predict."""
+        super().__setattr__(name, value)
+        if name == "coef_" and "feature_names_in_" not in vars(self) and (shape := np.shape(value)):
+            self.n_features_in_ = shape[-1]
+
+    def _assigned(self, name: str) -> Array:
+        if name not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} has coef_ but no {name}. Set that too, or call 'fit'.")
+        return np.asarray(vars(self)[name])
+
     def _training_matrix(self, X: Any) -> Matrix:
         matrix = as_rows(self, X, reset=True)
         matrix.n_jobs = vars(self).get("n_jobs")
-        if isinstance(matrix, SparseMatrix):  # its sums skip rows without a weight, and would hide their NaN
+        if isinstance(matrix, SparseMatrix):  # Its sums skip rows of weight 0, which would hide a NaN there.
             check_finite(self, matrix.values)
         return matrix
 
     def _scores(self, X: Any) -> FloatTable:
-        """One line per output."""
+        """Return the scores, of shape ``(n_outputs, n_samples)``."""
         check_fitted(self)
-        weights, offsets = self.coef_, np.asarray(self.intercept_).reshape(-1)
-        if type(weights) is not np.ndarray:
-            weights = weights.toarray() if issparse(weights) else np.asarray(weights)
-        weights = weights[None] if weights.ndim == 1 else weights
-        offsets = offsets.repeat(len(weights)) if len(offsets) < len(weights) else offsets
-        return linear_scores(self, X, weights, offsets)
+        coef, intercepts = self.coef_, self._assigned("intercept_").reshape(-1)
+        if type(coef) is not np.ndarray:
+            coef = coef.toarray() if issparse(coef) else np.asarray(coef)
+        coef = coef[None] if coef.ndim == 1 else coef
+        if len(intercepts) != len(coef):
+            if len(intercepts) != 1:
+                raise ValueError(f"intercept_ has {len(intercepts)} values, but coef_ has {len(coef)} rows.")
+            intercepts = intercepts.repeat(len(coef))
+        return linear_scores(self, X, coef, intercepts)
 
     def _as_output(self, values: Array, X: Any) -> Array:
-        return values.astype(np.float32) if _is_single(self.coef_) and _is_single(X) else values
+        return values.astype(np.float32) if _is_float32(self.coef_) and _is_float32(X) else values
 
     def _count_iterations(self, solutions: Sequence[Solution], solver: str) -> int:
-        """The most that any output took, with a warning if that was not enough."""
+        """Return the most iterations that any problem took, and warn if one did not converge."""
         count = max(solution.n_iterations for solution in solutions)
         if not all(solution.is_converged for solution in solutions):
-            opening = _FAILURES.get(solver, f"{solver} failed to converge. Increase the number of iterations.")
+            opening = _CONVERGENCE_MESSAGES.get(
+                solver, f"{solver} failed to converge. Increase the number of iterations."
+            )
             advice = f"{type(self).__name__} stopped at max_iter={count}; scaled columns or a stronger penalty help."
             warn_caller(f"{opening.format(count=count)} {advice}", ConvergenceWarning)
         return count
@@ -85,18 +103,30 @@ class LinearModel(BaseEstimator):
     def _check_loaded(self) -> None:
         """Raise `ValueError` if state that came from a file does not fit together."""
         check_types(self, n_features_in_=int)
-        weights, offsets = self.coef_ if issparse(self.coef_) else np.asarray(self.coef_), np.asarray(self.intercept_)
-        is_table = weights.ndim in (1, 2) and weights.shape[-1] == self.n_features_in_ and weights.shape[0] > 0
-        require(is_table and weights.dtype.kind in "fiu", "coef_ does not have a number for each column")
-        n_lines = weights.shape[0] if weights.ndim == 2 else 1
-        require(offsets.size in (1, n_lines) and offsets.dtype.kind in "fiu", "intercept_ does not match coef_")
+        coef, intercepts = self.coef_ if issparse(self.coef_) else np.asarray(self.coef_), np.asarray(self.intercept_)
+        is_table = coef.ndim in (1, 2) and coef.shape[-1] == self.n_features_in_ and coef.shape[0] > 0
+        require(is_table and coef.dtype.kind in "fiu", "coef_ does not have a number for each column")
+        n_outputs = coef.shape[0] if coef.ndim == 2 else 1
+        require(intercepts.size in (1, n_outputs) and intercepts.dtype.kind in "fiu", "intercept_ does not match coef_")
         if is_classifier(self):
-            n_classes = count_classes(self.classes_)
-            require(n_classes == max(2, n_lines), "coef_ does not match classes_")
+            n_classes = count_classes(np.asarray(self.classes_))
+            require(n_classes == max(2, n_outputs), "coef_ does not match classes_")
 
 
 class LinearRegressor(RegressorMixin, LinearModel):
+    @shared_docs()
     def predict(self, X: Any) -> Array:
+        """Predict ``X @ coef_.T + intercept_``.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_targets)
+            The predictions.
+        """
         scores = self._scores(X)
         return self._as_output(scores[0] if np.ndim(self.coef_) == 1 else scores.T, X)
 
@@ -127,22 +157,60 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             raise ValueError("class_weight must be finite and non-negative, and leave some row with a weight.")
         return combined
 
+    @shared_docs()
     def decision_function(self, X: Any) -> Array:
-        """A score per row and class. With two classes, one per row, which is positive for `classes_[1]`."""
+        """Compute the scores ``X @ coef_.T + intercept_``.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        scores : ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With two classes there is one score per row, which is positive for ``classes_[1]``.
+        """
         scores = self._scores(X)
         return self._as_output(scores[0] if len(scores) == 1 else scores.T, X)
 
+    @shared_docs()
     def predict(self, X: Any) -> Array:
-        scores = self._scores(X)
-        return self.classes_.take((scores[0] > 0).view(np.uint8) if len(scores) == 1 else best_classes(scores))
+        """Predict the class with the highest score.
 
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,)
+            The class labels.
+        """
+        scores, classes = self._scores(X), self._assigned("classes_")
+        if len(classes) != max(2, len(scores)):
+            raise ValueError(f"classes_ has {len(classes)} labels, but coef_ is for {max(2, len(scores))} classes.")
+        return classes.take((scores[0] > 0).view(np.uint8) if len(scores) == 1 else best_classes(scores))
+
+    @shared_docs(ENTRIES)
     def sparsify(self) -> Self:
-        """Store `coef_` as a sparse matrix, which is smaller after an L1 penalty."""
+        """Store `coef_` as a sparse matrix, which is smaller after an L1 penalty.
+
+        Returns
+        -------
+        $self
+        """
         check_fitted(self)
         self.coef_ = (csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix)(self.coef_)
         return self
 
+    @shared_docs(ENTRIES)
     def densify(self) -> Self:
+        """Store `coef_` as an array again, after `sparsify`.
+
+        Returns
+        -------
+        $self
+        """
         check_fitted(self)
         if issparse(self.coef_):
             self.coef_ = self.coef_.toarray()

@@ -8,7 +8,7 @@ from sklearn import get_config
 from sklearn.callback import CallbackSupportMixin
 from sklearn.utils.metadata_routing import process_routing
 
-from soop.engine.linear.solve import Watch
+from soop.engine.linear.solve import Callback
 from soop.runtime.arrays import Array, FloatTable
 from soop.runtime.progress import progress_bar
 
@@ -16,7 +16,7 @@ _ROUTES_TO_CALLBACKS = hasattr(CallbackSupportMixin, "get_metadata_routing")  # 
 
 
 def callback_metadata(estimator: Any, sample_weight: Any, others: dict[str, Any]) -> tuple[Any, Any]:
-    """What the callbacks are given when a task begins, and when it ends."""
+    """Return the metadata that callbacks receive when a task begins, and when it ends."""
     if _ROUTES_TO_CALLBACKS and get_config()["enable_metadata_routing"]:
         routed = process_routing(estimator, "fit", sample_weight=sample_weight, **others)["callback"]
         return routed["on_fit_task_begin"], routed["on_fit_task_end"]
@@ -30,20 +30,23 @@ def callback_metadata(estimator: Any, sample_weight: Any, others: dict[str, Any]
 
 
 @contextmanager
-def watching(
+def iteration_callback(
     estimator: Any,
     X: Any,
     y: Any,
     metadata: tuple[Any, Any],
     start: FloatTable,
     attributes: Callable[[FloatTable], dict[str, Array]],
-) -> Iterator[Watch]:
-    """`attributes` turns parameters into fitted attributes.
+) -> Iterator[Callback | None]:
+    """Yield the solver's callback, or None if nothing listens. `attributes` turns parameters into fitted attributes.
 
     An iteration's task begins before it is known to be needed, so the last one ends empty, as in scikit-learn.
     """
     at_begin, at_end = ({"estimator": estimator, "X": X, "y": y, "metadata": part} for part in metadata)
     whole_fit = estimator._init_callback_context(max_subtasks=max(estimator.max_iter, 1) + 1)
+    if not estimator.verbose and not getattr(whole_fit, "_callbacks", True):
+        yield None  # Reporting to nobody would take a third of a small fit.
+        return
     whole_fit.call_on_fit_task_begin(**at_begin)
 
     def begin(fitted: Callable[[], dict[str, Array]]) -> Any:
@@ -53,7 +56,7 @@ def watching(
 
     iteration = begin(lambda: attributes(start))
 
-    def watch(parameters: Callable[[], FloatTable]) -> bool:
+    def report(parameters: Callable[[], FloatTable]) -> bool:
         nonlocal iteration
 
         def fitted() -> dict[str, Array]:
@@ -65,9 +68,9 @@ def watching(
         return is_stopped
 
     with progress_bar(type(estimator).__name__, None, " iterations", shown=bool(estimator.verbose)) as advance:
-        if not estimator.max_iter:  # the start is the result, and callbacks should see it
-            watch(lambda: start)
-        yield watch
+        if not estimator.max_iter:  # The start is the result, and callbacks should see it.
+            report(lambda: start)
+        yield report
     if iteration:
         iteration.call_on_fit_task_end(estimator=estimator)
     whole_fit.call_on_fit_task_end(**at_end, reconstruction_attributes={})

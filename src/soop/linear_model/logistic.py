@@ -1,7 +1,7 @@
 """Logistic regression."""
 
 import math
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, get_args
 
 import numpy as np
 from scipy.sparse import issparse
@@ -11,47 +11,100 @@ from soop.engine.linear.design import Design
 from soop.engine.linear.objective import Objective, Penalty
 from soop.engine.linear.solve import Method, Settings, solve
 from soop.engine.losses.classification import Binomial, Multinomial
+from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.matrices import naming_bad_values
 from soop.estimator.parameters import FLAG, JOBS, NONE, SEED, VERBOSITY, Rule, one_of, real, whole
 from soop.estimator.seeds import seed_from
 from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
-from soop.linear_model.base import CLASS_WEIGHT, LinearClassifier, precision_of
-from soop.linear_model.callbacks import callback_metadata, watching
+from soop.linear_model.base import CLASS_WEIGHT, LinearClassifier, coef_dtype
+from soop.linear_model.callbacks import callback_metadata, iteration_callback
+from soop.linear_model.docstrings import CLASSIFIER_ENTRIES, ENTRIES
 from soop.model.linear.decisions import probabilities
 from soop.runtime.arrays import Array, FloatTable
 
 _L2_SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky", "sag")
-_METHODS: dict[str, Method] = {
-    "newton-cg": "newton-cg",
-    "newton-cholesky": "newton-cholesky",
-    "newton-cd": "newton-cd",
-    "newton-cd-gram": "newton-cd-gram",
-}
+_METHODS: dict[str, Method] = {name: name for name in get_args(Method)}
 _UNSET = one_of("deprecated")  # how scikit-learn spells a default that it is retiring
 
 
+@shared_docs(ENTRIES, CLASSIFIER_ENTRIES)
 class LogisticRegression(CallbackSupportMixin, LinearClassifier):
     """Binary or multinomial logistic regression, which converges whatever the scales of the columns.
 
-    It minimises the weighted sum of log losses plus `alpha * (l1_ratio * |w| + (1 - l1_ratio) / 2 * w**2)`.
-    Give the strength as `alpha` or as its inverse `C`. `penalty` is the older way to choose `l1_ratio`.
+    It minimizes::
 
-    `solver` limits the penalties as in scikit-learn, and every one reaches the same minimum:
+        sum(sample_weight * log_loss) + alpha * (l1_ratio * sum(abs(coef)) + (1 - l1_ratio) / 2 * sum(coef**2))
 
-    - "auto", "lbfgs", "sag" and "saga" take the quickest method for the shape of the data: L-BFGS from a diagonal or
-      a whole Hessian, or proximal Newton steps under an L1 penalty. No method samples rows.
-    - "liblinear" does too, but penalises the intercept as the weight of a column whose value is `intercept_scaling`.
-      With `dual=True` it descends on the dual, and changes to the primal only if that crawls.
-    - "newton-cholesky" factors the Hessian at every step, and "newton-cg" never forms it.
-    - "newton-cd" solves each step by coordinate descent on the columns, and "newton-cd-gram" on the Hessian.
+    Parameters
+    ----------
+    penalty : {"l1", "l2", "elasticnet", None}, default="deprecated"
+        The older way to choose the penalty. "l1" and "l2" stand for an `l1_ratio` of 1 and 0, and None for no penalty.
+        By default `l1_ratio` decides.
+    alpha : float, default=1.0
+        The strength of the penalty. Give either this or `C`.
+    C : float, default=1.0
+        The inverse of `alpha`. A smaller value gives a simpler model, and ``numpy.inf`` means no penalty.
+    l1_ratio : float, default=0.0
+        The mix of the penalties, from 0 for L2 to 1 for L1. An L1 term sets some coefficients to exactly 0.
+    dual : bool, default=False
+        With ``solver="liblinear"`` and an L2 penalty, use coordinate descent on the dual. The primal solver takes over
+        if that converges slowly.
+    tol : float, default=1e-4
+        The fit ends when the objective is within a fraction of about ``100 * tol**2`` of its minimum.
+    $fit_intercept
+    intercept_scaling : float, default=1
+        With ``solver="liblinear"``, the intercept is penalized like the coefficient of a column of this value.
+    $class_weight
+    random_state : int, RandomState instance or None, default=None
+        The seed for the order of coordinate descent.
+    solver : str, default="auto"
+        The method. Each accepts the same penalties as in scikit-learn.
 
-    The fit ends when the objective is within about `100 * tol**2` of its minimum, relatively, or after `max_iter`
-    iterations. `random_state` orders coordinate descent. `warm_start` begins at the last fit's coefficients.
+        - "auto", "lbfgs", "sag" and "saga" take the quickest method for the shape of the data: Newton or L-BFGS steps,
+          or proximal Newton steps under an L1 term.
+        - "liblinear" does the same for two classes, but also penalizes the intercept.
+        - "newton-cholesky" factors the Hessian at every step, and "newton-cg" never forms it.
+        - "newton-cd" finds each step by coordinate descent on the columns, and "newton-cd-gram" on the Hessian.
+    max_iter : int, default=100
+        The most iterations. One iteration is a Hessian with the steps taken from it, or a pass over the dual.
+    $verbose
+    warm_start : bool, default=False
+        Whether to start from the current `coef_` and `intercept_`.
+    $n_jobs
 
-    >>> LogisticRegression().fit([[0], [1], [4], [5]], ["no", "no", "yes", "yes"]).predict([[6]]).tolist()
+    Attributes
+    ----------
+    $classes_
+    $coef_
+    $intercept_
+    n_iter_ : ndarray of shape (1,)
+        The number of iterations.
+    solver_ : str
+        `solver`, or the name that "auto" stood for.
+    $n_features_in_
+    $feature_names_in_
+
+    Notes
+    -----
+    Unlike scikit-learn's, this class accepts the parameters of both versions 1.9 and 1.10 without a warning, no solver
+    samples rows, and `tol` bounds the objective rather than the gradient. Callbacks and `warm_start` work with every
+    solver. A model predicts from whatever `coef_`, `intercept_` and `classes_` hold, even if it was never fitted.
+
+    References
+    ----------
+    - D. C. Liu and J. Nocedal, "On the limited memory BFGS method for large scale optimization", 1989.
+    - G.-X. Yuan, C.-H. Ho and C.-J. Lin, "An improved GLMNET for L1-regularized logistic regression", 2012.
+
+    Examples
+    --------
+    >>> from soop.linear_model import LogisticRegression
+    >>> model = LogisticRegression().fit([[0], [1], [4], [5]], ["no", "no", "yes", "yes"])
+    >>> model.predict([[6]]).tolist()
     ['yes']
+    >>> model.predict_proba([[2.5]]).round(2).tolist()
+    [[0.5, 0.5]]
     """
 
     _rules: ClassVar[dict[str, Rule]] = {
@@ -107,10 +160,24 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
         self.warm_start = warm_start
         self.n_jobs = n_jobs
 
+    @shared_docs(ENTRIES, CLASSIFIER_ENTRIES)
     @fitting
     @with_callbacks
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        """`params` are metadata for callbacks, which need `enable_metadata_routing=True`."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        $X
+        $y
+        $sample_weight
+        **params : dict
+            Metadata for callbacks, which needs scikit-learn 1.10 and ``enable_metadata_routing=True``.
+
+        Returns
+        -------
+        $self
+        """
         penalty, metadata = self._penalty(), callback_metadata(self, sample_weight, params)
         matrix = self._training_matrix(X)
         labels = self._encode(y, matrix.n_rows)
@@ -123,23 +190,23 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
         design = Design(matrix, self._with_class_weights(labels, row_weights(sample_weight, matrix.n_rows)))
         loss = Binomial() if len(self.classes_) == 2 else Multinomial(n_classes=len(self.classes_))
         objective = Objective(design, loss, labels.astype(np.float64), penalty)
-        lasso_name = "newton-cd-gram" if matrix.n_rows >= matrix.n_columns else "newton-cd"
-        self.solver_ = self.solver if self.solver != "auto" else lasso_name if penalty.l1 else "lbfgs"
+        l1_solver = "newton-cd-gram" if matrix.n_rows >= matrix.n_columns else "newton-cd"
+        self.solver_ = self.solver if self.solver != "auto" else l1_solver if penalty.l1 else "lbfgs"
         method: Method = "dual" if self._is_dual else _METHODS.get(self.solver, "auto")
         seed = seed_from(self.random_state) if penalty.l1 or method in ("dual", "newton-cd") else 0
         start, settings = self._start(objective), Settings(self.tol, self.max_iter, seed, method)
 
         def attributes(parameters: FloatTable) -> dict[str, Array]:
             parameters = parameters.copy()
-            if len(parameters) > 1:  # a softmax ignores what all classes share
+            if len(parameters) > 1:  # The softmax ignores what all classes have in common.
                 shared = slice(-1 if penalty.l1 else 0, None)
                 parameters[:, shared] -= parameters[:, shared].mean(axis=0)
-            weights, intercepts = matrix.arranged(parameters[:, :-1]), parameters[:, -1]
-            dtype = np.float64 if self.solver == "liblinear" else precision_of(X, matrix, intercepts, 1.0)
-            return {"coef_": weights.astype(dtype), "intercept_": intercepts.astype(dtype)}
+            coef, intercepts = matrix.arranged(parameters[:, :-1]), parameters[:, -1]
+            dtype = np.float64 if self.solver == "liblinear" else coef_dtype(X, matrix, intercepts, 1.0)
+            return {"coef_": coef.astype(dtype), "intercept_": intercepts.astype(dtype)}
 
-        with naming_bad_values(self, matrix), watching(self, X, y, metadata, start, attributes) as watch:
-            solution = solve(objective, start, settings, watch)
+        with naming_bad_values(self, matrix), iteration_callback(self, X, y, metadata, start, attributes) as callback:
+            solution = solve(objective, start, settings, callback)
             self.coef_, self.intercept_ = attributes(solution.parameters).values()
             self.n_iter_ = np.array([self._count_iterations([solution], self.solver_)], np.int32)
         return self
@@ -156,28 +223,30 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
             raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
         if self.penalty is None and (strength not in (0, 1) or self.l1_ratio):
             warn_caller("Setting penalty=None will ignore the C and l1_ratio parameters")
-        share = {"l1": 1.0, "l2": 0.0}.get(self.penalty or "l2", self.l1_ratio or 0.0)
-        if self.penalty and self.l1_ratio and share != self.l1_ratio:
+        l1_ratio = {"l1": 1.0, "l2": 0.0}.get(self.penalty or "l2", self.l1_ratio or 0.0)
+        if self.penalty and self.l1_ratio and l1_ratio != self.l1_ratio:
             warn_caller(
                 f"Inconsistent values: penalty={self.penalty} with l1_ratio={self.l1_ratio}. "
                 f"The l1_ratio parameter is only used when penalty is 'elasticnet'. Got (penalty={self.penalty})."
             )
         strength = strength if self.penalty else 0.0
-        self._check_solver(strength, share if strength else 0.0)
+        self._check_solver(strength, l1_ratio if strength else 0.0)
         scaling = 1.0 if self.intercept_scaling == "deprecated" else self.intercept_scaling
         if self.solver != "liblinear":
             if scaling != 1:
                 warn_caller("intercept_scaling matters only with solver='liblinear'.")
             scaling = math.inf
-        return Penalty(strength * (1 - share), strength * share, self.fit_intercept, scaling)
+        return Penalty(strength * (1 - l1_ratio), strength * l1_ratio, self.fit_intercept, scaling)
 
-    def _check_solver(self, strength: float, share: float) -> None:
+    def _check_solver(self, strength: float, l1_ratio: float) -> None:
         solver, is_dual = self.solver, self._is_dual
-        if solver in _L2_SOLVERS and share:
-            raise ValueError(f"Solver '{solver}' supports only 'l2' penalties with l1_ratio=0, got l1_ratio={share}.")
-        if is_dual and (solver != "liblinear" or share):
-            raise ValueError(f"Solver {solver} supports only dual=False, got dual=True (l1_ratio={share}).")
-        if solver == "liblinear" and 0 < share < 1:
+        if solver in _L2_SOLVERS and l1_ratio:
+            raise ValueError(
+                f"Solver '{solver}' supports only 'l2' penalties with l1_ratio=0, got l1_ratio={l1_ratio}."
+            )
+        if is_dual and (solver != "liblinear" or l1_ratio):
+            raise ValueError(f"Solver {solver} supports only dual=False, got dual=True (l1_ratio={l1_ratio}).")
+        if solver == "liblinear" and 0 < l1_ratio < 1:
             raise ValueError(
                 "Only solvers 'newton-cd', 'newton-cd-gram' and 'saga' support elasticnet penalty "
                 "with 0 < l1_ratio < 1, got solver=liblinear."
@@ -188,15 +257,15 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
     def _start(self, objective: Objective) -> FloatTable:
         start = objective.zeros()
         if self.warm_start and hasattr(self, "coef_"):
-            if self.coef_.shape != start[:, :-1].shape:
+            if np.shape(self.coef_) != start[:, :-1].shape:
                 raise ValueError(
-                    f"warm_start: the last fit's coef_ is of shape {self.coef_.shape}, "
+                    f"warm_start: the last fit's coef_ is of shape {np.shape(self.coef_)}, "
                     f"expected shape {start[:, :-1].shape} for this data."
                 )
             start[:, :-1] = self.coef_.toarray() if issparse(self.coef_) else self.coef_
             start[:, -1] = self.intercept_ if self.fit_intercept else 0.0
         elif objective.has_free_intercept and self.max_iter:
-            start[:, -1] = objective.loss.best_constant(objective.rows.targets, objective.weights)
+            start[:, -1] = objective.loss.best_constant(objective.batch.targets, objective.weights)
         return start
 
     def _probabilities(self, X: Any, *, as_logarithms: bool) -> Array:
@@ -205,12 +274,34 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
             scores = np.concatenate([np.zeros(scores.shape), scores])
         return self._as_output(probabilities(scores, as_logarithms=as_logarithms), X)
 
+    @shared_docs()
     def predict_proba(self, X: Any) -> Array:
-        """A probability per row and class, in the order of `classes_`."""
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            The columns are in the order of `classes_`.
+        """
         return self._probabilities(X, as_logarithms=False)
 
+    @shared_docs()
     def predict_log_proba(self, X: Any) -> Array:
-        """The logarithms of `predict_proba`, which stay finite where a probability rounds to 0."""
+        """Predict the logarithm of the probability of each class.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+            They stay finite where a probability rounds to 0.
+        """
         return self._probabilities(X, as_logarithms=True)
 
     def __sklearn_tags__(self) -> Any:

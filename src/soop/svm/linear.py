@@ -5,11 +5,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from soop.engine.linear.crammer_singer import CrammerSinger
 from soop.engine.linear.design import Design
 from soop.engine.linear.objective import Objective, Penalty
 from soop.engine.linear.solve import Method, Settings, Solution, solve
-from soop.engine.losses.margin import EpsilonInsensitive, Hinge
+from soop.engine.losses.margin import CrammerSinger, EpsilonInsensitive, Hinge
+from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.matrices import naming_bad_values
 from soop.estimator.parameters import FLAG, SEED, VERBOSITY, Rule, one_of, real, whole
@@ -18,6 +18,7 @@ from soop.estimator.targets import regression_target
 from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.linear_model.base import CLASS_WEIGHT, LinearClassifier, LinearRegressor
+from soop.linear_model.docstrings import CLASSIFIER_ENTRIES, ENTRIES, SVM_ENTRIES
 from soop.runtime.arrays import FloatTable
 from soop.runtime.parallel.threads import run_tasks, thread_count
 from soop.runtime.progress import progress_bar
@@ -37,7 +38,7 @@ _THREADED_VALUES = 100_000  # in a smaller matrix, threads would mostly wait for
 
 
 def _penalty(model: Any, kind: str) -> Penalty:
-    """Refuses what LIBLINEAR has no solver for, as scikit-learn does."""
+    """Return the penalty. As in scikit-learn, a combination for which LIBLINEAR has no solver is refused."""
     is_squared = model.loss.startswith("squared")
     if (kind == "l1" and not is_squared) or (model.dual == (kind == "l1") and (kind == "l1" or not is_squared)):
         raise ValueError(
@@ -48,7 +49,7 @@ def _penalty(model: Any, kind: str) -> Penalty:
 
 
 def _fit(model: Any, design: Design, objective_for: Callable[[int], Objective], n_problems: int) -> FloatTable:
-    """The parameters of all problems, one line each. Sets `n_iter_`."""
+    """Solve all problems, set `n_iter_`, and return their parameters stacked."""
     method: Method = "auto" if model.dual == "auto" else "dual" if model.dual else "primal"
     settings = Settings(model.tol, model.max_iter, seed_from(model.random_state), method, n_problems)
 
@@ -64,17 +65,55 @@ def _fit(model: Any, design: Design, objective_for: Callable[[int], Objective], 
     return np.concatenate([solution.parameters for solution in solutions])
 
 
+@shared_docs(ENTRIES, CLASSIFIER_ENTRIES, SVM_ENTRIES)
 class LinearSVC(LinearClassifier):
-    """A linear classifier that minimises `C` times the (squared) hinge loss, plus `w**2 / 2` or `|w|`.
+    """A linear support vector classifier.
 
-    Several classes are fitted one against the rest, or jointly with `multi_class="crammer_singer"`, which has its own
-    loss and the L2 penalty. The intercept is penalised as the weight of a column whose value is `intercept_scaling`.
+    It minimizes ``C * sum(sample_weight * loss)`` plus ``sum(coef**2) / 2`` or ``sum(abs(coef))``.
 
-    `dual=False` takes Newton or L-BFGS steps on the coefficients. `dual=True` is coordinate descent on the dual, in an
-    order that `random_state` sets, and changes to those steps only if it crawls, as it does on unscaled columns.
-    "auto" chooses by the shape of the data. All reach the same minimum: within a share of about `100 * tol**2` for a
-    squared loss, and `tol / 10` otherwise. `class_weight` multiplies `C` for the rows of each class.
+    Parameters
+    ----------
+    penalty : {"l1", "l2"}, default="l2"
+        The penalty. "l1" sets some coefficients to exactly 0, and needs the squared hinge and the primal.
+    loss : {"hinge", "squared_hinge"}, default="squared_hinge"
+        ``max(0, 1 - y * score)`` for a ``y`` of -1 or 1, or its square. "hinge" cannot go with ``dual=False``.
+    $dual
+    $tol
+    $C
+    multi_class : {"ovr", "crammer_singer"}, default="ovr"
+        "ovr" fits each class against the rest. "crammer_singer" fits all classes jointly, with its own hinge loss and
+        the L2 penalty.
+    $fit_intercept
+    $intercept_scaling
+    $class_weight
+    $verbose
+    $random_state
+    $max_iter
 
+    Attributes
+    ----------
+    $classes_
+    $coef_
+    $intercept_
+    $n_iter_
+    $n_features_in_
+    $feature_names_in_
+
+    Notes
+    -----
+    The objective is scikit-learn's, but this class also reaches its minimum on unscaled columns, where LIBLINEAR
+    often stops early. "crammer_singer" honours `dual`. A model predicts from whatever `coef_`, `intercept_` and
+    `classes_` hold, even if it was never fitted.
+
+    References
+    ----------
+    - R.-E. Fan, K.-W. Chang, C.-J. Hsieh, X.-R. Wang and C.-J. Lin, "LIBLINEAR: a library for large linear
+      classification", 2008.
+    - K. Crammer and Y. Singer, "On the algorithmic implementation of multiclass kernel-based vector machines", 2001.
+
+    Examples
+    --------
+    >>> from soop.svm import LinearSVC
     >>> LinearSVC().fit([[-2], [-1], [1], [2]], [0, 0, 1, 1]).predict([[3]]).tolist()
     [1]
     """
@@ -115,41 +154,101 @@ class LinearSVC(LinearClassifier):
         self.random_state = random_state
         self.max_iter = max_iter
 
+    @shared_docs(ENTRIES, CLASSIFIER_ENTRIES)
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        is_joint = self.multi_class == "crammer_singer"
-        if is_joint and self.penalty == "l1":
+        """Fit the model.
+
+        Parameters
+        ----------
+        $X
+        $y
+        $sample_weight
+
+        Returns
+        -------
+        $self
+        """
+        is_crammer_singer = self.multi_class == "crammer_singer"
+        if is_crammer_singer and self.penalty == "l1":
             warn_caller("multi_class='crammer_singer' has no L1 penalty, so this fit uses penalty='l2'.")
-        joint_penalty = Penalty(1 / self.C, 0.0, self.fit_intercept, self.intercept_scaling)
-        penalty = joint_penalty if is_joint else _penalty(self, self.penalty)
+        if is_crammer_singer:
+            penalty = Penalty(1 / self.C, 0.0, self.fit_intercept, self.intercept_scaling)
+        else:
+            penalty = _penalty(self, self.penalty)
         matrix = self._training_matrix(X)
         labels, n_classes = self._encode(y, matrix.n_rows), len(self.classes_)
-        plain = row_weights(sample_weight, matrix.n_rows)
-        weighted = self._with_class_weights(labels, plain)
-        design = Design(matrix, weighted if is_joint or n_classes == 2 else plain)
+        row_weight = row_weights(sample_weight, matrix.n_rows)
+        combined = self._with_class_weights(labels, row_weight)
+        design = Design(matrix, combined if is_crammer_singer or n_classes == 2 else row_weight)
 
         def objective_for(label: int) -> Objective:
-            if is_joint and n_classes > 2:
+            if is_crammer_singer and n_classes > 2:
                 return Objective(design, CrammerSinger(n_classes=n_classes), labels.astype(np.float64), penalty)
-            loss = Hinge(rounding=1.0, steepest=1.0) if is_joint or self.loss == "hinge" else Hinge()
-            if n_classes == 2:  # jointly, the two lines are ±w/2 and their penalty half that of w
-                return Objective(design, loss, labels.astype(np.float64), penalty._replace(l2=penalty.l2 / 2**is_joint))
-            # As in LIBLINEAR, a class's weight applies only where it is the one against the rest.
-            weights = (
-                None if weighted is plain or weighted is None else np.where(labels == label, weighted, design.weights)
-            )
+            loss = Hinge(smoothing=1.0, max_slope=1.0) if is_crammer_singer or self.loss == "hinge" else Hinge()
+            if n_classes == 2:
+                # Crammer and Singer's two rows of coefficients are w / 2 and -w / 2, which halves the penalty of w.
+                l2 = penalty.l2 / 2 if is_crammer_singer else penalty.l2
+                return Objective(design, loss, labels.astype(np.float64), penalty._replace(l2=l2))
+            weights = None
+            if self.class_weight is not None and combined is not None:
+                # As in LIBLINEAR, a class's weight applies only where it is the one against the rest.
+                weights = np.where(labels == label, combined, design.weights)
             return Objective(design, loss, (labels == label).astype(np.float64), penalty, weights)
 
-        parameters = _fit(self, design, objective_for, 1 if is_joint or n_classes == 2 else n_classes)
+        parameters = _fit(self, design, objective_for, 1 if is_crammer_singer or n_classes == 2 else n_classes)
         self.coef_ = np.copy(matrix.arranged(parameters[:, :-1]))
         self.intercept_ = parameters[:, -1].copy() if self.fit_intercept else 0.0
         return self
 
 
+@shared_docs(ENTRIES, SVM_ENTRIES)
 class LinearSVR(LinearRegressor):
-    """A linear regression that minimises `C` times the (squared) error beyond `epsilon`, plus `w**2 / 2`.
+    """A linear support vector regressor.
 
-    Other parameters are those of `LinearSVC`.
+    It minimizes ``C * sum(sample_weight * loss) + sum(coef**2) / 2``.
+
+    Parameters
+    ----------
+    epsilon : float, default=0.0
+        Errors up to this size, in the units of `y`, cost nothing.
+    $tol
+    $C
+    loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}, default="epsilon_insensitive"
+        ``max(0, abs(error) - epsilon)``, or its square. The first cannot go with ``dual=False``.
+    $fit_intercept
+    $intercept_scaling
+    $dual
+    $verbose
+    $random_state
+    $max_iter
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+        The coefficients.
+    intercept_ : ndarray of shape (1,)
+        The intercept.
+    n_iter_ : int
+        The number of iterations.
+    $n_features_in_
+    $feature_names_in_
+
+    Notes
+    -----
+    The objective is scikit-learn's, but this class also reaches its minimum on unscaled columns, where LIBLINEAR
+    often stops early. A model predicts from whatever `coef_` and `intercept_` hold, even if it was never fitted.
+
+    References
+    ----------
+    - C.-H. Ho and C.-J. Lin, "Large-scale linear support vector regression", 2012.
+
+    Examples
+    --------
+    >>> from soop.svm import LinearSVR
+    >>> model = LinearSVR(C=100).fit([[0], [1], [2], [3], [4]], [0, 2, 40, 6, 8])
+    >>> model.coef_.round(2).tolist()  # The outlier does not move the line.
+    [2.0]
     """
 
     _rules: ClassVar[dict[str, Rule]] = _RULES | {
@@ -182,8 +281,22 @@ class LinearSVR(LinearRegressor):
         self.random_state = random_state
         self.max_iter = max_iter
 
+    @shared_docs(ENTRIES)
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        $X
+        y : array-like of shape (n_samples,)
+            The targets.
+        $sample_weight
+
+        Returns
+        -------
+        $self
+        """
         penalty, matrix = _penalty(self, "l2"), self._training_matrix(X)
         targets = regression_target(self, y, matrix.n_rows)
         design, loss = (
@@ -191,7 +304,7 @@ class LinearSVR(LinearRegressor):
             EpsilonInsensitive(epsilon=self.epsilon),
         )
         if self.loss == "epsilon_insensitive":
-            loss.rounding, loss.steepest = np.average(abs(targets), weights=design.weights) or 1.0, 1.0
+            loss.smoothing, loss.max_slope = np.average(abs(targets), weights=design.weights) or 1.0, 1.0
         parameters = _fit(self, design, lambda _: Objective(design, loss, targets, penalty), 1)
         self.coef_ = parameters[0, :-1].copy()
         self.intercept_ = parameters[:, -1].copy() if self.fit_intercept else 0.0

@@ -1,49 +1,38 @@
-"""LAPACK's Cholesky routines, called directly: on a small matrix SciPy's wrappers cost more than the work."""
+"""Cholesky factors of matrices that may be singular, such as Hessians.
 
-import numpy as np
-from scipy.linalg.blas import dtrsm, dtrsv
-from scipy.linalg.lapack import dpotrf, dpotrs
+The diagonal is multiplied by ``1 + damping``, and the damping grows until the matrix is positive definite. Unlike
+adding a multiple of the identity, this does not depend on the units of the columns.
+"""
 
-from soop.engine.linear.blocked import PANEL, SIDE_AT_ONCE, add_square
+from scipy.linalg.blas import dtrsv
+from scipy.linalg.lapack import dpotrs
+
 from soop.model.linear.matrix import NotFiniteError
 from soop.runtime.arrays import FloatTable
-from soop.runtime.parallel.threads import checkpoint
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.linalg.lapack import cholesky_in_place
+
+DAMPINGS = (0.0, 1e-15, 1e-13, 1e-11, 1e-9, 1e-7, 1e-5, 1e-3, 0.1, 10.0)  # each is added to the caller's
 
 
-def _factor(square: FloatTable) -> bool:
-    """Replace the upper triangle by its factor, if it has one."""
-    return not dpotrf(square.T, lower=True, overwrite_a=True, clean=False)[1]
+@jit_entry
+def _damp(matrix: FloatTable, damping: float) -> None:
+    for index in range(len(matrix)):
+        matrix[index, index] = (matrix[index, index] if matrix[index, index] > 0.0 else 1.0) * (1.0 + damping)
 
 
-def _factor_in_panels(square: FloatTable) -> bool:
-    for top in range(0, len(square), PANEL):
-        stop = top + PANEL
-        corner = square[top:stop, top:stop].copy()
-        if not _factor(corner):
-            return False
-        square[top:stop, top:stop] = corner
-        for left in range(stop, len(square), SIDE_AT_ONCE):
-            part = square[top:stop, left : left + SIDE_AT_ONCE]
-            checkpoint()
-            part[:] = dtrsm(1.0, corner.T, part.T, side=1, lower=True, trans_a=1).T
-        add_square(square[stop:, stop:], square[top:stop, stop:], -1.0)
-    return True
-
-
-def cholesky(matrix: FloatTable, damping: float) -> FloatTable:
-    """The lower factor of a positive semidefinite matrix, whose diagonal is raised by as small a share as will do."""
-    diagonal = matrix.diagonal()
-    diagonal = np.where(diagonal > 0, diagonal, 1.0)
-    while damping < 100:
+def damped_cholesky(matrix: FloatTable, damping: float) -> FloatTable:
+    """Return a matrix whose upper triangle is the factor. A 0 on the diagonal counts as 1."""
+    for extra in DAMPINGS:
         factor = matrix.copy()
-        factor.reshape(-1)[:: len(matrix) + 1] = diagonal * (1 + damping)
-        if (_factor if len(matrix) <= SIDE_AT_ONCE else _factor_in_panels)(factor):
-            return factor.T
-        damping = max(100 * damping, 1e-15)
+        _damp(factor, damping + extra)
+        if cholesky_in_place(factor):
+            return factor
     raise NotFiniteError
 
 
-def solve_factored(factor: FloatTable, right: FloatTable) -> FloatTable:
-    if right.ndim == 1:  # dpotrs would first copy the factor into panels
-        return dtrsv(factor, dtrsv(factor, right, lower=True), lower=True, trans=1, overwrite_x=True)
-    return dpotrs(factor, right, lower=True)[0]
+def solve_factored(factor: FloatTable, right_sides: FloatTable) -> FloatTable:
+    """Solve the system for each row of `right_sides`."""
+    if len(right_sides) == 1:  # dpotrs would first copy the factor
+        return dtrsv(factor.T, dtrsv(factor.T, right_sides[0], lower=True), lower=True, trans=1)[None]
+    return dpotrs(factor.T, right_sides.T, lower=True)[0].T

@@ -1,61 +1,50 @@
-"""Truncated Newton steps, which need only products with the Hessian and so never store it."""
+"""The truncated Newton method (Nocedal and Wright, Numerical Optimization, section 7.1).
+
+Each step solves ``H @ step = -gradient`` roughly, by conjugate gradients, so the Hessian ``H`` is never stored.
+"""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from soop.engine.linear.curvature import DiagonalCurvature
-from soop.engine.linear.line_search import search
-from soop.engine.linear.objective import Objective, Step
+from soop.engine.linear.hessian import DiagonalHessian
+from soop.engine.linear.line_search import descend
+from soop.engine.linear.objective import Objective, Point, Step
 from soop.runtime.arrays import FloatTable
+from soop.runtime.linalg.conjugate_gradient import conjugate_gradient
 
-_MOST_PRODUCTS = 500  # in a step
-
-
-def _hessian_product(objective: Objective) -> Callable[[FloatTable], FloatTable]:
-    matrix, masses = objective.design.matrix, objective.masses()
-    shares = masses / np.maximum(masses.sum(axis=0), 1e-300)
-
-    def product(direction: FloatTable) -> FloatTable:
-        pulls = masses * matrix.scores(direction[:, :-1], direction[:, -1])
-        if len(pulls) > 1:
-            pulls -= shares * pulls.sum(axis=0)
-        result = objective.l2 * direction
-        result[:, :-1] += matrix.weighted_sums(pulls)
-        result[:, -1] += pulls.sum(axis=1) * objective.penalty.has_intercept
-        return result
-
-    return product
+_MAX_PRODUCTS = 500  # in one step
 
 
-def _newton_direction(objective: Objective, gradient: FloatTable, value: float) -> FloatTable:
-    """By conjugate gradients, to a precision that rises as the gain falls."""
-    product, diagonal = _hessian_product(objective), DiagonalCurvature(objective)
-    residual, step, gain = -gradient, np.zeros(gradient.shape), 0.0
-    direction = diagonal.solve(residual)
-    first = size = float(np.vdot(residual, direction))
-    for _ in range(min(_MOST_PRODUCTS, 3 * gradient.size)):
-        response = product(direction)
-        if not (bend := float(np.vdot(direction, response))) > 1e-14 * size:
-            return step if gain else direction
-        step += size / bend * direction
-        residual -= size / bend * response
-        scaled, before, gain = diagonal.solve(residual), size, gain + size * size / bend / 2
-        size = float(np.vdot(residual, scaled))
-        if size <= first * min(0.01, max(math.sqrt(gain / value), 1e-5)):
+def _newton_direction(objective: Objective, point: Point, is_exact: bool) -> FloatTable:
+    matrix, weights = objective.design.matrix, objective.hessian_weights()
+    normalized = weights / np.maximum(weights.sum(axis=0), 1e-300)
+
+    def multiply(direction: FloatTable) -> FloatTable:
+        changes = weights * matrix.scores(direction[:, :-1], direction[:, -1])
+        if len(changes) > 1:
+            changes -= normalized * changes.sum(axis=0)
+        product = objective.l2 * direction
+        product[:, :-1] += matrix.weighted_sums(changes)
+        product[:, -1] += changes.sum(axis=1) * objective.penalty.has_intercept
+        return product
+
+    precondition = DiagonalHessian(objective, objective.design.pooled_variances).solve
+    iterates = conjugate_gradient(multiply, precondition, -point.gradient, min_curvature=1e-14)
+    step, first_norm, decrease = next(iterates)
+    for count, (_, norm, decrease) in enumerate(iterates, 1):
+        # The forcing term falls with the decrease, which makes the convergence superlinear.
+        forcing = 1e-18 if is_exact else min(0.01, max(math.sqrt(decrease / max(point.value, 1e-300)), 1e-5))
+        if norm <= forcing * first_norm or count == min(_MAX_PRODUCTS, 3 * step.size):
             break
-        direction = scaled + size / before * direction
-    return step
+    return step if decrease else precondition(-point.gradient)
 
 
-def newton_cg_steps(objective: Objective, start: FloatTable, precision: float) -> Iterator[Step]:
-    point, negligible = objective.at(start), objective.negligible_value(precision)
+def newton_cg_steps(objective: Objective, start: FloatTable, rtol: float, *, is_exact: bool) -> Iterator[Step]:
+    """Yield after each step. `is_exact` solves for the steps to nine digits."""
+    point, negligible = objective.at(start), objective.negligible_value(rtol)
     while True:
-        direction = _newton_direction(objective, point.gradient, max(point.value, 1e-300))
-        slope = float(np.vdot(point.gradient, direction))
-        old, (point, length) = point, search(objective, point, direction, slope) if slope < 0 else (point, 0.0)
-        gain = abs(slope) * max(1.0, length) / 2
-        is_stalled = point.value >= old.value and gain <= 1e-9 * point.value
-        is_near = gain <= precision * point.value and objective.is_level(point, precision)
+        point, decrease, is_stalled = descend(objective, point, _newton_direction(objective, point, is_exact), 0.9)
+        is_near = decrease <= rtol * point.value and objective.is_stationary(point, rtol)
         yield Step(point.parameters, is_stalled or is_near or point.value <= negligible)

@@ -1,26 +1,31 @@
-"""The weighted sum of a loss over the rows, plus `l2/2 · ‖w‖² + l1 · ‖w‖₁`."""
+"""The objective of a linear model, with its gradient and Hessian::
+
+sum_i weights[i] * loss(targets[i], coef @ X[i] + intercept)  +  l2 / 2 * sum(coef**2)  +  l1 * sum(abs(coef))
+"""
 
 import math
-from collections.abc import Callable
-from functools import cached_property
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from soop.engine.linear.any_loss import AnyLoss
-from soop.engine.linear.crammer_singer import CrammerSinger
 from soop.engine.linear.design import Design
-from soop.engine.linear.fused import measure_dense
 from soop.engine.linear.gram import gram
 from soop.engine.losses.base import Loss, LossBatch, evaluate
 from soop.engine.losses.classification import Multinomial
-from soop.engine.losses.margin import Hinge
+from soop.engine.losses.margin import CrammerSinger, Hinge
 from soop.model.linear.matrix import Matrix, NotFiniteError, for_kernel
-from soop.runtime.arrays import Floats, FloatTable
+from soop.model.linear.products import add_rows, dot_rows
+from soop.runtime.arrays import Array, Floats, FloatTable
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.jit.span import span
+from soop.runtime.linalg.vectors import LANES, add_scaled
+
+_CACHED_VALUES = 4096  # this much of X stays in the first-level cache between the two products
 
 
 class Penalty(NamedTuple):
-    """With `intercept_scaling`, the intercept is penalised as the weight of a column of that constant value."""
+    """With a finite `intercept_scaling`, the intercept is penalized like the coefficient of a column of that value."""
 
     l2: float
     l1: float = 0.0
@@ -29,144 +34,180 @@ class Penalty(NamedTuple):
 
 
 class Point(NamedTuple):
-    """`value` and `gradient` leave out the L1 term."""
+    """The objective at `parameters`, without its L1 term."""
 
     parameters: FloatTable
     value: float
     gradient: FloatTable
+    suboptimality: float  # a bound on the distance to the minimum value, from the strong convexity of the L2 penalty
 
 
 class Step(NamedTuple):
-    """What a solver yields after each iteration, or after several if nobody is watching."""
+    """What a solver yields after each iteration."""
 
     parameters: FloatTable
     is_converged: bool
-    n_iterations: int = 1
 
 
-def centred_gradient(gradient: FloatTable, centre: Floats) -> FloatTable:
-    """The gradient for a model on the columns less `centre`."""
+def centered_gradient(gradient: FloatTable, center: Floats) -> FloatTable:
+    """Return the gradient of the same model as a function of its parameters for ``X - center``."""
     gradient = gradient.copy()
-    gradient[:, :-1] -= gradient[:, -1:] * centre
+    gradient[:, :-1] -= gradient[:, -1:] * center
     return gradient
 
 
+@jit_entry(reassociate=True)
+def _add_dense_loss(
+    loss: Loss,
+    batch: LossBatch,
+    X: Array,
+    parameters: FloatTable,
+    shifts: FloatTable,
+    start: int,
+    stop: int,
+    sums: Floats,
+) -> None:
+    """Add the gradient of one output to `sums`, and the loss to its last entry, reading ``X[start:stop]`` once."""
+    n_columns, coef = X.shape[1], span(parameters)[0]
+    step = LANES * (1 + _CACHED_VALUES // LANES // n_columns)
+    for first in range(start, stop, step):
+        last = min(first + step, stop)
+        scores, gradients = batch.scores[0][first:last], batch.gradients[0][first:last]
+        dot_rows(span(X), first, last, coef, coef[n_columns], scores)
+        if len(shifts):
+            add_scaled(scores, 1.0, span(shifts)[0][first:])
+        sums[n_columns + 1] += loss.evaluate(batch, first, last, True)
+        add_rows(span(X), first, last, gradients, span(sums)[:n_columns])
+        total = 0.0
+        for row in range(len(gradients)):
+            total += gradients[row]
+        sums[n_columns] += total
+
+
+@jit_entry(reassociate=True)
+def _add_l2_penalty(parameters: FloatTable, l2: Floats, gradient: FloatTable) -> tuple[float, float]:
+    """Add the penalty's gradient to `gradient`. Return the penalty and `Point.suboptimality`."""
+    penalty, squares, last = 0.0, 0.0, len(l2) - 1
+    for output in range(len(parameters)):
+        values, slopes = span(parameters)[output], span(gradient)[output]
+        for column in range(len(values)):
+            slopes[column] += span(l2)[column] * values[column]
+            penalty += span(l2)[column] * values[column] * values[column]
+        for column in range(last):
+            squares += slopes[column] * slopes[column]
+        # An intercept without a penalty is treated like a coefficient, so the bound is then only an estimate.
+        squares += slopes[last] * slopes[last] * (l2[0] / l2[last] if l2[last] else 1.0)
+    return penalty / 2, squares / l2[0] / 2 if l2[0] else math.inf
+
+
 class Objective:
+    """A loss and a penalty on a design matrix. `weights`, if given, replace the design's in the loss."""
+
     def __init__(
         self, design: Design, loss: Loss, targets: Floats, penalty: Penalty, weights: Floats | None = None
     ) -> None:
-        """`weights` replace those of the design, which then serve only to scale the columns."""
         self.design, self.loss, self.penalty = design, loss, penalty
         self.n_outputs = getattr(loss, "n_classes", 1)
+        self.n_parameters = self.n_outputs * (design.n_columns + 1)
         self.weights = design.weights if weights is None else weights
-        scores, gradients, curvatures = np.empty((3, self.n_outputs, design.n_rows))
-        self.rows = LossBatch(targets=targets, scores=scores, gradients=gradients, hessians=curvatures)
+        self.previous_scores, scores, gradients, hessians = np.empty((4, self.n_outputs, design.n_rows))
+        self.batch = LossBatch(targets=targets, scores=scores, gradients=gradients, hessians=hessians)
         if design.is_weighted or weights is not None:
-            self.rows.weights = self.weights
+            self.batch.weights = self.weights
         self.l2, self.l1 = np.empty((2, design.n_columns + 1))
         self.l2[:-1], self.l2[-1] = penalty.l2, penalty.l2 / penalty.intercept_scaling**2
         self.l1[:-1], self.l1[-1] = penalty.l1, penalty.l1 / penalty.intercept_scaling
-        self.shifts: FloatTable = np.empty((0, 0))  # added to the scores, unless empty
+        self.shifts: FloatTable = np.empty((0, 0))  # the augmented Lagrangian method adds these to the scores
         self.n_passes = 0
-        self.is_piecewise = isinstance(loss, Hinge | CrammerSinger)  # quadratic: the losses of SVMs
-        self.has_corner = self.is_piecewise and getattr(loss, "steepest", 1.0) == 1
-
-    @property
-    def has_free_intercept(self) -> bool:
-        return self.penalty.has_intercept and self.penalty.intercept_scaling == math.inf
-
-    def negligible_value(self, precision: float) -> float:
-        """A log loss can fall for ever, on separable classes or a single one. At this value it counts as fitted."""
-        if self.is_piecewise:
-            return 0.0
-        return self.weights.sum() * max(1e-14, 0.0 if self.penalty.l2 or self.penalty.l1 else precision)
+        self.is_svm = isinstance(loss, Hinge | CrammerSinger)  # these losses are piecewise quadratic
+        self.is_nonsmooth = self.is_svm and getattr(loss, "max_slope", 1.0) == 1
+        self.has_free_intercept = penalty.has_intercept and penalty.intercept_scaling == math.inf
 
     def zeros(self) -> FloatTable:
         return np.zeros((self.n_outputs, self.design.n_columns + 1))
 
-    @cached_property
-    def any_loss(self) -> AnyLoss:
-        return AnyLoss.holding(self.loss)
+    def negligible_value(self, rtol: float) -> float:
+        """Return the value at which to stop, since the log loss of separable classes has no minimum."""
+        if self.is_svm:
+            return 0.0
+        return self.weights.sum() * max(1e-14, 0.0 if self.penalty.l2 or self.penalty.l1 else rtol)
 
-    def _measurer(self, parameters: FloatTable) -> Callable[[int, int], Floats]:
-        """For a block of rows: the flat gradient of their loss, and then its value."""
-        matrix, rows, shifts = self.design.matrix, self.rows, self.shifts
-        if self.n_outputs == 1 and not self.design.is_sparse:
-            inputs = self.any_loss, rows, matrix.values, for_kernel(parameters[0]), shifts.ravel()
+    def _fused_sums(self, parameters: FloatTable, start: int, stop: int) -> Floats:
+        sums = np.zeros(self.n_parameters + 1)
+        _add_dense_loss(self.loss, self.batch, self.design.matrix.values, parameters, self.shifts, start, stop, sums)
+        return sums
 
-            def measure_at_once(start: int, stop: int) -> Floats:
-                measure_dense(*inputs, start, stop, sums := np.zeros(parameters.size + 1))
-                return sums
-
-            return measure_at_once
-        weights, intercepts = matrix.arranged(parameters[:, :-1]), for_kernel(parameters[:, -1])
-
-        def measure(start: int, stop: int) -> Floats:
-            matrix.multiply(weights, intercepts, rows.scores, start, stop)
-            if shifts.size:
-                rows.scores[:, start:stop] += shifts[:, start:stop]
-            sums = np.empty(parameters.size + 1)
-            sums[-1] = evaluate(self.loss, rows, start, stop, True)
-            gradient = sums[:-1].reshape(parameters.shape)
-            gradient[:, :-1] = matrix.accumulate(rows.gradients, start, stop)
-            gradient[:, -1] = rows.gradients[:, start:stop].sum(axis=1)
-            return sums
-
-        return measure
+    def _block_sums(self, coef: FloatTable, intercepts: Floats, start: int, stop: int) -> Floats:
+        """Return the flattened gradient of the loss of these rows, followed by its value."""
+        matrix, batch, sums = self.design.matrix, self.batch, np.empty(self.n_parameters + 1)
+        matrix.multiply(coef, intercepts, batch.scores, start, stop)
+        if self.shifts.size:
+            batch.scores[:, start:stop] += self.shifts[:, start:stop]
+        sums[-1] = evaluate(self.loss, batch, start, stop, True)
+        gradient = sums[:-1].reshape(self.n_outputs, -1)
+        gradient[:, :-1] = matrix.accumulate(batch.gradients, start, stop)
+        gradient[:, -1] = batch.gradients[:, start:stop].sum(axis=1)
+        return sums
 
     def at(self, parameters: FloatTable) -> Point:
-        """One pass over the matrix, which leaves `rows` at these parameters."""
-        matrix, rows = self.design.matrix, self.rows
-        sums = matrix.sum_blocks(self._measurer(parameters), matrix.block_rows(self.n_outputs), parameters.size)
-        if not self.n_passes and not (np.isfinite(sums).all() and np.isfinite(rows.scores[0]).all()):
+        """Make one pass. It moves `batch` to these parameters, and keeps its last scores as `previous_scores`."""
+        matrix, batch = self.design.matrix, self.batch
+        batch.scores, self.previous_scores = self.previous_scores, batch.scores
+        if self.n_outputs == 1 and not self.design.is_sparse:
+            task = partial(self._fused_sums, parameters)
+        else:
+            task = partial(self._block_sums, matrix.arranged(parameters[:, :-1]), for_kernel(parameters[:, -1]))
+        sums = matrix.sum_blocks(task, matrix.block_rows(self.n_outputs), self.n_parameters)
+        if not self.n_passes and not (np.isfinite(sums).all() and np.isfinite(batch.scores[0]).all()):
             raise NotFiniteError
         self.n_passes += 1
-        pulls = self.l2 * parameters
-        value = float(sums[-1] + np.vdot(pulls, parameters) / 2)
         gradient = sums[:-1].reshape(parameters.shape)
         if not self.penalty.has_intercept:
             gradient[:, -1] = 0.0
         if self.n_outputs > 1 and not self.penalty.l2:
-            # The sum over classes is only rounding error, but no curvature would resist a step along it.
+            # The sum over classes is only rounding error, but no curvature would limit a step along it.
             gradient -= gradient.sum(axis=0) * (abs(gradient) / np.maximum(abs(gradient).sum(axis=0), 1e-300))
-        pulls += gradient
-        return Point(parameters, value, pulls)
+        penalty, suboptimality = _add_l2_penalty(parameters, self.l2, gradient)
+        return Point(parameters, sums.item(-1) + penalty, gradient, suboptimality)
 
-    def is_level(self, point: Point, precision: float) -> bool:
-        """Whether no column's slope is more than a small share of the rows' slopes. `rows` must be at `point`.
+    def l1_term(self, parameters: FloatTable) -> float:
+        return float((abs(parameters) @ self.l1).sum())
 
-        An outlier or a strong common factor inflates a model's curvature, so its gains alone cannot be trusted.
+    def is_stationary(self, point: Point, rtol: float) -> bool:
+        """Return whether the subgradient is small beside the rows' gradients. `batch` must be at `point`.
+
+        An outlier or a strong common factor inflates the Hessian, so a small predicted decrease proves too little.
         """
-        parameters, slopes = point.parameters, point.gradient
+        gradient = point.gradient
         if self.penalty.l1:
-            slopes = np.where(
-                parameters, slopes + self.l1 * np.sign(parameters), slopes - slopes.clip(-self.l1, self.l1)
-            )
+            at_zero = gradient - gradient.clip(-self.l1, self.l1)
+            gradient = np.where(point.parameters, gradient + self.l1 * np.sign(point.parameters), at_zero)
         if self.penalty.has_intercept and not self.design.is_sparse:
-            slopes = centred_gradient(slopes, self.design.centre)
-        return abs(slopes).max() <= math.sqrt(precision) / 3 * abs(self.rows.gradients).sum()
+            gradient = centered_gradient(gradient, self.design.center)
+        return abs(gradient).max() <= math.sqrt(rtol) / 3 * abs(self.batch.gradients).sum()
 
-    def masses(self) -> FloatTable:
-        """With one output, each row's curvature. With more, the `m` of its Hessian `diag(m) - m mᵀ / sum(m)`."""
+    def hessian_weights(self) -> FloatTable:
+        """Return ``m`` such that a row's Hessian is ``m`` for one output, or ``diag(m) - outer(m, m) / sum(m)``."""
         if type(self.loss) is not Multinomial:
-            return self.rows.hessians
-        masses = self.rows.gradients.copy()
-        masses[self.rows.targets.astype(np.intp), np.arange(self.design.n_rows)] += self.weights
-        return masses
+            return self.batch.hessians
+        probabilities = self.batch.gradients.copy()
+        probabilities[self.batch.targets.astype(np.intp), np.arange(self.design.n_rows)] += self.weights
+        return probabilities
 
-    def passes_per_hessian(self) -> float:
-        curvatures = self.rows.hessians
-        n_curved = np.count_nonzero(curvatures[0] > 0 if self.n_outputs == 1 else curvatures.any(axis=0))
-        return self.design.passes_per_gram(self.n_outputs, int(n_curved))
+    def hessian_cost(self) -> float:
+        """Estimate the cost of the Hessian at `batch`, in passes."""
+        hessians = self.batch.hessians
+        n_active_rows = np.count_nonzero(hessians[0] > 0 if self.n_outputs == 1 else hessians.any(axis=0))
+        return self.design.hessian_cost(self.n_outputs, int(n_active_rows))
 
-    def loss_hessian(self, matrix: Matrix, centre: Floats) -> FloatTable:
-        """For the flattened parameters of a model on some or all of the columns, less `centre`."""
-        masses, width = self.masses(), matrix.n_columns + 1
+    def loss_hessian(self, matrix: Matrix, center: Floats) -> FloatTable:
+        """Return the Hessian of the loss for ``matrix - center``, where `matrix` has some or all of the columns."""
+        weights, width = self.hessian_weights(), matrix.n_columns + 1
         if self.n_outputs == 1:
-            return gram(matrix, np.sqrt(masses), centre)
-        hessian = gram(matrix, masses / np.sqrt(np.maximum(masses.sum(axis=0), 1e-300)), centre)
+            return gram(matrix, np.sqrt(weights), center)
+        hessian = gram(matrix, weights / np.sqrt(np.maximum(weights.sum(axis=0), 1e-300)), center)
         hessian *= -1
-        # Moving all scores together changes nothing, so each block row sums to 0. That gives the diagonal blocks.
+        # Moving all scores together changes nothing, so each row of blocks sums to 0. That gives the diagonal blocks.
         blocks = hessian.reshape(self.n_outputs, width, self.n_outputs, width)
         outputs = np.arange(self.n_outputs)
         blocks[outputs, :, outputs, :] = 0.0

@@ -1,4 +1,4 @@
-"""Which solver takes which objective, and the loop that runs it."""
+"""The choice of a solver for an objective, and the loop that runs it."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -7,24 +7,23 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from soop.engine.linear.compiled import compiled_steps
-from soop.engine.linear.curvature import MOST_PARAMETERS
-from soop.engine.linear.dual import dual_steps
-from soop.engine.linear.lasso import lasso_steps
-from soop.engine.linear.multipliers import multiplier_steps
+from soop.engine.linear.augmented_lagrangian import augmented_lagrangian_steps
+from soop.engine.linear.dual_cd import dual_cd_steps
+from soop.engine.linear.hessian import MAX_FULL_PARAMETERS
+from soop.engine.linear.lbfgs import lbfgs_steps
 from soop.engine.linear.newton_cg import newton_cg_steps
 from soop.engine.linear.objective import Objective, Step
-from soop.engine.linear.smooth import smooth_steps
+from soop.engine.linear.prox_newton import prox_newton_steps
 from soop.runtime.arrays import FloatTable
 from soop.runtime.linalg.blas import one_blas_thread
 
-Watch: TypeAlias = Callable[[Callable[[], FloatTable]], bool]
+# It is called after each iteration with a function that returns the parameters. Returning True ends the fit.
+Callback: TypeAlias = Callable[[Callable[[], FloatTable]], bool]
 Method: TypeAlias = Literal["auto", "primal", "dual", "newton-cholesky", "newton-cg", "newton-cd", "newton-cd-gram"]
 
-_DEAR_HESSIAN = 30  # passes
-_MOST_WIDE_ROWS = 1500  # whose products with each other cost some 80 passes
-_MOST_TABLE_VALUES = 2**21
-_MOST_TABLE_PARAMETERS = 800
+_COSTLY_HESSIAN = 30  # passes
+_MAX_ROW_SPACE_ROWS = 1500  # their Gram matrix costs about 80 passes
+_MAX_NEWTON_VALUES = 2**21
 
 
 class Settings(NamedTuple):
@@ -32,7 +31,7 @@ class Settings(NamedTuple):
     max_iter: int
     seed: int = 0
     method: Method = "auto"
-    n_problems: int = 1  # that share the design, and so the cost of preparing it
+    n_problems: int = 1  # that share the design, and so the cost of its row space
 
 
 class Solution(NamedTuple):
@@ -41,93 +40,93 @@ class Solution(NamedTuple):
     is_converged: bool
 
 
-class _Run:
-    """Counts the iterations of one solver after another."""
+class _Progress:
+    """The parameters and the count of iterations, which pass from one solver to the next."""
 
-    def __init__(self, start: FloatTable, max_iter: int, watch: Watch | None) -> None:
+    def __init__(self, start: FloatTable, max_iter: int, callback: Callback | None) -> None:
         self.parameters, self.n_iterations, self.is_converged = start, 0, False
-        self.restored: Callable[[FloatTable], FloatTable] = np.asarray
-        self._max_iter, self._watch = max_iter, watch
+        self.expand: Callable[[FloatTable], FloatTable] = np.asarray  # to the original columns
+        self._max_iter, self._callback = max_iter, callback
 
     @property
-    def is_over(self) -> bool:
+    def is_finished(self) -> bool:
         return self.is_converged or self.n_iterations >= self._max_iter
 
-    def stride(self) -> int:
-        return 1 if self._watch else self._max_iter - self.n_iterations
-
-    def follow(self, steps: Iterator[Step], patience: float = math.inf) -> None:
-        """A solver that may have to hand over leaves at least half of the iterations to the next."""
-        stop = self.n_iterations + patience if patience == math.inf else min(patience, self._max_iter / 2)
-        while not self.is_over and self.n_iterations < stop:
-            self.parameters, self.is_converged, count = next(steps)
-            self.n_iterations += count
-            if self._watch and self._watch(partial(self.restored, self.parameters)):
+    def run(self, steps: Iterator[Step], until: float = math.inf) -> None:
+        """Take steps until the count reaches `until`, but then leave half of `max_iter` to the next solver."""
+        stop = until if until == math.inf else min(until, self._max_iter / 2)
+        while not self.is_finished and self.n_iterations < stop:
+            self.parameters, self.is_converged = next(steps)
+            self.n_iterations += 1
+            if self._callback and self._callback(partial(self.expand, self.parameters)):
                 self.is_converged = True
 
 
-def solve(objective: Objective, start: FloatTable, settings: Settings, watch: Watch | None = None) -> Solution:
-    """`watch` is called after each iteration with a way to get the parameters. It ends the fit by returning True."""
-    run, tol, method = _Run(start, settings.max_iter, watch), settings.tol, settings.method
-    # Near a smooth minimum the objective errs by the square of the error in the parameters; at a corner, linearly.
-    precision = max(tol / 10, 1e-12) if objective.has_corner else min(100 * tol * tol, tol)
-    if method not in ("dual", "newton-cg", "newton-cd") and _suits_one_kernel(objective, method):
-        run.follow(compiled_steps(objective, start, precision, run.stride))
-        return Solution(run.parameters, run.n_iterations, run.is_converged)
+def solve(objective: Objective, start: FloatTable, settings: Settings, callback: Callback | None = None) -> Solution:
+    """Minimize `objective` from the parameters `start`."""
+    progress, tol, method = _Progress(start, settings.max_iter, callback), settings.tol, settings.method
+    # Near a smooth minimum the error of the objective is quadratic in that of the parameters. At a kink it is linear.
+    rtol = max(tol / 10, 1e-12) if objective.is_nonsmooth else min(100 * tol * tol, tol)
     with one_blas_thread():
         if objective.penalty.l1 or method in ("newton-cd", "newton-cd-gram"):
-            on_hessian = {"newton-cd": False, "newton-cd-gram": True}.get(method)
-            run.follow(lasso_steps(objective, start, precision, settings.seed, on_hessian=on_hessian))
+            use_hessian = {"newton-cd": False, "newton-cd-gram": True}.get(method)
+            progress.run(prox_newton_steps(objective, start, rtol, settings.seed, use_hessian=use_hessian))
         elif method == "newton-cg":
-            run.follow(newton_cg_steps(objective, start, precision))
+            progress.run(newton_cg_steps(objective, start, rtol, is_exact=_is_small(objective)))
         else:
-            _solve_ridged(run, objective, start, precision, settings)
-        return Solution(run.restored(run.parameters), run.n_iterations, run.is_converged)
+            if method == "dual" or not _suits_newton(objective, method):
+                objective = _try_shortcuts(progress, objective, rtol, settings)
+            is_newton = method == "newton-cholesky" or _suits_newton(objective, method)
+            primal_steps = augmented_lagrangian_steps if objective.is_nonsmooth else lbfgs_steps
+            progress.run(primal_steps(objective, progress.parameters.copy(), rtol, is_newton=is_newton))
+        return Solution(progress.expand(progress.parameters), progress.n_iterations, progress.is_converged)
 
 
-def _suits_one_kernel(objective: Objective, method: Method) -> bool:
-    """Whether the table is small, and a new Hessian for every step is worth its cost."""
-    design, width = objective.design, len(objective.l2)
-    size = objective.n_outputs * width
-    if design.n_rows * width > _MOST_TABLE_VALUES or size > _MOST_TABLE_PARAMETERS:
-        return False
-    if design.n_rows * size * (size + 30) < 2**21 and size <= 100:
+def _is_small(objective: Objective) -> bool:
+    """Return whether exact Newton steps cost next to nothing.
+
+    They depend on the objective alone, so a weight of 2 and a repeated row then give the same model, whatever `tol` is.
+    """
+    size = objective.n_parameters
+    return size <= 128 and objective.design.n_rows * size * (size + 30) < 2**21
+
+
+def _suits_newton(objective: Objective, method: Method) -> bool:
+    """Return whether a new Hessian for every step is worth its cost."""
+    design, width = objective.design, objective.design.n_columns + 1
+    if _is_small(objective):
         return True
-    if design.n_rows < 2 * width or design.matrix.values.size < design.n_rows * width / 10:
+    n_values = design.n_rows * width
+    if n_values > _MAX_NEWTON_VALUES or design.n_rows < 2 * width or design.matrix.values.size < n_values / 10:
         return False
-    if objective.is_piecewise or objective.penalty.l1 or method != "auto":
-        return width <= 200
-    return size <= 32
+    return objective.n_parameters <= (200 if objective.is_svm or method != "auto" else 32)
 
 
-def _solve_ridged(run: _Run, objective: Objective, start: FloatTable, precision: float, settings: Settings) -> None:
-    """First by a method that is quick when the problem is easy, if there is one, then by one that is sure."""
-    design, penalty, method = objective.design, objective.penalty, settings.method
-    wants_dual = method == "dual" or (method == "auto" and objective.is_piecewise)
-    if penalty.l2 and design.is_wide and design.n_rows <= _MOST_WIDE_ROWS:
-        patience = design.passes_per_row_space(objective.n_outputs) / settings.n_problems
-        if wants_dual and patience >= 16:
-            run.follow(dual_steps(objective, start, precision, settings.seed), 2 * patience)
-        elif not objective.is_piecewise and method == "auto" and patience >= 8:
-            run.follow(smooth_steps(objective, start, precision), max(3, patience / 8))
-        if run.is_over:
-            return
+def _try_shortcuts(progress: _Progress, objective: Objective, rtol: float, settings: Settings) -> Objective:
+    """Try the methods that are quick on easy L2 problems. Return the objective on which the primal solver continues."""
+    design, penalty, method, start = objective.design, objective.penalty, settings.method, progress.parameters
+    wants_dual = method == "dual" or (method == "auto" and objective.is_svm)
+    if penalty.l2 and design.is_wide and design.n_rows <= _MAX_ROW_SPACE_ROWS:
+        # An easy problem is solved sooner than its row space is found.
+        cost = design.row_space_cost(objective.n_outputs) / settings.n_problems
+        if wants_dual and cost >= 16:
+            progress.run(dual_cd_steps(objective, start, rtol, settings.seed), 2 * cost)
+        elif not objective.is_svm and method == "auto" and cost >= 8:
+            progress.run(lbfgs_steps(objective, start, rtol), max(3, cost / 8))
+        if progress.is_finished:
+            return objective
         space, design = design.in_row_space(penalty.l2)
-        objective = Objective(design, objective.loss, objective.rows.targets, penalty, objective.weights)
-        start, run.parameters, run.restored = space.reduced(start), space.reduced(run.parameters), space.restored
+        objective = Objective(design, objective.loss, objective.batch.targets, penalty, objective.weights)
+        start, progress.parameters, progress.expand = (
+            space.reduce(start),
+            space.reduce(progress.parameters),
+            space.expand,
+        )
     if wants_dual:
-        price = design.passes_per_gram(objective.n_outputs, min(design.n_rows, 4 * design.n_columns))
-        if method == "dual" or price > (_DEAR_HESSIAN if design.n_rows > 2 * design.n_columns else 2):
-            # On badly scaled columns the dual crawls, and then the primal takes over.
-            is_alone = objective.has_corner and run.parameters.size > MOST_PARAMETERS
-            patience = math.inf if is_alone else run.n_iterations + min(max(20 * price, 10), 500)
-            run.follow(dual_steps(objective, start, precision, settings.seed), patience)
-    if run.is_over:
-        return
-    start = run.parameters.copy()
-    if _suits_one_kernel(objective, method):
-        run.follow(compiled_steps(objective, start, precision, run.stride))
-    elif objective.has_corner:
-        run.follow(multiplier_steps(objective, start, precision))
-    else:
-        run.follow(smooth_steps(objective, start, precision, is_newton=method == "newton-cholesky"))
+        cost = design.hessian_cost(objective.n_outputs, min(design.n_rows, 4 * design.n_columns))
+        if method == "dual" or cost > (_COSTLY_HESSIAN if design.n_rows > 2 * design.n_columns else 2):
+            # The dual converges very slowly on badly scaled columns, so the primal takes over if it can.
+            is_only_choice = objective.is_nonsmooth and objective.n_parameters > MAX_FULL_PARAMETERS
+            until = math.inf if is_only_choice else progress.n_iterations + min(max(20 * cost, 10), 500)
+            progress.run(dual_cd_steps(objective, start, rtol, settings.seed), until)
+    return objective

@@ -1,3 +1,3 @@
-"""Scores that are linear in the columns, for dense and sparse rows. Score tables have one line per output."""
+"""Scores that are linear in the columns of a dense or sparse matrix. They have the shape ``(n_outputs, n_rows)``."""
 
 KERNEL_FAMILY = "linear scores"

@@ -1,6 +1,6 @@
-"""Dense and sparse matrices behind one interface, worked on in blocks of rows.
+"""Dense and sparse matrices behind one interface, which works on blocks of rows.
 
-Blocks depend on the shape alone and their results are added in order, so threads never change a sum.
+The blocks depend on the shape alone and their results are added in order, so the number of threads changes no sum.
 """
 
 from abc import ABC, abstractmethod
@@ -17,22 +17,24 @@ from soop.runtime.linalg.blas import one_blas_thread
 from soop.runtime.linalg.sparse import Compressed
 from soop.runtime.parallel.threads import checkpoint, run_blocks, thread_count
 
-BLOCK_VALUES = 2**19  # some 0.2 ms of work, and still in the cache for a second product
-_PENDING_VALUES = 2**23  # in the results of blocks that wait to be added
-_FEW_OUTPUTS = 2  # up to here, one pass per output is the quickest
+BLOCK_VALUES = 2**19  # about 0.2 ms of work, and small enough to stay in the cache for a second product
+_PENDING_VALUES = 2**23  # the most that the results of blocks may hold before they are added up
+_FEW_OUTPUTS = 2  # for so few, one pass per output is the quickest
 
 
 class NotFiniteError(ValueError):
-    """A sum over the matrix is NaN or infinite. Noticing that spares a pass to check every value."""
+    """A sum over the matrix is NaN or infinite. Checking the sums saves a pass over every value."""
 
 
 def for_kernel(values: Array, dtype: Any = np.float64) -> Array:
-    """The one array type that kernels are compiled for, without a copy if `values` has it."""
+    """Return `values` as the one array type that kernels are compiled for, copying only if necessary."""
     values = np.ascontiguousarray(values, dtype)
     return read_only(values if values.flags.aligned else values.copy())
 
 
 class Matrix(ABC):
+    """``X``. `values` is the dense array, or the stored entries of a sparse matrix."""
+
     values: Array
     n_rows: int
     n_columns: int
@@ -40,76 +42,81 @@ class Matrix(ABC):
 
     @abstractmethod
     def dense_block(self, start: int, stop: int) -> FloatTable:
-        """Those rows, ready for a kernel."""
+        """Return these rows as a read-only C-contiguous float64 array."""
 
     @abstractmethod
-    def multiply(self, weights: FloatTable, offsets: Floats, scores: FloatTable, start: int, stop: int) -> None:
-        """`scores[:, start:stop] = weights @ X[start:stop].T + offsets[:, None]`, for `arranged` weights."""
+    def multiply(self, coef: FloatTable, intercepts: Floats, scores: FloatTable, start: int, stop: int) -> None:
+        """Do ``scores[:, start:stop] = coef @ X[start:stop].T + intercepts[:, None]``, for `arranged` `coef`."""
 
     @abstractmethod
     def accumulate(self, factors: FloatTable, start: int, stop: int) -> FloatTable:
-        """`factors[:, start:stop] @ X[start:stop]`."""
+        """Return ``factors[:, start:stop] @ X[start:stop]``."""
 
     @abstractmethod
     def with_columns(self, columns: Ints) -> "Matrix":
-        """A copy of those columns."""
+        """Return a copy of these columns."""
 
-    def arranged(self, weights: FloatTable) -> FloatTable:
-        """`weights` in the memory layout that `multiply` needs."""
-        return for_kernel(weights)
+    def arranged(self, coef: FloatTable) -> FloatTable:
+        """Return `coef` in the memory layout that `multiply` needs."""
+        return for_kernel(coef)
 
     def block_rows(self, n_outputs: int) -> int:
+        """Return the number of rows in a block."""
         return max(1, BLOCK_VALUES // (self.n_columns + 8 * n_outputs) // min(4, (n_outputs + 15) // 16))
 
     def each_block(self, task: Callable[[int, int], Any], block: int) -> list[Any]:
+        """Return ``task(start, stop)`` for each block of at most `block` rows, computed on threads."""
         if self.n_rows <= block:
             checkpoint()
             return [task(0, self.n_rows)]
         with one_blas_thread():
-            return run_blocks(task, self.n_rows, _evened(block, self.n_rows), thread_count(self.n_jobs))
+            return run_blocks(task, self.n_rows, _balanced(block, self.n_rows), thread_count(self.n_jobs))
 
     def sum_blocks(self, task: Callable[[int, int], Any], block: int, result_size: int) -> Any:
-        """The results of all blocks, joined in order by `+=`."""
+        """Return the sum of what `each_block` would return. `result_size` is the number of values in one result."""
         if self.n_rows <= block:
             checkpoint()
             return task(0, self.n_rows)
-        block, n_threads, total = _evened(block, self.n_rows), thread_count(self.n_jobs), None
-        wave = block * max(n_threads, _PENDING_VALUES // result_size)
+        block, n_threads, total = _balanced(block, self.n_rows), thread_count(self.n_jobs), None
+        rows_at_once = block * max(n_threads, _PENDING_VALUES // result_size)
 
         def shifted(start: int, stop: int) -> Any:
             return task(first + start, first + stop)
 
         with one_blas_thread():
-            for first in range(0, self.n_rows, wave):
-                for result in run_blocks(shifted, min(wave, self.n_rows - first), block, n_threads):
+            for first in range(0, self.n_rows, rows_at_once):
+                for result in run_blocks(shifted, min(rows_at_once, self.n_rows - first), block, n_threads):
                     if total is None:
                         total = result
                     else:
                         total += result
         return total
 
-    def scores(self, weights: FloatTable, offsets: Floats) -> FloatTable:
-        """`weights @ X.T + offsets[:, None]`."""
-        if weights.shape != (len(offsets), self.n_columns):
-            raise ValueError(f"Coefficients of shape {weights.shape} do not suit {self.n_columns} columns.")
-        weights, offsets, scores = self.arranged(weights), for_kernel(offsets), np.empty((len(offsets), self.n_rows))
-        block = self.block_rows(min(len(offsets), 16))  # nothing else needs the scores to stay in the cache
-        self.each_block(lambda *rows: self.multiply(weights, offsets, scores, *rows), block)
+    def scores(self, coef: FloatTable, intercepts: Floats) -> FloatTable:
+        """Return ``coef @ X.T + intercepts[:, None]``."""
+        if coef.shape != (len(intercepts), self.n_columns):
+            raise ValueError(
+                f"The coefficients have the shape {coef.shape}, but {len(intercepts)} intercepts and {self.n_columns} "
+                "columns call for another."
+            )
+        coef, intercepts, scores = self.arranged(coef), for_kernel(intercepts), np.empty((len(intercepts), self.n_rows))
+        block = self.block_rows(min(len(intercepts), 16))  # nothing else needs the scores to stay in the cache
+        self.each_block(lambda *rows: self.multiply(coef, intercepts, scores, *rows), block)
         return scores
 
     def weighted_sums(self, factors: FloatTable) -> FloatTable:
-        """`factors @ X`."""
+        """Return ``factors @ X``."""
         block, size = self.block_rows(len(factors)), len(factors) * self.n_columns
         return self.sum_blocks(lambda start, stop: self.accumulate(factors, start, stop), block, size)
 
 
-def _evened(block: int, n_rows: int) -> int:
-    """A size that gives an even number of equal blocks."""
+def _balanced(block: int, n_rows: int) -> int:
+    """Return a size of at most `block` that gives an even number of nearly equal blocks."""
     return -(-n_rows // (2 * -(-n_rows // (2 * block))))
 
 
 class DenseMatrix(Matrix):
-    """Any numeric dtype and layout. Blocks are converted as they are used."""
+    """An array of any numeric dtype and layout, whose blocks are converted as they are used."""
 
     def __init__(self, values: Array) -> None:
         self.values = values
@@ -120,7 +127,7 @@ class DenseMatrix(Matrix):
             self.values = read_only(values)
 
     def packed(self) -> "DenseMatrix":
-        """Converted once, for many passes."""
+        """Return the matrix as C-contiguous floats, which pays if it will be read many times."""
         if self._is_packed:
             return self
         copy = np.empty(self.values.shape, self._dtype)
@@ -131,25 +138,25 @@ class DenseMatrix(Matrix):
         return packed
 
     def dense_block(self, start: int, stop: int) -> FloatTable:
-        return for_kernel(self.values[start:stop])
+        block = self.values[start:stop]
+        return block if self._is_packed and self._dtype is np.float64 else for_kernel(block)
 
     def with_columns(self, columns: Ints) -> "DenseMatrix":
         return DenseMatrix(self.values.take(columns, axis=1))
 
-    def multiply(self, weights: FloatTable, offsets: Floats, scores: FloatTable, start: int, stop: int) -> None:
+    def multiply(self, coef: FloatTable, intercepts: Floats, scores: FloatTable, start: int, stop: int) -> None:
         block = self.values[start:stop]
-        if self._is_packed and (len(weights) <= _FEW_OUTPUTS or len(block) == 1):
-            products.multiply_dense(block, weights, offsets, scores, start)
+        if self._is_packed and (len(coef) <= _FEW_OUTPUTS or len(block) == 1):
+            products.multiply_dense(block, coef, intercepts, scores, start)
             return
         with np.errstate(invalid="ignore", over="ignore"):
-            if (
-                2 * self.n_columns < len(weights) < len(block)
-            ):  # a column of ones is cheaper than a pass over the scores
+            # With many outputs, a column of ones is cheaper than a second pass over the scores.
+            if 2 * self.n_columns < len(coef) < len(block):
                 with_ones = np.column_stack([block, np.ones(len(block))])
-                np.matmul(np.column_stack([weights, offsets]), with_ones.T, out=scores[:, start:stop])
+                np.matmul(np.column_stack([coef, intercepts]), with_ones.T, out=scores[:, start:stop])
             else:
-                np.matmul(weights, block.astype(np.float64, copy=False).T, out=scores[:, start:stop])
-                scores[:, start:stop] += offsets[:, None]
+                np.matmul(coef, block.astype(np.float64, copy=False).T, out=scores[:, start:stop])
+                scores[:, start:stop] += intercepts[:, None]
 
     def accumulate(self, factors: FloatTable, start: int, stop: int) -> FloatTable:
         if self._is_packed and len(factors) <= _FEW_OUTPUTS:
@@ -161,18 +168,18 @@ class DenseMatrix(Matrix):
 
 
 class SparseMatrix(Matrix):
-    """CSR, with the entries of a row in any order."""
+    """A CSR matrix, whose rows may hold their entries in any order."""
 
-    def __init__(self, starts: Array, columns: Array, values: Array, n_columns: int) -> None:
+    def __init__(self, indptr: Array, indices: Array, data: Array, n_columns: int) -> None:
         self.rows = Compressed(
-            indptr=for_kernel(starts, np.int64), indices=for_kernel(columns, np.int32), data=for_kernel(values)
+            indptr=for_kernel(indptr, np.int64), indices=for_kernel(indices, np.int32), data=for_kernel(data)
         )
-        self.values, self.n_rows, self.n_columns = self.rows.data, len(starts) - 1, n_columns
+        self.values, self.n_rows, self.n_columns = self.rows.data, len(indptr) - 1, n_columns
 
     @cached_property
     def as_scipy(self) -> Any:
-        starts = self.rows.indptr.astype(np.int32) if len(self.values) < 2**31 else self.rows.indptr
-        return csr_array((self.values, self.rows.indices, starts), shape=(self.n_rows, self.n_columns))
+        indptr = self.rows.indptr.astype(np.int32) if len(self.values) < 2**31 else self.rows.indptr
+        return csr_array((self.values, self.rows.indices, indptr), shape=(self.n_rows, self.n_columns))
 
     def with_values(self, values: Array) -> "SparseMatrix":
         return SparseMatrix(self.rows.indptr, self.rows.indices, values, self.n_columns)
@@ -188,22 +195,22 @@ class SparseMatrix(Matrix):
         return self.rows.between(start, stop)
 
     def block_rows(self, n_outputs: int) -> int:
-        """At least a few entries per column, since each block has totals of its own."""
+        """Give a block at least a few entries per column, since each block has totals of its own."""
         entries = max(BLOCK_VALUES // 2 // (1 + n_outputs // 4), 4 * self.n_columns)
         return max(1, entries * self.n_rows // (len(self.values) + 4 * self.n_rows))
 
     def dense_block(self, start: int, stop: int) -> FloatTable:
         return for_kernel((self.as_scipy if stop - start == self.n_rows else self.as_scipy[start:stop]).toarray())
 
-    def arranged(self, weights: FloatTable) -> FloatTable:
-        interleave = len(weights) > _FEW_OUTPUTS and (weights.flags.f_contiguous or len(self.values) > self.n_columns)
-        return for_kernel(weights.T).T if interleave else for_kernel(weights)
+    def arranged(self, coef: FloatTable) -> FloatTable:
+        interleave = len(coef) > _FEW_OUTPUTS and (coef.flags.f_contiguous or len(self.values) > self.n_columns)
+        return for_kernel(coef.T).T if interleave else for_kernel(coef)
 
-    def multiply(self, weights: FloatTable, offsets: Floats, scores: FloatTable, start: int, stop: int) -> None:
-        if weights.flags.c_contiguous:
-            products.multiply_sparse(self.block(start, stop), weights, offsets, scores, start)
+    def multiply(self, coef: FloatTable, intercepts: Floats, scores: FloatTable, start: int, stop: int) -> None:
+        if coef.flags.c_contiguous:
+            products.multiply_sparse(self.block(start, stop), coef, intercepts, scores, start)
         else:
-            products.multiply_interleaved(self.block(start, stop), weights.T, offsets, scores, start)
+            products.multiply_interleaved(self.block(start, stop), coef.T, intercepts, scores, start)
 
     def accumulate(self, factors: FloatTable, start: int, stop: int) -> FloatTable:
         if len(factors) <= _FEW_OUTPUTS:

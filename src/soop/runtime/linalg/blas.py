@@ -1,4 +1,4 @@
-"""BLAS on one thread: its own threads would make sums depend on their number, and fight with ours."""
+"""Limits BLAS to one thread. Its own threads would make sums depend on their number, and compete with soop's."""
 
 import os
 import threading
@@ -12,20 +12,20 @@ from threadpoolctl import ThreadpoolController
 
 
 class _Limit:
-    """The setting is process-wide, so the first to come sets it and the last to go restores it."""
+    """The setting is process-wide, so the first caller sets it and the last one to leave restores it."""
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.n_holders = 0
         self.counts_before: list[int] = []
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self.lock, self.n_holders = threading.Lock(), 0
 
 
 _limit = _Limit()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_limit.forget)
+    os.register_at_fork(after_in_child=_limit.reset)
 
 
 @cache

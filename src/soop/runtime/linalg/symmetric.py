@@ -1,17 +1,17 @@
 """Symmetric matrices in compiled code: sums of outer products, and copying the upper triangle to the lower."""
 
 import numpy as np
-from numba.core.registry import cpu_target
 
 from soop.runtime.arrays import Floats, FloatTable, aligned
 from soop.runtime.jit.decorators import helper, inline, jit_entry
+from soop.runtime.jit.numba_compat import HAS_AVX512
 from soop.runtime.jit.span import span
 from soop.runtime.linalg.vectors import LANES
 from soop.runtime.simd import Vector, lane_numbers, load, multiply_add, shuffle, splat, store
 
 # Matrices are updated in blocks of this shape, which must fit in the vector registers.
 BLOCK_HEIGHT = 4
-BLOCK_WIDTH = 16 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 8
+BLOCK_WIDTH = 16 if HAS_AVX512 else 8
 
 
 def padded_zeros(n_rows: int, n_columns: int) -> FloatTable:
