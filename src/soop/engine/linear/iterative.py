@@ -29,7 +29,8 @@ def solve_iteratively(
     method, diagonal = _solve_by_lbfgsb if positive else _solve_by_cg, _preconditioner(problem)
 
     def multiply(alpha: float, coef: FloatTable) -> FloatTable:
-        return problem.correlate(problem.predict(coef)) + alpha * coef
+        product = problem.correlate(problem.predict(coef))
+        return np.add(product, alpha * coef, out=product) if alpha else product
 
     solutions = []
     for targets, alpha in zip(problem.targets, alphas, strict=True):

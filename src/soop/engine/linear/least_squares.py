@@ -80,8 +80,11 @@ class LeastSquares:
         return self._combine_rows(residuals * self.design.weights if self.design.is_weighted else residuals)
 
     def _combine_rows(self, factors: FloatTable) -> FloatTable:
-        sums = self.design.matrix.weighted_sums(factors) - factors.sum(axis=1, keepdims=True) * self.means
-        return np.where(self._is_constant, 0.0, sums)
+        sums = self.design.matrix.weighted_sums(factors)
+        sums -= factors.sum(axis=1, keepdims=True) * self.means
+        if self._is_constant.any():
+            sums[:, self._is_constant] = 0.0
+        return sums
 
     def _column_gram(self) -> FloatTable:
         """Return ``A.T @ A``."""
