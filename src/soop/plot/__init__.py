@@ -1,4 +1,4 @@
-"""Pictures of models and results. Each draws on `ax`, and touches pyplot only if it is given none."""
+"""Plots of models and results. Each draws on `ax`, and uses pyplot only if it is given none."""
 
 from soop.lazy_imports import public_names
 

@@ -7,14 +7,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 
-from soop.plot.text import plain
+from soop.plot.text import literal_text
 from soop.runtime.arrays import Floats
 
-INK, FAINT = "#2b2f33", "#8a9097"
+TEXT_COLOUR, LINE_COLOUR = "#2b2f33", "#8a9097"
 _PANEL_INCHES = (3.2, 2.8)
 
 
-def own_axes(ax: Axes | None, width: float = 6.0, height: float = 4.2) -> Axes:
+def axes_or_new(ax: Axes | None, width: float = 6.0, height: float = 4.2) -> Axes:
     if ax is not None:
         return ax
     from matplotlib import pyplot
@@ -23,11 +23,11 @@ def own_axes(ax: Axes | None, width: float = 6.0, height: float = 4.2) -> Axes:
 
 
 def panels(ax: Any, n_panels: int) -> list[Axes]:
-    """From enough Axes, from one Axes that is divided, or from a new figure."""
+    """Take the panels from a sequence of Axes, or divide one Axes or a new figure into them."""
     n_columns = n_panels if n_panels <= 3 else math.ceil(math.sqrt(n_panels))
     n_rows = math.ceil(n_panels / n_columns)
     if ax is None or isinstance(ax, Axes):
-        whole = own_axes(ax, n_columns * _PANEL_INCHES[0], n_rows * _PANEL_INCHES[1])
+        whole = axes_or_new(ax, n_columns * _PANEL_INCHES[0], n_rows * _PANEL_INCHES[1])
         whole.set_axis_off()
         corners = (divmod(index, n_columns) for index in range(n_panels))
         size = (0.96 / n_columns, 0.86 / n_rows)
@@ -41,11 +41,11 @@ def panels(ax: Any, n_panels: int) -> list[Axes]:
 
 
 def label_axes(ax: Axes, x: str, y: str) -> None:
-    ax.set_xlabel(x, **plain([x]))
-    ax.set_ylabel(y, **plain([y]))
+    ax.set_xlabel(x, **literal_text([x]))
+    ax.set_ylabel(y, **literal_text([y]))
     ax.spines[["top", "right"]].set_visible(False)
-    ax.spines[:].set_color(FAINT)
-    ax.tick_params(color=FAINT)
+    ax.spines[:].set_color(LINE_COLOUR)
+    ax.tick_params(color=LINE_COLOUR)
 
 
 def size_in_points(ax: Axes) -> Floats:
@@ -54,16 +54,16 @@ def size_in_points(ax: Axes) -> Floats:
 
 def add_legend(ax: Axes, entries: list[tuple[Any, str]], corner: Any = "best", **more: Any) -> Legend:
     handles, labels = zip(*entries, strict=True)
-    stand_ins = [" "] * len(labels)  # matplotlib would leave out a label that starts with an underscore
+    placeholders = [" "] * len(labels)  # matplotlib would leave out a label that starts with an underscore
     options = {"fontsize": "small", "ncols": -(-len(labels) // 8), "labelspacing": 0.3, "handletextpad": 0.4} | more
-    legend = ax.legend(handles, stand_ins, loc=corner, edgecolor="none", framealpha=0.85, **options)
+    legend = ax.legend(handles, placeholders, loc=corner, edgecolor="none", framealpha=0.85, **options)
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=label, **plain(labels))
+        text.set(text=label, **literal_text(labels))
     return legend
 
 
 def add_legend_strip(ax: Axes, entries: list[tuple[Any, str]]) -> None:
-    """In room made above the data, for a picture that has no empty corner."""
+    """Make room for a legend above the data, for a plot that has no empty corner."""
     tight = {"borderaxespad": 0, "borderpad": 0.2, "columnspacing": 0.8, "handlelength": 1.2}
     for n_lines in range(1, len(entries) + 1):
         box = add_legend(ax, entries, "upper center", ncols=-(-len(entries) // n_lines), **tight).get_window_extent()

@@ -1,4 +1,8 @@
-"""Where the boxes of a tree go: subtrees are pushed together until they touch at some level."""
+"""The layout of a drawn tree, after Reingold and Tilford, "Tidier Drawings of Trees" (1981).
+
+Each subtree is described by its left and right contour, an array of shape (n_levels, 2). Sibling subtrees are moved
+together until their contours touch, and their parent is centred above them.
+"""
 
 from typing import NamedTuple
 
@@ -19,29 +23,29 @@ class Layout(NamedTuple):
 
 
 def lay_out(sizes: FloatTable, parents: Ints, depths: Ints) -> Layout:
-    """For boxes in preorder. A parent is a place in that order."""
+    """Place boxes of `sizes` (n_boxes, 2), which come in preorder. `parents` holds indices in that order."""
     shifts = np.zeros(len(sizes))  # from the parent
-    outlines: dict[int, FloatTable] = {}  # each waiting subtree's two edges, by level
+    contours: dict[int, FloatTable] = {}  # of the subtrees whose parent has not been placed
     children: dict[int, list[int]] = {}
     for box in range(len(sizes) - 1, -1, -1):
-        outline = np.array([[-0.5, 0.5]]) * sizes[box, 0]
+        contour = np.array([[-0.5, 0.5]]) * sizes[box, 0]
         if box in children:
             second, first = children[box]
-            before, after = outlines.pop(first), outlines.pop(second)
+            before, after = contours.pop(first), contours.pop(second)
             shared = min(len(before), len(after))
             half = ((before[:shared, 1] - after[:shared, 0]).max() + _GAP) / 2
             shifts[first], shifts[second], before, after = -half, half, before - half, after + half
-            outline = np.vstack(
-                [outline, np.c_[before[:shared, 0], after[:shared, 1]], before[shared:], after[shared:]]
+            contour = np.vstack(
+                [contour, np.c_[before[:shared, 0], after[:shared, 1]], before[shared:], after[shared:]]
             )
-        outlines[box] = outline
+        contours[box] = contour
         children.setdefault(int(parents[box]), []).append(box)
-    across = np.full(len(sizes), -outlines[0][:, 0].min())
+    across = np.full(len(sizes), -contours[0][:, 0].min())
     for box in range(1, len(sizes)):
         across[box] = across[parents[box]] + shifts[box]
     thickness = np.zeros(depths.max() + 1)
     np.maximum.at(thickness, depths, sizes[:, 1])
     ends = np.cumsum(thickness + _LEVEL_GAP) - _LEVEL_GAP
     starts = (ends - thickness)[depths]
-    extent = np.array([np.ptp(outlines[0]), ends[-1]])
+    extent = np.array([np.ptp(contours[0]), ends[-1]])
     return Layout(np.c_[across, starts + sizes[:, 1] / 2], sizes, np.c_[across, starts - _LEVEL_GAP / 2], extent)

@@ -17,24 +17,24 @@ _SAMPLE = "가힣"
 _PREFERRED = ("Apple SD Gothic Neo", "Malgun Gothic", "Noto Sans CJK KR", "Noto Sans KR", "NanumGothic", "AppleGothic")
 
 
-def n_columns(text: str) -> int:
-    """Hangul and other wide letters take two."""
+def display_width(text: str) -> int:
+    """Count the columns that text takes. Hangul and other wide letters take two."""
     return sum(1 + (unicodedata.east_asian_width(letter) in "WF") for letter in text)
 
 
-def shortened(name: Any, most: int = 32) -> str:
-    """On one line of about `most` columns. The middle gives way, since names tend to differ at an end."""
+def shortened(name: Any, max_width: int = 32) -> str:
+    """Fit a name on one line of about `max_width` columns. The middle is cut, because names differ at their ends."""
     text = unicodedata.normalize("NFC", one_line(name))
-    if (columns := n_columns(text)) <= most:
+    if (columns := display_width(text)) <= max_width:
         return text
-    n_kept = (most - 1) * len(text) // columns
+    n_kept = (max_width - 1) * len(text) // columns
     return f"{text[: n_kept - n_kept // 3]}…{text[len(text) - n_kept // 3 :]}"
 
 
-def plain(texts: Iterable[str]) -> dict[str, Any]:
-    """The properties of a `Text` that shows any of `texts` as it is: no mathematics between dollars, and no boxes."""
+def literal_text(texts: Iterable[str]) -> dict[str, Any]:
+    """Give the `Text` properties that show any of `texts` literally: with no mathtext, in a font that has it."""
     korean = korean_font() if any(map(_HANGUL.search, texts)) else None
-    return {"parse_math": False, "usetex": False, "fontfamily": [*rcParams["font.family"], *[korean] * bool(korean)]}
+    return {"parse_math": False, "usetex": False, "fontfamily": [*rcParams["font.family"], *filter(None, [korean])]}
 
 
 @cache
@@ -58,6 +58,6 @@ def _korean_files(paths: Iterable[str]) -> Iterator[tuple[str, FT2Font]]:
             font = FT2Font(path)
         except (OSError, RuntimeError):
             continue
-        is_stand_in = font.family_name.replace(" ", "").lstrip(".").startswith("LastResort")  # a box for every letter
-        if font.scalable and not is_stand_in and all(font.get_char_index(ord(letter)) for letter in _SAMPLE):
+        is_fallback = font.family_name.replace(" ", "").lstrip(".").startswith("LastResort")  # a box for every letter
+        if font.scalable and not is_fallback and all(font.get_char_index(ord(letter)) for letter in _SAMPLE):
             yield path, font

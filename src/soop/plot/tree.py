@@ -13,18 +13,18 @@ from matplotlib.textpath import text_to_path
 
 from soop.estimator.arguments import check_arguments
 from soop.estimator.parameters import NONE, real, whole
-from soop.plot.canvas import FAINT, INK, size_in_points
+from soop.plot.canvas import LINE_COLOUR, TEXT_COLOUR, size_in_points
 from soop.plot.layout import Layout, lay_out
-from soop.plot.text import plain, shortened
+from soop.plot.text import literal_text, shortened
 from soop.runtime.arrays import FloatTable, Ints
 from soop.tree.node_labels import LabelOptions, NodeLabels, Visit
 
-_MOST_BOXES, _BOXES_BY_DEFAULT, _LEVELS_BY_DEFAULT = 5000, 500, 30
+_MAX_BOXES, _BOXES_BY_DEFAULT, _LEVELS_BY_DEFAULT = 5000, 500, 30
 _LINE, _PAD, _MARGIN = 1.24, 0.35, 0.6  # in units of the font size
-_GOOD_POINTS, _MOST_POINTS = 9.0, 12.0
+_GOOD_POINTS, _MAX_POINTS = 9.0, 12.0
 _PAGE_POINTS = np.array([13.0, 13.0]) * 72  # the room that a figure of our own may take
 _FORMS = ((False, False), (True, False), (True, True))  # whether sideways, and whether the last level is flattened
-_LETTERS_PER_LINE, _MOST_CATEGORIES = 28, 5
+_LETTERS_PER_LINE, _MAX_CATEGORIES = 28, 5
 
 
 class _Drawing(NamedTuple):
@@ -41,7 +41,7 @@ class _Drawing(NamedTuple):
 
 
 class _Box(Annotation):
-    """Its text keeps step with the Axes, which a layout, a window or a zoom may resize after the call."""
+    """A node whose font size follows the size of the Axes, which a layout, a window or a zoom may resize after the call."""
 
     fitted_points: float | None = None  # a size that the user sets is left alone
 
@@ -49,7 +49,7 @@ class _Box(Annotation):
         if self.get_fontsize() == self.fitted_points:
             ax: Any = self.axes
             unit = np.abs(size_in_points(ax) / ax.viewLim.size).min()
-            self.fitted_points = float(np.clip(unit, 1, _MOST_POINTS))
+            self.fitted_points = float(np.clip(unit, 1, _MAX_POINTS))
             self.set_fontsize(self.fitted_points)
         super().draw(renderer)
 
@@ -87,7 +87,7 @@ def plot_tree(
     places = {visit.node: place for place, visit in enumerate(visits)}
     parents = np.array([places.get(visit.parent, -1) for visit in visits])
     contents = [_content(words, visit.node, details, class_names is not False) for visit in visits]
-    style = plain(line for content in contents for part in content for line in part)
+    style = literal_text(line for content in contents for part in content for line in part)
     drawings = [_arrange(contents, visits, parents, tuple(style["fontfamily"]), *form) for form in _FORMS]
     ax, drawing, points = _fit(ax, drawings, fontsize)
 
@@ -99,11 +99,13 @@ def plot_tree(
         box = {
             "boxstyle": f"{'round' if rounded else 'square'},pad={_PAD}",
             "facecolor": words.fill(node, colours) if filled else "white",
-            "edgecolor": FAINT,
+            "edgecolor": LINE_COLOUR,
             "linewidth": min(0.8, points / 10),
             "linestyle": "--" if depth == limit and not words.is_leaf(node) else "-",
         }
-        drawn = _Box(text, (x, y), bbox=box, ha="center", va="center", size=points, color=INK, in_layout=False, **style)
+        drawn = _Box(
+            text, (x, y), bbox=box, ha="center", va="center", size=points, color=TEXT_COLOUR, in_layout=False, **style
+        )
         drawn.fitted_points = None if fontsize else points
         boxes.append(ax.add_artist(drawn))
     return boxes
@@ -113,21 +115,21 @@ def _depth_to_draw(words: NodeLabels, max_depth: int | None) -> int:
     n_boxes = np.bincount(words.tree.compute_node_depths() - 1).cumsum()
     if max_depth is None:
         return min(_LEVELS_BY_DEFAULT, int(n_boxes.searchsorted(_BOXES_BY_DEFAULT, "right"))) - 1
-    if n_boxes[min(max_depth, len(n_boxes) - 1)] > _MOST_BOXES:
-        deepest = n_boxes.searchsorted(_MOST_BOXES, "right") - 1
+    if n_boxes[min(max_depth, len(n_boxes) - 1)] > _MAX_BOXES:
+        deepest = n_boxes.searchsorted(_MAX_BOXES, "right") - 1
         raise ValueError(
-            f"A picture holds at most {_MOST_BOXES} nodes: use max_depth={deepest} or less, or export_text."
+            f"A picture holds at most {_MAX_BOXES} nodes: use max_depth={deepest} or less, or export_text."
         )
     return max_depth
 
 
 def _content(words: NodeLabels, node: int, details: LabelOptions, with_class: bool) -> tuple[list[str], list[str]]:
-    """The lines of the node's test, and its facts."""
+    """Give the lines of the node's split condition, and those of its statistics."""
     facts = [shortened(fact, 4 * _LETTERS_PER_LINE) for fact in words.facts(node, details, with_class=with_class)]
     facts = [f"#{node}"] * bool(details.node_ids) + facts
     if words.is_leaf(node):
         return [], facts
-    test = words.test(node, 0, lambda cut: round(cut, details.precision), _MOST_CATEGORIES)
+    test = words.test(node, 0, lambda cut: round(cut, details.precision), _MAX_CATEGORIES)
     name, test = shortened(words.column(node)), shortened("≤" + test[2:] if test.startswith("<=") else test, 160)
     is_short = len(name) + len(test) < _LETTERS_PER_LINE
     return [f"{name} {test}"] if is_short else [name, *_wrapped(test)], facts
@@ -182,7 +184,7 @@ def _fit(ax: Axes | None, drawings: list[_Drawing], fontsize: float | None) -> t
         size = (extent + 2 * _MARGIN) * (fontsize or _GOOD_POINTS)
         room = size * min(1, 4 * _PAGE_POINTS.max() / size.max())
         ax = pyplot.figure(figsize=tuple(room / 72), layout="none").add_axes((0, 0, 1, 1))
-    points = max(1.0, min(drawing.font_points(room), _MOST_POINTS))
+    points = max(1.0, min(drawing.font_points(room), _MAX_POINTS))
     shown = np.maximum(extent + 2 * _MARGIN, room / (points * 1.3))  # spare room spreads the boxes, but only so far
     (left, top), (right, bottom) = (extent - shown) / 2, (extent + shown) / 2
     ax.set(xlim=(left, right), ylim=(bottom, top))
@@ -194,10 +196,10 @@ def _draw_branches(ax: Axes, drawing: _Drawing, parents: Ints, points: float) ->
     centres, joints = drawing.layout.centres, drawing.layout.joints
     starts = centres[parents]
     corners = np.stack([starts, np.c_[starts[:, 0], joints[:, 1]], joints, centres], axis=1)[1:]
-    lines = LineCollection(list(drawing.placed(corners)), colors=FAINT, linewidths=min(0.9, points / 9))
+    lines = LineCollection(list(drawing.placed(corners)), colors=LINE_COLOUR, linewidths=min(0.9, points / 9))
     ax.add_collection(lines, autolim=False)
     for box, answer in zip(np.flatnonzero(parents == 0), ("True", "False"), strict=False):
         x, y = drawing.placed(np.array([(centres[0, 0] + joints[box, 0]) / 2, joints[box, 1]]))
         backing = {"facecolor": ax.figure.get_facecolor(), "edgecolor": "none", "pad": 0.1 * points}
         turn = 90 * drawing.is_sideways
-        ax.text(x, y, answer, size=points, color=INK, ha="center", va="center", rotation=turn, bbox=backing)
+        ax.text(x, y, answer, size=points, color=TEXT_COLOUR, ha="center", va="center", rotation=turn, bbox=backing)

@@ -16,8 +16,8 @@ from sklearn.metrics import roc_curve
 
 from soop import plot
 from soop.auto.validation.metrics import METRICS
-from soop.plot.canvas import FAINT, INK, add_legend, label_axes
-from soop.plot.text import plain, shortened
+from soop.plot.canvas import LINE_COLOUR, TEXT_COLOUR, add_legend, label_axes
+from soop.plot.text import literal_text, shortened
 from soop.report.facts import (
     DepthFacts,
     HoldoutPredictions,
@@ -35,10 +35,10 @@ _STYLE = {
     "svg.fonttype": "none",
     "font.size": 9.5,
     "axes.prop_cycle": "cycler(color=['#2f7ebc'])",
-    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), TEXT_COLOUR),
 }
 _MAX_POINTS, _MAX_CELLS, _MAX_LINES, _MAX_BARS = 700, 26, 5, 12
-_GUIDE: dict[str, Any] = {"color": FAINT, "linewidth": 0.9, "linestyle": "--"}
+_GUIDE: dict[str, Any] = {"color": LINE_COLOUR, "linewidth": 0.9, "linestyle": "--"}
 
 
 def draw(chapter: TargetFacts, parts: OptionalParts) -> dict[str, Markup]:
@@ -219,7 +219,7 @@ def _effect_lines(effects: Sequence[PartialDependence], chapter: TargetFacts) ->
 def _mark_values(ax: Axes, values: Any) -> None:
     if values.dtype == object:
         names = [shortened(value, 18) for value in values]
-        ax.set_yticks(range(len(names)), names, **plain(names))
+        ax.set_yticks(range(len(names)), names, **literal_text(names))
         ax.set_ylim(-0.6, len(names) - 0.4)
         ax.grid(axis="y", color="#e6e9ec")
     elif values.dtype.kind == "M":

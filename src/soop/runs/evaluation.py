@@ -38,6 +38,16 @@ class Evaluation(NamedTuple):
     confusion : pandas.DataFrame or None
         The confusion matrix, with a row for each actual class and a column for each predicted class. It is None for
         regression.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> import soop
+    >>> table = load_diabetes(as_frame=True).frame
+    >>> run = soop.train(table[:400], "target", metric="mae", models="tree", trials=1)
+    >>> result = soop.evaluate(run, table[400:])["target"]
+    >>> result.n_rows, list(result.scores)
+    (42, ['mae', 'rmse', 'r2'])
     """
 
     n_rows: int

@@ -33,6 +33,13 @@ class Run:
     `soop.train` returns it. If there are several targets, `score`, `metric`, `interval` and `baseline` describe the
     first, and ``summary["targets"]`` describes each.
 
+    Parameters
+    ----------
+    model : TableModel
+        The fitted model.
+    options, facts, fit_inputs, test, log : object
+        The state of the training, which `soop.train` passes. A run is not meant to be constructed by hand.
+
     Attributes
     ----------
     model : TableModel
