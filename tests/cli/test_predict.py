@@ -18,7 +18,7 @@ def trained(soop):
 
 def test_columns_are_matched_by_name(trained):
     trained.write(
-        "new.csv", "KIND extra X ID", [["a", 1, 90, "=1+1"], ["c", 2, "5", "서울"], ["d", 3, "ask", "007"]], "utf-16"
+        "new.csv", "KIND extra X ID", [["a", 1, 90, "=1+1"], ["c", 2, "5", "서울"], ["d", 3, "", "007"]], "utf-16"
     )
     out = trained("predict run/model.soop new.csv --out out.csv --proba")
     header, *rows = trained.read("out.csv")
@@ -26,15 +26,16 @@ def test_columns_are_matched_by_name(trained):
     assert [row[0] for row in rows] == ["'=1+1", "서울", "007"]
     assert [row[1] for row in rows[:2]] == ["yes", "no"]
     assert [float(row[2]) + float(row[3]) for row in rows] == pytest.approx([1, 1, 1])
-    for phrase in ("67% of the values of 'kind'", "'ask' on line 4", "a spreadsheet would run"):
+    for phrase in ("67% of the values of 'kind'", "a spreadsheet would run"):
         assert phrase in out
 
 
 def test_bad_input(trained):
     trained.write("short.csv", "id kind", [[1, "a"]])
-    trained.write("words.csv", "x kind", [["red", "a"], ["blue", "b"]])
+    trained.write("words.csv", "x kind", [[90, "a"], ["ask", "b"], [5, "a"]])
     assert "no column 'x'" in trained.fails("predict run short.csv --out out.csv")
-    assert "'x' should hold numbers" in trained.fails("predict run words.csv --out out.csv")
+    assert "line 3" in trained.fails("predict run words.csv --out out.csv")
+    assert "Wrote" in trained("predict run words.csv --out other.csv --na ask")
     assert "no column 'key'" in trained.fails("predict run test.csv --out out.csv --id key")
     assert "train.csv" in trained.fails("predict train.csv test.csv --out out.csv")
     assert "--overwrite" in trained.fails("predict run test.csv --out train.csv")

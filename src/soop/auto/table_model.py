@@ -13,8 +13,9 @@ from sklearn.base import BaseEstimator, is_classifier
 from soop.auto.estimators import AutoClassifier, AutoRegressor
 from soop.auto.validation.metrics import Decision
 from soop.columns.arrow import as_text, plain
+from soop.columns.encoder import ColumnEncoder
 from soop.columns.formats import Format
-from soop.columns.kinds import USED_KINDS, Column
+from soop.columns.kinds import Column
 from soop.columns.spelling import Names, listed
 from soop.runtime.arrays import Array, FloatTable
 from soop.storage.checks import check_member, require
@@ -35,15 +36,18 @@ class Predictor(NamedTuple):
     labels: list[str] | None
     format: Format = Format("number")  # of a numeric target in the training file
 
+    def encoder(self) -> ColumnEncoder | None:
+        return self.model.encoder_ if isinstance(self.model, _AUTO) else None
+
     def columns(self) -> list[Column]:
         """Give the columns that an Auto model reads, and none for any other estimator."""
-        columns = self.model.encoder_.columns_ if isinstance(self.model, _AUTO) else []
-        return [column for column in columns if column.kind in USED_KINDS]
+        encoder = self.encoder()
+        return [features.column for features in encoder.features_] if encoder else []
 
-    def scores(self, table: pa.Table) -> FloatTable:
+    def scores(self, table: pa.Table, *, warn: bool = True) -> FloatTable:
         """Give one column of numbers, or each class's probability. A model without those gives 1 to its choice."""
-        if isinstance(self.model, _AUTO):
-            return self.model.predict_typed(self.model.encoder_.convert(table))
+        if encoder := self.encoder():
+            return self.model.predict_typed(encoder.convert(table, warn=warn))
         if not len(table):
             return np.empty((0, len(self.labels or [None])))
         frame = table.to_pandas()

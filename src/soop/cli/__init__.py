@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any
 
 from soop.cli.arguments import build_parser
 from soop.cli.parser import print_error
+from soop.runs.log import Log
 
 _THREAD_VARIABLES = ("SOOP_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -31,7 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(options["threads"])))
     signals: list[int] = []
     try:
-        with _sigterm_as_interrupt(signals):
+        with _sigterm_as_interrupt(signals), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: Log(verbose=True).warn(str(message))
             _run_verb(options)
         sys.stdout.flush()
     except KeyboardInterrupt as error:

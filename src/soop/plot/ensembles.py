@@ -71,7 +71,7 @@ def rounds(
 ) -> list[Axes]:
     """Draw AdaBoost's first rounds, each in a panel, and then the whole ensemble.
 
-    A panel's title has the member's weighted error and its vote. The area of a point shows the row's weight in that round.
+    A title has the member's weighted error and its vote. The area of a point shows the row's weight in that round.
 
     Parameters
     ----------

@@ -49,8 +49,8 @@ def importances(source: Any, *, top: int | None = 15, feature_names: Any = None,
 
     Notes
     -----
-    A whisker spans one standard deviation over the repeats of a permutation importance, and two standard errors over the
-    rows of SHAP values or the trees of a forest.
+    A whisker spans one standard deviation over the repeats of a permutation importance, and two standard errors over
+    the rows of SHAP values or the trees of a forest.
 
     Examples
     --------

@@ -41,7 +41,7 @@ class _Drawing(NamedTuple):
 
 
 class _Box(Annotation):
-    """A node whose font size follows the size of the Axes, which a layout, a window or a zoom may resize after the call."""
+    """A node whose font size follows the Axes, which a layout, a window or a zoom may resize after the call."""
 
     fitted_points: float | None = None  # a size that the user sets is left alone
 

@@ -4,11 +4,10 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.metrics import precision_recall_fscore_support
 
 from soop.auto.search.trials import LeaderboardRow
 from soop.auto.validation.assessment import Assessment
-from soop.auto.validation.metrics import METRICS
+from soop.auto.validation.metrics import METRICS, class_scores
 from soop.report.facts import HoldoutPredictions, TrialFacts, most_common_classes
 
 MEANINGS = {
@@ -113,9 +112,7 @@ def classification(holdout: HoldoutPredictions) -> ClassificationSummary:
     actual, predicted, weights = holdout[:3]
     codes, totals = most_common_classes(holdout, _MAX_CLASSES), np.bincount(actual, weights)
     n_codes = max(actual.max(), predicted.max()) + 1
-    precision, recall, f1, _ = precision_recall_fscore_support(
-        actual, predicted, labels=range(n_codes), sample_weight=weights, zero_division=0
-    )
+    _, precision, recall, f1 = class_scores(actual, predicted, n_codes, weights)
     counts, n_predicted = np.bincount(actual, minlength=n_codes), np.bincount(predicted, minlength=n_codes)
     precision, recall = np.where(n_predicted, precision, np.nan), np.where(counts, recall, np.nan)
     classes = [ClassScores(code, counts[code], precision[code], recall[code], f1[code]) for code in codes.tolist()]

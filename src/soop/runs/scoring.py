@@ -1,19 +1,16 @@
 """What `train`, `predict` and `evaluate` share: reading a new table as the model's training table was read."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from soop.auto.table_model import TableModel
-from soop.columns.arrow import flags, is_text, trimmed
-from soop.columns.categories import category_codes
-from soop.columns.kinds import convert_column
-from soop.columns.spelling import Names, listed, quoted
+from soop.columns.arrow import is_text, trimmed
+from soop.columns.categories import ValueCounts
+from soop.columns.spelling import Names, listed
 from soop.runs.folder import MODEL
 from soop.runs.inputs import log_reading
 from soop.runs.log import Log
@@ -27,10 +24,7 @@ from soop.tables.reading import cell_batches
 
 BATCH_CELLS = 2_000_000
 
-_MANY_UNSEEN, _NEARLY_ALL_UNSEEN = 0.2, 0.95
-_ROWS_PER_RARE_LEVEL = 10
 _MAX_NOTES = 20
-_FEWEST_ROWS = 10  # in fewer, a column may be empty by chance
 
 
 def open_model(source: Any, table: Any, log: Log) -> TableModel:
@@ -62,34 +56,18 @@ class Findings:
 
     n_rows: int = 0
     notes: list[str] = field(default_factory=list)
-    n_unseen: Counter[str] = field(default_factory=Counter)  # by column
-    n_present: Counter[str] = field(default_factory=Counter)
-    examples: dict[str, str] = field(default_factory=dict)
-    usual_shares: dict[str, float] = field(default_factory=dict)  # of unseen values, up to which nothing is said
+    counts: ValueCounts = field(default_factory=ValueCounts)
 
     def note(self, notes: list[str]) -> None:
         self.notes = list(dict.fromkeys(self.notes + notes))[:_MAX_NOTES]
 
     def add(self, other: "Findings", prefix: str) -> None:
         self.n_rows += other.n_rows
+        self.counts += other.counts
         self.note([prefix + note for note in other.notes])
-        self.n_unseen.update(other.n_unseen)
-        self.n_present.update(other.n_present)
-        self.examples = other.examples | self.examples
-        self.usual_shares |= other.usual_shares
 
     def messages(self) -> list[str]:
-        empty = [name for name, n_present in self.n_present.items() if not n_present and self.n_rows >= _FEWEST_ROWS]
-        return (
-            self.notes
-            + [f"the model needs {listed(empty)}, but no row has a value there"] * bool(empty)
-            + [
-                f"{share:.0%} of the values of {name!r} were not seen in training and count as missing, "
-                f"such as {quoted(self.examples[name])}"
-                for name, n_unseen in self.n_unseen.items()
-                if (share := n_unseen / self.n_present[name]) > self.usual_shares[name]
-            ]
-        )
+        return self.notes + self.counts.messages()
 
 
 class TableScorer:
@@ -130,13 +108,13 @@ class TableScorer:
         typed = self.model.read_features(cells, self.reading)
         self.findings.n_rows += len(cells.table)
         self.findings.note(typed.notes)
-        for name, values in zip(typed.table.column_names, typed.table.columns, strict=True):
-            self.findings.n_present[name] += len(values) - values.null_count
         return typed.table
 
     def scores(self, features: pa.Table) -> list[FloatTable]:
-        self._count_unseen(features)
-        return [predictor.scores(features) for predictor in self.model.predictors_]
+        # An Auto model would warn of each batch. The user needs one message about the whole table.
+        if encoder := self.model.predictors_[0].encoder():
+            self.findings.counts += encoder.count_values(encoder.convert(features, warn=False))
+        return [predictor.scores(features, warn=False) for predictor in self.model.predictors_]
 
     def predictions(self, cells: Cells, scores: list[FloatTable], *, proba: bool, as_typed: bool) -> pa.Table:
         """Give the identifier, each target's prediction and, with `proba`, the probabilities of its classes.
@@ -152,16 +130,3 @@ class TableScorer:
                 for code, label in enumerate(predictor.labels):
                     columns[f"P({predictor.target}={label})"] = scored[:, code]
         return pa.table(columns)
-
-    def _count_unseen(self, table: pa.Table) -> None:
-        predictor, found = self.model.predictors_[0], self.findings
-        for column, levels in predictor.model.encoder_.features_ if predictor.columns() else ():
-            if column.kind == "category":
-                name, cells = column.name, convert_column(table[column.name], column)
-                unseen = np.isnan(category_codes(cells, levels)) & flags(cells.is_valid())
-                # Where levels were rare in training, as tickets are, new ones are no surprise.
-                are_rare = len(levels) > max(10, predictor.model.n_rows_ / _ROWS_PER_RARE_LEVEL)
-                found.usual_shares[name] = _NEARLY_ALL_UNSEEN if are_rare else _MANY_UNSEEN
-                if unseen.any():
-                    found.n_unseen[name] += int(unseen.sum())
-                    found.examples.setdefault(name, cells[unseen.argmax()].as_py())
