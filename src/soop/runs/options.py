@@ -40,8 +40,8 @@ date : str or list of str, default=()
 text : str or list of str, default=()
     Columns to treat as free text.
 verbose : bool, default=False
-    Whether to print what the command prints. If not, nothing is printed, and each note or warning is raised as a
-    `soop.runs.RunWarning`.
+    Whether to print what the command prints. If not, nothing is printed, and each note or warning about the input or
+    the score is issued as a `soop.runs.RunWarning`.
 """
 
 

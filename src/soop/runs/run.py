@@ -62,7 +62,7 @@ class Run:
     submission : pandas.DataFrame or None
         The sample submission with its predictions filled in, if there was one.
     notes : list of str
-        The notes and warnings of the run.
+        The notes and warnings of the run, including the ``notes_`` of each search.
     interrupted : bool
         Whether Ctrl-C cut the run short.
     folder : pathlib.Path or None

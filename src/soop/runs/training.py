@@ -164,8 +164,8 @@ def train(
     def train_and_write(_: int) -> Run:
         with dask_client(scheduler, log) as client:
             run, missing_value_notes = _fit_run(options, log, on_cluster=client is not None)
-        if out:
-            folder = run._write(out, overwrite=overwrite)
+            folder = run._write(out, overwrite=overwrite) if out else None  # before the slow closing of the client
+        if folder:
             predict_command = command_line(["soop", "predict", str(folder), "TABLE"])
             log.info(f"Next: open {folder / REPORT} in a browser, or run: {predict_command}")
         _log_closing_warnings(options, run, missing_value_notes, log)
