@@ -81,7 +81,7 @@ def test_the_guards_of_the_command_warn_in_python(frame):
     run = soop.train(frame, "y", **QUICK)
     with pytest.warns(RunWarning, match="'city'"):
         soop.predict(run, frame.assign(city="Daegu"))
-    with pytest.raises(ValueError, match="'x' should hold numbers"):
+    with pytest.raises(ValueError, match="'x'.*'many'"):
         run.predict(frame.assign(x="many"))
 
 
@@ -109,3 +109,8 @@ def test_bad_options(frame, options, message):
 def test_inspect_table(frame):
     kinds = soop.inspect_table(frame, "y", drop="city")["kind"]
     assert kinds.to_dict() == {"id": "identifier", "x": "number", "city": "dropped", "y": "target"}
+
+
+def test_a_categorical_dtype_is_kept(frame):
+    frame = frame.assign(floor=pd.Categorical(frame.id % 5))
+    assert soop.inspect_table(frame).loc["floor", "kind"] == "category"

@@ -10,7 +10,7 @@ from soop.auto.validation.metrics import METRICS
 from soop.columns.features import Features
 from soop.inspection import permutation_importance
 from soop.report.facts import Importances, PartialDependence
-from soop.report.trees import TreeSample, as_dates, category_names, holdout_sample
+from soop.report.trees import TreeSample, as_dates, holdout_sample
 from soop.runtime.arrays import Array, FloatTable, Ints
 
 _TIMED_ROWS, _MAX_ROWS = 300, 5000
@@ -23,7 +23,7 @@ class ColumnExplainer:
     """Explains the model that was fitted without the holdout, and sizes the work by timing its predictions."""
 
     def __init__(self, model: Any) -> None:
-        self._model, self._frame = model.holdout_.model, model.holdout_.X
+        self._model = model.holdout_.model
         self._codes, self._y, self._weights = holdout_sample(model, _MAX_ROWS)
         self._features: dict[str, Features] = {each.column.name: each for each in self._model.encoder_.features_}
         ends = np.cumsum([len(each.roles()) for each in self._features.values()])
@@ -98,5 +98,5 @@ class ColumnExplainer:
         means = np.average(predictions, axis=1, weights=None if self._weights is None else self._weights[:n_rows])
         values: Array = self._codes[grid_rows, places[0]]
         if features.column.kind == "category":
-            values = np.array(category_names(features, self._frame), object)[values.astype(int)]
+            values = np.array(features.terms, object)[values.astype(int)]
         return PartialDependence(name, as_dates(values) if features.column.kind == "date" else values, means)

@@ -12,8 +12,6 @@ from sklearn.base import is_classifier
 from soop.auto.dataset import FitInputs, prepare_dataset
 from soop.auto.problem import EncodedRows, Problem
 from soop.auto.validation.metrics import Weights
-from soop.columns.features import Features
-from soop.columns.spelling import category_key
 from soop.ensemble import RandomForestClassifier, RandomForestRegressor
 from soop.inspection import depth_curve
 from soop.report.facts import Branch, DepthFacts, SmallTree
@@ -32,13 +30,6 @@ def holdout_sample(model: Any, limit: int) -> EncodedRows:
     rows = np.random.default_rng(0).permutation(len(holdout.y))[:limit]
     codes = holdout.model.encoder_.transform(holdout.X.take(rows))
     return EncodedRows(codes, holdout.y[rows], None if holdout.weights is None else holdout.weights[rows])
-
-
-def category_names(features: Features, frame: Any) -> list[str]:
-    """As the table has them, since the encoder folds their case."""
-    cells = frame[features.column.name].dropna().unique()
-    spellings = {category_key(cell): cell for cell in cells if isinstance(cell, str)}
-    return [spellings.get(term, term) for term in features.terms]
 
 
 def as_dates(days: Any) -> Array:
@@ -65,20 +56,15 @@ class TreeSample:
         self._kept = np.arange(len(self._sources))
         if len(self._kept) > _MAX_COLUMNS:
             self._kept = np.sort(np.argsort(-self.forest_importances, kind="stable")[:_MAX_COLUMNS])
-        self._categories = {
-            place: category_names(self._sources[place][0], inputs.X.table.to_pandas())
-            for place in self._kept.tolist()
-            if self._sources[place][1] == "category"
-        }
         self._table = self._named(self._codes)
 
     def _named(self, codes: FloatTable) -> pd.DataFrame:
         """Put the names of categories in place of their codes, so that the rules of a tree can show them."""
         columns = {}
         for place in self._kept.tolist():
-            values = codes[:, place]
-            if place in self._categories:
-                values = pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), self._categories[place])
+            values, (features, role) = codes[:, place], self._sources[place]
+            if role == "category":
+                values = pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), features.terms)
             columns[place] = values
         return pd.DataFrame(columns)
 
