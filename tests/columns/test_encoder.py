@@ -15,7 +15,7 @@ def encoded(encoder, frame):
     return pd.DataFrame(encoder.transform(frame), columns=encoder.get_feature_names_out())
 
 
-def test_levels_match_by_value_and_unseen_ones_are_gaps():
+def test_categories_match_by_value_and_unseen_ones_are_missing():
     encoder = ColumnEncoder().fit(pd.DataFrame({"id": range(6), "c": ["Yes", "No", "Yes", "A", "a", "yes"]}))
     new = pd.DataFrame({"id": 0, "c": pd.Categorical(["no", " YES", "a", "A", "new", None])})
     assert_array_equal(encoder.transform(new)[:, 0], [2, 0, 3, 1, NAN, NAN])
@@ -62,7 +62,7 @@ def test_scaled_output_is_finite(scale):
     assert result[:, 0].std() > 0.5
 
 
-def test_fifty_thousand_levels_stay_narrow():
+def test_fifty_thousand_categories_stay_narrow():
     frame = pd.DataFrame({"c": [f"k{i % 50_000}" for i in range(100_000)]})
     encoder = ColumnEncoder(output="scaled").fit(frame)
     assert encoder.transform(frame[:5]).shape == (5, 200)

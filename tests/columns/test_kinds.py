@@ -15,7 +15,7 @@ WORDS = ["rice", "soup", "kimchi", "noodles", "salad", "tofu", "egg", "fish"]
 DAYS = pd.date_range("2020-01-01", periods=N)
 
 
-def judged(name, values, **kinds):
+def inferred(name, values, **kinds):
     return infer_columns(arrow_table(pd.DataFrame({name: values, "other": RANDOM.normal(size=N)})), kinds)[0]
 
 
@@ -42,8 +42,8 @@ CASES = {
     "dates as text": ("d", DAYS.strftime("%d/%m/%Y"), "date"),
     "dates in eight digits": ("d", DAYS.strftime("%Y%m%d").astype(int), "date"),
     "prose": ("menu", [" ".join(RANDOM.choice(WORDS, 6)) for _ in range(N)], "text"),
-    "levels": ("c", RANDOM.choice(WORDS, N), "category"),
-    "long levels": ("c", ["I agree with this very much", "I do not agree at all"] * (N // 2), "category"),
+    "categories": ("c", RANDOM.choice(WORDS, N), "category"),
+    "long categories": ("c", ["I agree with this very much", "I do not agree at all"] * (N // 2), "category"),
     "a mixture": ("c", [1, "a", 2.5, None] * (N // 4), "category"),
     "booleans": ("c", [True, False] * (N // 2), "category"),
     "a mark or nothing": ("c", ["Y", None] * (N // 2), "category"),
@@ -56,24 +56,24 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_kinds(case):
     name, values, kind = CASES[case]
-    column = judged(name, values)
+    column = inferred(name, values)
     assert column.kind == kind
     assert column.reason
 
 
 def test_strays_are_in_the_reason():
-    assert "1 cell such as 'about 3'" in judged(*CASES["a stray word"][:2]).reason
+    assert "1 cell such as 'about 3'" in inferred(*CASES["a stray word"][:2]).reason
 
 
 def test_any_choice_can_be_overridden():
-    assert judged("n", np.arange(N), N="number").kind == "number"
-    assert judged("n", np.arange(N) % 3, n="category").kind == "category"
+    assert inferred("n", np.arange(N), N="number").kind == "number"
+    assert inferred("n", np.arange(N) % 3, n="category").kind == "category"
     with pytest.raises(ValueError, match="no column 'othre'; the nearest: 'other'"):
-        judged("n", np.arange(N), othre="number")
+        inferred("n", np.arange(N), othre="number")
     with pytest.raises(ValueError, match="not a kind"):
-        judged("n", np.arange(N), n="words")
+        inferred("n", np.arange(N), n="words")
     with pytest.raises(ValueError, match="holds no numbers"):
-        judged("n", ["a"] * N, n="number")
+        inferred("n", ["a"] * N, n="number")
 
 
 def test_a_counter_stays_if_it_is_all_there_is():

@@ -48,7 +48,7 @@ def test_every_type_of_text_and_length_gives_the_same_codes(n_rows):
         assert_array_equal(schema.encode(frame)[:, 0], ([1, NAN, 0, NAN, 2] * 300)[:n_rows])
 
 
-def test_truths_beside_numbers_convert_without_objects():
+def test_booleans_beside_numbers_convert_without_objects():
     frame = pd.DataFrame({"x": np.float32([0.5, 2]), "flag": [True, False]})
     assert_array_equal(numeric_values(frame), np.float32([[0.5, 1], [2, 0]]), strict=True)
     assert numeric_values(frame.convert_dtypes()) is None

@@ -14,8 +14,7 @@ import pandas as pd
 import pytest
 
 from soop.columns.encoder import ColumnEncoder
-from soop.tables import TableError, TableWarning, delimited, read_table
-from soop.tables import arrow_csv as regular
+from soop.tables import TableError, TableWarning, csv_parser, delimited, read_table
 from soop.tables.options import Options
 from soop.tables.reading import read_cells
 from soop.tables.values import type_cells
@@ -35,7 +34,7 @@ def check_text_file(random):
     separator = ";" if style.thousands == "." else pick(random, ",,;\t|")
     content, encoding = encoded(random, written(random, rows, separator))
     with saved(random, content) as path:
-        frame = read_answering(path, style, encoding=None if is_recognisable(rows, encoding) else encoding)
+        frame = read_answering(path, style, encoding=None if encoding.startswith("utf") else encoding)
     assert_same(frame, columns, content)
     assert sum("left out" in note for note in frame.attrs["notes"]) >= min(n_reported, 1), content
 
@@ -55,7 +54,7 @@ def check_workbook(random):
 def check_new_file_is_read_as_in_training(random):
     """Even a row or two, too few to show their own type, decimal mark or date order."""
     language = pick(random, list(NAMES))
-    columns, style = random_columns(random, language), random_style(random, language)._replace(careless=False)
+    columns, style = random_columns(random, language), random_style(random, language)
     with saved(random, plainly(rows_of(columns, style))) as path:
         options = Options(encoding="utf-8", **style.answers())
         formats = type_cells(read_cells(path, options), options).formats
@@ -92,11 +91,8 @@ def check_stray_quote_swallows_no_row(random):
         cells = lines[line].split("\t")
         cells[index] = '"' + (cells[index := random.integers(len(cells))] or "x")
         lines[line] = "\t".join(cells)
-    with (
-        saved(random, "\n".join([*lines, ""]).encode()) as path,
-        pytest.raises(TableError, match=r"line \d+ (opens|has)"),
-    ):
-        read_table(path)
+    with saved(random, "\n".join([*lines, ""]).encode()) as path:
+        assert len(read_table(path, no_header=True, separator="tab")) == len(lines), lines
 
 
 def check_damaged_bytes(random):
@@ -121,7 +117,7 @@ def check_damaged_bytes(random):
 
 
 def check_noise(random):
-    """Both parsers give one result, and whatever is read can be encoded."""
+    """Whatever is read can be encoded."""
     width, separator = random.integers(1, 5), pick(random, ",;\t")
     alphabet = [pick(random, NOISE) for _ in range(pick(random, [3, 6, 20]))]
     rows = [
@@ -131,13 +127,10 @@ def check_noise(random):
     content = "\n".join([separator.join("abcd"[:width])] * (random.random() < 0.8) + rows).encode()
     options = pick(random, [{}, {}, {"no_header": True}, {"header": 1}, {"ragged": "pad"}, {"ragged": "skip"}])
     with saved(random, content) as path:
-        frame = outcome(path, options)
-        with patch.object(delimited, "read_regular", return_value=None):
-            slow = outcome(path, options)
-    if isinstance(frame, str) or isinstance(slow, str):
-        assert str(frame) == str(slow), content
-        return
-    pd.testing.assert_frame_equal(frame, slow, obj=repr(content))
+        try:
+            frame = read_table(path, **options)
+        except TableError:
+            return
     try:
         assert len(ColumnEncoder(output="scaled").fit_transform(frame)) == len(frame)
     except ValueError as error:
@@ -145,11 +138,20 @@ def check_noise(random):
             raise
 
 
-def outcome(path, options):
-    try:
-        return read_table(path, **options)
-    except TableError as error:
-        return str(error)
+def check_parser_against_the_csv_module(random):
+    separator = pick(random, ",;")
+    rows = [
+        ["".join(pick(random, NOISE) for _ in range(random.integers(4))).replace("\r", "") for _ in range(width)]
+        for width in random.integers(2, 5, pick(random, [1, 4, 12]))
+    ]
+    content = plainly(rows, separator, pick(random, [csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))
+    reader, lines = csv.reader(io.StringIO(content.decode(), newline=""), delimiter=separator), [1]
+    lines += [reader.line_num + 1 for _ in reader]
+    assert csv_parser.parse_rows(content, separator) == list(zip(lines, rows, strict=False)), content
+    with saved(random, content):
+        parsed = csv_parser.parse_table(content, 0, separator, ["a", "b", "c"], csv_parser.Expected())
+    assert (parsed.lines + 1).tolist() == lines, content
+    assert [list(row.values()) for row in parsed.table.to_pylist()] == [[*row, ""][:3] for row in rows], content
 
 
 def rows_of(columns, style, stored=None):
@@ -218,7 +220,7 @@ def saved(random, content):
         tempfile.TemporaryDirectory() as folder,
         warnings.catch_warnings(action="ignore", category=TableWarning),
         patch.object(delimited, "LARGE_BYTES", pick(random, [0, delimited.LARGE_BYTES])),
-        patch.multiple(regular, _LEAST_BLOCK_BYTES=pick(random, [9, 300, 2**22]), _BYTES_PER_COLUMN=0),
+        patch.multiple(csv_parser, _LEAST_BLOCK_BYTES=pick(random, [9, 300, 2**22]), _BYTES_PER_COLUMN=0),
     ):
         Path(folder, "table").write_bytes(content)
         yield Path(folder, "table")
@@ -239,11 +241,6 @@ def answering(read, style):
 
 def read_answering(path, style, **given):
     return answering(lambda **options: read_table(path, **given, **options), style)
-
-
-def is_recognisable(rows, encoding):
-    """The detector can confuse the legacy encodings, and take a column of symbols in UTF-8 for Korean."""
-    return encoding in ("utf-8-sig", "utf-16") or (encoding == "utf-8" and not re.search(r"[£€\u2212]|xa0", str(rows)))
 
 
 def assert_same(frame, columns, content):

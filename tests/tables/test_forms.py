@@ -1,13 +1,19 @@
-"""An ordinary file gives the same table as its clean twin; an ambiguous one names its line and an option."""
+"""An ordinary file gives the same table as its clean copy; an ambiguous one names its line and an option."""
 
+import bz2
 import csv
 import gzip
 import io
+import lzma
 import os
 import random
 import threading
+import zipfile
+from datetime import timedelta
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from pandas.testing import assert_frame_equal
 
@@ -26,6 +32,13 @@ def text_of(rows, separator=",", end="\n", **dialect):
     return out.getvalue()
 
 
+def zipped(**members):
+    with zipfile.ZipFile(out := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name.replace("_", "."), content)
+    return out.getvalue()
+
+
 CLEAN = text_of([HEADER, *ROWS])
 BODY = text_of(ROWS)
 SAME = {
@@ -40,6 +53,11 @@ SAME = {
     "bars": text_of([HEADER, *ROWS], "|"),
     "all quoted": text_of([HEADER, *ROWS], quoting=csv.QUOTE_ALL),
     "gzip": gzip.compress(CLEAN.encode()),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "zstandard": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "zip": zipped(table_csv=CLEAN, readme_txt="About", _hidden_csv="x"),
+    "zipped Parquet": zipped(table_parquet=TWIN.to_parquet()),
     "sep line": "sep=;\n" + text_of([HEADER, *ROWS], ";"),
     "title": "Scores by city\n\n" + CLEAN,
     "padded title": "Scores by city,,,\n,,,\n" + CLEAN,
@@ -62,7 +80,7 @@ REPORTED = {
     "units": (text_of([HEADER, ["", "", "years", "points"], *ROWS]), "line 2"),
     "footnote": (CLEAN + "\nSource: a survey\n", "line 15"),
     "padded footnote": (CLEAN + "* provisional,,,\n", "line 14 as a footnote"),
-    "repeated header": (text_of([HEADER, *ROWS[:5], HEADER, *ROWS[5:]]), "header, from line 7"),
+    "repeated header": (text_of([HEADER, *ROWS[:5], HEADER, *ROWS[5:]]), "line 7 as a repeat of the header"),
 }
 
 
@@ -95,9 +113,35 @@ def test_notes_are_warnings_and_rows_can_be_kept(read, tmp_path):
     assert len(read(path, keep_rows=True)) == 13
 
 
-@pytest.mark.parametrize("last", ["Total,Paris,31,4.5", "Lee,,,", "Average,Seoul,25,3.5"])
+@pytest.mark.parametrize(
+    "last",
+    [
+        "Total,Paris,31,4.5",
+        "Lee,,,",
+        "Average,Seoul,25,3.5",
+        "Total,,9000,800.5",
+        "A firm with a very long name indeed,,,",
+    ],
+)
 def test_a_last_row_of_data_stays(read, last):
     assert len(read(f"{CLEAN}{last}\n")) == 13
+
+
+def test_a_short_last_row_is_questioned(read):
+    with pytest.raises(TableError, match="line 14 has 1 cell for 4 columns"):
+        read(f"{CLEAN}A firm with a very long name indeed\n")
+
+
+def test_a_first_row_of_words_stays(read):
+    frame = read("age,income,city\nunknown,refused,Paris\n" + "".join(f"{20 + i},{i}00,Oslo\n" for i in range(9)))
+    assert frame.iloc[0].tolist() == ["unknown", "refused", "Paris"]
+
+
+@pytest.mark.parametrize("years", ["2019,2019,2020,2020", "2019,,2020,"])
+def test_repeated_years_above_a_second_header_row(read, years):
+    frame = read(f"region,{years}\nregion,men,women,men,women\nSeoul,5,6,7,8\nBusan,1,2,3,4\nJeju,2,9,4,1\n")
+    assert frame.columns.tolist() == ["region", "2019 men", "2019 women", "2020 men", "2020 women"]
+    assert frame["2020 men"].tolist() == [7, 3, 4]
 
 
 @pytest.mark.parametrize("above", [False, True])
@@ -109,7 +153,7 @@ def test_subtotals_that_add_up_are_left_out(read, above):
     total = ["합계", "", TWIN.age.sum(), TWIN.score.sum()]
     frame = read(text_of([HEADER, *([total, *rows] if above else [*rows, total])]))
     assert_frame_equal(frame, TWIN)
-    assert "left out 3 subtotals" in frame.attrs["notes"][0]
+    assert "and 2 more as a subtotal" in frame.attrs["notes"][0]
 
 
 def test_other_subtotals_are_named(read):
@@ -137,6 +181,28 @@ def test_utf8_that_other_encodings_can_read_too(read, word):
     assert read(text_of([["id", "value"], *rows], "\t")).to_numpy().tolist() == rows
 
 
+@pytest.mark.parametrize("symbol", "£€±°¥§")
+@pytest.mark.parametrize("n_rows", [1, 30, 3000])
+def test_valid_utf8_is_utf8_however_many_symbols_it_has(read, symbol, n_rows):
+    frame = read("price,n\n" + f"{symbol}5.50,1\n" * n_rows, as_typed="price")
+    assert (frame.price[0], frame.attrs) == (f"{symbol}5.50", {"encoding": "utf-8", "notes": []})
+
+
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [("shift-jis", "東京"), ("gbk", "北京"), ("cp1250", "Łódź"), ("cp1251", "Москва"), ("cp949", "서울")],
+)
+def test_any_other_encoding_is_announced_as_a_guess(read, encoding, word):
+    content = f"city,n\n{word},1\n{word},2\n".encode(encoding)
+    try:
+        frame = read(content)
+        message, sample = frame.attrs["notes"][0], frame.city[0]
+    except TableError as error:
+        message, sample = str(error), "not text"
+    assert "--encoding" in message
+    assert sample in message
+
+
 def test_encoding_can_be_given(read):
     content = "место,n\nМосква,1\nКазань,2\n".encode("cp1251")  # noqa: RUF001
     assert read(content, encoding="cp1251")["место"].tolist() == ["Москва", "Казань"]
@@ -153,30 +219,19 @@ def test_hangul_that_starts_late(read):
 
 
 @pytest.mark.usefixtures("either_size")
-def test_a_file_longer_than_what_is_judged(read, monkeypatch):
-    monkeypatch.setattr("soop.tables.text_file.JUDGED_BYTES", 2001)
-    plain, korean = "Seoul,1\n" * 3000, "서울특별시 종로구,2\n" * 3000
-    for encoding in ("utf-8", "utf-16", "cp949"):
-        assert read(f"city,n\n{korean}".encode(encoding)).city.iloc[-1] == "서울특별시 종로구"
-    assert read(f"city,n\n{plain}{korean}".encode()).city.iloc[-1] == "서울특별시 종로구"
-    with pytest.raises(ValueError, match="--encoding"):
-        read(f"city,n\n{plain}{korean}".encode("cp949"))
-
-
-@pytest.mark.usefixtures("either_size")
 def test_awkward_cells_stay_as_they_are(read):
     cells = ["#1 fan", "O'Neil", "it's", 'a "b"', "two\nlines", "a;b|c\td", "back\\slash", "yes"]
     assert read(text_of([["cell", "n"], *zip(cells, range(8), strict=True)])).cell.tolist() == cells
 
 
-def test_both_parsers_agree(read):
+def test_random_cells_come_back(read):
     generator = random.Random(0)
     for _ in range(15):
         rows = [["".join(generator.choices('ab,;"\n |한', k=generator.randrange(5))) + "x", i] for i in range(15)]
         content = text_of([["cell", "n"], *rows], end=generator.choice(["\n", "\r\n"]))
         expected = [cell.strip() for cell, _ in rows]
         assert read(content, encoding="utf-8").cell.tolist() == expected
-        assert read(content + '"a footnote that Arrow refuses"\n', encoding="utf-8").cell.tolist() == expected
+        assert read(content + '"* a footnote, in quotes"\n', encoding="utf-8").cell.tolist() == expected
 
 
 @pytest.mark.usefixtures("either_size")
@@ -195,10 +250,16 @@ def test_uneven_rows_are_refused_by_line(read):
     assert "line 5" in skipped.attrs["notes"][0]
 
 
-@pytest.mark.parametrize("later", ["x", '"x'])
-def test_a_stray_quote_swallows_nothing(read, later):
-    with pytest.raises(TableError, match="line 3 opens a quote"):
-        read(f'n,word\n1,a\n2,"b\n3,c\n4,{later}\n5,e\n')
+@pytest.mark.parametrize(
+    ("separator", "later"),
+    [(",", "x"), (",", '"x'), ("\t", "x"), ("\t", '"x'), ("\t", 'bye"'), ("\t", '"Hi" she said')],
+)
+def test_a_quote_that_opens_no_cell_is_text(read, separator, later):
+    words = ["a", '"see you', "c", later, "e"]
+    assert (
+        read("".join(f"{n}{separator}{word}\n" for n, word in [("n", "word"), *enumerate(words)])).word.tolist()
+        == words
+    )
 
 
 @pytest.mark.parametrize("content", [BODY, "1,2\n3,4\n5,6\n", "ham,hello\nspam,win\nham,bye\n"])
@@ -259,6 +320,37 @@ def test_parquet(read, tmp_path):
     assert_frame_equal(read(tmp_path / "t.parquet"), TWIN.assign(**more))
 
 
+def test_parquet_keeps_distant_int96_dates_and_a_named_range_index(read, tmp_path):
+    path, end = tmp_path / "t.parquet", pd.Timestamp("9999-12-31").as_unit("us")
+    pq.write_table(pa.table({"until": pa.array([end], pa.timestamp("us"))}), path, use_deprecated_int96_timestamps=True)
+    assert read(path).until[0] == end
+    TWIN.set_axis(pd.RangeIndex(10, 34, 2, name="id")).to_parquet(path)
+    assert read(path).id.tolist() == list(range(10, 34, 2))
+
+
+@pytest.mark.parametrize("indent", [0, 1])
+def test_merged_cells_are_filled(read, workbook, indent):
+    rows = [["Title"], ["region", "n"], ["north", 1], [None, 2], ["south", 3], [None, 4]]
+    a, b = "ABC"[indent : indent + 2]
+    path = workbook(data=[[None] * indent + row for row in rows], merged=[f"{a}1:{b}1", f"{a}3:{a}4", f"{a}5:{a}6"])
+    assert read(path).region.tolist() == ["north", "north", "south", "south"]
+
+
+def test_formulas_with_no_stored_value_are_named(read, workbook):
+    frame = read(workbook(data=[["a", "b"], [1, 5], [2, "=A3*2"], [3, 7]]))
+    assert "1 formula with no stored value, in 'B3'" in frame.attrs["notes"][0]
+
+
+def test_workbook_durations_are_exact(read, workbook):
+    rows = [[n, timedelta(seconds=seconds)] for n, seconds in enumerate([-1800, 9.58, 10.4, 90_000])]
+    assert read(workbook(data=[["n", "time"], *rows])).time.tolist() == [
+        "-0:30:00",
+        "0:00:09.58",
+        "0:00:10.4",
+        "25:00:00",
+    ]
+
+
 def test_workbooks(read, workbook):
     path = workbook(cover=[["Read me"]], data=[[], ["Title"], HEADER, *ROWS], other=[["a", "b"], [1.234, "3,14"]])
     frame = read(path)
@@ -282,7 +374,10 @@ def test_late_text_in_a_workbook_column_is_kept(read, workbook):
         (b"", "it is empty"),
         (gzip.compress(CLEAN.encode())[:-30], "damaged or cut short"),
         (b"PAR1 and no more", "damaged or cut short"),
-        (b"PK\x03\x04 and no more", "not a workbook"),
+        (b"PK\x03\x04 and no more", "damaged or cut short"),
+        (zipped(a_csv=CLEAN, b_csv=CLEAN), "an archive of 'a.csv', 'b.csv'"),
+        ("% iris\n\n@RELATION iris\n@attribute a real\n@data\n1,2\n", "holds ARFF"),
+        ("+1 1:0.5 3:2\n-1 2:1\n", "holds LIBSVM"),
         (CLEAN.encode("utf-16-le"), "--encoding utf-16-le"),
         ('{"a":1,"b":2}\n{"a":3,"b":4}\n', "holds JSON"),
         ("<html><table>\n<tr><td>a</td></tr>\n", "a web page"),
@@ -292,21 +387,22 @@ def test_late_text_in_a_workbook_column_is_kept(read, workbook):
         ("a,b\n1," + "x" * (options.LONGEST_CELL + 1), "past the limit"),
         ("a,b\n" + "1,y\n" * 400 + "1," + "x" * (options.LONGEST_CELL + 1), "past the limit"),
     ],
-    ids=range(12),
+    ids=range(15),
 )
 def test_bad_files_and_limits(read, content, message):
     with pytest.raises(TableError, match=message):
-        read(content, encoding="utf-8" if isinstance(content, str) else None)
+        read(
+            content,
+        )
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.parquet"])
 def test_a_file_too_large_for_memory_is_refused_with_its_size(read, tmp_path, monkeypatch, name):
     frame = pd.concat([TWIN] * 10_000)
     (frame.to_parquet if name.endswith("parquet") else frame.to_csv)(tmp_path / name, index=False)
-    monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
     monkeypatch.setattr(memory, "_ALWAYS_FITS", 0)
     monkeypatch.setattr(memory, "available_memory", lambda: 10**6)
-    with pytest.raises(MemoryError, match=rf"{name} needs about [34]\.\d MB"):
+    with pytest.raises(MemoryError, match=rf"{name} needs about [2-5]\.\d MB"):
         read(tmp_path / name)
 
 

@@ -1,4 +1,5 @@
 import unicodedata
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -76,6 +77,7 @@ def test_a_lone_group_follows_the_file_or_is_questioned(column):
         ["5 kg", "7 lb"],
         ["12%", "0.12"],
         ["1.2.10", "1.3.11"],
+        ["2017.3/4", "2018.1/4"],
         ["0x1F", "12"],
         ["A", "a", "Aa", "AA", "aa"],
     ],
@@ -98,7 +100,7 @@ def test_every_row_decides_the_type(read, monkeypatch, large):
     assert "'about 2' on line 3,003" in frame.attrs["notes"][0]
 
 
-def test_more_gaps(column):
+def test_more_missing_values(column):
     assert_array_equal(column(["-200", "-200,0", "1,5", "unknown"], na=[-200, "unknown"]), [NAN, NAN, 1.5, NAN])
     assert column(["red", "?", "unknown"], na="unknown").isna().tolist() == [False, True, True]
     assert column(["1.50", "2"], as_typed=["X"]).tolist() == ["1.50", "2"]
@@ -110,7 +112,7 @@ def test_spellings_are_returned_as_typed(column):
 
 
 @pytest.mark.parametrize(("extreme", "named"), [(-200, True), (-999, True), (9999, True), (0, False), (100, False)])
-def test_stand_ins_are_named(read, extreme, named):
+def test_sentinel_values_are_named(read, extreme, named):
     values = [*range(20, 95), *[extreme] * 8]
     frame = read("x,y\n" + "".join(f"{value},a\n" for value in values))
     assert frame.x.tolist() == values
@@ -141,6 +143,21 @@ def test_dates(column, cells):
 @pytest.mark.parametrize("cell", ["2023-12-25 15:04:05", "12/25/2023 3:04:05 PM", "2023. 12. 25. 오후 3:04:05"])
 def test_times(column, cell):
     assert column([cell]).tolist() == [pd.Timestamp(2023, 12, 25, 15, 4, 5)]
+
+
+@pytest.mark.parametrize(
+    "years",
+    [[1945, 1938, 1949], [1945, 1967, 1988, 2001], [1999, 2015], [date.today().year + step for step in (-1, 0, 1)]],
+)
+def test_two_digit_years_lie_in_the_future_only_if_the_column_runs_on_into_it(column, years):
+    assert column([f"13-Mar-{year % 100:02}" for year in years]).dt.year.tolist() == years
+
+
+@pytest.mark.parametrize("spelling", [str, str.upper, str.lower])
+def test_booleans(column, spelling):
+    cells = [spelling("True"), spelling("False")]
+    assert_array_equal(column(cells), np.array([True, False]), strict=True)
+    assert column([*cells, ""]).tolist() == [True, False, None]
 
 
 def test_months(column):

@@ -22,11 +22,24 @@ def test_cells_come_back_as_typed(tmp_path):
     assert (tmp_path / "out.csv").read_bytes().startswith(b"id,n\n007,-1.5\n")
 
 
-def test_formulas_are_neutralised_and_reported(tmp_path):
-    cells = ["=1+1", "=A1", "+SUM(A1)", "-2+3", "@SUM(1)", "-cmd|' /C calc'!A0", "\t=1", "-B2", "=\n1"]
+def test_formulas_are_escaped_and_reported(tmp_path):
+    cells = [
+        "=1+1",
+        "=A1",
+        "+SUM(A1)",
+        "-2+3",
+        "@SUM(1)",
+        "-cmd|' /C calc'!A0",
+        "\t=1",
+        "-B2",
+        "=\n1",
+        "-A1-B12",
+        "+A1 -B1",
+        "-a-b",
+    ]
     back, notes = written(tmp_path / "out.csv", cells)
     assert back == [f"'{cell}" for cell in cells]
-    assert "9 cells" in notes[0]
+    assert "12 cells" in notes[0]
     write_table(tmp_path / "out.csv", [pa.table({"=name()": [1]})])
     assert (tmp_path / "out.csv").read_text() == "'=name()\n1\n"
 

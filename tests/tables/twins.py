@@ -1,7 +1,6 @@
 """A random clean table, and its cells as people in various places would type them."""
 
 import datetime
-import unicodedata
 from typing import NamedTuple
 
 import pandas as pd
@@ -32,7 +31,7 @@ def pick(random, choices):
 class Column(NamedTuple):
     name: str
     kind: str
-    values: list  # None is a gap
+    values: list  # None is a missing value
 
 
 class Style(NamedTuple):
@@ -45,8 +44,7 @@ class Style(NamedTuple):
     negative: str = "-{}"
     date: str = "%Y-%m-%d"
     time: str = " %H:%M:%S"
-    gap: str = ""
-    careless: bool = False  # with the spelling of categories
+    missing: str = ""
 
     def answers(self):
         """The options with which that person would answer the reader's questions."""
@@ -58,7 +56,8 @@ class Style(NamedTuple):
 def random_columns(random, language):
     n_rows = pick(random, [4, 7, 12, 30, 60, 350])
     names = random.permutation(NAMES[language])[: random.integers(2, 8)].tolist()
-    # One column is full of numbers, or nothing would tell the names from the data, or a row of gaps from an empty one.
+    # One column is full of numbers, or nothing would tell the names from the data, or a row of missing values
+    # from an empty one.
     kinds = [pick(random, KINDS) for _ in names]
     kinds[full := random.integers(len(names))] = pick(random, NUMBERS)
     columns = []
@@ -78,14 +77,14 @@ def _values(random, kind, n_rows, words):
         digits = 2 if kind == "money" else pick(random, [1, 2, 3, 4])
         return [round(x, digits) for x in (random.normal(1, 1, n_rows) * 10.0 ** random.integers(0, 5)).tolist()]
     if kind == "category":
-        levels = random.choice(words, random.integers(2, 5), replace=False).tolist()
-        return [levels[row % len(levels)] for row in random.permutation(n_rows)]
+        categories = random.choice(words, random.integers(2, 5), replace=False).tolist()
+        return [categories[row % len(categories)] for row in random.permutation(n_rows)]
     if kind == "code":
         return [f"{number:0{pick(random, [5, 23])}}" for number in random.integers(0, 5000, n_rows)]
     if kind == "prose":
         joints = [" ", ", ", "\n", ' "so" ', "; ", " | "]
         return [f"{pick(random, words)}{pick(random, joints)}and {row} more" for row in range(n_rows)]
-    start, span = datetime.datetime(random.integers(1990, 2030), 1, 1), pick(random, [12, 400, 4000])
+    start, span = datetime.datetime(random.integers(1980, 2014), 1, 1), pick(random, [12, 400, 4000])
     seconds = random.integers(1, 86400, n_rows) * (kind == "moment")
     return [start + datetime.timedelta(int(random.integers(span)), int(second)) for second in seconds]
 
@@ -108,7 +107,6 @@ def random_style(random, language):
         pick(random, DATE_FORMS),
         pick(random, [" %H:%M:%S", " %I:%M:%S %p"]),
         pick(random, ["", "", " ", "NA", "n/a", "?", "#N/A", "#DIV/0!", "NULL", "-"]),
-        random.random() < 0.2,
     )
 
 
@@ -116,11 +114,8 @@ def typed(column, style):
     """The column's cells."""
     if column.kind in (*NUMBERS, "date", "moment"):
         write = number_text if column.kind in NUMBERS else _date_text
-        return [style.gap if value is None else write(value, column.kind, style) for value in column.values]
-    cells = [value or "" for value in column.values]
-    if style.careless and column.kind == "category" and cells.count(cell := cells[-1]) > 3 and cell.isalpha():
-        cells[-1] = cell.upper() if cell.isascii() else unicodedata.normalize("NFD", cell)
-    return cells
+        return [style.missing if value is None else write(value, column.kind, style) for value in column.values]
+    return [value or "" for value in column.values]
 
 
 def number_text(value, kind, style):

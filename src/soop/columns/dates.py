@@ -39,7 +39,7 @@ _UNCLEAR_SHAPES = {
 }
 _VERSION = r"^(\d\.\d\d?|\d\d\.\d)\.\d\d?$"
 _CLOCK = (
-    r"^(?P<hours>\d{1,3}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
+    r"^-?(?P<hours>\d{1,5}):(?P<minutes>[0-5]\d)(?::(?P<seconds>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
     rf"(?: \d\d? (?:{'|'.join(_MONTHS)}))?$"  # as a timetable marks an arrival on another day
 )
 _DOTTED_CLOCK = r"^(?P<hours>[0-2]\d)\.(?P<minutes>[0-5]\d)\.(?P<seconds>[0-5]\d)$"
@@ -133,4 +133,4 @@ def parse_durations(cells: Values) -> Array:
         if "half" in parts:
             hours = _on_24_hours(hours, parts["half"], "am", "pm")
         result = np.where(flags(parts["hours"].is_valid()), hours + minutes / 60 + seconds / 3600, result)
-    return result
+    return np.where(flags(pc.starts_with(cells, "-")), -result, result)

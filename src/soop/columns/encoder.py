@@ -45,10 +45,6 @@ def checked_table(estimator: Any, X: Any, *, reset: bool) -> pa.Table:
     return arrow_table(checked_input(estimator, X, reset=reset))
 
 
-def typed_table(table: pa.Table, columns: list[Column]) -> pa.Table:
-    return TypedTable.of(table.rename_columns([column.name for column in columns]), columns).used()
-
-
 class ColumnEncoder(TransformerMixin, BaseEstimator):
     """Turn a frame of numbers, categories, dates and free text into a float matrix.
 

@@ -1,16 +1,16 @@
 """A file's cells under its column names, before their types are known."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import NamedTuple, SupportsInt
 
 import numpy as np
 import pyarrow as pa
 
 from soop.columns.arrow import trim
-from soop.columns.spelling import counted, quoted
-from soop.runtime.arrays import Bools
-from soop.tables.options import Options, TableError
+from soop.columns.spelling import quoted
+from soop.runtime.arrays import Bools, Ints
 
 _BATCH_CELLS = 500_000
 
@@ -21,6 +21,10 @@ class Row(NamedTuple):
 
     def n_filled(self) -> int:
         return sum(1 for cell in self.cells if trim(cell))
+
+    def is_uneven(self, width: int) -> bool:
+        """Whether it holds something, and has too few cells or more than empty ones past the last column."""
+        return any(map(trim, self.cells if len(self.cells) < width else self.cells[width:]))
 
     def shown(self) -> str:
         return quoted(", ".join(filter(None, map(trim, self.cells[:30]))))
@@ -40,75 +44,31 @@ class Cells:
 
     source: str
     table: pa.Table
-    line_of: Callable[[int], int]  # a row's line in the file; may be slow
+    lines: Ints  # each row's line in the file, in rising order
     notes: list[str] = field(default_factory=list)
     dialect: Dialect | None = None  # only a text file has one, and lines rather than rows
     header: list[str] | None = None  # as typed
     stored_decimals: frozenset[str] = frozenset()  # columns in which a workbook's own numbers became text
+    uneven: dict[int, list[str]] = field(default_factory=dict)  # by line, the rows that were padded or cut to fit
 
     def place(self, row: SupportsInt) -> str:
-        return f"{'line' if self.dialect else 'row'} {self.line_of(int(row)):,}"
+        return f"{'line' if self.dialect else 'row'} {self.lines[int(row)]:,}"
 
     def without_rows(self, unwanted: Bools) -> "Cells":
         if not unwanted.any():
             return self
-        kept, line_of = np.flatnonzero(~unwanted), self.line_of
+        kept = np.flatnonzero(~unwanted)
         in_one_piece = len(kept) and kept[-1] - kept[0] == len(kept) - 1
         table = self.table.slice(kept[0], len(kept)) if in_one_piece else self.table.filter(~unwanted)
-        return replace(self, table=table, line_of=lambda row: line_of(int(kept[row])))
+        return replace(self, table=table, lines=self.lines[kept])
 
 
-def gather(rows: Iterable[Row], names: list[str], options: Options, notes: list[str]) -> tuple[pa.Table, list[int]]:
-    """The slow way to a table, for rows of any length, and the line of each of its rows."""
-    lines: list[int] = []
-    batches, batch = [], []
-    for row in _even_rows(rows, len(names), options, notes):
-        lines.append(row.line)
-        batch.append(row.cells)
-        if len(batch) * len(names) >= _BATCH_CELLS:
-            batches.append(_transposed(batch, names))
-            batch = []
-    return pa.concat_tables([*batches, _transposed(batch, names)]), lines
-
-
-def _transposed(batch: list[list[str]], names: list[str]) -> pa.Table:
-    columns = list(zip(*batch, strict=True)) or [()] * len(names)
-    return pa.table([pa.array(column, pa.string()) for column in columns], names)
-
-
-def _even_rows(rows: Iterable[Row], width: int, options: Options, notes: list[str]) -> Iterator[Row]:
-    left_out: list[Row] = []
-    remarks: list[Row] = []  # footnotes, unless a full row follows
-    for row in rows:
-        n_cells = len(row.cells)
-        if n_cells == width and not remarks:
-            yield row
-        elif not row.n_filled():
-            continue
-        elif n_cells >= width and not any(map(trim, row.cells[width:])):
-            if remarks:
-                raise _uneven(remarks[0], width)
-            yield Row(row.line, row.cells[:width])
-        elif n_cells < width and options.ragged == "pad":
-            yield Row(row.line, row.cells + [""] * (width - n_cells))
-        elif options.ragged == "skip":
-            left_out.append(row)
-        elif n_cells < width and (remarks or n_cells == 1 or (2 * n_cells <= width and " " in trim(row.cells[0]))):
-            remarks.append(row)
-        else:
-            raise _uneven(row, width)
-    if left_out := left_out or remarks:
-        first, lines = left_out[0], counted(len(left_out), "line")
-        notes.append(f"left out {lines} without {width} cells, from line {first.line:,}: {first.shown()}")
-
-
-def _uneven(row: Row, width: int) -> TableError:
-    cure = (
-        "--ragged pad fills short rows with gaps, "
-        if len(row.cells) < width
-        else "quote cells that hold the separator; "
-    )
-    return TableError(
-        f"line {row.line:,} has {counted(len(row.cells), 'cell')} for {counted(width, 'column')}: {row.shown()}; "
-        f"{cure}--ragged skip leaves such rows out"
-    )
+def table_of(rows: Iterable[list[str]], names: list[str]) -> pa.Table:
+    """Rows of cells as columns of text. Each row is padded or cut to have a cell for each name."""
+    width, batches = len(names), []
+    fitted = (cells[:width] + [""] * (width - len(cells)) for cells in rows)
+    while batch := list(islice(fitted, 1 + _BATCH_CELLS // width)):
+        batches.append(
+            pa.record_batch([pa.array(cells, pa.large_string()) for cells in zip(*batch, strict=True)], names)
+        )
+    return pa.Table.from_batches(batches, pa.schema([(name, pa.large_string()) for name in names]))

@@ -1,53 +1,43 @@
-"""CSV and its kin. The `csv` module reads the head, and any body that is too irregular for the quick way."""
+"""CSV, TSV and the like: decodes the text, finds its separator and header, and parses the body."""
 
-import csv
+import codecs
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from functools import partial
-from itertools import islice
+from collections.abc import Sequence
+
+from charset_normalizer import from_bytes
 
 from soop.columns.formats import MISSING_VALUES
 from soop.columns.numbers import PLAIN_NUMBER, SURELY_DECIMAL_POINT, WHOLE_NUMBER
-from soop.columns.spelling import name_key
-from soop.runtime.memory import require_memory
-from soop.tables.arrow_csv import Expected, read_regular
-from soop.tables.cells import Cells, Dialect, Row, gather
-from soop.tables.header import find_layout, head_of
-from soop.tables.options import LONGEST_CELL, Options, TableError
-from soop.tables.text_file import TextFile, lines_of
+from soop.columns.spelling import name_key, quoted
+from soop.tables.cells import Cells, Dialect, Row
+from soop.tables.csv_parser import Expected, line_end, parse_rows, parse_table, row_end
+from soop.tables.header import FEWEST_HEAD_ROWS, HEAD_ROWS, find_layout, head_of
+from soop.tables.options import Options, TableError
 
 LARGE_BYTES = 4 * 2**20  # from here on, bare numbers are not kept as text first
 
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp949", "cp1252"]
+_HEAD_BYTES = 2**18
 _SEPARATORS = "\t;|,"  # on a tie the first wins, since cells are likeliest to hold commas
-_OTHER_FORMS = {
-    r'\s*(\[\s*)?(\{\s*"|[{\[]\s*$)': "JSON, not a table; save it as CSV or Parquet",
-    r"(?i)\s*<(!doctype|html|table|meta|\?xml)": "a web page or XML; save it from a spreadsheet as xlsx or CSV",
-    r"version \S+git-lfs": "only a Git LFS pointer; `git lfs pull` fetches the table",
-    r"([^\0]?\0){2}": "zero bytes, as text does not; if it is UTF-16, give --encoding utf-16-le",
+_OTHER_FORMATS = {
+    rb'\s*(\[\s*)?(\{\s*"|[{\[] *[\r\n])': "JSON, not a table; save it as CSV or Parquet",
+    rb"(?i)\s*<(!doctype|html|table|meta|\?xml)": "a web page or XML; save it from a spreadsheet as xlsx or CSV",
+    rb"(?i)(\s*+%.*+)*+\s*@relation\s": "ARFF; load it with scipy.io.arff.loadarff, and save it as CSV",
+    rb"(#.*+\s)*+[-+\d.,]+( qid:\d+)?( +\d+:[-+.\deE]+)+ *(#|[\r\n]|$)": (
+        "LIBSVM data; load it with sklearn.datasets.load_svmlight_file"
+    ),
+    rb"version \S+git-lfs": "only a Git LFS pointer; `git lfs pull` fetches the table",
+    rb"([^\0]?\0){2}": "zero bytes, as text does not; if it is UTF-16, give --encoding utf-16-le",
 }
 
 
-def read_delimited(source: str, file: TextFile, options: Options, verbatim: Sequence[str] | None) -> Cells:
-    if csv.field_size_limit() < LONGEST_CELL:
-        csv.field_size_limit(LONGEST_CELL)
-    try:
-        file = file._replace(encoding=options.encoding) if options.encoding else file.detected()
-        return _read(source, file, options, verbatim)
-    except UnicodeError as error:
-        raise TableError(f"it is not in {options.encoding or 'one encoding'} ({error}); give its --encoding") from None
-
-
-def _read(source: str, file: TextFile, options: Options, verbatim: Sequence[str] | None) -> Cells:
-    with file.text(newline="") as text:
-        first_line = next(lines_of(text), "")
-    if not options.separator:
-        _check_form(first_line)
-    declared = re.fullmatch(r'"?sep=(.)"?[,;\t]*\s*', first_line)
-    separator = options.separator or (declared[1] if declared else _likeliest_separator(file, options))
-    rows = partial(_rows, file, separator)
-    head = head_of(rows(after=1 if declared else 0), options)
+def read_delimited(source: str, raw: bytes, options: Options, verbatim: Sequence[str] | None) -> Cells:
+    text, encoding, notes = _decoded(raw, options.encoding)
+    start = text[: _head_end(text, options.header or 0)]
+    declared = re.match(rb'"?sep=([ -~\t])"?[,;\t ]*[\r\n]', start)
+    separator = options.separator or (declared[1].decode() if declared else _likeliest_separator(start, options))
+    head = head_of(parse_rows(start, separator)[1 if declared else 0 :], options)
     layout = find_layout(head, options)
     body = [row for row in head if row.line > layout.last_line]
     if not options.separator and body and _is_quoted_whole(head):
@@ -55,32 +45,76 @@ def _read(source: str, file: TextFile, options: Options, verbatim: Sequence[str]
             "each line is quoted as one cell, as when a spreadsheet saves a file that it did not split into columns; "
             "remove those quotes, or give --separator tab to keep the one column"
         )
-    dialect = Dialect(file.encoding, separator, "\r\n" if first_line.endswith("\r\n") else "\n")
-    notes = list(layout.notes)
     expected = Expected()
-    if body and (n_bytes := file.unpacked_size()) >= LARGE_BYTES:
-        require_memory(_least_memory(body, n_bytes), f"reading {source}")
-        if verbatim is not None:
-            expected = _expected(layout.names, body, verbatim, (*MISSING_VALUES, *options.na))
-    regular = read_regular(file, body[0].line, separator, layout.names, expected) if body else None
-    if regular and not (regular[1] and options.ragged == "pad"):
-        table, footer = regular
-        gather(footer, layout.names, options, notes)  # for its note
-
-        def line_of(row: int) -> int:
-            with suppress(TableError, OSError, StopIteration):
-                return next(islice(rows(after=body[0].line - 1), row, None)).line
-            return body[0].line + row
-
-        return Cells(source, table, line_of, notes, dialect, layout.header)
-    table, lines = gather(rows(after=layout.last_line), layout.names, options, notes)
-    return Cells(source, table, lines.__getitem__, notes, dialect, layout.header)
+    if body and len(text) >= LARGE_BYTES and verbatim is not None:
+        expected = _expected(layout.names, body, verbatim, (*MISSING_VALUES, *options.na))
+    n_breaks = sum(cell.count("\n") for row in head if row.line == layout.last_line for cell in row.cells)
+    first_line, position = layout.last_line + n_breaks + 1, 0
+    for _ in range(first_line - 1):
+        position = line_end(text, position)
+    table, lines, odd_rows, _ = parse_table(text, position, separator, layout.names, expected)
+    dialect = Dialect(encoding, separator, "\r\n" if start[: line_end(start, 0)].endswith(b"\r\n") else "\n")
+    uneven = {row.line + first_line: row.cells for row in odd_rows if row.is_uneven(len(layout.names))}
+    return Cells(source, table, lines[:-1] + first_line, notes + layout.notes, dialect, layout.header, uneven=uneven)
 
 
-def _check_form(first_line: str) -> None:
-    for start, what in _OTHER_FORMS.items():
-        if re.match(start, first_line):
+def _decoded(raw: bytes, encoding: str | None) -> tuple[bytes, str, list[str]]:
+    """The text as UTF-8, the name of the file's encoding, and a note if that is a guess."""
+    if encoding is not None:
+        try:
+            return raw.decode(encoding).encode().removeprefix(codecs.BOM_UTF8), encoding, []
+        except UnicodeError as error:
+            raise TableError(f"it is not in {encoding} ({error}); give its --encoding") from None
+    # A chunk of one character gives the library's plausibility score nothing to go on, so valid UTF-8 always wins.
+    match = from_bytes(raw, steps=1, chunk_size=1, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    if match is None:
+        raise TableError("it is not text in UTF-8, UTF-16, CP949 or CP1252; if it is text, give its --encoding")
+    if match.encoding in ("ascii", "utf_8"):
+        return raw.removeprefix(codecs.BOM_UTF8), "utf-8-sig" if match.bom else "utf-8", []
+    text, encoding = str(match), match.encoding.replace("_", "-")
+    if match.bom or not (found := re.search(r"[^\0-\x7f].{0,40}", text)):
+        return text.encode(), encoding, []
+    sample = (text[max(0, found.start() - 10) : found.start()] + found[0]).strip()
+    note = f"it is not UTF-8, and was guessed to be {encoding}: {quoted(sample)}; if that is garbled, give --encoding"
+    return text.encode(), encoding, [note]
+
+
+def _head_end(text: bytes, header_line: int) -> int:
+    """The end of the first rows, which are enough to find the separator and the header."""
+    end = 0
+    for n_lines, line in enumerate(re.finditer(rb"[^\r\n]+", text), 1 - header_line):
+        end = line.end()
+        if n_lines >= (FEWEST_HEAD_ROWS if end > _HEAD_BYTES else HEAD_ROWS):
+            break
+    return row_end(text, 0, end)
+
+
+def _likeliest_separator(start: bytes, options: Options) -> str:
+    """The one that gives the most rows the same number of cells. Formats that are not tables are refused by name."""
+    for pattern, what in _OTHER_FORMATS.items():
+        if re.match(pattern, start):
             raise TableError(f"it holds {what}")
+
+    def rows(separator: str) -> list[list[str]]:
+        return [
+            row.cells for row in parse_rows(start, separator) if row.line >= (options.header or 1) and row.cells != [""]
+        ]
+
+    def n_even_rows(separator: str) -> int:
+        # A quote that is left open shows that a quoted cell was split, unless this is a TSV that quotes nothing.
+        is_split = re.compile(r'"[^"]*').fullmatch
+        widths = Counter(len(cells) for cells in rows(separator) if separator == "\t" or not any(map(is_split, cells)))
+        n_single = widths.pop(1, 0)
+        return max(widths.values(), default=0) if 4 * widths.total() >= n_single else 0
+
+    scores = {separator: n_even_rows(separator) for separator in _SEPARATORS if separator.encode() in start}
+    if any(scores.values()):
+        return max(scores, key=scores.__getitem__)
+    # Spaces separate columns rather than words if every row has as many cells, and some column holds numbers.
+    spaced = rows(" ")
+    is_even = len(spaced) > 2 and len(set(map(len, spaced))) == 1 and len(spaced[0]) > 1
+    has_numbers = any(all(map(PLAIN_NUMBER.fullmatch, column)) for column in zip(*spaced[1:], strict=False))
+    return " " if is_even and has_numbers else ","
 
 
 def _is_quoted_whole(head: list[Row]) -> bool:
@@ -91,88 +125,16 @@ def _is_quoted_whole(head: list[Row]) -> bool:
     )
 
 
-def _rows(file: TextFile, separator: str, after: int = 0) -> Iterator[Row]:
-    """The rows that start below a line, without the lines that are wholly empty."""
-    record: list[str] = []
-
-    def recorded(lines: Iterator[str]) -> Iterator[str]:
-        for line in lines:
-            record.append(line)
-            yield line
-
-    with file.text() as text:
-        reader = csv.reader(recorded(lines_of(text)), delimiter=separator, skipinitialspace=True)
-        start = 1
-        try:
-            for cells in reader:
-                if cells and start > after:
-                    if len(record) > 1 or cells[-1].endswith("\n"):
-                        _check_quotes("".join(record), separator, start)
-                    yield Row(start, cells)
-                start = reader.line_num + 1
-                record.clear()
-        except csv.Error:
-            raise TableError(
-                f"line {start:,} has a quote that never closes, or a cell past the limit of {LONGEST_CELL:,} characters"
-            ) from None
-
-
-def _check_quotes(record: str, separator: str, line: int) -> None:
-    """A stray quote would swallow the rows below it, so a cell of several lines must be quoted properly."""
-    mark = re.escape(separator)
-    cell = rf'(?: *+"(?:[^"]|"")*+" *+| *+(?!")[^{mark}\n]*+)'
-    if not re.fullmatch(rf"{cell}(?:{mark}{cell})*+\n?", record):
-        raise TableError(f"line {line:,} opens a quote that does not close where its cell ends; double it or remove it")
-
-
-def _likeliest_separator(file: TextFile, options: Options) -> str:
-    """The one that gives the most rows the same number of cells."""
-
-    def n_even_rows(separator: str) -> int:
-        widths = Counter[int]()
-        try:
-            for row in islice(_rows(file, separator, after=(options.header or 1) - 1), 100):
-                widths[len(row.cells)] += 1
-        except TableError:
-            if 2 * widths[1] < widths.total():  # a stray quote must not hand the file to another separator
-                with file.text() as text:
-                    widths = Counter(line.count(separator) + 1 for line in islice(lines_of(text), 100))
-        n_single = widths.pop(1, 0)
-        return max(widths.values(), default=0) if 4 * widths.total() >= n_single else 0
-
-    scores = {separator: n_even_rows(separator) for separator in _SEPARATORS}
-    return max(scores, key=scores.__getitem__) if any(scores.values()) else " " if _is_spaced(file, options) else ","
-
-
-def _is_spaced(file: TextFile, options: Options) -> bool:
-    """Whether spaces part columns rather than words: every row has as many cells, and some hold numbers."""
-    with suppress(TableError):
-        rows = islice(_rows(file, " ", after=(options.header or 1) - 1), 100)
-        cells = [filled for row in rows if (filled := list(filter(None, row.cells)))]
-        if len(cells) > 2 and len(set(map(len, cells))) == 1 and len(cells[0]) > 1:
-            return any(all(map(PLAIN_NUMBER.fullmatch, column)) for column in zip(*cells[1:], strict=True))
-    return False
-
-
-def _least_memory(first_rows: list[Row], n_bytes: int) -> float:
-    """A cell takes eight bytes and, unless it is a number, its text. Later rows may be longer, and so fewer."""
-    cells = [cell for row in first_rows for cell in row.cells]
-    in_file = sum(len(cell.encode()) + 1 for cell in cells)
-    in_memory = sum(8 + (0 if PLAIN_NUMBER.fullmatch(cell) else len(cell)) for cell in cells)
-    return 0.8 * n_bytes * in_memory / in_file
-
-
-def _expected(names: list[str], body: list[Row], verbatim: Sequence[str], gaps: Sequence[str]) -> Expected:
+def _expected(names: list[str], body: list[Row], verbatim: Sequence[str], missing: Sequence[str]) -> Expected:
+    """The first column is never parsed as decimals, since it has the labels of totals and the text of footnotes."""
     as_typed = set(map(name_key, verbatim))
     decimals, integers = set(), set()
     for index, name in enumerate(names):
         if name_key(name) not in as_typed:
             cells = {row.cells[index] for row in body if index < len(row.cells)}
-            present = cells.difference(gaps)
+            present = cells.difference(missing)
             if all(map(WHOLE_NUMBER.fullmatch, cells)):
                 integers.add(name)
             elif all(map(PLAIN_NUMBER.fullmatch, present)) and any(map(SURELY_DECIMAL_POINT.fullmatch, present)):
                 decimals.add(name)
-    if len(decimals) == len(names):  # then a row of NA would pass for an empty one
-        decimals.remove(names[0])
-    return Expected(decimals, integers, gaps)
+    return Expected(decimals - {names[0]}, integers, missing)

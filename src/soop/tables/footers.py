@@ -1,4 +1,7 @@
-"""Takes away what surrounds the data: empty rows and columns, repeated headers, totals and footnotes."""
+"""Removes what is not data: empty rows and columns, repeated headers, totals and footnotes.
+
+A row that holds anything is left out only on proof, and with a note. Any other row is kept, or refused by its line.
+"""
 
 import re
 from collections.abc import Iterator
@@ -11,72 +14,77 @@ import pyarrow.compute as pc
 from soop.columns.arrow import Values, as_text, flags, floats, is_text, matches, trim, trimmed
 from soop.columns.formats import MISSING_VALUES, guess_readings
 from soop.columns.spelling import counted, quoted
-from soop.runtime.arrays import Bools, Floats
+from soop.runtime.arrays import Bools, Floats, Ints
 from soop.tables.cells import Cells, Row
 from soop.tables.header import looks_like_value
-from soop.tables.options import Options
+from soop.tables.options import Options, TableError
 
 _MOST_FOOTNOTES = 30
 _SAMPLE = 50
 _MOST_SUMMED_COLUMNS = 20
-_TOTAL = re.compile(
-    r"(?i)((grand|sub)[ -]?)?totals?|sum|summe|gesamt|average|mean|(합|총|소|누) *계|계|총합|전체|전국|평균|合計|合计"
-)
-_SUBTOTALS = (
-    "Subtotal",
-    "subtotal",
-    "Sub-total",
-    "Total",
-    "TOTAL",
-    "total",
-    "Grand total",
-    "Grand Total",
-    "합계",
-    "소계",
-    "총계",
-)
-_NOTE = re.compile(r"(?i)[*※#†]|(sources?|notes?|출처|자료|주\d*|단위|비고) *[:)]")
+_TOTAL = re.compile(r"(?i)((grand|sub)[ -]?)?totals?|sum|summe|gesamt|(합|총|소|누) *계|계|총합|전체|전국|合計|合计")
+_MEAN = re.compile(r"(?i)average|mean|평균")
+_SUBTOTALS = [
+    spelling
+    for label in ("subtotal", "sub-total", "total", "grand total", "합계", "소계", "총계")
+    for spelling in (label, label.capitalize(), label.title(), label.upper())
+]
+_FOOTNOTE_MARK = re.compile(r"(?i)[*※#†]|(sources?|notes?|출처|자료|주\d*|단위|비고) *[:)]")
 
 
-def trim_margins(cells: Cells, options: Options) -> Cells:
+def keep_data(cells: Cells, options: Options) -> Cells:
+    width = cells.table.num_columns
     cells = _without_empty_columns(cells)
-    cells = cells.without_rows(_rows_equal_to(cells.table, [""] * cells.table.num_columns))
-    if options.keep_rows:
-        return cells
-    if cells.header and len(cells.header) > 1:
-        repeats = _rows_equal_to(cells.table, cells.header)
-        if repeats.any():
-            cells.notes.append(
-                f"left out {counted(repeats.sum(), 'repeat')} of the header, from {cells.place(repeats.argmax())}"
+    is_empty = _rows_equal_to(cells.table, [""] * cells.table.num_columns)
+    is_empty[np.searchsorted(cells.lines, list(cells.uneven))] = False  # their cells may lie past the last column
+    below_empty = cells.lines[1:][is_empty[:-1] & ~is_empty[1:]]
+    cells = cells.without_rows(is_empty)
+    if not options.keep_rows:
+        if cells.header and len(cells.header) > 1:
+            cells = _left_out(cells, _rows_equal_to(cells.table, cells.header), "a repeat of the header")
+        cells = _left_out(cells, _footnotes(cells, below_empty), "a footnote")
+        cells = _left_out(cells, _subtotals(cells.table), "a subtotal")
+        for row in (-1, 0):
+            if len(cells.table) > 2 and _is_total(cells.table, row % len(cells.table)):
+                cells = _left_out(cells, cells.lines == cells.lines[row], "a total")
+        _note_unproven_totals(cells)
+    return _without_uneven_rows(cells, width, options.ragged)
+
+
+def _left_out(cells: Cells, rows: Bools, what: str, option: str = " (--keep-rows keeps it)") -> Cells:
+    if rows.any():
+        first, more = int(rows.argmax()), f" and {rows.sum() - 1:,} more" if rows.sum() > 1 else ""
+        shown = Row(0, _row(cells.table, first)).shown()
+        cells.notes.append(f"left out {cells.place(first)}{more} as {what}{option}: {shown}")
+    return cells.without_rows(rows)
+
+
+def _without_uneven_rows(cells: Cells, width: int, ragged: str | None) -> Cells:
+    is_uneven = np.isin(cells.lines, list(cells.uneven))
+    if ragged == "skip":
+        return _left_out(cells, is_uneven, f"a row without {width} cells", option="")
+    for line in cells.lines[is_uneven].tolist():
+        row = Row(line, cells.uneven[line])
+        if len(row.cells) > width or ragged != "pad":
+            cure = (
+                "quote cells that hold the separator;" if len(row.cells) > width else "--ragged pad fills short rows,"
             )
-            cells = cells.without_rows(repeats)
-    cells = _without_subtotals(cells)
-    for _ in range(_MOST_FOOTNOTES):
-        last = len(cells.table) - 1
-        if last < 2 or not (what := _what_else(cells.table, last)):
-            break
-        cells = _without_row(cells, last, what)
-    if len(cells.table) > 2 and _is_total(cells.table, 0):
-        cells = _without_row(cells, 0, "a total")
-    _note_subtotals(cells)
+            raise TableError(
+                f"line {line:,} has {counted(len(row.cells), 'cell')} for {counted(width, 'column')}: {row.shown()}; "
+                f"{cure} --ragged skip leaves such rows out"
+            )
     return cells
 
 
-def _without_row(cells: Cells, row: int, what: str) -> Cells:
-    shown = Row(0, _row(cells.table, row)).shown()
-    cells.notes.append(f"left out {cells.place(row)} as {what} (--keep-rows keeps it): {shown}")
-    return cells.without_rows(np.arange(len(cells.table)) == row)
-
-
 def _without_empty_columns(cells: Cells) -> Cells:
-    """Nameless columns with nothing in them but, from a second saving, stray separators."""
+    """Remove nameless columns that hold nothing, or only the separators that a second saving leaves."""
     header = cells.header
     kept = [
         index
         for index, values in enumerate(cells.table.columns)
         if (header and trim(header[index]).strip(",;")) or not is_text(values) or _holds_something(values)
     ]
-    if header is None and kept:  # the others are known by their place
+    if header is None and kept:  # columns without names are known by their positions, which must not shift
         kept = list(range(kept[-1] + 1))
     return replace(cells, table=cells.table.select(kept), header=header and [header[index] for index in kept])
 
@@ -102,115 +110,96 @@ def _row(table: pa.Table, row: int) -> list[str]:
     return ["" if (cell := values[row].as_py()) is None else trim(str(cell)) for values in table.columns]
 
 
-def _others(values: Values, row: int) -> Values:
-    return values.slice(1) if row == 0 else values.slice(0, row)
-
-
-def _sample(values: Values, row: int) -> list[str]:
-    cells = as_text(_others(values, row).slice(0, _SAMPLE).drop_null()).to_pylist()
-    return [cell for cell in map(trim, cells) if cell not in MISSING_VALUES]
-
-
-def _holds_values(sample: list[str]) -> bool:
+def _holds_values(values: Values) -> bool:
+    """Whether a column starts with numbers or dates."""
+    cells = map(trim, as_text(values.slice(0, _SAMPLE).drop_null()).to_pylist())
+    sample = [cell for cell in cells if cell not in MISSING_VALUES]
     return sum(map(looks_like_value, sample)) > 0.9 * len(sample)
 
 
-def _what_else(table: pa.Table, row: int) -> str:
-    """What the last row is, if it is not data."""
-    first, *rest = _row(table, row)
-    if first and rest and not any(rest) and not looks_like_value(first):
-        sample = _sample(table.column(0), row)
-        longest = max(map(len, sample), default=0)
-        unlike = _holds_values(sample) or (len(first) > 2 * longest and " " in first)
-        if unlike or ((mark := _NOTE.match(first)) and not any(cell.startswith(mark[0]) for cell in sample)):
-            return "a footnote"
-    return "a total" if _is_total(table, row) else ""
+def _footnotes(cells: Cells, below_empty: Ints) -> Bools:
+    """The closing rows of nothing but a remark, from the first one that cannot be a record.
+
+    It cannot if it starts with a mark such as "Source:" that no record has. Nor can a phrase that stands in a column
+    of numbers or dates, or below one of the table's few empty rows.
+    """
+    table, n_rows = cells.table, len(cells.table)
+    start = n_rows
+    while start > max(1, n_rows - _MOST_FOOTNOTES) and table.num_columns > 1:
+        first, *rest = _row(table, start - 1)
+        is_short = len(cells.uneven.get(cells.lines[start - 1], [first, *rest])) <= len(rest)
+        if not first or looks_like_value(first) or any(map(looks_like_value if is_short else bool, rest)):
+            break
+        start -= 1
+    records = table.column(0).slice(0, start) if start < n_rows else None
+    for row in range(start, n_rows):
+        first = _row(table, row)[0]
+        mark = _FOOTNOTE_MARK.match(first)
+        is_marked = mark and not pc.any(pc.starts_with(as_text(records), mark[0])).as_py()
+        is_set_apart = cells.lines[row] in below_empty and 2 * len(below_empty) <= start
+        if is_marked or (" " in first and (is_set_apart or _holds_values(records))):
+            return np.arange(n_rows) >= row
+    return np.zeros(n_rows, bool)
+
+
+def _number_columns(table: pa.Table, row: int) -> Iterator[Floats]:
+    """The first columns in which a row has a number, with 0 for every other cell."""
+    columns = [values for values, cell in zip(table.columns, _row(table, row), strict=True) if looks_like_value(cell)]
+    for values in columns[:_MOST_SUMMED_COLUMNS]:
+        if is_text(values) and (readings := guess_readings(values, ("number",), tolerance=0.5)):
+            values = readings[0].values
+        if not is_text(values):
+            yield np.nan_to_num(floats(values), posinf=0, neginf=0)
 
 
 def _is_total(table: pa.Table, row: int) -> bool:
-    """A label such as Total needs one more sign, since it may be a name. With no label, the sums must fit."""
+    """Whether a row adds up the others: in one column if it is labelled so, and otherwise in all of two or more."""
     cells = _row(table, row)
-    words = [index for index, cell in enumerate(cells) if cell not in MISSING_VALUES and not looks_like_value(cell)]
-    labels = [index for index in words if _TOTAL.fullmatch(cells[index].strip(":*() "))]
-    if not labels and (row == 0 or len(words) > 1 or (cells[0] and not words)):
+    words = [cell.strip(":*() ") for cell in cells if cell not in MISSING_VALUES and not looks_like_value(cell)]
+    is_labelled, is_mean = (any(map(label.fullmatch, words)) for label in (_TOTAL, _MEAN))
+    is_bare = len(table) > 5 and row > 0 and (len(words) == 1 or not (words or cells[0]))
+    if not (is_labelled or is_bare or (is_mean and len(words) == 1)):
         return False
-    if labels:
-        values = table.column(labels[0])
-        if _holds_values(_sample(values, row)):
-            return True
-        if pc.any(pc.equal(trimmed(_others(values, row)), cells[labels[0]])).as_py():
-            return False
-    sums, bounds = _compare_with_sums(table, row, cells)
-    if not labels:
-        return len(table) > 5 and sum(sums) >= 2 and all(sums)
-    lacks_words = any(not cell and _is_wordy(table.column(index), row) for index, cell in enumerate(cells[:_SAMPLE]))
-    return any(sums) or (bool(bounds) and (all(bounds) or (lacks_words and len(words) == len(labels))))
-
-
-def _is_wordy(values: Values, row: int) -> bool:
-    sample = _sample(values, row)
-    return len(sample) == min(_SAMPLE, len(values) - 1) and not _holds_values(sample)
-
-
-def _numbers(values: Values, tolerance: float) -> Floats | None:
-    """With 0 for anything else."""
-    if is_text(values):
-        if not (readings := guess_readings(values, ("number",), tolerance=tolerance)):
-            return None
-        values = readings[0].values
-    return np.nan_to_num(floats(values), posinf=0, neginf=0)
-
-
-def _compare_with_sums(table: pa.Table, row: int, cells: list[str]) -> tuple[list[bool], list[bool]]:
-    """For each number in the row: whether it is the sum of its column, and whether it is above all the rest."""
-    sums, bounds = [], []
-    for index in [index for index, cell in enumerate(cells) if looks_like_value(cell)][:_MOST_SUMMED_COLUMNS]:
-        if (numbers := _numbers(table.column(index), 0.1)) is None:
-            continue
+    sums, means = [], []
+    for numbers in _number_columns(table, row):
         own, others = numbers[row], np.delete(numbers, row)
         if own:
-            sums.append(bool(np.count_nonzero(others) > 1 and np.isclose(own, others.sum(), rtol=1e-3, atol=0)))
-            bounds.append(bool(own > 1.5 * others.max()))
-            if not sums[0] and not any(map(_TOTAL.search, cells)):
-                break
-    return sums, bounds
+            sums.append(np.count_nonzero(others) > 1 and np.isclose(own, others.sum(), rtol=1e-3, atol=0))
+            means.append(np.isclose(own, others.mean(), rtol=1e-3, atol=0))
+            if not (is_labelled or is_mean or sums[-1]):
+                return False
+    fits = means if is_mean else sums
+    return any(sums) if is_labelled else len(fits) >= 2 and all(fits)
 
 
-def _labelled_rows(table: pa.Table) -> Iterator[tuple[str, Bools]]:
-    """Each of the first columns that has labels such as Subtotal, and their rows."""
-    for name, values in zip(table.column_names[:3], table.columns, strict=False):
-        is_wordy = is_text(values) and not _holds_values(_sample(values, len(values)))
-        if is_wordy and (found := flags(pc.is_in(values, pa.array(_SUBTOTALS)))).any():
-            yield name, found
+def _labelled_rows(table: pa.Table) -> dict[str, Bools]:
+    """For each of the first columns that has labels such as Subtotal, the rows that have them."""
+    columns = zip(table.column_names[:3], table.columns, strict=False)
+    found = {name: flags(pc.is_in(values, pa.array(_SUBTOTALS))) for name, values in columns if is_text(values)}
+    return {name: rows for name, rows in found.items() if rows.any()}
 
 
-def _without_subtotals(cells: Cells) -> Cells:
-    """Labelled rows that each add up the run of rows above them, or else the run below."""
-    labelled = [found for _, found in _labelled_rows(cells.table)]
-    if not labelled or len(rows := np.flatnonzero(np.any(labelled, axis=0))) < 2:
-        return cells
-    bounds = np.r_[-1, rows, len(cells.table)]
-    n_fitting = np.zeros((2, len(rows)), int)
-    for index in [i for i, cell in enumerate(_row(cells.table, rows[0])) if looks_like_value(cell)][
-        :_MOST_SUMMED_COLUMNS
-    ]:
-        if (numbers := _numbers(cells.table.column(index), 0.5)) is not None:
-            running = np.r_[0, np.cumsum(numbers)]
-            runs, own = running[bounds[1:]] - running[bounds[:-1] + 1], numbers[rows]
-            n_fitting += np.isclose([runs[:-1], runs[1:]], own, rtol=1e-3, atol=0) & (own != 0)
-    side = int(np.count_nonzero(n_fitting, axis=1).argmax())
-    proven, run_lengths = n_fitting[side] > 0, (np.diff(bounds) - 1)[side : side + len(rows)]
-    # One row equals one other by chance, and so does a run now and then.
-    if 2 * proven.sum() < len(rows) or not (run_lengths[proven] > 1).any():
-        return cells
-    cells.notes.append(
-        f"left out {counted(proven.sum(), 'subtotal')}, from {cells.place(rows[proven][0])} (--keep-rows keeps them)"
-    )
-    return cells.without_rows(np.isin(np.arange(len(cells.table)), rows[proven]))
+def _subtotals(table: pa.Table) -> Bools:
+    """The labelled rows that each add up the run of rows above them, or else the run below."""
+    is_subtotal = np.zeros(len(table), bool)
+    rows = np.flatnonzero(np.any([is_subtotal, *_labelled_rows(table).values()], axis=0))
+    if len(rows) < 2:
+        return is_subtotal
+    bounds = np.r_[-1, rows, len(table)]
+    fits = np.zeros((2, len(rows)), bool)
+    for numbers in _number_columns(table, rows[0]):
+        running = np.r_[0, np.cumsum(numbers)]
+        runs, own = running[bounds[1:]] - running[bounds[:-1] + 1], numbers[rows]
+        fits |= np.isclose([runs[:-1], runs[1:]], own, rtol=1e-3, atol=0) & (own != 0)
+    side = int(fits.sum(axis=1).argmax())
+    proven, run_lengths = fits[side], (np.diff(bounds) - 1)[side : side + len(rows)]
+    # One row can equal another by chance, and now and then so can a run.
+    is_subtotal[rows[proven]] = 2 * proven.sum() >= len(rows) and (run_lengths[proven] > 1).any()
+    return is_subtotal
 
 
-def _note_subtotals(cells: Cells) -> None:
-    for name, found in _labelled_rows(cells.table):
+def _note_unproven_totals(cells: Cells) -> None:
+    for name, found in _labelled_rows(cells.table).items():
         row = int(found.argmax())
         cells.notes.append(
             f"kept {counted(found.sum(), 'row')} with {quoted(cells.table[name][row].as_py())} in {name!r}, from "

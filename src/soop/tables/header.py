@@ -12,13 +12,18 @@ from soop.columns.arrow import trim
 from soop.columns.formats import MISSING_VALUES
 from soop.columns.spelling import counted
 from soop.tables.cells import Row
-from soop.tables.options import Options, TableError, check_width
+from soop.tables.options import HeaderError, Options, TableError, check_width
 
-_HEAD_ROWS, _HEAD_CELLS, _FEWEST_HEAD_ROWS = 300, 50_000, 40
+HEAD_ROWS, FEWEST_HEAD_ROWS, _HEAD_CELLS = 300, 40, 50_000
 _MOST_UNIT_ROWS = 3
 _VALUE = re.compile(r"[-+(<>\u2212$€£¥₩\\ ]*[.,]?\d[\d.,:/' \u00a0TZeE+-]*[%)$€원년]?")
 _COMMENT = re.compile(r"#+ (?!of )")
-_GAPS = frozenset(MISSING_VALUES)
+_YEAR = re.compile(r"(19|20)\d\d(\D.{0,6})?")  # also a month or a quarter, as in 2019.03
+_UNIT = re.compile(
+    r"(?i)[(\[].*[)\]]|.{0,6}[%°℃$€£¥₩²³].{0,6}|(in )?([kcmµ]?(m|g|l|s|w|wh|pa|hz)|hpa|lbs?|ft|mph|pp[mb]|bpm|min|h"
+    r"|usd|eur|krw|gbp|(year|yr|month|day|hour|minute|second|point|dollar|euro|unit)s?|percent"
+    r"|count|[천만억]?(원|명|개|건|세|점))(/\w{1,3})?"
+)
 
 
 class Layout(NamedTuple):
@@ -42,7 +47,7 @@ def head_of(rows: Iterable[Row], options: Options) -> list[Row]:
         if row.line >= (options.header or 0) and row.n_filled():
             head.append(row)
             n_cells += len(row.cells)
-            if len(head) >= _HEAD_ROWS or (n_cells > _HEAD_CELLS and len(head) >= _FEWEST_HEAD_ROWS):
+            if len(head) >= HEAD_ROWS or (n_cells > _HEAD_CELLS and len(head) >= FEWEST_HEAD_ROWS):
                 break
     return head
 
@@ -58,9 +63,16 @@ def find_layout(head: list[Row], options: Options) -> Layout:
     body = _Body([Row(row.line, [trim(cell) for cell in row.cells]) for row in head], options)
     index = 0 if options.header else body.header_index()
     stop = index + 1
-    while not options.keep_rows and stop < min(len(head) - 1, index + 1 + _MOST_UNIT_ROWS) and body.is_units(stop):
+    while (
+        not options.keep_rows
+        and stop < min(len(head) - 1, index + 1 + _MOST_UNIT_ROWS)
+        and body.continues_header(index, stop)
+    ):
         stop += 1
-    notes = [f"left out line {row.line}, which continues the header: {row.shown()}" for row in head[index + 1 : stop]]
+    notes = [
+        f"left out line {row.line}, which continues the header (--keep-rows keeps it): {row.shown()}"
+        for row in head[index + 1 : stop]
+    ]
     if index:
         notes.insert(
             0, f"skipped {counted(index, 'line')} above the header on line {head[index].line} (--header moves it)"
@@ -74,22 +86,22 @@ def find_layout(head: list[Row], options: Options) -> Layout:
 
 
 class _Body:
-    """What ordinary rows look like, judged by the later ones of the head."""
+    """What the rows of data look like, going by the later half of the head."""
 
     def __init__(self, rows: list[Row], options: Options) -> None:
-        self.rows, self.gaps = rows, _GAPS | set(options.na)
+        self.rows, self.missing = rows, {*MISSING_VALUES, *options.na}
         later = rows[len(rows) // 2 :] if len(rows) > 1 else []
         self.n_filled = statistics.median_low([row.n_filled() for row in later] or [1])
         self.width = statistics.median_high([len(row.cells) for row in later] or [1])
         self.value_columns = set()
         for column in range(self.width):
-            cells = [cell for row in later if (cell := _cell(row, column)) not in self.gaps]
+            cells = [cell for row in later if (cell := _cell(row, column)) not in self.missing]
             if 2 * sum(map(looks_like_value, cells)) > len(cells):
                 self.value_columns.add(column)
 
     def values_and_words(self, row: Row) -> tuple[int, int]:
         """How many of each the row has in the columns that hold values."""
-        cells = [cell for column in self.value_columns if (cell := _cell(row, column)) not in self.gaps]
+        cells = [cell for column in self.value_columns if (cell := _cell(row, column)) not in self.missing]
         n_values = sum(map(looks_like_value, cells))
         return n_values, len(cells) - n_values
 
@@ -100,16 +112,18 @@ class _Body:
         return sum(
             any(_cell(other, column) == cell for other in below)
             for column, cell in enumerate(row.cells)
-            if cell not in self.gaps and not looks_like_value(cell)
+            if cell not in self.missing and not looks_like_value(cell)
         )
 
     def header_index(self) -> int:
+        """Of the wide rows above the first row of data, the one with the most distinct names."""
         candidates: list[int] = []
         for index, row in enumerate(self.rows):
             n_values, n_words = self.values_and_words(row)
             n_filled = row.n_filled()
             wide = 2 * n_filled > self.n_filled or (n_filled == self.width - 1 and not row.cells[0])
-            if wide and self._is_series(index) and not any(self._is_complete(earlier) for earlier in candidates):
+            is_numbered = wide and (self._is_series(index) or self._has_periods_above_names(index))
+            if is_numbered and not any(map(self._is_complete, candidates)):
                 return index
             if self.value_columns:
                 is_data = n_values > 0 and (n_words == 0 or (bool(candidates) and n_values >= n_words))
@@ -122,32 +136,32 @@ class _Body:
                 candidates.append(index)
         if not candidates:
             row = next(row for row in self.rows if 2 * row.n_filled() > self.n_filled)
-            raise TableError(
+            raise HeaderError(
                 f"line {row.line} looks like data, not like column names: {row.shown()}; "
                 f"give --no-header if it is data, or --header {row.line} if these are the names"
             )
-        # Group names repeat or leave gaps, and details of the export end in a colon or an empty line.
+        # A row of group names repeats some or leaves cells empty. Details of an export end in a colon or an empty line.
         candidates = [index for index in candidates if not _COMMENT.match(self.rows[index].cells[0])] or candidates
-        return max(candidates, key=lambda index: (self._n_names(index), self._leads_on(index), -index))
+        return max(candidates, key=lambda index: (self._n_names(index), self._adjoins_next(index), -index))
 
     def _n_names(self, index: int) -> int:
         cells = self.rows[index].cells
         return len(set(cells) - {""}) + (not cells[0] and all(cells[1:]) and len(set(cells)) == len(cells))
 
     def _is_complete(self, index: int) -> bool:
-        return self._n_names(index) >= self.n_filled and self._leads_on(index)
+        return self._n_names(index) >= self.n_filled and self._adjoins_next(index)
 
-    def _leads_on(self, index: int) -> bool:
+    def _adjoins_next(self, index: int) -> bool:
         row, following = self.rows[index], self.rows[index + 1 : index + 2]
         if row.cells[0].endswith(":"):
             return False
         return (
             not following
             or following[0].line == row.line + 1 + sum(cell.count("\n") for cell in row.cells)
-            or self._spaced()
+            or self._is_double_spaced()
         )
 
-    def _spaced(self) -> bool:
+    def _is_double_spaced(self) -> bool:
         """Whether an empty line follows every row."""
         return all(second.line > first.line + 1 for first, second in pairwise(self.rows))
 
@@ -169,18 +183,27 @@ class _Body:
         counts = len(first) > 2 and first[0] in (0, 1) and steps == {1}
         return counts and not any({b - a for a, b in pairwise(numbers)} == {1} for numbers in following)
 
-    def is_units(self, index: int) -> bool:
-        row = self.rows[index]
+    def _has_periods_above_names(self, index: int) -> bool:
+        """Whether the row's numbers are years, and the next row has only words where the data has numbers."""
+        periods = [cell for cell in self.rows[index].cells if looks_like_value(cell)]
+        if not periods or not all(map(_YEAR.fullmatch, periods)) or index + 2 >= len(self.rows):
+            return False
+        n_values, n_words = self.values_and_words(self.rows[index + 1])
+        return n_words > 1 and not n_values
+
+    def continues_header(self, header: int, index: int) -> bool:
+        """Whether a row below the header has units, or the words that tell repeated or missing names apart."""
+        row, names = self.rows[index], self.rows[header].cells
         n_values, n_words = self.values_and_words(row)
-        if set(row.cells) <= {"", "-"} and set(self.rows[index + 1].cells) - {"", "-"}:  # nothing has a unit
+        if set(row.cells) <= {"", "-"} and set(self.rows[index + 1].cells) - {"", "-"}:  # no column has a unit
             return True
-        if len(row.cells) != self.width and any(map(looks_like_value, row.cells)):  # data, shifted by a lost cell
+        if not n_words or n_values or self.n_recurring(index):
             return False
-        if not n_words or 4 * n_values > n_words or self.n_recurring(index):
-            return False
-        others = [cell for column, cell in enumerate(row.cells) if column not in self.value_columns]
-        bracketed = any(re.fullmatch(r"[(\[].*[)\]]", cell) for cell in row.cells)
-        return n_words > 1 or bracketed or (len(row.cells) > 1 and all(cell in self.gaps for cell in others))
+        words = {column: cell for column, cell in enumerate(row.cells) if cell not in self.missing}
+        n_units = sum(bool(_UNIT.fullmatch(cell)) for column, cell in words.items() if column in self.value_columns)
+        uses = Counter(names)
+        unnamed = [column for column, name in enumerate(names) if column > 0 and (not name or uses[name] > 1)]
+        return 2 * n_units >= n_words or any(column in words for column in self.value_columns.intersection(unnamed))
 
 
 def _are_years(numbers: list[int]) -> bool:
@@ -194,6 +217,9 @@ def _cell(row: Row, column: int) -> str:
 def _names(header: Row, below: list[Row], above: list[Row]) -> list[str]:
     """A name that is missing or repeated is completed from the rows next to the header, or else numbered."""
     names = list(header.cells)
+    for column in range(1, len(names)):
+        if not names[column] and below and _cell(below[0], column):  # a name that spans columns is written once
+            names[column] = names[column - 1]
     for row in below + [row for row in above[-1:] if row.n_filled() > 1]:
         uses = Counter(names)
         for column, name in enumerate(names):

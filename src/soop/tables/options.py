@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 MOST_COLUMNS = 100_000
 LONGEST_CELL = 1_000_000  # characters
-LONGEST_LINE = 16_000_000
 MOST_SHEET_CELLS = 100_000_000  # in the rectangle that a sheet spans
 _ALWAYS_UNPACKED = 256 * 2**20
 _MOST_INFLATION = 200
@@ -21,8 +20,12 @@ class TableError(ValueError):
     """A file cannot be read, or can be read in more than one way."""
 
 
+class HeaderError(TableError):
+    """The first row looks like data, so the file may have no header."""
+
+
 class TableWarning(UserWarning):
-    """Something in a file was left out, merged or looks wrong."""
+    """Something in a file was left out, was guessed or looks wrong."""
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -12,11 +14,18 @@ from soop.runtime.memory import require_memory
 from soop.tables.cells import Cells
 from soop.tables.options import TableError, check_width, damaged
 
+_SETTINGS: dict[str, Any] = {
+    "buffer_size": 2**16,
+    "pre_buffer": False,
+    "page_checksum_verification": True,
+    "coerce_int96_timestamp_unit": "us",  # in nanoseconds, the 9999-12-31 of Spark and Hive would overflow
+}
 
-def read_parquet(source: str, path: Path) -> Cells:
+
+def read_parquet(source: str, path: Path | bytes) -> Cells:
     with _opened(path) as file:
         require_memory(8 * file.metadata.num_rows * len(file.schema_arrow), f"reading {source}")
-        return _cells(source, file.read(), 0)
+        return _cells(source, file, file.read(), 0)
 
 
 def parquet_batches(source: str, path: Path, n_cells: int) -> Iterator[Cells]:
@@ -24,17 +33,17 @@ def parquet_batches(source: str, path: Path, n_cells: int) -> Iterator[Cells]:
     with _opened(path) as file:
         start = 0
         for batch in file.iter_batches(max(1, n_cells // max(1, file.metadata.num_columns))):
-            yield _cells(source, batch, start)
+            yield _cells(source, file, batch, start)
             start += len(batch)
         if not start:
-            yield _cells(source, file.schema_arrow.empty_table(), 0)
+            yield _cells(source, file, file.schema_arrow.empty_table(), 0)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[pq.ParquetFile]:
-    with pa.OSFile(str(path)) as raw:
+def _opened(path: Path | bytes) -> Iterator[pq.ParquetFile]:
+    with pa.BufferReader(path) if isinstance(path, bytes) else pa.OSFile(str(path)) as raw:
         try:
-            file = pq.ParquetFile(raw, buffer_size=2**16, pre_buffer=False, page_checksum_verification=True)
+            file = pq.ParquetFile(raw, **_SETTINGS)
             names = file.schema_arrow.names
             check_width(len(names))
             if len(set(names)) < len(names):
@@ -44,8 +53,22 @@ def _opened(path: Path) -> Iterator[pq.ParquetFile]:
             raise damaged(error) from None
 
 
-def _cells(source: str, table: pa.Table, start: int) -> Cells:
+def _cells(source: str, file: pq.ParquetFile, table: pa.Table, start: int) -> Cells:
     table.validate(full=True)  # Parquet's reader trusts text to be UTF-8
     pairs = zip(table.column_names, table.columns, strict=True)
     columns = {name: plain(values) for name, values in pairs if not name.startswith("__index_level_")}
-    return Cells(source, pa.table(columns), lambda row: start + row + 1)
+    rows = np.arange(start, start + len(table))
+    # pandas stores a RangeIndex as three numbers in the metadata. One with a name is a column, such as an id.
+    for index in _pandas_indexes(file):
+        match index:
+            case {"name": str(name), "start": int(first), "stop": int(stop), "step": int(step)} if name not in columns:
+                if step and len(range(first, stop, step)) == file.metadata.num_rows:
+                    columns[name] = pa.array(first + step * rows)
+    return Cells(source, pa.table(columns), rows + 1)
+
+
+def _pandas_indexes(file: pq.ParquetFile) -> list[Any]:
+    try:
+        return (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
+    except ValueError as error:
+        raise damaged(error) from None

@@ -1,13 +1,9 @@
-"""From a path to cells, by what the file holds rather than by its name."""
+"""Reads a file by what it holds, whatever its name."""
 
 import os
-import shutil
-import tempfile
 import warnings
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from gzip import BadGzipFile
 from pathlib import Path
 from typing import Any
 
@@ -20,46 +16,92 @@ from soop.columns.spelling import Names, listed
 from soop.runtime.parallel.threads import thread_count
 from soop.tables.cells import Cells
 from soop.tables.delimited import read_delimited
-from soop.tables.footers import trim_margins
-from soop.tables.options import Options, TableError, TableWarning, damaged
+from soop.tables.footers import keep_data
+from soop.tables.options import Options, TableError, TableWarning
 from soop.tables.parquet import parquet_batches, read_parquet
-from soop.tables.text_file import TextFile
+from soop.tables.unpacking import ZIP_START, read_bytes
 from soop.tables.values import type_cells
 from soop.tables.workbook import read_workbook
 
-_TRUTHS = ("True", "False")
-_PARQUET, _GZIP, _WORKBOOKS = b"PAR1", b"\x1f\x8b", (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_TRUE, _FALSE = ("True", "TRUE", "true"), ("False", "FALSE", "false")
+_PARQUET_START, _XLS_START = b"PAR1", b"\xd0\xcf\x11\xe0"
 
 
 def read_table(path: str | os.PathLike[str], **options: Any) -> Any:
-    """Read a CSV, TSV, gzipped, Parquet or Excel file into a pandas frame of numbers, dates and text.
+    """Read a CSV, TSV, Parquet or Excel file into a pandas frame of numbers, dates, booleans and text.
 
-    The encoding, separator, header, number style and date order are found from the file. Where it can be
-    read in two ways, a `TableError` names the line and the option that settles it; `--no-header` there is
-    `no_header=True` here. Whatever is left out or merged is told in a `TableWarning`. `frame.attrs` has
-    those `notes` and the `encoding`.
+    The format, encoding, separator, header, number style and date order are found from the file's content, whatever
+    its name. It may be compressed with gzip, bzip2, xz or Zstandard, or be the one table in a zip archive.
 
     Parameters
     ----------
-    encoding, separator : str
-    sheet : str or int
-        A workbook's sheet, by name or counted from 1. By default the first with a table on it.
-    header : int
-        The line with the column names, counted from 1.
-    no_header : bool
-        The first row is data, and the columns are named column1, column2 and so on.
-    na : list of str or numbers
-        More cells that mean missing.
-    decimal : "point" or "comma"
+    path : str or path-like
+        The file to read.
+    **options : dict
+        The keywords listed under Other Parameters. Messages spell them as the command does, so ``--no-header``
+        there is ``no_header=True`` here.
+
+    Other Parameters
+    ----------------
+    encoding : str, default=None
+        The encoding of a text file. By default valid UTF-8 is UTF-8, and UTF-16 is known by its byte order mark.
+        Anything else is guessed to be CP949 or CP1252, with a warning that shows a sample.
+    separator : str, default=None
+        One character, or "tab". By default it is the comma, semicolon, tab or bar that gives even rows.
+    sheet : str or int, default=None
+        A workbook's sheet, by name or counted from 1. By default it is the first that holds a table.
+    header : int, default=None
+        The line with the column names, counted from 1. By default it is found below any titles.
+    no_header : bool, default=False
+        Whether the first row is data. The columns are then named column1, column2 and so on.
+    na : list of str or numbers, default=()
+        More cells that mean a missing value.
+    decimal : {"point", "comma"}, default=None
         The decimal mark of columns that can be read either way, as 1,234 can.
-    dates : "day-first", "month-first" or "year-first"
-        The order of columns that can be read in several, as 01/02/2024 can.
-    ragged : "pad" or "skip"
-        Fill short rows with gaps, or leave out rows of the wrong length. By default both are refused.
-    keep_rows : bool
-        Keep rows that look like units, totals or footnotes.
-    as_typed : list of str
-        Columns to leave as text.
+    dates : {"day-first", "month-first", "year-first"}, default=None
+        The order of dates that can be read in several ways, as 01/02/2024 can.
+    ragged : {"pad", "skip"}, default=None
+        Whether to fill short rows with missing values, or to leave out rows of the wrong length. By default such a
+        row is an error.
+    keep_rows : bool, default=False
+        Whether to keep rows of units, repeats of the header, totals and footnotes.
+    as_typed : list of str, default=()
+        The columns to leave as text.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The table. ``attrs["encoding"]`` names the encoding, and ``attrs["notes"]`` lists the warnings.
+
+    Raises
+    ------
+    soop.tables.TableError
+        If the file cannot be read, or can be read in two ways. The message names the line and the option to give.
+    MemoryError
+        If the file cannot fit in memory.
+
+    Warns
+    -----
+    soop.tables.TableWarning
+        For each row that is left out, each guess, and each column that looks wrong.
+
+    Notes
+    -----
+    Unlike ``pandas.read_csv``, it types each column from all of its rows, keeps codes such as 007 as text, and
+    takes "NA" and "None" as missing only among numbers and dates. Times with a zone are converted to UTC.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> import soop
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "air.csv")
+    ...     _ = path.write_text("day;CO\\n25.03.2004;2,6\\n26.03.2004;-200\\n")
+    ...     frame = soop.read_table(path, na=[-200])
+    >>> frame["CO"].tolist()
+    [2.6, nan]
+    >>> frame["day"].dt.day.tolist()
+    [25, 26]
     """
     settings = Options(**options)
     cells = read_cells(path, settings, settings.as_typed)
@@ -71,7 +113,7 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> Any:
     for note in cells.notes + typed.notes:
         warnings.warn(f"{cells.source}: {note}", TableWarning, stacklevel=2)
     table = pa.table(
-        {name: typed.table[name] if name in as_typed else _truths(typed.table[name]) for name in typed.formats}
+        {name: typed.table[name] if name in as_typed else _booleans(typed.table[name]) for name in typed.formats}
     )
     del cells, typed  # so that each column's memory is free once it is converted
     frame = table.to_pandas(self_destruct=True, use_threads=thread_count() > 1)
@@ -79,23 +121,29 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> Any:
     return frame
 
 
-def _truths(values: Values) -> Values:
-    """A column of nothing but True and False as booleans, which is how pandas and Parquet wrote it."""
-    if is_text(values) and len(values) and not values.null_count and values[0].as_py() in _TRUTHS:
-        return pc.equal(values, "True") if pc.all(pc.is_in(values, pa.array(_TRUTHS))).as_py() else values
-    return values
+def _booleans(values: Values) -> Values:
+    """A column of nothing but True and False as booleans, and any other as it is."""
+    if not is_text(values) or not set(values.slice(0, 10).to_pylist()) <= {*_TRUE, *_FALSE, None}:
+        return values
+    is_boolean = pc.all(pc.is_in(values.drop_null(), pa.array(_TRUE + _FALSE))).as_py()
+    return pc.starts_with(values, "t", ignore_case=True) if is_boolean else values
 
 
 def read_cells(path: str | os.PathLike[str], options: Options, verbatim: Sequence[str] | None = None) -> Cells:
-    """Naming the `verbatim` columns lets the others arrive as numbers where that is quicker."""
-    source = os.fspath(path)
-    with naming(source), _regular_file(Path(path).expanduser()) as file:
-        start = _first_bytes(file)
-        if start == _PARQUET:
+    """The cells of a file. If the `verbatim` columns are named, the others may be parsed as numbers at once."""
+    source, file = os.fspath(path), Path(path).expanduser()
+    with naming(source):
+        if file.is_dir():
+            files = sorted(str(each) for each in file.iterdir() if each.is_file() and not each.name.startswith("."))
+            raise TableError("it is a folder; name one file" + (f", such as {listed(files, 3)}" if files else ""))
+        if _is_parquet(file):
             return read_parquet(source, file)
-        if start in _WORKBOOKS:
-            return trim_margins(read_workbook(source, file, options), options)
-        return trim_margins(read_delimited(source, TextFile(file, start.startswith(_GZIP)), options, verbatim), options)
+        raw = read_bytes(source, file)
+        if raw.startswith(_PARQUET_START):
+            return read_parquet(source, raw)
+        if raw.startswith((ZIP_START, _XLS_START)):
+            return keep_data(read_workbook(source, raw, options), options)
+        return keep_data(read_delimited(source, raw, options, verbatim), options)
 
 
 def cell_batches(
@@ -103,7 +151,7 @@ def cell_batches(
 ) -> Iterator[Cells]:
     """Parquet in batches of about so many cells; any other file whole. There is always a first batch."""
     file = Path(path).expanduser()
-    if file.is_file() and _first_bytes(file) == _PARQUET:
+    if _is_parquet(file):
         with naming(os.fspath(path)):
             yield from parquet_batches(os.fspath(path), file, n_cells)
     else:
@@ -116,26 +164,13 @@ def naming(source: str) -> Iterator[None]:
     try:
         yield
     except (TableError, ColumnError) as error:
-        raise TableError(f"{source}: {error}") from None
-    except (EOFError, BadGzipFile, zlib.error) as error:
-        raise TableError(f"{source}: {damaged(error)}") from None
+        kind = type(error) if isinstance(error, TableError) else TableError
+        raise kind(f"{source}: {error}") from None
 
 
-def _first_bytes(path: Path) -> bytes:
-    if path.is_dir():
-        files = sorted(str(file) for file in path.iterdir() if file.is_file() and not file.name.startswith("."))
-        raise TableError("it is a folder; name one file" + f", such as {listed(files, 3)}" * bool(files))
+def _is_parquet(path: Path) -> bool:
+    """A pipe is not looked at, since it can be read only once."""
+    if not path.is_file():
+        return False
     with path.open("rb") as file:
-        return file.read(4)
-
-
-@contextmanager
-def _regular_file(path: Path) -> Iterator[Path]:
-    """A pipe can be read only once, so it is copied."""
-    if not path.is_fifo():
-        yield path
-        return
-    with tempfile.TemporaryDirectory(prefix="soop-") as folder, path.open("rb") as pipe:
-        with Path(folder, "table").open("wb") as copy:
-            shutil.copyfileobj(pipe, copy)
-        yield Path(folder, "table")
+        return file.read(4) == _PARQUET_START

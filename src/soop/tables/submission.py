@@ -1,9 +1,9 @@
 """A competition's sample submission, filled in. A program grades it, so no cell of the sample's is altered."""
 
-import csv
-import io
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,8 +16,9 @@ from soop.columns.spelling import Names, listed, quoted
 from soop.runtime.arrays import Ints
 from soop.storage.atomic import atomic_write
 from soop.tables.cells import Cells, Dialect
-from soop.tables.options import Options, TableError
+from soop.tables.options import HeaderError, Options, TableError
 from soop.tables.reading import naming, read_cells
+from soop.tables.writing import csv_text
 
 
 @dataclass(frozen=True)
@@ -39,26 +40,33 @@ class Submission:
         fractions = ((numbers >= 0) & (numbers <= 1)).all() and (numbers % 1 > 0).any()
         return bool(fractions or (len(labels) == 2 and matches(cells, r"^0[.,]0+$").all()))
 
+    def filled(self, answers: Mapping[str, Values]) -> pa.Table:
+        """The sample with `answers`, which has the predictions for the test file by column of the sample."""
+        table = self.sample.table
+        return pa.table(
+            {name: answers[name].take(self.rows) if name in answers else table[name] for name in table.column_names}
+        )
+
     def write(self, path: Path, answers: Mapping[str, Values]) -> None:
-        """`answers` has the predictions for the test file, by column of the sample."""
-        table, dialect = self.sample.table, self.sample.dialect or Dialect()
+        """Write the filled sample in the sample's own dialect, with its header if it has one."""
+        sample, filled, dialect = self.sample, self.filled(answers), self.sample.dialect or Dialect()
         columns = []
-        for name, cells in zip(table.column_names, table.columns, strict=True):
-            text = as_text(answers[name].take(self.rows) if name in answers else cells)
-            if name in answers and is_number(answers[name]) and matches(as_text(cells), r"^-?\d+,\d+$").any():
-                text = pc.replace_substring(text, ".", ",")
-            columns.append(text.to_pylist())
-        content = io.StringIO()
-        writer = csv.writer(content, delimiter=dialect.separator, lineterminator=dialect.line_end)
-        writer.writerow(self.sample.header or table.column_names)
-        writer.writerows(zip(*columns, strict=True))
+        for name, values in zip(filled.column_names, filled.columns, strict=True):
+            has_commas = (
+                name in answers and is_number(values) and matches(as_text(sample.table[name]), r"^-?\d+,\d+$").any()
+            )
+            columns.append(pc.replace_substring(as_text(values), ".", ",") if has_commas else as_text(values))
+        header = [pa.array([name]) for name in sample.header or filled.column_names]
+        text = "" if sample.dialect and sample.header is None else csv_text(header, dialect)
         with atomic_write(path) as file:
-            file.write(content.getvalue().encode(dialect.encoding))
+            file.write((text + csv_text(columns, dialect)).encode(dialect.encoding))
 
 
-def read_submission(path: str, test: Cells, labels: Mapping[str, list[str] | None], key: str | None) -> Submission:
+def read_submission(
+    path: str | os.PathLike[str] | Cells, test: Cells, labels: Mapping[str, list[str] | None], key: str | None
+) -> Submission:
     """Match the sample to the test file, and to the targets with their `labels`, before any time goes on training."""
-    sample = read_cells(path, Options(keep_rows=True))
+    sample = path if isinstance(path, Cells) else _read_sample(path, test, labels, key)
     with naming(sample.source):
         in_test, targets = Names(test.table.column_names), Names(labels)
         names = sample.table.column_names
@@ -83,6 +91,29 @@ def read_submission(path: str, test: Cells, labels: Mapping[str, list[str] | Non
             )
         note = f"it shares no column with {test.source}, so their rows are matched in order"
         return Submission(sample, slots, np.arange(len(test.table)), [note])
+
+
+def _read_sample(
+    path: str | os.PathLike[str], test: Cells, labels: Mapping[str, list[str] | None], key: str | None
+) -> Cells:
+    """A sample has no header if its first row looks like data, or if it needs that row to match the test file."""
+    with suppress(HeaderError):
+        sample = read_cells(path, Options(keep_rows=True))
+        known = Names([*test.table.column_names, *labels])
+        if len(sample.table) != len(test.table) - 1 or any(map(known.get, sample.table.column_names)):
+            return sample
+    sample = read_cells(path, Options(keep_rows=True, no_header=True))
+    # Name the columns, so that they are matched as those of any sample: a key, then the targets or the classes.
+    width, (classes, *_) = sample.table.num_columns, labels.values()
+    names = list(labels) if width <= len(labels) + 1 else list(classes or ())
+    if width == len(names) + 1:
+        candidates = [*filter(None, [key and Names(test.table.column_names).get(key)]), *test.table.column_names[:1]]
+        names.insert(
+            0, next((name for name in candidates if _same_cells(sample.table[0], test.table[name])), "row key")
+        )
+    if len(names) != width:
+        raise TableError(f"{sample.source}: it has no header, and its {width} columns do not fit the targets; add one")
+    return replace(sample, table=sample.table.rename_columns(names), dialect=sample.dialect or Dialect())
 
 
 def _is_placeholder(sample: Cells, name: str) -> bool:
