@@ -138,8 +138,8 @@ def test_means_of_sums_of_trees(model, n_classes):
         (ensemble.HistGradientBoostingRegressor(max_iter=2, linear_leaves=True), "linear leaves"),
         (ensemble.GradientBoostingRegressor(n_estimators=2, init=Ridge()), "init"),
         (ensemble.VotingClassifier([("a", DecisionTreeClassifier())]), "hard vote"),
-        (ensemble.VotingClassifier([("a", model_for("boosting", 2))], voting="soft"), "curve"),
-        (ensemble.VotingRegressor([("a", ensemble.HistGradientBoostingRegressor("poisson", max_iter=2))]), "curve"),
+        (ensemble.VotingClassifier([("a", model_for("boosting", 2))], voting="soft"), "nonlinear"),
+        (ensemble.VotingRegressor([("a", ensemble.HistGradientBoostingRegressor("poisson", max_iter=2))]), "nonlinear"),
     ],
 )
 def test_other_models_are_refused(model, reason):
