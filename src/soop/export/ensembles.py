@@ -57,9 +57,8 @@ def voting(model: Any, X: Any, convert: Convert) -> Any:
     sk_model.estimators_ = [convert(member, X) for member in model.estimators_]
     converted = iter(sk_model.estimators_)
     named = model.named_estimators_.items()
-    sk_model.named_estimators_ = Bunch(
-        **{name: one if isinstance(one, str) else next(converted) for name, one in named}
-    )
+    by_name = {name: one if isinstance(one, str) else next(converted) for name, one in named}
+    sk_model.named_estimators_ = Bunch(**by_name)
     if is_classifier(model):
         sk_model.le_ = LabelEncoder()
         sk_model.le_.classes_ = sk_model.classes_

@@ -35,19 +35,16 @@ def float32_thresholds(model: Any, features: Ints, by_node: Floats, X: Any) -> F
         rounded = thresholds.astype(np.float32).astype(np.float64)
     goes_left = _likeliest_values(thresholds, rounded) <= thresholds
     X = X.tocsc() if issparse(X) else X
-    for column, on_column in _by_column(features[splits]):
+    for column, nodes in _by_column(features[splits]):
         if X is None:
-            _check_resolution(model, column, thresholds[on_column])
+            _check_resolution(model, column, thresholds[nodes])
         else:
             values = np.r_[0, X[:, [column]].data] if issparse(X) else X[:, column]
-            goes_left[on_column] = _sides_of_rows(
-                np.sort(values), thresholds[on_column], rounded[on_column], goes_left[on_column]
-            )
+            goes_left[nodes] = _sides_of_rows(np.sort(values), thresholds[nodes], rounded[nodes], goes_left[nodes])
     # A threshold moves only if it must, for the sake of tools that compare in float64.
     moved = by_node.copy()
-    moved[splits] = np.where(
-        goes_left, np.maximum(thresholds, rounded), np.minimum(thresholds, np.nextafter(rounded, -np.inf))
-    )
+    below = np.nextafter(rounded, -np.inf)
+    moved[splits] = np.where(goes_left, np.maximum(thresholds, rounded), np.minimum(thresholds, below))
     return moved
 
 
@@ -74,11 +71,8 @@ def _likeliest_values(thresholds: Floats, rounded: Floats) -> Floats:
     with np.errstate(all="ignore"):
         indices = 6 - np.floor(np.log10(abs(thresholds)))  # for seven digits in all
         decimals = np.where(indices >= 0, np.rint(thresholds * 10.0**indices) / 10.0**indices, np.nan)
-    return np.where(
-        ~_are_float32_midpoints(thresholds) & (abs(decimals - thresholds) <= _ROUNDING * abs(thresholds)),
-        decimals,
-        rounded,
-    )
+    is_decimal = abs(decimals - thresholds) <= _ROUNDING * abs(thresholds)
+    return np.where(is_decimal & ~_are_float32_midpoints(thresholds), decimals, rounded)
 
 
 def _sides_of_rows(values: Array, thresholds: Floats, rounded: Floats, otherwise: Bools) -> Bools:
@@ -99,9 +93,8 @@ def _check_resolution(model: Any, column: int, thresholds: Floats) -> None:
     if largest >= _LAST_WHOLE_NUMBER:
         is_blurred = n_steps < _MIN_COARSE_STEPS
     else:
-        is_blurred = (
-            n_steps < _MIN_STEPS and span > _ROUNDING * largest and not _are_float32_midpoints(thresholds).all()
-        )
+        is_narrow = n_steps < _MIN_STEPS and span > _ROUNDING * largest
+        is_blurred = is_narrow and not _are_float32_midpoints(thresholds).all()
     if is_blurred or not is_in_range:
         refuse(
             model,

@@ -91,18 +91,15 @@ def _trees(model: Any, members: list[Any], X: Any, codes: dict[int, Ints], scale
     features, thresholds = (
         np.concatenate([getattr(view, name) for view in views]) for name in ("feature", "threshold")
     )
-    thresholds = float32_thresholds(
-        model, features, thresholds, None if X is None else prediction_table(model, X, model._schema)
-    )
+    rows = None if X is None else prediction_table(model, X, model._schema)
+    thresholds = float32_thresholds(model, features, thresholds, rows)
     n_categories = np.array([len(codes[column]) if column in codes else -1 for column in range(model.n_features_in_)])
     trees = []
     views.reverse()
-    for tree_thresholds, scale in zip(
+    for part, scale in zip(
         np.split(thresholds, np.cumsum(sizes[:-1])), np.broadcast_to(scales, len(sizes)), strict=True
     ):
         checkpoint()
         view = views.pop()
-        trees.append(
-            internals.new_tree(view, tree_thresholds, view.value * scale, left_codes(view, codes), n_categories)
-        )
+        trees.append(internals.new_tree(view, part, view.value * scale, left_codes(view, codes), n_categories))
     return trees

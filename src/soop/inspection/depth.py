@@ -139,13 +139,8 @@ def depth_curve(
     n_kept = len(wanted) if depths is not None else max(1, *(reached for reached, _ in results))
     train, validation = np.stack([scores[:, :n_kept] for _, scores in results], axis=2)
     metric = scoring or ("accuracy" if is_classifier(estimator) else "r2")
-    return DepthCurve(
-        wanted[:n_kept],
-        train,
-        validation,
-        *_choose_depths(wanted, validation),
-        metric if isinstance(metric, str) else "score",
-    )
+    name = metric if isinstance(metric, str) else "score"
+    return DepthCurve(wanted[:n_kept], train, validation, *_choose_depths(wanted, validation), name)
 
 
 def _read_depths(estimator: Any, depths: Any) -> Ints:

@@ -120,9 +120,7 @@ def permutation_importance(
         scores = list(run_members(lambda i: task(columns[i]), len(columns), len(X), n_jobs, on_threads=on_threads))
     if not isinstance(plain, dict):
         return _summary(names, plain, scores)
-    return {
-        key: _summary(names, plain[key], [[one[key] for one in by_repeat] for by_repeat in scores]) for key in plain
-    }
+    return {key: _summary(names, plain[key], [[one[key] for one in group] for group in scores]) for key in plain}
 
 
 def _list_dtype(rows: Any) -> Any:
@@ -132,13 +130,8 @@ def _list_dtype(rows: Any) -> Any:
 
 def _summary(names: list[str], plain: float, scores: list[Any]) -> Bunch:
     drops = plain - np.array(scores)
-    return Bunch(
-        importances_mean=drops.mean(axis=1),
-        importances_std=drops.std(axis=1),
-        importances=drops,
-        names=names,
-        score=plain,
-    )
+    means, deviations = drops.mean(axis=1), drops.std(axis=1)
+    return Bunch(importances_mean=means, importances_std=deviations, importances=drops, names=names, score=plain)
 
 
 def _read_groups(groups: Any, names: list[str], labels: list[Any] | None) -> tuple[list[str], list[Ints]]:

@@ -27,9 +27,8 @@ def explanations() -> None:
     for rows in (X, np.zeros((16, 1))):
         shapley_values(model, one, rows, 1, 1)
     PermutedSums(model, X, None, 1).plain_sums()
-    TruncatedTrees(
-        FittedTrees(trees, Impurity(MERGE_VARIANCE), one, one, one, one[:0], X[:0]), X, are_probabilities=False
-    ).sums(1)
+    fitted = FittedTrees(trees, Impurity(MERGE_VARIANCE), one, one, one, one[:0], X[:0])
+    TruncatedTrees(fitted, X, are_probabilities=False).sums(1)
     neighbour_quantiles(find_neighbours(trees, X, one, one, 1), X, one, 1)
 
 

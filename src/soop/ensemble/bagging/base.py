@@ -233,9 +233,8 @@ class BaseBagging(CloneEnsemble):
     def _score_out_of_bag(self, X: Any, y: Array) -> None:
         draws, X = self._draws[0], X.tocsr() if issparse(X) and self._trees is not None else X
         if self._trees is not None:
-            means = self._from_leaf_means(
-                out_of_bag_means(self._trees.trees, X, draws.bootstrap(), draws.seeds, self.n_jobs)
-            )
+            leaf_means = out_of_bag_means(self._trees.trees, X, draws.bootstrap(), draws.seeds, self.n_jobs)
+            means = self._from_leaf_means(leaf_means)
         else:
             means = self._out_of_bag_means(X, draws)
         predicted, metric = self._keep_out_of_bag(means)
@@ -264,10 +263,9 @@ class BaseBagging(CloneEnsemble):
         return means
 
     def _run_members(self, prepare: Callable[[int], partial[Any]], n_rows: int) -> Iterator[Any]:
-        n_members, on_threads = len(self._members), self._is_thread_safe
-        return run_members(
-            prepare, n_members, n_rows, self.n_jobs, on_threads=on_threads, prefer="threads", width=self._output_width()
-        )
+        n_members, is_safe = len(self._members), self._is_thread_safe
+        width = self._output_width()
+        return run_members(prepare, n_members, n_rows, self.n_jobs, on_threads=is_safe, prefer="threads", width=width)
 
     def _member_outputs(self, output: MemberOutput, X: Any, metadata: dict[str, Any]) -> Iterator[FloatTable]:
         """Yield the output of each member. `X` comes from `_prediction_table`."""

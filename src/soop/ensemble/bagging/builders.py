@@ -68,9 +68,8 @@ class CloneBuilder(NamedTuple):
         def prepare(index: int) -> partial[Any]:
             member, drawn = seeded_clone(self.template, int(seeds[index])), draw(int(seeds[index]))
             if self.rows.as_weights:
-                return partial(
-                    fit_member, member, take_columns(X, features[index]), y, metadata | {"sample_weight": drawn}
-                )
+                weighted = metadata | {"sample_weight": drawn}
+                return partial(fit_member, member, take_columns(X, features[index]), y, weighted)
             drawn_metadata = {
                 name: take_rows(part, drawn) if _length(part) == len(y) else part for name, part in metadata.items()
             }

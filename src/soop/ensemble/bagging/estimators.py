@@ -143,9 +143,8 @@ class BaggingClassifier(ClassifierMixin, BaseBagging):
         """
         metadata = self._routed("predict_log_proba", None, params)
         if self._joined_trees() is None and all(hasattr(member, "predict_log_proba") for member in self._members):
-            logarithms = self._member_outputs(
-                partial(_log_probabilities, self.n_classes_), self._prediction_table(X), metadata
-            )
+            output = partial(_log_probabilities, self.n_classes_)
+            logarithms = self._member_outputs(output, self._prediction_table(X), metadata)
             return reduce(np.logaddexp, logarithms) - np.log(len(self._members))
         probabilities = self._mean(X, metadata)
         with np.errstate(divide="ignore"):

@@ -47,11 +47,7 @@ def find_neighbours(trees: Trees, X: Any, targets: Floats, weights: Floats, n_jo
         rows=find_leaves(trees, X[order], n_jobs),
         nodes=np.zeros((len(trees.nodes), 3), np.int32),
     )
-    run_tasks(
-        lambda tree: _sort_rows_by_node(neighbours, tree, neighbours.rows[tree].copy()),
-        trees.n_trees,
-        thread_count(n_jobs),
-    )
+    run_tasks(lambda i: _sort_by_node(neighbours, i, neighbours.rows[i].copy()), trees.n_trees, thread_count(n_jobs))
     return neighbours
 
 
@@ -61,16 +57,15 @@ def neighbour_quantiles(neighbours: Neighbours, X: Any, levels: Floats, n_jobs: 
 
     def predict_block(start: int, stop: int) -> None:
         found, marks = find_leaves(neighbours.trees, X[start:stop], 1), np.zeros(n_training // 64 + 1, np.int64)
-        _predict_quantiles(
-            neighbours, np.ascontiguousarray(found.T), levels, np.zeros(n_training), marks, result[start:stop]
-        )
+        leaves = np.ascontiguousarray(found.T)
+        _predict_quantiles(neighbours, leaves, levels, np.zeros(n_training), marks, result[start:stop])
 
     run_blocks(predict_block, len(result), max(1, _PATHS_PER_BLOCK // neighbours.trees.n_trees), thread_count(n_jobs))
     return result
 
 
 @jit_entry
-def _sort_rows_by_node(neighbours: Neighbours, tree: int, leaves: Int32s) -> None:
+def _sort_by_node(neighbours: Neighbours, tree: int, leaves: Int32s) -> None:
     trees, ranges, rows = neighbours.trees, neighbours.nodes, neighbours.rows[tree]
     root, stop = trees.starts[tree, NODES], trees.starts[tree + 1, NODES]
     for row in range(len(leaves)):
@@ -83,10 +78,8 @@ def _sort_rows_by_node(neighbours: Neighbours, tree: int, leaves: Int32s) -> Non
     for node in range(root, stop):
         left = node + np.int64(trees.nodes[node].jump)
         if left > node:
-            ranges[left, _FIRST], ranges[left + 1, _FIRST] = (
-                ranges[node, _FIRST],
-                ranges[node, _FIRST] + ranges[left, _SIZE],
-            )
+            ranges[left, _FIRST] = ranges[node, _FIRST]
+            ranges[left + 1, _FIRST] = ranges[node, _FIRST] + ranges[left, _SIZE]
         else:
             ranges[node, _FIRST] += ranges[node, _SIZE]  # the next loop fills the leaf backwards from here
     for row in range(len(leaves) - 1, -1, -1):
@@ -143,10 +136,8 @@ def _interpolate(
         while marks[word]:
             row = word * 64 + trailing_zeros(marks[word])
             marks[word] &= marks[word] - 1
-            level, target = (
-                ((passed + masses[row] / 2) * effective_size + 0.5) / (effective_size + 1),
-                neighbours.targets[row],
-            )
+            level = ((passed + masses[row] / 2) * effective_size + 0.5) / (effective_size + 1)
+            target = neighbours.targets[row]
             while n_found < len(levels) and levels[n_found] <= level:
                 share = (levels[n_found] - last_level) / (level - last_level)
                 found[n_found] = target if last_level < 0 else min(target, last_target + share * (target - last_target))

@@ -87,9 +87,8 @@ class _Tile(Struct):
         for point in range(self.n_points):
             if_agrees, if_leaves = _ratios(self.points[point], step.cover, self.path[step.earlier].cover)
             for row in range(0, n_rows, _LANES):
-                ratio = where(
-                    load(now, row, _LANES) > 0, if_agrees, where(load(before, row, _LANES) > 0, if_leaves, fraction)
-                )
+                otherwise = where(load(before, row, _LANES) > 0, if_leaves, fraction)
+                ratio = where(load(now, row, _LANES) > 0, if_agrees, otherwise)
                 store(here, point * n_rows + row, load(above, point * n_rows + row, _LANES) * ratio)
 
     @helper
@@ -133,9 +132,8 @@ class _SingleRow(_Tile):
         step, amount = self.path[depth], load(below, 0, _MAX_POINTS) * factor
         store(above, 0, amount + load(above, 0, _MAX_POINTS) if adds else amount)
         if self.agrees[step.earlier, 0]:
-            if_agrees, if_leaves = _changes(
-                load(self.points, 0, _MAX_POINTS), step.cover, self.path[step.earlier].cover
-            )
+            points = load(self.points, 0, _MAX_POINTS)
+            if_agrees, if_leaves = _changes(points, step.cover, self.path[step.earlier].cover)
             change, contribution = if_agrees if self.agrees[depth, 0] else if_leaves, load(contributions, 0, 1)
             for point in range(self.n_points):
                 contribution = multiply_add(splat(amount[point], 1), change[point], contribution)
@@ -172,9 +170,8 @@ def shapley_values(
     """
     trees, n_rows = model.trees, X.shape[0]
     covers, means = np.empty(len(trees.nodes)), np.zeros(model.n_outputs)
-    n_depths = 1 + _compute_covers(
-        model, leaf_covers.astype(np.float64), covers, np.zeros(len(covers), np.int32), means
-    )
+    heights = np.zeros(len(covers), np.int32)
+    n_depths = 1 + _compute_covers(model, leaf_covers.astype(np.float64), covers, heights, means)
     n_needed = max(1, (min(n_depths - 1, n_columns) + 1) // 2)
     room = _STACK_VALUES // (n_depths * (trees.width + 1))
     n_points = max(1, min(n_needed, _MAX_POINTS, room // _TILE_ROWS))
@@ -190,10 +187,8 @@ def shapley_values(
         for first_row in range(start, stop, tile_rows):
             rows = X[first_row : min(stop, first_row + tile_rows)]
             size = rows.shape[0]
-            tile.values[:, :size], tile.contributions[:] = (
-                (rows if isinstance(rows, np.ndarray) else rows.toarray()).T,
-                0,
-            )
+            tile.values[:, :size] = (rows if isinstance(rows, np.ndarray) else rows.toarray()).T
+            tile.contributions[:] = 0
             for one_pass in passes:
                 if len(passes) > 1:
                     tile.n_points, tile.points, tile.point_weights = one_pass
@@ -216,9 +211,7 @@ def _new_tile(
     n_rows: int,
 ) -> _Tile:
     width, (n_points, points, point_weights) = model.trees.width, first_pass
-    kind, table, line_length = (
-        (_SingleRow, np.empty, _MAX_POINTS) if n_rows == 1 else (_Tile, aligned, n_points * n_rows)
-    )
+    kind, table, length = (_SingleRow, np.empty, _MAX_POINTS) if n_rows == 1 else (_Tile, aligned, n_points * n_rows)
     return kind(
         model=model,
         covers=covers,
@@ -230,8 +223,8 @@ def _new_tile(
         path=np.zeros(n_depths, _STEP),
         last_depth=np.zeros(n_columns, np.int64),
         agrees=table((n_depths, n_rows)),
-        products=table((n_depths, line_length)),
-        sums=table((n_depths * width, line_length)),
+        products=table((n_depths, length)),
+        sums=table((n_depths * width, length)),
         has_sum=np.zeros((n_depths, width), np.uint8),
     )
 

@@ -161,9 +161,8 @@ def _add_leaves(
     labels, bins = span(scratch), span(scratch)[GROUP * ROWS :]
     for start in range(0, len(sums), ROWS):
         n_rows = min(ROWS, len(sums) - start)
-        assign_bins(
-            span(values)[start * row_step :], row_step, column_step, n_rows, trees.columns, trees.edges, bins, ROWS
-        )
+        rows = span(values)[start * row_step :]
+        assign_bins(rows, row_step, column_step, n_rows, trees.columns, trees.edges, bins, ROWS)
         for group in range(len(trees.outputs)):
             for tree in range(group * GROUP, (group + 1) * GROUP):
                 reached = splat(np.uint8(0), ROWS)

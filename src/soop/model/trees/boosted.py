@@ -76,9 +76,8 @@ class BoostedTrees:
 
     def sources(self, n_features: int) -> Ints:
         """Return, for each column that the trees see, the input column that it comes from."""
-        return np.r_[np.arange(n_features), self.target_encoding.sources if self.target_encoding else []].astype(
-            np.int64
-        )
+        encoded = self.target_encoding.sources if self.target_encoding else []
+        return np.r_[np.arange(n_features), encoded].astype(np.int64)
 
     def extended(self, X: Any) -> Any:
         """Return `X` followed by its target-encoded columns."""

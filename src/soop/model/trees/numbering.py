@@ -48,9 +48,8 @@ class Numbering(Struct):
 def number_nodes(trees: Trees, in_preorder: Any) -> Numbering:
     """Number the nodes. `in_preorder` is one flag for each tree, or one for all of them."""
     preorder, depths = np.empty((2, len(trees.nodes)), np.int32)
-    numbering = Numbering(
-        trees=trees, in_preorder=np.full(trees.n_trees, in_preorder, np.bool_), preorder=preorder, depths=depths
-    )
+    in_preorder = np.full(trees.n_trees, in_preorder, np.bool_)
+    numbering = Numbering(trees=trees, in_preorder=in_preorder, preorder=preorder, depths=depths)
     for tree in range(trees.n_trees):
         _number_tree(numbering, tree)
     return numbering

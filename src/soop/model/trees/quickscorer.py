@@ -87,9 +87,8 @@ def _rule_out_leaves(table: LeafMasks, below: Ints, goes_right: Array) -> None:
 def _reachable_leaves(table: LeafMasks, row: FloatTable, first_tree: int) -> Vector:
     trees, reachable = table.trees, splat(np.uint32(2**32 - 1), _TREES_AT_ONCE)
     for binned in range(len(trees.columns)):
-        bin_index = bin_of(
-            row[0, np.uint64(trees.columns[binned])], trees.edges[binned], coarse_edges(trees.edges[binned])
-        )
+        edges = trees.edges[binned]
+        bin_index = bin_of(row[0, np.uint64(trees.columns[binned])], edges, coarse_edges(edges))
         offset = (table.first_bins[binned] + bin_index) * len(trees.values) + first_tree
         reachable &= load(table.masks, offset, _TREES_AT_ONCE)
     return reachable

@@ -162,9 +162,8 @@ def _descend(trees: Trees, traversal: Traversal, values: Floats, n_active: int, 
             n_left += bit_count(mask_bits(is_active))
         n_active = n_left
     for cursor in range(n_active):
-        scratch[_LEAF, cursor_ids[cursor]], n_taken = _descend_scalar(
-            trees, values[row_starts[cursor] :], nodes_at[cursor]
-        )
+        leaf, n_taken = _descend_scalar(trees, values[row_starts[cursor] :], nodes_at[cursor])
+        scratch[_LEAF, cursor_ids[cursor]] = leaf
         n_steps += n_taken
     return n_steps
 
@@ -211,11 +210,8 @@ def _traverse(
     Returns the next group, or 0 after the last, and the number of steps. Each row meets the trees in order, so its sum
     does not depend on the other rows of the block.
     """
-    scratch, leaves_out, n_all_rows = (
-        span(traversal.scratch),
-        span(traversal.leaves_out),
-        len(values) // traversal.n_features,
-    )
+    scratch, leaves_out = span(traversal.scratch), span(traversal.leaves_out)
+    n_all_rows = len(values) // traversal.n_features
     trees_per_group, groups_per_tree = max(1, N_CURSORS // n_all_rows), (n_all_rows + N_CURSORS - 1) // N_CURSORS
     while True:
         tree, start = group // groups_per_tree * trees_per_group, group % groups_per_tree * N_CURSORS

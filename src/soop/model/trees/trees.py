@@ -86,9 +86,8 @@ class Trees(Struct):
             batch, batch_sizes = self.select(first, stop), extents[first:stop]
             jumps, tests = batch.nodes["jump"].copy(), batch.nodes["test"].copy()
             splits, roots = np.flatnonzero(jumps != 0), batch.starts[:-1, NODES]
-            _require(
-                (2 * np.diff(splits.searchsorted(batch.starts[:, NODES])) + 1 == batch_sizes[:, NODES]).all(), "child"
-            )
+            n_splits = np.diff(splits.searchsorted(batch.starts[:, NODES]))
+            _require((2 * n_splits + 1 == batch_sizes[:, NODES]).all(), "child")
             left, split_tests = splits + jumps.take(splits), tests.take(splits)
             _require(left.max(initial=-1) + 1 < len(jumps), "child")
             # There are as many child slots as non-root nodes. So if every node is reached, each has exactly one
@@ -96,17 +95,13 @@ class Trees(Struct):
             is_reached = np.zeros(len(jumps), bool)
             is_reached[left] = is_reached[1:][left] = is_reached[roots] = True
             _require(is_reached.all(), "child")
-            _require(
-                kinds.take(split_tests & (len(kinds) - 1)).all() and np.count_nonzero(tests) == len(splits), "test"
-            )
+            _require(kinds.take(split_tests & (len(kinds) - 1)).all(), "test")
+            _require(np.count_nonzero(tests) == len(splits), "test")
             _require(int(tests.max()) >> FEATURE_SHIFT < n_features, "column")
             if len(list_splits := splits[split_tests & CATEGORY_LIST != 0]):
                 bits = batch.nodes["value"][list_splits].view(np.int64)
-                start, length, n_listed = (
-                    bits >> 32,
-                    bits & LOW_HALF,
-                    batch_sizes[batch.owners(list_splits), CATEGORIES],
-                )
+                start, length = bits >> 32, bits & LOW_HALF
+                n_listed = batch_sizes[batch.owners(list_splits), CATEGORIES]
                 _require(((start >= 0) & (length > 0) & (start + length <= n_listed)).all(), "list")
             if self.width > 1:
                 stored = batch.nodes["value"].copy()

@@ -117,8 +117,12 @@ class Struct:
             return self._reals[word]
         return bool(self._words[word] & 255) if numba_type is types.boolean else self._words[word]
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _rebuild, (type(self), {name: getattr(self, name) for name in self._fields})
+    def __getstate__(self) -> dict[str, Any]:
+        """Return the fields alone. Serialisers such as skops read this, and cannot store the shared memory."""
+        return {name: getattr(self, name) for name in self._fields}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Struct.__init__(self, **{name: _in_native_order(value) for name, value in state.items()})
 
 
 @contextmanager
@@ -137,10 +141,6 @@ def used_by_threads(struct: Struct) -> Iterator[None]:
     finally:
         for outer in structs:
             vars(outer)["_is_in_use"] = False
-
-
-def _rebuild(struct_class: type[Struct], values: dict[str, Any]) -> Struct:
-    return struct_class(**{name: _in_native_order(value) for name, value in values.items()})
 
 
 def _in_native_order(value: Any) -> Any:

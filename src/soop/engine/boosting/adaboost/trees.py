@@ -26,13 +26,8 @@ class TreeLearner:
     def __init__(
         self, X: Any, n_categories: Ints | None, targets: TreeTargets, params: TreeParams, ccp_alpha: float
     ) -> None:
-        self._X, self._n_categories, self._targets, self._params, self._ccp_alpha = (
-            X,
-            n_categories,
-            targets,
-            params,
-            ccp_alpha,
-        )
+        self._X, self._n_categories, self._targets = X, n_categories, targets
+        self._params, self._ccp_alpha = params, ccp_alpha
         self._is_dense = isinstance(X, np.ndarray)
 
     def on_weights(self, seed: int, weights: Floats) -> tuple[FittedTrees, Floats]:
