@@ -2,6 +2,7 @@ from soop import distributed as distributed
 from soop import ensemble as ensemble
 from soop import inspection as inspection
 from soop import linear_model as linear_model
+from soop import losses as losses
 from soop import naive_bayes as naive_bayes
 from soop import plot as plot
 from soop import runs as runs

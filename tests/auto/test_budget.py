@@ -29,11 +29,12 @@ def time(monkeypatch):
 
     def slow_fit(candidate, fold, *more):
         time.now += time.per_row * len(fold.training.y) * bool(candidate.learner.build)
+        time.n_rows = len(fold.training.y)
         return fit(candidate, fold, *more)
 
-    def slow_round(watch, number):
-        time.now += time.per_row * watch._n_rows / 100
-        return should_stop(watch, number)
+    def slow_round(*arguments):
+        time.now += time.per_row * time.n_rows / 100
+        return should_stop(*arguments)
 
     monkeypatch.setattr(clock, "time", SimpleNamespace(perf_counter=lambda: time.now))
     monkeypatch.setattr(Candidate, "fit", slow_fit)
@@ -135,6 +136,7 @@ def test_an_interrupted_fit_can_keep_the_best_model_so_far(monkeypatch, in_last_
     def interrupted(candidate, fold, *more):
         if fold.validation is None if in_last_fit else candidate.learner.family == "svm":
             raise KeyboardInterrupt
+        time.n_rows = len(fold.training.y)
         return fit(candidate, fold, *more)
 
     monkeypatch.setattr(Candidate, "fit", interrupted)

@@ -11,7 +11,7 @@ from soop import AutoClassifier, AutoRegressor
 from soop.auto.ensemble.calibration import calibrate
 from soop.auto.ensemble.selection import select_blend
 from soop.auto.problem import EncodedRows, Problem
-from soop.auto.search import boosters
+from soop.ensemble.boosting import histogram
 from soop.tree import builder
 
 
@@ -22,14 +22,14 @@ def normal(n_rows, n_columns=3):
 
 def test_rows_are_binned_and_ranked_once_for_all_trials(monkeypatch):
     calls = []
-    for module, name in ((boosters, "prepare_columns"), (builder, "rank_columns")):
+    for module, name in ((histogram, "build_dataset"), (builder, "rank_columns")):
         step = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, step=step, name=name, **k: calls.append(name) or step(*a, **k))
     X, _ = normal(100, 1)
     board = AutoRegressor(models=["tree", "boosting"], trials=7).fit(X, X[:, 0]).leaderboard_
     assert (board.learner == "histogram boosting").sum() > 3
     AutoRegressor(models="tree", trials=5).fit(X, X[:, 0])
-    assert calls.count("prepare_columns") <= 6 + 1  # the folds, and all rows
+    assert calls.count("build_dataset") <= 6 + 1  # the folds, and all rows
     assert calls.count("rank_columns") <= 2 * (6 + 1)
 
 

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from soop.engine.boosting.communicator import LOCAL
+from soop.engine.boosting.gradients import Samples
 from soop.engine.boosting.hist.binning import bin_rows, find_bins
 from soop.engine.boosting.quantiles import group_quantiles
 from soop.engine.boosting.sampling import VALIDATION, hold_out, initial_roles
@@ -24,27 +25,27 @@ quick = settings(derandomize=True, deadline=None, max_examples=60)
 
 
 def binned(X, max_bins=255, weights=None):
-    roles = initial_roles(weights, len(X))
-    bins = find_bins([X], np.full(X.shape[1], -1), weights, roles, max_bins=max_bins, seed=0, n_threads=1)
-    return bin_rows(bins, [X], 1)
+    samples = Samples(np.zeros(len(X)), weights, initial_roles(weights, len(X)))
+    mapper = find_bins([X], np.full(X.shape[1], -1), samples, max_bins=max_bins, seed=0, n_threads=1)
+    return mapper, bin_rows(mapper, [X], 1)
 
 
 @quick
 @given(st.lists(st.floats(), min_size=1, max_size=60), st.integers(2, 70))
-def test_codes_count_the_cuts_below(values, max_bins):
+def test_a_bin_counts_the_edges_below(values, max_bins):
     x = np.array(values)
-    bins, codes = binned(x[:, None], max_bins)
-    cuts, n_distinct = bins.cuts[0, : bins.n_codes[0] - 2], len(np.unique(x[~np.isnan(x)]))
-    np.testing.assert_array_equal(codes[0], np.where(np.isnan(x), 0, 1 + np.searchsorted(cuts, x)))
-    assert len(set(codes[0]) - {0}) == min(n_distinct, max_bins)
+    mapper, bins = binned(x[:, None], max_bins)
+    edges, n_distinct = mapper.edges[0, : mapper.n_bins[0] - 2], len(np.unique(x[~np.isnan(x)]))
+    np.testing.assert_array_equal(bins[0], np.where(np.isnan(x), 0, 1 + np.searchsorted(edges, x)))
+    assert len(set(bins[0]) - {0}) == min(n_distinct, max_bins)
 
 
 def test_bins_have_equal_weight_and_a_heavy_value_has_its_own():
     x = np.random.default_rng(0).normal(size=50_000)
-    counts = np.bincount(binned(x[:, None], 50).codes[0])[1:]
+    counts = np.bincount(binned(x[:, None], 50)[1][0])[1:]
     assert counts.tolist() == [1000] * 50
     x[500:] = 0.25
-    codes = binned(x[:, None], 51).codes[0]
+    codes = binned(x[:, None], 51)[1][0]
     assert codes[-1] not in codes[:500]
     assert np.bincount(codes[:500]).max() <= 15
 
@@ -52,7 +53,7 @@ def test_bins_have_equal_weight_and_a_heavy_value_has_its_own():
 def test_a_weight_bins_like_repeated_rows():
     rng = np.random.default_rng(0)
     X, repeats = rng.normal(size=(900, 2)), rng.integers(0, 4, 900)
-    weighted, repeated = binned(X, 20, repeats * 1.0).codes, binned(X.repeat(repeats, axis=0), 20).codes
+    weighted, repeated = binned(X, 20, repeats * 1.0)[1], binned(X.repeat(repeats, axis=0), 20)[1]
     assert (weighted.repeat(repeats, axis=1) == repeated).mean() > 0.98
 
 
@@ -63,10 +64,10 @@ def test_group_quantiles(seed, quantile, is_weighted):
     n_rows = rng.integers(1, 300)
     values = rng.normal(size=n_rows).round(rng.integers(0, 9)) * 10.0 ** rng.integers(-30, 30)
     groups, weights = rng.integers(-1, 4, n_rows, np.int32), rng.choice([1, 2, 4], n_rows) if is_weighted else None
-    for smooth in (False, True):
-        method = ("averaged_inverted_cdf" if is_weighted else "linear") if smooth else "inverted_cdf"
+    for interpolate in (False, True):
+        method = ("averaged_inverted_cdf" if is_weighted else "linear") if interpolate else "inverted_cdf"
         scaled = weights * 1e-8 if is_weighted else None
-        for group, found in enumerate(group_quantiles(LOCAL, values, scaled, groups, 5, quantile, smooth)):
+        for group, found in enumerate(group_quantiles(LOCAL, values, scaled, groups, 5, quantile, interpolate)):
             own = values.repeat((groups == group) * (weights if is_weighted else 1))
             expected = np.quantile(own, quantile, method=method) if len(own) else 0
             assert found == pytest.approx(expected, rel=0, abs=1e-14 * abs(values).max())
@@ -86,9 +87,9 @@ def greedy_tree(X, y, weights, n_leaves, min_rows, l2):
 
     def best_split(rows):
         options = [(0.0, rows, rows)]
-        for x, gaps_go_left in itertools.product(X.T, (False, True)):
+        for x, missing_go_left in itertools.product(X.T, (False, True)):
             for cut in np.unique(x[rows & ~np.isnan(x)]):
-                left = rows & ((x <= cut) | (np.isnan(x) & gaps_go_left))
+                left = rows & ((x <= cut) | (np.isnan(x) & missing_go_left))
                 if min_rows <= left.sum() <= rows.sum() - min_rows:
                     options.append((merit(left) + merit(rows & ~left) - merit(rows), left, rows & ~left))
         return max(options, key=lambda option: option[0])
@@ -139,9 +140,9 @@ def hard_rows(trees, X):
     """Rows with values at, just below and just above thresholds, and with codes that are no category."""
     rng, nodes, X = np.random.default_rng(0), trees.nodes, np.array(X[:700])
     for column in range(X.shape[1]):
-        cuts = nodes["value"][(nodes["test"] >> FEATURE_SHIFT == column) & (nodes["test"] & THRESHOLD > 0)]
+        edges = nodes["value"][(nodes["test"] >> FEATURE_SHIFT == column) & (nodes["test"] & THRESHOLD > 0)]
         odd = [np.nan, np.inf, -np.inf, -0.0, -0.5, 0.5, 63, 64, 251, 252, 253, 300, 2.0**31 - 1, 2.0**31]
-        values = np.r_[cuts, np.nextafter(cuts, np.inf), np.nextafter(cuts, -np.inf), odd]
+        values = np.r_[edges, np.nextafter(edges, np.inf), np.nextafter(edges, -np.inf), odd]
         X[:, column] = np.where(rng.random(len(X)) < 0.5, rng.choice(values, len(X)), X[:, column])
     return X
 
@@ -157,7 +158,7 @@ def hard_rows(trees, X):
     ],
 )
 def test_the_quick_predictors_give_the_bits_of_the_general_one(estimator, n_classes, has_masks, mixed, monkeypatch):
-    monkeypatch.setattr("soop.engine.boosting.hist.statistics._RARE_ROWS", 0)
+    monkeypatch.setattr("soop.engine.boosting.hist.target_encoding._RARE_ROWS", 0)
     X, y = mixed(3000)
     X["many"] = X["many"].str[-2:]
     model = estimator.fit(X, np.digitize(y, [-1, 1]) if n_classes else y)._model

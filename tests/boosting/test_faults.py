@@ -1,12 +1,14 @@
 """Hard inputs that are particular to boosting, and scikit-learn's estimator checks and tools."""
 
+import gc
+
 import numpy as np
 import pytest
 from sklearn.base import clone
 from sklearn.inspection import partial_dependence
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_sample_weight_equivalence_on_dense_data, parametrize_with_checks
 
-from soop.engine.boosting.hist import binning, growing
+from soop.engine.boosting.hist import binning, grower
 from soop.ensemble.boosting import (
     GradientBoostingClassifier,
     GradientBoostingRegressor,
@@ -34,6 +36,40 @@ def regressor(request):
 @parametrize_with_checks([clone(estimator).set_params(learning_rate=0.5) for estimator in CLASSIFIERS + REGRESSORS])
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("estimator", [HistGradientBoostingClassifier(), HistGradientBoostingRegressor()])
+def test_weights_equal_repeated_rows_with_default_parameters(estimator):
+    check_sample_weight_equivalence_on_dense_data(type(estimator).__name__, estimator)
+
+
+@pytest.mark.parametrize("n_threads", [1, 2])
+@pytest.mark.parametrize(
+    ("estimator", "n_classes"),
+    [
+        (HistGradientBoostingRegressor(max_iter=2, linear_leaves=True), 0),
+        (HistGradientBoostingClassifier(max_iter=2, scoring="accuracy"), 2),
+        (HistGradientBoostingClassifier(max_iter=2), 5),
+        (GradientBoostingClassifier(n_estimators=2, max_depth=1), 3),
+    ],
+)
+def test_working_memory_is_free_when_fit_returns(estimator, n_classes, n_threads, monkeypatch):
+    monkeypatch.delenv("SOOP_NUM_THREADS", raising=False)
+    monkeypatch.setattr("soop.runtime.parallel.threads._cores", lambda: n_threads)
+    X = np.random.default_rng(0).normal(size=(20_000, 6))
+    y = np.arange(len(X)) % n_classes if n_classes else X[:, 0]
+    estimator.fit(X, y)  # Compiling makes garbage of its own.
+    gc.collect()
+    gc.disable()
+    try:
+        estimator.fit(X, y)
+        gc.set_debug(gc.DEBUG_SAVEALL)
+        gc.collect()
+        assert not [kind for kind in map(type, gc.garbage) if kind.__module__.startswith("soop.")]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+        gc.enable()
 
 
 def test_a_tiny_target_does_not_stop_a_large_fit_early():
@@ -73,7 +109,7 @@ def test_no_layout_changes_the_result_or_compiles_again(regressor):
     y, frozen = X.sum(axis=1), X.copy()
     frozen.flags.writeable = y.flags.writeable = False
     expected = regressor.fit(X, y).predict(X)
-    kernels = [binning._encode_rows, binning._place_cuts, growing.grow, shallow._add_leaves, single_row.add_row]
+    kernels = [binning._assign_bins, binning._place_edges, grower.grow, shallow._add_leaves, single_row.add_row]
     for variant in (frozen, np.asfortranarray(X), np.repeat(X, 2, axis=1)[:, ::2], X.astype(np.float32), X.astype(int)):
         np.testing.assert_array_equal(regressor.fit(variant, y, y * 0 + 1).predict(variant), expected)
         assert [regressor.predict(variant[row : row + 1])[0] for row in range(120)] == expected[:120].tolist()

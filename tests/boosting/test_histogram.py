@@ -7,12 +7,9 @@ from sklearn.metrics import log_loss, mean_squared_error
 from sklearn.model_selection import train_test_split
 from threadpoolctl import threadpool_limits
 
-from soop.engine.losses.base import Loss
 from soop.ensemble.boosting import HistGradientBoostingClassifier as Classifier
 from soop.ensemble.boosting import HistGradientBoostingRegressor as Regressor
 from soop.model.trees.nodes import FEATURE_SHIFT
-from soop.runtime.jit.decorators import inline
-from soop.runtime.simd import square_root
 
 
 def theirs(ours, *data):
@@ -92,7 +89,7 @@ def test_the_textbook_experiment():
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "poisson", "absolute_error", "quantile"])
-def test_monotone_constraints_hold(loss):
+def test_monotonic_constraints_hold(loss):
     rng = np.random.default_rng(0)
     X = rng.random((2000, 3))
     y = 9 + 3 * X[:, 0] - 3 * X[:, 1] + np.sin(20 * X).sum(axis=1) + rng.normal(size=2000) * X[:, 2]
@@ -163,7 +160,7 @@ def test_linear_leaves_carry_a_trend_on():
     assert scores[0] < -1 < 0.6 < scores[1]
 
 
-def test_linear_leaves_take_gaps_and_wild_values(curve):
+def test_linear_leaves_take_missing_and_wild_values(curve):
     X, y = curve[0].copy(), curve[1]
     X[::50, 0], X[1::50, 1], X[2, 3] = np.nan, np.inf, 1e300
     model = Regressor(linear_leaves=True, max_iter=40, early_stopping=True, validation_fraction=None).fit(X, y)
@@ -181,28 +178,13 @@ def test_rare_categories_are_learned():
     assert mean_squared_error(y[12_000:], model.predict(X[12_000:])) < 1.22
 
 
-@pytest.mark.parametrize("n_levels", [300, 50_000])
-def test_categories_that_say_nothing_leak_nothing(n_levels):
+@pytest.mark.parametrize("n_categories", [300, 50_000])
+def test_categories_that_say_nothing_leak_nothing(n_categories):
     rng = np.random.default_rng(0)
-    X = pd.DataFrame({"id": rng.permutation(100_000) % n_levels}).astype("category")
+    X = pd.DataFrame({"id": rng.permutation(100_000) % n_categories}).astype("category")
     y = rng.integers(0, 2, 100_000)
     model = Classifier(max_iter=20, early_stopping=False, random_state=0).fit(X[:80_000], y[:80_000])
     assert log_loss(y[80_000:], model.predict_proba(X[80_000:])) < np.log(2) + 0.005
-
-
-class PseudoHuber(Loss):
-    delta: float
-
-    @inline
-    def terms(self, targets, scores):
-        errors = (scores - targets) / self.delta
-        root = square_root(1.0 + errors * errors)
-        return self.delta**2 * (root - 1.0), self.delta * errors / root, 1.0 / root
-
-
-def test_a_loss_of_the_users_own(curve):
-    X, y = curve
-    assert Regressor(PseudoHuber(delta=1.0)).fit(X, y + 300 * (np.arange(len(y)) % 50 == 0)).score(X, y) > 0.9
 
 
 @pytest.mark.parametrize(
@@ -211,7 +193,7 @@ def test_a_loss_of_the_users_own(curve):
         ({"loss": "quantile"}, {}, "needs a quantile"),
         ({"loss": "poisson"}, {}, "non-negative y"),
         ({"loss": "gamma"}, {}, "strictly positive"),
-        ({"loss": "absolute_error", "linear_leaves": True}, {}, "curvature"),
+        ({"loss": "absolute_error", "linear_leaves": True}, {}, "Hessian"),
         ({"monotonic_cst": [1, 0], "linear_leaves": True}, {}, "one or the other"),
         ({"monotonic_cst": [2, 0]}, {}, "-1, 0 or 1"),
         ({"monotonic_cst": [1]}, {}, "has 2 features"),

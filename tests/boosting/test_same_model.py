@@ -1,4 +1,4 @@
-"""Nothing but the data and the seed decides the model: not blocks, threads, memory or warm starts."""
+"""Nothing but the data and the seed decides the model: not workers, threads, memory or warm starts."""
 
 import copy
 import functools
@@ -13,7 +13,7 @@ from sklearn.datasets import make_classification
 
 from soop.engine.boosting.communicator import Communicator
 from soop.engine.boosting.gradients import Samples
-from soop.engine.boosting.hist import grower
+from soop.engine.boosting.hist import learner
 from soop.engine.boosting.sampling import initial_roles
 from soop.ensemble.boosting import GradientBoostingClassifier, GradientBoostingRegressor
 from soop.ensemble.boosting import HistGradientBoostingClassifier as Classifier
@@ -39,7 +39,7 @@ def problem(mixed, n_rows, n_classes, is_weighted):
 
 
 class ThreadCommunicator(Communicator):
-    """One of several blocks, each fitted by a thread of its own."""
+    """One of several workers, each of which is a thread."""
 
     is_local = False
 
@@ -58,11 +58,13 @@ class ThreadCommunicator(Communicator):
 
 
 @pytest.mark.parametrize(("estimator", "n_classes", "is_weighted"), CASES)
-def test_seven_blocks_give_the_model_of_one(estimator, n_classes, is_weighted, mixed, same_model, monkeypatch):
+def test_seven_workers_give_the_model_of_one(estimator, n_classes, is_weighted, mixed, same_model, monkeypatch):
+    if n_classes == 2:  # Both children of an evicted leaf have histograms to sum over the workers.
+        monkeypatch.setattr(learner, "HISTOGRAM_BYTES", 0)
     monkeypatch.setattr("soop.engine.boosting.hist.binning.SAMPLE_ROWS", 1500)
     X, y, weights = problem(mixed, 3000, n_classes, is_weighted)
     whole = clone(estimator).set_params(max_iter=3, max_leaf_nodes=10).fit(X, y, weights)
-    # One block is empty, one has one row, and most lack some class.
+    # One worker has no rows, one has one row, and most lack some class.
     pieces = np.split(np.argsort(y, kind="stable"), [0, 1, 200, 900, 1000, 2500])
     parts, barrier, matrix = [None] * 7, threading.Barrier(7, timeout=60), whole._matrix(X)
 
@@ -112,23 +114,15 @@ def test_threads_change_no_bit(estimator, n_classes, is_weighted, n_rows, mixed,
 def test_threads_change_no_bit_of_a_wide_table(n_columns, same_model, monkeypatch):
     X, y = make_classification(1500, n_columns, random_state=0)
     X[:, ::3] = X[:, ::3].round()
-    X[:, -20:] = X[:, :20]  # ties between columns of different parts
+    X[:, -20:] = X[:, :20]  # ties between columns of different feature groups
     same_model(*(fit_on(n_threads, monkeypatch, Classifier(**SHARED), X, y) for n_threads in (1, 3)))
-
-
-@pytest.mark.parametrize(("estimator", "n_classes", "is_weighted"), CASES[1:4])
-def test_labels_and_ordered_rows_give_one_model(estimator, n_classes, is_weighted, mixed, same_model, monkeypatch):
-    data = problem(mixed, 9000, n_classes, is_weighted)
-    labelled = clone(estimator).fit(*data)
-    monkeypatch.setattr(grower, "IDLE_LABEL", 0)
-    same_model(fit_on(2, monkeypatch, estimator, *data), labelled)
 
 
 @pytest.mark.parametrize("n_threads", [1, 2])
 def test_running_out_of_histograms_changes_nothing(n_threads, mixed, same_model, monkeypatch):
     estimator, data = Regressor(**SHARED, max_leaf_nodes=None, min_samples_leaf=40), mixed(12_000)
     roomy = clone(estimator).fit(*data)
-    monkeypatch.setattr(grower, "HISTOGRAM_BYTES", 0)
+    monkeypatch.setattr(learner, "HISTOGRAM_BYTES", 0)
     same_model(fit_on(n_threads, monkeypatch, estimator, *data), roomy)
 
 
@@ -148,15 +142,15 @@ def test_a_warm_start_gives_the_uninterrupted_model(estimator, n_classes, is_wei
         resumed.set_params(**{rounds: 5}).fit(*data)
 
 
-def test_a_crew_runs_every_task_once_and_passes_on_errors():
+def test_a_spin_pool_runs_every_task_once_and_passes_on_errors():
     pool = SpinPool(3, 40)
     batches = pool.run(lambda: [pool.map(lambda index, _: index**2, size) for size in range(40)])
     assert batches == [[index**2 for index in range(size)] for size in range(40)]
 
-    def fail_on_a_helper(index, thread_id):
+    def fail_on_a_worker(index, thread_id):
         time.sleep(0.01)
         return 1 / (thread_id == 0)
 
     pool = SpinPool(2, 1000)
     with pytest.raises(ZeroDivisionError):
-        pool.run(lambda: pool.map(fail_on_a_helper, 1000))
+        pool.run(lambda: pool.map(fail_on_a_worker, 1000))

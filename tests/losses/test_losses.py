@@ -5,7 +5,7 @@ from scipy.special import logsumexp
 from soop.engine.losses.base import LossBatch, evaluate
 from soop.engine.losses.classification import Binomial, Exponential, Multinomial
 from soop.engine.losses.margin import EpsilonInsensitive, Hinge
-from soop.engine.losses.regression import AbsoluteError, Gamma, Huber, Pinball, Poisson, SquaredError
+from soop.engine.losses.regression import AbsoluteError, Gamma, Huber, Pinball, Poisson, SquaredError, Tweedie
 
 
 def huber(y, s):
@@ -21,6 +21,7 @@ CASES = {
     "huber": (Huber(delta=0.7), 0, huber),
     "poisson": (Poisson(), 0, lambda y, s: np.exp(s[0]) - y * s[0]),
     "gamma": (Gamma(), 0, lambda y, s: s[0] + y / np.exp(s[0])),
+    "tweedie": (Tweedie(power=1.5), 0, lambda y, s: 2 * np.exp(s[0] / 2) + 2 * y * np.exp(-s[0] / 2)),
     "binomial": (Binomial(), 2, lambda y, s: np.logaddexp(0, s[0]) - y * s[0]),
     "exponential": (Exponential(), 2, lambda y, s: y * np.exp(-s[0]) + (1 - y) * np.exp(s[0])),
     "squared hinge": (Hinge(), 2, lambda y, s: np.maximum(0, 1 - (2 * y - 1) * s[0]) ** 2),
@@ -37,28 +38,28 @@ def draw(n_classes, n_rows):
 
 
 def with_derivatives(**fields):
-    gradients, curvatures = np.full((2, *fields["scores"].shape), 99.0)
-    return LossBatch(gradients=gradients, hessians=curvatures, **fields)
+    gradients, hessians = np.full((2, *fields["scores"].shape), 99.0)
+    return LossBatch(gradients=gradients, hessians=hessians, **fields)
 
 
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize(("start", "stop"), [(0, 1), (0, 8), (3, 14), (0, 37)])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_a_block_matches_the_formula_and_its_differences(name, start, stop, weighted):
+def test_a_batch_matches_the_formula_and_its_differences(name, start, stop, weighted):
     loss, n_classes, formula = CASES[name]
     targets, scores, weights = draw(n_classes, 37)
     given = {"targets": targets, "scores": scores} | ({"weights": weights} if weighted else {})
     weights = weights if weighted else np.ones(37)
-    rows, block = with_derivatives(**given), slice(start, stop)
+    rows, batch = with_derivatives(**given), slice(start, stop)
     values = weights * formula(targets, scores)
-    assert evaluate(loss, rows, start, stop, True) == pytest.approx(values[block].sum(), rel=1e-13)
-    assert evaluate(loss, LossBatch(**given), start, stop, True) == pytest.approx(values[block].sum(), rel=1e-13)
+    assert evaluate(loss, rows, start, stop, True) == pytest.approx(values[batch].sum(), rel=1e-13)
+    assert evaluate(loss, LossBatch(**given), start, stop, True) == pytest.approx(values[batch].sum(), rel=1e-13)
     for output, step in enumerate(1e-4 * np.eye(len(scores))[:, :, None]):
         above, below = (weights * formula(targets, scores + sign * step) for sign in (1, -1))
-        curvatures = weights if loss.leaf_quantile else (above - 2 * values + below) / 1e-8
-        np.testing.assert_allclose(rows.gradients[output, block], ((above - below) / 2e-4)[block], atol=1e-6)
-        np.testing.assert_allclose(rows.hessians[output, block], curvatures[block], atol=1e-5)
-    assert (np.delete(rows.gradients, block, axis=1) == 99).all()
+        hessians = weights if loss.leaf_quantile else (above - 2 * values + below) / 1e-8
+        np.testing.assert_allclose(rows.gradients[output, batch], ((above - below) / 2e-4)[batch], atol=1e-6)
+        np.testing.assert_allclose(rows.hessians[output, batch], hessians[batch], atol=1e-5)
+    assert (np.delete(rows.gradients, batch, axis=1) == 99).all()
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,7 @@ CLASSES = {
     "HuberLoss": "soop.engine.losses.regression:Huber",
     "PoissonLoss": "soop.engine.losses.regression:Poisson",
     "GammaLoss": "soop.engine.losses.regression:Gamma",
+    "TweedieLoss": "soop.engine.losses.regression:Tweedie",
     # Ensembles of any estimator
     "AdaBoostClassifier": "soop.ensemble:AdaBoostClassifier",
     "AdaBoostRegressor": "soop.ensemble:AdaBoostRegressor",

@@ -1,4 +1,9 @@
-"""The exact booster: regression trees on the gradients, whose leaves then take the best step for the loss."""
+"""Friedman's gradient boosting with exact splits.
+
+Each tree is a CART regression tree fitted to the negative gradients. Its leaves are then replaced by the best step for
+the loss: a Newton step, or a quantile of the residuals if the loss has no useful Hessian. With `subsample` below 1 this
+is stochastic gradient boosting (Friedman, "Stochastic Gradient Boosting", 2002).
+"""
 
 from typing import Any, NamedTuple
 
@@ -7,8 +12,8 @@ from scipy.sparse import issparse
 
 from soop.engine.boosting.communicator import LOCAL
 from soop.engine.boosting.gradients import Objective, Samples
-from soop.engine.boosting.grown import join_grown
-from soop.engine.boosting.leaves import leaf_quantiles, shrunk
+from soop.engine.boosting.leaves import leaf_quantiles, leaf_value
+from soop.engine.boosting.loop import Booster, join_rounds
 from soop.engine.boosting.quantiles import group_quantiles
 from soop.engine.boosting.sampling import OUT_OF_BAG, TRAINING, Purpose, row_keys, seed_for
 from soop.engine.cart.parallel import new_builder
@@ -29,134 +34,132 @@ from soop.runtime.parallel.spin_pool import SpinPool
 from soop.runtime.parallel.threads import run_tasks
 
 _VALUES_PER_THREAD = 20_000  # rows times columns in a round
-_ROWS_WORTH_THREADS = 40_000
+_MIN_ROWS_FOR_THREADS = 40_000
 
 
-class Settings(NamedTuple):
-    rules: TreeParams
+class ClassicParams(NamedTuple):
+    tree: TreeParams
     learning_rate: float
     subsample: float
     ccp_alpha: float
-    huber_quantile: float
+    huber_quantile: float | None  # If it is given, each round sets Huber's delta to this quantile of the errors.
     seed: int
 
 
-class _Grown(NamedTuple):
-    """A tree on the gradients, and by node its rows, weight and impurity and what it adds to a score."""
-
+class _GradientTree(NamedTuple):
     trees: Trees
-    statistics: FloatTable
-    values: Floats
+    statistics: FloatTable  # [3, node]: the number of rows, the weight and the impurity
+    values: Floats  # by node: what it adds to a score
 
 
-class ExactBooster:
-    """For `boost`. It starts from `scores[output, row]`."""
+class ClassicBooster(Booster):
+    """It starts from `scores`, of shape [n_outputs, n_rows]."""
 
     def __init__(
         self,
         X: Any,
-        n_levels: Ints | None,
+        n_categories: Ints | None,
         samples: Samples,
         loss: Loss,
         scores: FloatTable,
-        settings: Settings,
+        params: ClassicParams,
         n_threads: int,
     ) -> None:
         self.objective = Objective(loss, samples, scores, LOCAL, in_pairs=False, with_losses=True)
-        self.worker_loop = None
-        self.pool, self.settings = SpinPool(1, 0), settings
+        self.pool, self.params = SpinPool(1, 0), params
         self._X = X.tocsr() if issparse(X) else np.ascontiguousarray(X, np.float64)
         self._training_rows = np.flatnonzero(samples.roles == TRAINING)
         self._weights = self._bag_weights()
-        self._is_weighted = settings.subsample < 1 or not (self._weights == 1).all()
-        columns = rank_columns(X, n_levels, n_threads)
-        n_growers = max(1, min(n_threads, len(scores), len(scores) * X.shape[0] * X.shape[1] // _VALUES_PER_THREAD))
-        tasks = [TreeTargets.from_values(np.zeros((1, X.shape[0]))) for _ in range(n_growers)]
-        self._growers = [
-            (new_builder(columns, task, settings.rules, n_threads // n_growers), task.values[0]) for task in tasks
+        self._is_weighted = params.subsample < 1 or not (self._weights == 1).all()
+        columns = rank_columns(X, n_categories, n_threads)
+        n_builders = max(1, min(n_threads, len(scores), len(scores) * X.shape[0] * X.shape[1] // _VALUES_PER_THREAD))
+        all_targets = [TreeTargets.from_values(np.zeros((1, X.shape[0]))) for _ in range(n_builders)]
+        self._builders = [
+            (new_builder(columns, targets, params.tree, n_threads // n_builders), targets.values[0])
+            for targets in all_targets
         ]
-        self._impurity = self._growers[0][0].impurity
-        self._grown: list[_Grown] = []
+        self._impurity = self._builders[0][0].impurity
+        self._grown: list[_GradientTree] = []
         self.first_out_of_bag_loss = np.nan
 
-    def add_round(self, number: int) -> None:
-        objective, settings, n_outputs = self.objective, self.settings, len(self.objective.scores)
-        if isinstance(objective.loss, Huber):
-            self._choose_delta(objective.loss)
-        if settings.subsample < 1:
-            self._draw_bag(number)
-        if settings.subsample < 1 and np.isnan(self.first_out_of_bag_loss):
-            objective.refresh(self.pool)
-            self.first_out_of_bag_loss = objective.mean_loss(OUT_OF_BAG)
-        seeds = row_keys(settings.seed, number * n_outputs + np.arange(n_outputs))
-        idle = list(self._growers)
+    def add_round(self, round_number: int) -> None:
+        objective, params, n_outputs = self.objective, self.params, len(self.objective.scores)
+        if params.huber_quantile is not None:
+            self._choose_delta(params.huber_quantile)
+        if params.subsample < 1:
+            self._draw_bag(round_number)
+        seeds = row_keys(params.seed, round_number * n_outputs + np.arange(n_outputs))
+        idle = list(self._builders)
 
-        def add_tree(output: int) -> _Grown:
-            grower, targets = idle.pop()
+        def add_tree(output: int) -> _GradientTree:
+            builder, targets = idle.pop()
             np.negative(objective.state.gradients[output], out=targets)
-            trees, table = grower.grow_one(seeds[output], self._weights if self._is_weighted else None)
-            if settings.ccp_alpha:
-                pruned = prune(with_statistics(trees, self._impurity, table), settings.ccp_alpha)
+            trees, table = builder.grow_one(seeds[output], self._weights if self._is_weighted else None)
+            if params.ccp_alpha:
+                pruned = prune(with_statistics(trees, self._impurity, table), params.ccp_alpha)
                 trees, table = pruned.trees, pruned.node_table()
             statistics = np.array(table[:3], np.float64)
-            idle.append((grower, targets))
-            return _Grown(trees, statistics, self._add_leaves(trees, output))
+            idle.append((builder, targets))
+            return _GradientTree(trees, statistics, self._update_leaves(trees, output))
 
         self._grown += run_tasks(add_tree, n_outputs, len(idle)) if n_outputs > 1 else [add_tree(0)]
 
     def take_trees(self) -> list[FittedTrees]:
-        """The trees since the last call, joined, or none. Impurities are those of the gradients that each grew on."""
+        """The trees since the last call, joined into one item, or no item. Impurities are those of the gradients."""
         if not self._grown:
             return []
         (parts, statistics, values), self._grown = zip(*self._grown, strict=True), []
-        trees = join_grown(
-            [part.nodes for part in parts], [part.categories for part in parts], len(self.objective.scores)
-        )
+        n_outputs = len(self.objective.scores)
+        trees = join_rounds([part.nodes for part in parts], [part.categories for part in parts], n_outputs)
         n_rows, weights, impurities = np.concatenate(statistics, axis=1)
         table = NodeTable(n_rows, weights, impurities, np.empty((0, 1)))
         table = with_statistics(trees, self._impurity, table).node_table()
         np.copyto(trees.nodes["value"], np.concatenate(values), where=trees.nodes["jump"] == 0)
-        table = table._replace(values=table.values * self.settings.learning_rate)
+        table = table._replace(values=table.values * self.params.learning_rate)
         return [with_statistics(trees, self._impurity._replace(merging=STORED), table)]
 
     def _bag_weights(self) -> Floats:
         _, weights, roles = self.objective.samples
         return (roles == TRAINING) * (1.0 if weights is None else weights)
 
-    def _draw_bag(self, number: int) -> None:
-        """Exactly the share `subsample` of the training rows."""
-        rows, seed = self._training_rows, seed_for(self.settings.seed, Purpose.BAG)
-        keys, last = row_keys(seed + number, rows), max(1, int(self.settings.subsample * len(rows))) - 1
-        self.objective.samples.roles[rows] = keys > np.partition(keys, last)[last]  # TRAINING or OUT_OF_BAG
-        self.objective.weigh_roles()
+    def _draw_bag(self, round_number: int) -> None:
+        """Draw exactly the share `subsample` of the training rows, without replacement."""
+        objective, rows, seed = self.objective, self._training_rows, seed_for(self.params.seed, Purpose.BAG)
+        keys, last = row_keys(seed + round_number, rows), max(1, int(self.params.subsample * len(rows))) - 1
+        objective.samples.roles[rows] = keys > np.partition(keys, last)[last]  # TRAINING is 0 and OUT_OF_BAG is 1.
+        objective.weigh_roles()
         self._weights = self._bag_weights()
+        if np.isnan(self.first_out_of_bag_loss):
+            objective.update(self.pool)
+            self.first_out_of_bag_loss = objective.mean_loss(OUT_OF_BAG)
 
-    def _choose_delta(self, loss: Huber) -> None:
+    def _choose_delta(self, quantile: float) -> None:
         targets, weights, roles = self.objective.samples
         errors, groups = abs(targets - self.objective.scores[0]), (roles <= OUT_OF_BAG).astype(np.int32) - 1
-        loss.delta = group_quantiles(LOCAL, errors, weights, groups, 1, self.settings.huber_quantile, False)[0]
-        self.objective.refresh(self.pool)
+        self.objective.loss.delta = group_quantiles(LOCAL, errors, weights, groups, 1, quantile, interpolate=False)[0]
+        self.objective.update(self.pool)
 
-    def _add_leaves(self, trees: Trees, output: int) -> Floats:
-        """Move the rows' scores by their leaves' best steps. Returns those, by node."""
+    def _update_leaves(self, trees: Trees, output: int) -> Floats:
+        """Add each leaf's best step to its rows' scores, and return the steps by node."""
         objective, loss, n_nodes = self.objective, self.objective.loss, len(trees.nodes)
-        leaves = find_leaves(trees, self._X, n_jobs=None if len(self._weights) > _ROWS_WORTH_THREADS else 1)[0]
-        state, n_outputs = objective.state, len(objective.scores)
+        leaves = find_leaves(trees, self._X, n_jobs=None if len(self._weights) > _MIN_ROWS_FOR_THREADS else 1)[0]
+        gradients, hessians = objective.state.gradients[output], objective.state.hessians[output]
         if type(loss) is SquaredError:
             steps = trees.nodes["value"].copy()
         elif loss.leaf_quantile is not None:
-            steps = leaf_quantiles(objective, leaves, n_nodes, loss.leaf_quantile, smooth=False)
+            steps = leaf_quantiles(objective, leaves, n_nodes, loss.leaf_quantile, interpolate=False)
             if isinstance(loss, Huber):
-                errors = np.clip(
-                    objective.samples.targets - objective.scores[0] - steps[leaves], -loss.delta, loss.delta
-                )
-                _add_ratios(errors, state.curvatures[0], self._weights, leaves, 1.0, np.zeros((n_nodes, 2)), steps)
+                errors = objective.samples.targets - objective.scores[0] - steps[leaves]
+                errors = errors.clip(-loss.delta, loss.delta)
+                _add_ratios(errors, hessians, self._weights, leaves, 1.0, np.zeros((n_nodes, 2)), steps)
         else:
-            factor = (n_outputs - 1) / n_outputs or 1.0  # Friedman's correction for a softmax's one spare score
-            steps, derivatives = np.zeros(n_nodes), (state.gradients[output], state.curvatures[output])
-            _add_ratios(*derivatives, self._weights, leaves, -factor, np.zeros((n_nodes, 2)), steps)
-        rate = float(self.settings.learning_rate)
-        _take_steps(steps, rate, loss.has_exponential_tails, leaves, objective.scores[output])
+            n_outputs, steps, sums = len(objective.scores), np.zeros(n_nodes), np.zeros((n_nodes, 2))
+            factor = (n_outputs - 1) / n_outputs or 1.0  # Friedman's correction for a softmax's redundant score
+            _add_ratios(gradients, hessians, self._weights, leaves, -factor, sums, steps)
+            if not loss.has_exponential_tails:  # Nothing else would bound the step of a leaf without a Hessian.
+                steps[sums[:, 1] == 0] = 0
+        learning_rate = float(self.params.learning_rate)
+        _take_steps(steps, learning_rate, loss.has_exponential_tails, leaves, objective.scores[output])
         return steps
 
 
@@ -164,9 +167,9 @@ class ExactBooster:
 def _add_ratios(
     above: Floats, below: Floats, weights: Floats, leaves: Int32s, factor: float, sums: FloatTable, steps: Floats
 ) -> None:
-    """Add to each leaf's step `factor` times the ratio of two weighted sums over its rows."""
+    """Add to each leaf's step `factor` times the ratio of the weighted sums of `above` and `below` over its rows."""
     for row in range(len(leaves)):
-        # A row outside the bag may have overflowed.
+        # A row outside the bag may have overflowed, and 0 times infinity is NaN.
         span(sums)[leaves[row], 0] += weights[row] * choose(weights[row] > 0, above[row], 0.0)
         span(sums)[leaves[row], 1] += weights[row] * choose(weights[row] > 0, below[row], 0.0)
     for node in range(len(steps)):
@@ -178,6 +181,6 @@ def _take_steps(
     steps: Floats, learning_rate: float, has_exponential_tails: bool, leaves: Int32s, scores: Floats
 ) -> None:
     for node in range(len(steps)):
-        steps[node] = shrunk(steps[node], learning_rate, has_exponential_tails)
+        steps[node] = leaf_value(steps[node], learning_rate, has_exponential_tails)
     for row in range(len(leaves)):
         scores[row] += span(steps)[leaves[row]]

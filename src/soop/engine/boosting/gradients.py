@@ -1,4 +1,8 @@
-"""The rows' running scores, with the loss and its derivatives at those scores."""
+"""The rows' running scores, with the loss, the gradients and the Hessians at those scores.
+
+Tables here have the shape [n_outputs, n_rows]. Everything that is summed is first scaled below 1 by a power of two and
+rounded to an integer, so that no sum depends on the number of threads or workers.
+"""
 
 import math
 from functools import cache, partial
@@ -6,68 +10,42 @@ from typing import NamedTuple
 
 import numpy as np
 
-from soop.engine.boosting.communicator import Communicator, global_count, global_group_sums, global_sum, power_of_two
+from soop.engine.boosting.communicator import Communicator, global_count, global_group_sums, global_sum
 from soop.engine.boosting.quantiles import group_quantiles
 from soop.engine.boosting.sampling import ABSENT, OUT_OF_BAG, TRAINING, VALIDATION
 from soop.engine.losses.base import LANES, Loss, LossBatch
+from soop.runtime import simd
 from soop.runtime.arrays import Array, Bytes, Float32Table, Floats, FloatTable, Ints, IntTable
+from soop.runtime.fixed_point import power_of_two, to_fixed
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.indirect import call_at, kernel_address, struct_address
 from soop.runtime.jit.struct import Struct
 from soop.runtime.masked import load_until, store_until
 from soop.runtime.parallel.spin_pool import SpinPool
-from soop.runtime.simd import (
-    Vector,
-    convert,
-    lane_max,
-    lane_numbers,
-    lane_sum,
-    load,
-    maximum,
-    minimum,
-    multiply_add,
-    reinterpret,
-    shuffle,
-    splat,
-    where,
-)
+from soop.runtime.simd import Vector, convert, lane_max, lane_numbers, lane_sum, load, maximum, minimum, splat, where
 
-# Added to a float below 2**51, this leaves the nearest integer in the low bits. Most processors have no
-# vector instruction that converts between float64 and int64.
-_ROUNDER = 1.5 * 2.0**52
-_ROUNDER_BITS = int(np.float64(_ROUNDER).view(np.int64))
-UNIT_BITS = 51
+FIXED_BITS = 51  # `to_fixed` and `to_float` are exact below 2**51.
 
-_GRADIENT, _CURVATURE, _LOSS = range(3)
-_N_LOSSES = 3  # sums start with the loss of each role, followed by two for each output
+_GRADIENT, _HESSIAN, _LOSS = range(3)
+_N_LOSSES = 3  # The sums start with the loss of each role. Two for each output follow: of |gradient| and of Hessian.
 _CHUNK_VALUES = 512
-_SEAT_PADDING = 16  # words, which keep seats off each other's cache lines
-_FEWEST_TASK_VALUES, _MOST_TASK_VALUES = 20_000, 2**21
-
-
-@inline
-def to_units(values: Vector, scale: Vector) -> Vector:
-    return reinterpret(multiply_add(values, scale, _ROUNDER), np.int64) - _ROUNDER_BITS
-
-
-@inline
-def from_units(units: Vector) -> Vector:
-    return reinterpret(units + _ROUNDER_BITS, np.float64) - _ROUNDER
+_PADDING = 16  # It keeps different threads' rows of a table on different cache lines.
+_MIN_TASK_VALUES, _MAX_TASK_VALUES = 20_000, 2**21
 
 
 class Samples(NamedTuple):
     """What a booster knows of its rows, apart from their columns."""
 
-    targets: Array  # float64 or, to save memory on class numbers, uint8
+    targets: Array  # float64, or uint8 to save memory on class numbers
     weights: Floats | None
     roles: Bytes
 
     def unequal_weights(self, comm: Communicator) -> Floats | None:
-        """None if all the rows that are trained on weigh the same."""
+        """The weights, or None if all the training rows weigh the same."""
         if self.weights is None:
             return None
-        own = self.weights[self.roles <= OUT_OF_BAG]
-        highest, lowest = comm.allreduce(np.array([own.max(initial=0), -own.min(initial=np.inf)]), np.maximum)
+        weights = self.weights[self.roles <= OUT_OF_BAG]
+        highest, lowest = comm.allreduce(np.array([weights.max(initial=0), -weights.min(initial=np.inf)]), np.maximum)
         return None if highest == -lowest else self.weights
 
     def concatenate(self, other: "Samples") -> "Samples":
@@ -78,36 +56,36 @@ class Samples(NamedTuple):
         return Samples(np.r_[self.targets, other.targets], weights, np.r_[self.roles, other.roles])
 
 
-class Scores(Struct):
-    """Tables have a line per output. A booster leaves empty the form of the derivatives that it does not use."""
+class GradientState(Struct):
+    """A booster uses either `pairs` or `gradients` and `hessians`, and leaves the other empty."""
 
     targets: Floats
     labels: Bytes  # the targets instead, if they came as bytes
     weights: Floats
     roles: Bytes
     scores: FloatTable
-    pairs: Float32Table  # each row's weighted gradient and curvature in turn, times their `scales`
-    gradients: FloatTable  # these two are neither weighted nor scaled
-    curvatures: FloatTable
-    scales: Floats  # powers of two that bring every weighted gradient, curvature and loss below 1
-    resolution: float  # units per 1 in the sums of those
+    pairs: Float32Table  # each row's weighted gradient and Hessian side by side, times their `scales`
+    gradients: FloatTable  # These two are neither weighted nor scaled.
+    hessians: FloatTable
+    scales: Floats  # powers of two that bring every weighted gradient, Hessian and loss below 1
+    resolution: float  # the integer that stands for 1 in `sums`
     with_losses: bool
-    # By thread_id, for the rows that it has differentiated since the last refresh:
-    peaks: FloatTable
+    # By thread, over the rows that it has computed since the last update:
+    maxima: FloatTable
     sums: IntTable
-    # For `differentiate`:
+    # For `compute`:
     chunk_addresses: Ints
     loss_address: int
     kernel_address: int = 0
 
     @inline
-    def differentiate(self, thread_id: int, start: int, stop: int) -> None:
-        """For a kernel that has just moved these rows' scores, and need not be compiled for each loss."""
+    def compute(self, thread_id: int, start: int, stop: int) -> None:
+        """Compute some rows' gradients. The call is indirect, so the caller is not compiled again for each loss."""
         call_at(self.kernel_address, (self.loss_address, self, self.chunk_addresses[thread_id], thread_id, start, stop))
 
 
 class Objective:
-    """After `refresh`, the derivatives are in `state`, and `masses[output]` bounds the sums of its two pairs' sizes."""
+    """After `update`, `state` has the derivatives, and `sum_bounds[output]` bounds any sum over its `pairs`."""
 
     def __init__(
         self,
@@ -118,34 +96,35 @@ class Objective:
         *,
         in_pairs: bool,
         with_losses: bool,
-        n_seats: int = 1,
+        n_threads: int = 1,
     ) -> None:
         self.loss, self.samples, self.scores, self.comm = loss, samples, scores, comm
-        # Not a cached_property, whose lock in Python 3.11 would keep two blocks of one process from merging.
+        # Not a cached_property, whose lock in Python 3.11 would deadlock two workers in one process.
         self.unequal_weights = cache(partial(samples.unequal_weights, comm))
         n_outputs, n_rows = scores.shape
-        self._n_all_rows = global_count(comm, n_rows)
-        self._chunks = [_new_chunk(n_outputs) for _ in range(n_seats)]
+        self.n_global_rows = global_count(comm, n_rows)
+        self._chunks = [_new_chunk(n_outputs) for _ in range(n_threads)]
         has_labels = samples.targets.dtype == np.uint8
-        self.state = Scores(
+        gradients, hessians = np.empty((2, 0 if in_pairs else n_outputs, n_rows))
+        self.state = GradientState(
             targets=np.empty(0) if has_labels else samples.targets,
             labels=samples.targets if has_labels else np.empty(0, np.uint8),
             weights=np.empty(0) if samples.weights is None else samples.weights,
             roles=samples.roles,
             scores=scores,
-            pairs=np.empty((n_outputs * in_pairs, 2 * n_rows), np.float32),
-            gradients=np.empty((n_outputs * (not in_pairs), n_rows)),
-            curvatures=np.empty((n_outputs * (not in_pairs), n_rows)),
+            pairs=np.empty((n_outputs if in_pairs else 0, 2 * n_rows), np.float32),
+            gradients=gradients,
+            hessians=hessians,
             scales=np.full(3, 0.5),
-            resolution=2.0 ** min(UNIT_BITS - 1, 62 - self._n_all_rows.bit_length()),
+            resolution=2.0 ** min(FIXED_BITS - 1, 62 - self.n_global_rows.bit_length()),
             with_losses=with_losses,
-            peaks=np.zeros((n_seats, _SEAT_PADDING)),
-            sums=np.zeros((n_seats, _N_LOSSES + 2 * n_outputs + _SEAT_PADDING), np.int64),
+            maxima=np.zeros((n_threads, _PADDING)),
+            sums=np.zeros((n_threads, _N_LOSSES + 2 * n_outputs + _PADDING), np.int64),
             chunk_addresses=np.array([struct_address(chunk) for chunk in self._chunks]),
             loss_address=struct_address(loss),
         )
-        self.state.kernel_address = kernel_address(_differentiate, loss, self.state, self._chunks[0], 0, 0, 0)
-        self.is_differentiated = False  # set by a booster whose kernel has called `state.differentiate` on every row
+        self.state.kernel_address = kernel_address(_compute_gradients, loss, self.state, self._chunks[0], 0, 0, 0)
+        self.has_fresh_gradients = False  # A booster sets this if it has called `state.compute` on every row.
         self.weigh_roles()
 
     def weigh_roles(self) -> None:
@@ -161,51 +140,54 @@ class Objective:
         weight = self._role_weights[role]
         return self._losses[role] / weight if weight else math.nan
 
-    def refresh(self, pool: SpinPool) -> None:
-        """The scales of the last round are tried first. Either way, those used depend on today's peaks alone."""
+    def update(self, pool: SpinPool) -> None:
+        """Bring the derivatives and the losses up to date with the scores.
+
+        The scales depend only on the current maxima. The last round's are tried first, and usually still fit.
+        """
         state = self.state
         while True:
-            peaks, sums = self._differentiate(pool)
-            if not max(peaks[_GRADIENT], peaks[_CURVATURE]) < math.inf:
+            maxima, sums = self._compute(pool)
+            if not max(maxima[_GRADIENT], maxima[_HESSIAN]) < math.inf:
                 raise ValueError("Boosting has overflowed: lower learning_rate, or rescale y or sample_weight.")
-            scales = [power_of_two(-((math.frexp(peak)[1] + 2) // 4 * 4 + 1)) for peak in peaks]
+            scales = [power_of_two(-((math.frexp(largest)[1] + 2) // 4 * 4 + 1)) for largest in maxima]
             if scales == state.scales.tolist():
                 break
             state.scales[:] = scales
-        resolution, is_finite = state.resolution, peaks[_LOSS] < math.inf
+        resolution, is_finite = state.resolution, maxima[_LOSS] < math.inf
         self._losses = [total / resolution / scales[_LOSS] if is_finite else math.inf for total in sums[:_N_LOSSES]]
-        masses = [(total + self._n_all_rows) / resolution for total in sums[_N_LOSSES:]]
-        self.masses = list(zip(masses[::2], masses[1::2], strict=True))
+        bounds = [(total + self.n_global_rows) / resolution for total in sums[_N_LOSSES:]]
+        self.sum_bounds = list(zip(bounds[::2], bounds[1::2], strict=True))
 
-    def _differentiate(self, pool: SpinPool) -> tuple[list[float], list[int]]:
+    def _compute(self, pool: SpinPool) -> tuple[list[float], list[int]]:
         state, n_rows = self.state, self.scores.shape[1]
 
-        def differentiate(task: int, thread_id: int) -> None:
+        def compute_rows(task: int, thread_id: int) -> None:
             start, stop = task * n_rows // n_tasks, (task + 1) * n_rows // n_tasks
-            _differentiate(self.loss, state, self._chunks[thread_id], thread_id, start, stop)
+            _compute_gradients(self.loss, state, self._chunks[thread_id], thread_id, start, stop)
 
-        if not self.is_differentiated:
-            n_tasks = n_gradient_tasks(self.scores.size, pool.n_threads)
-            pool.map(differentiate, n_tasks)
-        self.is_differentiated = False
-        peaks, sums = np.zeros(3), np.zeros(_N_LOSSES + 2 * len(self.scores), np.int64)
-        _gather_seats(state, peaks, sums)
-        return self.comm.allreduce(peaks, np.maximum).tolist(), self.comm.allreduce(sums, np.add).tolist()
-
-
-def n_gradient_tasks(n_values: int, n_seats: int) -> int:
-    if n_values < _FEWEST_TASK_VALUES * n_seats:
-        return max(1, n_values // _FEWEST_TASK_VALUES)
-    return n_seats * -(-n_values // (_MOST_TASK_VALUES * n_seats))
+        if not self.has_fresh_gradients:
+            n_tasks = count_gradient_tasks(self.scores.size, pool.n_threads)
+            pool.map(compute_rows, n_tasks)
+        self.has_fresh_gradients = False
+        maxima, sums = np.zeros(3), np.zeros(_N_LOSSES + 2 * len(self.scores), np.int64)
+        _gather_threads(state, maxima, sums)
+        return self.comm.allreduce(maxima, np.maximum).tolist(), self.comm.allreduce(sums, np.add).tolist()
 
 
-def best_constant(loss: Loss, samples: Samples, n_outputs: int, comm: Communicator) -> Floats:
-    """The score that boosting starts from."""
+def count_gradient_tasks(n_values: int, n_threads: int) -> int:
+    if n_values < _MIN_TASK_VALUES * n_threads:
+        return max(1, n_values // _MIN_TASK_VALUES)
+    return n_threads * -(-n_values // (_MAX_TASK_VALUES * n_threads))
+
+
+def baseline_scores(loss: Loss, samples: Samples, n_outputs: int, comm: Communicator) -> Floats:
+    """The constant score of each output from which boosting starts."""
     targets, weights, roles = samples
     is_training = roles == TRAINING
     if loss.leaf_quantile is not None:
         groups, weights = is_training.astype(np.int32) - 1, samples.unequal_weights(comm)
-        return group_quantiles(comm, targets, weights, groups, 1, loss.leaf_quantile, smooth=True)
+        return group_quantiles(comm, targets, weights, groups, 1, loss.leaf_quantile, interpolate=True)
     targets, weights = targets[is_training], None if weights is None else weights[is_training]
     if n_outputs > 1:
         totals = global_group_sums(comm, weights, targets.astype(np.intp), n_outputs)
@@ -219,24 +201,24 @@ def best_constant(loss: Loss, samples: Samples, n_outputs: int, comm: Communicat
 
 def _new_chunk(n_outputs: int) -> LossBatch:
     size = LANES * max(4, _CHUNK_VALUES // (LANES * n_outputs))
-    scores, gradients, curvatures = np.zeros((3, n_outputs, size))
-    return LossBatch(
-        targets=np.zeros(size), scores=scores, gradients=gradients, hessians=curvatures, values=np.zeros(size)
-    )
+    (scores, gradients, hessians), (targets, values) = np.zeros((3, n_outputs, size)), np.zeros((2, size))
+    return LossBatch(targets=targets, scores=scores, gradients=gradients, hessians=hessians, values=values)
 
 
 @jit_entry
-def _gather_seats(state: Scores, peaks: Floats, sums: Ints) -> None:
-    for thread_id in range(len(state.peaks)):
-        for place in range(len(peaks)):
-            peaks[place], state.peaks[thread_id, place] = max(peaks[place], state.peaks[thread_id, place]), 0.0
-        for place in range(len(sums)):
-            sums[place], state.sums[thread_id, place] = sums[place] + state.sums[thread_id, place], 0
+def _gather_threads(state: GradientState, maxima: Floats, sums: Ints) -> None:
+    for thread_id in range(len(state.maxima)):
+        for index in range(len(maxima)):
+            maxima[index], state.maxima[thread_id, index] = max(maxima[index], state.maxima[thread_id, index]), 0.0
+        for index in range(len(sums)):
+            sums[index], state.sums[thread_id, index] = sums[index] + state.sums[thread_id, index], 0
 
 
 @jit_entry
-def _differentiate(loss: Loss, state: Scores, chunk: LossBatch, thread_id: int, start: int, stop: int) -> None:
-    """The loss works on a copy of a few rows, so that its float64 results never leave the cache."""
+def _compute_gradients(
+    loss: Loss, state: GradientState, chunk: LossBatch, thread_id: int, start: int, stop: int
+) -> None:
+    """The loss works on a copy of a few rows at a time, so that its float64 results never leave the cache."""
     for first in range(start, stop, len(chunk.targets)):
         last = min(stop, first + len(chunk.targets))
         if len(state.labels):
@@ -246,65 +228,76 @@ def _differentiate(loss: Loss, state: Scores, chunk: LossBatch, thread_id: int, 
         for output in range(len(state.scores)):
             _copy(state.scores[output][first:last], chunk.scores[output])
         loss.evaluate(chunk, 0, last - first, state.with_losses)
-        _collect(state, chunk, first, last, state.peaks[thread_id], state.sums[thread_id])
+        _store_derivatives(state, chunk, first, last, state.maxima[thread_id], state.sums[thread_id])
+        if state.with_losses:
+            _add_losses(state, chunk, first, last, state.maxima[thread_id], state.sums[thread_id])
 
 
 @helper
 def _copy(source: Array, target: Floats) -> None:
-    for place in range(0, len(source), LANES):
-        store_until(target, place, len(source), convert(load_until(source, place, len(source), LANES), np.float64))
+    for index in range(0, len(source), LANES):
+        store_until(target, index, len(source), convert(load_until(source, index, len(source), LANES), np.float64))
 
 
 @inline
-def _roles_and_weights(state: Scores, row: int, stop: int) -> tuple[Vector, Vector]:
+def _roles_and_weights(state: GradientState, row: int, stop: int) -> tuple[Vector, Vector]:
     roles = convert(load_until(state.roles, row, stop, LANES), np.int64)
     weights = load_until(state.weights, row, stop, LANES) if len(state.weights) else splat(1.0, LANES)
     return where(lane_numbers(LANES) < stop - row, roles, ABSENT), weights
 
 
+@inline
+def _magnitudes(values: Vector) -> Vector:
+    return minimum(abs(values), np.inf)  # NaN becomes infinity.
+
+
 @helper
-def _collect(state: Scores, chunk: LossBatch, first: int, stop: int, peaks: Floats, sums: Ints) -> None:
-    in_turn = (lane_numbers(16) >> 1) + (lane_numbers(16) & 1) * LANES
-    gradient_scale, curvature_scale, resolution = state.scales[_GRADIENT], state.scales[_CURVATURE], state.resolution
-    gradient_peaks = curvature_peaks = splat(0.0, LANES)
+def _store_derivatives(
+    state: GradientState, chunk: LossBatch, first: int, stop: int, maxima: Floats, sums: Ints
+) -> None:
+    interleaved = (lane_numbers(16) >> 1) + (lane_numbers(16) & 1) * LANES
+    gradient_scale, hessian_scale, resolution = state.scales[_GRADIENT], state.scales[_HESSIAN], state.resolution
+    max_gradients = max_hessians = splat(0.0, LANES)
     for output in range(len(state.scores)):
-        gradient_sums = curvature_sums = splat(0, LANES)
+        gradient_sums = hessian_sums = splat(0, LANES)
         for row in range(first, stop, LANES):
             roles, weights = _roles_and_weights(state, row, stop)
-            gradients = where(roles < VALIDATION, weights * load(chunk.gradients[output], row - first, LANES), 0.0)
-            curvatures = where(roles < VALIDATION, weights * load(chunk.hessians[output], row - first, LANES), 0.0)
-            gradient_peaks = maximum(gradient_peaks, minimum(abs(gradients), np.inf))  # NaN counts as infinite
-            curvature_peaks = maximum(curvature_peaks, curvatures)
-            gradients, curvatures = gradients * gradient_scale, curvatures * curvature_scale
-            gradient_sums += to_units(abs(gradients), resolution)
-            curvature_sums += to_units(curvatures, resolution)
+            gradients = load(chunk.gradients[output], row - first, LANES)
+            # A loss that is not convex has negative Hessians. They would turn a Newton step uphill, and zeros in their
+            # place would make it unbounded. Their absolute values keep it downhill and of the right size.
+            hessians = abs(load(chunk.hessians[output], row - first, LANES))
+            if len(state.gradients):
+                store_until(state.gradients[output], row, stop, gradients)
+                store_until(state.hessians[output], row, stop, hessians)
+            gradients = where(roles < VALIDATION, weights * gradients, 0.0)
+            hessians = where(roles < VALIDATION, weights * hessians, 0.0)
+            max_gradients = maximum(max_gradients, _magnitudes(gradients))
+            max_hessians = maximum(max_hessians, _magnitudes(hessians))
+            gradients, hessians = gradients * gradient_scale, hessians * hessian_scale
+            gradient_sums += to_fixed(abs(gradients), resolution)
+            hessian_sums += to_fixed(hessians, resolution)
             if len(state.pairs):
-                pairs = shuffle(convert(gradients, np.float32), convert(curvatures, np.float32), in_turn)
+                pairs = simd.shuffle(convert(gradients, np.float32), convert(hessians, np.float32), interleaved)
                 store_until(state.pairs[output], 2 * row, 2 * stop, pairs)
         sums[_N_LOSSES + 2 * output] += lane_sum(gradient_sums)
-        sums[_N_LOSSES + 2 * output + 1] += lane_sum(curvature_sums)
-        if len(state.gradients):
-            _copy(chunk.gradients[output][: stop - first], state.gradients[output][first:])
-            _copy(chunk.hessians[output][: stop - first], state.curvatures[output][first:])
-    peaks[_GRADIENT] = max(peaks[_GRADIENT], lane_max(gradient_peaks))
-    peaks[_CURVATURE] = max(peaks[_CURVATURE], lane_max(curvature_peaks))
-    if state.with_losses:
-        _collect_losses(state, chunk, first, stop, peaks, sums)
+        sums[_N_LOSSES + 2 * output + 1] += lane_sum(hessian_sums)
+    maxima[_GRADIENT] = max(maxima[_GRADIENT], lane_max(max_gradients))
+    maxima[_HESSIAN] = max(maxima[_HESSIAN], lane_max(max_hessians))
 
 
-@inline
-def _collect_losses(state: Scores, chunk: LossBatch, first: int, stop: int, peaks: Floats, sums: Ints) -> None:
-    loss_peaks, scale, resolution = splat(0.0, LANES), state.scales[_LOSS], state.resolution
+@helper
+def _add_losses(state: GradientState, chunk: LossBatch, first: int, stop: int, maxima: Floats, sums: Ints) -> None:
+    max_losses, scale, resolution = splat(0.0, LANES), state.scales[_LOSS], state.resolution
     training = out_of_bag = validation = splat(0, LANES)
     for row in range(first, stop, LANES):
         roles, weights = _roles_and_weights(state, row, stop)
         losses = where(roles < ABSENT, weights * load(chunk.values, row - first, LANES), 0.0)
-        loss_peaks = maximum(loss_peaks, minimum(abs(losses), np.inf))
-        units = to_units(losses * scale, resolution)
-        training += where(roles == TRAINING, units, 0)
-        out_of_bag += where(roles == OUT_OF_BAG, units, 0)
-        validation += where(roles == VALIDATION, units, 0)
-    peaks[_LOSS] = max(peaks[_LOSS], lane_max(loss_peaks))
+        max_losses = maximum(max_losses, _magnitudes(losses))
+        integers = to_fixed(losses * scale, resolution)
+        training += where(roles == TRAINING, integers, 0)
+        out_of_bag += where(roles == OUT_OF_BAG, integers, 0)
+        validation += where(roles == VALIDATION, integers, 0)
+    maxima[_LOSS] = max(maxima[_LOSS], lane_max(max_losses))
     sums[TRAINING] += lane_sum(training)
     sums[OUT_OF_BAG] += lane_sum(out_of_bag)
     sums[VALIDATION] += lane_sum(validation)

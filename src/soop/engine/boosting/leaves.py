@@ -15,10 +15,10 @@ _ALWAYS_SAFE_STEP = 3.0
 
 
 @inline
-def shrunk(newton: float, learning_rate: float, has_exponential_tails: bool) -> float:
-    """A leaf's value from its Newton step.
+def leaf_value(newton: float, learning_rate: float, has_exponential_tails: bool) -> float:
+    """Shrink a leaf's Newton step by the learning rate.
 
-    Where the curvature vanishes, a Newton step of size v stands for a best step of about log(1 + v).
+    Where the Hessian vanishes exponentially, a Newton step of size v overshoots a best step of about log(1 + v).
     """
     step = learning_rate * newton
     if not has_exponential_tails:
@@ -27,15 +27,17 @@ def shrunk(newton: float, learning_rate: float, has_exponential_tails: bool) -> 
     return min(max(step, -limit), limit)
 
 
-def leaf_quantiles(objective: Objective, leaves: Int32s, n_nodes: int, quantile: float, smooth: bool) -> Floats:
-    """By node: that quantile of the residuals of the leaf's training rows."""
+def leaf_quantiles(objective: Objective, leaves: Int32s, n_nodes: int, quantile: float, interpolate: bool) -> Floats:
+    """For each node, that quantile of the residuals of the training rows whose leaf it is."""
     (targets, _, roles), weights = objective.samples, objective.unequal_weights()
     groups = np.where(roles == TRAINING, leaves, np.int32(-1))
-    return group_quantiles(objective.comm, targets - objective.scores[0], weights, groups, n_nodes, quantile, smooth)
+    return group_quantiles(
+        objective.comm, targets - objective.scores[0], weights, groups, n_nodes, quantile, interpolate
+    )
 
 
-def make_monotone(nodes: Nodes, values: Floats, weights: Floats, directions: Int8s) -> Floats:
-    """Clip the leaves' values so that no split goes against its column's direction."""
+def make_monotonic(nodes: Nodes, values: Floats, weights: Floats, monotonic_cst: Int8s) -> Floats:
+    """Clip the leaves' values so that no split goes against its feature's monotonic constraint."""
     means, n_nodes = values.tolist(), len(nodes)
     lefts = (np.arange(n_nodes) + nodes["jump"]).tolist()
     splits = np.flatnonzero(nodes["jump"]).tolist()
@@ -44,7 +46,7 @@ def make_monotone(nodes: Nodes, values: Floats, weights: Floats, directions: Int
         means[node] = (weights[left] * means[left] + weights[left + 1] * means[left + 1]) / weights[node]
     lower, upper = [-math.inf] * n_nodes, [math.inf] * n_nodes
     for node in splits:
-        left, direction = lefts[node], directions[nodes["test"][node] >> FEATURE_SHIFT]
+        left, direction = lefts[node], monotonic_cst[nodes["test"][node] >> FEATURE_SHIFT]
         lower[left] = lower[left + 1] = lower[node]
         upper[left] = upper[left + 1] = upper[node]
         if direction:

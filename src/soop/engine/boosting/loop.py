@@ -1,41 +1,60 @@
-"""The boosting loop."""
+"""The boosting loop, and the joining of its trees into one model."""
 
-from collections.abc import Callable
-from typing import Protocol
+from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from soop.engine.boosting.gradients import Objective
+from soop.model.trees.nodes import CATEGORY_LIST, CATEGORY_MASK, NODE, Nodes
+from soop.model.trees.trees import Trees
+from soop.runtime.arrays import Int32s
 from soop.runtime.parallel.spin_pool import SpinPool, WorkerLoop
 
 
-class Booster(Protocol):
+class Booster:
     objective: Objective
     pool: SpinPool
-    worker_loop: WorkerLoop | None
+    worker_loop: WorkerLoop | None = None
 
-    def add_round(self, number: int) -> None:
-        """Grow a tree for each output from the objective's derivatives, and add its predictions to the scores."""
+    def add_round(self, round_number: int) -> None:
+        """Grow a tree for each output from the objective's gradients, and add its predictions to the scores."""
+        raise NotImplementedError
+
+    def boost(
+        self,
+        rounds: range,
+        should_stop: Callable[[int], bool] = lambda _: False,
+        *,
+        at_start: Callable[[], object] = lambda: None,
+        verbose: bool = False,
+    ) -> None:
+        """Add the rounds. `at_start()` and `should_stop(round_number)` see the objective's losses up to date."""
+
+        def add_rounds() -> None:
+            self.objective.update(self.pool)
+            at_start()
+            with self.objective.comm.progress(len(rounds), shown=verbose) as advance:
+                for round_number in rounds:
+                    self.add_round(round_number)
+                    self.pool.check()
+                    self.objective.update(self.pool)
+                    advance(1)
+                    if should_stop(round_number):
+                        break
+
+        self.pool.run(add_rounds, self.worker_loop)
 
 
-def boost(
-    booster: Booster,
-    rounds: range,
-    should_stop: Callable[[int], bool],
-    *,
-    at_start: Callable[[], object] = lambda: None,
-    verbose: bool = False,
-) -> None:
-    """Add the rounds. `at_start` and then `should_stop(round)` see the objective with its losses up to date."""
-
-    def work() -> None:
-        booster.objective.refresh(booster.pool)
-        at_start()
-        with booster.objective.comm.progress(len(rounds), shown=verbose) as advance:
-            for number in rounds:
-                booster.add_round(number)
-                booster.objective.refresh(booster.pool)
-                booster.pool.check()
-                advance(1)
-                if should_stop(number):
-                    break
-
-    booster.pool.run(work, booster.worker_loop)
+def join_rounds(nodes: Sequence[Nodes], categories: Sequence[Int32s], n_outputs: int) -> Trees:
+    """Join whole rounds of trees, each given by its nodes and its lists of categories."""
+    joined = np.frombuffer(bytearray().join(tree.tobytes() for tree in nodes), NODE)  # NumPy joins records slowly.
+    sizes = np.zeros((len(nodes) + 1, 3), np.int64)
+    sizes[1:, 0], sizes[1:, 1] = list(map(len, nodes)), list(map(len, categories))
+    return Trees(
+        nodes=joined,
+        categories=np.concatenate([np.empty(0, np.int32), *categories]),
+        vectors=np.empty((0, 1)),
+        starts=sizes.cumsum(axis=0),
+        output_columns=np.arange(len(nodes)) % n_outputs,
+        has_categories=bool((joined["test"] & (CATEGORY_MASK | CATEGORY_LIST)).any()),
+    )

@@ -1,26 +1,26 @@
-"""Exact weighted quantiles of many groups at once, from counts that merge over blocks.
+"""Exact weighted quantiles of many groups at once, by radix selection.
 
-Each pass counts one digit of the keys, keeps in every group the digit that holds the wanted rank, and drops
-the rows that have another.
+Each pass counts one digit of the keys, keeps in every group the digit that holds the wanted rank, and drops the rows
+that have another. Unlike a sort, the counts can be summed over the workers of a cluster.
 """
 
 import numpy as np
 
-from soop.engine.boosting.communicator import Communicator, fixed_point, global_count
+from soop.engine.boosting.communicator import Communicator, global_count, quantize
 from soop.runtime.arrays import Floats, Int32s, Ints, IntTable
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.jit.span import span
 
 _HIGHEST = 2**63 - 1
 _LOWEST = -(2**63)
-_TIE_SLACK = 1e-13  # keeps a tie a tie, however the weights are scaled
+_TIE_SLACK = 1e-13  # It preserves ties, however the weights are scaled.
 _UNWEIGHTED = np.empty(0, np.int64)
 
 
 def select(
     comm: Communicator, keys: Ints, groups: Int32s, ranks: Ints, weights: Ints = _UNWEIGHTED
 ) -> tuple[Ints, Ints]:
-    """Each group's least key with a weight of `rank` or more up to it, and by how much more. Group -1 is none."""
+    """Each group's smallest key whose cumulative weight reaches its rank, and the surplus. Group -1 is ignored."""
     n_groups = len(ranks)
     bits = min(12, max(5, (global_count(comm, len(keys)) // n_groups).bit_length() - 2))
     prefixes, ranks, surpluses = np.zeros(n_groups, np.int64), ranks.copy(), np.zeros(n_groups, np.int64)
@@ -41,26 +41,26 @@ def group_quantiles(
     groups: Int32s,
     n_groups: int,
     quantile: float,
-    smooth: bool,
+    interpolate: bool,
 ) -> Floats:
-    """The least value that minimises each group's pinball loss, or 0 for an empty group.
+    """The smallest value that minimises each group's pinball loss, or 0 for an empty group.
 
-    With `smooth` and weights, the middle of the values that do. With `smooth` and none, NumPy's default quantile.
+    With `interpolate` it is the midpoint of all such values or, without weights, NumPy's default quantile.
     """
-    units = _UNWEIGHTED if weights is None else np.maximum(fixed_point(comm, weights).units, 1)
+    int_weights = _UNWEIGHTED if weights is None else np.maximum(quantize(comm, weights)[0], 1)
     totals = np.zeros((n_groups, 1), np.int64)
     keys = _sortable(values.view(np.int64))
-    _count_digits(keys, groups, units, np.empty(len(keys), np.int32), len(keys), totals[0], 0, 0, totals)
+    _count_digits(keys, groups, int_weights, np.empty(len(keys), np.int32), len(keys), totals[0], 0, 0, totals)
     totals = comm.allreduce(totals[:, 0], np.add)
-    if smooth and weights is None:
-        shares, places = np.modf(quantile * (totals - 1))
-        lower, surpluses = select(comm, keys, groups, np.minimum(places.astype(np.int64) + 1, totals))
+    if interpolate and weights is None:
+        shares, positions = np.modf(quantile * (totals - 1))
+        lower, surpluses = select(comm, keys, groups, np.minimum(positions.astype(np.int64) + 1, totals))
         shares[(surpluses > 0) | (totals == 0)] = 0
     else:
         ranks = np.clip(np.ceil(quantile * totals * (1 - _TIE_SLACK)).astype(np.int64), 1, totals)
-        lower, surpluses = select(comm, keys, groups, ranks, units)
+        lower, surpluses = select(comm, keys, groups, ranks, int_weights)
         below = ranks + surpluses
-        shares = 0.5 * smooth * ((below <= quantile * totals * (1 + _TIE_SLACK)) & (below < totals))
+        shares = 0.5 * interpolate * ((below <= quantile * totals * (1 + _TIE_SLACK)) & (below < totals))
     upper = lower
     if shares.any():
         upper = np.full(n_groups, _HIGHEST)
@@ -71,7 +71,7 @@ def group_quantiles(
 
 
 def _sortable(bits: Ints) -> Ints:
-    """From the bits of floats to integers in the same order, and back."""
+    """Map the bits of floats to integers that sort in the same order. The map is its own inverse."""
     keys = bits >> 63
     keys &= _HIGHEST
     keys ^= bits
@@ -92,8 +92,8 @@ def _count_digits(
 ) -> int:
     """Keep the rows whose `known` highest bits are their group's prefix, and count their next `width` bits."""
     n_kept, mask = 0, (1 << width) - 1
-    for place in range(n_rows):
-        row = np.int64(span(rows)[place]) if known else place
+    for index in range(n_rows):
+        row = np.int64(span(rows)[index]) if known else index
         group, key = span(groups)[row], span(keys)[row] ^ _LOWEST
         if group < 0 or (known and (key ^ span(prefixes)[group] << (64 - known)) >> (64 - known)):
             continue
@@ -106,11 +106,11 @@ def _count_digits(
 @jit_entry
 def _choose_digits(counts: IntTable, width: int, prefixes: Ints, ranks: Ints, surpluses: Ints) -> None:
     for group in range(len(ranks)):
-        line, digit, rank = span(counts)[group], 0, ranks[group]
-        while digit < len(line) - 1 and line[digit] < rank:
-            rank -= line[digit]
+        by_digit, digit, rank = span(counts)[group], 0, ranks[group]
+        while digit < len(by_digit) - 1 and by_digit[digit] < rank:
+            rank -= by_digit[digit]
             digit += 1
-        prefixes[group], ranks[group], surpluses[group] = prefixes[group] << width | digit, rank, line[digit] - rank
+        prefixes[group], ranks[group], surpluses[group] = prefixes[group] << width | digit, rank, by_digit[digit] - rank
 
 
 @jit_entry

@@ -1,22 +1,24 @@
-"""Which rows a fit learns from. Each draw is keyed by the seed and the row's number in the whole table."""
+"""The holdout and other samples of rows. Each draw is keyed by the seed and the row's number in the whole table."""
 
 import math
 from enum import IntEnum
 
 import numpy as np
 
-from soop.engine.boosting.communicator import Communicator
+from soop.engine.boosting.communicator import Communicator, global_count
 from soop.engine.boosting.quantiles import select
 from soop.runtime.arrays import Array, Bytes, Floats, Ints
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.random import keyed_bits
 
-# A row's role. Only the exact booster marks rows as out of bag; rows without weight are absent.
+# A row's role. Only the classic booster marks rows as out of bag. Rows of weight 0 are absent.
 TRAINING, OUT_OF_BAG, VALIDATION, ABSENT = range(4)
 
 
 class Purpose(IntEnum):
-    SPLIT, BINS, FOLDS, BAG, COLUMNS, SCORING = range(6)
+    """Each has a random stream of its own."""
+
+    HOLDOUT, BINS, FOLDS, BAG, FEATURES, SCORING = range(6)
 
 
 def seed_for(seed: int, purpose: Purpose) -> int:
@@ -32,8 +34,8 @@ def row_keys(seed: int, numbers: Ints) -> Ints:
 
 @jit_entry
 def _draw_keys(seed: int, numbers: Ints) -> None:
-    for place in range(len(numbers)):
-        numbers[place] = keyed_bits(seed, numbers[place])
+    for index in range(len(numbers)):
+        numbers[index] = keyed_bits(seed, numbers[index])
 
 
 def initial_roles(weights: Floats | None, n_rows: int, role: int = TRAINING) -> Bytes:
@@ -44,18 +46,18 @@ def initial_roles(weights: Floats | None, n_rows: int, role: int = TRAINING) -> 
 
 
 def draw_sample(comm: Communicator, roles: Bytes, size: int, seed: int) -> Ints:
-    """This comm's part of about `size` training rows, or of all if there are no more."""
+    """This worker's part of a sample of about `size` training rows, or of all of them if there are fewer."""
     is_drawn = roles == TRAINING
-    n_training = int(comm.allreduce(np.array([np.count_nonzero(is_drawn)]), np.add)[0])
+    n_training = global_count(comm, int(np.count_nonzero(is_drawn)))
     if n_training > size:
         is_drawn &= row_keys(seed, comm.row_numbers(len(roles))) < size * 2**63 // n_training
     return np.flatnonzero(is_drawn)
 
 
 def hold_out(comm: Communicator, roles: Bytes, strata: Array | None, n_strata: int, size: float, seed: int) -> None:
-    """Turn a share, or with an int a number, of the training rows into validation rows, evenly over the strata.
+    """Turn some training rows into validation rows, in proportion over the strata.
 
-    Every stratum keeps a training row.
+    A float `size` is a share and an int is a count. Every stratum keeps a training row.
     """
     groups = np.zeros(len(roles), np.int32) if strata is None else strata.astype(np.int32)
     is_training = roles == TRAINING
@@ -69,7 +71,7 @@ def hold_out(comm: Communicator, roles: Bytes, strata: Array | None, n_strata: i
         raise ValueError(
             f"With n_samples={n_rows}, validation_fraction={size} leaves no rows to train on or none to validate on."
         )
-    keys = row_keys(seed_for(seed, Purpose.SPLIT), comm.row_numbers(len(roles)))
+    keys = row_keys(seed_for(seed, Purpose.HOLDOUT), comm.row_numbers(len(roles)))
     groups[~is_training] = -1
     highest = np.where(quotas > 0, select(comm, keys, groups, quotas)[0], -1)
     roles[is_training & (keys <= highest[groups])] = VALIDATION

@@ -10,7 +10,7 @@ from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.masked import load_until, store_until
 from soop.runtime.simd import Vector, lane_sum, maximum, splat, where
 
-_LEAST_SHARE = 10 * np.finfo(np.float64).eps  # keeps the score of a class without weight finite
+_MIN_PROBABILITY = 10 * np.finfo(np.float64).eps  # It keeps the score of a class without weight finite.
 
 
 class Binomial(Loss):
@@ -30,7 +30,7 @@ class Binomial(Loss):
         return values, gradients, likelier * rarer
 
     def link(self, means: Array) -> Array:
-        return logit(np.clip(means, _LEAST_SHARE, 1 - _LEAST_SHARE))
+        return logit(np.clip(means, _MIN_PROBABILITY, 1 - _MIN_PROBABILITY))
 
     def inverse_link(self, scores: Array) -> Array:
         return expit(scores)
@@ -53,10 +53,14 @@ class Exponential(Binomial):
 
 
 class Multinomial(Loss):
-    """The log loss of a softmax, with one line of scores per class. The curvature is the Hessian's diagonal."""
+    """The log loss of a softmax, with one score for each class. It reports the Hessian's diagonal."""
 
     n_classes: int
     has_exponential_tails = True
+
+    @property
+    def n_outputs(self) -> int:
+        return self.n_classes
 
     @helper
     def evaluate(self, rows: LossBatch, start: int, stop: int, with_value: bool) -> float:
@@ -78,14 +82,19 @@ class Multinomial(Loss):
                 totals += rows.store_values(first, stop, weights * (log(total) - true_scores))
             inverse = 1.0 / total
             for label in range(len(rows.gradients)):
-                shares = load_until(rows.gradients[label], first, stop, LANES) * inverse
-                store_until(rows.gradients[label], first, stop, weights * where(targets == label, shares - 1.0, shares))
-                store_until(rows.hessians[label], first, stop, weights * shares * (1.0 - shares))
+                probabilities = load_until(rows.gradients[label], first, stop, LANES) * inverse
+                store_until(
+                    rows.gradients[label],
+                    first,
+                    stop,
+                    weights * where(targets == label, probabilities - 1.0, probabilities),
+                )
+                store_until(rows.hessians[label], first, stop, weights * probabilities * (1.0 - probabilities))
         return lane_sum(totals)
 
     def link(self, means: Array) -> Array:
         """Classes run along the first axis, here and in `inverse_link`."""
-        scores = np.log(np.maximum(means, _LEAST_SHARE))
+        scores = np.log(np.maximum(means, _MIN_PROBABILITY))
         return scores - scores.mean(axis=0)
 
     def inverse_link(self, scores: Array) -> Array:

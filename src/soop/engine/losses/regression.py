@@ -3,7 +3,7 @@
 import numpy as np
 
 from soop.engine.losses.base import Loss
-from soop.runtime.arrays import Array
+from soop.runtime.arrays import Array, Floats
 from soop.runtime.elementary import exp
 from soop.runtime.jit.decorators import inline
 from soop.runtime.simd import Vector, maximum, minimum, where
@@ -15,6 +15,8 @@ def _ones_like(values: Vector) -> Vector:
 
 
 class SquaredError(Loss):
+    """Half the squared error, which makes a model predict the mean."""
+
     @inline
     def terms(self, targets: Vector, scores: Vector) -> tuple[Vector, Vector, Vector]:
         errors = scores - targets
@@ -22,7 +24,13 @@ class SquaredError(Loss):
 
 
 class Pinball(Loss):
-    """It has no curvature, so it reports 1: a Newton step is then a gradient step."""
+    """The pinball loss, which makes a model predict a quantile. It reports a Hessian of 1 in place of 0.
+
+    Parameters
+    ----------
+    quantile : float
+        The quantile, above 0 and below 1.
+    """
 
     quantile: float
 
@@ -33,12 +41,12 @@ class Pinball(Loss):
     @inline
     def terms(self, targets: Vector, scores: Vector) -> tuple[Vector, Vector, Vector]:
         ones = _ones_like(scores)
-        slopes = where(scores > targets, ones, 0.0) - self.quantile
-        return slopes * (scores - targets), slopes, ones
+        gradients = where(scores > targets, ones, 0.0) - self.quantile
+        return gradients * (scores - targets), gradients, ones
 
 
 class AbsoluteError(Loss):
-    """Twice the pinball loss at the median."""
+    """The absolute error, which makes a model predict the median. It reports a Hessian of 1 in place of 0."""
 
     @property
     def leaf_quantile(self) -> float:
@@ -51,7 +59,13 @@ class AbsoluteError(Loss):
 
 
 class Huber(Loss):
-    """Squared up to an error of `delta` and linear beyond. It reports its largest curvature, 1, everywhere."""
+    """The Huber loss, which is quadratic for small errors and linear for large ones. It reports a Hessian of 1.
+
+    Parameters
+    ----------
+    delta : float
+        The positive size of error at which the loss becomes linear.
+    """
 
     delta: float
 
@@ -62,8 +76,8 @@ class Huber(Loss):
     @inline
     def terms(self, targets: Vector, scores: Vector) -> tuple[Vector, Vector, Vector]:
         errors = scores - targets
-        slopes = minimum(maximum(errors, -self.delta), self.delta)
-        return slopes * (errors - 0.5 * slopes), slopes, _ones_like(errors)
+        gradients = minimum(maximum(errors, -self.delta), self.delta)
+        return gradients * (errors - 0.5 * gradients), gradients, _ones_like(errors)
 
 
 class _LogLinked(Loss):
@@ -77,7 +91,11 @@ class _LogLinked(Loss):
 
 
 class Poisson(_LogLinked):
-    """For targets of 0 or more."""
+    """Half the Poisson deviance with a log link, for counts and other targets of 0 or more."""
+
+    def check_targets(self, targets: Floats) -> None:
+        if targets.min() < 0 or not targets.any():
+            raise ValueError("loss='poisson' requires non-negative y and sum(y) > 0.")
 
     @inline
     def terms(self, targets: Vector, scores: Vector) -> tuple[Vector, Vector, Vector]:
@@ -86,9 +104,57 @@ class Poisson(_LogLinked):
 
 
 class Gamma(_LogLinked):
-    """For positive targets."""
+    """Half the gamma deviance with a log link, for positive targets whose spread grows with their size."""
+
+    def check_targets(self, targets: Floats) -> None:
+        if targets.min() <= 0:
+            raise ValueError("loss='gamma' requires strictly positive y.")
 
     @inline
     def terms(self, targets: Vector, scores: Vector) -> tuple[Vector, Vector, Vector]:
         ratios = targets * exp(-scores)
         return scores + ratios, 1.0 - ratios, ratios
+
+
+class Tweedie(_LogLinked):
+    """Half the Tweedie deviance with a log link, for targets whose variance grows as ``mean ** power``.
+
+    With ``mu = exp(score)`` and ``p = power``, the loss is::
+
+        mu ** (2 - p) / (2 - p) - y * mu ** (1 - p) / (1 - p)
+
+    Parameters
+    ----------
+    power : float, default=1.5
+        A power between 1 and 2 suits targets that are often exactly 0 and otherwise positive, such as insurance claims.
+        A power of 1 gives the Poisson loss and 2 the gamma loss. Targets must be 0 or more for a power above 0, and
+        positive from 2 on.
+
+    Notes
+    -----
+    It has the gradient and the Hessian of scikit-learn's private ``HalfTweedieLoss``, which the boosters also accept.
+
+    Examples
+    --------
+    >>> from soop.ensemble import HistGradientBoostingRegressor
+    >>> from soop.losses import Tweedie
+    >>> model = HistGradientBoostingRegressor(loss=Tweedie(power=1.3), min_samples_leaf=1)
+    >>> model.fit([[0], [0], [1], [1]], [0, 2, 0, 10]).predict([[0], [1]]).round(1)
+    array([1., 5.])
+    """
+
+    power: float = 1.5
+
+    def check_targets(self, targets: Floats) -> None:
+        if self.power >= 2 and targets.min() <= 0:
+            raise ValueError(f"The Tweedie loss with power={self.power} requires strictly positive y.")
+        if (self.power > 0 and targets.min() < 0) or targets.max() <= 0:
+            raise ValueError(f"The Tweedie loss with power={self.power} requires non-negative y and sum(y) > 0.")
+
+    @inline
+    def terms(self, targets: Vector, scores: Vector) -> tuple[Vector, Vector, Vector]:
+        upper, lower = 2.0 - self.power, 1.0 - self.power
+        first, second = exp(upper * scores), targets * exp(lower * scores)
+        # Where an exponent is 0, the limit of its term is linear in the score.
+        values = (first / upper if upper else scores) - (second / lower if lower else targets * scores)
+        return values, first - second, upper * first - lower * second

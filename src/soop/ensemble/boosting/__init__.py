@@ -1,6 +1,6 @@
 """Gradient boosting, with exact splits or on histograms."""
 
-from soop.ensemble.boosting.exact import GradientBoostingClassifier, GradientBoostingRegressor
+from soop.ensemble.boosting.classic import GradientBoostingClassifier, GradientBoostingRegressor
 from soop.ensemble.boosting.histogram import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 __all__ = [

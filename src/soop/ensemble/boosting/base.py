@@ -7,14 +7,19 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 
 from soop.columns.schema import Schema
+from soop.engine.boosting.communicator import Communicator
+from soop.engine.boosting.gradients import Samples
+from soop.engine.boosting.sampling import hold_out
 from soop.engine.losses.base import Loss
+from soop.ensemble.boosting.losses import from_sklearn
+from soop.estimator.docstrings import shared_docs
 from soop.estimator.inputs import check_fitted
 from soop.estimator.parameters import Rule
 from soop.estimator.seeds import seed_from
 from soop.estimator.tables import prediction_table, training_table
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.model.trees.boosted import BoostedTrees
-from soop.runtime.arrays import Array, Bools, Floats, FloatTable
+from soop.runtime.arrays import Array, Bools, Floats, FloatTable, read_only
 from soop.storage.checks import check_types, count_classes, require
 
 
@@ -25,14 +30,14 @@ class Boosting(BaseEstimator):
     _schema: Schema | None
     _loss: Loss
     _seed: int
-    _init: Any = None  # what gives the first scores, unless the model's baseline does
+    _init: Any = None  # the source of the first scores, unless it is the model's baseline
     _plain_row_shape: tuple[int, int] | None = None
 
     def _continues(self) -> bool:
         return self.warm_start and "_model" in vars(self)
 
     def _begin(self, X: Any, sparse: Literal["csc", False]) -> Any:
-        """The checked `X` of a fit. A warm start keeps the seed, the columns and their categories' codes."""
+        """Check the `X` of a fit. A warm start keeps the seed, the columns and their categories."""
         if self._continues():
             X = prediction_table(self, X, self._schema, self._sparse)
             return X if isinstance(X, np.ndarray) else X.tocsc()
@@ -41,14 +46,33 @@ class Boosting(BaseEstimator):
         return X
 
     def _read_targets(self, y: Any, n_rows: int) -> Floats:
-        """Also sets the attributes that describe them."""
+        """Check the targets of a fit, and set the attributes that describe them."""
         raise NotImplementedError
+
+    def _validation_targets(self, y_val: Any, n_rows: int) -> Floats:
+        raise NotImplementedError
+
+    def _named_loss(self) -> Loss:
+        raise NotImplementedError
+
+    def _new_loss(self) -> Loss:
+        loss: Loss = self._named_loss() if isinstance(self.loss, str) else from_sklearn(self.loss)
+        if loss.n_outputs != self.n_trees_per_iteration_:
+            problem = f"{len(self.classes_)} classes" if is_classifier(self) else "regression"
+            raise ValueError(f"{type(loss).__name__} is not a loss for {problem}.")
+        if loss.leaf_quantile is not None and not 0 < loss.leaf_quantile < 1:
+            raise ValueError(f"{loss!r} needs a quantile above 0 and below 1.")
+        return loss
+
+    def _hold_out(self, samples: Samples, size: float, comm: Communicator) -> None:
+        strata, n_strata = (samples.targets, len(self.classes_)) if is_classifier(self) else (None, 1)
+        hold_out(comm, samples.roles, strata, n_strata, size, self._seed)
 
     def _matrix(self, X: Any) -> Any:
         check_fitted(self)
         return prediction_table(self, X, self._schema, self._sparse)
 
-    def _start(self, X: Any) -> FloatTable | None:
+    def _init_scores(self, X: Any) -> FloatTable | None:
         """The scores before the first round, unless they are the model's baseline."""
         return None
 
@@ -56,13 +80,13 @@ class Boosting(BaseEstimator):
         if self._is_plain_row(X):
             return self._model.row_scores(X)[None]
         X = self._matrix(X)
-        start = self._start(X)
+        start = self._init_scores(X)
         if start is None and isinstance(X, np.ndarray) and len(X) == 1:
             return self._model.row_scores(X)[None]
         return self._model.scores(X, start)
 
     def _is_plain_row(self, X: Any) -> bool:
-        """Whether `X` is one row that needs no checks: they would take several times as long as the trees."""
+        """Whether `X` is one row that needs no checks, which would take several times as long as the trees."""
         return type(X) is np.ndarray and X.shape == self._plain_row_shape and X.dtype.char in "df"
 
     def _keep(self, model: BoostedTrees) -> None:
@@ -71,7 +95,11 @@ class Boosting(BaseEstimator):
 
     def _staged_scores(self, X: Any) -> Iterator[FloatTable]:
         X = self._matrix(X)
-        return self._model.staged_scores(X, self._start(X))
+        return self._model.staged_scores(X, self._init_scores(X))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A model file can hold only soop's own losses."""
+        return super().__getstate__() | {"loss": from_sklearn(self.loss)}
 
     def _check_loaded(self) -> None:
         """Raise `ValueError` if state that came from a file does not fit together."""
@@ -80,15 +108,16 @@ class Boosting(BaseEstimator):
         self._keep(self._model)
         n_classes = count_classes(self.classes_) if is_classifier(self) else 0
         n_outputs = n_classes if n_classes > 2 else 1
-        counts = {len(self._model.baseline), self.n_trees_per_iteration_, getattr(self._loss, "n_classes", 1)}
+        counts = {len(self._model.baseline), self.n_trees_per_iteration_, self._loss.n_outputs}
         require(counts == {n_outputs}, "the trees or the loss do not match the outputs")
         is_plain = self._model.linear is None and self._model.target_encoding is None
         require(is_plain or not self._sparse, "the trees are of a kind that cannot read sparse rows")
 
     @property
     def is_categorical_(self) -> Bools | None:
+        """A mask of the categorical columns, or None if there are none."""
         check_fitted(self)
-        return self._schema.is_categorical if self._schema and self._schema.is_categorical.any() else None
+        return read_only(self._schema.is_categorical) if self._schema and self._schema.is_categorical.any() else None
 
     @property
     def feature_importances_(self) -> Floats:
@@ -105,7 +134,7 @@ class Boosting(BaseEstimator):
 
 
 class BoostedClassifier(ClassifierMixin, Boosting):
-    _least_positive: ClassVar[float]  # the lowest score that predicts the second of two classes
+    _min_positive_score: ClassVar[float]  # the lowest score that predicts the second of two classes
 
     def _read_targets(self, y: Any, n_rows: int) -> Floats:
         classes, codes = encode_classes(target_array(self, y, n_rows))
@@ -114,6 +143,10 @@ class BoostedClassifier(ClassifierMixin, Boosting):
         self.classes_, self.n_trees_per_iteration_ = classes, 1 if len(classes) <= 2 else len(classes)
         return codes.astype(np.float64)
 
+    def _validation_targets(self, y_val: Any, n_rows: int) -> Floats:
+        labels, codes = encode_classes(target_array(self, y_val, n_rows))
+        return self._class_numbers(labels, "y_val")[codes]
+
     def _class_numbers(self, labels: Array, name: str) -> Floats:
         numbers = {label: number for number, label in enumerate(self.classes_.tolist())}
         if unseen := [label for label in labels.tolist() if label not in numbers]:
@@ -121,62 +154,154 @@ class BoostedClassifier(ClassifierMixin, Boosting):
         return np.array([numbers[label] for label in labels.tolist()], np.float64)
 
     def _classes_of(self, scores: FloatTable) -> Array:
-        return self.classes_.take(
-            scores[:, 0] >= self._least_positive if scores.shape[1] == 1 else scores.argmax(1), mode="clip"
-        )
+        indices = scores[:, 0] >= self._min_positive_score if scores.shape[1] == 1 else scores.argmax(1)
+        return self.classes_.take(indices, mode="clip")
 
     def _probabilities(self, scores: FloatTable) -> FloatTable:
         if scores.shape[1] > 1:
             return self._loss.inverse_link(scores.T).T
-        shares = np.empty((len(scores), 2))
-        shares[:, 1] = second = self._loss.inverse_link(scores[:, 0])
-        shares[:, 0] = 1 - second
-        return shares if len(self.classes_) == 2 else np.ones((len(scores), 1))
+        probabilities = np.empty((len(scores), 2))
+        probabilities[:, 1] = second = self._loss.inverse_link(scores[:, 0])
+        probabilities[:, 0] = 1 - second
+        return probabilities if len(self.classes_) == 2 else np.ones((len(scores), 1))
 
+    @shared_docs()
     def decision_function(self, X: Any) -> Array:
-        """The raw scores: one a row for two classes, and otherwise one for each class."""
+        """Compute the raw scores, which the loss's inverse link turns into probabilities.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            With two classes, the score of the second. Otherwise one score for each class.
+        """
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @shared_docs()
     def predict(self, X: Any) -> Array:
-        """The most probable class of each row."""
+        """Predict the most probable class of each row.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The labels.
+        """
         if self._is_plain_row(X):
             if self.n_trees_per_iteration_ == 1:
-                place = 1 if self._model.row_score(X) >= self._least_positive else 0
+                index = 1 if self._model.row_score(X) >= self._min_positive_score else 0
             else:
-                place = int(self._model.row_scores(X).argmax())
-            return self.classes_[place : place + 1].copy()
+                index = int(self._model.row_scores(X).argmax())
+            return self.classes_[index : index + 1].copy()
         return self._classes_of(self._scores(X))
 
+    @shared_docs()
     def predict_proba(self, X: Any) -> FloatTable:
-        """The probability of each of `classes_`."""
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The probabilities, in the order of ``classes_``.
+        """
         return self._probabilities(self._scores(X))
 
+    @shared_docs()
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
-        """`decision_function` after each round."""
+        """Compute the raw scores after each round.
+
+        Parameters
+        ----------
+        $X
+
+        Yields
+        ------
+        ndarray of shape (n_samples,) or (n_samples, n_classes)
+            What `decision_function` would return for the rounds so far.
+        """
         for scores in self._staged_scores(X):
             yield scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @shared_docs()
     def staged_predict(self, X: Any) -> Iterator[Array]:
-        """`predict` after each round."""
+        """Predict after each round.
+
+        Parameters
+        ----------
+        $X
+
+        Yields
+        ------
+        ndarray of shape (n_samples,)
+            What `predict` would return for the rounds so far.
+        """
         yield from map(self._classes_of, self._staged_scores(X))
 
+    @shared_docs()
     def staged_predict_proba(self, X: Any) -> Iterator[FloatTable]:
-        """`predict_proba` after each round."""
+        """Predict the probability of each class after each round.
+
+        Parameters
+        ----------
+        $X
+
+        Yields
+        ------
+        ndarray of shape (n_samples, n_classes)
+            What `predict_proba` would return for the rounds so far.
+        """
         yield from map(self._probabilities, self._staged_scores(X))
 
 
 class BoostedRegressor(RegressorMixin, Boosting):
     def _read_targets(self, y: Any, n_rows: int) -> Floats:
         self.n_trees_per_iteration_ = 1
-        return regression_target(self, y, n_rows)
+        return self._validation_targets(y, n_rows)
 
+    def _validation_targets(self, y_val: Any, n_rows: int) -> Floats:
+        targets = regression_target(self, y_val, n_rows)
+        self._new_loss().check_targets(targets)
+        return targets
+
+    @shared_docs()
     def predict(self, X: Any) -> Floats:
-        """The predicted value of each row."""
+        """Predict the target of each row.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The predictions, on the scale of the target.
+        """
         scores = self._model.row_scores(X) if self._is_plain_row(X) else self._scores(X)[:, 0]
         return self._loss.inverse_link(scores)
 
+    @shared_docs()
     def staged_predict(self, X: Any) -> Iterator[Floats]:
-        """`predict` after each round."""
+        """Predict after each round.
+
+        Parameters
+        ----------
+        $X
+
+        Yields
+        ------
+        ndarray of shape (n_samples,)
+            What `predict` would return for the rounds so far.
+        """
         for scores in self._staged_scores(X):
             yield self._loss.inverse_link(scores[:, 0])

@@ -1,4 +1,4 @@
-"""Monotone and interaction constraints, from scikit-learn's spelling to arrays."""
+"""Monotonic and interaction constraints, from scikit-learn's spelling to arrays."""
 
 from numbers import Integral
 from typing import Any
@@ -7,13 +7,13 @@ import numpy as np
 
 from soop.runtime.arrays import ByteTable, Int8s
 
-MOST_INTERACTING = {"no_interactions": 1, "pairwise": 2}
+MAX_INTERACTING = {"no_interactions": 1, "pairwise": 2}
 
 
-def monotone_directions(estimator: Any) -> Int8s | None:
+def monotonic_directions(estimator: Any) -> Int8s:
     wanted, n_features = estimator.monotonic_cst, estimator.n_features_in_
     if wanted is None:
-        return None
+        return np.zeros(n_features, np.int8)
     if estimator.n_trees_per_iteration_ > 1:
         raise ValueError("monotonic constraints are not supported for multiclass classification.")
     directions = _by_name(estimator, wanted) if isinstance(wanted, dict) else np.asarray(wanted)
@@ -43,21 +43,21 @@ def _by_name(estimator: Any, wanted: dict[str, int]) -> Int8s:
     return np.array([wanted.get(name, 0) for name in estimator.feature_names_in_])
 
 
-def interaction_groups(wanted: Any, n_features: int) -> ByteTable | None:
-    """[group, column]. The columns that no group names make one more."""
+def interaction_groups(wanted: Any, n_features: int) -> ByteTable:
+    """A mask [group, column]. The columns that no group names make one more group."""
     if wanted is None or isinstance(wanted, str):
-        return None
+        return np.empty((0, n_features), np.uint8)
     try:
         groups = [set(group) for group in wanted]
     except TypeError:
         raise ValueError(f"Interaction constraints must be a sequence of tuples or lists, got: {wanted!r}.") from None
     table = np.zeros((len(groups) + 1, n_features), np.uint8)
-    for line, group in zip(table, groups, strict=False):
+    for mask, group in zip(table, groups, strict=False):
         if not all(isinstance(column, Integral) and 0 <= int(column) < n_features for column in group):
             raise ValueError(
                 f"Interaction constraints must consist of integer indices in [0, n_features - 1] = "
                 f"[0, {n_features - 1}], specifying the position of features, got invalid indices: {group!r}"
             )
-        line[list(group)] = 1
+        mask[list(group)] = 1
     table[-1] = ~table.any(axis=0)
     return table

@@ -1,7 +1,8 @@
-"""The histogram boosters."""
+"""Histogram-based gradient boosting with scikit-learn's interface."""
 
+from collections.abc import Callable
 from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -9,16 +10,19 @@ from sklearn.utils import compute_class_weight
 
 from soop.engine.boosting.communicator import LOCAL, Communicator, global_count
 from soop.engine.boosting.gradients import Samples
-from soop.engine.boosting.hist.booster import HistogramBooster, Settings
-from soop.engine.boosting.hist.columns import Columns, prepare_columns
-from soop.engine.boosting.loop import boost
-from soop.engine.boosting.sampling import VALIDATION, hold_out, initial_roles
+from soop.engine.boosting.hist.booster import HistBooster
+from soop.engine.boosting.hist.dataset import Dataset, build_dataset
+from soop.engine.boosting.hist.params import MAX_ROWS, TreeParams
+from soop.engine.boosting.sampling import ABSENT, TRAINING, VALIDATION, initial_roles
 from soop.engine.losses.base import Loss
 from soop.engine.losses.classification import Binomial, Multinomial
-from soop.engine.losses.regression import AbsoluteError, Gamma, Pinball, Poisson, SquaredError
+from soop.engine.losses.regression import AbsoluteError, Gamma, Pinball, Poisson, SquaredError, Tweedie
 from soop.ensemble.boosting.base import BoostedClassifier, BoostedRegressor, Boosting
-from soop.ensemble.boosting.constraints import MOST_INTERACTING, interaction_groups, monotone_directions
-from soop.ensemble.boosting.stopping import EarlyStopping
+from soop.ensemble.boosting.constraints import MAX_INTERACTING, interaction_groups, monotonic_directions
+from soop.ensemble.boosting.docstrings import BOOSTING, HIST
+from soop.ensemble.boosting.early_stopping import EarlyStopping
+from soop.ensemble.boosting.losses import LOSS_OBJECT
+from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
 from soop.estimator.parameters import (
@@ -37,9 +41,9 @@ from soop.estimator.parameters import (
     whole,
 )
 from soop.estimator.tables import CATEGORICAL_FEATURES
-from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.estimator.weights import row_weights
-from soop.runtime.arrays import Array, Floats
+from soop.model.trees.boosted import BoostedTrees
+from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 from soop.runtime.parallel.threads import thread_count
 
 _RULES = {
@@ -53,7 +57,7 @@ _RULES = {
     "max_bins": whole(2, 255),
     "categorical_features": CATEGORICAL_FEATURES,
     "monotonic_cst": ARRAY | DICT | NONE,
-    "interaction_cst": instance_of((list, tuple), "a list or tuple") | one_of(*MOST_INTERACTING) | NONE,
+    "interaction_cst": instance_of((list, tuple), "a list or tuple") | one_of(*MAX_INTERACTING) | NONE,
     "warm_start": FLAG,
     "early_stopping": one_of("auto") | FLAG,
     "scoring": instance_of(str, "a str") | CALLABLE | NONE,
@@ -65,17 +69,25 @@ _RULES = {
     "subsample": real(0.0, 1.0, "(]"),
     "linear_leaves": FLAG,
 }
-_OWN_LOSS = instance_of(Loss, "an instance of soop's Loss")
 _REGRESSION_LOSSES = {
     "squared_error": SquaredError,
     "absolute_error": AbsoluteError,
     "poisson": Poisson,
     "gamma": Gamma,
+    "tweedie": Tweedie,
 }
-_ROWS_TO_STOP_EARLY = 10_000
+_MAX_ROWS_WITHOUT_EARLY_STOPPING = 10_000
+
+
+class RoundCallback(Protocol):
+    n_best_rounds: int  # The model keeps this many rounds.
+
+    def should_stop(self, round_number: int, validation_loss: float, validation_scores: FloatTable) -> bool:
+        """The loss is NaN without validation rows. The scores, [row, output], are overwritten by the next round."""
 
 
 class BaseHistGradientBoosting(Boosting):
+    @shared_docs(HIST)
     @fitting
     def fit(
         self,
@@ -87,18 +99,41 @@ class BaseHistGradientBoosting(Boosting):
         y_val: Any = None,
         sample_weight_val: Any = None,
     ) -> Self:
-        """Fit on an array or a data frame. With `X_val` and `y_val`, early stopping watches those rows."""
+        """Fit the boosted trees.
+
+        Parameters
+        ----------
+        $X
+        y : array-like of shape (n_samples,)
+            The targets.
+        $sample_weight
+        X_val : {array-like, data frame} of shape (n_validation_samples, n_features), default=None
+            Rows for early stopping to watch, in place of a part of ``X``.
+        y_val : array-like of shape (n_validation_samples,), default=None
+            Their targets.
+        sample_weight_val : array-like of shape (n_validation_samples,), default=None
+            Their weights.
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         X = self._begin(X, sparse=False)
-        targets = self._read_targets(y, len(X))
-        if is_classifier(self) and len(self.classes_) <= 256:
-            targets = targets.astype(np.uint8)
+        targets = self._compact(self._read_targets(y, len(X)))
         weights = self._weigh_classes(targets, row_weights(sample_weight, len(X)), LOCAL)
         parts, samples = [X], Samples(targets, weights, initial_roles(weights, len(X)))
         if X_val is not None or y_val is not None or sample_weight_val is not None:
-            X_val, validation = self._read_validation(X_val, y_val, sample_weight_val)
-            parts, samples = [X, X_val], samples.concatenate(validation)
+            self._check_validation(X_val, y_val)
+            X_val = self._matrix(X_val)
+            weights, targets = row_weights(sample_weight_val, len(X_val)), self._validation_targets(y_val, len(X_val))
+            parts.append(X_val)
+            samples = samples.concatenate(Samples(targets, weights, initial_roles(weights, len(X_val), VALIDATION)))
         self._fit_shard(parts, samples, LOCAL, has_validation=len(parts) > 1)
         return self
+
+    def _compact(self, targets: Array) -> Array:
+        return targets.astype(np.uint8 if is_classifier(self) and len(self.classes_) <= 256 else np.float64, copy=False)
 
     def _check_validation(self, X_val: Any, y_val: Any) -> None:
         if X_val is None or y_val is None:
@@ -110,136 +145,203 @@ class BaseHistGradientBoosting(Boosting):
                 "Set it to 'auto' or True."
             )
 
-    def _read_validation(self, X_val: Any, y_val: Any, sample_weight_val: Any) -> tuple[Array, Samples]:
-        self._check_validation(X_val, y_val)
-        X_val = self._matrix(X_val)
-        weights = row_weights(sample_weight_val, len(X_val))
-        roles = initial_roles(weights, len(X_val), VALIDATION)
-        return X_val, Samples(self._validation_targets(y_val, len(X_val)), weights, roles)
-
     def _fit_shard(
         self, parts: list[Array], samples: Samples, comm: Communicator, *, has_validation: bool = False
     ) -> None:
-        """The fit from checked input on, for one comm of the table. `has_validation`: the user gave such rows."""
+        """Fit on one worker's checked rows. `has_validation` says that the user has given validation rows."""
         earlier, self._loss = self._model if self._continues() else None, self._new_loss()
         if earlier is not None and self.max_iter < earlier.n_rounds:
             raise ValueError(
                 f"max_iter={self.max_iter} must be larger than or equal to n_iter_={earlier.n_rounds} "
                 "when warm_start==True"
             )
-        settings, validates = self._settings(), self._choose_validation(samples, comm, is_given=has_validation)
-        columns = self._prepare_columns(parts, samples, comm)
-        booster = HistogramBooster(
-            columns,
+        params, size = self._tree_params(), self.validation_fraction
+        is_worth_stopping = global_count(comm, len(samples.roles)) > _MAX_ROWS_WITHOUT_EARLY_STOPPING or has_validation
+        self.do_early_stopping_ = is_worth_stopping if self.early_stopping == "auto" else bool(self.early_stopping)
+        if self.do_early_stopping_ and not has_validation and size is not None:
+            self._hold_out(samples, int(size) if isinstance(size, Integral) else float(size), comm)
+        n_categories = np.full(self.n_features_in_, -1) if self._schema is None else self._schema.n_categories
+        dataset = self._build_dataset(parts, n_categories, samples, self._seed, comm=comm, earlier=earlier)
+        with_losses = self.do_early_stopping_ and self.scoring == "loss"
+        booster = HistBooster(
+            dataset,
             samples,
             self._loss,
-            settings,
-            n_outputs=self.n_trees_per_iteration_,
+            params,
             n_threads=thread_count(),
-            with_losses=self.do_early_stopping_ and self.scoring == "loss",
+            with_losses=with_losses,
             comm=comm,
             earlier=earlier,
         )
         rounds, verbose = range(0 if earlier is None else earlier.n_rounds, self.max_iter), bool(self.verbose)
         if self.do_early_stopping_:
-            stopping = EarlyStopping(self, booster, columns, validates=validates)
-            boost(
-                booster, rounds, stopping.should_stop, at_start=stopping.begin, verbose=verbose and not stopping.prints
+            stopping = EarlyStopping(self, booster, validates=has_validation or size is not None)
+            booster.boost(
+                rounds, stopping.should_stop, at_start=stopping.begin, verbose=verbose and not stopping.prints
             )
             self.train_score_, self.validation_score_ = np.array(stopping.training), np.array(stopping.validation)
         else:
-            boost(booster, rounds, lambda _: False, verbose=verbose)
+            booster.boost(rounds, verbose=verbose)
             self.train_score_, self.validation_score_ = np.empty(0), np.empty(0)
         self._keep(booster.model())
 
-    def _settings(self) -> Settings:
-        directions = monotone_directions(self)
-        if self.linear_leaves and directions is not None and directions.any():
+    def _fit_encoded(
+        self,
+        parts: list[Array],
+        targets: list[Array],
+        weights: list[Floats | None],
+        n_categories: Ints,
+        *,
+        n_classes: int,
+        binning_seed: int,
+        cache: Callable[[Callable[[], Any]], Any],
+        callback: RoundCallback,
+    ) -> BoostedTrees:
+        """Boost for a caller that fits many models to the same rows, such as the model search. Nothing is checked.
+
+        The lists have an item for the training rows and, optionally, one for validation. `parts` are float matrices,
+        and `n_categories` is -1 for a numeric column. Classes are numbers from 0, and a row of class -1 is ignored.
+        `cache(build)` returns `build()`, or its result in an earlier fit on the same rows with the same `max_bins`
+        and `binning_seed`. `callback` replaces early stopping. The estimator is not usable afterwards.
+        """
+        self.classes_, self.n_trees_per_iteration_ = np.arange(n_classes), n_classes if n_classes > 2 else 1
+        self.n_features_in_, self._seed, self._loss = len(n_categories), self.random_state, self._new_loss()
+        sets = []
+        for y, weight, role in zip(targets, weights, (TRAINING, VALIDATION), strict=False):
+            roles = np.where((y < 0) & is_classifier(self), ABSENT, role).astype(np.uint8)
+            sets.append(Samples(self._compact(np.where(roles == ABSENT, 0, y)), weight, roles))
+        samples = sets[0].concatenate(sets[1]) if len(sets) > 1 else sets[0]
+        dataset = cache(lambda: self._build_dataset(parts, n_categories, samples, binning_seed))
+        booster = HistBooster(
+            dataset, samples, self._loss, self._tree_params(), n_threads=thread_count(), with_losses=len(sets) > 1
+        )
+        objective, scores = booster.objective, booster.objective.scores[:, len(parts[0]) :].T
+        booster.boost(
+            range(self.max_iter), lambda number: callback.should_stop(number, objective.mean_loss(VALIDATION), scores)
+        )
+        return booster.model(callback.n_best_rounds)
+
+    def _build_dataset(
+        self, parts: list[Array], n_categories: Ints, samples: Samples, seed: int, **more: Any
+    ) -> Dataset:
+        more |= {"n_outputs": self.n_trees_per_iteration_, "max_bins": self.max_bins, "n_threads": thread_count()}
+        return build_dataset(parts, n_categories, samples, seed=seed, **more)
+
+    def _tree_params(self) -> TreeParams:
+        directions = monotonic_directions(self)
+        if self.linear_leaves and directions.any():
             raise ValueError("linear_leaves cannot keep to monotonic_cst: use one or the other.")
         if self.linear_leaves and self._loss.leaf_quantile is not None:
-            raise ValueError(f"linear_leaves needs a loss with curvature, which loss={self.loss!r} lacks.")
-        return Settings(
+            raise ValueError(f"linear_leaves needs a loss with a Hessian, which loss={self.loss!r} lacks.")
+        return TreeParams(
             learning_rate=self.learning_rate,
-            max_leaf_nodes=self.max_leaf_nodes,
-            max_depth=self.max_depth,
-            min_samples_leaf=self.min_samples_leaf,
+            max_leaf_nodes=min(self.max_leaf_nodes or MAX_ROWS, MAX_ROWS),
+            max_depth=min(self.max_depth or MAX_ROWS, MAX_ROWS),
+            min_samples_leaf=min(self.min_samples_leaf, MAX_ROWS),
             l2_regularization=self.l2_regularization,
             max_features=self.max_features,
             subsample=self.subsample,
-            linear_leaves=bool(self.linear_leaves),
-            directions=directions,
-            groups=interaction_groups(self.interaction_cst, self.n_features_in_),
-            most_interacting=MOST_INTERACTING[self.interaction_cst] if isinstance(self.interaction_cst, str) else 0,
+            linear_leaves=self.linear_leaves,
+            monotonic_cst=directions,
+            interaction_groups=interaction_groups(self.interaction_cst, self.n_features_in_),
+            max_interacting=MAX_INTERACTING[self.interaction_cst] if isinstance(self.interaction_cst, str) else 0,
             seed=self._seed,
-        )
-
-    def _choose_validation(self, samples: Samples, comm: Communicator, *, is_given: bool) -> bool:
-        """Decide on early stopping, hold rows out if it needs them, and say whether it has validation rows."""
-        size = self.validation_fraction
-        is_large = global_count(comm, len(samples.roles)) > _ROWS_TO_STOP_EARLY
-        self.do_early_stopping_ = is_large or is_given if self.early_stopping == "auto" else bool(self.early_stopping)
-        if self.do_early_stopping_ and not is_given and size is not None:
-            strata, n_strata = (samples.targets, len(self.classes_)) if is_classifier(self) else (None, 1)
-            size = int(size) if isinstance(size, Integral) else float(size)
-            hold_out(comm, samples.roles, strata, n_strata, size, self._seed)
-        return is_given or size is not None
-
-    def _prepare_columns(self, parts: list[Array], samples: Samples, comm: Communicator) -> Columns:
-        return prepare_columns(
-            parts,
-            np.full(self.n_features_in_, -1) if self._schema is None else self._schema.n_categories,
-            samples,
-            n_outputs=self.n_trees_per_iteration_,
-            max_bins=int(self.max_bins),
-            seed=self._seed,
-            n_threads=thread_count(),
-            comm=comm,
-            earlier=self._model if self._continues() else None,
         )
 
     def _weigh_classes(self, targets: Floats, weights: Floats | None, comm: Communicator) -> Floats | None:
         return weights
 
-    def _validation_targets(self, y_val: Any, n_rows: int) -> Floats:
-        raise NotImplementedError
-
-    def _new_loss(self) -> Loss:
-        raise NotImplementedError
-
     @property
     def n_iter_(self) -> int:
-        """The number of rounds, which early stopping may have cut short."""
+        """The number of rounds in the model."""
         check_fitted(self)
         return self._model.n_rounds
 
     def get_metadata_routing(self) -> Any:
+        """Describe the metadata that `fit` takes. From scikit-learn 1.10 on, it requests the validation rows itself.
+
+        Returns
+        -------
+        MetadataRequest
+            The requests of this estimator's methods.
+        """
         requests = super().get_metadata_routing()
-        if hasattr(requests.fit, "add_auto_request"):  # from scikit-learn 1.10 on
+        if hasattr(requests.fit, "add_auto_request"):
             requests.fit.add_auto_request("X_val", "y_val", "sample_weight_val")
         return requests
 
 
+@shared_docs(BOOSTING, HIST)
 class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting):
-    """Boosted trees on binned columns: the quickest accurate model for most tables.
+    """Gradient-boosted classification trees on binned columns: the quickest accurate model for most tables.
 
-    It takes missing values, and category or text columns with any number of categories. The parameters and
-    attributes are scikit-learn's, with `feature_importances_` and two more parameters:
+    It takes missing values, and category or text columns with any number of categories.
 
-    subsample
-        Each round learns from about this share of the rows.
-    linear_leaves
-        Each leaf also fits a line through the numeric columns that lead to it, so that trends extrapolate.
+    Parameters
+    ----------
+    loss : "log_loss" or soop.losses.Loss, default="log_loss"
+        The loss to minimise. A loss of your own has one score, so it serves two classes.
+    $learning_rate
+    $max_iter
+    $max_leaf_nodes
+    $max_depth
+    $min_samples_leaf
+    $l2_regularization
+    $max_features
+    $max_bins
+    $categorical_features
+    $monotonic_cst
+    $interaction_cst
+    $warm_start
+    $early_stopping
+    $scoring
+    $validation_fraction
+    $n_iter_no_change
+    $tol
+    $verbose
+    $random_state
+    class_weight : dict, "balanced" or None, default=None
+        A factor on the weight of each class's rows. A dict is keyed by label, or by position in ``classes_``.
+        "balanced" makes the factors inversely proportional to the numbers of rows.
+    $subsample
+    $linear_leaves
 
+    Attributes
+    ----------
+    $classes_
+    $do_early_stopping_
+    $n_iter_
+    $n_trees_per_iteration_
+    $train_score_
+    $validation_score_
+    $feature_importances_
+    $is_categorical_
+    $n_features_in_
+    $feature_names_in_
+
+    Notes
+    -----
+    scikit-learn's estimator lacks ``subsample``, ``linear_leaves`` and ``feature_importances_``, and refuses more
+    categories than ``max_bins``. Here a column of many categories is target-encoded. A leaf's step is also bounded, so
+    that rare classes cannot make the fit diverge.
+
+    References
+    ----------
+    - G. Ke et al., "LightGBM: A Highly Efficient Gradient Boosting Decision Tree", NeurIPS, 2017.
+
+    Examples
+    --------
+    >>> from soop.ensemble import HistGradientBoostingClassifier
     >>> model = HistGradientBoostingClassifier(min_samples_leaf=1).fit([[0.0], [1.0]], ["no", "yes"])
     >>> model.predict([[0.8]]).tolist()
     ['yes']
     """
 
     _rules: ClassVar = _RULES | {
-        "loss": one_of("log_loss") | _OWN_LOSS,
+        "loss": one_of("log_loss") | LOSS_OBJECT,
         "class_weight": DICT | one_of("balanced") | NONE,
     }
-    _least_positive = 5e-324
+    _min_positive_score = 5e-324
 
     def __init__(
         self,
@@ -277,34 +379,86 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
         counts = comm.allreduce(np.bincount(codes, minlength=len(factors)), np.add)
         if self.class_weight == "balanced":
             factors = counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1)
-        elif not self.class_weight.keys() <= set(self.classes_.tolist()) and self.class_weight.keys() <= set(
-            range(len(factors))
-        ):
-            factors[list(self.class_weight)] = list(self.class_weight.values())  # scikit-learn's keys: class numbers
+        elif not (keys := set(self.class_weight)) <= set(self.classes_.tolist()) and keys <= set(range(len(factors))):
+            factors[list(self.class_weight)] = list(self.class_weight.values())  # scikit-learn's keys are positions.
         else:
             factors = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
         weights = factors[codes] * (1 if weights is None else weights)
-        n_weighty_blocks = global_count(comm, int(weights.any()))  # one comm may have no weight, but not all
-        return weights if n_weighty_blocks and not weights.any() else row_weights(weights, len(codes))
+        has_weight = global_count(comm, int(weights.any())) > 0  # One worker's rows may have no weight, but not all.
+        return weights if has_weight and not weights.any() else row_weights(weights, len(codes))
 
-    def _validation_targets(self, y_val: Any, n_rows: int) -> Floats:
-        labels, codes = encode_classes(target_array(self, y_val, n_rows))
-        return self._class_numbers(labels, "y_val")[codes]
-
-    def _new_loss(self) -> Loss:
-        n_outputs = self.n_trees_per_iteration_
-        if not isinstance(self.loss, Loss):
-            return Binomial() if n_outputs == 1 else Multinomial(n_classes=n_outputs)
-        if getattr(self.loss, "n_classes", 1) != n_outputs:
-            raise ValueError(f"{type(self.loss).__name__} is not a loss for {len(self.classes_)} classes.")
-        return self.loss
+    def _named_loss(self) -> Loss:
+        return Binomial() if self.n_trees_per_iteration_ == 1 else Multinomial(n_classes=self.n_trees_per_iteration_)
 
 
+@shared_docs(BOOSTING, HIST)
 class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
-    """The regressor that goes with `HistGradientBoostingClassifier`, with the same additions."""
+    """Gradient-boosted regression trees on binned columns: the quickest accurate model for most tables.
+
+    It takes missing values, and category or text columns with any number of categories.
+
+    Parameters
+    ----------
+    loss : str or soop.losses.Loss, default="squared_error"
+        The loss to minimise. "squared_error" predicts the mean, "absolute_error" the median and "quantile" any
+        quantile. "poisson" and "tweedie", for targets of 0 or more, and "gamma", for positive ones, predict the mean
+        through a log link. "tweedie" has a power of 1.5; for another, pass `soop.losses.Tweedie`.
+    quantile : float or None, default=None
+        The quantile that ``loss="quantile"`` predicts, above 0 and below 1.
+    $learning_rate
+    $max_iter
+    $max_leaf_nodes
+    $max_depth
+    $min_samples_leaf
+    $l2_regularization
+    $max_features
+    $max_bins
+    $categorical_features
+    $monotonic_cst
+    $interaction_cst
+    $warm_start
+    $early_stopping
+    $scoring
+    $validation_fraction
+    $n_iter_no_change
+    $tol
+    $verbose
+    $random_state
+    $subsample
+    $linear_leaves
+
+    Attributes
+    ----------
+    $do_early_stopping_
+    $n_iter_
+    $n_trees_per_iteration_
+    $train_score_
+    $validation_score_
+    $feature_importances_
+    $is_categorical_
+    $n_features_in_
+    $feature_names_in_
+
+    Notes
+    -----
+    scikit-learn's estimator lacks ``subsample``, ``linear_leaves``, ``feature_importances_`` and the name "tweedie",
+    and refuses more categories than ``max_bins``. Here a column of many categories is target-encoded. Monotonic
+    constraints also hold for the absolute error and the quantile loss.
+
+    References
+    ----------
+    - G. Ke et al., "LightGBM: A Highly Efficient Gradient Boosting Decision Tree", NeurIPS, 2017.
+
+    Examples
+    --------
+    >>> from soop.ensemble import HistGradientBoostingRegressor
+    >>> model = HistGradientBoostingRegressor(min_samples_leaf=1).fit([[0.0], [1.0]], [10.0, 20.0])
+    >>> model.predict([[0.8]]).round(1)
+    array([20.])
+    """
 
     _rules: ClassVar = _RULES | {
-        "loss": one_of(*_REGRESSION_LOSSES, "quantile") | _OWN_LOSS,
+        "loss": one_of(*_REGRESSION_LOSSES, "quantile") | LOSS_OBJECT,
         "quantile": real(0.0, 1.0, "[]") | NONE,
     }
 
@@ -337,24 +491,9 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
     ) -> None:
         keep_parameters(self, locals())
 
-    def _read_targets(self, y: Any, n_rows: int) -> Floats:
-        return self._within_range(super()._read_targets(y, n_rows))
-
-    def _validation_targets(self, y_val: Any, n_rows: int) -> Floats:
-        return self._within_range(regression_target(self, y_val, n_rows))
-
-    def _within_range(self, targets: Floats) -> Floats:
-        if self.loss == "gamma" and targets.min() <= 0:
-            raise ValueError("loss='gamma' requires strictly positive y.")
-        if self.loss == "poisson" and (targets.min() < 0 or not targets.any()):
-            raise ValueError("loss='poisson' requires non-negative y and sum(y) > 0.")
-        return targets
-
-    def _new_loss(self) -> Loss:
-        if isinstance(self.loss, Multinomial):
-            raise ValueError("Multinomial is not a loss for regression.")
+    def _named_loss(self) -> Loss:
         if self.loss != "quantile":
-            return self.loss if isinstance(self.loss, Loss) else _REGRESSION_LOSSES[self.loss]()
+            return _REGRESSION_LOSSES[self.loss]()
         if self.quantile is None or not 0 < self.quantile < 1:
             raise ValueError(f"loss='quantile' needs a quantile above 0 and below 1, not {self.quantile}.")
         return Pinball(quantile=self.quantile)

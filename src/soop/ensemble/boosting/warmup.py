@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from soop.ensemble.boosting.exact import GradientBoostingClassifier, GradientBoostingRegressor
+from soop.ensemble.boosting.classic import GradientBoostingClassifier, GradientBoostingRegressor
 from soop.ensemble.boosting.histogram import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from soop.runtime.parallel.spin_pool import SpinPool, wait_for_batch
 
@@ -12,7 +12,7 @@ _Y = _X[:, 0] + 1
 
 
 def histogram_boosting() -> None:
-    for loss in ("squared_error", "absolute_error", "poisson", "gamma", "quantile"):
+    for loss in ("squared_error", "absolute_error", "poisson", "gamma", "tweedie", "quantile"):
         model = HistGradientBoostingRegressor(loss, quantile=0.5, max_iter=2, early_stopping=True).fit(_X, _Y)
     model.predict(_X)
     for row in range(200):
@@ -25,9 +25,9 @@ def histogram_boosting() -> None:
     pool.map(max, 2)
 
 
-def exact_boosting() -> None:
+def classic_boosting() -> None:
     GradientBoostingClassifier(loss="exponential", n_estimators=2).fit(_X, _Y % 2).predict(_X[:1])
     GradientBoostingRegressor(loss="huber", n_estimators=2).fit(_X, _Y).predict(csr_array(_X * 0))
 
 
-STEPS = [histogram_boosting, exact_boosting]
+STEPS = [histogram_boosting, classic_boosting]

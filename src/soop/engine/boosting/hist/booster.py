@@ -1,156 +1,127 @@
-"""The histogram booster: rounds of grown trees, and the model that they make."""
+"""The histogram booster: rounds of trees, and the model that they make."""
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from soop.engine.boosting.communicator import LOCAL, Communicator, global_count
-from soop.engine.boosting.gradients import Objective, Samples, best_constant, n_gradient_tasks
-from soop.engine.boosting.grown import join_grown
-from soop.engine.boosting.hist.columns import Columns
-from soop.engine.boosting.hist.grower import MOST_ROWS, Grower, GrownTree, n_tiles_for
-from soop.engine.boosting.hist.slopes import LANES, MOST_TERMS, SlopeFitter
-from soop.engine.boosting.hist.state import Rules
-from soop.engine.boosting.leaves import leaf_quantiles, make_monotone
-from soop.engine.boosting.sampling import TRAINING, Purpose, seed_for
+from soop.engine.boosting.gradients import Objective, Samples, baseline_scores, count_gradient_tasks
+from soop.engine.boosting.hist.dataset import Dataset
+from soop.engine.boosting.hist.learner import GrownTree, TreeLearner, count_tiles
+from soop.engine.boosting.hist.linear_tree import LANES, MAX_TERMS, LinearLeafFitter
+from soop.engine.boosting.hist.params import MAX_ROWS, TreeParams
+from soop.engine.boosting.leaves import leaf_quantiles, make_monotonic
+from soop.engine.boosting.loop import Booster, join_rounds
+from soop.engine.boosting.sampling import TRAINING
 from soop.engine.losses.base import Loss
 from soop.model.trees.boosted import BoostedTrees
 from soop.model.trees.linear import NO_COLUMN, LinearLeaves
 from soop.model.trees.statistics import MERGE_VARIANCE, FittedTrees, Impurity, NodeTable, join_fitted, with_statistics
-from soop.runtime.arrays import ByteTable, Int8s
+from soop.runtime.jit.struct import used_by_threads
 from soop.runtime.memory import require_memory
-from soop.runtime.parallel.spin_pool import SpinPool
+from soop.runtime.parallel.spin_pool import MAIN_THREAD, SpinPool
 
-_MIN_CURVATURE, _CATEGORY_SMOOTHING = 1e-3, 10.0  # for weights of 1 or more; they shrink with smaller weights
-_WORK_PER_THREAD = 25_000  # rows times bundles, plus a few times the histogram's size
-_MOST_WORK_ALONE = 4_000_000  # up to here, each thread takes whole trees if a round has enough
-
-
-@dataclass(frozen=True)
-class Settings:
-    learning_rate: float = 0.1
-    max_leaf_nodes: int | None = 31
-    max_depth: int | None = None
-    min_samples_leaf: int = 20
-    l2_regularization: float = 0.0
-    max_features: float = 1.0
-    subsample: float = 1.0
-    linear_leaves: bool = False
-    directions: Int8s | None = None  # by column: 1 or -1 for a monotone constraint
-    groups: ByteTable | None = None  # [group, column]: a branch uses the columns of one group only
-    most_interacting: int = 0  # and no more than this many, if it is not 0
-    seed: int = 0
+_MIN_HESSIAN, _CATEGORY_SMOOTHING = 1e-3, 10.0  # These hold for weights of 1 or more, and shrink with smaller ones.
+_WORK_PER_THREAD = 25_000  # A tree's work is its rows times its bundles, plus a few times the size of a histogram.
+_MAX_WORK_FOR_WHOLE_TREES = 4_000_000  # Up to here each thread grows whole trees, if a round has enough of them.
 
 
-class HistogramBooster:
-    """For `boost`. With `earlier`, it adds to that model."""
+class HistBooster(Booster):
+    """It completes `params`, which therefore serve one fit. With `earlier`, it adds to that model."""
 
     def __init__(
         self,
-        columns: Columns,
+        dataset: Dataset,
         samples: Samples,
         loss: Loss,
-        settings: Settings,
+        params: TreeParams,
         *,
-        n_outputs: int,
         n_threads: int,
         with_losses: bool,
         comm: Communicator = LOCAL,
         earlier: BoostedTrees | None = None,
     ) -> None:
-        layout, n_rows = columns.layout, len(samples.targets)
-        self._columns, self._earlier = columns, earlier
-        self._baseline = best_constant(loss, samples, n_outputs, comm) if earlier is None else earlier.baseline
+        data, n_rows, n_outputs = dataset.binned, len(samples.targets), loss.n_outputs
+        self.dataset, self._params, self._earlier = dataset, params, earlier
+        self._baseline = baseline_scores(loss, samples, n_outputs, comm) if earlier is None else earlier.baseline
         require_memory(16 * n_rows * n_outputs, f"boosting {n_rows:,} rows with {n_outputs:,} outputs")
         scores = np.repeat(self._baseline[:, None], n_rows, axis=1)
         if earlier is not None and n_rows:
-            scores[:] = earlier.add_to(earlier.baselines(n_rows), columns.extended_matrix()).T
-        self._rules = rules = _rules(settings, columns, samples, loss, comm)
+            scores[:] = earlier.add_to(earlier.baselines(n_rows), dataset.feature_matrix()).T
+        _complete(params, dataset, samples, loss, comm)
 
-        work = n_rows * len(layout.n_cells) + 4 * int(layout.starts[-1])
-        n_seats = max(1, min(n_threads, work * n_outputs // _WORK_PER_THREAD))
-        takes_trees = comm.is_local and n_seats > 1 and n_outputs >= 2 * n_seats and work <= _MOST_WORK_ALONE
-        if not takes_trees:
-            n_seats = max(1, min(n_seats, work // _WORK_PER_THREAD))
+        work = n_rows * len(data.n_bundle_bins) + 4 * int(data.histogram_offsets[-1])
+        n_threads = max(1, min(n_threads, work * n_outputs // _WORK_PER_THREAD))
+        by_trees = comm.is_local and 1 < n_threads <= n_outputs / 2 and work <= _MAX_WORK_FOR_WHOLE_TREES
+        if not by_trees:
+            n_threads = max(1, min(n_threads, work // _WORK_PER_THREAD))
         self.objective = objective = Objective(
-            loss, samples, scores, comm, in_pairs=True, with_losses=with_losses, n_seats=n_seats
+            loss, samples, scores, comm, in_pairs=True, with_losses=with_losses, n_threads=n_threads
         )
-        most_tasks = n_gradient_tasks(n_rows * (n_outputs + LANES), n_seats) + n_tiles_for(n_rows, n_seats)
-        self.pool = SpinPool(n_seats, most_tasks + n_outputs + n_seats * len(layout.bands))
-        self._pools = [SpinPool(1, 0) for _ in range(n_seats)] if takes_trees else [self.pool]
-        keeps_leaves = settings.linear_leaves or loss.leaf_quantile is not None
-        self._growers = [Grower(layout, rules, objective, pool, keeps_leaves=keeps_leaves) for pool in self._pools]
-        self.worker_loop = None if takes_trees else self._growers[0].serve
-        self._slopes = []
-        if settings.linear_leaves:
-            X = np.ascontiguousarray(columns.matrix(), np.float64)
-            self._slopes = [SlopeFitter(X, columns.is_numeric, rules, objective, pool) for pool in self._pools]
+        max_tasks = count_gradient_tasks(n_rows * (n_outputs + LANES), n_threads) + count_tiles(n_rows, n_threads)
+        self.pool = SpinPool(n_threads, max_tasks + n_outputs + n_threads * len(data.bands))
+        pools = [SpinPool(1, 0) for _ in range(n_threads)] if by_trees else [self.pool]
+        self._learners = [TreeLearner(dataset, params, objective, pool) for pool in pools]
+        self.worker_loop = None if by_trees else self._learners[0].worker_loop
+        self._linear_fitters = []
+        if params.linear_leaves:
+            X = np.ascontiguousarray(dataset.matrix(), np.float64)
+            self._linear_fitters = [LinearLeafFitter(X, dataset.is_numeric, params, objective, pool) for pool in pools]
         self._grown: list[tuple[GrownTree, LinearLeaves | None]] = []
 
-    def add_round(self, number: int) -> None:
-        n_outputs = len(self._baseline)
-        if len(self._growers) > 1:
-            self._grown += self.pool.map(lambda output, thread_id: self._add_tree(number, output, thread_id), n_outputs)
-        else:
-            self._grown += [self._add_tree(number, output, 0) for output in range(n_outputs)]
+    def boost(self, *args: Any, **keywords: Any) -> None:
+        with used_by_threads(self._learners[0].grower):
+            super().boost(*args, **keywords)
 
-    def _add_tree(self, number: int, output: int, thread_id: int) -> tuple[GrownTree, LinearLeaves | None]:
-        grower, objective, rules = self._growers[thread_id], self.objective, self._rules
-        tree, leaves = grower.grow(number, output), grower.growth.leaves
-        if self._slopes:
-            return tree, self._slopes[thread_id].fit(tree.nodes, leaves, output)
+    def add_round(self, round_number: int) -> None:
+        n_outputs = len(self._baseline)
+        if len(self._learners) > 1:
+            self._grown += self.pool.map(lambda *task: self._add_tree(round_number, *task), n_outputs)
+        else:
+            self._grown += [self._add_tree(round_number, output, MAIN_THREAD) for output in range(n_outputs)]
+
+    def _add_tree(self, round_number: int, output: int, thread_id: int) -> tuple[GrownTree, LinearLeaves | None]:
+        learner, objective, params = self._learners[thread_id], self.objective, self._params
+        tree, leaves = learner.grow(round_number, output), learner.grower.leaf_of_row
+        if self._linear_fitters:
+            return tree, self._linear_fitters[thread_id].fit(tree.nodes, leaves, output)
         if (quantile := objective.loss.leaf_quantile) is not None:
-            values = rules.learning_rate * leaf_quantiles(objective, leaves, len(tree.nodes), quantile, smooth=True)
-            if rules.is_monotone:
-                values = make_monotone(tree.nodes, values, tree.totals[:, 1], rules.directions)
+            values = params.learning_rate * leaf_quantiles(
+                objective, leaves, len(tree.nodes), quantile, interpolate=True
+            )
+            if params.is_monotonic:
+                values = make_monotonic(tree.nodes, values, tree.totals[:, 1], params.monotonic_cst)
             np.copyto(tree.nodes["value"], values, where=tree.nodes["jump"] == 0)
             objective.scores[output] += values[leaves]
         return tree, None
 
-    def model(self) -> BoostedTrees:
-        """Of the rounds so far. A node's weight is its curvature, which makes a decrease in impurity the gain."""
+    def model(self, n_rounds: int | None = None) -> BoostedTrees:
+        """The model with all of this booster's rounds so far, or with its first `n_rounds`."""
+        grown = self._grown if n_rounds is None else self._grown[: n_rounds * len(self._baseline)]
         parts = [] if self._earlier is None else [(self._earlier.fitted, self._earlier.linear)]
-        if self._grown or not parts:
-            trees, linears = [tree for tree, _ in self._grown], [linear for _, linear in self._grown if linear]
-            parts.append((_as_fitted(trees, len(self._baseline)), _joined(linears) if linears else None))
+        if grown or not parts:
+            trees, linears = [tree for tree, _ in grown], [linear for _, linear in grown if linear]
+            parts.append((_as_fitted(trees, len(self._baseline)), _join_linear(linears) if linears else None))
         linear = None
-        if any(own is not None for _, own in parts):
-            linear = _joined([own or _no_terms(len(fitted.trees.nodes)) for fitted, own in parts])
-        statistics = self._columns.summarised and self._columns.summarised.statistics
-        return BoostedTrees(join_fitted([fitted for fitted, _ in parts]), self._baseline, linear, statistics)
+        if any(terms is not None for _, terms in parts):
+            linear = _join_linear([terms or _no_terms(len(fitted.trees.nodes)) for fitted, terms in parts])
+        fitted = join_fitted([fitted for fitted, _ in parts])
+        return BoostedTrees(fitted, self._baseline, linear, self.dataset.target_encoding)
 
 
-def _rules(settings: Settings, columns: Columns, samples: Samples, loss: Loss, comm: Communicator) -> Rules:
-    n_rows, sources = global_count(comm, len(samples.roles)), columns.sources
-    if n_rows >= MOST_ROWS:
-        raise ValueError(f"Histogram boosting takes fewer than {MOST_ROWS:,} rows, not {n_rows:,}.")
-    max_depth = min(settings.max_depth or MOST_ROWS, MOST_ROWS)
-    n_leaves = min(settings.max_leaf_nodes or n_rows, 2 ** min(max_depth, 30), n_rows // settings.min_samples_leaf)
-    directions = np.zeros(len(sources), np.int8) if settings.directions is None else settings.directions[sources]
+def _complete(params: TreeParams, dataset: Dataset, samples: Samples, loss: Loss, comm: Communicator) -> None:
+    n_rows = global_count(comm, len(samples.roles))
+    if n_rows >= MAX_ROWS:
+        raise ValueError(f"Histogram boosting takes fewer than {MAX_ROWS:,} rows, not {n_rows:,}.")
+    max_leaves = min(params.max_leaf_nodes, 2 ** min(params.max_depth, 30), n_rows // params.min_samples_leaf)
     weight = min(1.0, _typical_weight(samples, comm))
-    return Rules(
-        most_nodes=max(1, 2 * n_leaves - 1),
-        max_depth=max_depth,
-        min_rows=min(settings.min_samples_leaf, MOST_ROWS),
-        learning_rate=settings.learning_rate,
-        has_exponential_tails=loss.has_exponential_tails,
-        subsample=settings.subsample,
-        max_features=settings.max_features,
-        directions=directions,
-        is_monotone=bool(directions.any()),
-        sources=sources,
-        groups=np.empty((0, 0), np.uint8) if settings.groups is None else settings.groups,
-        most_sources=settings.most_interacting,
-        l2=settings.l2_regularization,
-        min_curvature=_MIN_CURVATURE * weight,
-        category_smoothing=_CATEGORY_SMOOTHING * weight,
-        bag_seed=seed_for(settings.seed, Purpose.BAG),
-        column_seed=seed_for(settings.seed, Purpose.COLUMNS),
-    )
+    params.max_nodes, params.has_exponential_tails = max(1, 2 * max_leaves - 1), loss.has_exponential_tails
+    params.monotonic_cst, params.is_monotonic = params.monotonic_cst[dataset.columns], bool(params.monotonic_cst.any())
+    params.min_hessian, params.category_smoothing = _MIN_HESSIAN * weight, _CATEGORY_SMOOTHING * weight
 
 
 def _typical_weight(samples: Samples, comm: Communicator) -> float:
-    """The geometric mean, to within a factor of two."""
+    """The geometric mean of the training rows' weights, to within a factor of two."""
     if samples.weights is None:
         return 1.0
     exponents = np.frexp(samples.weights[samples.roles == TRAINING])[1]
@@ -159,15 +130,16 @@ def _typical_weight(samples: Samples, comm: Communicator) -> float:
 
 
 def _as_fitted(grown: list[GrownTree], n_outputs: int) -> FittedTrees:
-    trees = join_grown([tree.nodes for tree in grown], [tree.levels for tree in grown], n_outputs)
-    n_rows, curvatures = np.concatenate([np.empty((0, 2)), *(tree.totals for tree in grown)]).T
-    table = NodeTable(n_rows, curvatures, np.zeros(len(n_rows)), np.zeros((len(n_rows), 1)))
+    """A node's weight is its Hessian, which makes a split's decrease in impurity equal to its gain."""
+    trees = join_rounds([tree.nodes for tree in grown], [tree.categories for tree in grown], n_outputs)
+    n_rows, hessians = np.concatenate([np.empty((0, 2)), *(tree.totals for tree in grown)]).T
+    table = NodeTable(n_rows, hessians, np.zeros(len(n_rows)), np.zeros((len(n_rows), 1)))
     return with_statistics(trees, Impurity(MERGE_VARIANCE), table)
 
 
-def _joined(parts: list[LinearLeaves]) -> LinearLeaves:
+def _join_linear(parts: list[LinearLeaves]) -> LinearLeaves:
     return LinearLeaves(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def _no_terms(n_nodes: int) -> LinearLeaves:
-    return LinearLeaves(np.full((n_nodes, MOST_TERMS), NO_COLUMN, np.int32), *np.zeros((2, n_nodes, MOST_TERMS)))
+    return LinearLeaves(np.full((n_nodes, MAX_TERMS), NO_COLUMN, np.int32), *np.zeros((2, n_nodes, MAX_TERMS)))

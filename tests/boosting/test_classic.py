@@ -135,3 +135,14 @@ def test_members_keep_the_depth_and_rate_of_their_own_fit():
     np.testing.assert_array_equal(model.apply(X).T, [tree.apply(X) for (tree,) in model])
     expected = Y.mean() + 0.1 * (first.predict(X) + second.predict(X)) + 0.5 * third.predict(X)
     np.testing.assert_allclose(list(model.staged_predict(X))[2], expected)
+
+
+def test_an_edit_to_the_members_raises():
+    model = Regressor(n_estimators=3).fit(X, Y)
+    expected, tree = model.predict(X), model.estimators_[0, 0]
+    with pytest.raises(AttributeError):
+        model.estimators_ = model.estimators_[:1]
+    for array in (model.estimators_, model[0], tree.tree_.value, tree.tree_.threshold, model.init_.constant_):
+        with pytest.raises(ValueError, match="read-only"):
+            array[0] = array[-1]
+    np.testing.assert_array_equal(model.predict(X), expected)

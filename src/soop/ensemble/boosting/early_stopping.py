@@ -5,23 +5,22 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import sklearn  # its metrics load on first use, which spares a new process 0.4 s
+import sklearn  # Its metrics load on first use, which saves a new process 0.4 s.
 from sklearn.base import is_classifier
 
-from soop.engine.boosting.hist.booster import HistogramBooster
-from soop.engine.boosting.hist.columns import Columns
+from soop.engine.boosting.hist.booster import HistBooster
 from soop.engine.boosting.sampling import TRAINING, VALIDATION, Purpose, draw_sample, seed_for
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 
 _NAMES = {TRAINING: "training", VALIDATION: "validation"}
 _SCORED_TRAINING_ROWS = 10_000
-_SMALL_LOSS = 1e-3  # a loss that starts lower shrinks `tol` with it, so that a tiny target is still learned
+_SMALL_LOSS = 1e-3  # A loss that starts lower shrinks `tol` in proportion, so that a tiny target is still learned.
 
 
 class EarlyStopping:
-    """Scores are higher for better. The first of each list is that of the baseline."""
+    """Higher scores are better. Each list starts with the baseline's score."""
 
-    def __init__(self, estimator: Any, booster: HistogramBooster, columns: Columns, *, validates: bool) -> None:
+    def __init__(self, estimator: Any, booster: HistBooster, *, validates: bool) -> None:
         continues = estimator._continues()
         self.training: list[float] = estimator.train_score_.tolist() if continues else []
         self.validation: list[float] = estimator.validation_score_.tolist() if continues else []
@@ -31,7 +30,7 @@ class EarlyStopping:
         self.prints = estimator.verbose > 1 and booster.objective.comm.is_local
         self._by_loss = estimator.scoring == "loss"
         self._score: Callable[[int], float] = (
-            (lambda role: -booster.objective.mean_loss(role)) if self._by_loss else _Scorer(estimator, booster, columns)
+            (lambda role: -booster.objective.mean_loss(role)) if self._by_loss else _Scorer(estimator, booster)
         )
 
     def begin(self) -> None:
@@ -40,11 +39,11 @@ class EarlyStopping:
         if self._by_loss and 0 < -self._watched[0] < _SMALL_LOSS:
             self._tolerance *= -self._watched[0] / _SMALL_LOSS
 
-    def should_stop(self, number: int) -> bool:
+    def should_stop(self, round_number: int) -> bool:
         self._record()
         if self.prints:
             shown = (f"{_NAMES[role]} score {scores[-1]:.5f}" for role, scores in self._lists.items())
-            print(f"round {number + 1}", *shown, sep=", ", flush=True)
+            print(f"round {round_number + 1}", *shown, sep=", ", flush=True)
         if len(self._watched) <= self._patience:
             return False
         reference, *recent = self._watched[-self._patience - 1 :]
@@ -56,20 +55,20 @@ class EarlyStopping:
 
 
 class _Scorer:
-    """Calls a scikit-learn scorer on a stand-in for the unfinished estimator."""
+    """Calls a scikit-learn scorer on a shallow copy of the unfinished estimator."""
 
-    def __init__(self, estimator: Any, booster: HistogramBooster, columns: Columns) -> None:
+    def __init__(self, estimator: Any, booster: HistBooster) -> None:
         objective = booster.objective
         if not objective.comm.is_local:
             raise ValueError("On a cluster, early stopping needs scoring='loss': a scorer takes all rows at once.")
-        self._scorer, self._model = sklearn.metrics.check_scoring(estimator, estimator.scoring), _Unfinished(booster)
-        self._stand_in = copy.copy(estimator)
-        vars(self._stand_in).update(_model=self._model, _schema=None, _plain_row_shape=None)
-        vars(self._stand_in).pop("feature_names_in_", None)
+        self._scorer, self._model = sklearn.metrics.check_scoring(estimator, estimator.scoring), _PartialModel(booster)
+        self._estimator = copy.copy(estimator)
+        vars(self._estimator).update(_model=self._model, _schema=None, _plain_row_shape=None)
+        vars(self._estimator).pop("feature_names_in_", None)
         targets, weights, roles = objective.samples
         sample = draw_sample(objective.comm, roles, _SCORED_TRAINING_ROWS, seed_for(estimator._seed, Purpose.SCORING))
-        labels, X = targets, columns.matrix()
-        if is_classifier(estimator):  # some scorers need every class
+        labels, X = targets, booster.dataset.matrix()
+        if is_classifier(estimator):  # Some scorers need every class.
             training, labels = np.flatnonzero(roles == TRAINING), estimator.classes_[targets.astype(np.intp)]
             sample = np.union1d(sample, training[np.unique(targets[training], return_index=True)[1]])
         self._sets = {
@@ -79,16 +78,16 @@ class _Scorer:
 
     def __call__(self, role: int) -> float:
         self._model.rows, self._model.X, y, weights = self._sets[role]
-        return self._scorer(self._stand_in, self._model.X, y, **weights)
+        return self._scorer(self._estimator, self._model.X, y, **weights)
 
 
-class _Unfinished:
+class _PartialModel:
     """The model so far. For the rows being scored it answers from the booster's running scores."""
 
     X: Array
     rows: Ints
 
-    def __init__(self, booster: HistogramBooster) -> None:
+    def __init__(self, booster: HistBooster) -> None:
         self._booster = booster
 
     def scores(self, X: Array, start: None) -> FloatTable:

@@ -1,4 +1,4 @@
-"""The exact boosters."""
+"""Gradient boosting with exact splits, with scikit-learn's interface."""
 
 import warnings
 from collections.abc import Iterator
@@ -7,25 +7,34 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 from sklearn.base import is_classifier
 
-from soop.engine.boosting.classic import ExactBooster, Settings
+from soop.engine.boosting.classic import ClassicBooster, ClassicParams
 from soop.engine.boosting.communicator import LOCAL
-from soop.engine.boosting.gradients import Samples, best_constant
-from soop.engine.boosting.loop import boost
-from soop.engine.boosting.sampling import VALIDATION, hold_out, initial_roles
+from soop.engine.boosting.gradients import Samples, baseline_scores
+from soop.engine.boosting.sampling import VALIDATION, initial_roles
 from soop.engine.cart.targets import TreeTargets
 from soop.engine.losses.base import Loss
 from soop.engine.losses.classification import Binomial, Exponential, Multinomial
 from soop.engine.losses.regression import AbsoluteError, Huber, Pinball, SquaredError
 from soop.ensemble.boosting.base import BoostedClassifier, BoostedRegressor, Boosting
+from soop.ensemble.boosting.docstrings import BOOSTING, CLASSIC
 from soop.ensemble.boosting.history import DERIVED, History, Monitor
-from soop.ensemble.boosting.members import SHAPING, Constant, fitted_init, init_scores, member_trees, node_numbers
+from soop.ensemble.boosting.losses import LOSS_OBJECT
+from soop.ensemble.boosting.members import (
+    TREE_PARAMETERS,
+    Constant,
+    fitted_init,
+    init_scores,
+    member_trees,
+    node_numbers,
+)
+from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
 from soop.estimator.parameters import FLAG, NONE, VERBOSITY, has_methods, keep_parameters, one_of, real, whole
 from soop.estimator.weights import row_weights
 from soop.model.trees.predict import find_leaves
 from soop.model.trees.trees import NODES
-from soop.runtime.arrays import Array, Floats, FloatTable
+from soop.runtime.arrays import Array, Floats, FloatTable, read_only
 from soop.runtime.memory import require_memory
 from soop.runtime.parallel.threads import thread_count
 from soop.storage.checks import check_floats, check_member, require
@@ -44,46 +53,70 @@ _RULES = {name: rule for name, rule in GROWTH_RULES.items() if name != "monotoni
 }
 
 
+def _require_two_classes(samples: Samples) -> None:
+    n_weighted = np.count_nonzero(np.bincount(samples.targets.astype(np.intp), samples.weights))
+    if n_weighted < 2:
+        raise ValueError(
+            f"y contains {n_weighted} class after sample_weight trimmed classes with zero weights, "
+            "while a minimum of 2 classes are required."
+        )
+
+
 class BaseGradientBoosting(Boosting):
     _sparse: ClassVar[Literal["csr"]] = "csr"
     _rates: Floats  # the learning rate of each round
     _growths: list[tuple[int, dict[str, Any]]]  # each fit's first round, and the parameters that shaped its trees
 
+    @shared_docs()
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None, monitor: Monitor | None = None) -> Self:
-        """Fit on an array, a sparse matrix or a data frame.
+        """Fit the boosted trees.
 
-        `monitor(round, estimator, variables)` is called after each round, and ends the fit by returning True.
+        Parameters
+        ----------
+        $X
+        y : array-like of shape (n_samples,)
+            The targets.
+        $sample_weight
+        monitor : callable, default=None
+            ``monitor(round_number, estimator, variables)`` is called after each round, and ends the fit by returning
+            True. The dict ``variables`` holds "i", "self" and "raw_predictions".
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         if self.criterion != "deprecated":
             warnings.warn("The parameter `criterion` is deprecated. It has no effect.", FutureWarning, stacklevel=3)
         X = self._begin(X, sparse="csc")
         weights = row_weights(sample_weight, X.shape[0])
         samples = Samples(self._read_targets(y, X.shape[0]), weights, initial_roles(weights, X.shape[0]))
-        self._loss = self._new_loss(samples)
+        if is_classifier(self):
+            _require_two_classes(samples)
+            self.n_classes_ = len(self.classes_)
+        self._loss = self._new_loss()
         self.max_features_ = feature_count(self.max_features, self.n_features_in_)
         if self.n_iter_no_change is not None:
-            strata, n_strata = (samples.targets, len(self.classes_)) if is_classifier(self) else (None, 1)
-            hold_out(LOCAL, samples.roles, strata, n_strata, float(self.validation_fraction), self._seed)
-        n_scores = X.shape[0] * self.n_trees_per_iteration_  # each with two derivatives and, at first, a copy
+            self._hold_out(samples, float(self.validation_fraction), LOCAL)
+        n_scores = X.shape[0] * self.n_trees_per_iteration_  # Each has two derivatives and, at first, a copy.
         require_memory(32 * n_scores, f"boosting {X.shape[0]:,} rows with {self.n_trees_per_iteration_:,} outputs")
         baseline, scores = self._starting_scores(X, samples)
-        rules = tree_params(
+        tree = tree_params(
             self,
             (int(np.count_nonzero(samples.roles != VALIDATION)), X.shape[1]),
             TreeTargets.from_values(samples.targets[None]),
             self._schema,
             random_splits=False,
         )
-        settings = Settings(
-            rules, self.learning_rate, self.subsample, self.ccp_alpha, getattr(self, "alpha", 0), self._seed
-        )
-        n_levels = None if self._schema is None else self._schema.n_categories
-        booster = ExactBooster(X, n_levels, samples, self._loss, scores.T.copy(), settings, thread_count())
+        huber_quantile = self.alpha if self.loss == "huber" else None
+        params = ClassicParams(tree, self.learning_rate, self.subsample, self.ccp_alpha, huber_quantile, self._seed)
+        n_categories = None if self._schema is None else self._schema.n_categories
+        booster = ClassicBooster(X, n_categories, samples, self._loss, scores.T.copy(), params, thread_count())
         history = History(self, booster, baseline, monitor)
         earlier = [growth for growth in self._growths if growth[0] < history.rounds.start] if self._continues() else []
-        self._growths = [*earlier, (history.rounds.start, {name: getattr(self, name) for name in SHAPING})]
-        boost(booster, history.rounds, history.should_stop)
+        self._growths = [*earlier, (history.rounds.start, {name: getattr(self, name) for name in TREE_PARAMETERS})]
+        booster.boost(history.rounds, history.should_stop)
         history.publish()
         return self
 
@@ -96,49 +129,59 @@ class BaseGradientBoosting(Boosting):
                     f"estimators_.shape[0]={self.n_estimators_} when warm_start==True"
                 )
             rows = X if isinstance(X, np.ndarray) else X.tocsr()
-            return self._model.baseline, self._model.scores(rows, self._start(rows))
+            return self._model.baseline, self._model.scores(rows, self._init_scores(rows))
         baseline = np.zeros(self.n_trees_per_iteration_)
         self._init = self.init if self.init is None or isinstance(self.init, str) else fitted_init(self, X, samples)
         if self.init is None:
-            baseline = best_constant(self._loss, samples, len(baseline), LOCAL)
-        start = self._start(X)
+            baseline = baseline_scores(self._loss, samples, len(baseline), LOCAL)
+        start = self._init_scores(X)
         return baseline, np.tile(baseline, (X.shape[0], 1)) if start is None else start
 
-    def _start(self, X: Any) -> FloatTable | None:
+    def _init_scores(self, X: Any) -> FloatTable | None:
         return None if self._init is None or isinstance(self._init, str) else init_scores(self, X)
-
-    def _new_loss(self, samples: Samples) -> Loss:
-        raise NotImplementedError
 
     @property
     def init_(self) -> Any:
         """The estimator that gives the first predictions, or "zero"."""
         check_fitted(self)
-        return Constant(self._loss.inverse_link(self._model.baseline)) if self._init is None else self._init
+        if self._init is not None:
+            return self._init
+        return Constant(read_only(self._loss.inverse_link(self._model.baseline)))
 
     @property
     def n_estimators_(self) -> int:
-        """The number of rounds, which early stopping may have cut short."""
+        """The number of rounds in the model."""
         check_fitted(self)
         return self._model.n_rounds
 
     @property
     def estimators_(self) -> Array:
-        """[round, output]: regression trees, whose values do not include the learning rate."""
+        """Read-only copies of the trees, by round and output. Their values do not include the learning rate."""
         check_fitted(self)
-        if "_views" not in vars(self):
-            self._views = member_trees(self)
-        return self._views
+        if "_estimators" not in vars(self):
+            self._estimators = member_trees(self)
+        return self._estimators
 
+    @shared_docs()
     def apply(self, X: Any) -> Array:
-        """The number of each row's leaf in each tree: [row, round], and for a classifier [row, round, output]."""
+        """Find the leaf that each row reaches in each tree.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_estimators_) or (n_samples, n_estimators_, n_trees_per_iteration_)
+            The leaves' node numbers. A classifier gives the second shape.
+        """
         X = self._matrix(X)
-        if "_numbers" not in vars(self):
-            self._numbers = node_numbers(self)
+        if "_node_numbers" not in vars(self):
+            self._node_numbers = node_numbers(self)
         trees = self._model.fitted.trees
         leaves = find_leaves(trees, X)
         leaves += trees.starts[:-1, NODES, None].astype(np.int32)
-        table = self._numbers[leaves].T
+        table = self._node_numbers[leaves].T
         return table.reshape(len(table), -1, self.n_trees_per_iteration_) if is_classifier(self) else table
 
     def __len__(self) -> int:
@@ -162,8 +205,8 @@ class BaseGradientBoosting(Boosting):
         firsts = [first for first, _ in self._growths]
         require(firsts[:1] == [0] and firsts == sorted(firsts), "the trees' parameters are out of order")
         for _, parameters in self._growths:
-            is_valid = parameters.keys() == set(SHAPING) and all(
-                _RULES[key].accepts(parameters[key]) for key in SHAPING
+            is_valid = parameters.keys() == set(TREE_PARAMETERS) and all(
+                _RULES[key].accepts(parameters[key]) for key in TREE_PARAMETERS
             )
             require(is_valid, "the trees' parameters are not valid")
         if not (self._init is None or isinstance(self._init, str)):
@@ -172,26 +215,83 @@ class BaseGradientBoosting(Boosting):
             require(not methods or len(self._init.classes_) == len(self.classes_), "init_ has other classes")
 
 
+@shared_docs(BOOSTING, CLASSIC)
 class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
-    """Boosted trees with exact splits. `HistGradientBoostingClassifier` is quicker on large tables.
+    """Gradient-boosted classification trees with exact splits, for small or sparse tables.
 
-    It takes sparse matrices, missing values, and category or text columns. The parameters and attributes are
-    scikit-learn's, with `categorical_features` as in the histogram booster. `verbose` prints a table of losses.
+    `HistGradientBoostingClassifier` is quicker from a few thousand rows on.
 
+    Parameters
+    ----------
+    loss : {"log_loss", "exponential"} or soop.losses.Loss, default="log_loss"
+        The loss to minimise. "exponential" is AdaBoost's loss. It serves only two classes, as does a loss of your own.
+    $learning_rate
+    $n_estimators
+    $subsample
+    $criterion
+    $min_samples_split
+    $min_samples_leaf
+    $min_weight_fraction_leaf
+    $max_depth
+    $min_impurity_decrease
+    $init
+    $random_state
+    $max_features
+    $verbose
+    $max_leaf_nodes
+    $warm_start
+    $validation_fraction
+    $n_iter_no_change
+    $tol
+    $ccp_alpha
+    $categorical_features
+
+    Attributes
+    ----------
+    $classes_
+    n_classes_ : int
+        The number of classes.
+    $estimators_
+    $init_
+    $n_estimators_
+    $n_trees_per_iteration_
+    $max_features_
+    $train_score_
+    $oob_scores_
+    $oob_score_
+    $oob_improvement_
+    $feature_importances_
+    $is_categorical_
+    $n_features_in_
+    $feature_names_in_
+
+    Notes
+    -----
+    Unlike scikit-learn's estimator, it takes missing values, categorical columns and loss objects. Splits of equal gain
+    are decided by the seed rather than by rounding error. Editing or assigning ``estimators_`` raises an error.
+
+    References
+    ----------
+    - J. Friedman, "Greedy Function Approximation: A Gradient Boosting Machine", The Annals of Statistics, 2001.
+    - J. Friedman, "Stochastic Gradient Boosting", Computational Statistics & Data Analysis, 2002.
+
+    Examples
+    --------
+    >>> from soop.ensemble import GradientBoostingClassifier
     >>> GradientBoostingClassifier().fit([[0.0], [1.0]], ["no", "yes"]).predict([[0.8]]).tolist()
     ['yes']
     """
 
     _rules: ClassVar = _RULES | {
-        "loss": one_of("log_loss", "exponential"),
+        "loss": one_of("log_loss", "exponential") | LOSS_OBJECT,
         "init": one_of("zero") | NONE | has_methods("fit", "predict_proba"),
     }
-    _least_positive = 0.0
+    _min_positive_score = 0.0
 
     def __init__(
         self,
         *,
-        loss: str = "log_loss",
+        loss: str | Loss = "log_loss",
         learning_rate: float = 0.1,
         n_estimators: int = 100,
         subsample: float = 1.0,
@@ -215,14 +315,7 @@ class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
     ) -> None:
         keep_parameters(self, locals())
 
-    def _new_loss(self, samples: Samples) -> Loss:
-        self.n_classes_ = len(self.classes_)
-        n_weighted = np.count_nonzero(np.bincount(samples.targets.astype(np.intp), samples.weights))
-        if n_weighted < 2:
-            raise ValueError(
-                f"y contains {n_weighted} class after sample_weight trimmed classes with zero weights, "
-                "while a minimum of 2 classes are required."
-            )
+    def _named_loss(self) -> Loss:
         if self.n_classes_ == 2:
             return Binomial() if self.loss == "log_loss" else Exponential()
         if self.loss == "exponential":
@@ -232,21 +325,107 @@ class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
             )
         return Multinomial(n_classes=self.n_classes_)
 
+    @shared_docs()
     def predict_log_proba(self, X: Any) -> FloatTable:
-        """The logarithm of `predict_proba`."""
+        """Predict the logarithm of each class's probability.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            The logarithms, in the order of ``classes_``.
+        """
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
+    @shared_docs()
     def staged_decision_function(self, X: Any) -> Iterator[Array]:
-        """The scores after each round, as one column for two classes."""
+        """Compute the raw scores after each round.
+
+        Parameters
+        ----------
+        $X
+
+        Yields
+        ------
+        ndarray of shape (n_samples, n_trees_per_iteration_)
+            The scores of the rounds so far. Two classes have one column.
+        """
         yield from self._staged_scores(X)
 
 
+@shared_docs(BOOSTING, CLASSIC)
 class GradientBoostingRegressor(BoostedRegressor, BaseGradientBoosting):
-    """The regressor that goes with `GradientBoostingClassifier`, and takes the same input."""
+    """Gradient-boosted regression trees with exact splits, for small or sparse tables.
+
+    `HistGradientBoostingRegressor` is quicker from a few thousand rows on.
+
+    Parameters
+    ----------
+    loss : {"squared_error", "absolute_error", "huber", "quantile"} or soop.losses.Loss, default="squared_error"
+        The loss to minimise. "squared_error" predicts the mean, "absolute_error" the median and "quantile" any
+        quantile. "huber" is the squared error for small errors and the absolute error for large ones.
+    alpha : float, default=0.9
+        For "quantile", the quantile to predict. For "huber", the quantile of the errors above which one is large.
+    $learning_rate
+    $n_estimators
+    $subsample
+    $criterion
+    $min_samples_split
+    $min_samples_leaf
+    $min_weight_fraction_leaf
+    $max_depth
+    $min_impurity_decrease
+    $init
+    $random_state
+    $max_features
+    $verbose
+    $max_leaf_nodes
+    $warm_start
+    $validation_fraction
+    $n_iter_no_change
+    $tol
+    $ccp_alpha
+    $categorical_features
+
+    Attributes
+    ----------
+    $estimators_
+    $init_
+    $n_estimators_
+    $n_trees_per_iteration_
+    $max_features_
+    $train_score_
+    $oob_scores_
+    $oob_score_
+    $oob_improvement_
+    $feature_importances_
+    $is_categorical_
+    $n_features_in_
+    $feature_names_in_
+
+    Notes
+    -----
+    Unlike scikit-learn's estimator, it takes missing values, categorical columns and loss objects. Splits of equal gain
+    are decided by the seed rather than by rounding error. Editing or assigning ``estimators_`` raises an error.
+
+    References
+    ----------
+    - J. Friedman, "Greedy Function Approximation: A Gradient Boosting Machine", The Annals of Statistics, 2001.
+    - J. Friedman, "Stochastic Gradient Boosting", Computational Statistics & Data Analysis, 2002.
+
+    Examples
+    --------
+    >>> from soop.ensemble import GradientBoostingRegressor
+    >>> GradientBoostingRegressor().fit([[0.0], [1.0]], [10.0, 20.0]).predict([[0.8]]).round(1)
+    array([20.])
+    """
 
     _rules: ClassVar = _RULES | {
-        "loss": one_of("squared_error", "absolute_error", "huber", "quantile"),
+        "loss": one_of("squared_error", "absolute_error", "huber", "quantile") | LOSS_OBJECT,
         "init": one_of("zero") | NONE | has_methods("fit", "predict"),
         "alpha": real(0.0, 1.0, "()"),
     }
@@ -254,7 +433,7 @@ class GradientBoostingRegressor(BoostedRegressor, BaseGradientBoosting):
     def __init__(
         self,
         *,
-        loss: str = "squared_error",
+        loss: str | Loss = "squared_error",
         alpha: float = 0.9,
         learning_rate: float = 0.1,
         n_estimators: int = 100,
@@ -279,7 +458,7 @@ class GradientBoostingRegressor(BoostedRegressor, BaseGradientBoosting):
     ) -> None:
         keep_parameters(self, locals())
 
-    def _new_loss(self, samples: Samples) -> Loss:
+    def _named_loss(self) -> Loss:
         if self.loss in ("huber", "quantile"):
             return Huber(delta=1.0) if self.loss == "huber" else Pinball(quantile=self.alpha)
         return SquaredError() if self.loss == "squared_error" else AbsoluteError()

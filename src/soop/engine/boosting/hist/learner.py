@@ -1,0 +1,163 @@
+"""The Python side of growing trees: it allocates the grower's state, divides the work and calls the kernel."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from soop.engine.boosting.gradients import Objective
+from soop.engine.boosting.hist.bundling import BinnedData
+from soop.engine.boosting.hist.dataset import Dataset
+from soop.engine.boosting.hist.feature_sampler import FeatureSampler
+from soop.engine.boosting.hist.grower import LeafSplits, TreeGrower, grow
+from soop.engine.boosting.hist.histogram import BUNDLE_WORDS, HistogramBuilder, HistogramPool
+from soop.engine.boosting.hist.params import MAX_ROWS, NONE, Quantizer, TreeParams
+from soop.engine.boosting.hist.partition import MAX_TILE_ROWS, DataPartition
+from soop.engine.boosting.hist.splitting import Splitter
+from soop.engine.boosting.hist.tree import NODE_STATS, SPLIT, GrowingTree
+from soop.engine.boosting.sampling import Purpose, seed_for
+from soop.model.trees.bins import N_BINS
+from soop.model.trees.nodes import NODE, Nodes
+from soop.runtime.arrays import FloatTable, Int32s, aligned
+from soop.runtime.heap import new_heap
+from soop.runtime.parallel.spin_pool import MAIN_THREAD, SpinPool
+
+HISTOGRAM_BYTES = 2**28
+_MIN_TILE_ROWS = 2048
+_MAX_REPLICATED_ROWS_PER_BUNDLE = 1000
+_MIN_ROW_WISE_ROWS = 1500  # For each thread. A row-wise histogram ends in a sum over every thread's cells.
+_PADDING = 64  # It keeps different threads' rows of a table on different cache lines.
+
+
+class GrownTree(NamedTuple):
+    nodes: Nodes
+    categories: Int32s
+    totals: FloatTable  # [node]: its number of rows and its Hessian
+
+
+class TreeLearner:
+    """Grows one tree at a time on all the threads of `pool`."""
+
+    def __init__(self, dataset: Dataset, params: TreeParams, objective: Objective, pool: SpinPool) -> None:
+        self._objective, self._pool = objective, pool
+        self.grower = _new_grower(dataset, params, objective, pool)
+
+    def worker_loop(self, thread_id: int, last_batch: int) -> int:
+        return grow(self.grower, thread_id, last_batch)
+
+    def grow(self, round_number: int, output: int) -> GrownTree:
+        grower, tree, objective = self.grower, self.grower.tree, self._objective
+        tree.quantizer.rescale(objective, output)
+        grower.round_number, grower.output, tree.n_nodes = round_number, output, 0
+        while not grow(grower, MAIN_THREAD, 0):
+            self._pool.check()
+            if not objective.comm.is_local:
+                self._allreduce_histograms()
+            grower.work, grower.must_pause = 0, False
+        objective.has_fresh_gradients, n_nodes = grower.updates_gradients, tree.n_nodes
+        parts = tree.nodes[:n_nodes], tree.categories[: tree.n_categories], tree.totals[:n_nodes]
+        return GrownTree(*(part.copy() for part in parts))
+
+    def _allreduce_histograms(self) -> None:
+        leaves = self.grower.leaves
+        for leaf in (leaves.smaller, NONE if leaves.subtracts else leaves.larger):
+            if leaf != NONE:
+                histogram = self.grower.histograms.of(leaf)
+                histogram[:] = self._objective.comm.allreduce(histogram.copy(), np.add)
+
+
+def count_tiles(n_rows: int, n_threads: int) -> int:
+    if n_rows < _MIN_TILE_ROWS * n_threads:
+        return max(1, n_rows // _MIN_TILE_ROWS)
+    return n_threads * -(-n_rows // (MAX_TILE_ROWS * n_threads))
+
+
+def _group_starts(data: BinnedData, n_threads: int) -> list[int]:
+    """Cut the bands into groups of bundles, so that the threads get equal numbers of them."""
+    n_bundles, width, n_bands = len(data.n_bundle_bins), data.band_width, len(data.bands)
+    n_pieces = 1 if n_bands >= 4 * n_threads else n_threads // math.gcd(n_bands, n_threads)
+    starts = {band * width + piece * width // n_pieces for band in range(n_bands) for piece in range(n_pieces)}
+    return [*sorted(start for start in starts if start < n_bundles), n_bundles]
+
+
+def _new_grower(dataset: Dataset, params: TreeParams, objective: Objective, pool: SpinPool) -> TreeGrower:
+    data, n_threads, n_nodes, is_local = dataset.binned, pool.n_threads, params.max_nodes, objective.comm.is_local
+    (n_features, n_rows), n_bundles, group_starts = (
+        data.bins.shape,
+        len(data.n_bundle_bins),
+        _group_starts(data, n_threads),
+    )
+    is_wide = len(data.bands) >= 2 * n_threads
+    is_short = n_rows <= min(MAX_TILE_ROWS, _MAX_REPLICATED_ROWS_PER_BUNDLE * n_bundles)
+    is_replicated = is_local and n_threads > 1 and is_short and not is_wide
+    n_tiles = len(group_starts) - 1 if is_replicated else count_tiles(n_rows, n_threads)
+    partition = _new_partition(params, objective, n_tiles, n_threads, is_replicated)
+    quantizer = Quantizer(count_bits=objective.n_global_rows.bit_length())
+    keeps_leaves = params.linear_leaves or objective.loss.leaf_quantile is not None
+    cells = aligned((n_threads, (data.band_width if is_wide else n_bundles) * BUNDLE_WORDS), np.int64, np.zeros)
+    scratch = aligned((n_threads, 3 * BUNDLE_WORDS), np.int64, np.zeros)
+    sampler_seed = seed_for(params.seed, Purpose.FEATURES)
+    return TreeGrower(
+        data=data,
+        gradients=objective.state,
+        tree=_new_tree(data, params, quantizer),
+        partition=partition,
+        builder=HistogramBuilder(data=data, partition=partition, quantizer=quantizer, cells=cells, scratch=scratch),
+        histograms=_new_pool(n_nodes, int(data.histogram_offsets[-1])),
+        splitter=Splitter(
+            data=data,
+            params=params,
+            quantizer=quantizer,
+            candidates=aligned(2 * len(group_starts), SPLIT, np.zeros),
+            goes_right=np.empty((2 * len(group_starts), N_BINS), np.uint8),
+            cells=scratch,
+            keys=np.empty((n_threads, 2 * N_BINS)),
+        ),
+        sampler=FeatureSampler(columns=dataset.columns, path=np.empty(n_features + 1, np.int64), seed=sampler_seed),
+        leaves=LeafSplits(is_allowed=np.empty((2, n_features), np.uint8)),
+        splittable=new_heap(n_nodes // 2 + 1),
+        queue=pool.queue,
+        group_starts=np.array(group_starts),
+        max_column_wise_rows=MAX_ROWS if is_wide or is_replicated else _MIN_ROW_WISE_ROWS * n_threads,
+        is_local=is_local,
+        leaf_of_row=np.empty(n_rows if keeps_leaves else 0, np.int32),
+        updates_gradients=len(objective.scores) == 1 and not keeps_leaves,
+    )
+
+
+def _new_partition(
+    params: TreeParams, objective: Objective, n_tiles: int, n_threads: int, is_replicated: bool
+) -> DataPartition:
+    roles = objective.samples.roles
+    tile_rows = len(roles) if is_replicated else max(1, -(-len(roles) // n_tiles))
+    return DataPartition(
+        indices=aligned((n_tiles, tile_rows + _PADDING), np.uint16),
+        bounds=np.empty((n_tiles, 4 * params.max_nodes), np.int32),
+        scratch=np.empty((n_threads, tile_rows + _PADDING), np.int32),
+        tile_rows=tile_rows,
+        is_replicated=is_replicated,
+        roles=roles,
+        subsample=params.subsample,
+        seed=seed_for(params.seed, Purpose.BAG),
+        row_numbers=objective.comm.row_numbers(len(roles)) if params.subsample < 1 else np.empty(0, np.int64),
+    )
+
+
+def _new_tree(data: BinnedData, params: TreeParams, quantizer: Quantizer) -> GrowingTree:
+    n_nodes = params.max_nodes
+    return GrowingTree(
+        params=params,
+        quantizer=quantizer,
+        stats=np.empty(n_nodes, NODE_STATS),
+        splits=np.empty(n_nodes, SPLIT),
+        goes_right=np.empty((n_nodes, N_BINS), np.uint8),
+        nodes=np.empty(n_nodes, NODE),
+        categories=np.empty(N_BINS * (n_nodes // 2 + 1) if data.is_categorical.any() else 0, np.int32),
+        totals=np.empty((n_nodes, 2)),
+    )
+
+
+def _new_pool(n_nodes: int, n_words: int) -> HistogramPool:
+    n_slots = max(3, min(n_nodes // 2 + 1, HISTOGRAM_BYTES // (8 * n_words)))
+    histograms, (owners, free_slots) = aligned((n_slots, n_words), np.int64, np.zeros), np.empty((2, n_slots), np.int64)
+    return HistogramPool(histograms=histograms, slots=np.empty(n_nodes, np.int64), owners=owners, free_slots=free_slots)

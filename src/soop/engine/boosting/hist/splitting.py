@@ -1,0 +1,159 @@
+"""Finding the best split of a leaf on one feature, from its histogram.
+
+With G and H for the sums of gradients and Hessians, and the L2 penalty λ added to every H, a split gains
+
+    Gl²/Hl + Gr²/Hr - G²/H  =  (Gl·Hr - Gr·Hl)² / (Hl·Hr·(Hl + Hr))  -  G²·λ / (H·(Hl + Hr))
+
+(Chen and Guestrin, "XGBoost: A Scalable Tree Boosting System", 2016). The second form needs one division for each
+threshold, and is exactly 0 where both sides would take the same step. Categories are sorted by their mean gradient
+and then split like numbers (Fisher, "On Grouping for Maximum Homogeneity", 1958).
+"""
+
+from typing import Any
+
+import numpy as np
+
+from soop.engine.boosting.hist.bundling import LANES, BinnedData
+from soop.engine.boosting.hist.histogram import BUNDLE_WORDS, cumulate, sums_through, total_sums
+from soop.engine.boosting.hist.params import Quantizer, TreeParams
+from soop.engine.boosting.hist.tree import Splits
+from soop.model.trees.bins import N_BINS
+from soop.runtime import simd
+from soop.runtime.arrays import ByteTable, FloatTable, Ints, IntTable
+from soop.runtime.fixed_point import to_float
+from soop.runtime.jit.decorators import helper, inline
+from soop.runtime.jit.intrinsics import bit_count
+from soop.runtime.jit.struct import Struct
+from soop.runtime.simd import Vector, lane_numbers, load, maximum, minimum, splat, where
+
+_MIN_CATEGORY_ROWS = 10  # Counted in rows of average Hessian. Rarer categories stay together.
+
+
+class Splitter(Struct):
+    """Each task improves its own candidate splits, so threads need no locks. `leaf` is a record of `NodeStats`."""
+
+    data: BinnedData
+    params: TreeParams
+    quantizer: Quantizer
+    candidates: Splits
+    goes_right: ByteTable  # [candidate, bin], for a categorical split
+    cells: IntTable  # by thread
+    keys: FloatTable  # [thread, bin]: a category's sort key. N_BINS further on is its rank.
+
+    @helper
+    def find_best_split(self, leaf: Any, feature: int, histogram: Ints, candidate: int, thread_id: int) -> None:
+        """Replace the candidate if this feature has a better split."""
+        best, quantizer = self.candidates[candidate], self.quantizer
+        n_missing, n_rows = quantizer.count(histogram[LANES]), quantizer.count(total_sums(histogram)[1])
+        if self.data.is_categorical[feature]:
+            self._scan_categories(leaf, feature, histogram, candidate, thread_id)
+        elif n_missing:
+            self._scan(leaf, feature, histogram, True, 0, n_rows, best)
+            self._scan(leaf, feature, histogram, False, n_missing + 1, n_rows, best)
+        elif self._scan(leaf, feature, histogram, False, 0, n_rows, best):
+            best.missing_right = 2 * quantizer.count(best.packed) <= n_rows  # They will follow the majority.
+
+    @helper
+    def _scan(
+        self, leaf: Any, feature: int, histogram: Ints, missing_right: bool, min_left: int, max_left: int, best: Any
+    ) -> bool:
+        """Try each threshold with `min_left` to `max_left` rows on its left. Return whether one has replaced `best`."""
+        params, quantizer, direction = self.params, self.quantizer, self.params.monotonic_cst[feature]
+        l2, is_monotonic = params.l2_regularization * quantizer.hessian_unit, params.is_monotonic
+        min_hessian = (params.min_hessian + params.l2_regularization) * quantizer.hessian_unit
+        total_gradient, total_packed = total_sums(histogram)
+        gradient, hessian = float(total_gradient), quantizer.hessian(total_packed) + 2 * l2
+        min_left = max(min_left, params.min_samples_leaf)
+        max_left = min(max_left, quantizer.count(total_packed) - params.min_samples_leaf)
+        missing_gradient, missing_packed = histogram[0] * missing_right, histogram[LANES] * missing_right
+        top_scores, top_words = splat(0.0, LANES), splat(0, LANES)
+        for word in range(0, len(histogram), 2 * LANES):
+            packed = load(histogram, word + LANES, LANES) - missing_packed
+            g_left = to_float(load(histogram, word, LANES) - missing_gradient)
+            h_left, n_left = to_float(quantizer.hessian(packed)) + l2, quantizer.count(packed)
+            g_right, h_right = gradient - g_left, hessian - h_left
+            is_valid = (n_left >= min_left) & (n_left <= max_left) & (minimum(h_left, h_right) >= min_hessian)
+            if is_monotonic:
+                left_steps, left_gains = _bounded_gains(leaf, g_left, h_left)
+                right_steps, right_gains = _bounded_gains(leaf, g_right, h_right)
+                is_valid &= ((right_steps - left_steps) * direction >= 0.0) & (left_steps != right_steps)
+                scores = left_gains + right_gains
+            else:
+                contrasts = g_left * h_right - g_right * h_left
+                scores = contrasts * contrasts / (h_left * h_right)
+            scores = where(is_valid, scores, 0.0)
+            top_words, top_scores = where(scores > top_scores, word, top_words), maximum(scores, top_scores)
+        top = simd.lane_max(top_scores)
+        if is_monotonic:
+            gain = top - _bounded_gains(leaf, splat(gradient, 1), splat(hessian - l2, 1))[1][0]
+        else:
+            gain = (top - gradient * gradient * l2 / (hessian - l2)) / hessian
+        if not (top > 0 and is_better(gain, feature, best)):
+            return False
+        threshold = simd.lane_min(where(top_scores == top, (top_words >> 1) + lane_numbers(LANES), N_BINS))
+        left_gradient, left_packed = sums_through(histogram, threshold)
+        best.gain, best.feature, best.threshold, best.missing_right = gain, feature, threshold, missing_right
+        best.gradient, best.packed = left_gradient - missing_gradient, left_packed - missing_packed
+        return True
+
+    @inline
+    def _scan_categories(self, leaf: Any, feature: int, histogram: Ints, candidate: int, thread_id: int) -> None:
+        """Scan the sorted categories. The rare ones share bin 0, and join the side that has more categories."""
+        best, n_bins, quantizer = self.candidates[candidate], self.data.n_bins[feature], self.quantizer
+        n_ranked = self._rank_categories(histogram, n_bins, thread_id)
+        ranked = self.cells[thread_id][BUNDLE_WORDS : BUNDLE_WORDS + 2 * LANES * (n_ranked // LANES + 1)]
+        cumulate(self.cells[thread_id], ranked)
+        n_rare, n_rows = quantizer.count(ranked[LANES]), quantizer.count(total_sums(ranked)[1])
+        n_first_half = quantizer.count(sums_through(ranked, (n_ranked + 1) >> 1)[1])
+        has_improved = self._scan(leaf, feature, ranked, True, 0, n_first_half - n_rare, best)
+        has_improved |= self._scan(leaf, feature, ranked, False, n_first_half + 1, n_rows, best)
+        if has_improved:
+            goes_right, ranks = self.goes_right[candidate], self.keys[thread_id][N_BINS:]
+            for category in range(n_bins):
+                goes_right[category] = ranks[category] > best.threshold if ranks[category] else best.missing_right
+            if histogram[LANES] == 0:
+                goes_right[0] = 2 * quantizer.count(best.packed) <= n_rows
+
+    @helper
+    def _rank_categories(self, histogram: Ints, n_bins: int, thread_id: int) -> int:
+        """Rank the common categories from 1 and the rare ones 0, fill `cells` by rank, and return the highest rank."""
+        keys, ranks, cells = self.keys[thread_id], self.keys[thread_id][N_BINS:], self.cells[thread_id]
+        quantizer, total = self.quantizer, total_sums(histogram)[1]
+        min_hessian = _MIN_CATEGORY_ROWS * (1 - 1e-9) * quantizer.hessian(total) / quantizer.count(total)
+        smoothing, n_ranked = self.params.category_smoothing * quantizer.hessian_unit, 0
+        for category in range(len(histogram) >> 1):
+            gradient, packed = _bin_sums(histogram, category)
+            hessian = quantizer.hessian(packed)
+            keys[category] = gradient / (hessian + smoothing) if hessian >= min_hessian else np.inf
+        for category in range(n_bins):
+            rank, key = 0, keys[category]
+            if key < np.inf:
+                for first in range(0, n_bins, LANES):
+                    others = load(keys, first, LANES)
+                    is_earlier_tie = (others == key) & (lane_numbers(LANES) <= category - first)
+                    rank += bit_count(simd.mask_bits((others < key) | is_earlier_tie))
+            ranks[category], n_ranked = rank, max(n_ranked, rank)
+            gradient, packed = _bin_sums(histogram, category)
+            cells[2 * rank] += gradient
+            cells[2 * rank + 1] += packed
+        return n_ranked
+
+
+@inline
+def is_better(gain: float, feature: int, best: Any) -> bool:
+    """Ties go to the first feature, so the result does not depend on how threads share the features."""
+    return gain > best.gain or (gain == best.gain and feature < best.feature)
+
+
+@inline
+def _bin_sums(histogram: Ints, index: int) -> tuple[int, int]:
+    gradient, packed = sums_through(histogram, index)
+    gradient_before, packed_before = sums_through(histogram, index - 1) if index else (0, 0)
+    return gradient - gradient_before, packed - packed_before
+
+
+@inline
+def _bounded_gains(leaf: Any, gradients: Vector, hessians: Vector) -> tuple[Vector, Vector]:
+    """The Newton step clipped to the leaf's bounds, and twice the loss that it removes."""
+    steps = minimum(maximum(-gradients / hessians, leaf.lower), leaf.upper)
+    return steps, -steps * (2.0 * gradients + hessians * steps)
