@@ -101,6 +101,7 @@ SAMPLES = {
     "histogram-linear-leaves": (_hist(_HistRegressor, linear_leaves=True), "numbers", "amount"),
     "histogram-of-many-levels": (_hist(_HistRegressor, loss="poisson"), "levels", "amount"),
     "histogram-gamma": (_hist(_HistRegressor, loss="gamma"), "numbers", "amount"),
+    "histogram-tweedie": (_hist(_HistRegressor, loss="tweedie"), "numbers", "amount"),
     "histogram-quantile": (_hist(_HistRegressor, loss="quantile", quantile=0.8), "numbers", "amount"),
     "adaboost-classifier": (ensemble.AdaBoostClassifier(n_estimators=3), "frame", "three"),
     "adaboost-of-bayes": (ensemble.AdaBoostClassifier(naive_bayes.MultinomialNB(), n_estimators=2), "numbers", "two"),

@@ -36,6 +36,8 @@ def forest(model: Any, X: Any, convert: Convert) -> Any:
 def exact_booster(model: Any, X: Any, convert: Convert) -> Any:
     if model.is_categorical_ is not None:
         refuse(model, f"its exact boosting takes no categories, though its histogram boosting does. {ENCODE_FIRST}")
+    if not isinstance(model.loss, str):
+        refuse(model, "its exact boosting takes a loss only by name.")
     rate, members = model.learning_rate or 1.0, model.estimators_
     sk_model = unfitted_copy(model, n_estimators=len(members), learning_rate=rate, init=convert(model.init, None))
     with_attributes(sk_model, model).n_estimators_ = len(members)
