@@ -5,7 +5,7 @@ import pytest
 
 @pytest.fixture(scope="session")
 def mixed():
-    """A frame with gaps, few-valued columns, a few categories and very many, and a numeric signal."""
+    """A frame with missing values, few-valued columns, a few categories and very many, and a numeric signal."""
 
     def make(n_rows, seed=0):
         rng = np.random.default_rng(seed)
@@ -15,6 +15,7 @@ def mixed():
         frame = pd.DataFrame(
             {"a": x[0], "b": x[1], "c": x[2], "s": steps[0], "t": steps[1] * 1.0, "few": few, "many": many}
         ).astype({"few": "category", "many": str})
+        frame["many"] = "id " + frame["many"]  # Text that holds only numbers would be read as numbers.
         for name in ("b", "t", "few", "many"):
             frame.loc[rng.random(n_rows) < 0.1, name] = None
         return frame, signal

@@ -107,7 +107,7 @@ def test_very_sparse_rows_get_the_bits_of_dense_ones(n_classes):
     dense = rng.choice([0, -1.5, 2, np.nan], (600, 60), p=[0.976, 0.01, 0.01, 0.004])
     model = Classifier(n_estimators=12, max_depth=5).fit(dense, rng.integers(0, n_classes, 600))
     np.testing.assert_array_equal(model.decision_function(csr_matrix(dense)), model.decision_function(dense))
-    assert "_paths" in vars(model._model)
+    assert model._model._zero_paths is not None
 
 
 def test_members_take_the_frame_and_add_up(mixed):

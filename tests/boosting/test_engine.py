@@ -160,7 +160,7 @@ def hard_rows(trees, X):
 def test_the_quick_predictors_give_the_bits_of_the_general_one(estimator, n_classes, has_masks, mixed, monkeypatch):
     monkeypatch.setattr("soop.engine.boosting.hist.target_encoding._RARE_ROWS", 0)
     X, y = mixed(3000)
-    X["many"] = X["many"].str[-2:]
+    X["many"] = "id " + X["many"].str[-2:]
     model = estimator.fit(X, np.digitize(y, [-1, 1]) if n_classes else y)._model
     trees, rows = model.fitted.trees, hard_rows(model.fitted.trees, estimator._matrix(X))
     expected = model.baselines(len(rows))

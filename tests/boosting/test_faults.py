@@ -96,7 +96,7 @@ def test_extreme_weights_find_the_split(weights, classifier, regressor):
 @pytest.mark.parametrize("feature", ["a", "few", "many"])
 def test_partial_dependence_is_the_mean_prediction(feature, classifier, regressor, mixed):
     X, y = mixed(400)
-    X = X.dropna().assign(many=lambda frame: frame["many"].str[-1])
+    X = X.dropna().assign(many=lambda frame: "id " + frame["many"].str[-1])
     for model, targets in ((regressor, y[X.index]), (classifier, y[X.index] > 0)):
         found = partial_dependence(model.fit(X, targets), X, [feature], categorical_features=["few", "many"])
         predict = model.predict if model is regressor else lambda rows: classifier.predict_proba(rows)[:, 1]

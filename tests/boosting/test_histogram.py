@@ -172,7 +172,7 @@ def test_linear_leaves_take_missing_and_wild_values(curve):
 def test_rare_categories_are_learned():
     rng = np.random.default_rng(0)
     effects, codes = rng.normal(size=2000), rng.integers(0, 2000, 16_000)
-    X, y = pd.DataFrame({"shop": codes.astype(str)}), effects[codes] + rng.normal(size=16_000)
+    X, y = pd.DataFrame({"shop": pd.Categorical(codes)}), effects[codes] + rng.normal(size=16_000)
     model = Regressor(random_state=0).fit(X[:12_000], y[:12_000])
     # With six rows a category, the best possible error is about 1 + 1/6.
     assert mean_squared_error(y[12_000:], model.predict(X[12_000:])) < 1.22
