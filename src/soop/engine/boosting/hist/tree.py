@@ -4,6 +4,7 @@ from typing import Annotated, TypeAlias
 
 import numpy as np
 
+from soop.engine.boosting.gradients import FIXED_BITS
 from soop.engine.boosting.hist.bundling import BinnedData
 from soop.engine.boosting.hist.params import NONE, Quantizer, TreeParams
 from soop.engine.boosting.leaves import leaf_value
@@ -11,6 +12,8 @@ from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, Node
 from soop.runtime.arrays import Array, ByteTable, FloatTable, Int32s
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.struct import Struct
+
+_GRADIENT_NOISE = 2 ** (FIXED_BITS - 24)  # Gradients are float32, and their magnitudes sum to under 2**FIXED_BITS.
 
 # Bins up to `threshold` go left, except that `missing_right` decides for bin 0. The sums are the left child's.
 # The padding fills a cache line, because different threads write neighbouring candidates.
@@ -90,8 +93,9 @@ class GrowingTree(Struct):
             self.totals[index, 0] = self.n_rows(index)
             self.totals[index, 1] = quantizer.hessian(stats.packed) / quantizer.hessian_unit
             if stats.left == NONE:
-                # A tree without a split adds nothing. Its step would be only the rounding error of the gradients.
-                step = self.newton_step(index) * quantizer.step_scale if index else 0.0
+                # Without a split, the gradients of an optimal baseline cancel except for their rounding errors.
+                is_noise = index == 0 and abs(stats.gradient) < _GRADIENT_NOISE
+                step = 0.0 if is_noise else self.newton_step(index) * quantizer.step_scale
                 node.value = leaf_value(step, params.learning_rate, params.has_exponential_tails)
                 node.jump = node.test = 0
                 continue
