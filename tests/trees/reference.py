@@ -7,11 +7,12 @@ from scipy.special import xlogy
 
 from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
-CRITERIA = ["gini", "entropy", "squared_error", "poisson", "absolute_error"]
+CLASS_IMPURITIES = {"gini": lambda p: 1 - p @ p, "entropy": lambda p: -xlogy(p, p).sum() / np.log(2)}
+CRITERIA = [*CLASS_IMPURITIES, "squared_error", "poisson", "absolute_error"]
 
 
 def new_tree(criterion, **parameters):
-    kind = DecisionTreeClassifier if criterion in ("gini", "entropy") else DecisionTreeRegressor
+    kind = DecisionTreeClassifier if criterion in CLASS_IMPURITIES else DecisionTreeRegressor
     return kind(criterion=criterion, random_state=0, **parameters)
 
 
@@ -34,9 +35,9 @@ def weighted_median(y, weights):
 
 def value_and_impurity(criterion, y, weights):
     """For one output. Classes are numbered from 0."""
-    if criterion in ("gini", "entropy"):
+    if criterion in CLASS_IMPURITIES:
         shares = np.bincount(y, weights) / weights.sum()
-        return shares, 1 - shares @ shares if criterion == "gini" else -xlogy(shares, shares).sum() / np.log(2)
+        return shares, CLASS_IMPURITIES[criterion](shares)
     centre = weighted_median(y, weights) if criterion == "absolute_error" else np.average(y, weights=weights)
     if criterion == "poisson":
         losses = xlogy(y, y / centre) if centre else 0 * y
@@ -54,9 +55,9 @@ def partitions(x, is_categorical):
     is_missing = np.isnan(x)
     if is_categorical:
         x = np.where(is_missing, -1, x)
-        levels = np.unique(x)
-        for size in range(1, len(levels)):
-            yield from (np.isin(x, chosen) for chosen in itertools.combinations(levels[1:], size))
+        categories = np.unique(x)
+        for size in range(1, len(categories)):
+            yield from (np.isin(x, chosen) for chosen in itertools.combinations(categories[1:], size))
         return
     for value in np.unique(x[~is_missing]):
         yield x <= value
@@ -111,9 +112,11 @@ def check_tree(model, X, y, weights=None, *, is_optimal=True):
             and len(rows) >= model.min_samples_split
             and np.ptp(own[0], axis=0).any()
         ):
-            for x, levels in zip(X[rows].T, model.categories_, strict=True):
+            for x, categories in zip(X[rows].T, model.categories_, strict=True):
                 allowed = (
-                    left for left in partitions(x, levels is not None) if is_allowed(model, left, *own, weights.sum())
+                    left
+                    for left in partitions(x, categories is not None)
+                    if is_allowed(model, left, *own, weights.sum())
                 )
                 least = min([least, *(split_cost(model.criterion, left, *own) for left in allowed)])
         if tree.children_left[node] < 0:
@@ -147,7 +150,7 @@ def random_table(rng, n_rows, n_columns, missing=0.0):
 def random_target(rng, X, criterion, n_outputs=1, n_classes=None):
     signal = np.sin(2 * np.nan_to_num(X, nan=1.0)) @ rng.normal(size=(X.shape[1], n_outputs))
     Y = signal * rng.choice([0, 1]) + rng.normal(size=signal.shape) * rng.choice([0.2, 2])
-    if criterion in ("gini", "entropy"):
+    if criterion in CLASS_IMPURITIES:
         edges = np.sort(rng.random((n_classes or rng.choice([2, 2, 3, 7])) - 1))
         Y = np.column_stack([np.unique(np.digitize(y, np.quantile(y, edges)), return_inverse=True)[1] for y in Y.T])
     elif criterion == "poisson":

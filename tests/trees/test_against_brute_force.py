@@ -3,6 +3,7 @@ import pytest
 from scipy.sparse import csc_matrix
 
 from tests.trees.reference import (
+    CLASS_IMPURITIES,
     CRITERIA,
     check_tree,
     new_tree,
@@ -32,14 +33,14 @@ def test_the_top_of_a_tree_large_enough_for_bins_and_windows(criterion, seed):
     check_tree(new_tree(criterion, max_depth=2, **random_limits(rng)).fit(X, y, weights), X, y, weights)
 
 
-@pytest.mark.parametrize("criterion", CRITERIA[:4])
+@pytest.mark.parametrize("criterion", [name for name in CRITERIA if name != "absolute_error"])
 @pytest.mark.parametrize("seed", range(10))
 def test_the_best_subset_of_few_categories(criterion, seed):
     rng = np.random.default_rng(200 + seed)
     X = random_table(rng, 80, 2)
     X[:, 0] = rng.choice([np.nan, 0, 1, 2, 3, 5, 8][rng.integers(5) :], len(X))
     y, weights = random_target(rng, X, criterion, rng.choice([1, 1, 2])), random_weights(rng, len(X))
-    y = (y.T * (X[:, 0] != 5)).T if criterion == "poisson" else y  # a level that may not stand alone
+    y = (y.T * (X[:, 0] != 5)).T if criterion == "poisson" else y  # a category that may not stand alone
     model = new_tree(criterion, max_depth=3, categorical_features=[0], **random_limits(rng))
     check_tree(model.fit(X, y, weights), X, y, weights)
 
@@ -74,7 +75,7 @@ def test_sparse_input_gives_the_dense_tree(criterion, splitter, seed):
     np.testing.assert_array_equal(dense.predict(X), sparse.predict(csc_matrix(X)))
 
 
-@pytest.mark.parametrize("criterion", CRITERIA[:2])
+@pytest.mark.parametrize("criterion", CLASS_IMPURITIES)
 @pytest.mark.parametrize(("n_rows", "max_depth"), [(40, None), (500, 1)])
 def test_several_outputs_with_many_classes(criterion, n_rows, max_depth):
     rng = np.random.default_rng(n_rows)

@@ -105,23 +105,23 @@ def test_dates_are_numbers_whatever_their_unit():
 
 
 @pytest.mark.parametrize("criterion", ["gini", "squared_error", "poisson"])
-def test_many_frequent_levels_get_the_best_subset(criterion):
+def test_many_frequent_categories_get_the_best_subset(criterion):
     rng = np.random.default_rng(0)
-    levels = rng.integers(0, 120, 6000)
-    y = (rng.random(6000) < rng.uniform(0.2, 0.9, 120)[levels]).astype(int)
+    categories = rng.integers(0, 120, 6000)
+    y = (rng.random(6000) < rng.uniform(0.2, 0.9, 120)[categories]).astype(int)
     kind = DecisionTreeClassifier if criterion == "gini" else DecisionTreeRegressor
-    native = kind(criterion=criterion, max_depth=1, categorical_features=[0]).fit(levels[:, None], y)
+    native = kind(criterion=criterion, max_depth=1, categorical_features=[0]).fit(categories[:, None], y)
     by_mean = kind(criterion=criterion, max_depth=1).fit(
-        (np.bincount(levels, y) / np.bincount(levels))[levels, None], y
+        (np.bincount(categories, y) / np.bincount(categories))[categories, None], y
     )
     np.testing.assert_allclose(np.sort(native.tree_.impurity), np.sort(by_mean.tree_.impurity))
 
 
-@pytest.mark.parametrize(("n_levels", "n_classes"), [(20, 5), (300, 2), (300, 7), (50_000, 3)])
-def test_any_number_of_informative_levels(n_levels, n_classes):
+@pytest.mark.parametrize(("n_categories", "n_classes"), [(20, 5), (300, 2), (300, 7), (50_000, 3)])
+def test_any_number_of_informative_categories(n_categories, n_classes):
     rng = np.random.default_rng(0)
-    levels = np.arange(4 * n_levels) % n_levels
-    X, y = pd.DataFrame({"level": pd.Categorical(levels)}), rng.integers(0, n_classes, n_levels)[levels]
+    categories = np.arange(4 * n_categories) % n_categories
+    X, y = pd.DataFrame({"category": pd.Categorical(categories)}), rng.integers(0, n_classes, n_categories)[categories]
     model = DecisionTreeClassifier(random_state=0).fit(X, y)
     assert model.score(X, y) == 1
     assert model.get_n_leaves() <= 2 * n_classes
@@ -129,7 +129,7 @@ def test_any_number_of_informative_levels(n_levels, n_classes):
 
 @pytest.mark.parametrize("forest", FORESTS)
 @pytest.mark.parametrize(("n_rows", "n_columns", "is_coarse"), [(2000, 8, False), (8000, 2, False), (4000, 3, True)])
-def test_a_noise_column_of_1000_levels_costs_under_a_point(forest, n_rows, n_columns, is_coarse):
+def test_a_noise_column_of_1000_categories_costs_under_a_point(forest, n_rows, n_columns, is_coarse):
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(n_rows + 10_000, n_columns))).add_prefix("x")
     X = (X > 0) * 2.0 - 1 if is_coarse else X
@@ -147,7 +147,7 @@ def test_an_identifier_is_never_split_on():
     assert RandomForestRegressor(10).fit(X, X.x + rng.normal(size=500)).feature_importances_.tolist() == [0, 1]
 
 
-def test_a_warm_start_keeps_old_codes_and_learns_new_levels():
+def test_a_warm_start_keeps_old_codes_and_learns_new_categories():
     first, second = (pd.DataFrame({"letter": list(letters) * 20}) for letters in ("bd", "abd"))
     model = RandomForestRegressor(5, warm_start=True).fit(first, [1, 2] * 20)
     model.set_params(n_estimators=10).fit(second, [9, 1, 2] * 20)
@@ -156,7 +156,7 @@ def test_a_warm_start_keeps_old_codes_and_learns_new_levels():
     assert model.estimators_[-1].predict(second[:1]) == 9
 
 
-def test_levels_that_matter_only_together():
+def test_categories_that_matter_only_together():
     a, b = np.random.default_rng(0).integers(0, 40, (2, 20_000))
     X = pd.DataFrame({"a": a, "b": b}).astype("category")
     assert DecisionTreeClassifier(random_state=0).fit(X, (a + b) % 2).score(X, (a + b) % 2) > 0.99

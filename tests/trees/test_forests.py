@@ -1,3 +1,5 @@
+import gc
+import operator
 import pickle
 
 import numpy as np
@@ -7,10 +9,13 @@ from sklearn.base import clone
 from sklearn.datasets import make_classification, make_regression
 from sklearn.metrics import f1_score, r2_score
 
+import soop
+from soop.engine.cart.columns import RankedColumns
+from soop.engine.cart.state import Splitter
 from soop.ensemble import ExtraTreesClassifier, ExtraTreesRegressor, RandomForestClassifier, RandomForestRegressor
 from soop.model.trees.statistics import join_fitted
 from soop.runtime import memory
-from soop.tree import DecisionTreeRegressor
+from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from tests.trees.reference import check_tree
 
 FORESTS = [RandomForestClassifier, RandomForestRegressor, ExtraTreesClassifier, ExtraTreesRegressor]
@@ -180,6 +185,64 @@ def test_one_huge_weight_does_not_make_the_samples_huge(weight):
 def test_fewer_draws_weigh_as_much_as_those_asked_for():
     model = RandomForestRegressor(1, max_samples=0.5, random_state=0).fit(X[:50], y[:50], np.full(50, 1e7))
     assert model[0].tree_.weighted_n_node_samples[0] == pytest.approx(2.5e8)
+
+
+def test_a_sliced_or_merged_forest_is_the_mean_of_its_new_trees(tmp_path):
+    model, other = (RandomForestRegressor(4, keep_rows=True, random_state=seed).fit(X, y) for seed in (0, 1))
+    model.estimators_ = [*model.estimators_[:2], *other[1:], DecisionTreeRegressor(max_depth=2).fit(X, y)]
+    expected = np.mean([tree.predict(X) for tree in model.estimators_], axis=0)
+    soop.save(model, tmp_path / "merged.soop")
+    for forest in (model, soop.load(tmp_path / "merged.soop")):
+        np.testing.assert_allclose(forest.predict(X), expected)
+        assert len(forest) == len(forest.estimators_samples_) == 6
+    assert len(model.set_params(warm_start=True, n_estimators=7).fit(X, y)) == 7
+
+
+def test_a_tree_of_other_classes_cannot_join_a_forest():
+    model = RandomForestClassifier(2).fit(X, np.array(["a", "b", "c"])[y])
+    model.estimators_.append(DecisionTreeClassifier().fit(X, np.array(["a", "b", "c"])[y]))
+    assert len(model) == 3
+    model.estimators_.append(DecisionTreeClassifier().fit(X, np.array(["b", "c", "d"])[y]))
+    with pytest.raises(ValueError, match="categories and classes"):
+        model.predict(X)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda tree: setattr(tree, "tree_", None),
+        lambda tree: setattr(tree.tree_, "threshold", tree.tree_.threshold + 1),
+        lambda tree: tree.tree_.value.fill(0),
+        lambda tree: tree.tree_.children_left.fill(-1),
+        lambda tree: setattr(tree, "feature_importances_", None),
+        lambda tree: tree.is_categorical_.fill(False),
+        lambda tree: tree.categories_[0].fill(0),
+        lambda tree: operator.setitem(tree.categories_, 0, None),
+    ],
+)
+def test_an_edit_that_cannot_take_effect_raises(edit):
+    tree = DecisionTreeClassifier(categorical_features=[0], max_depth=2).fit(X.round(), y)
+    with pytest.raises((AttributeError, TypeError, ValueError), match=r"read-only|setter|item assignment|cannot"):
+        edit(tree)
+
+
+def test_working_memory_is_free_when_fit_returns():
+    def n_structs():
+        return sum(type(thing) in (Splitter, RankedColumns) for thing in gc.get_objects())
+
+    table = make_classification(20_000, random_state=0)  # large enough for several threads on one tree
+    models = [RandomForestClassifier(4, max_depth=3), DecisionTreeClassifier(max_depth=8)]
+    for model in models:  # compiling leaves cycles of its own
+        model.fit(X, y)
+    gc.collect()
+    gc.disable()
+    try:
+        before = n_structs()
+        for model in models:
+            model.fit(*table)
+        assert n_structs() == before
+    finally:
+        gc.enable()
 
 
 def test_node_numbers_are_found_once_and_follow_the_members():

@@ -1,4 +1,4 @@
-"""How many rows a member draws, and the score of the rows that it left out."""
+"""The size of a member's bootstrap sample, and the out-of-bag score. Forests and bagging share them."""
 
 from collections.abc import Callable
 from numbers import Integral

@@ -11,12 +11,14 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.text import Annotation
 from matplotlib.textpath import text_to_path
 
-from soop.estimator.arguments import check_arguments
+from soop.estimator.arguments import check_arguments, with_python_scalars
+from soop.estimator.docstrings import shared_docs
 from soop.estimator.parameters import NONE, real, whole
 from soop.plot.canvas import LINE_COLOUR, TEXT_COLOUR, size_in_points
 from soop.plot.layout import Layout, lay_out
 from soop.plot.text import literal_text, shortened
 from soop.runtime.arrays import FloatTable, Ints
+from soop.tree.docstrings import DISPLAY_ENTRIES
 from soop.tree.node_labels import LabelOptions, NodeLabels, Visit
 
 _MAX_BOXES, _BOXES_BY_DEFAULT, _LEVELS_BY_DEFAULT = 5000, 500, 30
@@ -54,6 +56,8 @@ class _Box(Annotation):
         super().draw(renderer)
 
 
+@with_python_scalars
+@shared_docs(DISPLAY_ENTRIES)
 def plot_tree(
     decision_tree: Any,
     *,
@@ -71,11 +75,49 @@ def plot_tree(
     fontsize: float | None = None,
     fill_colors: Any = None,
 ) -> list[Annotation]:
-    """Draw a tree, with scikit-learn's parameters, and return its boxes in preorder.
+    """Draw a tree with Matplotlib.
 
-    Columns, categories and classes have the names from the fit. With no `ax` and no open figure, it makes a figure
-    of the size that the tree needs. With no `max_depth`, it draws up to 30 levels and 500 boxes. A split whose
-    branches are left out has a dashed edge.
+    Parameters
+    ----------
+    $decision_tree
+    max_depth : int, default=None
+        The deepest level to draw. With None, it draws up to 30 levels and 500 boxes. A split whose branches are left
+        out has a dashed edge.
+    $feature_names
+    class_names : array-like of shape (n_classes,) or bool, default=None
+        Names for the classes, in the order of ``classes_``. By default they are the labels themselves. True numbers
+        them, and False shows no class.
+    $label
+    $filled
+    $impurity
+    $node_ids
+    $proportion
+    $rounded
+    $precision
+    ax : matplotlib.axes.Axes, default=None
+        The axes to draw on. By default they are the current ones or, if no figure is open, those of a new figure of the
+        size that the tree needs.
+    fontsize : float, default=None
+        The size of the text in points. By default it is fitted to the axes.
+    $fill_colors
+
+    Returns
+    -------
+    list of matplotlib.text.Annotation
+        The box of each node that was drawn, in preorder.
+
+    Notes
+    -----
+    Unlike scikit-learn's, it names columns, categories and classes as in the fit, and the result holds only the boxes,
+    without the labels of the root's branches.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> from soop.tree import DecisionTreeClassifier, plot_tree
+    >>> tree = DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"])
+    >>> len(plot_tree(tree, filled=True, ax=Figure().add_subplot()))
+    3
     """
     check_arguments(
         "plot_tree", max_depth=(max_depth, whole(0) | NONE), fontsize=(fontsize, real(0, brackets="()") | NONE)

@@ -129,9 +129,9 @@ def parameter_names(kind: Any) -> tuple[str, ...]:
 
 @cache
 def declared_fields(kind: Any) -> dict[str, Any]:
-    """The annotations of the class and of those of its bases that are soop's."""
+    """The annotations of the class and of those of its bases that are soop's, but for parameters that have rules."""
     bases = [base for base in kind.__mro__ if base.__module__.startswith("soop.")]
-    own = {name for base in bases for name in inspect.get_annotations(base)}
+    own = {name for base in bases for name in inspect.get_annotations(base)} - set(getattr(kind, "_rules", ()))
     hints = get_type_hints(kind, include_extras=True)
     return {name: hint for name, hint in hints.items() if name in own and ClassVar not in (hint, get_origin(hint))}
 

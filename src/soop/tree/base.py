@@ -1,4 +1,4 @@
-"""What a tree and a forest share: both are the mean of some exact trees."""
+"""The base of the trees and the forests. Both predict the mean of one or more CART trees."""
 
 from typing import Any, ClassVar, Self
 
@@ -7,7 +7,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, Regre
 from sklearn.utils import compute_sample_weight
 
 from soop.columns.schema import Schema
+from soop.engine.cart.criteria import CRITERIA
 from soop.engine.cart.targets import TreeTargets
+from soop.estimator.docstrings import shared_docs
 from soop.estimator.inputs import check_fitted
 from soop.estimator.parameters import DICT, NONE, Rule, instance_of, one_of
 from soop.estimator.tables import prediction_table, training_table
@@ -15,28 +17,28 @@ from soop.estimator.targets import encode_classes, regression_target, target_arr
 from soop.estimator.weights import row_weights
 from soop.model.trees.predict import add_predictions
 from soop.model.trees.statistics import FittedTrees
-from soop.runtime.arrays import Array, Bools, Floats, FloatTable, Ints
+from soop.runtime.arrays import Array, Bools, Floats, FloatTable, Ints, read_only
 from soop.runtime.memory import require_memory
 from soop.storage.checks import check_types, count_classes, require
 from soop.tree.builder import Cache, TrainingSet, balancing_weights
-from soop.tree.params import tree_params
+from soop.tree.docstrings import TREE_ENTRIES
+from soop.tree.params import GrowthParameters, criterion_rule, tree_params
 
 CLASSIFIER_RULES = {
-    "criterion": one_of("gini", "entropy", "log_loss"),
+    "criterion": criterion_rule(is_classification=True),
     "class_weight": DICT | instance_of(list, "a list of dicts") | one_of("balanced") | NONE,
 }
-# "friedman_mse" has always chosen the same splits as "squared_error".
-REGRESSOR_RULES = {"criterion": one_of("squared_error", "absolute_error", "poisson", "friedman_mse")}
-_DERIVED = ("_views", "_numbering", "_neighbours", "_importances")  # from the trees, on demand
+REGRESSOR_RULES = {"criterion": criterion_rule(is_classification=False)}
+_DERIVED = ("_views", "_numbering", "_neighbours", "_importances")  # made on first use, and never saved
 
 
-class BaseTreeModel(MultiOutputMixin, BaseEstimator):
+class BaseTreeModel(GrowthParameters, MultiOutputMixin, BaseEstimator):
     _rules: ClassVar[dict[str, Rule]]
     _trees: FittedTrees
     _schema: Schema | None
 
     def _fit(self, X: Any, y: Any, sample_weight: Any = None, *, cache: Cache | None = None) -> Self:
-        """`fit`, for a caller that keeps ranked columns from one fit to the next."""
+        """Fit. With a `cache`, fits on the same `X` rank its columns only once."""
         raise NotImplementedError
 
     def _training_set(
@@ -44,21 +46,21 @@ class BaseTreeModel(MultiOutputMixin, BaseEstimator):
     ) -> TrainingSet:
         """Check the input and set the attributes that describe it. Categories keep their `known` codes."""
         X, self._schema = training_table(self, X, self.categorical_features, "csc", known)
-        targets, weights, task = self._read_targets(y, row_weights(sample_weight, X.shape[0]), X.shape[0])
-        self.n_outputs_ = len(targets)
+        y, weights, targets = self._read_targets(y, row_weights(sample_weight, X.shape[0]), X.shape[0])
+        self.n_outputs_ = len(y)
         for name in _DERIVED:
-            self.__dict__.pop(name, None)
-        return TrainingSet(
-            X, targets, weights, task, tree_params(self, X.shape, task, self._schema, random_splits=random_splits)
-        )
+            vars(self).pop(name, None)
+        params = tree_params(self, X.shape, targets, self._schema, random_splits=random_splits)
+        return TrainingSet(X, y, weights, targets, params)
 
     def _read_targets(self, y: Any, weights: Floats | None, n_rows: int) -> tuple[Array, Floats | None, TreeTargets]:
+        """Return `y` with a row per output, the weights times any class weights, and the engine's form of `y`."""
         raise NotImplementedError
 
     def _predictions(self, means: FloatTable) -> Array:
         raise NotImplementedError
 
-    def _n_levels(self) -> Ints | None:
+    def _n_categories(self) -> Ints | None:
         return None if self._schema is None else self._schema.n_categories
 
     def _fitted_trees(self) -> FittedTrees:
@@ -70,7 +72,7 @@ class BaseTreeModel(MultiOutputMixin, BaseEstimator):
         return prediction_table(self, X, self._schema)
 
     def _mean(self, X: Any) -> FloatTable:
-        """`X` comes from `_matrix`."""
+        """The mean of the trees' leaf values, for an `X` that `_matrix` has checked."""
         trees = self._fitted_trees().trees
         require_memory(8 * X.shape[0] * trees.width, f"predicting {trees.width:,} values for every row")
         sums = np.zeros((X.shape[0], trees.width))
@@ -85,7 +87,10 @@ class BaseTreeModel(MultiOutputMixin, BaseEstimator):
         """Raise `ValueError` if state that came from a file does not fit together."""
         check_types(self, n_features_in_=int, n_outputs_=int)
         width = self.n_outputs_
-        require(hasattr(self, "classes_") == hasattr(self, "n_classes_") == is_classifier(self), "classes_ is amiss")
+        require(
+            hasattr(self, "classes_") == hasattr(self, "n_classes_") == is_classifier(self),
+            "classes_ does not match the kind of estimator",
+        )
         if is_classifier(self):
             check_types(self, n_classes_=int if width == 1 else Ints)
             sizes = [count_classes(classes) for classes in ([self.classes_] if width == 1 else self.classes_)]
@@ -100,13 +105,14 @@ class BaseTreeModel(MultiOutputMixin, BaseEstimator):
     def is_categorical_(self) -> Bools | None:
         """A flag for each column, or None if no column is categorical."""
         check_fitted(self)
-        return self._schema.is_categorical if self._schema and self._schema.is_categorical.any() else None
+        return read_only(self._schema.is_categorical) if self._schema and self._schema.is_categorical.any() else None
 
     @property
-    def categories_(self) -> list[Array | None]:
+    def categories_(self) -> tuple[Array | None, ...]:
         """Each column's categories in the order of their codes, or None for a numeric column."""
         check_fitted(self)
-        return list(self._schema.categories) if self._schema else [None] * self.n_features_in_
+        categories = self._schema.categories if self._schema else [None] * self.n_features_in_
+        return tuple(None if found is None else read_only(found) for found in categories)
 
     @property
     def feature_importances_(self) -> Floats:
@@ -115,8 +121,8 @@ class BaseTreeModel(MultiOutputMixin, BaseEstimator):
         if source is not fitted:
             total = np.zeros(self.n_features_in_)
             for tree in range(fitted.trees.n_trees):
-                total += _shares(fitted.select(tree, tree + 1).impurity_decreases(self.n_features_in_))
-            _, shares = self._importances = fitted, _shares(total)
+                total += _normalised(fitted.select(tree, tree + 1).impurity_decreases(self.n_features_in_))
+            _, shares = self._importances = fitted, _normalised(total)
         return shares.copy()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -130,11 +136,13 @@ class BaseTreeModel(MultiOutputMixin, BaseEstimator):
         return tags
 
 
-def _shares(amounts: Floats) -> Floats:
+def _normalised(amounts: Floats) -> Floats:
     return amounts / amounts.sum() if amounts.any() else amounts
 
 
 class TreeClassifierMixin(ClassifierMixin, BaseTreeModel):
+    class_weight: Any
+
     def _read_targets(self, y: Any, weights: Floats | None, n_rows: int) -> tuple[Array, Floats | None, TreeTargets]:
         y = target_array(self, y, n_rows, multi_output=True).reshape(n_rows, -1)
         classes, codes = zip(*map(encode_classes, y.T), strict=True)
@@ -147,11 +155,9 @@ class TreeClassifierMixin(ClassifierMixin, BaseTreeModel):
         return labels, weights, TreeTargets.from_labels(labels, n_classes, self.criterion)
 
     def _class_weights(self, y: Array, labels: Array, weights: Floats | None) -> Floats | None:
-        return (
-            balancing_weights(labels)
-            if self.class_weight == "balanced"
-            else compute_sample_weight(self.class_weight, y)
-        )
+        if self.class_weight == "balanced":
+            return balancing_weights(labels)
+        return compute_sample_weight(self.class_weight, y)
 
     def _probabilities(self, means: FloatTable) -> Any:
         if self.n_outputs_ > 1:
@@ -164,8 +170,19 @@ class TreeClassifierMixin(ClassifierMixin, BaseTreeModel):
         pairs = zip(self.classes_, self._probabilities(means), strict=True)
         return np.stack([classes[shares.argmax(axis=1)] for classes, shares in pairs], axis=1)
 
+    @shared_docs(TREE_ENTRIES)
     def predict_log_proba(self, X: Any) -> Any:
-        """The logarithm of `predict_proba`."""
+        """Predict the natural logarithm of the class probabilities.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or a list of those for several outputs
+            The columns are in the order of `classes_`.
+        """
         shares = self.predict_proba(X)
         with np.errstate(divide="ignore"):
             return [np.log(output) for output in shares] if self.n_outputs_ > 1 else np.log(shares)
@@ -182,11 +199,11 @@ def _check_counts(y: Array) -> None:
 
 class TreeRegressorMixin(RegressorMixin, BaseTreeModel):
     def _read_targets(self, y: Any, weights: Floats | None, n_rows: int) -> tuple[Array, Floats | None, TreeTargets]:
-        if self.criterion == "poisson" and (shape := np.asarray(y).shape):  # before the length, as in scikit-learn
+        # scikit-learn reports a negative count before a wrong length.
+        if CRITERIA[self.criterion].requires_positive_sums and (shape := np.asarray(y).shape):
             _check_counts(regression_target(self, y, shape[0], multi_output=True))
-        targets = regression_target(self, y, n_rows, multi_output=True).reshape(n_rows, -1).T
-        criterion = "squared_error" if self.criterion == "friedman_mse" else self.criterion
-        return targets, weights, TreeTargets.from_values(targets, criterion)
+        values = regression_target(self, y, n_rows, multi_output=True).reshape(n_rows, -1).T
+        return values, weights, TreeTargets.from_values(values, self.criterion)
 
     def _predictions(self, means: FloatTable) -> Array:
         return means[:, 0] if self.n_outputs_ == 1 else means

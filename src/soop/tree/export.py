@@ -9,15 +9,19 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from soop.estimator.arguments import check_arguments
+from soop.estimator.arguments import check_arguments, with_python_scalars
+from soop.estimator.docstrings import shared_docs
 from soop.estimator.parameters import FLAG, NONE, whole
+from soop.tree.docstrings import DISPLAY_ENTRIES
 from soop.tree.node_labels import LabelOptions, NodeLabels, TextLabels
 
-_DEEPEST_INDENT = 100  # beyond it a line states its depth, or the text would grow with the square of the depth
-_MOST_CATEGORIES, _LONGEST_LINE = 50, 80  # in a box of DOT
-_PIECE = rf"(.{{1,{_LONGEST_LINE}}}(?= |$)|.{{{_LONGEST_LINE}}}) ?"
+_MAX_INDENT = 100  # beyond it a line states its depth, or the text would grow with the square of the depth
+_MAX_CATEGORIES, _MAX_LINE = 50, 80  # in a box of DOT
+_PIECE = rf"(.{{1,{_MAX_LINE}}}(?= |$)|.{{{_MAX_LINE}}}) ?"
 
 
+@with_python_scalars
+@shared_docs(DISPLAY_ENTRIES)
 def export_text(
     decision_tree: Any,
     *,
@@ -28,10 +32,38 @@ def export_text(
     decimals: int = 2,
     show_weights: bool = False,
 ) -> str:
-    """The rules of a tree, with scikit-learn's parameters. Columns and categories have the names from the fit.
+    """Write out the rules of a tree as indented text.
 
-    >>> from soop.tree import DecisionTreeClassifier
-    >>> print(export_text(DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"])), end="")
+    Parameters
+    ----------
+    $decision_tree
+    $feature_names
+    class_names : array-like of shape (n_classes,), default=None
+        Names for the classes, in the order of ``classes_``. By default they are the labels themselves.
+    max_depth : int or None, default=10
+        Deeper branches are summarised in one line. None shows the whole tree.
+    spacing : int, default=3
+        The number of characters by which each level is indented.
+    decimals : int, default=2
+        The number of decimals in thresholds and values.
+    show_weights : bool, default=False
+        Show the weight of each class in the leaves of a classifier.
+
+    Returns
+    -------
+    str
+        One line for each branch and each leaf.
+
+    Notes
+    -----
+    Unlike scikit-learn's, it names columns and categories as in the fit, and says where missing values go unless they
+    follow the larger child.
+
+    Examples
+    --------
+    >>> from soop.tree import DecisionTreeClassifier, export_text
+    >>> tree = DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"])
+    >>> print(export_text(tree), end="")
     |--- feature_0 <= 0.50
     |   |--- class: no
     |--- feature_0 >  0.50
@@ -43,40 +75,42 @@ def export_text(
         spacing=(spacing, whole(1)),
         decimals=(decimals, whole(0)),
     )
-    words, number = TextLabels(decision_tree, feature_names, class_names), f"{{:.{decimals}f}}".format
+    labels, number = TextLabels(decision_tree, feature_names, class_names), f"{{:.{decimals}f}}".format
     limit, lines = math.inf if max_depth is None else max_depth + 1, []
 
     def write(depth: int, text: str) -> None:
-        indent = ("|" + " " * spacing) * min(depth, _DEEPEST_INDENT)
-        lines.append(f"{indent}{f'(depth {depth}) ' if depth > _DEEPEST_INDENT else ''}|{'-' * spacing} {text}\n")
+        indent = ("|" + " " * spacing) * min(depth, _MAX_INDENT)
+        lines.append(f"{indent}{f'(depth {depth}) ' if depth > _MAX_INDENT else ''}|{'-' * spacing} {text}\n")
 
     def outcome(node: int) -> str:
-        label = "" if words.classes is None else f"class: {words.classes[words.winner(node)]}"
+        label = "" if labels.classes is None else f"class: {labels.classes[labels.winner(node)]}"
         if label and not show_weights:
             return label
-        amounts = f"[{', '.join(map(number, words.value(node).ravel().tolist()))}]"
+        amounts = f"[{', '.join(map(number, labels.value(node).ravel().tolist()))}]"
         return f"weights: {amounts} {label}" if label else f"value: {amounts}"
 
-    for node, depth, parent, side in words.walk(limit):
+    for node, depth, parent, side in labels.walk(limit):
         if depth:
-            write(depth - 1, f"{words.column(parent)} {words.test(parent, side, number)}")
-        if words.is_leaf(node):
+            write(depth - 1, f"{labels.column(parent)} {labels.test(parent, side, number)}")
+        if labels.is_leaf(node):
             write(depth, outcome(node))
         elif depth == limit:
-            write(depth, f"truncated branch of depth {_height(words, node)}")
+            write(depth, f"truncated branch of depth {_height(labels, node)}")
     return "".join(lines)
 
 
-def _height(words: NodeLabels, top: int) -> int:
-    level, height, lefts, rights = [top], 0, words.lefts, words.rights
+def _height(labels: NodeLabels, top: int) -> int:
+    level, height = [top], 0
     while level:
-        level, height = (
-            [child for node in level if lefts[node] >= 0 for child in (lefts[node], rights[node])],
-            height + 1,
-        )
+        level = [
+            child for node in level if not labels.is_leaf(node) for child in (labels.lefts[node], labels.rights[node])
+        ]
+        height += 1
     return height
 
 
+@with_python_scalars
+@shared_docs(DISPLAY_ENTRIES)
 def export_graphviz(
     decision_tree: Any,
     out_file: Any = None,
@@ -97,7 +131,53 @@ def export_graphviz(
     fontname: str = "helvetica",
     fill_colors: Any = None,
 ) -> str | None:
-    """A tree in DOT, with scikit-learn's parameters: returned, or written to `out_file`, a path or an open file."""
+    """Describe a tree in Graphviz's DOT language.
+
+    Parameters
+    ----------
+    $decision_tree
+    out_file : str, path or open text file, default=None
+        Where to write the graph. With None it is returned.
+    max_depth : int, default=None
+        Deeper nodes are shown as ``(...)``. None shows the whole tree.
+    $feature_names
+    class_names : array-like of shape (n_classes,) or bool, default=None
+        Names for the classes, in the order of ``classes_``, by which each node shows its majority class. True numbers
+        them, and None or False shows no class.
+    $label
+    $filled
+    leaves_parallel : bool, default=False
+        Draw all leaves on the bottom row.
+    $impurity
+    $node_ids
+    $proportion
+    rotate : bool, default=False
+        Draw the tree from left to right rather than from the top down.
+    $rounded
+    special_characters : bool, default=False
+        Use HTML-like labels, with subscripts and the sign ≤.
+    $precision
+    fontname : str, default="helvetica"
+        The font of all text.
+    $fill_colors
+
+    Returns
+    -------
+    str or None
+        The graph, unless it was written to `out_file`.
+
+    Notes
+    -----
+    Unlike scikit-learn's, it names columns and categories as in the fit, wraps long lines, and escapes every name, so
+    that any text is shown as it is.
+
+    Examples
+    --------
+    >>> from soop.tree import DecisionTreeClassifier, export_graphviz
+    >>> tree = DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"])
+    >>> export_graphviz(tree).splitlines()[0]
+    'digraph Tree {'
+    """
     flags = {"filled": filled, "leaves_parallel": leaves_parallel, "rotate": rotate, "rounded": rounded}
     check_arguments(
         "export_graphviz",
@@ -105,26 +185,30 @@ def export_graphviz(
         **{name: (flag, FLAG) for name, flag in flags.items()},
     )
     filled, leaves_parallel, rotate, rounded = map(bool, flags.values())
-    details = LabelOptions(label, impurity, node_ids, proportion, precision).checked("export_graphviz")
-    words, limit = NodeLabels(decision_tree, feature_names, class_names), math.inf if max_depth is None else max_depth
-    colours, with_class = words.colours(fill_colors), class_names is not None and class_names is not False
+    options = LabelOptions(label, impurity, node_ids, proportion, precision).checked("export_graphviz")
+    labels, limit = NodeLabels(decision_tree, feature_names, class_names), math.inf if max_depth is None else max_depth
+    colours, with_class = labels.colours(fill_colors), class_names is not None and class_names is not False
     styles = ", ".join(["filled"] * filled + ["rounded"] * rounded)
-    looks, font = f'style="{styles}", color="black", ' if styles else "", f"fontname={_quoted([fontname])}"
-    lines = ["digraph Tree {", f"node [shape=box, {looks}{font}] ;"]
-    lines += ["graph [ranksep=equally, splines=polyline] ;"] * leaves_parallel
-    lines += [f"edge [{font}] ;"] + ["rankdir=LR ;"] * rotate
+    style, font = f'style="{styles}", color="black", ' if styles else "", f"fontname={_quoted([fontname])}"
+    lines = ["digraph Tree {", f"node [shape=box, {style}{font}] ;"]
+    if leaves_parallel:
+        lines.append("graph [ranksep=equally, splines=polyline] ;")
+    lines.append(f"edge [{font}] ;")
+    if rotate:
+        lines.append("rankdir=LR ;")
     ranks = defaultdict(list)
-    for node, depth, parent, side in words.walk(limit + 1):
-        texts = ["(...)"] if depth > limit else list(_label(words, node, details, with_class))
-        fill = f', fillcolor="{"#C0C0C0" if depth > limit else words.fill(node, colours)}"' if filled else ""
-        box = _marked_up(texts, words.names is None, class_names is True) if special_characters else _quoted(texts)
+    for node, depth, parent, side in labels.walk(limit + 1):
+        texts = ["(...)"] if depth > limit else list(_label(labels, node, options, with_class))
+        fill = f', fillcolor="{"#C0C0C0" if depth > limit else labels.fill(node, colours)}"' if filled else ""
+        box = _html_label(texts, labels.names is None, class_names is True) if special_characters else _quoted(texts)
         lines.append(f"{node} [label={box}{fill}] ;")
         if depth:
             angle, answer = -45 if side != rotate else 45, "False" if side else "True"
             note = f' [labeldistance=2.5, labelangle={angle}, headlabel="{answer}"]' * (parent == 0 and bool(limit))
             lines.append(f"{parent} -> {node}{note} ;")
-        ranks[math.inf if depth > limit or words.is_leaf(node) else depth].append(str(node))
-    lines += [f"{{rank=same ; {'; '.join(ranks[rank])}}} ;" for rank in sorted(ranks) if leaves_parallel]
+        ranks[math.inf if depth > limit or labels.is_leaf(node) else depth].append(str(node))
+    if leaves_parallel:
+        lines += [f"{{rank=same ; {'; '.join(ranks[rank])}}} ;" for rank in sorted(ranks)]
     text = "\n".join([*lines, "}"])
     if out_file is None:
         return text
@@ -135,31 +219,32 @@ def export_graphviz(
     return None
 
 
-def _label(words: NodeLabels, node: int, details: LabelOptions, with_class: bool) -> Iterator[str]:
-    if details.node_ids:
-        yield f"{'node ' if details.label == 'all' or (details.label == 'root' and node == 0) else ''}#{node}"
-    if not words.is_leaf(node):
-        test = words.test(node, 0, lambda cut: round(cut, details.precision), _MOST_CATEGORIES)
-        yield from _wrapped(f"{words.column(node)} {test}")
-    for fact in words.facts(node, details, with_class=with_class):
-        for output in fact.replace("], [", "]\n[").split("\n") if fact.endswith("]]") else [fact]:
+def _label(labels: NodeLabels, node: int, options: LabelOptions, with_class: bool) -> Iterator[str]:
+    if options.node_ids:
+        yield f"{'node ' if options.label == 'all' or (options.label == 'root' and node == 0) else ''}#{node}"
+    if not labels.is_leaf(node):
+        test = labels.test(node, 0, lambda cut: round(cut, options.precision), _MAX_CATEGORIES)
+        yield from _wrapped(f"{labels.column(node)} {test}")
+    for fact in labels.facts(node, options, with_class=with_class):
+        outputs = fact.replace("], [", "]\n[").split("\n") if fact.endswith("]]") else [fact]
+        for output in outputs:
             yield from _wrapped(output)
 
 
 def _wrapped(line: str) -> list[str]:
-    return [line] if len(line) <= _LONGEST_LINE else re.findall(_PIECE, line)
+    return [line] if len(line) <= _MAX_LINE else re.findall(_PIECE, line)
 
 
 def _quoted(lines: list[str]) -> str:
-    """Graphviz reads backslashes and HTML entities even here."""
+    """A quoted DOT string. Graphviz interprets backslashes and HTML entities even there, so both are escaped."""
     escaped = (re.sub(r"&(?=#?\w+;)", "&amp;", line).replace("\\", "\\\\").replace('"', '\\"') for line in lines)
     return '"' + "\\n".join(escaped) + '"'
 
 
-def _marked_up(lines: list[str], numbers_columns: bool, numbers_classes: bool) -> str:
-    """Only names that we made up get subscripts. The user's stay as they are."""
+def _html_label(lines: list[str], numbers_columns: bool, numbers_classes: bool) -> str:
+    """An HTML-like DOT label. Only generated names get subscripts, and the user's stay as they are."""
     text = "\n".join(html.escape(line).replace("\\", "\\\\") for line in lines)
     text = re.sub(r"(?m) &lt;= (?=[-+\d.einf]+(?: [a-z ]+)?\n)", " &le; ", text)
-    for is_made_up, pattern in ((numbers_columns, r"(?m)^(x)\[(\d+)\]"), (numbers_classes, r"(y)\[(\d+)\]$")):
-        text = re.sub(pattern, r"\1<SUB>\2</SUB>", text, count=1) if is_made_up else text
+    for is_generated, pattern in ((numbers_columns, r"(?m)^(x)\[(\d+)\]"), (numbers_classes, r"(y)\[(\d+)\]$")):
+        text = re.sub(pattern, r"\1<SUB>\2</SUB>", text, count=1) if is_generated else text
     return "<" + text.replace("\n", "<br/>") + ">"

@@ -1,4 +1,4 @@
-"""The nodes of one tree in words and colours, for text, DOT and pictures alike."""
+"""The labels and colours of a tree's nodes, which text, DOT and pictures share."""
 
 import colorsys
 import re
@@ -14,9 +14,9 @@ from soop.estimator.arguments import check_arguments
 from soop.estimator.parameters import FLAG, one_of, whole
 from soop.runtime.arrays import Array
 
-# Told apart with any kind of colour vision.
+# These can be told apart with any kind of colour vision.
 PALETTE = ("#2f7ebc", "#e8892b", "#2a9d76", "#c95c93", "#7d6bc4", "#c9b22e", "#58b7e0", "#8c6a4f")
-_STRONGEST = 0.7  # of a fill, so that dark text stays legible on it
+_MAX_FILL_STRENGTH = 0.7  # so that dark text stays legible
 _BREAKS = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
@@ -25,7 +25,7 @@ def one_line(name: Any) -> str:
 
 
 def class_colours(n_classes: int) -> Array:
-    """Red, green and blue from 0 to 1."""
+    """A row for each class, with red, green and blue from 0 to 1."""
     if n_classes <= len(PALETTE):
         return np.array([list(bytes.fromhex(code[1:])) for code in PALETTE[:n_classes]]) / 255
     return np.array([colorsys.hsv_to_rgb(0.58 + 0.382 * index, 0.7, 0.9 - index % 3 / 8) for index in range(n_classes)])
@@ -56,7 +56,7 @@ class LabelOptions(NamedTuple):
 
 
 class NodeLabels:
-    """Reads only public attributes, so scikit-learn's trees of numeric columns work too."""
+    """It reads only public attributes, so scikit-learn's trees of numeric columns work too."""
 
     _UNNAMED = "x[{}]"
     _WRONG_NAMES = "Length of feature_names, {given} does not match number of features, {needed}"
@@ -71,7 +71,7 @@ class NodeLabels:
         # An item of a memoryview is a Python number, and as quick to fetch as that of a list.
         self.lefts, self.rights = memoryview(tree.children_left), memoryview(tree.children_right)
         self._features, self._thresholds = memoryview(tree.feature), memoryview(tree.threshold)
-        self._sizes, self._gaps_go_left = memoryview(tree.n_node_samples), memoryview(tree.missing_go_to_left)
+        self._sizes, self._missing_go_left = memoryview(tree.n_node_samples), memoryview(tree.missing_go_to_left)
         self._criterion = getattr(estimator, "criterion", "impurity")
         self._categories = getattr(estimator, "categories_", None)
         self._foreign_categories = None if self._categories else getattr(estimator, "is_categorical_", None)
@@ -83,7 +83,7 @@ class NodeLabels:
         self.classes = _class_names(estimator, class_names) if self._classifies and tree.n_outputs == 1 else None
 
     def walk(self, max_depth: float) -> Iterator[Visit]:
-        """In preorder, without recursion."""
+        """Visit the nodes in preorder. A tree can be too deep for recursion."""
         waiting = [Visit(0, 0, -1, 0)]
         while waiting:
             node, depth, _, _ = visit = waiting.pop()
@@ -98,27 +98,27 @@ class NodeLabels:
         feature = self._features[node]
         return self._UNNAMED.format(feature) if self.names is None else one_line(self.names[feature])
 
-    def test(self, node: int, side: int, number_format: Any, most_categories: int | None = None) -> str:
-        """What the column's value must be to take that side. A gap is named unless it follows most of the rows."""
-        threshold, gaps_go_left = self._thresholds[node], self._gaps_go_left[node]
-        takes_gaps = gaps_go_left != side
+    def test(self, node: int, side: int, number_format: Any, max_categories: int | None = None) -> str:
+        """The condition for taking that side. Missing values are mentioned unless they follow the larger child."""
+        threshold, missing_go_left = self._thresholds[node], self._missing_go_left[node]
+        takes_missing = missing_go_left != side
         if threshold == np.inf:
             return "is missing" if side else "is not missing"
         if threshold == threshold and not self._is_foreign_category(node):
             test = f"{'> ' if side else '<='} {number_format(threshold)}"
         else:
-            test = self._membership(node, side, most_categories)
+            test = self._membership(node, side, max_categories)
             if test.endswith("{}"):
-                return "is missing" if takes_gaps else "is not missing"
-        if gaps_go_left == (self._sizes[self.lefts[node]] > self._sizes[self.rights[node]]):
+                return "is missing" if takes_missing else "is not missing"
+        if missing_go_left == (self._sizes[self.lefts[node]] > self._sizes[self.rights[node]]):
             return test
-        return f"{test} or missing" if takes_gaps else f"{test} and not missing"
+        return f"{test} or missing" if takes_missing else f"{test} and not missing"
 
     def _is_foreign_category(self, node: int) -> bool:
         return self._foreign_categories is not None and self._foreign_categories[self._features[node]]
 
     def _membership(self, node: int, side: int, most: int | None) -> str:
-        """By whichever side has fewer categories."""
+        """The condition of a categorical split, which lists whichever side has fewer categories."""
         if self._categories is None or not hasattr(self.tree, "right_codes"):
             raise ValueError("Splits on categories can be shown only for soop's own trees.")
         categories, codes = self._categories[self.tree.feature[node]], self.tree.right_codes(node)
@@ -137,23 +137,23 @@ class NodeLabels:
     def winner(self, node: int) -> int:
         return int(self._values[node, 0].argmax())
 
-    def facts(self, node: int, details: LabelOptions, *, with_class: bool) -> list[str]:
-        tree, digits, facts = self.tree, details.precision, {}
-        if details.impurity:
+    def facts(self, node: int, options: LabelOptions, *, with_class: bool) -> list[str]:
+        tree, digits, facts = self.tree, options.precision, {}
+        if options.impurity:
             facts[self._criterion] = str(round(float(tree.impurity[node]), digits) + 0.0)
         n_rows = int(tree.n_node_samples[node])
-        facts["samples"] = f"{100 * n_rows / tree.n_node_samples[0]:.1f}%" if details.proportion else str(n_rows)
-        value = self.value(node, as_shares=details.proportion).round(digits)
-        if self._classifies and not details.proportion and value.max() < 2**53 and (value == value.round()).all():
+        facts["samples"] = f"{100 * n_rows / tree.n_node_samples[0]:.1f}%" if options.proportion else str(n_rows)
+        value = self.value(node, as_shares=options.proportion).round(digits)
+        if self._classifies and not options.proportion and value.max() < 2**53 and (value == value.round()).all():
             value = value.astype(np.int64)
         facts["value"] = str((value[0] if len(value) == 1 else value).tolist())
         if with_class and self.classes is not None:
             facts["class"] = self.classes[self.winner(node)]
-        is_labelled = details.label == "all" or (details.label == "root" and node == 0)
+        is_labelled = options.label == "all" or (options.label == "root" and node == 0)
         return [f"{name} = {fact}" if is_labelled else fact for name, fact in facts.items()]
 
     def fill(self, node: int, colours: Array) -> str:
-        """The winning class's colour, the stronger the clearer its lead; or the first, the stronger the higher."""
+        """The majority class's colour, stronger for a clearer lead. For a regressor, stronger for a higher value."""
         if self.classes is not None:
             runner_up, winner = np.sort(np.r_[0, self._values[node, 0]])[-2:]
             colour, strength = colours[self.winner(node)], (winner - runner_up) / (1 - runner_up)
@@ -169,7 +169,7 @@ class NodeLabels:
     def colours(self, fill_colors: Any) -> Array:
         n_colours = 1 if self.classes is None else len(self.classes)
         if fill_colors is None:
-            return 1 - _STRONGEST * (1 - class_colours(n_colours))
+            return 1 - _MAX_FILL_STRENGTH * (1 - class_colours(n_colours))
         from matplotlib.colors import to_rgb
 
         if len(fill_colors) != int(self.tree.n_classes[0]):

@@ -1,15 +1,17 @@
-"""The parameters that shape a tree, from scikit-learn's spelling to the engine's rules."""
+"""The parameters that shape a tree: their defaults, their valid values, and their conversion for the engine."""
 
 import math
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from soop.columns.schema import Schema
+from soop.engine.cart.criteria import CRITERIA
 from soop.engine.cart.params import TreeParams
 from soop.engine.cart.targets import TreeTargets
-from soop.estimator.parameters import ARRAY, NONE, SEED, fraction, one_of, real, whole
+from soop.estimator.parameters import ARRAY, NONE, SEED, Rule, fraction, one_of, real, whole
 from soop.estimator.tables import CATEGORICAL_FEATURES
 from soop.runtime.arrays import Int8s
 
@@ -30,30 +32,61 @@ GROWTH_RULES = {
 _NO_LIMIT = 2**40
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
+class GrowthParameters:
+    """The parameters of every tree and forest.
+
+    Those estimators are dataclasses only to have `__init__` written for them, so that each parameter is declared once.
+    """
+
+    criterion: str
+    max_depth: int | None = None
+    min_samples_split: float = 2
+    min_samples_leaf: float = 1
+    min_weight_fraction_leaf: float = 0.0
+    max_features: float | str | None = None
+    max_leaf_nodes: int | None = None
+    min_impurity_decrease: float = 0.0
+    ccp_alpha: float = 0.0
+    monotonic_cst: Any = None
+    categorical_features: Any = "from_dtype"
+    random_state: Any = None
+
+
+def criterion_rule(*, is_classification: bool) -> Rule:
+    """Accept the registered criteria for that targets, even those that are registered later."""
+
+    def current() -> Rule:
+        return one_of(*(name for name, kind in CRITERIA.items() if kind.is_classification == is_classification))
+
+    return Rule(lambda value: current().accepts(value), current().wording)
+
+
 def tree_params(
-    estimator: Any, shape: tuple[int, int], task: TreeTargets, schema: Schema | None, *, random_splits: bool
+    estimator: Any, shape: tuple[int, int], targets: TreeTargets, schema: Schema | None, *, random_splits: bool
 ) -> TreeParams:
-    """Reads the parameters named in `GROWTH_RULES`, of which `monotonic_cst` may be absent."""
+    """Resolve the estimator's parameters that `GROWTH_RULES` names. It need not have `monotonic_cst`."""
     n_rows, n_features = shape
-    min_leaf_rows = _count(estimator.min_samples_leaf, n_rows)
+    min_samples_leaf = _row_count(estimator.min_samples_leaf, n_rows)
     return TreeParams(
         max_depth=min(estimator.max_depth or _NO_LIMIT, _NO_LIMIT),
         max_leaf_nodes=min(estimator.max_leaf_nodes or 0, _NO_LIMIT),
         max_features=min(feature_count(estimator.max_features, n_features), n_features),
-        min_samples_split=max(_count(estimator.min_samples_split, n_rows), 2 * min_leaf_rows),
-        min_samples_leaf=min_leaf_rows,
+        min_samples_split=max(_row_count(estimator.min_samples_split, n_rows), 2 * min_samples_leaf),
+        min_samples_leaf=min_samples_leaf,
         min_weight_fraction_leaf=estimator.min_weight_fraction_leaf,
         min_impurity_decrease=estimator.min_impurity_decrease,
         random_splits=random_splits,
-        monotonic_cst=_directions(getattr(estimator, "monotonic_cst", None), n_features, task, schema),
+        monotonic_cst=_monotonic_constraints(getattr(estimator, "monotonic_cst", None), n_features, targets, schema),
     )
 
 
-def _count(limit: Any, n_rows: int) -> int:
+def _row_count(limit: Any, n_rows: int) -> int:
     return min(int(limit), _NO_LIMIT) if isinstance(limit, Integral) else math.ceil(limit * n_rows)
 
 
 def feature_count(max_features: Any, n_features: int) -> int:
+    """The number of features that `max_features` stands for."""
     if isinstance(max_features, Integral):
         return int(max_features)
     if isinstance(max_features, str):
@@ -61,18 +94,18 @@ def feature_count(max_features: Any, n_features: int) -> int:
     return n_features if max_features is None else max(1, int(max_features * n_features))
 
 
-def _directions(monotonic_cst: Any, n_features: int, task: TreeTargets, schema: Schema | None) -> Int8s:
+def _monotonic_constraints(monotonic_cst: Any, n_features: int, targets: TreeTargets, schema: Schema | None) -> Int8s:
     if monotonic_cst is None:
         return np.empty(0, np.int8)
-    directions = np.asarray(monotonic_cst)
-    if task.n_outputs > 1:
+    constraints = np.asarray(monotonic_cst)
+    if targets.n_outputs > 1:
         raise ValueError("Monotonicity constraints are not supported with multiple outputs.")
-    if directions.shape != (n_features,):
-        raise ValueError(f"monotonic_cst has shape {len(directions)} but the input data X has {n_features} features.")
-    if not np.isin(directions, (-1, 0, 1)).all():
-        raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {np.unique(directions)}")
-    if task.n_classes > 2:
+    if constraints.shape != (n_features,):
+        raise ValueError(f"monotonic_cst has shape {len(constraints)} but the input data X has {n_features} features.")
+    if not np.isin(constraints, (-1, 0, 1)).all():
+        raise ValueError(f"monotonic_cst must be None or an array-like of -1, 0 or 1, but got {np.unique(constraints)}")
+    if targets.n_classes > 2:
         raise ValueError("Monotonicity constraints are not supported with multiclass classification")
-    if schema is not None and directions[schema.is_categorical].any():
+    if schema is not None and constraints[schema.is_categorical].any():
         raise ValueError("Categorical features cannot have monotonic constraints.")
-    return directions.astype(np.int8)
+    return constraints.astype(np.int8)

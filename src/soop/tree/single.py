@@ -1,5 +1,6 @@
-"""The single trees."""
+"""The decision tree estimators."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,9 +11,10 @@ from sklearn.utils.metadata_routing import UNUSED
 
 from soop.columns.frames import is_frame
 from soop.engine.cart.pruning import pruning_path
+from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import as_matrix, check_fitted
-from soop.estimator.parameters import keep_parameters, one_of
+from soop.estimator.parameters import one_of
 from soop.estimator.seeds import seed_from
 from soop.model.trees.predict import find_leaves
 from soop.model.trees.view import TreeView
@@ -20,6 +22,13 @@ from soop.runtime.arrays import Array, Ints
 from soop.storage.checks import check_types, require
 from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, BaseTreeModel, TreeClassifierMixin, TreeRegressorMixin
 from soop.tree.builder import Cache, TreeBuilder
+from soop.tree.docstrings import (
+    CLASSIFIER_ENTRIES,
+    RANDOM_SPLITTER_ENTRY,
+    REGRESSOR_ENTRIES,
+    TREE_ENTRIES,
+    max_features_entry,
+)
 from soop.tree.params import GROWTH_RULES, feature_count
 
 _TREE_RULES = GROWTH_RULES | {"splitter": one_of("best", "random")}
@@ -27,29 +36,41 @@ _NOT_METADATA = {"check_input": UNUSED}
 
 
 class BaseDecisionTree(BaseTreeModel):
-    """With `check_input=False`, a method takes `X` as a bare matrix: column names are neither kept nor compared.
-
-    Its shape is checked all the same, since kernels rely on it.
-    """
+    """The base class of the decision trees, for use with ``isinstance``. It is not meant to be fitted itself."""
 
     __metadata_request__fit: ClassVar = _NOT_METADATA
     __metadata_request__predict: ClassVar = _NOT_METADATA
 
+    @shared_docs(TREE_ENTRIES)
     def fit(self, X: Any, y: Any, sample_weight: Any = None, check_input: bool = True) -> Self:
-        """Grow the tree on an array, a sparse matrix or a data frame. `y` may have several columns."""
+        """Grow the tree.
+
+        Parameters
+        ----------
+        $X
+        $y
+        $sample_weight
+        $check_input
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         if issparse(y):  # the forests raise ValueError, as in scikit-learn
             raise TypeError("Sparse data was passed for y, but dense data is required: pass y.toarray().")
         return self._fit(X.to_numpy() if is_frame(X) and not check_input else X, y, sample_weight)
 
     @fitting
     def _fit(self, X: Any, y: Any, sample_weight: Any = None, *, cache: Cache | None = None) -> Self:
-        problem = self._training_set(X, y, sample_weight, random_splits=self.splitter == "random")
-        planting = TreeBuilder(problem, self._n_levels(), self.ccp_alpha)
-        self._trees = planting.grow(np.array([seed_from(self.random_state)]), columns=planting.rank(cache))
+        data = self._training_set(X, y, sample_weight, random_splits=self.splitter == "random")
+        builder = TreeBuilder(data, self._n_categories(), self.ccp_alpha)
+        self._trees = builder.grow(np.array([seed_from(self.random_state)]), columns=builder.rank(cache))
         self._describe_growth()
         return self
 
     def _describe_growth(self) -> None:
+        """Set the attributes that follow from the parameters. Ensembles call it for the members that they derive."""
         self.max_features_ = feature_count(self.max_features, self.n_features_in_)
         self._in_preorder = self.max_leaf_nodes is None or self.ccp_alpha > 0
 
@@ -61,16 +82,52 @@ class BaseDecisionTree(BaseTreeModel):
             self._views = TreeView(fitted, self.n_features_in_, self._output_sizes(), in_preorder=self._in_preorder)
         return self._views
 
+    @shared_docs(TREE_ENTRIES)
     def predict(self, X: Any, check_input: bool = True) -> Array:
-        """The most probable class, or the value, of each row's leaf."""
+        """Predict the most probable class, or the value, of each row's leaf.
+
+        Parameters
+        ----------
+        $X
+        $check_input
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predicted labels or numbers.
+        """
         return self._predictions(self._mean(self._matrix(X, check_input)))
 
+    @shared_docs(TREE_ENTRIES)
     def apply(self, X: Any, check_input: bool = True) -> Ints:
-        """The number of each row's leaf."""
+        """Find the leaf that each row falls into.
+
+        Parameters
+        ----------
+        $X
+        $check_input
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            The leaves' node numbers in `tree_`.
+        """
         return self.tree_.number_leaves(self._leaves(X, check_input))
 
+    @shared_docs(TREE_ENTRIES)
     def decision_path(self, X: Any, check_input: bool = True) -> Any:
-        """A sparse matrix with a 1 for each node that a row passes."""
+        """Find the nodes that each row passes through.
+
+        Parameters
+        ----------
+        $X
+        $check_input
+
+        Returns
+        -------
+        sparse matrix of shape (n_samples, n_nodes)
+            A CSR matrix with a 1 for each node on the row's path.
+        """
         return self.tree_.paths_to(self._leaves(X, check_input))
 
     def _matrix(self, X: Any, check_input: bool = True) -> Any:
@@ -89,15 +146,41 @@ class BaseDecisionTree(BaseTreeModel):
         return find_leaves(self._fitted_trees().trees, self._matrix(X, check_input))[0]
 
     def get_depth(self) -> int:
-        """The most splits between the root and a leaf."""
+        """Return the depth of the tree.
+
+        Returns
+        -------
+        int
+            The greatest number of splits between the root and a leaf.
+        """
         return self.tree_.max_depth
 
     def get_n_leaves(self) -> int:
-        """The number of leaves."""
+        """Return the size of the tree.
+
+        Returns
+        -------
+        int
+            The number of leaves.
+        """
         return self.tree_.n_leaves
 
+    @shared_docs(TREE_ENTRIES)
     def cost_complexity_pruning_path(self, X: Any, y: Any, sample_weight: Any = None) -> Bunch:
-        """The `ccp_alphas` at which the full tree loses splits, and the leaves' total `impurities` from each on."""
+        """Grow an unpruned copy of the tree, and find the values of `ccp_alpha` at which it loses splits.
+
+        Parameters
+        ----------
+        $X
+        $y
+        $sample_weight
+
+        Returns
+        -------
+        Bunch
+            ``ccp_alphas`` holds those values in ascending order, from 0. ``impurities`` holds the total weighted
+            impurity of the leaves at each of them.
+        """
         alphas, impurities = pruning_path(clone(self).set_params(ccp_alpha=0.0).fit(X, y, sample_weight)._trees)
         return Bunch(ccp_alphas=alphas, impurities=impurities)
 
@@ -107,121 +190,255 @@ class BaseDecisionTree(BaseTreeModel):
         require(self._trees.trees.n_trees == 1, "it does not have exactly one tree")
 
 
+@shared_docs(TREE_ENTRIES, CLASSIFIER_ENTRIES, max_features_entry("None"))
+@dataclass(kw_only=True, eq=False, repr=False)
 class DecisionTreeClassifier(TreeClassifierMixin, BaseDecisionTree):
-    """An exact CART classifier that takes missing values, and category or text columns.
+    """A CART decision tree for classification.
 
-    The parameters and attributes are scikit-learn's; docs/trees.md describes what soop adds.
+    Each node takes the split that lowers its impurity most, and each leaf predicts the class shares of its training
+    rows. The input may be dense or sparse, and may have missing values and categories.
 
-    - `criterion` is "gini", or "entropy" (also called "log_loss"). `splitter="random"` tries one cut per column.
-    - `max_depth`, `max_leaf_nodes`, `min_samples_split`, `min_samples_leaf`, `min_weight_fraction_leaf` and
-      `min_impurity_decrease` stop growth, and `ccp_alpha` prunes afterwards. A float count is a share of the rows.
-    - `max_features` columns are drawn at each node: a count, a share, "sqrt", "log2", or None for all.
-    - `class_weight` is a dict by label, a list of those for several outputs, or "balanced".
-    - `monotonic_cst` has 1, -1 or 0 for each column: predictions must rise with it, must fall, or are free.
-    - `categorical_features` is "from_dtype", a list of names or positions, a boolean mask, or None.
+    Parameters
+    ----------
+    $criterion
+    $max_depth
+    $min_samples_split
+    $min_samples_leaf
+    $min_weight_fraction_leaf
+    $max_features
+    $max_leaf_nodes
+    $min_impurity_decrease
+    $ccp_alpha
+    $monotonic_cst
+    $categorical_features
+    $random_state
+    $splitter
+    $class_weight
 
-    >>> DecisionTreeClassifier().fit([[0.0], [1.0]], ["no", "yes"]).predict([[0.8]]).tolist()
-    ['yes']
+    Attributes
+    ----------
+    $classes_
+    $n_classes_
+    $tree_
+    $max_features_
+    $n_outputs_
+    $feature_importances_
+    $is_categorical_
+    $categories_
+    $n_features_in_
+    $feature_names_in_
+
+    Notes
+    -----
+    Unlike scikit-learn's, it takes category and text columns by default, with every criterion, and it splits on the
+    values as given, without rounding them to float32. Random draws differ, so the same seed can give another tree.
+
+    References
+    ----------
+    - L. Breiman, J. Friedman, R. Olshen and C. Stone, "Classification and Regression Trees", 1984.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from soop.tree import DecisionTreeClassifier
+    >>> X = pd.DataFrame({"city": ["Seoul", "Busan", "Jeju", "Busan"], "age": [31, None, 58, 44]})
+    >>> tree = DecisionTreeClassifier(random_state=0).fit(X, ["stays", "leaves", "stays", "leaves"])
+    >>> tree.predict(X).tolist()
+    ['stays', 'leaves', 'stays', 'leaves']
     """
+
+    criterion: str = "gini"
+    splitter: str = "best"
+    class_weight: Any = None
 
     _rules: ClassVar = _TREE_RULES | CLASSIFIER_RULES
     __metadata_request__predict_proba: ClassVar = _NOT_METADATA
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "gini",
-        splitter: str = "best",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = None,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        random_state: Any = None,
-        class_weight: Any = None,
-        ccp_alpha: float = 0.0,
-        monotonic_cst: Any = None,
-        categorical_features: Any = "from_dtype",
-    ) -> None:
-        keep_parameters(self, locals())
-
+    @shared_docs(TREE_ENTRIES)
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
-        """The classes' shares of the weight in each row's leaf; a list of such arrays for several outputs."""
+        """Predict class probabilities: the classes' shares of the training weight in each row's leaf.
+
+        Parameters
+        ----------
+        $X
+        $check_input
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or a list of those for several outputs
+            The columns are in the order of `classes_`.
+        """
         return self._probabilities(self._mean(self._matrix(X, check_input)))
 
 
+@shared_docs(TREE_ENTRIES, REGRESSOR_ENTRIES, max_features_entry("None"))
+@dataclass(kw_only=True, eq=False, repr=False)
 class DecisionTreeRegressor(TreeRegressorMixin, BaseDecisionTree):
-    """An exact CART regressor. It takes the same input and parameters as `DecisionTreeClassifier`.
+    """A CART decision tree for regression.
 
-    `criterion` is "squared_error", "absolute_error" (leaves hold medians) or "poisson" (for counts).
+    Each node takes the split that lowers its loss most, and each leaf predicts the mean or the median of its training
+    rows. The input may be dense or sparse, and may have missing values and categories.
+
+    Parameters
+    ----------
+    $criterion
+    $max_depth
+    $min_samples_split
+    $min_samples_leaf
+    $min_weight_fraction_leaf
+    $max_features
+    $max_leaf_nodes
+    $min_impurity_decrease
+    $ccp_alpha
+    $monotonic_cst
+    $categorical_features
+    $random_state
+    $splitter
+
+    Attributes
+    ----------
+    $tree_
+    $max_features_
+    $n_outputs_
+    $feature_importances_
+    $is_categorical_
+    $categories_
+    $n_features_in_
+    $feature_names_in_
+
+    Notes
+    -----
+    Unlike scikit-learn's, it takes category and text columns by default, with every criterion, and it splits on the
+    values as given, without rounding them to float32. Random draws differ, so the same seed can give another tree.
+
+    References
+    ----------
+    - L. Breiman, J. Friedman, R. Olshen and C. Stone, "Classification and Regression Trees", 1984.
+
+    Examples
+    --------
+    >>> from soop.tree import DecisionTreeRegressor
+    >>> tree = DecisionTreeRegressor(max_depth=1).fit([[1], [2], [3], [4]], [1.0, 2.0, 10.0, 12.0])
+    >>> tree.predict([[0], [5]]).tolist()
+    [1.5, 11.0]
     """
+
+    criterion: str = "squared_error"
+    splitter: str = "best"
 
     _rules: ClassVar = _TREE_RULES | REGRESSOR_RULES
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "squared_error",
-        splitter: str = "best",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = None,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        random_state: Any = None,
-        ccp_alpha: float = 0.0,
-        monotonic_cst: Any = None,
-        categorical_features: Any = "from_dtype",
-    ) -> None:
-        keep_parameters(self, locals())
 
-
+@shared_docs(TREE_ENTRIES, CLASSIFIER_ENTRIES, RANDOM_SPLITTER_ENTRY, max_features_entry('"sqrt"'))
+@dataclass(kw_only=True, eq=False, repr=False)
 class ExtraTreeClassifier(DecisionTreeClassifier):
-    """A classifier that takes the best of one random cut per column, meant for ensembles."""
+    """An extremely randomised tree for classification.
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "gini",
-        splitter: str = "random",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = "sqrt",
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        random_state: Any = None,
-        class_weight: Any = None,
-        ccp_alpha: float = 0.0,
-        monotonic_cst: Any = None,
-        categorical_features: Any = "from_dtype",
-    ) -> None:
-        keep_parameters(self, locals())
+    Each node draws one threshold for each candidate feature and takes the best of those splits. One such tree is
+    noisy, so it is meant as a member of an ensemble.
+
+    Parameters
+    ----------
+    $criterion
+    $max_depth
+    $min_samples_split
+    $min_samples_leaf
+    $min_weight_fraction_leaf
+    $max_features
+    $max_leaf_nodes
+    $min_impurity_decrease
+    $ccp_alpha
+    $monotonic_cst
+    $categorical_features
+    $random_state
+    $splitter
+    $class_weight
+
+    Attributes
+    ----------
+    $classes_
+    $n_classes_
+    $tree_
+    $max_features_
+    $n_outputs_
+    $feature_importances_
+    $is_categorical_
+    $categories_
+    $n_features_in_
+    $feature_names_in_
+
+    Notes
+    -----
+    Unlike scikit-learn's, it takes category and text columns by default, with every criterion, and it splits on the
+    values as given, without rounding them to float32. Random draws differ, so the same seed can give another tree.
+
+    References
+    ----------
+    - P. Geurts, D. Ernst and L. Wehenkel, "Extremely randomized trees", Machine Learning 63, 2006.
+
+    Examples
+    --------
+    >>> from soop.tree import ExtraTreeClassifier
+    >>> tree = ExtraTreeClassifier(random_state=0).fit([[1], [2], [3], [4]], ["low", "low", "high", "high"])
+    >>> tree.predict([[0], [5]]).tolist()
+    ['low', 'high']
+    """
+
+    splitter: str = "random"
+    max_features: float | str | None = "sqrt"
 
 
+@shared_docs(TREE_ENTRIES, REGRESSOR_ENTRIES, RANDOM_SPLITTER_ENTRY, max_features_entry("1.0"))
+@dataclass(kw_only=True, eq=False, repr=False)
 class ExtraTreeRegressor(DecisionTreeRegressor):
-    """A regressor that takes the best of one random cut per column, meant for ensembles."""
+    """An extremely randomised tree for regression.
 
-    def __init__(
-        self,
-        *,
-        criterion: str = "squared_error",
-        splitter: str = "random",
-        max_depth: int | None = None,
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_features: float | str | None = 1.0,
-        max_leaf_nodes: int | None = None,
-        min_impurity_decrease: float = 0.0,
-        random_state: Any = None,
-        ccp_alpha: float = 0.0,
-        monotonic_cst: Any = None,
-        categorical_features: Any = "from_dtype",
-    ) -> None:
-        keep_parameters(self, locals())
+    Each node draws one threshold for each candidate feature and takes the best of those splits. One such tree is
+    noisy, so it is meant as a member of an ensemble.
+
+    Parameters
+    ----------
+    $criterion
+    $max_depth
+    $min_samples_split
+    $min_samples_leaf
+    $min_weight_fraction_leaf
+    $max_features
+    $max_leaf_nodes
+    $min_impurity_decrease
+    $ccp_alpha
+    $monotonic_cst
+    $categorical_features
+    $random_state
+    $splitter
+
+    Attributes
+    ----------
+    $tree_
+    $max_features_
+    $n_outputs_
+    $feature_importances_
+    $is_categorical_
+    $categories_
+    $n_features_in_
+    $feature_names_in_
+
+    Notes
+    -----
+    Unlike scikit-learn's, it takes category and text columns by default, with every criterion, and it splits on the
+    values as given, without rounding them to float32. Random draws differ, so the same seed can give another tree.
+
+    References
+    ----------
+    - P. Geurts, D. Ernst and L. Wehenkel, "Extremely randomized trees", Machine Learning 63, 2006.
+
+    Examples
+    --------
+    >>> from soop.tree import ExtraTreeRegressor
+    >>> tree = ExtraTreeRegressor(random_state=0).fit([[1], [2], [3], [4]], [1.0, 2.0, 10.0, 12.0])
+    >>> tree.predict([[0], [5]]).tolist()
+    [1.0, 12.0]
+    """
+
+    splitter: str = "random"
+    max_features: float | str | None = 1.0

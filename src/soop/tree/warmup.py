@@ -8,7 +8,7 @@ from soop.tree.single import DecisionTreeRegressor
 
 
 def trees_and_forests() -> None:
-    """One step, since the criteria share most of their code."""
+    """The classifiers need no step of their own, since they share the machine code of these criteria."""
     X = np.arange(40.0)[:, None]
     for criterion in ("squared_error", "poisson", "absolute_error"):
         tree = DecisionTreeRegressor(criterion=criterion, ccp_alpha=0.1).fit(X, X[:, 0])

@@ -1,12 +1,14 @@
-"""What the forests share: sampling, warm starts, out-of-bag scores and the list of members."""
+"""The base of the forests: bootstrap samples, warm starts, out-of-bag scores and the list of trees."""
 
 from collections.abc import Iterator
 from copy import copy
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import sklearn  # its metrics load on first use, which spares a new process 0.4 s
 from scipy.sparse import issparse
+from sklearn.base import is_classifier
 from sklearn.exceptions import DataConversionWarning
 
 from soop.engine.cart.bootstrap import Bootstrap, new_bootstrap
@@ -14,6 +16,7 @@ from soop.engine.cart.forest import out_of_bag_means
 from soop.ensemble.forest.quantiles import QuantilePrediction
 from soop.ensemble.members import MemberViews, Views, check_warm_start, member_seeds, tree_members
 from soop.ensemble.sampling import count_draws, forget_out_of_bag, out_of_bag_score
+from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
 from soop.estimator.parameters import CALLABLE, FLAG, JOBS, NONE, VERBOSITY, fraction, one_of, whole
@@ -29,7 +32,8 @@ from soop.runtime.progress import progress_bar
 from soop.storage.checks import check_draws, check_types, require
 from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, BaseTreeModel, TreeClassifierMixin, TreeRegressorMixin
 from soop.tree.builder import Cache, TrainingSet, TreeBuilder, balancing_weights
-from soop.tree.params import GROWTH_RULES
+from soop.tree.docstrings import TREE_ENTRIES
+from soop.tree.params import GROWTH_RULES, GrowthParameters
 from soop.tree.single import BaseDecisionTree
 
 _FOREST_RULES = GROWTH_RULES | {
@@ -51,12 +55,36 @@ class PendingFit(NamedTuple):
     kept: FittedTrees | None  # the earlier trees of a warm start
 
 
-class BaseForest(MemberViews, BaseTreeModel):
+@dataclass(kw_only=True, eq=False, repr=False)
+class ForestParameters(GrowthParameters):
+    n_estimators: int = field(default=100, kw_only=False)
+    bootstrap: bool = True
+    max_samples: float | None = None
+    oob_score: Any = False
+    n_jobs: int | None = None
+    verbose: int = 0
+    warm_start: bool = False
+
+
+class BaseForest(MemberViews, ForestParameters, BaseTreeModel):
     _member: ClassVar[type[BaseDecisionTree]]
     _seeds: Ints
 
+    @shared_docs(TREE_ENTRIES)
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Grow the forest on an array, a sparse matrix or a data frame. `y` may have several columns."""
+        """Grow the forest.
+
+        Parameters
+        ----------
+        $X
+        $y
+        $sample_weight
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         return self._fit(X, y, sample_weight)
 
     @fitting
@@ -79,7 +107,7 @@ class BaseForest(MemberViews, BaseTreeModel):
             raise ValueError("Out of bag estimation only available if bootstrap=True")
         kept = self._fitted_trees() if self.warm_start and vars(self).keys() & {"_trees", "_views"} else None
         earlier, known = copy(self) if kept else None, self._schema if kept else None
-        data = self._training_set(X, y, sample_weight, random_splits=self._member().splitter == "random", known=known)
+        data = self._training_set(X, y, sample_weight, random_splits=self._member.splitter == "random", known=known)
         if self.n_outputs_ == 1 and np.asarray(y).ndim == 2:
             warn_caller("A column-vector y was passed when a 1d array was expected.", DataConversionWarning)
 
@@ -97,7 +125,7 @@ class BaseForest(MemberViews, BaseTreeModel):
         self._member_parameters = {name: getattr(self, name) for name in self.estimator_params}
         bootstrap = self._bootstrap() if self.bootstrap else None
         builder = TreeBuilder(
-            data, self._n_levels(), self.ccp_alpha, bootstrap, self._balances_each_sample(), self.n_jobs
+            data, self._n_categories(), self.ccp_alpha, bootstrap, self._balances_each_sample(), self.n_jobs
         )
         return PendingFit(builder, seeds[n_kept:], kept)
 
@@ -116,28 +144,63 @@ class BaseForest(MemberViews, BaseTreeModel):
     def _balances_each_sample(self) -> bool:
         return self.bootstrap and getattr(self, "class_weight", None) == "balanced_subsample"
 
-    def _score_out_of_bag(self, problem: TrainingSet) -> None:
-        X = problem.X.tocsr() if issparse(problem.X) else problem.X
+    def _score_out_of_bag(self, data: TrainingSet) -> None:
+        X = data.X.tocsr() if issparse(data.X) else data.X
         means = out_of_bag_means(self._trees.trees, X, self._bootstrap(), self._seeds, self.n_jobs)
-        predicted, usual_metric = self._keep_out_of_bag(means)
-        metric = self.oob_score if callable(self.oob_score) else usual_metric
-        self.oob_score_ = out_of_bag_score(metric, problem.y.T, predicted, means)
+        predicted, default_metric = self._keep_out_of_bag(means)
+        metric = self.oob_score if callable(self.oob_score) else default_metric
+        self.oob_score_ = out_of_bag_score(metric, data.y.T, predicted, means)
 
     def _keep_out_of_bag(self, means: FloatTable) -> tuple[Array, Any]:
-        """Set the public attribute. Returns predictions with a column per output, and their usual metric."""
+        """Store the out-of-bag predictions. Return them with a column per output, and the default metric."""
         raise NotImplementedError
 
+    @shared_docs(TREE_ENTRIES)
     def predict(self, X: Any) -> Array:
-        """The most probable class, or the mean of the trees' values."""
+        """Predict the class with the highest mean probability, or the mean of the trees' values.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predicted labels or numbers.
+        """
         return self._predictions(self._mean(self._matrix(X)))
 
+    @shared_docs(TREE_ENTRIES)
     def apply(self, X: Any) -> Ints:
-        """`[row, tree]`: the number of the row's leaf."""
+        """Find the leaf that each row falls into in each tree.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_estimators)
+            The leaves' node numbers in their trees.
+        """
         numbering = self._node_numbering()
         return numbering.numbers(find_leaves(numbering.trees, self._matrix(X), self.n_jobs))
 
+    @shared_docs(TREE_ENTRIES)
     def decision_path(self, X: Any) -> tuple[Any, Ints]:
-        """A sparse matrix with a 1 for each node that a row passes, and where each tree's columns start."""
+        """Find the nodes that each row passes through in each tree.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        indicator : sparse matrix of shape (n_samples, n_nodes)
+            A CSR matrix with a 1 for each node on the row's paths.
+        n_nodes_ptr : ndarray of shape (n_estimators + 1,)
+            Where each tree's columns start, and where the last tree's end.
+        """
         numbering = self._node_numbering()
         paths = numbering.paths(find_leaves(numbering.trees, self._matrix(X), self.n_jobs))
         return paths, numbering.trees.starts[:, NODES].copy()
@@ -187,13 +250,19 @@ class BaseForest(MemberViews, BaseTreeModel):
         return self._trees
 
     def _adopt(self, members: list[Any]) -> None:
-        def layout(model: Any) -> tuple[Any, ...]:
-            levels = [found if found is None else found.tolist() for found in model.categories_]
-            return model._output_sizes(), levels
+        """Make the forest the mean of a list that the user has edited."""
 
-        if not len(members) or not all(
-            isinstance(tree, BaseDecisionTree) and layout(tree) == layout(self) for tree in members
-        ):
+        def layout(model: Any) -> tuple[Any, ...]:
+            categories = [found if found is None else found.tolist() for found in model.categories_]
+            return is_classifier(model), model._output_sizes(), categories
+
+        def has_own_classes(tree: Any) -> bool:  # a forest's trees know the classes by their indices
+            labels = np.hstack(tree.classes_).tolist()
+            indices = [index for size in self._output_sizes() for index in range(size)]
+            return labels not in (indices, np.hstack(self.classes_).tolist())
+
+        are_alike = all(isinstance(tree, BaseDecisionTree) and layout(tree) == layout(self) for tree in members)
+        if not len(members) or not are_alike or (is_classifier(self) and any(map(has_own_classes, members))):
             raise ValueError("estimators_ must hold soop trees with the forest's columns, categories and classes.")
         sources = [member._trees for member in members]
         self._seeds = np.array([seed_from(member.random_state) for member in members])
@@ -219,15 +288,31 @@ class BaseForest(MemberViews, BaseTreeModel):
         )
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ForestClassifier(TreeClassifierMixin, BaseForest):
+    criterion: str = "gini"
+    max_features: float | str | None = "sqrt"
+    class_weight: Any = None
+
     _rules: ClassVar = (
         _FOREST_RULES
         | CLASSIFIER_RULES
         | {"class_weight": CLASSIFIER_RULES["class_weight"] | one_of("balanced_subsample")}
     )
 
+    @shared_docs(TREE_ENTRIES)
     def predict_proba(self, X: Any) -> Any:
-        """The mean of the trees' class shares; a list of such arrays for several outputs."""
+        """Predict class probabilities: the mean of those of the trees.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or a list of those for several outputs
+            The columns are in the order of `classes_`.
+        """
         return self._probabilities(self._mean(self._matrix(X)))
 
     def _class_weights(self, y: Array, labels: Array, weights: Floats | None) -> Floats | None:
@@ -250,7 +335,12 @@ class ForestClassifier(TreeClassifierMixin, BaseForest):
         return self.oob_decision_function_.argmax(axis=1).reshape(len(means), -1), sklearn.metrics.accuracy_score
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ForestRegressor(QuantilePrediction, TreeRegressorMixin, BaseForest):
+    criterion: str = "squared_error"
+    max_features: float | str | None = 1.0
+    keep_rows: bool = False
+
     _rules: ClassVar = _FOREST_RULES | REGRESSOR_RULES | {"keep_rows": FLAG}
 
     def _keep_out_of_bag(self, means: FloatTable) -> tuple[Array, Any]:

@@ -1,4 +1,8 @@
-"""`predict_quantiles` for the forest regressors."""
+"""`predict_quantiles` for the forest regressors (Meinshausen, "Quantile regression forests", 2006).
+
+A row's quantiles are those of the training targets, weighted by how often they share a leaf with it. The requested
+levels are first recalibrated by what smaller forests achieved on held-out rows.
+"""
 
 from typing import Any, NamedTuple
 
@@ -6,6 +10,7 @@ import numpy as np
 from scipy.sparse import csr_matrix, issparse
 from sklearn.base import clone
 
+from soop.estimator.docstrings import shared_docs
 from soop.estimator.inputs import check_fitted
 from soop.model.explain.quantiles import Neighbours, find_neighbours, neighbour_quantiles
 from soop.runtime.arrays import Array, Floats, FloatTable
@@ -13,13 +18,13 @@ from soop.storage.checks import check_compressed, require
 from soop.tree.builder import TrainingSet
 
 _GRID = np.linspace(0, 1, 201)
-_FOLDS, _TRIAL_TREES = 5, 40
-_FEWEST_TRIAL_ROWS, _MOST_TRIAL_ROWS = 50, 2000
-_PRIOR_ROWS = 30  # as if so many more rows had shown the quantiles to be right
+_FOLDS, _CALIBRATION_TREES = 5, 40
+_MIN_HELD_OUT_ROWS, _MAX_HELD_OUT_ROWS = 50, 2000
+_PRIOR_ROWS = 30  # the calibration is shrunk as if this many more rows had shown the raw quantiles to be right
 
 
 class TrainingRows(NamedTuple):
-    """Those with a positive weight."""
+    """The training rows that have a positive weight."""
 
     parts: list[Array]  # a dense matrix, or the values, columns and row starts of a CSR matrix
     targets: FloatTable  # [output, row]
@@ -53,10 +58,20 @@ class QuantilePrediction:
         self._training_rows = _training_rows(self, pending.builder.problem) if self.keep_rows else None
         return self
 
+    @shared_docs()
     def predict_quantiles(self: Any, X: Any, quantiles: Any = (0.05, 0.5, 0.95)) -> Array:
-        """Quantiles of the target for each row, from a forest fitted with `keep_rows=True`.
+        """Predict quantiles of the target. The forest must have been fitted with ``keep_rows=True``.
 
-        The result is `[row, quantile]`, or `[row, output, quantile]`. One number for `quantiles` drops the last axis.
+        Parameters
+        ----------
+        $X
+        quantiles : float or array-like, default=(0.05, 0.5, 0.95)
+            The levels, each from 0 to 1.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_quantiles) or (n_samples, n_outputs, n_quantiles)
+            The last axis is dropped if `quantiles` is one number.
         """
         check_fitted(self)
         if self._training_rows is None:
@@ -72,7 +87,7 @@ class QuantilePrediction:
         return by_output[0] if self.n_outputs_ == 1 else np.stack(by_output, axis=1)
 
     def _find_neighbours(self: Any) -> list[Neighbours]:
-        """Derived on demand, since they are larger than the rows, and must follow changes to `estimators_`."""
+        """They are made on first use, since they are larger than the rows and must follow edits of `estimators_`."""
         trees, rows, found = self._fitted_trees().trees, self._training_rows, vars(self).get("_neighbours")
         if found is None or found[0].trees is not trees:
             X = rows.matrix(self.n_features_in_)
@@ -89,32 +104,32 @@ def _training_rows(forest: Any, problem: TrainingSet) -> TrainingRows:
     weights = np.ones(problem.X.shape[0]) if problem.weights is None else problem.weights
     rows = np.flatnonzero(weights / weights.max())
     X, targets = (problem.X.tocsr() if issparse(problem.X) else problem.X)[rows], problem.y.take(rows, axis=1)
-    reached = _try_on_held_out_rows(forest, X, targets, weights[rows])
+    reached = _calibrate(forest, X, targets, weights[rows])
     return TrainingRows([X.data, X.indices, X.indptr] if issparse(X) else [X], targets, weights[rows], reached)
 
 
-def _try_on_held_out_rows(forest: Any, X: Any, targets: FloatTable, weights: Floats) -> FloatTable:
-    """Raw quantiles lie too far apart on some tables and too close on others. Smaller forests show by how much."""
+def _calibrate(forest: Any, X: Any, targets: FloatTable, weights: Floats) -> FloatTable:
+    """Estimate `TrainingRows.reached` by cross-validation. Raw intervals can be too wide or too narrow."""
     generator, n_rows = np.random.default_rng(forest._seeds[0]), len(weights)
-    trial = clone(forest).set_params(
-        n_estimators=min(forest.n_estimators, _TRIAL_TREES),
+    small = clone(forest).set_params(
+        n_estimators=min(forest.n_estimators, _CALIBRATION_TREES),
         categorical_features=forest.is_categorical_,
         random_state=int(forest._seeds[0]),
         **dict.fromkeys(("keep_rows", "oob_score", "warm_start", "verbose"), False),
     )
-    n_tried, shares = min(n_rows, _MOST_TRIAL_ROWS), np.minimum(weights / np.median(weights), _PRIOR_ROWS)
-    folds = np.array_split(generator.permutation(n_rows)[:n_tried], -(-_FOLDS * n_tried // n_rows))
+    n_held_out, shares = min(n_rows, _MAX_HELD_OUT_ROWS), np.minimum(weights / np.median(weights), _PRIOR_ROWS)
+    folds = np.array_split(generator.permutation(n_rows)[:n_held_out], -(-_FOLDS * n_held_out // n_rows))
     counts = np.zeros((len(targets), len(_GRID) + 1))
-    for held_out in folds if n_rows >= _FEWEST_TRIAL_ROWS else ():
+    for held_out in folds:
         rest = np.delete(np.arange(n_rows), held_out)
-        if not targets[:, rest].any():  # a Poisson fit would refuse
+        if n_rows < _MIN_HELD_OUT_ROWS or not targets[:, rest].any():  # a Poisson fit would refuse all zeros
             continue
-        # Categories get new codes in the trial, so its own matrices are used.
-        trial.fit(X[rest], targets[:, rest].T.squeeze(), None if (weights == 1).all() else weights[rest])
-        known, unknown = trial._matrix(X[rest]), trial._matrix(X[held_out])
-        for y, line in zip(targets, counts, strict=True):
-            neighbours = find_neighbours(trial._trees.trees, known, y[rest], weights[rest], forest.n_jobs)
+        # Categories get new codes in the small forest, so its own matrices are used.
+        small.fit(X[rest], targets[:, rest].T.squeeze(), None if (weights == 1).all() else weights[rest])
+        known, unknown = small._matrix(X[rest]), small._matrix(X[held_out])
+        for y, histogram in zip(targets, counts, strict=True):
+            neighbours = find_neighbours(small._trees.trees, known, y[rest], weights[rest], forest.n_jobs)
             found, actual = neighbour_quantiles(neighbours, unknown, _GRID, forest.n_jobs), y[held_out, None]
             places = generator.integers((found < actual).sum(axis=1), (found <= actual).sum(axis=1), endpoint=True)
-            line += np.bincount(places, shares[held_out], len(line))
+            histogram += np.bincount(places, shares[held_out], len(histogram))
     return (counts.cumsum(axis=1)[:, :-1] + _PRIOR_ROWS * _GRID) / (counts.sum(axis=1, keepdims=True) + _PRIOR_ROWS)
