@@ -70,3 +70,10 @@ def test_a_column_for_each_class_and_a_key_that_the_test_file_lacks(soop):
 def test_a_sample_that_does_not_fit(soop, header, rows, message):
     soop.write("sample.csv", header, rows)
     assert message in soop.fails(f"train train.csv --target label {SUBMIT}")
+
+
+def test_a_sample_with_no_header(soop):
+    soop.write("test.csv", "id x kind", [[1, 90, "a"], [2, 5, "b"], [3, 80, "a"]])
+    soop.write("sample.csv", "", [[key, "no"] for key in (3, 2, 1)])
+    soop.train(f"train.csv --target label {SUBMIT}")
+    assert Path("run/submission.csv").read_text() == "3,yes\n2,no\n1,yes\n"

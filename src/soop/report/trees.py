@@ -46,7 +46,7 @@ class TreeSample:
         others = np.delete(np.arange(len(inputs.y)), model.holdout_.rows)
         n_rows = min(len(others), int(np.clip(affordable, _MIN_ROWS, _MAX_ROWS)))
         rows = np.sort(np.random.default_rng(0).choice(others, n_rows, replace=False))
-        inputs = FitInputs(inputs.X[rows], *(None if part is None else part.take(rows) for part in inputs[1:]))
+        inputs = FitInputs._make([inputs.X[rows], *(None if part is None else part.take(rows) for part in inputs[1:])])
         y = model.classes_.searchsorted(inputs.y) if self._n_classes else inputs.y.astype(np.float64)
         dataset = prepare_dataset(inputs._replace(y=y), Problem(self._n_classes, model.metric_, 1, 0), None, math.inf)
         self._split, self._y = dataset.split, dataset.y

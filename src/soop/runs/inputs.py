@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import narwhals
+from narwhals.dependencies import is_into_dataframe
+
 from soop.columns.kinds import Column, infer_columns
 from soop.columns.spelling import Names, counted
 from soop.runs.log import Log
@@ -28,6 +31,7 @@ def read_training_table(options: TrainOptions, log: Log) -> TrainingTable:
     cells = table_cells(options.table, "the table", options.reading, verbatim)
     targets = find_columns(options.target, cells)
     kinds = _requested_kinds(options, cells, targets)
+    kinds = {name: "category" for name in _categorical_columns(options.table) if name not in targets} | kinds
     as_typed = [name for name, kind in kinds.items() if kind not in ("number", "date")]
     with naming(cells.source):
         if not len(cells.table):
@@ -56,6 +60,15 @@ def find_columns(wanted: Sequence[str], cells: Cells) -> list[str]:
     parts = [part for given in wanted for part in ([given] if names.get(given) else given.split(","))]
     found = (names.get(part) or names.get(f"column{part}") or names.find(part, cells.source) for part in parts)
     return list(dict.fromkeys(found))
+
+
+def _categorical_columns(table: Any) -> list[str]:
+    """Find the columns that a data frame declares to be categorical. Those that never repeat are left to inference."""
+    if not is_into_dataframe(table):
+        return []
+    frame = narwhals.from_native(table, eager_only=True)
+    declared = frame.select(narwhals.selectors.by_dtype(narwhals.Categorical, narwhals.Enum)).iter_columns()
+    return [str(column.name) for column in declared if column.n_unique() < len(frame)]
 
 
 def _requested_kinds(options: TrainOptions, cells: Cells, targets: list[str]) -> dict[str, str]:

@@ -28,7 +28,7 @@ def log_leaderboard(log: Log, model: Any) -> None:
         if math.isnan(trial.scores[model.metric_]) and trial.note:
             unscored.setdefault(trial.note, []).append(trial.learner)
             continue
-        scores = map(format_score, (trial.scores[model.metric_], trial.spread, *map(trial.scores.get, others)))
+        scores = map(format_score, (trial.scores[model.metric_], trial.spread, *(trial.scores[n] for n in others)))
         note = "" if trial.family == "voting" else truncate(trial.note, 60)
         rows.append([trial.model, f"{trial.weight:.0%}" if trial.weight else "", *scores, f"{trial.seconds:.1f}", note])
     better = f"{'higher' if metric.higher_is_better else 'lower'} {metric.title} is better"

@@ -83,7 +83,8 @@ class TrainOptions:
             given[name] = tuple(map(str, given[name] if is_several else [given[name]]))
         for name in given.keys() & {"metric", "positive", "weight", "group", "order"}:
             given[name] = str(given[name])
-        return cls(**given | {"reading": reading_options(arguments["reading"])})
+        given["reading"] = reading_options(arguments["reading"])
+        return cls(**given)
 
     def check(self) -> None:
         """Refuse options that are wrong or do not go together, and give metrics and families their own names."""
