@@ -81,7 +81,7 @@ def test_the_guards_of_the_command_warn_in_python(frame):
     run = soop.train(frame, "y", **QUICK)
     with pytest.warns(RunWarning, match="'city'"):
         soop.predict(run, frame.assign(city="Daegu"))
-    with pytest.raises(ValueError, match="'x'.*'many'"):
+    with pytest.raises(ValueError, match=r"'x'.*'many'"):
         run.predict(frame.assign(x="many"))
 
 

@@ -114,9 +114,7 @@ class Run:
     def submission(self) -> pd.DataFrame | None:
         if self._test is None or self._test.submission is None:
             return None
-        sample, columns = self._test.submission, self._test.submission_columns(self._test_scores)
-        filled = {name: values.take(sample.rows).to_pandas() for name, values in columns.items()}
-        return sample.sample.table.to_pandas().assign(**filled)
+        return self._test.submission.filled(self._test.submission_columns(self._test_scores)).to_pandas()
 
     def predict(self, X: Any) -> Any:
         """Predict the target of each row.
