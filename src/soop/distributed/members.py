@@ -43,7 +43,7 @@ def fit_members(client: Client, estimator: Any, X: Any, y: Any, sample_weight: A
     # The seed is drawn here, so that a repeated task makes the same members.
     remote = copy(estimator).set_params(random_state=seed_from(estimator.random_state), n_jobs=None, verbose=0)
     arguments = [sent(client, (remote, list(fit_params), get_config()))]
-    arguments += as_single_futures(client, X, y, sample_weight, *fit_params.values())  # type: ignore[arg-type]
+    arguments += as_single_futures(client, X, y, sample_weight, *fit_params.values())
     tasks = [future for future in arguments if future is not None]
 
     def submit(n_threads: int, function: Callable[..., Any], *arguments: Any, **placement: Any) -> Future:

@@ -76,7 +76,7 @@ class BoostedTrees:
 
     def sources(self, n_features: int) -> Ints:
         """Return, for each column that the trees see, the input column that it comes from."""
-        encoded = self.target_encoding.sources if self.target_encoding else []
+        encoded: Any = self.target_encoding.sources if self.target_encoding else []
         return np.r_[np.arange(n_features), encoded].astype(np.int64)
 
     def extended(self, X: Any) -> Any:
