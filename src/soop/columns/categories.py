@@ -123,7 +123,7 @@ class ValueCounts:
         """Count a categorical column, given the `codes` of its rows."""
         counts = np.bincount(column.indices[np.isnan(codes)] + 1)[1:]
         unseen = [index for index in np.flatnonzero(counts).tolist() if not _is_missing(column.values[index])]
-        self.n_present[name] = np.count_nonzero(~np.isnan(codes)) + int(counts[unseen].sum())
+        self.n_present[name] = int(np.count_nonzero(~np.isnan(codes)) + counts[unseen].sum())
         if unseen:
             self.n_unseen[name], self.examples[name] = int(counts[unseen].sum()), str(column.values[unseen[0]])
         if n_categories > max(_FEW, n_fitted_rows / _ROWS_PER_RARE_CATEGORY):

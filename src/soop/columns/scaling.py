@@ -69,8 +69,9 @@ def learn_scaling(codes: FloatTable, roles: list[str]) -> Scaling:
     for block in _blocks(len(numbers), len(codes)):
         scaled += map(Scaled, numbers[block], *(each.tolist() for each in _statistics(codes[:, numbers[block]])))
     marks = []
-    for source, (role, has_missing) in enumerate(zip(roles, np.isnan(codes).any(axis=0).tolist(), strict=True)):
-        marked = [np.nan] if has_missing else []
+    with_missing = set(np.flatnonzero(np.isnan(codes).any(axis=0)).tolist())
+    for source, role in enumerate(roles):
+        marked = [np.nan] if source in with_missing else []
         if role in ("category", "cycle"):
             present = codes[~np.isnan(codes[:, source]), source]
             counts = np.bincount(present.astype(np.int64), minlength=1)[: most if role == "category" else None]

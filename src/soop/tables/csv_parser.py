@@ -198,10 +198,15 @@ def _with_unit_separators(block: bytes, separator: str) -> bytes:
 
 def _has_standard_quoting(block: bytes, separator: str) -> bool:
     """Whether every cell that starts with a quote ends with one, and none can have joined two rows."""
-    ends = rf"\x{ord(separator):02x}\r\n"
-    inner = r'[^"\r\n]' if separator in _OFTEN_UNQUOTED else '[^"]'
-    cell = rf'(?:"(?:{inner}|"")*" *| *(?:[^" {ends}][^{ends}]*)?)'
-    return pc.match_substring_regex(pa.scalar(block, pa.large_binary()), rf"^{cell}(?:[{ends}]{cell})*$").as_py()
+    data = np.frombuffer(b"\n" + block + b"\n", np.uint8)
+    quotes = np.flatnonzero(data == ord('"'))
+    before, after, edges = data[quotes - 1], data[quotes[1::2] + 1], list(b'"\r\n' + separator.encode())
+    if not np.isin(before, [*edges, ord(" ")]).any():  # every quote is inside a cell, as in 5" pipe
+        return True
+    if separator in _OFTEN_UNQUOTED and (quotes.searchsorted(np.flatnonzero(np.isin(data, list(b"\r\n")))) % 2).any():
+        return False
+    # Quotes then open and close in turn, and a doubled one closes and opens again.
+    return len(quotes) % 2 == 0 and bool(np.isin(np.r_[before[::2], after], edges, kind="sort").all())
 
 
 def _with_standard_quoting(block: bytes, separator: str, width: int) -> tuple[bytes, bool]:

@@ -6,6 +6,7 @@ import io
 import lzma
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -19,7 +20,7 @@ ZIP_START = b"PK\x03\x04"
 ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError, UnicodeError)
 
 _BLOCK_BYTES = 2**22
-_DECOMPRESSORS = {
+_DECOMPRESSORS: dict[bytes, Callable[[Any], Any]] = {
     b"\x1f\x8b": gzip.open,
     **dict.fromkeys((b"BZh%d1AY&SY" % level for level in range(1, 10)), bz2.open),
     b"\xfd7zXZ\0": lzma.open,
