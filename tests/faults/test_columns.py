@@ -50,7 +50,7 @@ def test_a_code_beyond_the_table_is_missing(model):
 @over(TAKE_TEXT)
 def test_a_column_of_many_categories_fits(model, n_levels):
     codes = np.arange(max(2 * n_levels, 12_000)) % n_levels
-    X, y = pd.DataFrame({"id": codes.astype(str), "half": codes % 2 * (n_levels > 300)}), codes % 2
+    X, y = pd.DataFrame({"id": np.char.add("k", codes.astype(str)), "half": codes % 2 * (n_levels > 300)}), codes % 2
     assert set_if_taken(model, n_estimators=5).fit(X, y).score(X, y) > 0.95
 
 

@@ -201,9 +201,12 @@ def _has_standard_quoting(block: bytes, separator: str) -> bool:
     data = np.frombuffer(b"\n" + block + b"\n", np.uint8)
     quotes = np.flatnonzero(data == ord('"'))
     before, after, edges = data[quotes - 1], data[quotes[1::2] + 1], list(b'"\r\n' + separator.encode())
-    if not np.isin(before, [*edges, ord(" ")]).any():  # every quote is inside a cell, as in 5" pipe
+    if not np.isin(before, [*edges, ord(" ")], kind="sort").any():  # every quote is inside a cell, as in 5" pipe
         return True
-    if separator in _OFTEN_UNQUOTED and (quotes.searchsorted(np.flatnonzero(np.isin(data, list(b"\r\n")))) % 2).any():
+    if (
+        separator in _OFTEN_UNQUOTED
+        and (quotes.searchsorted(np.flatnonzero(np.isin(data, list(b"\r\n"), kind="sort"))) % 2).any()
+    ):
         return False
     # Quotes then open and close in turn, and a doubled one closes and opens again.
     return len(quotes) % 2 == 0 and bool(np.isin(np.r_[before[::2], after], edges, kind="sort").all())
