@@ -17,7 +17,7 @@ from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from soop.engine.svm import rounds
+from soop.engine.svm import decomposition as rounds
 from soop.svm import SVC, SVR, NuSVC, NuSVR, warmup
 from tests.svm.reference import classes, classifier_gap, curve, sparse_classes
 

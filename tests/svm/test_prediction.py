@@ -8,10 +8,10 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
-from soop.engine.svm.calibration import fit_sigmoid
+from soop.engine.svm.platt import fit_sigmoid
+from soop.model.svm.centring import central_values
 from soop.model.svm.machine import KernelMachine
-from soop.model.svm.pairs import class_probabilities
-from soop.model.svm.placement import central_values
+from soop.model.svm.multiclass import class_probabilities
 from soop.model.svm.points import KERNELS, Kernel
 from soop.svm import SVC, SVR, NuSVC
 from tests.svm.reference import classes, dense, kernel_values, sparse_classes

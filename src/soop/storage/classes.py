@@ -59,7 +59,7 @@ CLASSES = {
     "NuSVC": "soop.svm:NuSVC",
     "NuSVR": "soop.svm:NuSVR",
     "KernelMachine": "soop.model.svm.machine:KernelMachine",
-    "Kernel": "soop.model.svm.points:Kernel",
+    "Kernel": "soop.model.svm.kernels:KernelParams",
     "LinearSVC": "soop.svm:LinearSVC",
     "LinearSVR": "soop.svm:LinearSVR",
     "LinearRegression": "soop.linear_model:LinearRegression",

@@ -6,24 +6,24 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from soop.engine.svm.piecewise import CalledKernel
+from soop.engine.svm.callable_solver import CallableKernel
 from soop.runtime.arrays import FloatTable, Ints
 
-KernelFunction = Callable[[Any, Any], Any]
+PythonKernel = Callable[[Any, Any], Any]
 
 
-def training_values(kernel: KernelFunction, X: Any, most_bytes: int) -> FloatTable | CalledKernel:
-    """The whole matrix if it fits, and otherwise a way to get pieces of it."""
+def training_values(kernel: PythonKernel, X: Any, max_bytes: int) -> FloatTable | CallableKernel:
+    """Return the whole kernel matrix if it fits in `max_bytes`, and otherwise a way to compute parts of it."""
     n_rows = _count(X)
-    if 8 * n_rows**2 <= most_bytes:
+    if 8 * n_rows**2 <= max_bytes:
         return _call(kernel, X, X)
     X = X.tocsr() if sparse.issparse(X) else X
-    return CalledKernel((n_rows, n_rows), lambda left, right: _call(kernel, _take(X, left), _take(X, right)))
+    return CallableKernel((n_rows, n_rows), lambda left, right: _call(kernel, _take(X, left), _take(X, right)))
 
 
-def prediction_values(kernel: KernelFunction, X: Any, training_rows: Any, most_bytes: int) -> Iterator[FloatTable]:
-    """The kernel's values against the training rows, for one run of rows after another."""
-    n_rows, block = _count(X), max(1, most_bytes // (8 * _count(training_rows)))
+def prediction_values(kernel: PythonKernel, X: Any, training_rows: Any, max_bytes: int) -> Iterator[FloatTable]:
+    """Yield the kernel values against the training rows, one block of rows at a time."""
+    n_rows, block = _count(X), max(1, max_bytes // (8 * _count(training_rows)))
     if n_rows <= block:
         yield _call(kernel, X, training_rows)
         return
@@ -40,7 +40,7 @@ def _take(X: Any, rows: Ints) -> Any:
     return getattr(X, "iloc", X)[rows] if hasattr(X, "shape") else [X[row] for row in rows]
 
 
-def _call(kernel: KernelFunction, left: Any, right: Any) -> FloatTable:
+def _call(kernel: PythonKernel, left: Any, right: Any) -> FloatTable:
     values, shape = kernel(left, right), (_count(left), _count(right))
     values = np.ascontiguousarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
     if values.shape != shape:

@@ -1,4 +1,4 @@
-"""Kernel SVMs for classes."""
+"""Kernel SVMs for classification."""
 
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -9,124 +9,222 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.metaestimators import available_if
 
-from soop.engine.svm.training import Calibration, Formulation, train_classifier
+from soop.engine.svm.fit_state import C_SVC, NU_SVC
+from soop.engine.svm.training import train_classifier
+from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
-from soop.estimator.parameters import DICT, FLAG, NONE, SEED, Rule, one_of
+from soop.estimator.parameters import DICT, FLAG, NONE, SEED, Rule, keep_parameters, one_of
 from soop.estimator.seeds import seed_from
 from soop.estimator.targets import encode_classes, target_array
 from soop.model.svm.machine import KernelMachine
-from soop.model.svm.pairs import class_probabilities, class_scores, tally
+from soop.model.svm.multiclass import class_probabilities, class_scores, count_votes
 from soop.runtime.arrays import Array, Floats, FloatTable
-from soop.svm.base import NU, PENALTY, KernelChoice, KernelSVM, weights_of
+from soop.svm.base import C_RULE, NU_RULE, KernelChoice, KernelSVM, checked_weights
+from soop.svm.docstrings import SVM_ENTRIES
 
 
 class _KernelClassifier(ClassifierMixin, KernelSVM):
     _rules: ClassVar[dict[str, Rule]] = KernelSVM._rules | {
-        "probability": FLAG | one_of("deprecated"),  # scikit-learn's default, which means False
+        "probability": FLAG | one_of("deprecated"),  # That is scikit-learn's default, and means False.
         "class_weight": one_of("balanced") | DICT | NONE,
         "decision_function_shape": one_of("ovr", "ovo"),
         "break_ties": FLAG,
         "random_state": SEED,
     }
 
-    def _formulation(self, class_totals: Floats) -> Formulation:
-        raise NotImplementedError
-
     def _wants_probabilities(self) -> bool:
         return self.probability != "deprecated" and bool(self.probability)
 
     @fitting
+    @shared_docs()
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit one machine for each pair of classes. A row's weight multiplies its `C`."""
+        """Fit one model for each pair of classes. A row's weight multiplies its `C`.
+
+        Parameters
+        ----------
+        $X
+        y : array-like of shape (n_samples,)
+            The class labels.
+        $sample_weight
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
         X = self._training_matrix(X)
-        labels = target_array(self, y, X.shape[0])
-        self.classes_, codes = encode_classes(labels)
+        y = target_array(self, y, X.shape[0])
+        self.classes_, labels = encode_classes(y)
         if len(self.classes_) < 2:
             raise ValueError("The number of classes has to be greater than one; got 1 class")
-        row_weights = weights_of(sample_weight, len(codes))
-        self.class_weight_ = self._class_weights(labels)
-        weights = row_weights * self.class_weight_[codes]
-        class_totals = np.bincount(codes, weights)
-        formulation = self._formulation(class_totals)
-        if np.count_nonzero(class_totals) < 2:
-            raise ValueError("Invalid input - all samples with positive weights belong to the same class.")
-        calibration = Calibration(row_weights, seed_from(self.random_state)) if self._wants_probabilities() else None
-        trained = train_classifier(self._job(X, formulation), codes, weights, calibration)
-        self.n_iter_ = trained.n_steps
-        self.probA_, self.probB_ = trained.sigmoids
-        self._keep(trained)
+        row_weights = checked_weights(sample_weight, len(labels))
+        self.class_weight_ = self._class_weights(y)
+        weights = row_weights * self.class_weight_[labels]
+        self._check_feasible(np.bincount(labels, weights))
+        platt = (row_weights, seed_from(self.random_state)) if self._wants_probabilities() else (None, 0)
+        result = train_classifier(self._job(X), labels, weights, *platt)
+        self.n_iter_ = result.n_steps
+        self.probA_, self.probB_ = result.sigmoids
+        self._predicts_most_probable = False  # Only a model from a file of format version 1 or 2 does.
+        self._set_result(result)
         return self
 
-    def _class_weights(self, labels: Array) -> Floats:
+    def _class_weights(self, y: Array) -> Floats:
         if self.class_weight is None:
             return np.ones(len(self.classes_))
-        weights = compute_class_weight(self.class_weight, classes=self.classes_, y=labels)
+        weights = compute_class_weight(self.class_weight, classes=self.classes_, y=y)
         if not (np.isfinite(weights).all() and weights.min() >= 0):
             raise ValueError(f"class_weight must hold finite numbers that are not negative, not {self.class_weight}.")
         return weights
 
+    def _check_feasible(self, class_totals: Floats) -> None:
+        if np.count_nonzero(class_totals) < 2:
+            raise ValueError("Invalid input - all samples with positive weights belong to the same class.")
+
+    @shared_docs()
     def decision_function(self, X: Any) -> Array:
-        """With two classes, a value that is positive for the second. With more, a column for each class or pair."""
-        n_classes = len(self._fitted().counts)
+        """Compute the decision values.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        decisions : ndarray of shape (n_samples,), (n_samples, n_classes) or (n_samples, n_pairs)
+            With two classes, a value that is positive for the second. With more, a column for each class or each
+            pair, as `decision_function_shape` says.
+        """
+        n_classes = len(self._fitted().n_support)
         if n_classes == 2:
             return self._apply(KernelMachine.decide, X)[:, 0]
         if self.decision_function_shape == "ovo":
             return self._apply(KernelMachine.decide, X)
         return self._apply(KernelMachine.decide, X, partial(class_scores, n_classes=n_classes))
 
+    @shared_docs()
     def predict(self, X: Any) -> Array:
-        """The class with the most votes or, if fitted with `probability=True`, the most probable one."""
-        n_classes = len(self._fitted().counts)
+        """Predict the class that wins the most pairs.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        labels : ndarray of shape (n_samples,)
+            An element of `classes_` for each row.
+        """
+        n_classes = len(self._fitted().n_support)
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        if n_classes == 2 and not len(self.probA_):
+        if n_classes == 2 and not self._predicts_most_probable:
             return self.classes_.take(self._apply(KernelMachine.is_positive, X))
         return self.classes_.take(self._apply(KernelMachine.decide, X, self._winners))
 
     @available_if(_wants_probabilities)
+    @shared_docs()
     def predict_proba(self, X: Any) -> FloatTable:
-        """The probability of each class in `classes_`."""
+        """Compute the probability of each class. The model must have been fitted with ``probability=True``.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        probabilities : ndarray of shape (n_samples, n_classes)
+            The columns follow `classes_`.
+        """
         self._fitted()
         if not len(self.probA_):
             raise NotFittedError("predict_proba is not available when fitted with probability=False")
         return self._apply(KernelMachine.decide, X, self._probabilities)
 
     @available_if(_wants_probabilities)
+    @shared_docs()
     def predict_log_proba(self, X: Any) -> FloatTable:
-        """The logarithm of `predict_proba`."""
+        """Compute the logarithm of `predict_proba`.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples, n_classes)
+            The columns follow `classes_`.
+        """
         return np.log(self.predict_proba(X))
 
     def _probabilities(self, decisions: FloatTable) -> FloatTable:
-        n_classes = len(self.classes_)
+        n_classes = len(self._machine.n_support)
+        if np.shape(self.probA_) != decisions.shape[1:] or np.shape(self.probB_) != decisions.shape[1:]:
+            raise ValueError("probA_ and probB_ must have one value for each pair of classes.")
         return class_probabilities(-decisions if n_classes == 2 else decisions, self.probA_, self.probB_, n_classes)
 
     def _winners(self, decisions: FloatTable) -> Array:
-        if len(self.probA_):
+        if self._predicts_most_probable:
             return self._probabilities(decisions).argmax(axis=1)
-        n_classes = len(self.classes_)
-        return (class_scores(decisions, n_classes) if self.break_ties else tally(decisions, n_classes)[0]).argmax(
-            axis=1
-        )
+        n_classes = len(self._machine.n_support)
+        scores = class_scores(decisions, n_classes) if self.break_ties else count_votes(decisions, n_classes)[0]
+        return scores.argmax(axis=1)
 
 
+@shared_docs(SVM_ENTRIES)
 class SVC(_KernelClassifier):
-    """A support vector classifier. Scale the columns first, since a kernel weighs them by their spread.
+    """A support vector classifier, with one model for each pair of classes.
+
+    Scale the columns first, because a kernel weighs each by its spread.
 
     Parameters
     ----------
     C : float, default=1.0
-        The price of a row inside the margin. Larger values fit the training rows more closely.
-    {shared}
-    probability : bool, default=False
-        Also learn `predict_proba`, from five more fits. `predict` then gives the most probable class.
-    class_weight : dict or "balanced", default=None
-        Multiplies the weights of each class's rows.
-    decision_function_shape : {"ovr", "ovo"}, default="ovr"
-        A column for each class, or for each pair of classes.
-    break_ties : bool, default=False
-        Settle a tied vote by the decision values rather than by the order of the classes.
-    random_state : int or RandomState, default=None
-        Shuffles the folds of `probability`.
+        The penalty on rows inside the margin. Larger values fit the training rows more closely.
+    $kernel
+    $degree
+    $gamma
+    $coef0
+    $shrinking
+    $probability
+    $tol
+    $cache_size
+    $class_weight
+    $verbose
+    $max_iter
+    $decision_function_shape
+    $break_ties
+    $random_state
+
+    Attributes
+    ----------
+    $support_
+    $support_vectors_
+    $n_support_
+    $dual_coef_
+    $intercept_
+    $coef_
+    $classes_
+    $class_weight_
+    $probA_
+    $probB_
+    $n_iter_
+    $fit_status_
+    $shape_fit_
+    $n_features_in_
+    $feature_names_in_
+
+    Notes
+    -----
+    This solves the same problem as scikit-learn's class, and adds the Laplacian kernel. `probability` is not
+    deprecated, and its folds are stratified. `n_iter_` counts this solver's steps, of which it takes more than LIBSVM.
+    `predict` goes by the votes, so it can differ from the most probable class, above all with `class_weight`.
+
+    References
+    ----------
+    - C. Cortes and V. Vapnik, "Support-vector networks", Machine Learning, 1995.
+    - J. Platt, "Probabilistic outputs for support vector machines", 1999.
+    - C.-C. Chang and C.-J. Lin, "LIBSVM: a library for support vector machines", ACM TIST, 2011.
 
     Examples
     --------
@@ -135,7 +233,8 @@ class SVC(_KernelClassifier):
     ['b']
     """
 
-    _rules: ClassVar[dict[str, Rule]] = _KernelClassifier._rules | {"C": PENALTY}
+    _svm_type = C_SVC
+    _rules: ClassVar[dict[str, Rule]] = _KernelClassifier._rules | {"C": C_RULE}
 
     def __init__(
         self,
@@ -156,39 +255,70 @@ class SVC(_KernelClassifier):
         break_ties: bool = False,
         random_state: Any = None,
     ) -> None:
-        self.C = C
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
-
-    def _formulation(self, class_totals: Floats) -> Formulation:
-        return Formulation(C=float(self.C))
+        keep_parameters(self, locals())
 
 
+@shared_docs(SVM_ENTRIES)
 class NuSVC(_KernelClassifier):
-    """A support vector classifier that is given the share of support vectors instead of `C`.
+    """A support vector classifier that is given the fraction of support vectors instead of `C`.
 
     Parameters
     ----------
     nu : float, default=0.5
-        At most this share of the rows lies inside the margin, and at least this share are support vectors.
-        It cannot exceed twice the smaller class's share of any pair.
+        At most this fraction of the rows lies inside the margin, and at least this fraction are support vectors. It
+        cannot exceed twice the smaller class's fraction of any pair of classes.
+    $kernel
+    $degree
+    $gamma
+    $coef0
+    $shrinking
+    $probability
+    $tol
+    $cache_size
+    $class_weight
+    $verbose
+    $max_iter
+    $decision_function_shape
+    $break_ties
+    $random_state
 
-    The other parameters are those of `SVC`.
+    Attributes
+    ----------
+    $support_
+    $support_vectors_
+    $n_support_
+    $dual_coef_
+    $intercept_
+    $coef_
+    $classes_
+    $class_weight_
+    $probA_
+    $probB_
+    $n_iter_
+    $fit_status_
+    $shape_fit_
+    $n_features_in_
+    $feature_names_in_
+
+    Notes
+    -----
+    The notes on `SVC` apply. Unlike scikit-learn's class, this one honours `class_weight`. Its `tol` also holds after
+    the solution is divided by the margin, and it warns if the margin vanishes.
+
+    References
+    ----------
+    - B. Schölkopf, A. Smola, R. Williamson and P. Bartlett, "New support vector algorithms", Neural Computation, 2000.
+    - C.-C. Chang and C.-J. Lin, "LIBSVM: a library for support vector machines", ACM TIST, 2011.
+
+    Examples
+    --------
+    >>> from soop.svm import NuSVC
+    >>> NuSVC(nu=0.5).fit([[0, 0], [0, 1], [2, 2], [3, 2]], ["a", "a", "b", "b"]).predict([[3, 3]]).tolist()
+    ['b']
     """
 
-    _rules: ClassVar[dict[str, Rule]] = _KernelClassifier._rules | {"nu": NU}
+    _svm_type = NU_SVC
+    _rules: ClassVar[dict[str, Rule]] = _KernelClassifier._rules | {"nu": NU_RULE}
 
     def __init__(
         self,
@@ -209,27 +339,12 @@ class NuSVC(_KernelClassifier):
         break_ties: bool = False,
         random_state: Any = None,
     ) -> None:
-        self.nu = nu
-        self.kernel = kernel
-        self.degree = degree
-        self.gamma = gamma
-        self.coef0 = coef0
-        self.shrinking = shrinking
-        self.probability = probability
-        self.tol = tol
-        self.cache_size = cache_size
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.max_iter = max_iter
-        self.decision_function_shape = decision_function_shape
-        self.break_ties = break_ties
-        self.random_state = random_state
+        keep_parameters(self, locals())
 
-    def _formulation(self, class_totals: Floats) -> Formulation:
+    def _check_feasible(self, class_totals: Floats) -> None:
         weighted = class_totals[class_totals > 0]
         highest = 2 * weighted.min() / (weighted.min() + weighted.max()) if len(weighted) > 1 else 0.0
         if self.nu > highest * (1 + 1e-12):
             raise ValueError(
                 f"specified nu is infeasible: with classes of these weights it can be {highest:.4g} at most."
             )
-        return Formulation(nu=float(self.nu))

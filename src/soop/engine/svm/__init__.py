@@ -1,8 +1,9 @@
-"""Training of kernel SVMs. `docs/svm.md` walks through the solver.
+"""Training of kernel SVMs by decomposition, in LIBSVM's terms. docs/svm.md walks through the solver.
 
-A *point* is a training row. A *variable* is one of a point's two multipliers, on its positive or its
-negative *side*. A *group* is the variables whose sum is fixed. A *round* optimises a *block* of them.
-A *plan* is a whole fit, a *course* one thread's way through it, and a *problem* one dual on that way.
+`dual_problem` states the problem and defines *variable*, *side* and *group*. A *round* optimises one *working set* of
+variables, and a *step* is one SMO or Newton update within it. The *active set* is what shrinking leaves.
+
+Costs and *efforts* are estimates in nanoseconds. They stand in for a clock, so that no result depends on timing.
 """
 
 KERNEL_FAMILY = "kernel SVMs"

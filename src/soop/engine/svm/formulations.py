@@ -1,71 +1,86 @@
-"""The four formulations, each as a reduction to the one dual in `problem`.
+"""Each of LIBSVM's formulations as an instance of the problem in `dual_problem`.
 
-The problem comes with its points, and with their weights as the caps of both sides.
+============  =======  ===============  ======================================================
+Formulation   targets  Sides            Groups
+============  =======  ===============  ======================================================
+C-SVC         +1, -1   its class's      one, which sums to 0
+nu-SVC        0        its class's      each side, whose sizes sum to ``nu * sum(weights) / 2``
+epsilon-SVR   y        both             one, which sums to 0
+nu-SVR        y        both             each side, whose sizes sum to ``nu * sum(C) / 2``
+============  =======  ===============  ======================================================
+
+A side is switched off by a `C` of 0. Another formulation needs only a branch in `formulate`, which may start from any
+feasible `alpha`. See Schölkopf, Smola, Williamson and Bartlett, "New support vector algorithms", 2000.
 """
 
 import math
 
-from soop.engine.svm.plan import Plan
-from soop.engine.svm.problem import Problem
-from soop.runtime.arrays import Floats
+from soop.engine.svm.dual_problem import DualProblem
+from soop.engine.svm.fit_state import C_SVC, EPSILON_SVR, NU_SVC, FitState
 from soop.runtime.jit.decorators import helper, inline
 
 
 @helper
-def classify(plan: Plan, problem: Problem, n_positive: int) -> None:
-    """Each point has one variable, on the side of its class. A point of weight zero only receives an output."""
-    for point in range(problem.count):
-        is_positive = point < n_positive
-        problem.caps[int(is_positive), point] = 0.0
-        problem.targets[point] = 0.0 if plan.nu else 1.0 if is_positive else -1.0
-    if not plan.nu:
-        _scale_caps(problem, plan.C, 1.0)
-        return
-    largest = 0.0
-    for point in range(problem.count):
-        largest = max(largest, problem.caps[0, point], problem.caps[1, point])
-    _scale_caps(problem, 1.0, largest)  # only their ratios matter, and the tolerance assumes caps near 1
-    positive, negative = _total(problem.caps[0][: problem.count]), _total(problem.caps[1][: problem.count])
-    _fill_sides(problem, min(plan.nu * (positive + negative) / 2, positive, negative))
-    problem.per_margin = True
+def formulate(fit: FitState, problem: DualProblem, n_positive: int) -> None:
+    """Complete a problem whose `alpha` is zero, and whose `C` holds the points' weights on both sides.
 
-
-@helper
-def regress(plan: Plan, problem: Problem) -> None:
-    """Each point has both variables: for lying above the tube, and below."""
-    for point in range(problem.count):
-        problem.targets[point] = plan.targets[point]
-    _scale_caps(problem, plan.C, 1.0)
-    if plan.nu:
-        _fill_sides(problem, plan.nu * _total(problem.caps[0][: problem.count]) / 2)
+    A point of weight zero takes no part, but its gradient is kept up to date, which gives its decision value.
+    """
+    params = fit.params
+    if params.svm_type == C_SVC:
+        _assign_sides(problem, n_positive, 1.0)
+        _scale_C(problem, params.C, 1.0)
+    elif params.svm_type == NU_SVC:
+        _assign_sides(problem, n_positive, 0.0)
+        largest = 0.0
+        for point in range(problem.n_points):
+            largest = max(largest, problem.C[0, point], problem.C[1, point])
+        _scale_C(problem, 1.0, largest)  # Only the ratios of the weights matter, and `tol` assumes bounds near 1.
+        positive, negative = _total_C(problem, 0), _total_C(problem, 1)
+        _fill_sides(problem, min(params.nu * (positive + negative) / 2, positive, negative))
+        problem.divides_by_margin = True
     else:
-        problem.epsilon = plan.epsilon
+        for point in range(problem.n_points):
+            problem.targets[point] = fit.targets[point]
+        _scale_C(problem, params.C, 1.0)
+        if params.svm_type == EPSILON_SVR:
+            problem.epsilon = params.epsilon
+        else:
+            _fill_sides(problem, params.nu * _total_C(problem, 0) / 2)
 
 
 @helper
-def _scale_caps(problem: Problem, factor: float, divisor: float) -> None:
+def _assign_sides(problem: DualProblem, n_positive: int, target: float) -> None:
+    for point in range(problem.n_points):
+        is_positive = point < n_positive
+        problem.C[int(is_positive), point] = 0.0
+        problem.targets[point] = target if is_positive else -target
+
+
+@helper
+def _scale_C(problem: DualProblem, factor: float, divisor: float) -> None:
     for side in range(2):
-        caps = problem.caps[side]
-        for point in range(problem.count):
-            caps[point] = caps[point] * factor / divisor if caps[point] > 0 else 0.0  # the factor may be infinite
+        C = problem.C[side]
+        for point in range(problem.n_points):
+            C[point] = C[point] * factor / divisor if C[point] > 0 else 0.0  # The factor may be infinite.
 
 
 @inline
-def _total(values: Floats) -> float:
+def _total_C(problem: DualProblem, side: int) -> float:
     total = 0.0
-    for place in range(len(values)):
-        total += values[place]
+    for point in range(problem.n_points):
+        total += problem.C[side, point]
     return total
 
 
 @helper
-def _fill_sides(problem: Problem, total: float) -> None:
-    """Make each side a group whose sizes add up to `total`, with the first variables at their caps."""
-    problem.n_groups, crumb = 2, 1e-13 * total
+def _fill_sides(problem: DualProblem, total: float) -> None:
+    """Make each side a group whose sizes add up to `total`, by setting its first variables to their bounds."""
+    problem.n_groups, negligible = 2, 1e-13 * total
     for side in range(2):
         filled = 0.0
-        for point in range(problem.count):
-            cap, remaining = problem.caps[side, point], total - filled
-            size = 0.0 if remaining < crumb else cap if remaining > cap - crumb else remaining
-            problem.values[side, point] = math.copysign(size, 0.5 - side)
-            filled += cap
+        for point in range(problem.n_points):
+            C, remaining = problem.C[side, point], total - filled
+            size = 0.0 if remaining < negligible else C if remaining > C - negligible else remaining
+            problem.alpha[side, point] = math.copysign(size, 0.5 - side)
+            filled += C

@@ -1,7 +1,8 @@
-"""The two layouts of points that the hot loop reads: groups of four *sources*, and *tiles*.
+"""The two packed layouts of points from which kernel values are computed, as in a matrix multiplication.
 
-A tile is stored by column, each column a *line* as wide as a few vector registers. A group lists only
-the columns in which one of its sources is not zero.
+A *tile* is a few dozen points stored by column. Each column is a *line*, which is as wide as a few vector registers.
+The points on the other side are the *sources*. They are stored in groups of four, and a group lists only the columns in
+which one of its points is not zero.
 """
 
 from typing import Any
@@ -16,27 +17,28 @@ from soop.runtime.jit.numba_compat import HAS_AVX512
 from soop.runtime.jit.struct import Struct
 from soop.runtime.simd import Vector, load, splat
 
-# Four lines of sums must stay in registers.
-_LINE_BYTES = 256 if HAS_AVX512 else 64
-_SINGLE_LANES, _DOUBLE_LANES = _LINE_BYTES // 4, _LINE_BYTES // 8
-WIDEST_TILE = 64
+_LINE_BYTES = 256 if HAS_AVX512 else 64  # Four lines of sums must stay in registers.
+_FLOAT32_LANES, _FLOAT64_LANES = _LINE_BYTES // 4, _LINE_BYTES // 8
+MAX_TILE = 64
 GROUP = 4
-_MOST_FIXED_LINES = 2**14  # sparse columns; looking a line up costs a third more, but keeps a tile small
-STRIP = 32  # sources whose values with one tile are held at a time
+STRIP = 32  # The number of sources whose kernel values with one tile are held at a time.
+# With more sparse columns than this, lines are looked up. That costs a third more, but keeps a tile small.
+_MAX_FIXED_LINES = 2**14
 
 
 def padded(count: int) -> int:
-    """Room for `count` values in whole tiles."""
-    return -(-count // WIDEST_TILE) * WIDEST_TILE
+    """Round a number of points up to whole tiles."""
+    return -(-count // MAX_TILE) * MAX_TILE
 
 
 class Sources(Struct):
-    """Group `g` has the entries `starts[g]` to `starts[g + 1]`, each a column and four values.
+    """Group ``g`` has the entries from ``starts[g]`` to ``starts[g + 1]``. Each is a column and four values.
 
     Sparse points share too few columns for that, so each is a group of its own, with one value to an entry.
     """
 
     points: Points
+    evaluate_address: int  # The machine code for this kernel and precision.
     count: int = 0
     n_groups: int = 0
     starts: Ints
@@ -52,44 +54,44 @@ class Sources(Struct):
             self.offsets[source] = self.points.offsets[rows[min(source, len(rows) - 1)]]
         for group in range(self.n_groups):
             if self.points.is_sparse:
-                self.starts[group + 1] = self._list_sparse(rows[group], self.starts[group])
+                self.starts[group + 1] = self._pack_sparse(rows[group], self.starts[group])
             else:
-                self.starts[group + 1] = self._list_dense(rows[GROUP * group : GROUP * (group + 1)], self.starts[group])
+                self.starts[group + 1] = self._pack_dense(rows[GROUP * group : GROUP * (group + 1)], self.starts[group])
 
     @inline
-    def _list_dense(self, members: Ints, entry: int) -> int:
-        table, last = self.points.table, len(members) - 1
-        rows = table[members[0]], table[members[min(1, last)]], table[members[min(2, last)]], table[members[last]]
-        keep_zeros = self.points.by_differences
+    def _pack_dense(self, members: Ints, entry: int) -> int:
+        dense, last = self.points.dense, len(members) - 1
+        rows = dense[members[0]], dense[members[min(1, last)]], dense[members[min(2, last)]], dense[members[last]]
+        keeps_zeros = self.points.is_direct
         for column in range(self.points.n_columns):
             self.columns[entry] = column
-            needed = keep_zeros
+            is_needed = keeps_zeros
             for member in range(GROUP):
                 value = rows[member][column]
                 self.values[GROUP * entry + member] = value
-                needed |= value != 0
-            entry += needed
+                is_needed |= value != 0
+            entry += is_needed
         return entry
 
     @inline
-    def _list_sparse(self, row: int, entry: int) -> int:
-        points = self.points
-        for stored in range(points.starts[row], points.starts[row + 1]):
-            self.columns[entry], self.values[entry] = points.columns[stored], points.values[stored]
-            entry += 1
-        return entry
+    def _pack_sparse(self, row: int, entry: int) -> int:
+        columns, values = self.points.csr.indices_of(row), self.points.csr.data_of(row)
+        for stored in range(len(columns)):
+            self.columns[entry + stored], self.values[entry + stored] = columns[stored], values[stored]
+        return entry + len(columns)
 
 
-class SingleSources(Sources):
+class Float32Sources(Sources):
     values: Float32s
     offsets: Float32s
 
 
 class Tiles(Struct):
-    """The points `rows[:count]`. Dense tiles are all laid out.
+    """The points ``rows[:count]``.
 
-    A thread spreads a sparse tile while it needs it. Of very many columns, only the long ones and those that the tile
-    uses get a line. The others share line 0, which is all zeros.
+    Dense tiles are all packed beforehand. A sparse tile is scattered into a thread's buffer by `open`, and erased by
+    `close`. Of very many columns, only the direct ones and those that the tile uses get a line. The others share line
+    0, which is all zeros.
     """
 
     points: Points
@@ -97,26 +99,36 @@ class Tiles(Struct):
     count: int = 0
     rows: Ints
     lines: Floats
-    n_lines: int  # in one tile
-    line_numbers: Int32Table = np.empty((0, 0), np.int32)  # of those very many columns, in each thread's tile
+    n_lines: int  # In one tile.
+    line_numbers: Int32Table = np.empty((0, 0), np.int32)  # (n_threads, n_columns), if lines are looked up.
     offsets: Floats
-    strips: Floats  # each thread's room for STRIP lines
+    strips: Floats  # A buffer of STRIP lines for each thread.
 
     @inline
     def line(self, values: Array, start: int) -> Vector:
-        return load(values, start, _DOUBLE_LANES)
+        return load(values, start, _FLOAT64_LANES)
 
     @inline
-    def zeros(self) -> Vector:
-        return splat(0.0, _DOUBLE_LANES)
+    def broadcast(self, value: float) -> Vector:
+        return splat(value, _FLOAT64_LANES)
 
     @inline
     def n_tiles(self) -> int:
         return -(-self.count // self.lanes)
 
     @inline
-    def strip(self, seat: int) -> Array:
-        return self.strips[seat * STRIP * self.lanes : (seat + 1) * STRIP * self.lanes]
+    def strip(self, thread_id: int) -> Array:
+        return self.strips[thread_id * STRIP * self.lanes : (thread_id + 1) * STRIP * self.lanes]
+
+    @inline
+    def lines_at(self, index: int) -> Array:
+        """Return the lines of a dense tile, given its number, or of a sparse one, given the thread's."""
+        length = self.n_lines * self.lanes
+        return self.lines[index * length : (index + 1) * length]
+
+    @inline
+    def line_number(self, column: int, thread_id: int) -> int:
+        return self.line_numbers[thread_id, column] if len(self.line_numbers) else column
 
     @inline
     def pack(self, rows: Ints) -> None:
@@ -128,109 +140,82 @@ class Tiles(Struct):
     def pack_tile(self, rows: Ints, tile: int) -> None:
         """The last tile is filled up with copies of the last point."""
         points, lanes = self.points, self.lanes
-        own_rows = self.rows[tile * lanes : (tile + 1) * lanes]
+        own = self.rows[tile * lanes : (tile + 1) * lanes]
         for lane in range(lanes):
-            own_rows[lane] = rows[min(tile * lanes + lane, len(rows) - 1)]
-            self.offsets[tile * lanes + lane] = points.offsets[own_rows[lane]]
+            own[lane] = rows[min(tile * lanes + lane, len(rows) - 1)]
+            self.offsets[tile * lanes + lane] = points.offsets[own[lane]]
         if not points.is_sparse:
-            lines, table = self.lines_at(tile), points.table
+            lines, dense = self.lines_at(tile), points.dense
             for lane in range(0, lanes, GROUP):
-                four = (
-                    table[own_rows[lane]],
-                    table[own_rows[lane + 1]],
-                    table[own_rows[lane + 2]],
-                    table[own_rows[lane + 3]],
-                )
+                four = dense[own[lane]], dense[own[lane + 1]], dense[own[lane + 2]], dense[own[lane + 3]]
                 for column in range(points.n_columns):
                     for member in range(GROUP):
                         lines[column * lanes + lane + member] = four[member][column]
 
     @inline
-    def line_number(self, column: int, seat: int) -> int:
-        return self.line_numbers[seat, column] if len(self.line_numbers) else column
+    def open(self, tile: int, thread_id: int) -> None:
+        if len(self.line_numbers):
+            self._number_lines(tile, thread_id, False)
+        if self.points.is_sparse:
+            self._scatter(tile, thread_id, False)
 
     @inline
-    def open(self, tile: int, seat: int) -> None:
+    def close(self, tile: int, thread_id: int) -> None:
         if self.points.is_sparse:
-            self._number_lines(tile, seat, False)
-            self._spread(tile, seat, False)
-
-    @inline
-    def close(self, tile: int, seat: int) -> None:
-        if self.points.is_sparse:
-            self._spread(tile, seat, True)
-            self._number_lines(tile, seat, True)
+            self._scatter(tile, thread_id, True)
+        if len(self.line_numbers):
+            self._number_lines(tile, thread_id, True)
 
     @helper
-    def _number_lines(self, tile: int, seat: int, erase: bool) -> None:
-        points, n_long = self.points, self.points.n_long
-        n_used = 1 + n_long
-        for lane in range(min(self.lanes, self.count - tile * self.lanes) if len(self.line_numbers) else 0):
-            numbers, row = self.line_numbers[seat], self.rows[tile * self.lanes + lane]
-            for stored in range(points.starts[row], points.starts[row + 1]):
-                column = points.columns[stored]
+    def _number_lines(self, tile: int, thread_id: int, erase: bool) -> None:
+        numbers, n_direct = self.line_numbers[thread_id], self.points.n_direct
+        n_used = 1 + n_direct
+        for lane in range(min(self.lanes, self.count - tile * self.lanes)):
+            columns = self.points.csr.indices_of(self.rows[tile * self.lanes + lane])
+            for stored in range(len(columns)):
+                column = columns[stored]
                 known = numbers[column]
-                numbers[column] = choose(column < n_long, known, 0) if erase else choose(known == 0, n_used, known)
+                numbers[column] = choose(column < n_direct, known, 0) if erase else choose(known == 0, n_used, known)
                 n_used += known == 0
 
     @helper
-    def _spread(self, tile: int, seat: int, erase: bool) -> None:
-        points, lanes, lines = self.points, self.lanes, self.lines_at(seat)
+    def _scatter(self, tile: int, thread_id: int, erase: bool) -> None:
+        csr, lanes, lines = self.points.csr, self.lanes, self.lines_at(thread_id)
         for lane in range(min(lanes, self.count - tile * lanes)):
             row = self.rows[tile * lanes + lane]
-            for stored in range(points.starts[row], points.starts[row + 1]):
-                number = self.line_number(points.columns[stored], seat)
-                lines[number * lanes + lane] = 0.0 if erase else points.values[stored]
-
-    @inline
-    def lines_at(self, place: int) -> Array:
-        """Those of a dense tile, or of a seat's sparse one."""
-        length = self.n_lines * self.lanes
-        return self.lines[place * length : (place + 1) * length]
+            for stored in range(csr.indptr[row], csr.indptr[row + 1]):
+                number = self.line_number(csr.indices[stored], thread_id)
+                lines[number * lanes + lane] = 0.0 if erase else csr.data[stored]
 
 
-class SingleTiles(Tiles):
+class Float32Tiles(Tiles):
     lines: Float32s
     offsets: Float32s
     strips: Float32s
 
     @inline
     def line(self, values: Array, start: int) -> Vector:
-        return load(values, start, _SINGLE_LANES)
+        return load(values, start, _FLOAT32_LANES)
 
     @inline
-    def zeros(self) -> Vector:
-        return splat(np.float32(0), _SINGLE_LANES)
+    def broadcast(self, value: float) -> Vector:
+        return splat(np.float32(value), _FLOAT32_LANES)
 
 
-def make_sources(points: Points, capacity: int, dtype: type) -> Sources:
-    n_groups = -(-capacity // GROUP)
-    n_entries = n_groups * points.n_columns
-    if points.is_sparse:  # a row may come twice
-        n_entries = min(2 * len(points.values), capacity * _longest_row(points))
-    return (SingleSources if dtype is np.float32 else Sources)(
-        points=points,
-        starts=np.zeros(capacity + 1, np.int64),
-        columns=np.empty(n_entries, np.int32),
-        values=np.empty(n_entries * (1 if points.is_sparse else GROUP), dtype),
-        offsets=np.empty(GROUP * n_groups, dtype),
-    )
-
-
-def make_tiles(points: Points, capacity: int, dtype: type, n_seats: int = 1) -> Tiles:
-    kind, lanes = (SingleTiles, _SINGLE_LANES) if dtype is np.float32 else (Tiles, _DOUBLE_LANES)
-    room, n_columns = padded(capacity), points.n_columns
-    fields: dict[str, Any] = {"points": points, "lanes": lanes, "rows": np.empty(room, np.int64)}
-    fields |= {"offsets": np.empty(room, dtype), "strips": aligned(n_seats * STRIP * lanes, dtype)}
+def make_tiles(points: Points, capacity: int, dtype: type, n_threads: int = 1) -> Tiles:
+    kind, lanes = (Float32Tiles, _FLOAT32_LANES) if dtype is np.float32 else (Tiles, _FLOAT64_LANES)
+    size, n_columns = padded(capacity), points.n_columns
+    fields: dict[str, Any] = {"points": points, "lanes": lanes, "rows": np.empty(size, np.int64)}
+    fields |= {"offsets": np.empty(size, dtype), "strips": aligned(n_threads * STRIP * lanes, dtype)}
     if not points.is_sparse:
-        return kind(**fields, lines=aligned(room * n_columns, dtype), n_lines=n_columns)
+        return kind(**fields, lines=aligned(size * n_columns, dtype), n_lines=n_columns)
     n_lines = n_columns
-    if n_columns > _MOST_FIXED_LINES:
-        n_lines = 1 + min(n_columns, points.n_long + lanes * _longest_row(points))
-        fields["line_numbers"] = np.zeros((n_seats, n_columns), np.int32)
-        fields["line_numbers"][:, : points.n_long] = np.arange(1, points.n_long + 1)
-    return kind(**fields, lines=aligned(n_seats * lanes * n_lines, dtype, np.zeros), n_lines=n_lines)
+    if n_columns > _MAX_FIXED_LINES:
+        n_lines = 1 + min(n_columns, points.n_direct + lanes * longest_row(points))
+        fields["line_numbers"] = np.zeros((n_threads, n_columns), np.int32)
+        fields["line_numbers"][:, : points.n_direct] = np.arange(1, points.n_direct + 1)
+    return kind(**fields, lines=aligned(n_threads * lanes * n_lines, dtype, np.zeros), n_lines=n_lines)
 
 
-def _longest_row(points: Points) -> int:
-    return int((points.starts[1:] - points.starts[:-1]).max(initial=0))
+def longest_row(points: Points) -> int:
+    return int((points.csr.indptr[1:] - points.csr.indptr[:-1]).max(initial=0))

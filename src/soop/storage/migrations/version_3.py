@@ -36,7 +36,13 @@ def _migrate_boosting(records: list[Record], arrays: list[Array]) -> None:
 
 
 def _migrate_svm(records: list[Record], arrays: list[Array]) -> None:
-    """Nothing has changed."""
+    """A machine's fields have LIBSVM's names. A classifier with probabilities goes on predicting the most probable."""
+    for fields in fields_of(records, "KernelMachine"):
+        fields["support_vectors"], fields["n_support"] = fields.pop("vectors"), fields.pop("counts")
+        fields["dual_coef"], fields["intercept"] = fields.pop("coefficients"), fields.pop("intercepts")
+    for fields in fields_of(records, "SVC", "NuSVC"):
+        if "probA_" in fields:
+            fields["_predicts_most_probable"] = arrays[fields["probA_"]["array"]].size > 0
 
 
 def _migrate_naive_bayes(records: list[Record], arrays: list[Array]) -> None:
