@@ -216,7 +216,7 @@ VARIANTS = [
     ("BaggingClassifier", {"estimator": SVC(), "max_features": 2}),
     ("BaggingClassifier", {"estimator": make_pipeline(StandardScaler(), SVC(probability=True))}),
     ("VotingClassifier", {"voting": "hard", "line": "drop"}),
-    *[("SVC", {"kernel": kernel, "coef0": 0.5}) for kernel in ("linear", "poly", "sigmoid", np.inner)],
+    *[("SVC", {"kernel": kernel, "coef0": 0.5}) for kernel in ("linear", "poly", "sigmoid", "laplacian", np.inner)],
     ("NuSVC", {"probability": True}),
     ("SVR", {"epsilon": 100}),
     ("LinearSVC", {"fit_intercept": False, "multi_class": "crammer_singer"}),

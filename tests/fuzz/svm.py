@@ -7,7 +7,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from soop.svm import SVC, SVR, NuSVC, NuSVR
-from tests.svm.reference import classifier_gap, dense, kernel_values, pair_coefficients, regressor_gap
+from tests.svm.reference import (
+    KERNELS,
+    classifier_violation,
+    dense,
+    kernel_values,
+    pair_coefficients,
+    regressor_violation,
+)
 
 
 def _table(random):
@@ -25,7 +32,7 @@ def _table(random):
 
 def _parameters(random, X):
     return {
-        "kernel": str(random.choice(["linear", "poly", "rbf", "sigmoid"])),
+        "kernel": str(random.choice(KERNELS)),
         "degree": random.integers(4),
         "coef0": random.choice([0, 1.0]),
         "gamma": random.choice([0.05, 0.5]) / X.shape[1],
@@ -64,7 +71,7 @@ def check_classifier(random):
     if model.fit_status_:
         assert isinstance(model, NuSVC)  # whose margin may vanish
         return
-    assert classifier_gap(model, _float64(X), y, weights) <= model.tol
+    assert classifier_violation(model, _float64(X), y, weights) <= model.tol
     queries = _some_rows(random, X)
     decisions = model.decision_function(queries).reshape(queries.shape[0], -1)
     sign, votes = -1 if n_classes == 2 else 1, np.zeros((len(decisions), n_classes))
@@ -74,7 +81,7 @@ def check_classifier(random):
         _assert_decisions(model, decisions[:, pair], queries, dense(X)[rows], sign * beta, model.intercept_[pair])
         votes[np.arange(len(votes)), np.where(sign * decisions[:, pair] > 0, *rivals)] += 1
     if model.probability:
-        assert_allclose((votes := model.predict_proba(queries)).sum(axis=1), 1)
+        assert_allclose(model.predict_proba(queries).sum(axis=1), 1)
     assert_array_equal(model.predict(queries), votes.argmax(axis=1))
 
 
@@ -86,7 +93,7 @@ def check_regressor(random):
     model = SVR(epsilon=random.choice([0, 0.1, 5]))
     model.set_params(**_parameters(random, X), C=10 ** random.uniform(-3, 2)).fit(X, y, weights)
     assert not model.fit_status_
-    assert regressor_gap(model, _float64(X), y, weights) <= model.tol
+    assert regressor_violation(model, _float64(X), y, weights) <= model.tol
     queries, beta = _some_rows(random, X), np.zeros(len(y))
     beta[model.support_] = dense(model.dual_coef_)[0]
     _assert_decisions(model, model.predict(queries), queries, X, beta, model.intercept_[0])

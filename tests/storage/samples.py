@@ -127,6 +127,7 @@ SAMPLES = {
     "svc": (svm.SVC(probability=True), "numbers", "three"),
     "svc-precomputed": (svm.SVC(kernel="precomputed"), "products", "two"),
     "nu-svc": (svm.NuSVC(nu=0.3, kernel="poly", degree=2), "sparse", "two"),
+    "svr-laplacian": (svm.SVR(kernel="laplacian"), "numbers", "amount"),
     "svr": (svm.SVR(kernel="linear"), "numbers", "amount"),
     "nu-svr": (svm.NuSVR(kernel="sigmoid", gamma=0.01), "numbers", "amount"),
     "linear-svc": (svm.LinearSVC(), "numbers", "three"),

@@ -7,6 +7,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.datasets import make_classification
 
+KERNELS = ["linear", "poly", "rbf", "sigmoid", "laplacian"]
+
 
 def dense(matrix):
     return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)
@@ -37,6 +39,8 @@ def kernel_values(model, left, right):
     left, right = dense(left), dense(right)
     if model.kernel == "rbf":
         return np.exp(-model._gamma * cdist(left, right, "sqeuclidean"))
+    if model.kernel == "laplacian":
+        return np.exp(-model._gamma * cdist(left, right, "cityblock"))
     if model.kernel == "linear":
         return left @ right.T
     argument = model._gamma * left @ right.T + model.coef0
@@ -66,23 +70,23 @@ def pair_coefficients(model, y):
         yield rows, np.where(is_first, 1.0, -1.0), np.where(is_first, table[second - 1, rows], table[first, rows])
 
 
-def _gap(slopes, values, lower, upper, slack=0.0):
+def _violation(gradient, values, lower, upper, slack=0.0):
     assert (values >= lower - slack).all()
     assert (values <= upper + slack).all()
-    return slopes[values > lower + slack].max(initial=-np.inf) - slopes[values < upper - slack].min(initial=np.inf)
+    return gradient[values > lower + slack].max(initial=-np.inf) - gradient[values < upper - slack].min(initial=np.inf)
 
 
 def _balanced(beta):
     return abs(beta.sum()) <= 1e-10 * np.abs(beta).sum()
 
 
-def classifier_gap(model, X, y, weights=1.0):
+def classifier_violation(model, X, y, weights=1.0):
     """The largest violation of the optimality conditions of an SVC or a NuSVC, having asserted its constraints."""
     weights = weights * model.class_weight_[np.searchsorted(model.classes_, y)]
-    gaps = []
+    violations = []
     for pair, (rows, signs, beta) in enumerate(pair_coefficients(model, y)):
         assert _balanced(beta)
-        slopes = outputs(model, X[rows], beta, pair) - signs
+        gradient = outputs(model, X[rows], beta, pair) - signs
         if hasattr(model, "nu"):  # the optimum of an SVC whose C makes the coefficients add up as nu says
             C = np.abs(beta).sum() / (model.nu * weights[rows].sum())
             groups, slack = (signs > 0, signs < 0), 1e-9 * C
@@ -90,18 +94,20 @@ def classifier_gap(model, X, y, weights=1.0):
             C, groups, slack = model.C, (signs != 0,), 0.0
         ends = signs * C * weights[rows]
         lower, upper = np.minimum(ends, 0), np.maximum(ends, 0)
-        gaps += [_gap(slopes[group], beta[group], lower[group], upper[group], slack) for group in groups]
-    return max(gaps)
+        violations += [_violation(gradient[group], beta[group], lower[group], upper[group], slack) for group in groups]
+    return max(violations)
 
 
-def regressor_gap(model, X, y, weights=1.0):
+def regressor_violation(model, X, y, weights=1.0):
     beta = np.zeros(len(y))
     beta[model.support_] = dense(model.dual_coef_)[0]
     assert _balanced(beta)
-    slopes, caps, zeros = outputs(model, X, beta) - y, model.C * weights * np.ones(len(y)), np.zeros(len(y))
+    gradient, bounds, zeros = outputs(model, X, beta) - y, model.C * weights * np.ones(len(y)), np.zeros(len(y))
     above, below = np.maximum(beta, 0), np.minimum(beta, 0)
     if hasattr(model, "nu"):
-        np.testing.assert_allclose(np.abs(beta).sum(), model.nu * caps.sum())
-        return max(_gap(slopes, above, zeros, caps), _gap(slopes, below, -caps, zeros))
-    slopes = np.concatenate([slopes + model.epsilon, slopes - model.epsilon])
-    return _gap(slopes, np.concatenate([above, below]), np.concatenate([zeros, -caps]), np.concatenate([caps, zeros]))
+        np.testing.assert_allclose(np.abs(beta).sum(), model.nu * bounds.sum())
+        return max(_violation(gradient, above, zeros, bounds), _violation(gradient, below, -bounds, zeros))
+    gradient = np.concatenate([gradient + model.epsilon, gradient - model.epsilon])
+    return _violation(
+        gradient, np.concatenate([above, below]), np.concatenate([zeros, -bounds]), np.concatenate([bounds, zeros])
+    )

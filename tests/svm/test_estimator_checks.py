@@ -6,7 +6,13 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from soop.svm import SVC, SVR, NuSVC, NuSVR, classifiers, regressors
 
 MODELS = [SVC(), SVR(), SVC(kernel="linear", probability=True), SVC(kernel="precomputed")]
-MODELS += [SVC(gamma="auto"), NuSVC(gamma="auto", nu=0.3), SVR(gamma="auto"), NuSVR(gamma="auto")]
+MODELS += [
+    SVC(kernel="laplacian", gamma="auto"),
+    SVC(gamma="auto"),
+    NuSVC(gamma="auto", nu=0.3),
+    SVR(gamma="auto"),
+    NuSVR(gamma="auto"),
+]
 WEIGHT_CHECKS = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
 
 
@@ -14,8 +20,6 @@ def expected_failures(model):
     failures = {}
     if getattr(model, "probability", False):
         failures = dict.fromkeys(WEIGHT_CHECKS, "repeated rows fall into different folds")
-        failures["check_classifiers_train"] = "predict follows the probabilities, not the sign of the decision value"
-        failures["check_class_weight_classifiers"] = "probabilities are calibrated to the true class frequencies"
     elif model.kernel == "rbf" and model.gamma == "scale":
         failures = dict.fromkeys(WEIGHT_CHECKS, "as in scikit-learn, gamma='scale' ignores the weights")
     if isinstance(model, NuSVC):

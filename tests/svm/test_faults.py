@@ -1,6 +1,8 @@
 """Inputs on which other libraries go wrong."""
 
 import _thread
+import errno
+import gc
 import os
 import threading
 import tracemalloc
@@ -17,9 +19,9 @@ from scipy.spatial.distance import cdist
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from soop.engine.svm import decomposition as rounds
+from soop.engine.svm import decomposition
 from soop.svm import SVC, SVR, NuSVC, NuSVR, warmup
-from tests.svm.reference import classes, classifier_gap, curve, sparse_classes
+from tests.svm.reference import classes, classifier_violation, curve, sparse_classes
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -39,7 +41,7 @@ def test_scales_far_apart_get_the_float64_answer(kernel, gamma):
     X, y = classes(2100)
     X *= np.logspace(-3, 5, 6)
     model = SVC(kernel=kernel, gamma=gamma).fit(X, y)
-    assert classifier_gap(model, X, y) <= 1e-3
+    assert classifier_violation(model, X, y) <= 1e-3
     on_margin = model.support_[np.abs(model.dual_coef_[0]) < 1]
     assert_allclose(model.decision_function(X[on_margin]), 2 * y[on_margin] - 1, atol=1e-3)
 
@@ -49,7 +51,7 @@ def test_close_rows_stay_apart_beside_distant_ones():
     X = rng.choice([0, 1e9, 2e9], size=(400, 1)) + rng.normal(size=(400, 1))
     y = (X[:, 0] - np.round(X[:, 0], -8)) > 0
     model = SVC(gamma=1).fit(X, y)
-    assert classifier_gap(model, X, y) <= 1e-3
+    assert classifier_violation(model, X, y) <= 1e-3
     assert model.score(X, y) > 0.95
 
 
@@ -82,7 +84,7 @@ def test_rows_of_weight_zero_are_left_out(model):
     assert_allclose(weighted.dual_coef_, model(gamma=0.2).fit(X[kept], y[kept]).dual_coef_, atol=1e-6)
 
 
-@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "laplacian"])
 def test_any_layout_gives_the_same_bits_and_compiles_nothing(kernel, monkeypatch):
     for step in warmup.STEPS:
         step()
@@ -140,7 +142,7 @@ def test_max_iter_bounds_the_steps(max_iter):
 @pytest.mark.parametrize("n_classes", [2, 8])
 def test_ctrl_c_stops_a_fit_at_the_next_call(n_classes, monkeypatch):
     X, y = classes(20_000, n_classes=n_classes)
-    run_rounds, calls = rounds.run_rounds, []
+    run_rounds, calls = decomposition.run_rounds, []
 
     def interrupting(*args):
         calls.append(threading.current_thread() is threading.main_thread())
@@ -149,7 +151,7 @@ def test_ctrl_c_stops_a_fit_at_the_next_call(n_classes, monkeypatch):
             _thread.interrupt_main()
         return run_rounds(*args)
 
-    monkeypatch.setattr(rounds, "run_rounds", interrupting)
+    monkeypatch.setattr(decomposition, "run_rounds", interrupting)
     model = SVC(C=100)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X, y)
@@ -222,7 +224,31 @@ def test_unix_times_in_a_sparse_matrix_get_the_float64_answer(n_dated):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_probabilities_keep_their_level_when_decisions_spread_less_than_tol(seed):
+def test_probabilities_keep_their_mean_when_decisions_spread_less_than_tol(seed):
     X, y = classes(900, weights=[0.95], class_sep=0.7)
     chances = SVC(C=1e-4, probability=True, random_state=seed).fit(X, y).predict_proba(X)[:, 1]
     assert chances.mean() == pytest.approx(y.mean(), rel=0.4)
+
+
+def test_a_cache_that_cannot_be_mapped_is_a_memory_error(monkeypatch):
+    def refuse(*args, **keywords):
+        raise OSError(errno.ENOMEM, "Cannot allocate memory")
+
+    monkeypatch.setattr("soop.engine.svm.kernel_cache.mmap.mmap", refuse)
+    with pytest.raises(MemoryError, match="Lower cache_size"):
+        SVC().fit(*classes(3000))
+
+
+@pytest.mark.parametrize("n_classes", [2, 8])
+def test_working_memory_is_free_when_fit_returns(n_classes):
+    X, y = classes(1500, n_classes=n_classes)
+    SVC().fit(X, y)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        SVC().fit(X, y)
+        left, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert left < peak / 20

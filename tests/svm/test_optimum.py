@@ -10,11 +10,17 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from soop import svm
 from soop.svm import SVC, SVR, NuSVC, NuSVR
-from tests.svm.reference import classes, classifier_gap, curve, dense, regressor_gap, sparse_classes
+from tests.svm.reference import (
+    KERNELS,
+    classes,
+    classifier_violation,
+    curve,
+    dense,
+    regressor_violation,
+    sparse_classes,
+)
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-KERNELS = ["linear", "poly", "rbf", "sigmoid"]
 
 
 def decisions(model, X):
@@ -24,18 +30,18 @@ def decisions(model, X):
 @pytest.mark.parametrize("tol", [1e-3, 1e-6])
 @pytest.mark.parametrize("C", [1e-3, 1, 1e4])
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_gap_is_within_tol_with_float32_and_shrinking(kernel, C, tol):
+def test_kkt_holds_within_tol_with_float32_and_shrinking(kernel, C, tol):
     X, y = classes(2100)
-    assert classifier_gap(SVC(kernel=kernel, C=C, tol=tol).fit(X, y), X, y) <= tol
+    assert classifier_violation(SVC(kernel=kernel, C=C, tol=tol).fit(X, y), X, y) <= tol
 
 
 @pytest.mark.parametrize(("C", "tol"), [(1e-3, 1e-6), (1, 1e-6), (1e4, 1e-3)])
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
-def test_gap_is_within_tol_on_raw_columns(kernel, C, tol):
+def test_kkt_holds_within_tol_on_raw_columns(kernel, C, tol):
     X, y = load_breast_cancer(return_X_y=True)
-    assert classifier_gap(SVC(kernel=kernel, C=C, tol=tol).fit(X, y), X, y) <= tol
+    assert classifier_violation(SVC(kernel=kernel, C=C, tol=tol).fit(X, y), X, y) <= tol
     X, y = load_diabetes(return_X_y=True, scaled=False)
-    assert regressor_gap(SVR(kernel=kernel, C=C, tol=tol).fit(X, y), X, y) <= tol
+    assert regressor_violation(SVR(kernel=kernel, C=C, tol=tol).fit(X, y), X, y) <= tol
 
 
 @pytest.mark.parametrize("n_rows", [150, 1200])
@@ -44,40 +50,40 @@ def test_the_linear_kernel_meets_tol_where_coefficients_need_more_digits_than_fl
     X, y = classes(n_rows)
     X *= np.logspace(-3, 5, 6)
     model.set_params(kernel="linear").fit(X, y)
-    assert (classifier_gap if hasattr(model, "classes_") else regressor_gap)(model, X, y) <= model.tol
+    assert (classifier_violation if hasattr(model, "classes_") else regressor_violation)(model, X, y) <= model.tol
 
 
-@pytest.mark.parametrize("sizes", [[3] * 40, [100, 200, 1, 250, 30], [600, 5, 5, 300]], ids=["tiny", "bands", "mixed"])
+@pytest.mark.parametrize("sizes", [[3] * 40, [100, 200, 1, 250, 30], [600, 5, 5, 300]], ids=["tiny", "blocks", "mixed"])
 @pytest.mark.parametrize("cache_size", [0.1, 200])
 def test_every_pair_is_solved_whatever_the_sizes_of_the_classes(sizes, cache_size):
     random = np.random.default_rng(0)
     y = random.permutation(np.repeat(np.arange(len(sizes)), sizes))
     X = random.normal(size=(len(y), 5)) + random.normal(size=(len(sizes), 5))[y]
-    assert classifier_gap(SVC(cache_size=cache_size).fit(X, y), X, y) <= 1e-3
+    assert classifier_violation(SVC(cache_size=cache_size).fit(X, y), X, y) <= 1e-3
 
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
-def test_gap_is_within_tol_for_the_other_formulations(kernel):
+def test_kkt_holds_within_tol_for_the_other_formulations(kernel):
     X, y = classes(2100)
-    assert classifier_gap(NuSVC(kernel=kernel, nu=0.8).fit(X, y), X, y) <= 1e-3
+    assert classifier_violation(NuSVC(kernel=kernel, nu=0.8).fit(X, y), X, y) <= 1e-3
     X, y = curve(2100)
     for model in (SVR(kernel=kernel, C=10), NuSVR(kernel=kernel, C=10, tol=1e-6)):
-        assert regressor_gap(model.fit(X, y), X, y) <= model.tol
+        assert regressor_violation(model.fit(X, y), X, y) <= model.tol
 
 
 @pytest.mark.parametrize("cache_size", [1e-6, 1, 200])
 @pytest.mark.parametrize("shrinking", [True, False])
-def test_gap_is_within_tol_whatever_the_cache_holds(cache_size, shrinking):
+def test_kkt_holds_within_tol_whatever_the_cache_holds(cache_size, shrinking):
     X, y = classes(2100, 110)
     model = SVC(C=5, tol=1e-6, cache_size=cache_size, shrinking=shrinking).fit(X, y)
-    assert classifier_gap(model, X, y) <= 1e-6
+    assert classifier_violation(model, X, y) <= 1e-6
 
 
 @pytest.mark.parametrize(("C", "tol"), [(1, 1e-3), (1, 1e-5), (1e3, 1e-3)])
-def test_gap_is_within_tol_on_wide_rows_whose_rounding_is_sampled(C, tol):
+def test_kkt_holds_within_tol_on_wide_rows(C, tol):
     X, y = classes(1100, 250)
     X[:200] = X[0]  # their errors add up instead of cancelling
-    assert classifier_gap(SVC(C=C, tol=tol).fit(X, y), X, y) <= tol
+    assert classifier_violation(SVC(C=C, tol=tol).fit(X, y), X, y) <= tol
 
 
 @pytest.mark.parametrize("n_rows", [300, 1100])
@@ -95,11 +101,11 @@ def test_a_large_vocabulary_gives_the_model_of_its_kernel_matrix(n_rows, long_va
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-def test_gap_is_within_tol_on_sparse_rows(kernel):
+def test_kkt_holds_within_tol_on_sparse_rows(kernel):
     X, y = sparse_classes(2100)
-    assert classifier_gap(SVC(kernel=kernel, gamma=0.05).fit(X, y), X, y) <= 1e-3
+    assert classifier_violation(SVC(kernel=kernel, gamma=0.05).fit(X, y), X, y) <= 1e-3
     X, y = X[:500], y[:500] + np.sin(np.arange(500))
-    assert regressor_gap(SVR(kernel=kernel, gamma=0.05).fit(X, y), X, y) <= 1e-3
+    assert regressor_violation(SVR(kernel=kernel, gamma=0.05).fit(X, y), X, y) <= 1e-3
 
 
 @pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
@@ -133,7 +139,7 @@ def test_nu_classifier_honours_class_weights():
     X, y = classes(300, weights=[0.9])
     with pytest.raises(ValueError, match="nu is infeasible"):
         NuSVC().fit(X, y)
-    assert classifier_gap(NuSVC(class_weight="balanced").fit(X, y), X, y) <= 1e-3
+    assert classifier_violation(NuSVC(class_weight="balanced").fit(X, y), X, y) <= 1e-3
 
 
 @pytest.mark.parametrize("model", [SVC, NuSVC, SVR, NuSVR])
@@ -154,7 +160,7 @@ def test_precomputed_and_callable_kernels_match_the_built_in_one(model):
         assert max(sizes) <= cache_size * 2**20
 
 
-@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf"])
+@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "laplacian"])
 def test_sparse_and_dense_rows_give_one_model(kernel):
     X, y = sparse_classes(400, n_classes=3)
     ours = SVC(kernel=kernel, tol=1e-8, decision_function_shape="ovo")

@@ -9,27 +9,27 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 from soop.engine.svm.platt import fit_sigmoid
-from soop.model.svm.centring import central_values
+from soop.model.svm.centring import column_medians
+from soop.model.svm.kernels import KernelParams
 from soop.model.svm.machine import KernelMachine
 from soop.model.svm.multiclass import class_probabilities
-from soop.model.svm.points import KERNELS, Kernel
 from soop.svm import SVC, SVR, NuSVC
-from tests.svm.reference import classes, dense, kernel_values, sparse_classes
+from tests.svm.reference import KERNELS, classes, dense, kernel_values, sparse_classes
 
 pytestmark = pytest.mark.filterwarnings("error")
 
 
-@pytest.mark.parametrize("seed", range(48))
+@pytest.mark.parametrize("seed", range(60))
 def test_kernel_sums_match_the_definition(seed):
     rng = np.random.default_rng(seed)
     n_vectors, n_rows = rng.choice([1, 3, 4, 31, 33, 130]), rng.choice([1, 31, 64, 65, 300])
-    n_columns, density = [(1, 1), (7, 1), (240, 0.2), (3000, 0.005)][seed // 4 % 4]
+    n_columns, density = [(1, 1), (7, 1), (240, 0.2), (3000, 0.005)][seed // 5 % 4]
     both = rng.normal(size=(n_vectors + n_rows, n_columns)) * (rng.random((n_vectors + n_rows, n_columns)) < density)
     vectors, X = (sparse.csr_array(part) if density < 1 else part for part in np.split(both, [n_vectors]))
-    model = SVR(kernel=KERNELS[seed % 4], degree=int(rng.integers(8)), coef0=rng.normal())
+    model = SVR(kernel=KERNELS[seed % 5], degree=int(rng.integers(8)), coef0=rng.normal())
     model._gamma, weights = 0.1, rng.normal(size=n_vectors)
     weights -= weights.mean()
-    kernel = Kernel(model.kernel, 0.1, model.degree, model.coef0, central_values(vectors))
+    kernel = KernelParams(model.kernel, 0.1, model.degree, model.coef0, column_medians(vectors))
     machine = KernelMachine(kernel, np.arange(n_vectors), vectors, np.array([n_vectors]), weights[None], np.ones(1))
     expected = kernel_values(model, X, vectors) @ weights + 1
     assert_allclose(machine.decide(X)[:, 0], expected, rtol=1e-10, atol=1e-10)
@@ -37,14 +37,14 @@ def test_kernel_sums_match_the_definition(seed):
 
 
 def test_the_rbf_link_is_exact_to_rounding_and_underflows_to_zero():
-    kernel, one = Kernel("rbf", 1.0, 3, 0.0, np.zeros(1)), np.ones(1, np.int32)
+    kernel, one = KernelParams("rbf", 1.0, 3, 0.0, np.zeros(1)), np.ones(1, np.int32)
     machine = KernelMachine(kernel, one, np.zeros((1, 1)), one, np.ones((1, 1)), np.zeros(1))
     x = np.linspace(0, 26, 4001)
     assert (np.abs(machine.decide(x[:, None])[:, 0] / np.exp(-(x**2)) - 1) <= 6e-16 * (1 + x**2)).all()
     assert_array_equal(machine.decide(np.array([[0.0], [30], [1e200]]))[:, 0], [1, 0, 0])
 
 
-@pytest.mark.parametrize("kernel", ["poly", "rbf", "sigmoid"])
+@pytest.mark.parametrize("kernel", KERNELS[1:])
 def test_labels_follow_float64_right_up_to_the_boundary(kernel):
     X, y = classes(600)
     model = SVC(kernel=kernel).fit(X, y)
@@ -57,7 +57,7 @@ def test_labels_follow_float64_right_up_to_the_boundary(kernel):
     assert model.predict(positive).all()
 
 
-@pytest.mark.parametrize("kernel", ["poly", "rbf"])
+@pytest.mark.parametrize("kernel", ["poly", "rbf", "laplacian"])
 @pytest.mark.parametrize("make", [classes, sparse_classes])
 @pytest.mark.parametrize("n_classes", [2, 4])
 def test_a_row_gets_the_same_bits_alone_and_in_a_batch(n_classes, make, kernel):
@@ -74,7 +74,7 @@ def test_prediction_leaves_nothing_in_a_pickle_and_checks_what_comes_out_of_one(
     saved, expected = pickle.dumps(model), model.decision_function(X)
     assert len(pickle.dumps(model)) == len(saved)
     assert_array_equal(pickle.loads(saved).decision_function(X), expected)
-    for field in ("vectors", "coefficients", "intercepts"):
+    for field in ("support_vectors", "dual_coef", "intercept"):
         damaged = copy.deepcopy(model)
         setattr(damaged._machine, field, dense(getattr(model._machine, field))[:-1])
         with pytest.raises(ValueError, match="do not fit together"):
@@ -96,14 +96,15 @@ def test_probabilities_are_calibrated_on_imbalanced_classes(model):
 
 
 @pytest.mark.parametrize("n_classes", [2, 5])
-def test_predict_is_the_most_probable_class(n_classes):
-    X, y = classes(500, n_classes=n_classes, class_sep=0.5)
-    model = SVC(probability=True, random_state=0).fit(X, y)
+@pytest.mark.parametrize("kind", [SVC, NuSVC])
+def test_asking_for_probabilities_never_changes_predict(kind, n_classes):
+    X, y = classes(500, n_classes=n_classes, class_sep=0.5, weights=[0.85] + [0.15 / (n_classes - 1)] * (n_classes - 1))
+    model = kind(class_weight="balanced", probability=True, random_state=0).fit(X, y)
     probabilities = model.predict_proba(-X)
     assert_allclose(probabilities.sum(axis=1), 1)
     assert_allclose(np.exp(model.predict_log_proba(-X)), probabilities)
-    assert_array_equal(model.predict(-X), probabilities.argmax(axis=1))
-    assert model.score(X, y) > SVC().fit(X, y).score(X, y) - 0.03
+    assert_array_equal(model.predict(-X), kind(class_weight="balanced").fit(X, y).predict(-X))
+    assert (model.predict(-X) != probabilities.argmax(axis=1)).any()
     assert model.probA_.shape == model.probB_.shape == model.intercept_.shape
 
 
@@ -127,3 +128,22 @@ def test_sigmoid_is_the_logistic_fit(scale, shift):
         .decision_function(values[:, None])
     )
     assert_allclose(-(slope * (scale * values + shift) + intercept), expected, atol=0.02)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("name", ["support_", "support_vectors_", "n_support_", "dual_coef_", "intercept_", "coef_"])
+def test_an_edit_to_the_fitted_arrays_raises(name, form):
+    X, y = classes(40)
+    model = pickle.loads(pickle.dumps(SVC(kernel="linear").fit(form(X), y)))
+    values = getattr(model, name)
+    with pytest.raises(AttributeError):
+        setattr(model, name, values)
+    with pytest.raises(ValueError, match="read-only"):
+        values[(0,) * values.ndim] = 1
+
+
+def test_an_edit_to_the_sigmoids_takes_effect():
+    X, y = classes(40)
+    model = SVC(probability=True).fit(X, y)
+    model.probA_[:], model.probB_ = 0, np.zeros(1)
+    assert_allclose(model.predict_proba(X), 0.5)

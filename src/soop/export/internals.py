@@ -111,6 +111,16 @@ def set_support_vectors(sk_model: Any, model: Any, gamma: float, training_rows: 
     sk_model._probA, sk_model._probB, sk_model._effective_probability = np.empty(0), np.empty(0), False
 
 
+def set_kernel_function(sk_model: Any, kernel: Any) -> None:
+    """Make an SVM call `kernel` on its support vectors, which then stand for its training rows."""
+    vectors = sk_model.support_vectors_
+    sk_model.kernel, sk_model._BaseLibSVM__Xfit, sk_model.shape_fit_ = kernel, vectors, vectors.shape
+    sk_model.support_, sk_model.support_vectors_ = np.arange(vectors.shape[0], dtype=np.int32), np.empty((0, 0))
+    if sk_model._sparse:
+        sk_model.dual_coef_, sk_model._dual_coef_ = sk_model.dual_coef_.toarray(), sk_model._dual_coef_.toarray()
+        sk_model._sparse = False
+
+
 def calibrated(classifier: Any, slope: float, shift: float) -> Any:
     """The second of two classes gets the probability `1 / (1 + exp(slope * decision + shift))`."""
     sigmoid, sk_model = _SigmoidCalibration(), CalibratedClassifierCV(classifier, ensemble=False)

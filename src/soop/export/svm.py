@@ -1,13 +1,18 @@
 """Converts kernel SVMs, which scikit-learn evaluates with LIBSVM."""
 
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
+from sklearn.metrics.pairwise import laplacian_kernel
+from sklearn.model_selection import FixedThresholdClassifier
 
 from soop.export import internals
 from soop.export.copies import Convert, refuse, unfitted_copy, with_attributes
 
+_LIBSVM_KERNELS = ("linear", "poly", "rbf", "sigmoid", "precomputed")
 _PROBES = 32
 _LARGEST_ERROR = 1e-6  # of a decision value, relative to their size
 
@@ -17,16 +22,35 @@ def kernel_svm(model: Any, X: Any, convert: Convert) -> Any:
     if has_probabilities and len(model.classes_) > 2:
         refuse(
             model,
-            "with probability=True and more than two classes, its predict goes by votes and not by the probabilities, "
-            "which it only approximates. Fit with probability=False, inside CalibratedClassifierCV if you need them.",
+            "with probability=True and more than two classes, LIBSVM only approximates the probabilities. "
+            "Fit with probability=False, inside CalibratedClassifierCV if you need them.",
         )
     sk_model = with_attributes(unfitted_copy(model, probability="deprecated"), model)
     for name in ("probA_", "probB_"):
         vars(sk_model).pop(name, None)
     internals.set_support_vectors(sk_model, model, model._gamma, deepcopy(model._training_rows))
+    if model.kernel == "laplacian":
+        internals.set_kernel_function(sk_model, partial(laplacian_kernel, gamma=model._gamma))
+    elif not callable(model.kernel) and model.kernel not in _LIBSVM_KERNELS:
+        refuse(model, f"it has no {model.kernel} kernel.")
     _check_digits(model, sk_model)
-    # scikit-learn's own replacement for probability=True, which also predicts the more probable class.
-    return internals.calibrated(sk_model, model.probA_[0], -model.probB_[0]) if has_probabilities else sk_model
+    return _with_probabilities(model, sk_model) if has_probabilities else sk_model
+
+
+def _with_probabilities(model: Any, sk_model: Any) -> Any:
+    """Use scikit-learn's replacement for probability=True, with a threshold where the decision value is 0."""
+    calibrated = internals.calibrated(sk_model, model.probA_[0], -model.probB_[0])
+    if model._predicts_most_probable:
+        return calibrated
+    if not model.probA_[0] < 0:
+        refuse(model, "its probabilities do not rise with its decision values. Fit with probability=False.")
+    thresholded = FixedThresholdClassifier(
+        calibrated, threshold=expit(model.probB_[0]), response_method="predict_proba"
+    )
+    thresholded.estimator_ = calibrated
+    for name in vars(sk_model).keys() & {"n_features_in_", "feature_names_in_"}:
+        setattr(thresholded, name, getattr(sk_model, name))
+    return thresholded
 
 
 def _check_digits(model: Any, sk_model: Any) -> None:
