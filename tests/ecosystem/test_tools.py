@@ -47,10 +47,10 @@ def test_shap_explains_linear_models(name):
     np.testing.assert_allclose(explanation.values.sum(axis=1) + explanation.base_values.ravel(), expected)
 
 
-def through_onnx(model, X):
+def through_onnx(model, X, convert=to_sklearn):
     # skl2onnx 1.20 imports classes that scikit-learn 1.10 has dropped.
     to_onnx = pytest.importorskip("skl2onnx", exc_type=ImportError).to_onnx
-    sk_model, X = to_sklearn(model), X.astype(np.float32)
+    sk_model, X = convert(model), X.astype(np.float32)
     options = {"zipmap": False} if hasattr(model, "predict_proba") else None
     session = onnxruntime.InferenceSession(to_onnx(sk_model, X[:1], options=options).SerializeToString())
     return session.run(None, {"X": X})
@@ -93,7 +93,12 @@ def test_onnx_takes_categories_behind_an_encoder(name):
 def test_onnx_takes_a_pipeline_with_the_probabilities_of_an_svm():
     X, y = numbers("SVC", 2)
     model = make_pipeline(StandardScaler(), new("SVC", probability=True)).fit(X, y)
-    np.testing.assert_allclose(through_onnx(model, X)[1], model.predict_proba(X), atol=1e-4)
+
+    def without_threshold(model):
+        scaler, thresholded = to_sklearn(model)
+        return make_pipeline(scaler, thresholded.estimator)
+
+    np.testing.assert_allclose(through_onnx(model, X, without_threshold)[1], model.predict_proba(X), atol=1e-4)
 
 
 def assert_treelite_agrees(model, X):

@@ -20,6 +20,7 @@ def expected_failures(model):
     failures = {}
     if getattr(model, "probability", False):
         failures = dict.fromkeys(WEIGHT_CHECKS, "repeated rows fall into different folds")
+        failures["check_classifiers_train"] = "as in LIBSVM, predict goes by the votes and not by the probabilities"
     elif model.kernel == "rbf" and model.gamma == "scale":
         failures = dict.fromkeys(WEIGHT_CHECKS, "as in scikit-learn, gamma='scale' ignores the weights")
     if isinstance(model, NuSVC):
