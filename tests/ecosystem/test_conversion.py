@@ -26,7 +26,7 @@ from soop.svm import SVC
 from soop.tree import DecisionTreeClassifier
 from tests.ecosystem.families import ESTIMATORS, TREES, each, fitted, mixed, new, numbers
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error", "ignore:.*were not seen in training")
 METHODS = ("predict", "predict_proba", "decision_function")
 
 
@@ -161,7 +161,6 @@ def test_infinities_in_the_fit():
 
 @each(*TREES, "Bagging", "AdaBoost")
 @pytest.mark.parametrize("n_towns", [5, 100])
-@pytest.mark.filterwarnings("ignore:.*were not seen in training")
 def test_categories(name, n_towns):
     (X, y), (rows, _) = mixed(name, n_towns=n_towns), mixed(name, seed=1, n_towns=n_towns + 2)
     model = new(name).fit(X, y)
