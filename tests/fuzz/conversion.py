@@ -71,7 +71,7 @@ def check_categories(random):
     columns = {"amount": random.integers(9, size=2 * n_rows) / 4}
     for index in range(random.integers(1, 4)):
         codes = random.integers(pick(random, (1, 3, 40, 90)), size=2 * n_rows)
-        cells = pd.Series(pick(random, (codes.astype(str), codes - 5, codes / 2, codes > 1)))
+        cells = pd.Series(pick(random, (np.char.add("k", codes.astype(str)), codes - 5, codes / 2, codes > 1)))
         cells = cells.astype("category" if cells.dtype.kind in "ifb" else pick(random, ("str", "string", object)))
         columns[f"kind {index}"] = cells.mask(random.random(len(cells)) < pick(random, (0, 0.2)))
     X = pd.DataFrame(columns).iloc[:, random.permutation(len(columns))]

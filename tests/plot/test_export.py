@@ -107,7 +107,7 @@ def test_only_names_that_we_made_up_get_subscripts():
 
 def test_boxes_in_dot_stay_narrow_with_many_categories_and_classes():
     model = DecisionTreeClassifier(max_depth=1).fit(
-        pd.DataFrame({"town": np.arange(900).astype(str)}), np.arange(900) % 90
+        pd.DataFrame({"town": np.char.add("t", np.arange(900).astype(str))}), np.arange(900) % 90
     )
     assert max(map(len, re.split(r'\\n|\n|"', export_graphviz(model)))) <= 80
 
