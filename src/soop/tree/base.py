@@ -49,7 +49,7 @@ class BaseTreeModel(GrowthParameters, MultiOutputMixin, BaseEstimator):
         y, weights, targets = self._read_targets(y, row_weights(sample_weight, X.shape[0]), X.shape[0])
         self.n_outputs_ = len(y)
         for name in _DERIVED:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         params = tree_params(self, X.shape, targets, self._schema, random_splits=random_splits)
         return TrainingSet(X, y, weights, targets, params)
 

@@ -56,10 +56,10 @@ class GrowthParameters:
 def criterion_rule(*, is_classification: bool) -> Rule:
     """Accept the registered criteria for that targets, even those that are registered later."""
 
-    def current() -> Rule:
-        return one_of(*(name for name, kind in CRITERIA.items() if kind.is_classification == is_classification))
+    def accepts(name: Any) -> bool:
+        return isinstance(name, str) and name in CRITERIA and CRITERIA[name].is_classification == is_classification
 
-    return Rule(lambda value: current().accepts(value), current().wording)
+    return Rule(accepts, one_of(*filter(accepts, CRITERIA)).wording)
 
 
 def tree_params(

@@ -35,8 +35,32 @@ _TREE_RULES = GROWTH_RULES | {"splitter": one_of("best", "random")}
 _NOT_METADATA = {"check_input": UNUSED}
 
 
+@shared_docs(TREE_ENTRIES, max_features_entry("None"))
 class BaseDecisionTree(BaseTreeModel):
-    """The base class of the decision trees, for use with ``isinstance``. It is not meant to be fitted itself."""
+    """The base class of the decision trees, for use with ``isinstance``. It is not meant to be fitted itself.
+
+    Parameters
+    ----------
+    criterion : str
+        The name of the impurity that splits reduce.
+    $max_depth
+    $min_samples_split
+    $min_samples_leaf
+    $min_weight_fraction_leaf
+    $max_features
+    $max_leaf_nodes
+    $min_impurity_decrease
+    $ccp_alpha
+    $monotonic_cst
+    $categorical_features
+    $random_state
+
+    Examples
+    --------
+    >>> from soop.tree import BaseDecisionTree, ExtraTreeRegressor
+    >>> isinstance(ExtraTreeRegressor(), BaseDecisionTree)
+    True
+    """
 
     __metadata_request__fit: ClassVar = _NOT_METADATA
     __metadata_request__predict: ClassVar = _NOT_METADATA

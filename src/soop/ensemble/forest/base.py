@@ -34,7 +34,7 @@ from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, BaseTreeModel, Tre
 from soop.tree.builder import Cache, TrainingSet, TreeBuilder, balancing_weights
 from soop.tree.docstrings import TREE_ENTRIES
 from soop.tree.params import GROWTH_RULES, GrowthParameters
-from soop.tree.single import BaseDecisionTree
+from soop.tree.single import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
 
 _FOREST_RULES = GROWTH_RULES | {
     "n_estimators": whole(1),
@@ -67,7 +67,7 @@ class ForestParameters(GrowthParameters):
 
 
 class BaseForest(MemberViews, ForestParameters, BaseTreeModel):
-    _member: ClassVar[type[BaseDecisionTree]]
+    _member: ClassVar[type[DecisionTreeClassifier | DecisionTreeRegressor]]
     _seeds: Ints
 
     @shared_docs(TREE_ENTRIES)
