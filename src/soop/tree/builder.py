@@ -42,7 +42,7 @@ class TreeBuilder(NamedTuple):
     trees, to the bit, as growing them all at once.
     """
 
-    problem: TrainingSet
+    data: TrainingSet
     n_categories: Ints | None  # (n_features,): -1 for a numeric feature
     ccp_alpha: float
     bootstrap: Bootstrap | None = None
@@ -51,7 +51,7 @@ class TreeBuilder(NamedTuple):
 
     def rank(self, cache: Cache | None = None) -> RankedColumns:
         """Rank the columns of X, or take the ranks that an earlier fit left in `cache`."""
-        X, n_categories, random_splits = self.problem.X, self.n_categories, self.problem.params.random_splits
+        X, n_categories, random_splits = self.data.X, self.n_categories, self.data.params.random_splits
         make = partial(rank_columns, X, n_categories, self._n_threads(1), for_random_splits=random_splits)
         if cache is None:
             return make()
@@ -66,20 +66,20 @@ class TreeBuilder(NamedTuple):
                 advance(stop - first)
             return prune(grown, self.ccp_alpha) if self.ccp_alpha else grown
 
-        targets, params, n_trees = self.problem.targets, self.problem.params, len(seeds)
+        targets, params, n_trees = self.data.targets, self.data.params, len(seeds)
         return grow_forest(columns or self.rank(), targets, params, n_trees, self._n_threads(n_trees), grow_batch)
 
     def _n_threads(self, n_trees: int) -> int:
-        n_rows, n_features = self.problem.X.shape
+        n_rows, n_features = self.data.X.shape
         return thread_count(self.n_jobs) if n_rows * n_features * n_trees > _MIN_CELLS_FOR_THREADS else 1
 
     def _grow_batch(self, builder: CartBuilder, seeds: Ints) -> FittedTrees:
         if self.bootstrap is None or not self.balances_each_sample:
-            return builder.grow(seeds, self.bootstrap or self.problem.weights)
+            return builder.grow(seeds, self.bootstrap or self.data.weights)
         trees = []
         for seed in seeds:
             counts = self.bootstrap.counts(seed)
-            trees.append(builder.grow([seed], counts * balancing_weights(self.problem.y, counts)))
+            trees.append(builder.grow([seed], counts * balancing_weights(self.data.y, counts)))
         return join_fitted(trees)
 
 

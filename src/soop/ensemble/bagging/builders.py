@@ -29,7 +29,7 @@ class BaggedTreeBuilder(NamedTuple):
         return self.trees.rank()
 
     def grow(self, seeds: Ints, advance: Advance, columns: RankedColumns | None = None) -> FittedTrees:
-        data, ccp_alpha = self.trees.problem, self.trees.ccp_alpha
+        data, ccp_alpha = self.trees.data, self.trees.ccp_alpha
         features = None if self.columns.takes_all() else self.columns.of(seeds)
         class_weights, weights_of = data.weights, self.rows.weight_sampler()
         bootstrap = self.rows.bootstrap() if self.rows.with_replacement and class_weights is None else None

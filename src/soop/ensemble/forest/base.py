@@ -135,7 +135,7 @@ class BaseForest(MemberViews, ForestParameters, BaseTreeModel):
         if grown or not self.oob_score:
             forget_out_of_bag(self)
         if self.oob_score and not hasattr(self, "oob_score_"):
-            self._score_out_of_bag(pending.builder.problem)
+            self._score_out_of_bag(pending.builder.data)
         return self
 
     def _bootstrap(self) -> Bootstrap:

@@ -55,7 +55,7 @@ class QuantilePrediction:
 
     def _finish_fit(self: Any, pending: Any, grown: Any) -> Any:
         super()._finish_fit(pending, grown)  # type: ignore[misc]
-        self._training_rows = _training_rows(self, pending.builder.problem) if self.keep_rows else None
+        self._training_rows = _training_rows(self, pending.builder.data) if self.keep_rows else None
         return self
 
     @shared_docs()
@@ -100,10 +100,10 @@ class QuantilePrediction:
             self._training_rows.check(self.n_features_in_, self.n_outputs_)
 
 
-def _training_rows(forest: Any, problem: TrainingSet) -> TrainingRows:
-    weights = np.ones(problem.X.shape[0]) if problem.weights is None else problem.weights
+def _training_rows(forest: Any, data: TrainingSet) -> TrainingRows:
+    weights = np.ones(data.X.shape[0]) if data.weights is None else data.weights
     rows = np.flatnonzero(weights / weights.max())
-    X, targets = (problem.X.tocsr() if issparse(problem.X) else problem.X)[rows], problem.y.take(rows, axis=1)
+    X, targets = (data.X.tocsr() if issparse(data.X) else data.X)[rows], data.y.take(rows, axis=1)
     reached = _calibrate(forest, X, targets, weights[rows])
     return TrainingRows([X.data, X.indices, X.indptr] if issparse(X) else [X], targets, weights[rows], reached)
 
