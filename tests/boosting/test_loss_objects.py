@@ -43,6 +43,11 @@ def test_a_loss_with_negative_hessians_ignores_outliers(booster, scale):
     assert booster(loss=Cauchy(scale=scale), random_state=0).fit(X, with_outliers).score(X, Y) > 0.8
 
 
+def test_a_forgotten_decorator_is_named():
+    with pytest.raises(TypeError, match=r"must be decorated with @soop\.losses\.inline"):
+        type("Plain", (Loss,), {"terms": lambda self, targets, scores: None})
+
+
 def test_a_leaf_without_a_hessian_takes_no_unbounded_step():
     predictions = GradientBoostingRegressor(loss=ExactHuber(), n_estimators=3, random_state=0).fit(X, Y).predict(X)
     assert abs(predictions).max() < 1000

@@ -1,5 +1,7 @@
 """The interface of a loss, and the loop that applies one to a batch of rows."""
 
+from inspect import Parameter, Signature
+
 import numpy as np
 
 from soop.runtime.arrays import Array, Floats, FloatTable
@@ -42,8 +44,8 @@ class LossBatch(Struct):
 class Loss(Struct):
     """The base class of losses. Pass an instance as a booster's ``loss``.
 
-    A subclass defines `terms`, which is compiled on first use. Its annotated fields, of type ``float``, ``int`` or
-    ``bool``, are its parameters: pass them to the constructor by keyword.
+    A subclass defines `terms` under the decorator `inline`, which compiles it on first use. Its annotated fields, of
+    type ``float``, ``int`` or ``bool``, are its parameters: pass them to the constructor by keyword.
 
     Attributes
     ----------
@@ -68,6 +70,18 @@ class Loss(Struct):
     """
 
     has_exponential_tails = False
+    __signature__ = Signature()
+
+    def __init_subclass__(cls) -> None:
+        """Check `terms`, and let `help` show its docstring and the fields as keyword parameters."""
+        super().__init_subclass__()
+        if (terms := getattr(cls.terms, "py_func", None)) is None:
+            raise TypeError(f"{cls.__name__}.terms must be decorated with @soop.losses.inline.")
+        cls.terms.__doc__ = terms.__doc__ = terms.__doc__ or Loss.terms.__doc__
+        defaults = dict.fromkeys(cls._fields, Parameter.empty) | cls._defaults
+        cls.__signature__ = Signature(
+            [Parameter(name, Parameter.KEYWORD_ONLY, default=defaults[name]) for name in defaults]
+        )
 
     @property
     def n_outputs(self) -> int:
@@ -81,7 +95,7 @@ class Loss(Struct):
 
     @inline
     def terms(self, targets: Vector, scores: Vector) -> tuple[Vector, Vector, Vector]:
-        """Compute the loss of a few rows and its first two derivatives by the score. Decorate it with ``@inline``.
+        """Compute the loss of a few rows and its first two derivatives by the score.
 
         Parameters
         ----------

@@ -15,7 +15,16 @@ def _ones_like(values: Vector) -> Vector:
 
 
 class SquaredError(Loss):
-    """Half the squared error, which makes a model predict the mean."""
+    """Half the squared error, which makes a model predict the mean.
+
+    Examples
+    --------
+    >>> from soop.ensemble import HistGradientBoostingRegressor
+    >>> from soop.losses import SquaredError
+    >>> model = HistGradientBoostingRegressor(loss=SquaredError(), min_samples_leaf=3)
+    >>> model.fit([[0]] * 3 + [[1]] * 3, [1, 2, 6, 10, 20, 60]).predict([[0], [1]]).round(1)
+    array([ 3., 30.])
+    """
 
     @inline
     def terms(self, targets: Vector, scores: Vector) -> tuple[Vector, Vector, Vector]:
@@ -30,6 +39,14 @@ class Pinball(Loss):
     ----------
     quantile : float
         The quantile, above 0 and below 1.
+
+    Examples
+    --------
+    >>> from soop.ensemble import HistGradientBoostingRegressor
+    >>> from soop.losses import Pinball
+    >>> model = HistGradientBoostingRegressor(loss=Pinball(quantile=0.5), min_samples_leaf=3)
+    >>> model.fit([[0]] * 3 + [[1]] * 3, [1, 2, 6, 10, 20, 60]).predict([[0], [1]]).round(1)
+    array([ 2., 20.])
     """
 
     quantile: float
@@ -46,7 +63,16 @@ class Pinball(Loss):
 
 
 class AbsoluteError(Loss):
-    """The absolute error, which makes a model predict the median. It reports a Hessian of 1 in place of 0."""
+    """The absolute error, which makes a model predict the median. It reports a Hessian of 1 in place of 0.
+
+    Examples
+    --------
+    >>> from soop.ensemble import HistGradientBoostingRegressor
+    >>> from soop.losses import AbsoluteError
+    >>> model = HistGradientBoostingRegressor(loss=AbsoluteError(), min_samples_leaf=3)
+    >>> model.fit([[0]] * 3 + [[1]] * 3, [1, 2, 6, 10, 20, 60]).predict([[0], [1]]).round(1)
+    array([ 2., 20.])
+    """
 
     @property
     def leaf_quantile(self) -> float:
@@ -64,7 +90,16 @@ class Huber(Loss):
     Parameters
     ----------
     delta : float
-        The positive size of error at which the loss becomes linear.
+        The positive size of error at which the loss becomes linear. In the histogram booster it shapes the splits,
+        and each leaf takes the median of its residuals.
+
+    Examples
+    --------
+    >>> from soop.ensemble import HistGradientBoostingRegressor
+    >>> from soop.losses import Huber
+    >>> model = HistGradientBoostingRegressor(loss=Huber(delta=1.0), min_samples_leaf=3)
+    >>> model.fit([[0]] * 3 + [[1]] * 3, [1, 2, 6, 10, 20, 60]).predict([[0], [1]]).round(1)
+    array([ 2., 20.])
     """
 
     delta: float
@@ -91,7 +126,16 @@ class _LogLinked(Loss):
 
 
 class Poisson(_LogLinked):
-    """Half the Poisson deviance with a log link, for counts and other targets of 0 or more."""
+    """Half the Poisson deviance with a log link, for counts and other targets of 0 or more.
+
+    Examples
+    --------
+    >>> from soop.ensemble import HistGradientBoostingRegressor
+    >>> from soop.losses import Poisson
+    >>> model = HistGradientBoostingRegressor(loss=Poisson(), min_samples_leaf=3)
+    >>> model.fit([[0]] * 3 + [[1]] * 3, [1, 2, 6, 10, 20, 60]).predict([[0], [1]]).round(1)
+    array([ 3., 30.])
+    """
 
     def check_targets(self, targets: Floats) -> None:
         if targets.min() < 0 or not targets.any():
@@ -104,7 +148,16 @@ class Poisson(_LogLinked):
 
 
 class Gamma(_LogLinked):
-    """Half the gamma deviance with a log link, for positive targets whose spread grows with their size."""
+    """Half the gamma deviance with a log link, for positive targets whose spread grows with their size.
+
+    Examples
+    --------
+    >>> from soop.ensemble import HistGradientBoostingRegressor
+    >>> from soop.losses import Gamma
+    >>> model = HistGradientBoostingRegressor(loss=Gamma(), min_samples_leaf=3)
+    >>> model.fit([[0]] * 3 + [[1]] * 3, [1, 2, 6, 10, 20, 60]).predict([[0], [1]]).round(1)
+    array([ 3., 30.])
+    """
 
     def check_targets(self, targets: Floats) -> None:
         if targets.min() <= 0:
