@@ -40,7 +40,7 @@ def test_a_sparse_gram_matrix_from_entries_in_any_order():
     flipped, roots, center = csr_array(X[:, ::-1]), random.integers(3, size=(1, 50)) / 2, 1e3 * np.eye(200)[7]
     lifted = roots.T * np.c_[X - center, np.ones(50)]
     matrix = SparseMatrix(flipped.indptr, 199 - flipped.indices, flipped.data, 200)
-    np.testing.assert_allclose(gram(matrix, roots, center), lifted.T @ lifted, atol=1e-8)
+    np.testing.assert_allclose(gram(matrix, roots**2, center), lifted.T @ lifted, atol=1e-8)
 
 
 @pytest.mark.parametrize("shape", [(900, 750), (40, 90)])

@@ -8,7 +8,7 @@ from soop.engine.linear.gram import gram
 from soop.engine.linear.hessian import DiagonalHessian, FullHessian
 from soop.engine.linear.objective import Objective, Penalty
 from soop.engine.losses.classification import Binomial, Multinomial
-from soop.engine.losses.margin import CrammerSinger, EpsilonInsensitive
+from soop.engine.losses.margin import CrammerSinger, EpsilonInsensitive, Hinge
 from soop.model.linear import matrix as matrix_module
 from soop.model.linear.decisions import best_classes, probabilities
 from soop.model.linear.matrix import DenseMatrix, SparseMatrix
@@ -29,11 +29,12 @@ def test_products_match_numpy_on_any_shape_and_block(seed, monkeypatch):
     values = random.integers(-3, 4, (n_rows, n_columns)) * (random.random((n_rows, n_columns)) < 0.4) * 1.0
     weights, offsets = random.normal(size=(n_outputs, n_columns)), random.normal(size=n_outputs)
     factors = random.normal(size=(n_outputs, n_rows)) * (random.random(n_rows) < 0.8)
-    lifted = np.einsum("kn,nd->nkd", factors, np.c_[values - weights[0], np.ones(n_rows)]).reshape(n_rows, -1)
+    roots = abs(factors) / np.sqrt(np.maximum(abs(factors).sum(axis=0), 1e-300))
+    lifted = np.einsum("kn,nd->nkd", roots, np.c_[values - weights[0], np.ones(n_rows)]).reshape(n_rows, -1)
     for matrix in forms(values):
         np.testing.assert_allclose(matrix.scores(weights, offsets), weights @ values.T + offsets[:, None], atol=1e-12)
         np.testing.assert_allclose(matrix.weighted_sums(factors), factors @ values, atol=1e-12)
-        np.testing.assert_allclose(gram(matrix, factors, weights[0]), lifted.T @ lifted, atol=1e-10)
+        np.testing.assert_allclose(gram(matrix, abs(factors), weights[0]), lifted.T @ lifted, atol=1e-10)
 
 
 def test_a_gram_matrix_of_many_columns_and_blocks():
@@ -65,6 +66,19 @@ def test_the_gradient_and_the_hessian_match_differences(loss, penalty):
     above, below, point = (objective.at(parameters + sign * 1e-6 * move) for sign in (1, -1, 0))
     assert (above.value - below.value) / 2e-6 == pytest.approx(np.vdot(point.gradient, move), rel=1e-5)
     np.testing.assert_allclose(FullHessian(objective).solve((above.gradient - below.gradient) / 2e-6), move, atol=1e-6)
+
+
+@pytest.mark.parametrize("outlier", [1, 1e9])
+def test_the_updated_hessian_of_a_hinge_is_the_one_formed_anew(outlier, monkeypatch):
+    monkeypatch.setattr("soop.engine.linear.objective._MIN_UPDATED_WORK", 0)
+    random = np.random.default_rng(0)
+    X = random.normal(size=(300, 4))
+    X[0] *= outlier
+    objective = Objective(Design(DenseMatrix(X), None), Hinge(), np.arange(300.0) % 2, Penalty(1.0))
+    for _ in range(12):
+        objective.at(0.3 * random.normal(size=(1, 5)))
+        expected = objective.loss_hessian(objective.design.matrix, np.zeros(4))
+        np.testing.assert_allclose(objective.updated_loss_hessian(np.zeros(4)), expected, rtol=1e-9, atol=1e-9)
 
 
 @pytest.mark.parametrize("penalty", PENALTIES)

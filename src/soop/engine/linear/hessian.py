@@ -45,7 +45,7 @@ class FullHessian:
     def __init__(self, objective: Objective) -> None:
         design, width, n_outputs = objective.design, len(objective.l2), objective.n_outputs
         self._center = design.center if objective.penalty.has_intercept else read_only(np.zeros(design.n_columns))
-        hessian = objective.loss_hessian(design.matrix, self._center)
+        hessian = objective.updated_loss_hessian(self._center)
         _add_penalty_hessian(hessian, self._center, objective.l2)
         intercepts = slice(width - 1, None, width)
         if not objective.penalty.has_intercept:

@@ -27,7 +27,7 @@ from soop.runtime.memory import require_memory
 # Bounds on the reciprocal condition number, `rcond`, of the normal equations:
 _WELL_CONDITIONED = 1e-6  # above it, they leave ten digits without refinement
 _SINGULAR = 1e-14  # below it, rounding errors hide the smallest eigenvalue
-_N_REFINEMENTS = 3
+_MAX_REFINEMENTS = 3
 _MAX_ACTIVE_SET_COLUMNS = 2000  # compiled code factors their Gram matrix in a tenth of a second
 
 
@@ -76,20 +76,22 @@ class LeastSquares:
         return self.design.matrix.scores(coef, -(coef @ self.means))
 
     def correlate(self, residuals: FloatTable) -> FloatTable:
-        """Return ``(weights * residuals) @ (X - means)``, with exactly 0 for a column that is known to be constant."""
+        """Return ``(weights * residuals) @ (X - means)``."""
         return self._combine_rows(residuals * self.design.weights if self.design.is_weighted else residuals)
+
+    def _right_sides(self, residuals: FloatTable) -> FloatTable:
+        """Return `correlate` without the rounding errors in constant columns, which a solver would amplify."""
+        return np.where(self._is_constant, 0.0, self.correlate(residuals))
 
     def _combine_rows(self, factors: FloatTable) -> FloatTable:
         sums = self.design.matrix.weighted_sums(factors)
         sums -= factors.sum(axis=1, keepdims=True) * self.means
-        if self._is_constant.any():
-            sums[:, self._is_constant] = 0.0
         return sums
 
     def _column_gram(self) -> FloatTable:
         """Return ``A.T @ A``."""
         center = self.design.center if self.has_intercept else self.means
-        sums = gram(self.design.matrix, self._roots[None], center)
+        sums = gram(self.design.matrix, self.design.weights[None], center)
         shifts = self.has_intercept * sums[-1, :-1] / sums[-1, -1]
         square = sums[:-1, :-1] - sums[-1, -1] * shifts[:, None] * shifts
         self.means, self._is_constant = center + shifts, square.diagonal() <= 0
@@ -141,10 +143,13 @@ class LeastSquares:
         """Return the coefficients, given a solver for `_smaller_gram` plus the penalty."""
         if self.is_wide:
             return self._combine_rows(solve(self.targets * self._roots) * self._roots)
-        coef = solve(self.correlate(self.targets))
+        coef = solve(self._right_sides(self.targets))
         if rcond < _WELL_CONDITIONED:  # Solving again for the residuals wins back the digits that were lost.
-            for _ in range(_N_REFINEMENTS):
-                coef += solve(self.correlate(self.targets - self.predict(coef)) - alphas[:, None] * coef)
+            for _ in range(_MAX_REFINEMENTS):
+                correction = solve(self._right_sides(self.targets - self.predict(coef)) - alphas[:, None] * coef)
+                coef += correction
+                if (abs(correction) <= 1e-7 * abs(coef)).all():  # The next would be smaller by that factor again.
+                    break
         return coef
 
     def ridge_by_cholesky(self, alphas: Floats) -> LeastSquaresFit:
@@ -235,7 +240,7 @@ class LeastSquares:
             return self.result(np.array([nnls(A, target) for target in self.targets * self._roots]))
         square = self._column_gram()
         square[self._is_constant] = square[:, self._is_constant] = 0.0
-        diagonal, gradients = square.diagonal().copy(), np.negative(self.correlate(self.targets), order="C")
+        diagonal, gradients = square.diagonal().copy(), np.negative(self._right_sides(self.targets), order="C")
         if not np.isfinite(gradients).all():
             raise NotFiniteError
         coef = np.zeros(gradients.shape)

@@ -56,7 +56,7 @@ def descend(objective: Objective, start: Point, direction: FloatTable, slope_rat
         )
         if not _is_acceptable(origin, whole, slope_ratio):
             length = _search(along(objective, start.parameters, direction), origin, whole, slope_ratio)
-            point = objective.at(start.parameters + length * direction)
+            point = objective.at(start.parameters + length * direction, has_scores=True)
     decrease = abs(slope) * max(1.0, length) / 2
     return Descent(point, decrease, point.value >= start.value and (decrease <= 1e-9 * point.value or not length))
 
@@ -70,13 +70,14 @@ def _is_acceptable(origin: Trial, trial: Trial, slope_ratio: float) -> bool:
 
 
 def _search(line: Callable[[float], Trial], origin: Trial, trial: Trial, slope_ratio: float) -> float:
+    """Return the length of the step, with `line` last evaluated there."""
     low, high = origin, Trial(math.inf, math.inf, math.inf)
     for _ in range(_MAX_TRIALS):
         low, high = (trial, high) if trial.slope < 0 else (low, trial)
         trial = line(3 * low.length if high.length == math.inf else _interpolate(low, high))
         if _is_acceptable(origin, trial, slope_ratio):
             return trial.length
-    return low.length
+    return line(low.length).length
 
 
 def _interpolate(low: Trial, high: Trial) -> float:

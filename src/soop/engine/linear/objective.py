@@ -21,6 +21,7 @@ from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.jit.span import span
 from soop.runtime.linalg.vectors import LANES, add_scaled
 
+_MIN_UPDATED_WORK = 2 * 10**6  # multiplications; a smaller Hessian is quicker to form anew than to update
 _CACHED_VALUES = 4096  # this much of X stays in the first-level cache between the two products
 
 
@@ -67,15 +68,19 @@ def _add_dense_loss(
     stop: int,
     sums: Floats,
 ) -> None:
-    """Add the gradient of one output to `sums`, and the loss to its last entry, reading ``X[start:stop]`` once."""
-    n_columns, coef = X.shape[1], span(parameters)[0]
+    """Add the gradient of one output to `sums`, and the loss to its last entry, reading ``X[start:stop]`` once.
+
+    If `parameters` is empty, `batch` already holds the scores.
+    """
+    n_columns = X.shape[1]
     step = LANES * (1 + _CACHED_VALUES // LANES // n_columns)
     for first in range(start, stop, step):
         last = min(first + step, stop)
         scores, gradients = batch.scores[0][first:last], batch.gradients[0][first:last]
-        dot_rows(span(X), first, last, coef, coef[n_columns], scores)
-        if len(shifts):
-            add_scaled(scores, 1.0, span(shifts)[0][first:])
+        if len(parameters):
+            dot_rows(span(X), first, last, span(parameters)[0], parameters[0, n_columns], scores)
+            if len(shifts):
+                add_scaled(scores, 1.0, span(shifts)[0][first:])
         sums[n_columns + 1] += loss.evaluate(batch, first, last, True)
         add_rows(span(X), first, last, gradients, span(sums)[:n_columns])
         total = 0.0
@@ -118,7 +123,8 @@ class Objective:
         self.l2[:-1], self.l2[-1] = penalty.l2, penalty.l2 / penalty.intercept_scaling**2
         self.l1[:-1], self.l1[-1] = penalty.l1, penalty.l1 / penalty.intercept_scaling
         self.shifts: FloatTable = np.empty((0, 0))  # the augmented Lagrangian method adds these to the scores
-        self.n_passes = 0
+        self.n_passes, self._block_rows = 0, design.matrix.block_rows(self.n_outputs)
+        self._last_hessian: tuple[FloatTable, FloatTable, Floats] | None = None
         self.is_svm = isinstance(loss, Hinge | CrammerSinger)  # these losses are piecewise quadratic
         self.is_nonsmooth = self.is_svm and getattr(loss, "max_slope", 1.0) == 1
         self.has_free_intercept = penalty.has_intercept and penalty.intercept_scaling == math.inf
@@ -140,24 +146,29 @@ class Objective:
     def _block_sums(self, coef: FloatTable, intercepts: Floats, start: int, stop: int) -> Floats:
         """Return the flattened gradient of the loss of these rows, followed by its value."""
         matrix, batch, sums = self.design.matrix, self.batch, np.empty(self.n_parameters + 1)
-        matrix.multiply(coef, intercepts, batch.scores, start, stop)
-        if self.shifts.size:
-            batch.scores[:, start:stop] += self.shifts[:, start:stop]
+        if len(coef):
+            matrix.multiply(coef, intercepts, batch.scores, start, stop)
+            if len(self.shifts):
+                batch.scores[:, start:stop] += self.shifts[:, start:stop]
         sums[-1] = evaluate(self.loss, batch, start, stop, True)
         gradient = sums[:-1].reshape(self.n_outputs, -1)
         gradient[:, :-1] = matrix.accumulate(batch.gradients, start, stop)
         gradient[:, -1] = batch.gradients[:, start:stop].sum(axis=1)
         return sums
 
-    def at(self, parameters: FloatTable) -> Point:
-        """Make one pass. It moves `batch` to these parameters, and keeps its last scores as `previous_scores`."""
-        matrix, batch = self.design.matrix, self.batch
-        batch.scores, self.previous_scores = self.previous_scores, batch.scores
+    def at(self, parameters: FloatTable, *, has_scores: bool = False) -> Point:
+        """Make one pass, which moves `batch` to these parameters. `has_scores` says that its scores are there already.
+
+        Otherwise its last scores are kept as `previous_scores`.
+        """
+        matrix, batch, unscored = self.design.matrix, self.batch, parameters[:0] if has_scores else parameters
+        if not has_scores:
+            batch.scores, self.previous_scores = self.previous_scores, batch.scores
         if self.n_outputs == 1 and not self.design.is_sparse:
-            task = partial(self._fused_sums, parameters)
+            task = partial(self._fused_sums, unscored)
         else:
-            task = partial(self._block_sums, matrix.arranged(parameters[:, :-1]), for_kernel(parameters[:, -1]))
-        sums = matrix.sum_blocks(task, matrix.block_rows(self.n_outputs), self.n_parameters)
+            task = partial(self._block_sums, matrix.arranged(unscored[:, :-1]), for_kernel(unscored[:, -1]))
+        sums = matrix.sum_blocks(task, self._block_rows, self.n_parameters)
         if not self.n_passes and not (np.isfinite(sums).all() and np.isfinite(batch.scores[0]).all()):
             raise NotFiniteError
         self.n_passes += 1
@@ -200,12 +211,34 @@ class Objective:
         n_active_rows = np.count_nonzero(hessians[0] > 0 if self.n_outputs == 1 else hessians.any(axis=0))
         return self.design.hessian_cost(self.n_outputs, int(n_active_rows))
 
+    def updated_loss_hessian(self, center: Floats) -> FloatTable:
+        """Return `loss_hessian` of all columns. For a hinge, only the rows that have crossed a kink are added anew.
+
+        `center` must be the same in every call.
+        """
+        matrix, weights = self.design.matrix, self.batch.hessians
+        if not isinstance(self.loss, Hinge) or np.count_nonzero(weights > 0) * matrix.n_columns**2 < _MIN_UPDATED_WORK:
+            return self.loss_hessian(matrix, center)
+        hessian = None
+        if self._last_hessian:
+            last_weights, last_hessian, peak = self._last_hessian
+            if 2 * np.count_nonzero(weights != last_weights) < np.count_nonzero(weights > 0):
+                entering, leaving = np.maximum(weights - last_weights, 0.0), np.maximum(last_weights - weights, 0.0)
+                hessian = last_hessian + gram(matrix, entering, center) - gram(matrix, leaving, center)
+                peak = np.maximum(peak, hessian.diagonal())
+        # If a column has lost nearly all of its sum, the rounding errors of the subtraction may outweigh the penalty.
+        if hessian is None or (hessian.diagonal() + self.penalty.l2 < 1e-4 * peak).any():
+            hessian = self.loss_hessian(matrix, center)
+            peak = hessian.diagonal()
+        self._last_hessian = weights.copy(), hessian, peak
+        return hessian.copy()
+
     def loss_hessian(self, matrix: Matrix, center: Floats) -> FloatTable:
         """Return the Hessian of the loss for ``matrix - center``, where `matrix` has some or all of the columns."""
         weights, width = self.hessian_weights(), matrix.n_columns + 1
         if self.n_outputs == 1:
-            return gram(matrix, np.sqrt(weights), center)
-        hessian = gram(matrix, weights / np.sqrt(np.maximum(weights.sum(axis=0), 1e-300)), center)
+            return gram(matrix, weights, center)
+        hessian = gram(matrix, weights, center)
         hessian *= -1
         # Moving all scores together changes nothing, so each row of blocks sums to 0. That gives the diagonal blocks.
         blocks = hessian.reshape(self.n_outputs, width, self.n_outputs, width)

@@ -62,21 +62,19 @@ class Compressed(Struct):
     @inline
     def dot(self, line: int, vector: Floats) -> float:
         """Return the dot product of a line with `vector`."""
-        values = self.data_of(line)
         if not len(self.indices):
-            return dot(values, vector)
-        indices, total = self.indices_of(line), 0.0
-        for entry in range(len(values)):
-            total += values[entry] * vector[indices[entry]]
+            return dot(self.data_of(line), vector)
+        total = 0.0
+        for entry in range(self.indptr[line], self.indptr[line + 1]):
+            total += self.data[entry] * vector[self.indices[entry]]
         return total
 
     @inline
     def add_to(self, line: int, scale: float, vector: Floats) -> None:
         """Add `scale` times a line to `vector`."""
-        values = self.data_of(line)
+        start, stop = self.indptr[line], self.indptr[line + 1]
         if not len(self.indices):
-            add_scaled(vector[: len(values)], scale, values)
+            add_scaled(vector[: stop - start], scale, self.data[start:])
             return
-        indices = self.indices_of(line)
-        for entry in range(len(values)):
-            vector[indices[entry]] += scale * values[entry]
+        for entry in range(start, stop):
+            vector[self.indices[entry]] += scale * self.data[entry]
