@@ -98,6 +98,13 @@ def test_positive(shape, model):
     np.testing.assert_allclose(model.predict(X)[weights > 0], (X @ coefficients + intercept)[weights > 0], atol=1e-5)
 
 
+@pytest.mark.parametrize("alpha", [1e-12, 1e-6, 1e-2])
+def test_conjugate_gradients_find_the_short_solution_of_a_wide_problem_under_a_weak_penalty(alpha):
+    X, y, _ = table(15, 60)
+    expected = Ridge(alpha, solver="svd").fit(X, y).coef_
+    np.testing.assert_allclose(Ridge(alpha, solver="sparse_cg", tol=1e-6).fit(X, y).coef_, expected, atol=1e-3)
+
+
 def test_a_line_extrapolates_a_trend():
     years = np.linspace(1957, 2015, 300)[:, None]
     prices, before = 800 - 0.4 * years[:, 0], years[:, 0] < 2000

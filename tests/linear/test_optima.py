@@ -9,7 +9,12 @@ from scipy.sparse import csr_array
 from scipy.special import expit, softmax
 from sklearn import linear_model, svm
 
+from soop.engine.linear.design import Design
+from soop.engine.linear.objective import Objective, Penalty
+from soop.engine.linear.solve import Settings, solve
+from soop.engine.losses.regression import SquaredError
 from soop.linear_model import LogisticRegression
+from soop.model.linear.matrix import DenseMatrix
 from soop.svm.linear import LinearSVC, LinearSVR
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -197,6 +202,15 @@ def test_an_inflated_hessian_does_not_end_the_fit_early(fault, model):
     y = X @ truth + 5 * random.normal(size=1500) > 0
     X += 1e5 * random.normal(size=(1500, 1)) * (fault == "common factor")
     assert model.fit(X, y).score(X, y) > 0.88
+
+
+@pytest.mark.parametrize("shape", ["tall", "wide"])
+def test_the_solvers_take_a_loss_that_no_estimator_uses(shape):
+    X, y, _ = table(shape, 0)
+    objective = Objective(Design(DenseMatrix(X), None), SquaredError(), y, Penalty(0.03 * len(y), 0.07 * len(y)))
+    expected = linear_model.ElasticNet(0.1, l1_ratio=0.7, tol=1e-12, max_iter=10_000).fit(X, y)
+    parameters = solve(objective, objective.zeros(), Settings(1e-8, 100)).parameters
+    np.testing.assert_allclose(parameters[0], np.append(expected.coef_, expected.intercept_), atol=1e-6)
 
 
 def test_a_weakly_penalised_svr_is_the_median_regression():

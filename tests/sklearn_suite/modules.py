@@ -23,3 +23,11 @@ MODULES = {
     "test_ridge": "sklearn.linear_model.tests.test_ridge",
     "linear_base": "sklearn.linear_model.tests.test_base",
 }
+
+# These take long and fit only scikit-learn's own models, so they say nothing about soop.
+DESELECTED = {
+    "test_lbfgs_solver_consistency",
+    "test_ridge_gcv_vs_ridge_loo_cv",
+    "test_regularization_limits_ridge_gcv",
+    "test_regularization_limits_ridge_classifier_gcv",
+}

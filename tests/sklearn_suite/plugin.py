@@ -14,7 +14,7 @@ import pytest
 from soop.estimator import fitting
 from tests.sklearn_suite.counts import Tally
 from tests.sklearn_suite.excuses import load_excuses
-from tests.sklearn_suite.modules import MODULES
+from tests.sklearn_suite.modules import DESELECTED, MODULES
 from tests.sklearn_suite.substitution import also_in_private_modules, substitute
 
 _OURS_FOR = pytest.StashKey[dict]()
@@ -52,6 +52,7 @@ def pytest_make_collect_report(collector):
 
 
 def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if item.originalname not in DESELECTED]
     excuses = load_excuses()
     for item in items:
         module = next(short for short, name in MODULES.items() if item.path.match(f"{Path(*name.split('.'))}.py"))

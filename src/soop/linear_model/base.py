@@ -28,6 +28,7 @@ CLASS_WEIGHT = DICT | one_of("balanced") | NONE
 # Programs filter scikit-learn's warnings by their first words.
 _CONVERGENCE_MESSAGES = {
     "liblinear": "Liblinear failed to converge, increase the number of iterations.",
+    "L-BFGS-B": "The lbfgs solver did not converge. Increase the number of iterations.",
     "newton-cholesky": "Newton solver did not converge after {count} iterations.",
     **dict.fromkeys(("sag", "saga"), "The max_iter was reached which means the coef_ did not converge."),
 }

@@ -146,7 +146,7 @@ class LinearRegression(_LeastSquaresModel):
                 fit = problem.non_negative(alphas) if self.positive else problem.minimum_norm(self.tol)
             else:
                 fit, solutions = solve_iteratively(problem, alphas, self.tol, None, positive=self.positive)
-                self._count_iterations(solutions, "lbfgs" if self.positive else "sparse_cg")
+                self._count_iterations(solutions, "L-BFGS-B" if self.positive else "sparse_cg")
         self._set_fitted(fit, X, matrix, y, flat_coef=is_flat, flat_intercept=is_flat)
         if fit.singular_values is not None:
             self.rank_, self.singular_ = fit.rank, fit.singular_values
@@ -283,7 +283,7 @@ class Ridge(_LeastSquaresModel):
                 fit = problem.ridge_by_svd(alphas)
             else:
                 fit, solutions = solve_iteratively(problem, alphas, self.tol, self.max_iter, positive=self.positive)
-                self._count_iterations(solutions, solver)
+                self._count_iterations(solutions, "L-BFGS-B" if self.positive else solver)
                 self.n_iter_ = np.array([solution.n_iterations for solution in solutions], np.int32)
         self._set_fitted(fit, X, matrix, y, flat_coef=len(alphas) == 1, flat_intercept=is_flat)
         return self

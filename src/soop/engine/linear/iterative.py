@@ -34,11 +34,15 @@ def solve_iteratively(
 
     solutions = []
     for targets, alpha in zip(problem.targets, alphas, strict=True):
-        scales = None
-        # If there are many solutions, a preconditioner would lead to one that does not have the least norm.
-        if diagonal is not None and (alpha > 0 or not problem.is_wide):
-            scales = 1 / np.where(diagonal + alpha > 0, diagonal + alpha, np.inf)
-        solutions.append(method(partial(multiply, alpha), problem.correlate(targets[None]), scales, tol, max_iter))
+        scales, output_tol = None, tol
+        if diagonal is not None:
+            # A preconditioner leads into the null space of a wide X, where only the penalty makes an error show in the
+            # residual. That calls for a smaller tolerance, or for no preconditioner if rounding errors would hide it.
+            visibility = min(1.0, alpha / (np.median(diagonal) + 1e-300)) if problem.is_wide else 1.0
+            if visibility > 1e-8:
+                scales, output_tol = 1 / np.where(diagonal + alpha > 0, diagonal + alpha, np.inf), tol * visibility
+        b = problem.correlate(targets[None])
+        solutions.append(method(partial(multiply, alpha), b, scales, output_tol, max_iter))
     return problem.result(np.concatenate([solution.parameters for solution in solutions])), solutions
 
 
@@ -79,4 +83,11 @@ def _solve_by_lbfgsb(multiply: Operator, b: FloatTable, scales: Floats | None, t
 
     options = {"maxiter": max_iter, "maxfun": 20 * max_iter, "gtol": tol / 100, "ftol": 0}
     result = minimize(value_and_gradient, 0 * units, jac=True, method="L-BFGS-B", bounds=Bounds(0), options=options)
-    return Solution((result.x * units * size)[None], result.nit, result.nit < max_iter)
+    coef = (result.x * units * size)[None]
+    if result.nit < max_iter and abs(result.jac[result.x > 0]).max(initial=0) > tol / 100:
+        # L-BFGS-B compares values, which stalls it at eight digits. By then it has found the positive coefficients.
+        is_free = coef > 0
+        step = _solve_by_cg(lambda x: is_free * multiply(x), is_free * (b - multiply(coef)), scales, 1e-6, max_iter)
+        if (coef + step.parameters).min() >= 0:
+            coef += step.parameters
+    return Solution(coef, result.nit, result.nit < max_iter)
