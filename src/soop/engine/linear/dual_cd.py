@@ -311,7 +311,8 @@ def _make_dual(objective: Objective, start: FloatTable, seed: int) -> _SvmDual |
     if not (np.isfinite(norms).all() and norms.max() < 1e300 / n_rows):
         raise NotFiniteError
     costs, order = objective.weights / penalty.l2, np.flatnonzero(objective.weights)
-    fields = {"X": X, "order": order, "n_active": len(order), "squared_scaling": squared_scaling, "seed": seed}
+    fields: dict[str, Any] = {"X": X, "order": order, "n_active": len(order), "seed": seed}
+    fields["squared_scaling"] = squared_scaling
     if objective.n_outputs > 1:
         labels, scores = objective.batch.targets, np.zeros(objective.n_outputs)
         records = np.column_stack([labels, costs, norms, labels[:, None] == np.arange(objective.n_outputs)])

@@ -117,7 +117,7 @@ def _sparse_gram(matrix: SparseMatrix, weights: Floats, center: Floats) -> Float
     for start in range(0, matrix.n_rows, step):
         checkpoint()
         block = matrix.block(start, min(start + step, matrix.n_rows))
-        _add_sparse_gram(block, center, for_kernel(weights[start : start + step]), columns, len(dense), scratch, sums)
+        _add_sparse_gram(block, center, weights[start : start + step], columns, len(dense), scratch, sums)
     with np.errstate(invalid="ignore", over="ignore"):
         return sums + sums.T
 
@@ -159,7 +159,7 @@ def blas_gram(rows_between: Callable[[int, int], FloatTable], n_rows: int, size:
 def gram(matrix: Matrix, weights: FloatTable, center: Floats) -> FloatTable:
     """Return ``Z.T @ Z`` by the quickest method for its size and sparsity."""
     size = len(weights) * (matrix.n_columns + 1)
-    center = for_kernel(center) if center.flags.writeable else center
+    weights, center = for_kernel(weights), for_kernel(center)
     require_memory(16 * size**2, f"a square matrix of {size:,} coefficients")
 
     def tiled_gram(start: int, stop: int) -> FloatTable:

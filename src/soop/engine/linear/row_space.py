@@ -22,8 +22,8 @@ class RowSpace:
 
     def __init__(self, matrix: Matrix, max_cost: float) -> None:
         self._matrix, self._basis = matrix, None
-        columns = matrix.values.T
-        gram = blas_gram(lambda start, stop: np.asarray(columns[start:stop], float), *columns.shape, matrix.n_jobs)
+        columns, (n_rows, n_columns) = matrix.values.T, matrix.values.shape
+        gram = blas_gram(lambda start, stop: np.asarray(columns[start:stop], float), n_columns, n_rows, matrix.n_jobs)
         if _DAMPING * gram.diagonal().max() * max_cost <= _MAX_SCORE_ERROR:
             self._lower = np.tril(damped_cholesky(gram, _DAMPING).T)
             self.coordinates = self._lower * (gram.diagonal() > 0)[:, None]  # the factor has a 1 for a row of zeros
