@@ -20,7 +20,7 @@ from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
 from soop.estimator.matrices import as_rows, checked_scores, naming_bad_values
-from soop.estimator.parameters import ARRAY, FLAG, NONE, Rule, real
+from soop.estimator.parameters import ARRAY, FLAG, NONE, Rule, keep_parameters, real
 from soop.estimator.targets import encode_classes, target_array
 from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
@@ -277,10 +277,7 @@ class DiscreteNaiveBayes(NaiveBayes):
     def __init__(
         self, *, alpha: Any = 1.0, force_alpha: bool = True, fit_prior: bool = True, class_prior: Any = None
     ) -> None:
-        self.alpha = alpha
-        self.force_alpha = force_alpha
-        self.fit_prior = fit_prior
-        self.class_prior = class_prior
+        keep_parameters(self, locals())
 
     def _log_priors(self) -> Floats:
         if self.class_prior is not None:

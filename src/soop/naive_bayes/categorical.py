@@ -9,7 +9,7 @@ from soop.columns.schema import Schema, learn_schema, needs_schema
 from soop.engine.bayes.counts import CategoryCounts, category_counts
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.inputs import check_columns
-from soop.estimator.parameters import ARRAY, NONE, Rule, real, whole
+from soop.estimator.parameters import ARRAY, NONE, Rule, keep_parameters, real, whole
 from soop.estimator.tables import prediction_table
 from soop.model.bayes.likelihoods import category_scores
 from soop.model.linear.matrix import DenseMatrix, Matrix
@@ -77,8 +77,7 @@ class CategoricalNB(DiscreteNaiveBayes):
         class_prior: Any = None,
         min_categories: Any = None,
     ) -> None:
-        super().__init__(alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior)
-        self.min_categories = min_categories
+        keep_parameters(self, locals())
 
     def _matrix(self, X: Any, *, reset: bool) -> Matrix:
         if reset:

@@ -9,7 +9,7 @@ from soop.engine.bayes.counts import column_totals
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.inputs import check_finite
 from soop.estimator.matrices import as_rows
-from soop.estimator.parameters import FLAG, NONE, Rule, real
+from soop.estimator.parameters import FLAG, NONE, Rule, keep_parameters, real
 from soop.model.linear.matrix import DenseMatrix, Matrix, SparseMatrix
 from soop.naive_bayes.base import DiscreteNaiveBayes, quiet_log, with_finite_logs
 from soop.naive_bayes.docstrings import NAIVE_BAYES_ENTRIES
@@ -150,8 +150,7 @@ class ComplementNB(_CountingNaiveBayes):
         class_prior: Any = None,
         norm: bool = False,
     ) -> None:
-        super().__init__(alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior)
-        self.norm = norm
+        keep_parameters(self, locals())
 
     def _smoothed_log_prob(self, alpha: Any) -> FloatTable:
         self.feature_all_ = self.feature_count_.sum(axis=0)
@@ -226,8 +225,7 @@ class BernoulliNB(_CountingNaiveBayes):
         fit_prior: bool = True,
         class_prior: Any = None,
     ) -> None:
-        super().__init__(alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior)
-        self.binarize = binarize
+        keep_parameters(self, locals())
 
     def _matrix(self, X: Any, *, reset: bool) -> Matrix:
         matrix = as_rows(self, X, reset=reset, distinct=self.binarize is not None)

@@ -4,6 +4,8 @@ A round takes the worst KKT violators, and keeps the free variables of the round
 large-scale SVM learning practical", 1999, and Wen et al., "ThunderSVM", 2018.
 """
 
+from typing import Any
+
 import numpy as np
 
 from soop.engine.svm.dual_problem import HUGE, LOW, UP, DualProblem
@@ -94,14 +96,10 @@ class WorkingSet(Struct):
 def make_working_set(n_variables: int) -> WorkingSet:
     capacity = min(MAX_WORKING_SET, padded(n_variables))
     reals = aligned((9, capacity))
-    return WorkingSet(
-        capacity=capacity,
-        gram=aligned(capacity * (capacity + LANES)),
-        up_mask=reals[5:7].ravel(),
-        low_mask=reals[7:].ravel(),
-        **dict(zip(("diagonal", "gradient", "alpha", "lower", "upper"), reals[:5], strict=True)),
-        **dict(zip(("groups", "points", "sides", "rows"), np.empty((4, capacity), np.int64), strict=True)),
-    )
+    fields: dict[str, Any] = dict(zip(("diagonal", "gradient", "alpha", "lower", "upper"), reals[:5], strict=True))
+    fields |= zip(("groups", "points", "sides", "rows"), np.empty((4, capacity), np.int64), strict=True)
+    fields |= {"up_mask": reals[5:7].ravel(), "low_mask": reals[7:].ravel()}
+    return WorkingSet(**fields, capacity=capacity, gram=aligned(capacity * (capacity + LANES)))
 
 
 class Selector(Struct):

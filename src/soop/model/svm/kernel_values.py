@@ -38,7 +38,7 @@ def make_sources(points: Points, capacity: int, dtype: type) -> Sources:
         offsets=np.empty(GROUP * n_groups, dtype),
     )
     if not sources.evaluate_address:
-        example = points.kernel, sources, 0, 0, make_tiles(points, 0, dtype), 0, 0, np.empty(0, dtype), 0
+        example: Any = points.kernel, sources, 0, 0, make_tiles(points, 0, dtype), 0, 0, np.empty(0, dtype), 0
         sources.evaluate_address = _addresses[key] = kernel_address(_evaluate, *example)
     return sources
 
