@@ -131,8 +131,9 @@ def _variance_floors(by_class: Moments, pooled: Moments) -> Floats:
     With a class's own variance p * (1 - p), a 1 costs it about 1 / (2 * p) nats, where a Bernoulli model charges
     log(1 / p). The floor shrinks as the class explains more of the column, so a true predictor stays decisive.
     """
-    means, variances = pooled.means[0], pooled.variances[0]
-    frequencies = means.clip(0, 1)
-    is_indicator = np.abs(variances - frequencies * (1 - frequencies)) < 1e-9 * variances
+    # Zeros and ones are recognised from the moments, which also merge across batches: every class has that variance.
+    p = by_class.means.clip(0, 1)
+    mismatch = np.abs(by_class.variances - p * (1 - p)) + np.abs(by_class.means - p)
+    is_indicator = (mismatch < 1e-9 * pooled.variances).all(axis=0)
     within = by_class.squares.sum(axis=0) / np.where(is_indicator, pooled.squares[0], np.inf)
     return _MIN_INDICATOR_VARIANCE * within
