@@ -11,7 +11,7 @@ from soop import AutoClassifier, AutoRegressor
 from soop.auto.ensemble.calibration import calibrate
 from soop.auto.ensemble.selection import select_blend
 from soop.auto.problem import EncodedRows, Problem
-from soop.ensemble.boosting import histogram
+from soop.ensemble.boosting import hist_base
 from soop.tree import builder
 
 
@@ -22,7 +22,7 @@ def normal(n_rows, n_columns=3):
 
 def test_rows_are_binned_and_ranked_once_for_all_trials(monkeypatch):
     calls = []
-    for module, name in ((histogram, "build_dataset"), (builder, "rank_columns")):
+    for module, name in ((hist_base, "build_dataset"), (builder, "rank_columns")):
         step = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, step=step, name=name, **k: calls.append(name) or step(*a, **k))
     X, _ = normal(100, 1)

@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 from soop.ensemble.adaboost import AdaBoostClassifier
 from soop.ensemble.bagging.base import BaseBagging
 from soop.ensemble.boosting.base import Boosting
-from soop.ensemble.boosting.histogram import BaseHistGradientBoosting
+from soop.ensemble.boosting.hist_base import BaseHistGradientBoosting
 from soop.ensemble.forest.base import BaseForest
 from soop.estimator.inputs import check_fitted
 from soop.model.explain.weighted_trees import WeightedTrees
