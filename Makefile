@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL_TESTS := $(addprefix tests/,runtime trees boosting ensemble losses svm linear naive_bayes inspection fuzz)
 
-.PHONY: demo test test-bounds test-generic fuzz lint docs pictures benchmark
+.PHONY: demo test test-bounds test-generic fuzz lint docs pictures benchmark sklearn-examples
 
 demo: $(VENV)/.ready
 	$(BIN)/soop demo
@@ -41,6 +41,13 @@ pictures: $(VENV)/.ready
 
 benchmark: $(VENV)/.ready-peers
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks $(ARGS)
+
+# The examples in the source distribution of the installed scikit-learn, renamed and under soop.accel.
+sklearn-examples: VERSION = $(shell $(BIN)/python -c "import sklearn; print(sklearn.__version__)")
+sklearn-examples: $(VENV)/.ready-examples
+	$(BIN)/soop warmup
+	$(BIN)/unearth --no-binary --download $(VENV) scikit-learn==$(VERSION) >/dev/null
+	$(BIN)/python -m benchmarks.sklearn_examples $(VENV)/scikit_learn-$(VERSION).tar.gz $(ARGS)
 
 $(VENV)/.ready: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

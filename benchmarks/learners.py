@@ -3,11 +3,13 @@
 from importlib import import_module
 from typing import Any
 
+from soop.lazy_imports import own_names
+
 PACKAGES = ("tree", "ensemble", "svm", "linear_model", "naive_bayes")
 HOMES = {
     name: package
     for package in PACKAGES
-    for name in import_module(f"soop.{package}").__all__
+    for name in sorted(own_names(f"soop.{package}"))
     if name[0].isupper() and not name.startswith("Base")
 }
 KERNEL_MACHINES = ("SVC", "NuSVC", "SVR", "NuSVR")

@@ -19,6 +19,7 @@ GUIDES = {
     "soop.inspection": ("explain",),
     "soop.plot": ("explain",),
     "soop.distributed": ("distributed",),
+    "soop.accel": ("drop-in",),
 }
 
 

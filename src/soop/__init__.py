@@ -3,4 +3,4 @@
 from soop.lazy_imports import public_names
 
 __version__ = "0.3.0"
-__getattr__, __dir__, __all__ = public_names(__name__)
+__getattr__, __dir__ = public_names(__name__)

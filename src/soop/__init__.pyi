@@ -1,3 +1,4 @@
+from soop import accel as accel
 from soop import distributed as distributed
 from soop import ensemble as ensemble
 from soop import inspection as inspection

@@ -1,69 +1,87 @@
-"""The public names of a package: loaded on first use, or traced to scikit-learn if soop leaves them to it.
+"""The public names of a package, which are imported on first use.
 
-A package lists its names once, as imports in its `__init__.pyi`, which is also what editors and type checkers read.
-Loading them late keeps scikit-learn and Numba out of `soop --help`, and matplotlib out of a fit.
+A package lists its names once, as imports in its ``__init__.pyi``, which is also what editors and type checkers read.
+Importing them late keeps scikit-learn and Numba out of ``soop --help``, and matplotlib out of a fit.
+
+A package that mirrors one of scikit-learn's also has every public name of that one. Where soop has no implementation
+of its own, the name is scikit-learn's object.
 """
 
 import ast
 import sys
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
-_MIRRORED = (
-    "soop",
-    "soop.ensemble",
-    "soop.inspection",
-    "soop.linear_model",
-    "soop.naive_bayes",
-    "soop.svm",
-    "soop.tree",
-)
+MIRRORED = ("tree", "ensemble", "svm", "naive_bayes", "linear_model", "inspection")
 
 
-def public_names(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]], list[str]]:
-    """The package's `__getattr__`, `__dir__` and `__all__`."""
+@cache
+def own_names(package: str) -> dict[str, str]:
+    """Return the names that soop implements in a package, each with the module that defines it."""
+    stub = ast.parse(Path(__file__).parent.joinpath(*package.split(".")[1:], "__init__.pyi").read_bytes())
+    imports = [line for line in stub.body if isinstance(line, ast.ImportFrom)]
+    return {alias.name: str(line.module) for line in imports for alias in line.names if alias.name != "*"}
+
+
+def handed_through_names(package: str) -> dict[str, str]:
+    """Return the names that a package takes from scikit-learn, each with its module there."""
+    if package.removeprefix("soop.") not in MIRRORED:
+        return {}
+    theirs = package.replace("soop", "sklearn", 1)
+    return {name: theirs for name in import_module(theirs).__all__ if name not in own_names(package)}
+
+
+def public_names(package: str) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """Return the package's ``__getattr__`` and ``__dir__``."""
     module = sys.modules[package]
-    stub = ast.parse(Path(module.__path__[0], "__init__.pyi").read_bytes())
-    homes = {
-        alias.name: str(line.module) for line in stub.body if isinstance(line, ast.ImportFrom) for alias in line.names
-    }
+
+    def all_names() -> list[str]:
+        return sorted(own_names(package) | handed_through_names(package))
 
     def find(name: str) -> Any:
-        if name not in homes:
-            if advice := _advice(package, name):
+        if name == "__all__":
+            return all_names()
+        home = own_names(package).get(name)
+        if home is None and not _is_private_or_submodule(package, name):
+            home = handed_through_names(package).get(name)
+        if home is None:
+            if advice := _advice(f"{package}.{name}"):
                 raise AttributeError(advice, name=None)  # with a name, Python would go on to suggest one of ours
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        is_module = homes[name] == package
-        found = import_module(f"{package}.{name}") if is_module else getattr(import_module(homes[name]), name)
+        found = import_module(f"{package}.{name}") if home == package else getattr(import_module(home), name)
         setattr(module, name, found)
         return found
 
-    return find, lambda: sorted(homes), sorted(homes)
+    return find, all_names
 
 
-def _advice(package: str, name: str) -> str | None:
-    if package not in _MIRRORED or name.startswith("_") or PathFinder.find_spec(name, sys.modules[package].__path__):
-        return None
-    theirs = package.replace("soop", "sklearn", 1)
-    if name not in import_module(theirs).__all__:
+def _is_private_or_submodule(package: str, name: str) -> bool:
+    """Python looks these up as attributes all the time, and they are no reason to import scikit-learn."""
+    return name.startswith("_") or PathFinder.find_spec(name, sys.modules[package].__path__) is not None
+
+
+def _advice(full_name: str) -> str | None:
+    """Return a message for a module such as ``soop.metrics``, which only scikit-learn has."""
+    package, _, name = full_name.rpartition(".")
+    if package != "soop" or _is_private_or_submodule(package, name) or name not in import_module("sklearn").__all__:
         return None
     return (
-        f"{package} has no {name}: soop leaves it to scikit-learn, whose tools work with soop's estimators. "
-        f"Use `from {theirs} import {name}`."
+        f"soop has no {name}: it leaves that to scikit-learn, whose tools work with soop's estimators. "
+        f"Use `from sklearn import {name}`."
     )
 
 
-class _Signpost:
-    """`from package import name` drops the text of an `AttributeError`, but it also seeks a module of that name."""
+class _AdviceFinder:
+    """``from soop import name`` drops the text of an `AttributeError`, but it then looks for a module of that name."""
 
     @staticmethod
     def find_spec(full_name: str, path: Any = None, target: Any = None) -> None:
-        package, _, name = full_name.rpartition(".")
-        if advice := _advice(package, name):
+        if advice := _advice(full_name):
             raise ModuleNotFoundError(advice)
 
 
-sys.meta_path.append(_Signpost)  # last, so it is asked only about imports that are about to fail
+sys.meta_path.append(_AdviceFinder)  # last, so that it is asked only about imports that are about to fail

@@ -8,6 +8,7 @@ import pytest
 from sklearn.base import clone, is_classifier
 
 from soop import ensemble, linear_model, naive_bayes, svm, tree
+from soop.lazy_imports import own_names
 
 N_ROWS = 150
 
@@ -25,7 +26,7 @@ def _estimators():
         [("tree", tree.DecisionTreeRegressor(random_state=0)), ("line", linear_model.Ridge())]
     )
     for package in (svm, linear_model, naive_bayes):
-        yield from (getattr(package, name)() for name in package.__all__)
+        yield from (getattr(package, name)() for name in own_names(package.__name__))
 
 
 ESTIMATORS = {

@@ -22,6 +22,7 @@ from soop import to_sklearn
 from soop.engine.losses.classification import Exponential
 from soop.ensemble import BaggingClassifier, HistGradientBoostingClassifier, RandomForestRegressor
 from soop.export.internals import HAS_CATEGORICAL_TREES
+from soop.lazy_imports import own_names
 from soop.svm import SVC
 from soop.tree import DecisionTreeClassifier
 from tests.ecosystem.families import ESTIMATORS, TREES, each, fitted, mixed, new, numbers
@@ -48,7 +49,7 @@ def converted(model, X, *given):
 
 def test_the_families_cover_every_estimator():
     packages = (soop.tree, soop.ensemble, soop.svm, soop.linear_model, soop.naive_bayes)
-    names = {name for package in packages for name in package.__all__ if name[0].isupper()}
+    names = {name for package in packages for name in own_names(package.__name__) if name[0].isupper()}
     assert names - {"BaseDecisionTree"} == set(ESTIMATORS)
 
 

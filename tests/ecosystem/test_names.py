@@ -2,6 +2,7 @@ import ast
 import doctest
 import inspect
 import pickle
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -10,26 +11,30 @@ from pathlib import Path
 import pytest
 
 import soop
+from soop.lazy_imports import MIRRORED, handed_through_names, own_names
 
 SOURCE = Path(soop.__path__[0])
 PACKAGES = [".".join(stub.parent.relative_to(SOURCE.parent).parts) for stub in sorted(SOURCE.rglob("__init__.pyi"))]
-LEFT_TO_SKLEARN = [
-    ("ensemble", "StackingClassifier"),
-    ("svm", "OneClassSVM"),
-    ("linear_model", "Lasso"),
-    ("inspection", "partial_dependence"),
-]
 
 
-@pytest.mark.parametrize(("package", "name"), LEFT_TO_SKLEARN)
-def test_a_name_left_to_sklearn_says_where_it_is(package, name):
-    advice, module = f"from sklearn.{package} import {name}", getattr(soop, package)
-    with pytest.raises(ImportError, match=advice):
-        exec(f"from soop.{package} import {name}")
-    with pytest.raises(AttributeError, match=advice):
-        getattr(module, name)
-    assert not hasattr(module, name)
-    exec(advice)
+@pytest.mark.parametrize("package", MIRRORED)
+def test_every_public_name_of_sklearn_is_ours_or_its_own_object(package):
+    theirs, imported = import_module(f"sklearn.{package}"), {}
+    exec(f"from soop.{package} import *", imported)
+    for name in theirs.__all__:
+        if name in own_names(f"soop.{package}"):
+            assert imported[name].__module__.startswith("soop.")
+        else:
+            assert imported[name] is getattr(theirs, name)
+
+
+@pytest.mark.parametrize("package", MIRRORED)
+def test_the_manual_says_which_names_are_ours(package):
+    page = (Path(__file__).parents[2] / "docs" / "drop-in.md").read_text("utf-8")
+    ours, theirs = re.search(rf"^\| `{package}` \|(.*)\|(.*)\|$", page, re.MULTILINE).groups()
+    public = set(import_module(f"sklearn.{package}").__all__)
+    assert set(re.findall(r"`(\w+)`", ours)) == public & own_names(f"soop.{package}").keys()
+    assert set(re.findall(r"`(\w+)`", theirs)) >= handed_through_names(f"soop.{package}").keys()
 
 
 @pytest.mark.parametrize(

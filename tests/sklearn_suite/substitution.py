@@ -8,6 +8,7 @@ from unittest.mock import patch
 from sklearn.utils import all_estimators
 
 from soop.estimator.parameters import InvalidParameterError
+from soop.lazy_imports import own_names
 
 PACKAGES = ("tree", "ensemble", "svm", "naive_bayes", "linear_model")
 
@@ -19,7 +20,7 @@ def substitute():
     ours_for = {}
     for package in PACKAGES:
         theirs, ours = import_module(f"sklearn.{package}"), import_module(f"soop.{package}")
-        for name in ours.__all__:
+        for name in own_names(ours.__name__):
             original, replacement = getattr(theirs, name), getattr(ours, name)
             assert original.__module__.startswith("sklearn.")
             assert replacement.__module__.startswith("soop.")

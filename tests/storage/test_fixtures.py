@@ -69,6 +69,7 @@ def test_every_public_estimator_can_be_saved():
     modules = [soop, *map(importlib.import_module, packages)]
     exported = [getattr(module, name) for module in modules for name in getattr(module, "__all__", ())]
     estimators = [kind for kind in exported if isinstance(kind, type) and issubclass(kind, BaseEstimator)]
+    estimators = [kind for kind in estimators if kind.__module__.startswith("soop.")]
     assert len(estimators) > 30
     missing = [kind.__name__ for kind in estimators if class_name(kind) is None and "Base" not in kind.__name__]
     assert not missing, f"Add {missing} to CLASSES in src/soop/storage/classes.py."

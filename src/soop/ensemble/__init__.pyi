@@ -1,3 +1,5 @@
+from sklearn.ensemble import *  # noqa: F403
+
 from soop.ensemble.adaboost import AdaBoostClassifier as AdaBoostClassifier
 from soop.ensemble.adaboost import AdaBoostRegressor as AdaBoostRegressor
 from soop.ensemble.bagging import BaggingClassifier as BaggingClassifier

@@ -1,3 +1,5 @@
+from sklearn.inspection import *  # noqa: F403
+
 from soop.inspection.depth import DepthCurve as DepthCurve
 from soop.inspection.depth import depth_curve as depth_curve
 from soop.inspection.permutation import permutation_importance as permutation_importance

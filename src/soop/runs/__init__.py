@@ -2,4 +2,4 @@
 
 from soop.lazy_imports import public_names
 
-__getattr__, __dir__, __all__ = public_names(__name__)
+__getattr__, __dir__ = public_names(__name__)

@@ -1,3 +1,5 @@
+from sklearn.svm import *  # noqa: F403
+
 from soop.svm.classifiers import SVC as SVC
 from soop.svm.classifiers import NuSVC as NuSVC
 from soop.svm.linear import LinearSVC as LinearSVC

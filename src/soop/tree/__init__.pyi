@@ -1,3 +1,5 @@
+from sklearn.tree import *  # noqa: F403
+
 from soop.plot.tree import plot_tree as plot_tree
 from soop.tree.export import export_graphviz as export_graphviz
 from soop.tree.export import export_text as export_text
