@@ -28,6 +28,7 @@ lint: $(VENV)/.ready-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/pyright --pythonpath $(BIN)/python tests/ecosystem/typed_usage.py
 	$(BIN)/lint-imports
 
 docs: $(VENV)/.ready-docs

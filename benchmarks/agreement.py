@@ -48,7 +48,8 @@ class Outcome(NamedTuple):
 
 def forms(frame: pd.DataFrame) -> Iterator[Form]:
     text = frame.select_dtypes(exclude=["number", "bool"])
-    ordinal = frame.assign(**{name: pd.factorize(text[name], sort=True)[0] for name in text}).astype(float)
+    # Codes in order of appearance. Sorted codes would tell scikit-learn the spelling of categories that it never saw.
+    ordinal = frame.assign(**{name: pd.factorize(text[name])[0] for name in text}).astype(float)
     ordinal = ordinal.fillna(ordinal.median()).fillna(0)
     common = {
         name: text[name].where(text[name].isin(text[name].value_counts().index[:_MAX_CATEGORIES])) for name in text

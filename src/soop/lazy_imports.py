@@ -76,12 +76,28 @@ def _advice(full_name: str) -> str | None:
 
 
 class _AdviceFinder:
-    """``from soop import name`` drops the text of an `AttributeError`, but it then looks for a module of that name."""
+    """Explains an import from soop that is about to fail.
+
+    ``from soop import name`` drops the text of an `AttributeError`, but it then looks for a module of that name.
+    """
 
     @staticmethod
     def find_spec(full_name: str, path: Any = None, target: Any = None) -> None:
         if advice := _advice(full_name):
             raise ModuleNotFoundError(advice)
+        if full_name.startswith("soop.") and _is_unpickling():
+            raise ModuleNotFoundError(
+                f"This pickle needs {full_name}, so it comes from another version of soop. Open it with the version "
+                "that wrote it and store it with soop.save, whose files open in every later version."
+            )
+
+
+def _is_unpickling() -> bool:
+    """Tell whether the import under way was started by a pickle, in C from `load` or in Python from `find_class`."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("importlib._", "_frozen_importlib")):
+        frame = frame.f_back
+    return frame.f_code.co_name == "find_class" or bool({"load", "loads"} & set(frame.f_code.co_names))
 
 
 sys.meta_path.append(_AdviceFinder)  # last, so that it is asked only about imports that are about to fail

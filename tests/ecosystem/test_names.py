@@ -89,4 +89,4 @@ def test_one_module_imports_what_is_private_to_sklearn():
         for path in SOURCE.rglob("*.py")
         if any(name.startswith("sklearn.") and "._" in name for name in imported_names(path))
     }
-    assert importers == {"conversion/internals.py"}
+    assert importers == {"export/internals.py"}

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 
 from soop.auto.dataset import FitInputs, prepare_dataset
 from soop.auto.docstrings import ENTRIES
@@ -29,6 +29,7 @@ from soop.columns.encoder import ColumnEncoder, checked_input, checked_table
 from soop.columns.frames import as_known_frame, is_frame
 from soop.columns.kinds import USED_KINDS
 from soop.columns.spelling import Names, listed
+from soop.estimator.base import Estimator
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
@@ -45,7 +46,7 @@ _FAMILY_LIST = Rule(
 )
 
 
-class BaseAuto(BaseEstimator):
+class BaseAuto(Estimator):
     _rules: ClassVar[dict[str, Rule]] = {
         "time_limit": real(0.0, brackets="()"),
         "trials": whole(1) | NONE,

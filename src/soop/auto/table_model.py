@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 
 from soop.auto.estimators import AutoClassifier, AutoRegressor
 from soop.auto.validation.metrics import Decision
@@ -17,6 +17,7 @@ from soop.columns.encoder import ColumnEncoder
 from soop.columns.formats import Format
 from soop.columns.kinds import Column
 from soop.columns.spelling import Names, listed
+from soop.estimator.base import Estimator
 from soop.runtime.arrays import Array, FloatTable
 from soop.storage.checks import check_member, require
 from soop.tables.cells import Cells
@@ -75,7 +76,7 @@ class Predictor(NamedTuple):
         return pa.array(self.labels).take(self.decision().classes(scores))
 
 
-class TableModel(BaseEstimator):
+class TableModel(Estimator):
     """The model of a run of `soop train`, as `soop.load("runs/1/model.soop")` gives it.
 
     Attributes

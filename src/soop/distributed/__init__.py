@@ -54,7 +54,7 @@ def fit(estimator: Estimator, X: Any, y: Any, sample_weight: Any = None, **fit_p
     >>> import soop.distributed
     >>> from soop.naive_bayes import GaussianNB
     >>> X = da.random.default_rng(0).normal(size=(1_000, 3), chunks=(250, 3))
-    >>> with Client(processes=False, host="127.0.0.1", dashboard_address="127.0.0.1:0"):
+    >>> with Client(n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address="127.0.0.1:0"):
     ...     model = soop.distributed.fit(GaussianNB(), X, X[:, 0] > 0)
     >>> model.predict([[2.0, 0.0, 0.0]])
     array([ True])

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_array
 from soop.columns.frames import as_known_frame, is_frame
 from soop.columns.schema import Schema, needs_schema
 from soop.ensemble.members import MemberViews, tree_members
+from soop.estimator.base import Estimator
 from soop.estimator.inputs import check_columns, check_fitted
 from soop.estimator.parameters import NONE, SEED, VERBOSITY, Rule, check_parameters, has_methods, whole
 from soop.estimator.tables import prediction_table, training_table
@@ -35,7 +36,7 @@ CLONE_RULES = {
 _CLASSIFIERS, _REGRESSORS = (DecisionTreeClassifier, ExtraTreeClassifier), (DecisionTreeRegressor, ExtraTreeRegressor)
 
 
-class CloneEnsemble(MemberViews, MetaEstimatorMixin, BaseEstimator):
+class CloneEnsemble(MemberViews, MetaEstimatorMixin, Estimator):
     _rules: ClassVar[dict[str, Rule]]
     _allows_nd: ClassVar[bool] = False
     _trees: FittedTrees | None

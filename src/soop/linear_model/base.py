@@ -6,11 +6,12 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.class_weight import compute_class_weight
 
 from soop.engine.linear.solve import Solution
+from soop.estimator.base import Estimator
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.inputs import check_finite, check_fitted
 from soop.estimator.matrices import as_rows, linear_scores
@@ -47,7 +48,7 @@ def coef_dtype(X: Any, matrix: Matrix, intercepts: Floats, unit: float) -> Any:
     return np.float32 if is_float32 and abs(intercepts).max() <= 1000 * unit else np.float64
 
 
-class LinearModel(BaseEstimator):
+class LinearModel(Estimator):
     coef_: Any
     intercept_: Any
 

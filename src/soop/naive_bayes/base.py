@@ -14,8 +14,9 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 
+from soop.estimator.base import Estimator
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
@@ -61,7 +62,7 @@ class SufficientStatistics:
         return SufficientStatistics(self.class_count + other.class_count, self.statistics + other.statistics)
 
 
-class NaiveBayes(ClassifierMixin, BaseEstimator, metaclass=ABCMeta):
+class NaiveBayes(ClassifierMixin, Estimator, metaclass=ABCMeta):
     _skips_missing: ClassVar[bool] = False
     classes_: Array
     class_count_: Floats

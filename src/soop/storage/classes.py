@@ -99,6 +99,7 @@ CLASSES = {
     "TablePredictor": "soop.auto.table_model:Predictor",
 }
 _DERIVED = (
+    "_soop_version",  # a model file records the version once
     "_cached_log_odds",
     "_voting_trees",
 )  # kept in a pickle, but made again by `_check_loaded`

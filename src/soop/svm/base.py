@@ -7,11 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from soop.engine.svm.fit_state import NU_SVC, SolverOptions, SvmParams
 from soop.engine.svm.training import NOT_FINITE, SvmJob, SvmResult
+from soop.estimator.base import Estimator
 from soop.estimator.inputs import as_matrix, check_finite, numeric_matrix
 from soop.estimator.parameters import CALLABLE, FLAG, VERBOSITY, Rule, one_of, real, whole
 from soop.estimator.warning import warn_caller
@@ -35,7 +36,7 @@ _FEW_ROWS, _FEW_ROWS_TOL = 200, 1e-9
 _VARIANCE_CHUNK = 2**15  # Values at a time, which spares a copy of X.
 
 
-class KernelSVM(BaseEstimator):
+class KernelSVM(Estimator):
     _svm_type: ClassVar[int]
     _rules: ClassVar[dict[str, Rule]] = {
         "kernel": _KERNEL_NAME | CALLABLE,

@@ -3,12 +3,13 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, MultiOutputMixin, RegressorMixin, is_classifier
+from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, is_classifier
 from sklearn.utils import compute_sample_weight
 
 from soop.columns.schema import Schema
 from soop.engine.cart.criteria import CRITERIA
 from soop.engine.cart.targets import TreeTargets
+from soop.estimator.base import Estimator
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.inputs import check_fitted
 from soop.estimator.parameters import DICT, NONE, Rule, instance_of, one_of
@@ -32,7 +33,7 @@ REGRESSOR_RULES = {"criterion": criterion_rule(is_classification=False)}
 _DERIVED = ("_views", "_numbering", "_neighbours", "_importances")  # made on first use, and never saved
 
 
-class BaseTreeModel(GrowthParameters, MultiOutputMixin, BaseEstimator):
+class BaseTreeModel(GrowthParameters, MultiOutputMixin, Estimator):
     _rules: ClassVar[dict[str, Rule]]
     _trees: FittedTrees
     _schema: Schema | None

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Literal
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
 
 from soop.columns.schema import Schema
 from soop.engine.boosting.communicator import Communicator
@@ -12,6 +12,7 @@ from soop.engine.boosting.gradients import Samples
 from soop.engine.boosting.sampling import hold_out
 from soop.engine.losses.base import Loss
 from soop.ensemble.boosting.losses import from_sklearn
+from soop.estimator.base import Estimator
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.inputs import check_fitted
 from soop.estimator.parameters import Rule
@@ -23,7 +24,7 @@ from soop.runtime.arrays import Array, Bools, Floats, FloatTable, read_only
 from soop.storage.checks import check_types, count_classes, require
 
 
-class Boosting(BaseEstimator):
+class Boosting(Estimator):
     _rules: ClassVar[dict[str, Rule]]
     _sparse: ClassVar[Literal["csr", False]] = False
     _model: BoostedTrees

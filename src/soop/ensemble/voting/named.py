@@ -3,7 +3,6 @@
 from typing import Any, ClassVar, NoReturn, Self
 
 from sklearn.base import (
-    BaseEstimator,
     MetaEstimatorMixin,
     is_classifier,
     is_regressor,
@@ -11,6 +10,7 @@ from sklearn.base import (
 from sklearn.utils import Bunch, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
+from soop.estimator.base import Estimator
 from soop.estimator.parameters import Rule
 
 
@@ -26,7 +26,7 @@ class ReadOnlyBunch(Bunch):
         return Bunch, (), None, None, iter(self.items())
 
 
-class NamedMembers(MetaEstimatorMixin, BaseEstimator):
+class NamedMembers(MetaEstimatorMixin, Estimator):
     """Each name in `estimators` is also a parameter, and the value "drop" leaves its member out."""
 
     _rules: ClassVar[dict[str, Rule]]
