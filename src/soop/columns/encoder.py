@@ -1,6 +1,6 @@
 """The transformer from a typed table to the float matrix that the search's learners take."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any, Self
 
@@ -17,10 +17,12 @@ from soop.columns.kinds import USED_KINDS, Column
 from soop.columns.scaling import Scaling, learn_scaling
 from soop.columns.spelling import listed
 from soop.columns.typed_table import TypedTable, infer_types
+from soop.model.ngrams import NgramModel
 from soop.runtime.arrays import Array, Bools, FloatTable, Ints
 
 _TOKEN_CELLS = 20_000_000  # fewer tokens are kept as the rows grow
 _FEWEST_TOKENS, _MOST_TOKENS = 32, 600
+_TOKENS_BESIDE_SCORES = 32  # a text model knows the rest, and every token slows the learners
 
 
 def checked_input(estimator: Any, X: Any, *, reset: bool) -> Any:
@@ -144,17 +146,23 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         codes = self.codes(self.convert(table))
         return codes if self.output == "codes" else self.scaling_.apply(codes)
 
-    def learn(self, typed: pa.Table, columns: list[Column]) -> FloatTable:
-        """Fit to the training rows of `TypedTable.used`, whose types were inferred before the split. Returns codes."""
+    def learn(self, typed: pa.Table, columns: list[Column], score_names: Sequence[str] = ()) -> FloatTable:
+        """Fit to the training rows of `TypedTable.used`, whose types were inferred before the split. Returns codes.
+
+        With `score_names`, strings get their parts, and columns of those names that are 0 until `set_ngram_models`.
+        """
         used = [column for column in columns if column.kind in USED_KINDS]
         if not used:
             left_out = listed([column.name for column in columns])
             raise ValueError(f"no column is left to learn from: {left_out} are identifiers, constant or dropped")
         n_texts = max(1, sum(column.kind == "text" for column in used))
         most_tokens = max(_FEWEST_TOKENS, min(_TOKEN_CELLS // len(typed), _MOST_TOKENS) // n_texts)
+        most_tokens, names = _TOKENS_BESIDE_SCORES if score_names else most_tokens, list(score_names)
         self.columns_, self.n_features_in_, self.n_rows_ = columns, len(columns), len(typed)
         self.features_ = [
-            Features(column, []) if column.kind == "number" else learn_features(column, typed[index], most_tokens)
+            Features(column, [])
+            if column.kind == "number"
+            else learn_features(column, typed[index], most_tokens, names)
             for index, column in enumerate(used)
         ]
         roles = self.roles()
@@ -162,6 +170,11 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         codes = self.codes(typed)
         self.scaling_ = learn_scaling(codes, roles)
         return codes
+
+    def set_ngram_models(self, models: dict[int, NgramModel], codes: FloatTable) -> None:
+        """Install fitted text models, by the index of their column, and scale their scores as `codes` holds them."""
+        self.features_ = [each._replace(ngrams=models.get(index)) for index, each in enumerate(self.features_)]
+        self.scaling_ = learn_scaling(codes, self.roles())
 
     def convert(self, table: pa.Table, *, warn: bool = True) -> pa.Table:
         """The used columns of new rows, taken by name and read as in training. `warn` is for `count_values`."""
@@ -173,7 +186,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
     def count_values(self, typed: pa.Table) -> ValueCounts:
         """How many of the converted values are present, and how many were not seen in training."""
         counts = ValueCounts(len(typed))
-        for (column, terms), values in zip(self.features_, typed.columns, strict=True):
+        for (column, terms, *_), values in zip(self.features_, typed.columns, strict=True):
             counts.n_present[column.name] = len(values) - values.null_count
             if column.kind == "category":
                 cells = Factorized.of(values)
@@ -188,9 +201,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
 
     def n_categories(self) -> Ints:
         """For each column of the codes, its number of categories, or -1 if it holds numbers."""
-        counts = np.full(len(self.categorical_), -1)
-        counts[self.categorical_] = [len(terms) for column, terms in self.features_ if column.kind == "category"]
-        return counts
+        return np.array([-1 if own is None else len(own) for each in self.features_ for own in each.categories()])
 
     def codes(self, typed: pa.Table) -> FloatTable:
         """The "codes" output for converted rows."""
@@ -209,7 +220,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         return out
 
     def roles(self) -> list[str]:
-        """For each column of the codes: number, category, cycle (such as a weekday) or token (0 or 1)."""
+        """For each column of the codes: number, category, cycle (such as a weekday), token (0 or 1) or score."""
         return [role for features in self.features_ for role in features.roles()]
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
@@ -234,7 +245,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
             features = [each._replace(column=each.column._replace(name=given[each.column.name])) for each in features]
         names = [name for each in features for name in each.names()]
         if self.output == "scaled":
-            categories = [each.terms if role == "category" else None for each in features for role in each.roles()]
+            categories = [own for each in features for own in each.categories()]
             names = [names[scaled.source] for scaled in self.scaling_.scaled] + [
                 _mark_name(names[source], value, categories[source])
                 for source, marked in self.scaling_.marks

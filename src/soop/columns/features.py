@@ -7,9 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from soop.columns.arrow import Values, distinct, floats, whole_array
+from soop.columns.arrow import Values, distinct, floats, matches, whole_array
 from soop.columns.categories import category_codes, learn_categories
 from soop.columns.kinds import Column
+from soop.columns.parts import MANY_CATEGORIES, MAX_PARTS, WHOLE, Part, code_parts, whole_cell, write_parts
+from soop.model.ngrams import NgramModel
 from soop.runtime.arrays import FloatTable
 
 _DAY = 86_400e6  # microseconds
@@ -25,15 +27,39 @@ _DATE_PARTS = {
 _CYCLES = ("month", "weekday", "hour")
 _TEXT_SIZES = ("length", "digits")
 _VOCABULARY_BYTES = 2**22  # of text; beyond it, tokens are chosen from a sample of the rows
+_RARE_ROWS, _MIN_RARE_SHARE = 20, 0.03  # spelling matters if this share of the rows is in categories of fewer rows
 
 
 class Features(NamedTuple):
-    """`terms` are a column's categories, commonest first, a date's parts or a text's tokens."""
+    """The features of one column: those of its kind, then its `parts`, then the scores of its `ngrams`.
+
+    `terms` are a column's categories, commonest first, a date's parts or a text's tokens.
+    """
 
     column: Column
     terms: list[str]
+    parts: tuple[Part, ...] = ()
+    ngrams: NgramModel | None = None
 
     def names(self) -> list[str]:
+        added = [part.name() for part in self.parts] + (self.ngrams.names if self.ngrams else [])
+        return self._own_names() + [f"{self.column.name}: {name}" for name in added]
+
+    def roles(self) -> list[str]:
+        """For each feature: number, category, cycle (such as a weekday), token (0 or 1) or score (of a text model)."""
+        scores = ["score"] * len(self.ngrams.names) if self.ngrams else []
+        return self._own_roles() + [part.role() for part in self.parts] + scores
+
+    def categories(self) -> list[list[str] | None]:
+        """For each feature its categories, or None if it holds numbers."""
+        own = [self.terms if role == "category" else None for role in self._own_roles()]
+        return [
+            *own,
+            *(part.categories for part in self.parts),
+            *[None] * len(self.ngrams.names if self.ngrams else []),
+        ]
+
+    def _own_names(self) -> list[str]:
         name, kind = self.column.name, self.column.kind
         if kind == "date":
             return [f"{name}: {part}" for part in self.terms]
@@ -41,8 +67,7 @@ class Features(NamedTuple):
             return [f"{name}: {size}" for size in _TEXT_SIZES] + [f"{name}: has {token}" for token in self.terms]
         return [name]
 
-    def roles(self) -> list[str]:
-        """For each feature: number, category, cycle (such as a weekday) or token (0 or 1)."""
+    def _own_roles(self) -> list[str]:
         if self.column.kind == "date":
             return ["cycle" if part in _CYCLES else "number" for part in self.terms]
         if self.column.kind == "text":
@@ -52,6 +77,12 @@ class Features(NamedTuple):
     def is_sound(self) -> bool:
         """Whether the terms and the format suit the kind, as they must in a loaded model."""
         kind, read_as = self.column.kind, self.column.format.type
+        if (self.parts or self.ngrams) and kind not in ("category", "text"):
+            return False
+        if any(not WHOLE <= part.position < MAX_PARTS for part in self.parts):
+            return False
+        if self.ngrams and not self.ngrams.is_sound():
+            return False
         if kind == "date":
             return read_as == "date" and set(self.terms) <= set(_DATE_PARTS)
         return kind != "number" or read_as in ("number", "duration")
@@ -61,10 +92,18 @@ class Features(NamedTuple):
         if self.column.kind != "category":
             return self
         unseen = values.filter(np.isnan(category_codes(values, self.terms)))
-        return Features(self.column, self.terms + learn_features(self.column, unseen, 0).terms)
+        return self._replace(terms=self.terms + _categories(unseen))
 
     def write(self, values: Values, out: FloatTable) -> None:
         """Fill `out`, which has a column for each of `names`. The encoder writes columns of numbers itself."""
+        n_own = len(self._own_roles())
+        self._write_own(values, out[:, :n_own])
+        if self.parts:
+            write_parts(self.parts, values, out[:, n_own:])
+        if self.ngrams:
+            out[:, n_own + len(self.parts) :] = self.ngrams.scores(whole_array(values))
+
+    def _write_own(self, values: Values, out: FloatTable) -> None:
         if self.column.kind == "category":
             out[:, 0] = category_codes(values, self.terms)
         elif self.column.kind == "date":
@@ -80,17 +119,34 @@ class Features(NamedTuple):
             out[:, 2:] = (word_counts @ _count_tokens(words, pa.array(self.terms, words.type))[1]).toarray() > 0
 
 
-def learn_features(column: Column, values: Values, most_tokens: int) -> Features:
+def learn_features(column: Column, values: Values, most_tokens: int, score_names: list[str]) -> Features:
+    """With `score_names`, strings also get their parts, and a blank text model that the search then fits."""
     terms = []
     if column.kind == "category":
-        terms = list(dict.fromkeys(learn_categories(values).values()))
+        terms = _categories(values)
     elif column.kind == "date":
         terms = [
             name for name, part in _DATE_PARTS.items() if name == "time" or pc.count_distinct(part(values)).as_py() > 1
         ]
     elif column.kind == "text":
         terms = _common_tokens(values, most_tokens)
-    return Features(column, terms)
+    if not score_names or column.kind == "date":
+        return Features(column, terms)
+    parts = whole_cell(values) if column.kind == "text" else code_parts(values)
+    has_words = column.kind == "text" or _is_wordy(values)
+    return Features(column, terms, tuple(parts), NgramModel.blank(score_names) if has_words else None)
+
+
+def _categories(values: Values) -> list[str]:
+    return list(dict.fromkeys(learn_categories(values).values()))
+
+
+def _is_wordy(values: Values) -> bool:
+    """Whether categories are phrases, such as job titles, many of them so rare that their words say more."""
+    cells, counts, _ = distinct(values)
+    if len(cells) <= MANY_CATEGORIES or counts[counts < _RARE_ROWS].sum() < _MIN_RARE_SHARE * counts.sum():
+        return False
+    return bool(matches(cells, r"\pL{2}[^\pL]+\pL{2}|[\p{Han}\p{Hangul}\p{Katakana}\p{Thai}]{4}").mean() > 0.4)
 
 
 def _common_tokens(text: Values, most: int) -> list[str]:

@@ -64,7 +64,7 @@ def learn_scaling(codes: FloatTable, roles: list[str]) -> Scaling:
     """Standardise the numbers, and mark missing values and each category that occurs twice or more."""
     n_categorical = max(1, roles.count("category"))
     most = int(np.clip(_ONE_HOT_CELLS / len(codes) / n_categorical, _FEWEST_CATEGORIES, _MOST_CATEGORIES))
-    numbers = [source for source, role in enumerate(roles) if role == "number"]
+    numbers = [source for source, role in enumerate(roles) if role in ("number", "score")]
     scaled = [Scaled(source, 0.0, 0.0, 1.0) for source, role in enumerate(roles) if role == "token"]
     for block in _blocks(len(numbers), len(codes)):
         scaled += map(Scaled, numbers[block], *(each.tolist() for each in _statistics(codes[:, numbers[block]])))

@@ -24,7 +24,6 @@ from soop.runtime.parallel.threads import run_tasks, thread_count
 MAX_BITS, MAX_CHARACTERS = 20, 5
 MAX_CELL_BYTES = 20_000  # the rest of a longer cell is not read
 _MIN_BITS = 10
-_MAX_KEPT = 200_000  # buckets, which bounds the size of a model
 _BLOCK_BYTES = 2**19
 _SPACE = 32
 _LOW_BITS = 2**32 - 1
@@ -159,7 +158,9 @@ def _counts(cells: pa.Array, n_characters: int, n_bits: int) -> csr_array:
     longest, capacity = sizes.max(initial=0), sizes.sum() * keys_per_byte
     indptr, indices, counts = np.zeros(len(cells) + 1, np.int32), np.empty(capacity, np.int32), np.empty(capacity, "f4")
     work = np.empty(longest, np.int32), np.empty(longest * keys_per_byte, np.int32), np.zeros(2**n_bits, np.int32)
-    _count_ngrams(read_only(np.frombuffer(text_buffer, np.uint8)), offsets, n_characters, *work, indptr, indices, counts)
+    _count_ngrams(
+        read_only(np.frombuffer(text_buffer, np.uint8)), offsets, n_characters, *work, indptr, indices, counts
+    )
     return csr_array((counts[: indptr[-1]], indices[: indptr[-1]], indptr), (len(cells), 2**n_bits))
 
 
@@ -172,8 +173,8 @@ class Vectorizer(NamedTuple):
     idf: Float32s
 
     @classmethod
-    def learn(cls, cells: pa.Array, n_characters: int) -> tuple["Vectorizer", csr_array]:
-        """Keep the buckets that two cells or more hold. Return the vectorizer and the vectors of these cells."""
+    def learn(cls, cells: pa.Array, n_characters: int, max_buckets: int) -> tuple["Vectorizer", csr_array]:
+        """Keep the commonest buckets that two cells or more hold. Return the vectorizer and these cells' vectors."""
         n_bytes = pc.sum(pc.binary_length(cells), min_count=0).as_py()
         n_bits, blocks = min(MAX_BITS, _MIN_BITS + n_bytes.bit_length() // 2 + 1), _blocks(cells)
         counts = run_tasks(lambda index: _counts(blocks[index], n_characters, n_bits), len(blocks), thread_count())
@@ -181,8 +182,8 @@ class Vectorizer(NamedTuple):
         for block in counts:
             n_cells += np.bincount(block.indices, minlength=len(n_cells))
         buckets = np.flatnonzero(n_cells > 1)
-        if len(buckets) > _MAX_KEPT:
-            buckets = np.sort(buckets[np.argsort(-n_cells[buckets], kind="stable")[:_MAX_KEPT]])
+        if len(buckets) > max_buckets:
+            buckets = np.sort(buckets[np.argsort(-n_cells[buckets], kind="stable")[:max_buckets]])
         idf = 1 + np.log((1 + len(cells)) / (1 + n_cells[buckets]))
         vectorizer = cls(n_characters, n_bits, buckets.astype(np.int32), idf.astype(np.float32))
         columns = vectorizer._columns()
@@ -224,8 +225,16 @@ class NgramModel(NamedTuple):
     names: list[str]  # of the scores
     coefficients: Float32Table  # (n_kept_buckets, n_scores)
 
+    @classmethod
+    def blank(cls, names: list[str]) -> "NgramModel":
+        """A model whose scores are all 0, which holds the place of one that is yet to be fitted."""
+        vectorizer = Vectorizer(0, _MIN_BITS, np.empty(0, np.int32), np.empty(0, np.float32))
+        return cls(vectorizer, names, np.empty((0, len(names)), np.float32))
+
     def scores(self, cells: pa.Array) -> FloatTable:
         """The scores, of shape (n_cells, n_scores). Each distinct cell is read once."""
+        if not len(self.coefficients):
+            return np.zeros((len(cells), len(self.names)))
         encoded = cells.dictionary_encode(null_encoding="encode")
         scores = self.vectorizer.products(encoded.dictionary, self.coefficients)
         return scores[np.asarray(encoded.indices)].astype(np.float64)

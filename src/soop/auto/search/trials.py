@@ -1,15 +1,17 @@
 """Cross-validation of one candidate, which gives its out-of-fold predictions, its leaderboard row and its cost."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count, pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from soop.auto.ensemble.calibration import Calibration, calibrate, rescale
 from soop.auto.ensemble.members import Member, vote
 from soop.auto.features.preprocessors import Preprocessor
+from soop.auto.features.text import FoldScores
 from soop.auto.problem import EncodedRows, Fold, Problem
 from soop.auto.search.candidates import Candidate, FitResult
 from soop.auto.search.clock import Clock
@@ -107,20 +109,25 @@ def reported_metrics(problem: Problem) -> list[str]:
 class CrossValidator:
     """Runs and scores trials. `rows` holds the validation rows of all folds, one fold after another."""
 
-    def __init__(self, problem: Problem, data: EncodedRows, splits: list[tuple[Ints, Ints]]) -> None:
-        self.problem, self._data, self._splits = problem, data, splits
+    def __init__(
+        self, problem: Problem, data: EncodedRows, splits: list[tuple[Ints, Ints]], scores: Sequence[FoldScores] = ()
+    ) -> None:
+        self.problem, self._data, self._splits, self._scores = problem, data, splits, scores
         self.folds = [Fold(problem, data.take(training), data.take(validation)) for training, validation in splits]
         self.rows = data.take(np.concatenate([validation for _, validation in splits]))
-        training = splits[0][0]
-        self._in_sample = data.take(training[:: 1 + len(training) // _IN_SAMPLE_ROWS])
+        for fold, (columns, training, validation) in zip(self.folds, scores, strict=False):
+            fold.training.codes[:, columns] = training
+            cast(EncodedRows, fold.validation).codes[:, columns] = validation
+        n_training = len(splits[0][0])
+        self._in_sample = self.folds[0].training.take(np.arange(0, n_training, 1 + n_training // _IN_SAMPLE_ROWS))
         self._preprocessors: dict[str, Preprocessor] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the rows once, and not once for each fold."""
-        return CrossValidator, (self.problem, self._data, self._splits)
+        return CrossValidator, (self.problem, self._data, self._splits, self._scores)
 
     def run(self, plan: TrialPlan, preprocessor: Preprocessor, clock: Clock) -> Trial:
-        """FitResult the folds in parallel, calibrate their out-of-fold predictions, and score them."""
+        """Fit the folds in parallel, calibrate their out-of-fold predictions, and score them."""
         candidate, n_threads, start = plan.candidate, thread_count(), clock.worked()
         # The folds' caches go by the preprocessor's identity, and one from another process is always a new object.
         preprocessor = self._preprocessors.setdefault(candidate.settings["input"], preprocessor)

@@ -63,6 +63,8 @@ def _migrate_columns(records: list[Record], arrays: list[Array]) -> None:
         fields["n_rows"] = 0
     for fields in fields_of(records, "ColumnFormat"):
         fields |= {"last_year": 2049, "has_words": True}  # these models took every word among numbers as missing
+    for fields in fields_of(records, "ColumnFeatures"):
+        fields |= {"parts": {"tuple": []}, "ngrams": None}
     for fields in fields_of(records, "ColumnEncoder"):
         if "columns_" in fields:
             fields["n_rows_"] = 0
