@@ -7,7 +7,7 @@ import pytest
 
 from soop import load, read_table
 from soop.auto.search.portfolio import FAMILIES
-from soop.auto.validation.metrics import METRICS
+from soop.auto.validation.metrics import CLASSIFICATION, REGRESSION
 from soop.cli import warmup
 
 EXPECTED = [["id", "label"], ["007", "yes"], ["1" * 23, "no"], ["-a7x", "yes"]]
@@ -144,7 +144,7 @@ def test_help_loads_nothing_heavy_and_names_every_choice():
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "soop.cli.arguments" in imported
     assert not imported & {"numpy", "pandas", "sklearn", "numba", "pyarrow"}
-    assert all(name in result.stdout for name in {*FAMILIES, *METRICS} - {"baseline"})
+    assert all(name in result.stdout for name in {*FAMILIES, *CLASSIFICATION, *REGRESSION} - {"baseline"})
 
 
 def test_warmup_runs_every_step_once(soop, monkeypatch):

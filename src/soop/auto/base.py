@@ -21,6 +21,7 @@ from soop.auto.search.portfolio import FAMILIES, VOTING
 from soop.auto.search.progress import SearchProgress
 from soop.auto.search.scheduler import ignore_convergence_warnings
 from soop.auto.search.trials import LeaderboardRow
+from soop.auto.steering import with_scorer
 from soop.auto.study import Study
 from soop.auto.validation.assessment import Assessment, Holdout
 from soop.auto.validation.metrics import METRICS, Decision, Weights
@@ -38,6 +39,7 @@ from soop.runtime.arrays import Array, FloatTable
 from soop.runtime.linalg.blas import one_blas_thread
 from soop.runtime.parallel.threads import Result, run_tasks, thread_count
 from soop.storage.checks import count_classes, require
+from soop.storage.unsaved import Unsaved
 
 _FAMILY = one_of(*FAMILIES)
 _FAMILY_LIST = Rule(
@@ -93,6 +95,15 @@ class BaseAuto(Estimator):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_holdout"}
 
+    def _state_without_code(self) -> dict[str, Any]:
+        """What `soop.save` writes. A scorer has done its work by then, so only its description is kept."""
+        state = self.__getstate__()
+        if "decision_" in state:
+            state["decision_"] = self.decision_._replace(scorer=None)
+            if callable(self.metric):
+                state["metric"] = Unsaved(repr(self.metric))
+        return state
+
     @shared_docs(ENTRIES)
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, order: Any = None) -> Self:
         """Search for a model, score it on a holdout, and refit it to all rows.
@@ -121,9 +132,16 @@ class BaseAuto(Estimator):
         families = [self.models] if isinstance(self.models, str) else list(self.models or FAMILIES)
         if set(families) == {VOTING}:
             raise ValueError("Voting combines other families, so models must name some beside it.")
+        for name, value in self.get_params().items():
+            if isinstance(value, Unsaved):
+                raise ValueError(
+                    f"The model's file did not keep {name}={value.description}, since it holds no code. "
+                    f"To fit again, first call set_params({name}=...)."
+                )
         with running_clock(math.inf if self.trials else self.time_limit) as clock:
             X = checked_input(self, inputs.X, reset=True)
             y, problem = self._read_target(inputs.y, len(X))
+            problem = with_scorer(problem, self.metric, getattr(self, "classes_", None), y, inputs.sample_weight)
             progress = SearchProgress(self.trials, self.time_limit, shown=bool(self.verbose))
 
             def run_study() -> Study:
@@ -240,7 +258,7 @@ class BaseAuto(Estimator):
 
     def _check_loaded(self) -> None:
         n_outputs = count_classes(vars(self).get("classes_")) if is_classifier(self) else 1
-        encoder, (factors, positive) = self.encoder_, self.decision_
+        encoder, (factors, positive, *_) = self.encoder_, self.decision_
         require(len(getattr(encoder, "columns_", ())) == self.n_features_in_, "its encoder is for other columns")
         require(len(factors) == n_outputs and positive in (0, 1), "its decision is for other classes")
         is_scored = self.metric_ in METRICS and all(self.metric_ in row.scores for row in self.leaderboard_rows_)

@@ -28,7 +28,7 @@ X : data frame, array-like, dict or list of dict
 assessment_ : Assessment
     The ``score`` on the holdout, its 95% confidence interval from ``low`` to ``high``, and the ``baseline``.
 metric_ : str
-    The name of the metric that was used.
+    The name of the metric that was used. It is "scorer" if that was an object.
 leaderboard_ : pandas.DataFrame
     Every trial, best first. Its validation scores guided the search, so the best of them are optimistic.
 leaderboard_rows_ : list of LeaderboardRow

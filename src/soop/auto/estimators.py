@@ -1,6 +1,6 @@
 """`AutoClassifier` and `AutoRegressor`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,11 +9,13 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from soop.auto.base import BaseAuto
 from soop.auto.docstrings import ENTRIES
 from soop.auto.problem import Problem
-from soop.auto.validation.metrics import CLASSIFICATION, REGRESSION
+from soop.auto.steering import COST, THRESHOLD, chosen_threshold, metric_rule
+from soop.auto.validation.metrics import CLASSIFICATION, REGRESSION, metric_name
 from soop.columns.spelling import listed
+from soop.estimator.arguments import check_arguments
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.inputs import check_fitted
-from soop.estimator.parameters import NONE, instance_of, keep_parameters, one_of
+from soop.estimator.parameters import NONE, instance_of, keep_parameters
 from soop.estimator.seeds import seed_from
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.runtime.arrays import Array, FloatTable
@@ -29,13 +31,20 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
     Parameters
     ----------
     $time_limit
-    metric : {"log_loss", "accuracy", "precision", "recall", "f1", "macro_f1", "auc"}, default=None
-        The metric that is reported and ranks the leaderboard. None means "log_loss". For accuracy, F1 and macro F1
-        the threshold is tuned, so ``predict`` need not give the most probable class.
+    metric : str or scorer, default=None
+        What the search aims at and reports: "log_loss" (for None), "accuracy", "precision", "recall", "f1",
+        "macro_f1", "auc", "average_precision", "balanced_accuracy", "mcc", "quadratic_kappa", or any scikit-learn
+        scorer, by name or as an object. For a metric of predicted classes the threshold is tuned, so ``predict`` need
+        not give the most probable class.
     $trials
     $models
     positive : label, default=None
         Of two classes, the one that precision, recall and F1 refer to. None means the second in ``classes_``.
+    threshold : float, default=None
+        Of two classes, predict the positive one above this probability, whatever the metric.
+    false_positive_cost, false_negative_cost : float, default=None
+        The costs of the two errors. They set the threshold to the one with the least expected cost, and leave the
+        probabilities as they are. If only one is given, the other is 1.
     $kinds
     $on_interrupt
     $random_state
@@ -48,7 +57,8 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
     positive_ : int
         The index of the positive class in ``classes_``, if there are two.
     threshold_ : float or None
-        The probability above which the positive class is predicted. It is None for more than two classes.
+        The probability above which the positive class is predicted. It is None for more than two classes. Assigning
+        to it changes ``predict`` with no new fit, but not ``assessment_``.
     $assessment_
     $metric_
     $leaderboard_
@@ -70,8 +80,8 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
     Notes
     -----
     scikit-learn has no such estimator. Unlike ``GridSearchCV.best_score_``, the score in ``assessment_`` comes from
-    rows that took no part in any choice. Probabilities are calibrated, and tuning and blending minimise their log
-    loss whatever the metric.
+    rows that took no part in any choice. Probabilities are calibrated, and tuning minimises their log loss whatever
+    the metric. The choice of the model, the blend's last weights and the threshold then serve the metric.
 
     References
     ----------
@@ -91,7 +101,10 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
     """
 
     _rules: ClassVar = BaseAuto._rules | {
-        "metric": one_of(*CLASSIFICATION) | NONE,
+        "metric": metric_rule(CLASSIFICATION, for_classes=True),
+        "threshold": THRESHOLD | NONE,
+        "false_positive_cost": COST | NONE,
+        "false_negative_cost": COST | NONE,
         "positive": instance_of((str, int, float, np.generic), "a label") | NONE,
     }
 
@@ -99,10 +112,13 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
         self,
         *,
         time_limit: float = 60,
-        metric: str | None = None,
+        metric: str | Callable[..., float] | None = None,
         trials: int | None = None,
         models: str | Sequence[str] | None = None,
         positive: Any = None,
+        threshold: float | None = None,
+        false_positive_cost: float | None = None,
+        false_negative_cost: float | None = None,
         kinds: Mapping[str, str] | None = None,
         on_interrupt: str = "raise",
         random_state: Any = 0,
@@ -121,7 +137,9 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
                 f"positive={self.positive!r} must be one of two classes; y has {listed(list(map(str, labels)))}."
             )
         positive = 1 if self.positive is None else labels.index(self.positive)
-        return codes, Problem(len(labels), self.metric or "log_loss", positive, seed_from(self.random_state))
+        threshold = chosen_threshold(self.threshold, self.false_positive_cost, self.false_negative_cost, len(labels))
+        metric = metric_name(self.metric or "log_loss")
+        return codes, Problem(len(labels), metric, positive, seed_from(self.random_state), threshold)
 
     @property
     def positive_(self) -> int:
@@ -135,6 +153,13 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
         check_fitted(self)
         factors = self.decision_.factors
         return float(factors[1 - self.positive_] / factors.sum()) if len(factors) == 2 else None
+
+    @threshold_.setter
+    def threshold_(self, threshold: float) -> None:
+        check_fitted(self)
+        check_arguments("AutoClassifier", threshold_=(threshold, THRESHOLD))
+        chosen_threshold(threshold, None, None, len(self.classes_))
+        self.decision_ = self.decision_.with_threshold(float(threshold))
 
     @shared_docs(ENTRIES)
     def predict_proba(self, X: Any) -> FloatTable:
@@ -178,8 +203,9 @@ class AutoRegressor(RegressorMixin, BaseAuto):
     Parameters
     ----------
     $time_limit
-    metric : {"rmse", "mae", "r2", "rmsle"}, default=None
-        The metric that the search optimises and reports. None means "rmse".
+    metric : str or scorer, default=None
+        What the search aims at and reports: "rmse" (for None), "mae", "r2", "rmsle", "mape", or any scikit-learn
+        scorer, by name or as an object.
     $trials
     $models
     $kinds
@@ -229,13 +255,13 @@ class AutoRegressor(RegressorMixin, BaseAuto):
     True
     """
 
-    _rules: ClassVar = BaseAuto._rules | {"metric": one_of(*REGRESSION) | NONE}
+    _rules: ClassVar = BaseAuto._rules | {"metric": metric_rule(REGRESSION, for_classes=False)}
 
     def __init__(
         self,
         *,
         time_limit: float = 60,
-        metric: str | None = None,
+        metric: str | Callable[..., float] | None = None,
         trials: int | None = None,
         models: str | Sequence[str] | None = None,
         kinds: Mapping[str, str] | None = None,
@@ -247,10 +273,12 @@ class AutoRegressor(RegressorMixin, BaseAuto):
         keep_parameters(self, locals())
 
     def _read_target(self, y: Any, n_rows: int) -> tuple[Array, Problem]:
-        y = regression_target(self, y, n_rows)
-        if self.metric == "rmsle" and y.min() < 0:
+        y, metric = regression_target(self, y, n_rows), metric_name(self.metric or "rmse")
+        if metric == "mape" and not y.all():
+            raise ValueError("MAPE divides by the target, so it needs a target that is never 0.")
+        if metric == "rmsle" and y.min() < 0:
             raise ValueError("RMSLE needs a target that is never negative.")
-        return y, Problem(0, self.metric or "rmse", 1, seed_from(self.random_state))
+        return y, Problem(0, metric, 1, seed_from(self.random_state))
 
     @shared_docs(ENTRIES)
     def predict(self, X: Any) -> Array:

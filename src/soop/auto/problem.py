@@ -8,6 +8,7 @@ import numpy as np
 
 from soop.auto.features.preprocessors import Preprocessor
 from soop.auto.validation.metrics import Decision, Weights
+from soop.auto.validation.scorers import Scorer
 from soop.auto.validation.splits import sample_rows
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 
@@ -22,10 +23,17 @@ class Problem(NamedTuple):
     metric: str
     positive: int  # the index of the positive class, if there are two
     seed: int
+    threshold: float | None = None  # for the positive class, if the user has chosen it
+    scorer: Scorer | None = None  # if the metric was given as an object
 
     def default_decision(self) -> Decision:
-        """The rule that predicts the most probable class."""
-        return Decision(np.ones(self.n_classes or 1), self.positive)
+        """The rule that predicts the most probable class, unless the user has chosen a threshold."""
+        decision = Decision(np.ones(self.n_classes or 1), self.positive, scorer=self.scorer)
+        return decision if self.threshold is None else decision.with_threshold(self.threshold)
+
+    def has_own_loss(self) -> bool:
+        """Whether this is a regression with a metric that no learner minimises."""
+        return not self.n_classes and self.metric not in ("rmse", "r2", "mae", "rmsle")
 
     def strata(self, y: Array) -> Ints:
         return y if self.n_classes else np.zeros(len(y), np.int64)

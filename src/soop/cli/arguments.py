@@ -97,6 +97,18 @@ def _seconds(text: str) -> float:
     return seconds
 
 
+def _share(text: str) -> float:
+    if not re.fullmatch(r"0?\.\d+|\d(\.\d+)?e-\d+", text) or not 0 < float(text) < 1:
+        raise argparse.ArgumentTypeError(f"needs a number between 0 and 1, such as 0.9, not {text!r}")
+    return float(text)
+
+
+def _cost(text: str) -> float:
+    if not re.fullmatch(r"(\d+\.?\d*|\.\d+)(e-?\d\d?)?", text) or not float(text):
+        raise argparse.ArgumentTypeError(f"needs a number above 0, not {text!r}")
+    return float(text)
+
+
 def _seed(text: str) -> int:
     if not text.isdecimal() or int(text) >= 2**32:
         raise argparse.ArgumentTypeError(f"needs a whole number from 0 to {2**32 - 1}, not {text!r}")
@@ -138,7 +150,8 @@ def _add_search(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add(
         "--metric",
-        help="log_loss (default), accuracy, precision, recall, f1, macro_f1, auc; rmse (default), mae, r2, rmsle",
+        help="log_loss (default), accuracy, precision, recall, f1, macro_f1, auc, average_precision, "
+        "balanced_accuracy, mcc, quadratic_kappa; rmse (default), mae, r2, rmsle, mape; or a scikit-learn scorer",
     )
     add(
         "--models",
@@ -146,6 +159,9 @@ def _add_search(parser: argparse.ArgumentParser) -> None:
         help="only these of: bayes, linear, tree, boosting, forest, bagging, adaboost, svm, voting",
     )
     add("--positive", metavar="LABEL", help="of two classes, the one that precision, recall and F1 are about")
+    add("--threshold", type=_share, metavar="P", help="predict the positive class above this probability")
+    for error in ("positive", "negative"):
+        add(f"--false-{error}-cost", type=_cost, metavar="COST", help=f"of a false {error}; it sets the threshold")
     add("--weight", metavar="COLUMN", help="a column of row weights")
     add("--group", metavar="COLUMN", help="keep rows with the same value on the same side of every split")
     add("--order", metavar="COLUMN", help="dates or numbers: validate models on rows later than their training rows")

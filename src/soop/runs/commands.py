@@ -21,6 +21,7 @@ def training_command(options: TrainOptions) -> str:
             value, option = getattr(holder, field.name), f"--{field.name.replace('_', '-')}"
             if field.name in ("test", "sample_submission") and value is not None:
                 value = os.fspath(value) if is_path(value) else field.name.upper()
+            value = "SCORER" if callable(value) else value
             if field.name in ("table", "reading", "as_typed") or value == field.default:
                 continue
             if value is True:

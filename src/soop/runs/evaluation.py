@@ -9,7 +9,7 @@ import pandas as pd
 
 from soop.auto.table_model import Predictor
 from soop.auto.targets import label_codes
-from soop.auto.validation.metrics import METRICS, Decision
+from soop.auto.validation.metrics import METRICS, SCORER
 from soop.columns.arrow import as_text, flags, floats
 from soop.columns.formats import MISSING_CELLS, MISSING_VALUES, mask_missing
 from soop.columns.spelling import Names, counted, listed, quoted
@@ -147,17 +147,24 @@ def _evaluate_target(predictor: Predictor, y: Array, scores: FloatTable, new_lab
     left_out = "" if is_known.all() else f"; left out {counted((~is_known).sum(), 'row')} with no target"
     log.info("", f"{predictor.target!r} on {counted(len(y), 'row')}{left_out}")
     metrics = [predictor.model.metric_] if hasattr(predictor.model, "metric_") else []
+    if metrics == [SCORER] and (decision.scorer is None or new_labels):
+        reason = "does not know the new labels" if decision.scorer else "is code, which a model file does not keep"
+        log.warn(f"the scorer that the model was trained for is left out, because it {reason}", "Note")
+        metrics = []
     if predictor.labels is None:
+        if metrics == ["mape"] and not y.all():
+            log.warn(f"MAPE is not defined, because {predictor.target!r} has values of 0")
+            metrics = []
         if metrics == ["rmsle"] and y.min() < 0:
             log.warn(f"RMSLE is not defined, because {predictor.target!r} has negative values")
             metrics = []
         return Evaluation(len(y), {name: decision.score(name, y, scores) for name in [*metrics, "rmse", "mae", "r2"]})
     labels, y = predictor.labels + new_labels, y.astype(np.int64)
     if new_labels:
-        scores, decision = (
-            np.pad(scores, ((0, 0), (0, len(new_labels)))),
-            Decision(np.pad(decision.factors, (0, len(new_labels)))),
-        )
+        padding = (0, len(new_labels))
+        gains = None if decision.gains is None else np.pad(decision.gains - decision.gains.min(), padding)
+        scores = np.pad(scores, ((0, 0), padding))
+        decision = decision._replace(factors=np.pad(decision.factors, padding), positive=1, gains=gains)
         log.warn(f"labels that the model never saw count as errors: {listed(new_labels)}", "Note")
     subject = f"for {labels[decision.positive]!r}" if len(labels) == 2 else "means over the classes"
     log.info(f"Precision, recall and F1 are {subject}")

@@ -53,7 +53,11 @@ def log_holdout_score(log: Log, predictor: Predictor) -> None:
         log.info(f"  accuracy {format_score(accuracy)}")
     if verdict(model.assessment_) == "none":
         log.warn(f"the model is no better than the baseline; the columns may say nothing about {predictor.target!r}")
-    if predictor.labels and METRICS[metric].tunes_threshold and model.threshold_ is not None:
+    if (
+        predictor.labels
+        and model.threshold_ is not None
+        and (model.decision_.tunes(metric) or model.decision_.is_fixed)
+    ):
         log.info(f"It predicts {predictor.labels[model.positive_]!r} above a probability of {model.threshold_:.3g}.")
 
 

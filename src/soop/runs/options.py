@@ -18,9 +18,9 @@ KIND_OF_OPTION = {"drop": "dropped", "id": "identifier"} | {
     kind: kind for kind in ("number", "category", "date", "text")
 }
 
-# The names that scikit-learn and competitions use.
-_METRIC_ALIASES = {"roc_auc": "auc", "f1_macro": "macro_f1", "f1_score": "f1", "acc": "accuracy"}
-_METRIC_ALIASES |= {"cross_entropy": "log_loss"}
+# The names that competitions use.
+_METRIC_ALIASES = {"f1_score": "f1", "acc": "accuracy", "cross_entropy": "log_loss", "pr_auc": "average_precision"}
+_METRIC_ALIASES |= {"qwk": "quadratic_kappa", "quadratic_weighted_kappa": "quadratic_kappa"}
 
 SHARED_DOCS = """
 table : path or data frame
@@ -54,9 +54,12 @@ class TrainOptions:
     task: str | None = None
     time: float | None = None
     trials: int | None = None
-    metric: str | None = None
+    metric: Any = None
     models: Sequence[str] = ()
     positive: str | None = None
+    threshold: float | None = None
+    false_positive_cost: float | None = None
+    false_negative_cost: float | None = None
     weight: str | None = None
     group: str | None = None
     order: str | None = None
@@ -81,7 +84,7 @@ class TrainOptions:
         for name in given.keys() & {"target", "models", *KIND_OF_OPTION}:
             is_several = isinstance(given[name], Iterable) and not isinstance(given[name], str)
             given[name] = tuple(map(str, given[name] if is_several else [given[name]]))
-        for name in given.keys() & {"metric", "positive", "weight", "group", "order"}:
+        for name in given.keys() & {"positive", "weight", "group", "order"}:
             given[name] = str(given[name])
         given["reading"] = reading_options(arguments["reading"])
         return cls(**given)
@@ -89,13 +92,16 @@ class TrainOptions:
     def check(self) -> None:
         """Refuse options that are wrong or do not go together, and give metrics and families their own names."""
         from soop.auto.search.portfolio import FAMILIES  # `soop inspect` does not wait for the learners to load
-        from soop.auto.validation.metrics import CLASSIFICATION, METRICS
+        from soop.auto.steering import COST, THRESHOLD
 
         check_arguments(
             "train",
             task=(self.task, one_of("classification", "regression") | NONE),
             time=(self.time, real(0.0, brackets="()") | NONE),
             trials=(self.trials, whole(1) | NONE),
+            threshold=(self.threshold, THRESHOLD | NONE),
+            false_positive_cost=(self.false_positive_cost, COST | NONE),
+            false_negative_cost=(self.false_negative_cost, COST | NONE),
             seed=(self.seed, whole(0, 2**32 - 1)),
             submit=(self.submit, one_of("labels", "probabilities") | NONE),
             threads=(self.threads, whole(1) | NONE),
@@ -106,19 +112,35 @@ class TrainOptions:
             raise ValueError(f"{'--proba' if self.proba else '--sample-submission'} needs --test")
         if self.submit and self.sample_submission is None:
             raise ValueError("--submit needs --sample-submission")
-        if self.metric:
-            name = Names([*METRICS, *_METRIC_ALIASES]).get(self.metric.replace("-", "_")) or self.metric
-            self.metric = _METRIC_ALIASES.get(name, name)
-            if self.metric not in METRICS:
-                raise ValueError(f"there is no metric {self.metric!r}; the metrics are {', '.join(METRICS)}")
-            if self.task and (self.metric in CLASSIFICATION) != (self.task == "classification"):
+        if self.metric and not callable(self.metric):
+            self.metric = _known_metric(str(self.metric))
+            if self.task not in (None, self.task_of_metric()):
                 raise ValueError(f"--metric {self.metric} does not go with --task {self.task}")
         self.models = tuple(family.strip().lower() for given in self.models for family in given.split(","))
         if unknown := [family for family in self.models if family not in FAMILIES]:
             raise ValueError(f"there is no family {listed(unknown)}; the families are {', '.join(FAMILIES)}")
 
+    def task_of_metric(self) -> str | None:
+        from soop.auto.validation.metrics import is_for_classes
+
+        if not self.metric or callable(self.metric):
+            return None
+        return "classification" if is_for_classes(self.metric) else "regression"
+
     def time_limit(self) -> float:
         return float(self.time or DEFAULT_SECONDS)
+
+
+def _known_metric(given: str) -> str:
+    from soop.auto.validation.metrics import CLASSIFICATION, METRICS, REGRESSION, SCORER, SCORER_ALIASES
+
+    names = {name: name for name in METRICS if name != SCORER} | SCORER_ALIASES | _METRIC_ALIASES
+    if (name := Names(names).get(given.replace("-", "_"))) is None:
+        own = ", ".join([*CLASSIFICATION, *REGRESSION])
+        raise ValueError(
+            f"there is no metric {given!r}; the metrics are {own}, and scikit-learn's scorers"
+        )
+    return names[name]
 
 
 def reading_options(keywords: Mapping[str, Any]) -> Options:

@@ -80,7 +80,7 @@ def _submits_probabilities(
         chosen, reason = options.submit == "probabilities", "as asked"
     elif submission.asks_for_probabilities(target, labels):
         chosen, reason = True, "as the sample does (--submit overrides this)"
-    elif options.metric and METRICS[options.metric].needs_probabilities and len(labels) == 2:
+    elif options.metric in METRICS and METRICS[options.metric].needs_probabilities and len(labels) == 2:
         chosen, reason = True, f"as {METRICS[options.metric].title} needs (--submit overrides this)"
     else:
         chosen, reason = False, "because nothing calls for probabilities (--submit overrides this)"

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 import soop.distributed
 from soop.auto import AutoClassifier, AutoRegressor
 from soop.auto.dataset import FitInputs
+from soop.auto.steering import chosen_threshold
 from soop.auto.table_model import Predictor, TableModel
 from soop.auto.targets import Target, label_codes, read_target
-from soop.auto.validation.metrics import CLASSIFICATION
 from soop.columns.arrow import Values, flags
 from soop.columns.formats import Format
 from soop.columns.kinds import USED_KINDS
@@ -51,9 +51,12 @@ def train(
     task: str | None = None,
     time: float | None = None,
     trials: int | None = None,
-    metric: str | None = None,
+    metric: str | Callable[..., float] | None = None,
     models: Columns = (),
     positive: Any = None,
+    threshold: float | None = None,
+    false_positive_cost: float | None = None,
+    false_negative_cost: float | None = None,
     weight: str | None = None,
     group: str | None = None,
     order: str | None = None,
@@ -91,14 +94,17 @@ def train(
         The most seconds to spend on fitting, shared among the targets. None means 60, unless `trials` is given.
     trials : int, default=None
         Try this many models, however long they take. The result then repeats to the bit.
-    metric : str, default=None
-        For classes: "log_loss" (the default), "accuracy", "precision", "recall", "f1", "macro_f1" or "auc". For
-        numbers: "rmse" (the default), "mae", "r2" or "rmsle".
+    metric : str or scorer, default=None
+        Any metric of `AutoClassifier` or `AutoRegressor`. The defaults are "log_loss" and "rmse".
     models : str or list of str, default=()
         The families of learners to try, as in `AutoClassifier`. By default all are tried.
     positive : label, default=None
         Of two classes, the one that precision, recall, F1 and a submitted probability refer to. By default it is the
         later in sorted order.
+    threshold : float, default=None
+        Of two classes, predict the positive one above this probability.
+    false_positive_cost, false_negative_cost : float, default=None
+        The costs of the two errors, which set the threshold. If only one is given, the other is 1.
     weight : str, default=None
         A column of row weights, which apply to fitting and to the scores.
     group : str, default=None
@@ -218,9 +224,7 @@ def _fit_run(options: TrainOptions, log: Log, *, on_cluster: bool) -> tuple[Run,
 def _read_targets(options: TrainOptions, table: TrainingTable) -> dict[str, Target]:
     if not table.targets:
         raise ValueError(f"give --target, the column to predict: {_likely_targets(options, table)}")
-    task = options.task
-    if options.metric:
-        task = "classification" if options.metric in CLASSIFICATION else "regression"
+    task = options.task or options.task_of_metric()
     with naming(table.cells.source):
         targets = {name: read_target(table.cells, name, table.typed.table[name], task) for name in table.targets}
     if options.proba and all(target.labels is None for target in targets.values()):
@@ -264,6 +268,9 @@ def _new_predictor(options: TrainOptions, table: TrainingTable, name: str, targe
         random_state=options.seed,
         verbose=int(log.verbose),
     )
+    costs = {name: getattr(options, name) for name in ("threshold", "false_positive_cost", "false_negative_cost")}
+    if chosen_threshold(**costs, n_classes=len(target.labels or ())):
+        model.set_params(**costs)
     if options.positive is not None:
         model.set_params(positive=_positive_class(options.positive, name, target))
     format = table.typed.formats[name]

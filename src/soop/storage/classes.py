@@ -96,6 +96,7 @@ CLASSES = {
     "ScaledView": "soop.auto.features.preprocessors:ScaledPreprocessor",
     "ViewPairs": "soop.auto.features.preprocessors:Pairs",
     "ViewCross": "soop.auto.features.preprocessors:Cross",
+    "Unsaved": "soop.storage.unsaved:Unsaved",
     "Assessment": "soop.auto.validation.assessment:Assessment",
     "Standing": "soop.auto.search.trials:LeaderboardRow",
     "TableModel": "soop.auto.table_model:TableModel",
@@ -142,5 +143,6 @@ def declared_fields(kind: Any) -> dict[str, Any]:
 
 def stored_fields(instance: Any) -> dict[str, Any]:
     if isinstance(instance, BaseEstimator):
-        return {name: value for name, value in (instance.__getstate__() or {}).items() if name not in _DERIVED}
+        state = getattr(instance, "_state_without_code", instance.__getstate__)() or {}
+        return {name: value for name, value in state.items() if name not in _DERIVED}
     return {name: getattr(instance, name) for name in parameter_names(type(instance))}  # type: ignore[arg-type]

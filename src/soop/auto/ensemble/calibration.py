@@ -3,6 +3,7 @@
 Temperature scaling is from Guo, Pleiss, Sun and Weinberger, "On calibration of modern neural networks", ICML 2017.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -25,17 +26,20 @@ class Calibration(NamedTuple):
         A regressor's predictions are multiplied by it. For a classifier it is the inverse temperature.
     prior_power : float
         Probabilities become proportional to ``p ** scale * prior ** prior_power``.
+    shift : float
+        Added to a regressor's predictions after the scale.
     """
 
     scale: float = 1.0
     prior_power: float = 0.0
+    shift: float = 0.0
 
     def apply(self, predictions: FloatTable, prior: Floats) -> FloatTable:
         """Correct predictions of shape (n_rows, n_outputs)."""
-        if self == (1, 0):
+        if self == (1, 0, 0):
             return predictions
         if len(prior) == 1:
-            return predictions * self.scale
+            return predictions * self.scale + self.shift
         return softmax(self.scale * np.log(predictions) + self.prior_power * np.log(prior), axis=1)
 
 
@@ -64,3 +68,22 @@ def rescale(y: Floats, predictions: FloatTable, weights: Weights) -> Calibration
     """Correct the bias of back-transforming a predicted logarithm or root, which underestimates the mean."""
     predicted = np.average(predictions[:, 0], weights=weights)
     return Calibration(float(np.average(y, weights=weights) / predicted)) if predicted > 0 else Calibration()
+
+
+def correct_for_loss(y: Floats, predictions: FloatTable, loss: Callable[[FloatTable], float]) -> Calibration:
+    """Search for the bias that suits a loss whose best prediction is not the mean, such as MAPE or the pinball loss.
+
+    It is a factor for a target that is never negative, so that predictions keep their sign, and otherwise a term.
+    """
+    error = float(np.abs(y - predictions[:, 0]).mean())
+
+    def correction(step: float) -> Calibration:
+        if y.min() < 0 or not y.any():
+            return Calibration(shift=float(step * error))
+        return Calibration(float(np.exp(step * min(1, error / y.mean()))))
+
+    best = 0.0
+    for width in (1.0, 0.25, 0.0625):  # A grid, since the loss may move in steps. A tie goes to the smallest change.
+        steps = best + width * np.array([0, -1, 1, -2, 2, -3, 3])
+        best = min(steps, key=lambda step: loss(correction(step).apply(predictions, np.ones(1))))
+    return correction(best)

@@ -43,6 +43,6 @@ def _row_values(problem: Problem, rows: EncodedRows, trials: list[Trial]) -> tup
     predictions = np.array([trial.predictions[:, 0] for trial in trials])
     if problem.metric == "rmsle":
         return (np.maximum(predictions, 0) + 1) / (rows.y + 1), lambda ratios: np.log(ratios) ** 2
-    errors = predictions - rows.y
+    errors = (predictions - rows.y) / (rows.y if problem.metric == "mape" else 1)
     errors = np.clip(errors / (np.abs(errors[0]).max() or 1.0), -1e9, 1e9).astype(np.float32)
-    return errors, np.abs if problem.metric == "mae" else np.square
+    return errors, np.abs if problem.metric in ("mae", "mape") else np.square

@@ -110,6 +110,8 @@ class Sampler:
             candidate = candidate.changed(l2=0.1)
         if learner is BOOSTER and self._problem.metric == "mae":  # A median needs more rows than a mean.
             candidate = candidate.changed(loss="absolute", leaf_rows=20)
+        if learner is BOOSTER and self._problem.has_own_loss():  # With this setting, tuning tries the other loss too.
+            candidate = candidate.changed(loss="squared")
         return candidate
 
     def _neighbour(self, parent: Candidate) -> Candidate:
@@ -137,6 +139,8 @@ def _target_transforms(problem: Problem, y: Array) -> tuple[str, ...]:
     """The transformations of the target that are worth trying, starting with the default."""
     if problem.metric == "rmsle":
         return ("log",)
+    if problem.metric == "mape" and y.min() > 0:  # An error in the logarithm is a relative error.
+        return ("log", "root", "plain")
     if problem.n_classes or y.min() < 0 or y.min() == y.max():
         return ("plain",)
     deviations = y / y.max() - (y / y.max()).mean()

@@ -8,6 +8,7 @@ from itertools import chain, islice
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from soop.auto.ensemble.objective import best_for_metric, blend_for_metric
 from soop.auto.ensemble.selection import Blend, select_blend
 from soop.auto.features.factory import PreprocessorFactory
 from soop.auto.search.budget import Budget
@@ -78,6 +79,7 @@ class Scheduler:
                 has_model = self._has_row(self._main_learner) and self.n_completed()
                 if len(self._tried) == n_trials or (has_model and self._is_spent()):
                     break
+        self._serve_metric()
 
     def best_of(self, learner: Learner) -> Trial | None:
         own = [trial for trial in self.trials if trial.candidate.learner is learner and trial.members]
@@ -212,6 +214,19 @@ class Scheduler:
         kept = {*blend, best, *fitted[:_N_KEPT], *(self.best_of(each.candidate.learner) for each in fitted)}
         for beaten in set(fitted) - kept:
             beaten.release()
+
+    def _serve_metric(self) -> None:
+        """The last choice of the blend. It scores the user's metric too often to be made after every trial."""
+        rows, fitted = self.validator.rows, [each for each in self.trials if each.members]
+        eligible = sorted((each for each in fitted if each.row.family in self._families), key=lambda each: each.loss)
+        if VOTING in self._families:
+            self._choose(blend_for_metric(self.problem, rows, self.blend, eligible))
+        elif eligible and METRICS[self.problem.metric].objective:
+            self._choose({best_for_metric(self.problem, rows, eligible): 1.0})
+
+    def _choose(self, blend: Blend) -> None:
+        if blend != self.blend:
+            self.blend, self.row = blend, self._row_of(blend, _blended(blend))
 
     def _row_of(self, blend: Blend, predictions: FloatTable) -> LeaderboardRow:
         if len(blend) == 1:

@@ -3,12 +3,13 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count, pairwise
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from soop.auto.ensemble.calibration import Calibration, calibrate, rescale
+from soop.auto.ensemble.calibration import Calibration, calibrate, correct_for_loss, rescale
 from soop.auto.ensemble.members import Member, vote
 from soop.auto.features.preprocessors import Preprocessor
 from soop.auto.features.text import FoldScores
@@ -16,7 +17,6 @@ from soop.auto.problem import EncodedRows, Fold, Problem
 from soop.auto.search.candidates import Candidate, FitResult
 from soop.auto.search.clock import Clock
 from soop.auto.search.portfolio import BASELINE
-from soop.auto.validation.metrics import CLASSIFICATION, REGRESSION
 from soop.auto.validation.splits import N_FOLDS
 from soop.runtime.arrays import FloatTable, Ints
 from soop.runtime.parallel.threads import run_tasks, thread_count
@@ -102,8 +102,8 @@ class Trial:
 
 def reported_metrics(problem: Problem) -> list[str]:
     """The search's metric, followed by the usual ones for its kind of target."""
-    names = CLASSIFICATION if problem.n_classes else REGRESSION
-    return list(dict.fromkeys([problem.metric, *(name for name in names if name not in ("macro_f1", "rmsle"))]))
+    names = ["log_loss", "accuracy", "precision", "recall", "f1", "auc"] if problem.n_classes else ["rmse", "mae", "r2"]
+    return list(dict.fromkeys([problem.metric, *names]))
 
 
 class CrossValidator:
@@ -168,7 +168,14 @@ class CrossValidator:
         """What tuning and blending minimise. For classes it is the log loss, since other metrics move in steps."""
         problem = self.problem
         metric = "log_loss" if problem.n_classes else "rmse" if problem.metric == "r2" else problem.metric
-        return problem.default_decision().score(metric, self.rows.y, predictions, self.rows.weights)
+        return problem.default_decision().loss(metric, self.rows.y, predictions, self.rows.weights) - self._least_loss
+
+    @cached_property
+    def _least_loss(self) -> float:
+        """The loss of a perfect prediction. The search compares losses by their ratio, so they must start at 0."""
+        problem, (_, y, weights) = self.problem, self.rows
+        loss = problem.default_decision().loss(problem.metric, y, y[:, None], weights) if problem.has_own_loss() else 0
+        return loss if math.isfinite(loss) else 0.0
 
     def with_scores(self, row: LeaderboardRow, predictions: FloatTable, in_sample: FloatTable) -> LeaderboardRow:
         metric, (_, y, weights) = self.problem.metric, self.rows
@@ -189,6 +196,8 @@ class CrossValidator:
 
     def _calibration(self, candidate: Candidate, predictions: FloatTable, member: Member) -> Calibration:
         _, y, weights = self.rows
+        if self.problem.has_own_loss():
+            return correct_for_loss(y, predictions, self.loss)
         if candidate.learner is BASELINE:
             return Calibration()
         if self.problem.n_classes:

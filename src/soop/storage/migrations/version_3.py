@@ -13,6 +13,7 @@ def migrate(records: list[Record], arrays: list[Array]) -> None:
     _migrate_linear(records, arrays)
     _migrate_columns(records, arrays)
     _migrate_search(records, arrays)
+    _migrate_steering(records, arrays)
     _migrate_runs(records, arrays)
 
 
@@ -84,6 +85,16 @@ def _migrate_search(records: list[Record], arrays: list[Array]) -> None:
     for record in records:
         if names := renamed.get(record["class"]):
             record["fields"] = {names.get(name, name): value for name, value in record["fields"].items()}
+
+
+def _migrate_steering(records: list[Record], arrays: list[Array]) -> None:
+    """The search has new parameters and results, which an older model lacks."""
+    for fields in fields_of(records, "AutoClassifier"):
+        fields |= dict.fromkeys(["threshold", "false_positive_cost", "false_negative_cost"])
+    for fields in fields_of(records, "AutoDecision"):
+        fields |= {"gains": None, "is_fixed": False, "scorer": None}
+    for fields in fields_of(records, "AutoCalibration"):
+        fields["shift"] = 0.0
 
 
 def _migrate_runs(records: list[Record], arrays: list[Array]) -> None:
