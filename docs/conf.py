@@ -1,7 +1,9 @@
 """Sphinx's settings for the manual, which `make docs` builds."""
 
+import re
 import sys
 from pathlib import Path
+from typing import Any
 
 import soop
 
@@ -44,3 +46,17 @@ html_title = f"soop {release}"
 html_show_sourcelink = False
 html_theme_options = {"navbar_align": "left", "show_toc_level": 2, "header_links_before_dropdown": 7}
 html_sidebars: dict[str, list[str]] = {"changelog": [], "performance": [], "architecture": []}
+
+
+def escape_attributes_in_shapes(
+    app: Any, what: str, name: str, definition: Any, options: Any, lines: list[str]
+) -> None:
+    """In a type such as "ndarray of shape (n_features_in_,)", reStructuredText would read the name as a link."""
+    for number, line in enumerate(lines):
+        start, keyword, shape = line.partition(" of ")
+        if not line.startswith((" ", ">>>")) and "`" not in shape:
+            lines[number] = start + keyword + re.sub(r"(?<=\w)_\b", r"\\_", shape)
+
+
+def setup(app: Any) -> None:
+    app.connect("autodoc-process-docstring", escape_attributes_in_shapes, priority=400)  # before numpydoc
