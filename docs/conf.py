@@ -25,6 +25,8 @@ extensions = [
 ]
 default_role = "literal"
 myst_heading_anchors = 3
+smartquotes = False  # they would curl the quotes of parameter values
+toc_object_entries_show_parents = "hide"
 autodoc_typehints = "none"  # the docstrings give the types in words
 autosummary_generate = False
 numpydoc_show_class_members = False
