@@ -12,6 +12,7 @@ from soop import tree as tree
 from soop.auto import AutoClassifier as AutoClassifier
 from soop.auto import AutoRegressor as AutoRegressor
 from soop.export.convert import to_sklearn as to_sklearn
+from soop.export.onnx.convert import to_onnx as to_onnx
 from soop.runs.evaluation import evaluate as evaluate
 from soop.runs.overview import inspect_table as inspect_table
 from soop.runs.prediction import predict as predict

@@ -169,7 +169,7 @@ class _LogOdds(NamedTuple):
     all_absent: Floats  # The log likelihood of a row of zeros.
 
 
-def _log_odds(log_prob: FloatTable) -> _LogOdds:
+def log_odds(log_prob: FloatTable) -> _LogOdds:
     absent = with_finite_logs(quiet_log(-np.expm1(np.minimum(log_prob, 0))))
     return _LogOdds(log_prob.copy(), with_finite_logs(log_prob) - absent, absent.sum(axis=1))
 
@@ -244,13 +244,13 @@ class BernoulliNB(_CountingNaiveBayes):
 
     def _smoothed_log_prob(self, alpha: Any) -> FloatTable:
         log_prob = np.log((self.feature_count_ + alpha) / (self.class_count_[:, None] + 2 * alpha))
-        self._cached_log_odds = _log_odds(log_prob)
+        self._cached_log_odds = log_odds(log_prob)
         return log_prob
 
     def _joint_log_likelihood(self, matrix: Matrix) -> FloatTable:
         log_prob, odds = self._per_class("feature_log_prob_", matrix.n_columns), vars(self).get("_cached_log_odds")
         if odds is None or not np.array_equal(odds.log_prob, log_prob):
-            odds = _log_odds(log_prob)
+            odds = log_odds(log_prob)
         return matrix.scores(odds.weights, self._intercepts() + odds.all_absent)
 
     def __sklearn_tags__(self) -> Any:
@@ -260,4 +260,4 @@ class BernoulliNB(_CountingNaiveBayes):
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
-        self._cached_log_odds = _log_odds(self.feature_log_prob_)
+        self._cached_log_odds = log_odds(self.feature_log_prob_)

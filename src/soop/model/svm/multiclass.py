@@ -14,8 +14,8 @@ from soop.runtime.jit.span import span
 from soop.runtime.linalg.cholesky import factorize, solve
 from soop.runtime.linalg.symmetric import padded_zeros
 
-_MIN_PAIR_PROBABILITY = 1e-7
-_MIN_PROBABILITY = 2.0**-52
+MIN_PAIR_PROBABILITY = 1e-7
+MIN_PROBABILITY = 2.0**-52
 
 
 @inline
@@ -62,7 +62,7 @@ def _couple(exponents: FloatTable, scratch: FloatTable, probabilities: FloatTabl
         solve(system, p)
         total = 0.0
         for label in range(n_classes):
-            p[label] = max(p[label], _MIN_PROBABILITY)
+            p[label] = max(p[label], MIN_PROBABILITY)
             total += p[label]
         for label in range(n_classes):
             p[label] /= total
@@ -70,7 +70,7 @@ def _couple(exponents: FloatTable, scratch: FloatTable, probabilities: FloatTabl
 
 @inline
 def _pair_probability(exponent: float) -> float:
-    return min(max(1 / (1 + math.exp(exponent)), _MIN_PAIR_PROBABILITY), 1 - _MIN_PAIR_PROBABILITY)
+    return min(max(1 / (1 + math.exp(exponent)), MIN_PAIR_PROBABILITY), 1 - MIN_PAIR_PROBABILITY)
 
 
 @helper
