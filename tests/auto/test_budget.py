@@ -103,8 +103,8 @@ def test_too_many_rows_are_sampled_before_they_are_read(time, monkeypatch):
     y = (np.arange(5_000_000) > 2_500_000) + 0
     y[7] = 2
     model = AutoClassifier(time_limit=1, models="baseline").fit(X, y)
-    assert seen == [model.n_rows_] == [10_001]
-    assert "sample of 10,001 of the 5,000,000 rows" in model.notes_[0]
+    assert seen == [model.n_rows_] == [10_000]
+    assert "sample of 10,000 of the 5,000,000 rows" in model.notes_[0]
     assert model.members_[0].classes.tolist() == [0, 1, 2]
 
 

@@ -129,7 +129,7 @@ def test_the_holdout_rows_give_the_score(fitted):
     assert_array_equal(X["id"], rows)
     assert_array_equal(fold_model.predict_codes(fold_model.encoder_.transform(X)), predictions)
     assert max(member.n_rows for member in fold_model.members_) == 200
-    _, score, low, high, baseline, n_rows = model.assessment_
+    _, score, low, high, baseline, n_rows = model.assessment_[:6]
     assert score == model.score_predictions(y, predictions)
     assert low < score < high < baseline
     assert n_rows == len(X) == 60

@@ -96,7 +96,8 @@ def test_weights_reach_every_learner_and_the_score():
     weights[:10] = 0
     model = AutoRegressor(metric="r2", trials=19).fit(X, y, weights)
     assert model.n_rows_ == 290
-    assert model.assessment_.score > 0.95
+    # The light rows have 1% of the weight and four times the variance as their error. Unweighted, R² is near -1.
+    assert 0.8 < model.assessment_.low < 0.96 < model.assessment_.high
     bests = model.leaderboard_.groupby("learner").validation.max().drop(["baseline", "naive Bayes"])
     assert bests.min(skipna=False) > 0.3, bests.to_dict()  # without the weights there is nothing to learn
 
@@ -121,4 +122,6 @@ def test_predictions_scale_and_shift_with_the_target(scale, offset):
     y = X[:, 0] + X[:, 1] ** 2
     model = AutoRegressor(trials=5).fit(X, scale * y + offset)
     assert np.abs((model.predict(X) - offset) / scale - y).mean() < 0.3
-    assert model.assessment_.low < model.assessment_.score < model.assessment_.high < 2 * scale
+    assert model.assessment_.low < model.assessment_.score < model.assessment_.high
+    unscaled = AutoRegressor(trials=5).fit(X, y).assessment_
+    assert np.divide(model.assessment_[1:5], scale) == pytest.approx(unscaled[1:5], rel=0.01)

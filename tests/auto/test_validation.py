@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 import soop
 from soop import AutoClassifier, AutoRegressor
-from soop.auto.validation.assessment import confidence_interval
+from soop.auto.validation.intervals import confidence_interval
 from soop.auto.validation.metrics import Decision
 from soop.auto.validation.splits import find_duplicates, split_rows
 
@@ -149,4 +149,4 @@ def test_a_few_right_answers_prove_little():
     low, high = confidence_interval(
         "accuracy", Decision(np.ones(2)), np.ones(6, int), np.eye(2)[[1] * 6], None, np.arange(6), in_time=False
     )
-    assert (low, high) == pytest.approx((0.61, 1), abs=0.01)
+    assert (low, high) == pytest.approx((0.025 ** (1 / 6), 1))  # the exact binomial interval

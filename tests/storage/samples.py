@@ -36,6 +36,8 @@ def table(kind, rows):
         return pd.DataFrame({"size": np.where(rows % 9 == 4, np.nan, numbers[:, 1]), "colour": colours})
     if kind == "levels":
         return pd.DataFrame({"size": numbers[:, 1], "shop": pd.Categorical(rows * 7 % 300)})
+    if kind == "days":
+        return pd.DataFrame({"size": numbers[:, 1], "day": pd.Timestamp("2020-01-01") + pd.to_timedelta(rows * 2, "D")})
     assert kind == "raw"
     notes = [
         f"the {colour} one came {'late' if row % 2 else 'early'} in box {row} today"
@@ -50,6 +52,7 @@ def target(kind, n_rows):
     amounts = (rows * 7 % 36 + rows * 11 % 13) / 4 + 1
     return {
         "amount": amounts,
+        "trend": amounts + rows,
         "amounts": np.stack([amounts, rows % 3], axis=1),
         "two": amounts > 6.5,
         "three": np.array(["low", "mid", "높음"])[np.digitize(amounts, [5, 8])],
@@ -145,6 +148,7 @@ SAMPLES = {
     "auto-classifier": (soop.AutoClassifier(models="linear", trials=1), "raw", "three"),
     "auto-regressor": (soop.AutoRegressor(models="tree", trials=1), "frame", "amount"),
     "auto-with-new-columns": (soop.AutoRegressor(models="tree", trials=1), "frame", "amount"),
+    "auto-with-time": (soop.AutoRegressor(models="linear", trials=1), "days", "trend"),
     "run": (None, "raw", "three"),
 }
 
@@ -153,7 +157,7 @@ SAMPLES = {
 def fitted(name):
     """Shared between tests, so not to be changed."""
     model, table_kind, target_kind = SAMPLES[name]
-    n_rows = 300 if table_kind == "levels" else N_ROWS
+    n_rows = 300 if table_kind in ("levels", "days") else N_ROWS
     X, y = table(table_kind, range(n_rows)), target(target_kind, n_rows)
     if model is None:
         return _trained_by_command(X.assign(grade=y))

@@ -1,6 +1,7 @@
 """What `AutoClassifier` and `AutoRegressor` share: running a study, keeping its results, and predicting."""
 
 import math
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from copy import copy
@@ -11,20 +12,23 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.base import is_classifier
 
-from soop.auto.dataset import FitInputs, prepare_dataset
+from soop.auto.dataset import Dataset, FitInputs, prepare_dataset
 from soop.auto.docstrings import ENTRIES
-from soop.auto.ensemble.members import BATCH_CELLS, Member, vote
+from soop.auto.ensemble.members import BATCH_CELLS, Member, check_routes, vote
 from soop.auto.problem import Problem
-from soop.auto.search.clock import running_clock
+from soop.auto.search.clock import Clock, running_clock
 from soop.auto.search.executor import Executor
 from soop.auto.search.portfolio import FAMILIES, VOTING
 from soop.auto.search.progress import SearchProgress
 from soop.auto.search.scheduler import ignore_convergence_warnings
 from soop.auto.search.trials import LeaderboardRow
 from soop.auto.steering import with_scorer
+from soop.auto.studies import Studies
 from soop.auto.study import Study
 from soop.auto.validation.assessment import Assessment, Holdout
+from soop.auto.validation.leaks import LeakWarning
 from soop.auto.validation.metrics import METRICS, Decision, Weights
+from soop.auto.validation.plan import Plan, plan_fit
 from soop.columns.arrow import arrow_table
 from soop.columns.encoder import ColumnEncoder, checked_input, checked_table
 from soop.columns.frames import as_known_frame, is_frame
@@ -46,6 +50,10 @@ _FAMILY_LIST = Rule(
     lambda names: isinstance(names, list | tuple) and bool(names) and all(map(_FAMILY.accepts, names)),
     "a list of those",
 )
+_NAMES = Rule(
+    lambda names: isinstance(names, str | list | tuple) and all(isinstance(name, str) for name in names),
+    "a column's name or a list of those",
+)
 
 
 class BaseAuto(Estimator):
@@ -54,6 +62,8 @@ class BaseAuto(Estimator):
         "trials": whole(1) | NONE,
         "models": _FAMILY | _FAMILY_LIST | NONE,
         "kinds": DICT | NONE,
+        "split": one_of("auto", "random"),
+        "keep": _NAMES | NONE,
         "on_interrupt": one_of("raise", "keep"),
         "random_state": SEED,
         "n_jobs": JOBS,
@@ -67,7 +77,10 @@ class BaseAuto(Estimator):
     split_: str
     n_folds_: int
     n_rows_: int
+    entity_: str | None
+    order_: str | None
     suspects_: list[str]
+    leaks_: list[str]
     notes_: list[str]
     interrupted_: bool
     encoder_: ColumnEncoder
@@ -105,7 +118,9 @@ class BaseAuto(Estimator):
         return state
 
     @shared_docs(ENTRIES)
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, order: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, order: Any = None, X_test: Any = None
+    ) -> Self:
         """Search for a model, score it on a holdout, and refit it to all rows.
 
         Parameters
@@ -119,13 +134,16 @@ class BaseAuto(Estimator):
             Rows with the same value stay on the same side of every split, so the score is one for new groups.
         order : array-like of shape (n_samples,), default=None
             Dates or numbers. Models are then validated and scored on rows later than those they learned from.
+        X_test : data frame or array-like of shape (n_test_samples, n_features), default=None
+            The rows that will be predicted, without their target. Nothing is learned from them. They show whether
+            entities are new, whether times follow, and whether a column that may leak the target will be there.
 
         Returns
         -------
         self
             The fitted estimator.
         """
-        return self._fit(FitInputs(X, y, sample_weight, groups, order), Executor())
+        return self._fit(FitInputs(X, y, sample_weight, groups, order, X_test), Executor())
 
     @fitting
     def _fit(self, inputs: FitInputs, executor: Executor) -> Self:
@@ -138,21 +156,46 @@ class BaseAuto(Estimator):
                     f"The model's file did not keep {name}={value.description}, since it holds no code. "
                     f"To fit again, first call set_params({name}=...)."
                 )
+        if self.split == "random" and (inputs.groups is not None or inputs.order is not None):
+            raise ValueError('split="random" does not go with groups or an order.')
         with running_clock(math.inf if self.trials else self.time_limit) as clock:
             X = checked_input(self, inputs.X, reset=True)
             y, problem = self._read_target(inputs.y, len(X))
             problem = with_scorer(problem, self.metric, getattr(self, "classes_", None), y, inputs.sample_weight)
             progress = SearchProgress(self.trials, self.time_limit, shown=bool(self.verbose))
 
-            def run_study() -> Study:
+            def new_study(dataset: Dataset, own_clock: Clock, encoder: ColumnEncoder | None) -> Study:
+                return Study(problem, dataset, families, own_clock, executor, encoder)
+
+            def run_studies() -> tuple[Plan, Study]:
                 dataset = prepare_dataset(inputs._replace(X=X, y=y), problem, self.kinds, clock.limit)
-                study = Study(problem, dataset, families, clock, executor)
-                study.run(self.trials, progress, survives_interrupt=self.on_interrupt == "keep")
-                return study
+                names = [column.name for column in dataset.columns]
+                kept = [Names(names).find(name, "X") for name in np.atleast_1d(self.keep or []).tolist()]
+                plan = plan_fit(dataset, problem, self._test_table(inputs.X_test, names), kept, self.split)
+                if plan.suspects:
+                    progress.say(f"Warning: {plan.warnings()[-1]}")
+                studies = Studies(plan, new_study, clock, progress, survives_interrupt=self.on_interrupt == "keep")
+                return plan, studies.run(self.trials)
 
             with progress.bar, ignore_convergence_warnings(), one_blas_thread():
-                self._keep_results(self._within_n_jobs(run_study))
+                plan, study = self._within_n_jobs(run_studies)
+                self.entity_, self.order_ = plan.entity, plan.order
+                self.suspects_, self.leaks_ = list(plan.suspects), list(plan.leaks)
+                self._keep_results(study)
+        for message in plan.warnings():
+            warnings.warn(message, LeakWarning, stacklevel=4)
         return self
+
+    def _test_table(self, X_test: Any, names: list[str]) -> pa.Table | None:
+        """The columns of `X_test` that training has, under their names there. An array is matched by position."""
+        if X_test is None:
+            return None
+        is_named = hasattr(self, "feature_names_in_") and (isinstance(X_test, pa.Table) or is_frame(X_test))
+        if not is_named:
+            return checked_table(self, X_test, reset=False).rename_columns(names)
+        table = arrow_table(X_test)
+        labels = Names(table.column_names)
+        return pa.table({name: table[label] for name in names if (label := labels.get(name)) is not None})
 
     def _read_target(self, y: Any, n_rows: int) -> tuple[Array, Problem]:
         raise NotImplementedError
@@ -162,7 +205,7 @@ class BaseAuto(Estimator):
         self.metric_, self.assessment_, self.decision_ = study.problem.metric, study.assessment, study.decision
         self.leaderboard_rows_, self.best_name_ = study.leaderboard, study.search.row.model
         self.split_, self.n_folds_, self.n_rows_ = dataset.split.kind, study.n_folds, len(dataset.y)
-        self.suspects_, self.notes_, self.interrupted_ = study.leaks, study.notes, study.interrupted
+        self.notes_, self.interrupted_ = study.notes, study.interrupted
         self.encoder_, self.members_, self._holdout = study.encoder, study.members, None
         if has_names := hasattr(self, "feature_names_in_"):
             study.encoder.feature_names_in_ = study.search_encoder.feature_names_in_ = self.feature_names_in_
@@ -264,6 +307,7 @@ class BaseAuto(Estimator):
         is_scored = self.metric_ in METRICS and all(self.metric_ in row.scores for row in self.leaderboard_rows_)
         require(is_scored, "its metric is unknown")
         require(len(self.members_) > 0 and all(member.weight > 0 for member in self.members_), "it has no members")
+        check_routes(self.members_, len(encoder.categorical_))
         for member in self.members_:
             member.check(len(encoder.categorical_), n_outputs)
 

@@ -8,17 +8,18 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from soop.auto.problem import Problem
+from soop.auto.problem import Problem, reweighted
 from soop.auto.search.budget import affordable_rows
+from soop.auto.validation.assessment import RANDOM_SCOPE
 from soop.auto.validation.metrics import Weights
 from soop.auto.validation.splits import Split, can_keep_together, find_duplicates, sample_rows, split_rows
-from soop.columns.arrow import arrow_table, floats, is_date, is_text
+from soop.columns.arrow import Values, arrow_table, floats, is_date, is_text
 from soop.columns.kinds import Column, convert_column, infer_columns
 from soop.columns.spelling import counted
 from soop.columns.typed_table import TypedTable, infer_types
 from soop.ensemble.extreme_weights import discounts
 from soop.estimator.weights import row_weights
-from soop.runtime.arrays import Array, Ints
+from soop.runtime.arrays import Array, Floats, Ints
 
 _PROBED_ROWS = 1000
 _MIN_SAMPLE_ROWS = 5000  # a table is never sampled down to fewer, however short the time
@@ -31,6 +32,18 @@ class FitInputs(NamedTuple):
     sample_weight: Any
     groups: Any
     order: Any
+    X_test: Any = None
+
+
+class Order(NamedTuple):
+    name: str | None  # of the column, if it is known
+    values: Floats  # dates are in days from 1970
+    is_date: bool
+
+    def label(self, value: float) -> str:
+        if not self.is_date:
+            return f"{value:.15g}"
+        return str(np.datetime64(round(value * 86_400), "s")).replace("T", " ").removesuffix(" 00:00:00")
 
 
 class Dataset(NamedTuple):
@@ -42,6 +55,10 @@ class Dataset(NamedTuple):
     weights: Weights  # scaled to a mean of 1, as the learners' penalties assume; extreme weights count only in part
     split: Split
     notes: list[str]
+    duplicates: Ints | None  # a key that duplicate rows share
+    groups: Ints | None  # these two are what the split follows
+    order: Order | None
+    scope: str  # what a score on the holdout is a score of
 
 
 def prepare_dataset(inputs: FitInputs, problem: Problem, kinds: Mapping[str, str] | None, limit: float) -> Dataset:
@@ -53,26 +70,79 @@ def prepare_dataset(inputs: FitInputs, problem: Problem, kinds: Mapping[str, str
     max_rows: float = max(_MIN_SAMPLE_ROWS, 2 * problem.n_classes)
     if len(rows) > max_rows:
         max_rows = max(max_rows, affordable_rows(limit, _cells_per_row(X, problem)))
+    factors = None
     if len(rows) > max_rows:
-        rows = rows[sample_rows(problem.strata(y[rows]), int(max_rows), problem.seed)]
+        sampled, factors = sample_rows(problem.strata(y[rows]), int(max_rows), problem.seed, rows)
+        rows = rows[sampled]
         notes.append(
             f"Learning from a sample of {len(rows):,} of the {n_input_rows:,} rows: more need a longer time limit."
+            + " The sample favours the rare classes, and its weights undo that." * (factors is not None)
         )
     inferred = infer_types(X if len(rows) == n_input_rows else _take_rows(X, rows), kinds)
     table, columns, typed, y = inferred.table, inferred.columns, inferred.used(), y[rows]
     weights = None if weights is None else weights[rows] / (weights[rows] / discounts(weights[rows])).mean()
+    weights = reweighted(weights, factors)
     groups = None if inputs.groups is None else _group_codes(_row_values(inputs.groups, "groups", n_input_rows, rows))
-    times = None if inputs.order is None else _time_codes(_row_values(inputs.order, "order", n_input_rows, rows))
+    order = None if inputs.order is None else _order(_row_values(inputs.order, "order", n_input_rows, rows))
+    order = order and order._replace(name=_name_of(inputs.order))
     duplicates = find_duplicates(typed) if typed.num_columns else None
-    if duplicates is None or not can_keep_together(duplicates, groups, times):
+    split = _split(y, rows, problem, duplicates, groups, order)
+    scope = _scope(groups, _name_of(inputs.groups), order)
+    return Dataset(rows, table, columns, typed, y, weights, split, notes, duplicates, groups, order, scope)
+
+
+def with_split(dataset: Dataset, problem: Problem, groups: Ints | None = None, order: Order | None = None) -> Dataset:
+    """The same rows, split by these groups and times, or at random."""
+    split = _split(dataset.y, dataset.rows, problem, dataset.duplicates, groups, order)
+    return dataset._replace(split=split, groups=groups, order=order, scope=_scope(groups, None, order))
+
+
+def with_columns(dataset: Dataset, changes: Mapping[str, tuple[str, str]]) -> Dataset:
+    """The same rows and split, with a new kind and reason for the named columns."""
+    if not changes:
+        return dataset
+    columns = [Column(each.name, *changes[each.name]) if each.name in changes else each for each in dataset.columns]
+    typed = TypedTable.of(dataset.table, columns)
+    return dataset._replace(table=typed.table, columns=columns, typed=typed.used())
+
+
+def split_notes(dataset: Dataset, problem: Problem) -> list[str]:
+    """What the user should know about the split."""
+    notes, duplicates, (kind, _, train, holdout, _) = [], dataset.duplicates, dataset.split
+    if duplicates is not None and can_keep_together(duplicates, dataset.groups, is_timed=dataset.order is not None):
+        found = counted(len(duplicates) - duplicates.max() - 1, "duplicate row")
+        notes.append(f"Found {found}; duplicates stay on the same side of every split.")
+    if problem.n_classes and kind != "random" and len(holdout):
+        cause = "occurs in too few groups" if kind == "group" else "occurs in only a part of the time"
+        for part, rows in (("training", train), ("holdout", holdout)):
+            if n_absent := len(np.setdiff1d(dataset.y, dataset.y[rows])):
+                notes.append(
+                    f"The {part} rows lack {n_absent:,} of the {problem.n_classes:,} classes, so the score says little "
+                    f"about {'it' if n_absent == 1 else 'them'}: such a class {cause} to be on both sides."
+                )
+    return notes
+
+
+def _split(
+    y: Array, rows: Ints, problem: Problem, duplicates: Ints | None, groups: Ints | None, order: Order | None
+) -> Split:
+    times = None if order is None else np.unique(order.values, return_inverse=True)[1]
+    if duplicates is not None and not can_keep_together(duplicates, groups, is_timed=order is not None):
         duplicates = None
-    else:
-        n_duplicates = len(duplicates) - duplicates.max() - 1
-        notes.append(
-            f"Found {counted(n_duplicates, 'duplicate row')}; duplicates stay on the same side of every split."
-        )
-    split = split_rows(problem.strata(y), duplicates, groups, times, problem.seed)
-    return Dataset(rows, table, columns, typed, y, weights, split, notes)
+    return split_rows(problem.strata(y), duplicates, groups, times, problem.seed, rows)
+
+
+def _scope(groups: Ints | None, group_name: str | None, order: Order | None) -> str:
+    new = f"for new values of {group_name!r}" if group_name else "for new groups"
+    if order is None:
+        return RANDOM_SCOPE if groups is None else new
+    later = f"a later {order.name!r}" if order.name else "a later time"
+    return f"for {later}" if groups is None else f"{new}, at {later}"
+
+
+def _name_of(values: Any) -> str | None:
+    name = getattr(values, "name", None)
+    return name if isinstance(name, str) and name else None
 
 
 def _take_rows(X: Any, rows: Ints) -> Any:
@@ -101,7 +171,7 @@ def _group_codes(table: pa.Table) -> Ints:
     return np.where(codes < 0, len(codes) + np.arange(len(codes)), codes)
 
 
-def _time_codes(table: pa.Table) -> Ints:
+def _order(table: pa.Table) -> Order:
     values = table.column(0)
     if is_text(values):
         (column,) = infer_columns(table, named=False)
@@ -111,5 +181,10 @@ def _time_codes(table: pa.Table) -> Ints:
     if values.null_count:
         raise ValueError(f"The order is missing for {counted(values.null_count, 'row')}; a split by time needs all.")
     if is_text(values):
-        return np.zeros(len(values), np.int64)
-    return np.unique(np.asarray(values) if is_date(values) else floats(values), return_inverse=True)[1]
+        return Order(None, np.zeros(len(values)), is_date=False)
+    return Order(None, days(values) if is_date(values) else floats(values), is_date(values))
+
+
+def days(dates: Values) -> Floats:
+    """Timestamps in days from 1970, as the encoder counts them."""
+    return floats(dates.cast(pa.int64())) / 86_400e6

@@ -13,6 +13,11 @@ models : str or list of str, default=None
 kinds : dict of str to str, default=None
     Overrides the inferred type of the named columns, with "number", "category", "date", "text", "identifier" or
     "dropped".
+split : {"auto", "random"}, default="auto"
+    With "auto", the fit looks for entities that repeat and for a column of times, unless ``groups`` or ``order`` is
+    given. "random" treats the rows as independent.
+keep : str or list of str, default=None
+    Columns to learn from even if they leak the target. They are then listed in ``suspects_``.
 on_interrupt : {"raise", "keep"}, default="raise"
     With "keep", Ctrl-C ends the fit with the best model so far, and sets ``interrupted_``.
 random_state : int, RandomState instance or None, default=0
@@ -27,6 +32,7 @@ X : data frame, array-like, dict or list of dict
     extra ones are ignored. An array is matched by position. A dict or a pandas Series is one row.
 assessment_ : Assessment
     The ``score`` on the holdout, its 95% confidence interval from ``low`` to ``high``, and the ``baseline``.
+    ``scope`` says what it is a score of, and ``alternatives`` has the scores of other uses.
 metric_ : str
     The name of the metric that was used. It is "scorer" if that was an object.
 leaderboard_ : pandas.DataFrame
@@ -45,12 +51,18 @@ holdout_ : Holdout or None
     The holdout's rows and their predictions. It is None for under five rows, and after saving or pickling.
 split_ : {"random", "group", "time"}
     How the rows were split.
+entity_ : str or None
+    The column of entities, if one was found. One blend then predicts its known values, and another the new ones.
+order_ : str or None
+    The column of times, if one was found.
 n_folds_ : int
     The number of cross-validation folds.
 n_rows_ : int
     The number of rows that were used, without those of zero weight and those that sampling left out.
 suspects_ : list of str
-    The columns that leak the target. The model still learns from them.
+    The columns that may leak the target. The model still learns from them.
+leaks_ : list of str
+    The columns that leak the target and were left out.
 notes_ : list of str
     What else the user should know: sampling, duplicate rows, an overrun, or members that were not refitted.
 interrupted_ : bool

@@ -46,6 +46,8 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
         The costs of the two errors. They set the threshold to the one with the least expected cost, and leave the
         probabilities as they are. If only one is given, the other is 1.
     $kinds
+    $split
+    $keep
     $on_interrupt
     $random_state
     $n_jobs
@@ -69,9 +71,12 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
     $encoder_
     $holdout_
     $split_
+    $entity_
+    $order_
     $n_folds_
     $n_rows_
     $suspects_
+    $leaks_
     $notes_
     $interrupted_
     $n_features_in_
@@ -120,6 +125,8 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
         false_positive_cost: float | None = None,
         false_negative_cost: float | None = None,
         kinds: Mapping[str, str] | None = None,
+        split: str = "auto",
+        keep: str | Sequence[str] | None = None,
         on_interrupt: str = "raise",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -209,6 +216,8 @@ class AutoRegressor(RegressorMixin, BaseAuto):
     $trials
     $models
     $kinds
+    $split
+    $keep
     $on_interrupt
     $random_state
     $n_jobs
@@ -226,9 +235,12 @@ class AutoRegressor(RegressorMixin, BaseAuto):
     $encoder_
     $holdout_
     $split_
+    $entity_
+    $order_
     $n_folds_
     $n_rows_
     $suspects_
+    $leaks_
     $notes_
     $interrupted_
     $n_features_in_
@@ -265,6 +277,8 @@ class AutoRegressor(RegressorMixin, BaseAuto):
         trials: int | None = None,
         models: str | Sequence[str] | None = None,
         kinds: Mapping[str, str] | None = None,
+        split: str = "auto",
+        keep: str | Sequence[str] | None = None,
         on_interrupt: str = "raise",
         random_state: Any = 0,
         n_jobs: int | None = None,

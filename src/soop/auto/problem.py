@@ -54,6 +54,10 @@ class EncodedRows(NamedTuple):
         return counts / counts.sum()
 
 
+def reweighted(weights: Weights, factors: Weights) -> Weights:
+    return factors if weights is None else weights if factors is None else weights * factors
+
+
 @dataclass(eq=False)
 class Fold:
     problem: Problem
@@ -83,7 +87,7 @@ class Fold:
         return self.cached(preprocessor, "matrices", lambda: [preprocessor.apply(part.codes) for part in parts])
 
     def subsample(self, max_rows: float) -> "Fold":
-        """This fold with a random sample of its training rows, in which every class occurs."""
+        """This fold with a random sample of its training rows, which keeps a rare class's rows and reweights."""
         n_rows = len(self.training.y)
         if n_rows <= max_rows:
             return self
@@ -92,7 +96,8 @@ class Fold:
         n_rows = max(2, n_rows >> n_halvings) if self.validation else int(max_rows)
 
         def sample() -> "Fold":
-            rows = sample_rows(self.problem.strata(self.training.y), n_rows, self.problem.seed)
-            return Fold(self.problem, self.training.take(rows), self.validation)
+            rows, factors = sample_rows(self.problem.strata(self.training.y), n_rows, self.problem.seed)
+            part = self.training.take(rows)
+            return Fold(self.problem, part._replace(weights=reweighted(part.weights, factors)), self.validation)
 
         return self.cached(None, n_rows, sample)

@@ -165,6 +165,8 @@ def _add_search(parser: argparse.ArgumentParser) -> None:
     add("--weight", metavar="COLUMN", help="a column of row weights")
     add("--group", metavar="COLUMN", help="keep rows with the same value on the same side of every split")
     add("--order", metavar="COLUMN", help="dates or numbers: validate models on rows later than their training rows")
+    add("--split", choices=("auto", "random"), default="auto", help="random: do not look for entities and times")
+    add("--keep", action="append", default=[], metavar="COLUMN", help="learn from it although it leaks the target")
     add("--seed", type=_seed, default=0, metavar="N", help="the seed of the splits and learners (default: 0)")
     add("--scheduler", metavar="ADDRESS", help="share the trials among the workers of this Dask scheduler")
 

@@ -13,7 +13,7 @@ from soop.columns.arrow import arrow_table, number_blocks
 from soop.columns.categories import CategoryEncoder, Factorized, ValueCounts
 from soop.columns.features import Features, learn_features
 from soop.columns.frames import as_known_frame, is_frame
-from soop.columns.kinds import USED_KINDS, Column
+from soop.columns.kinds import ENTITY, USED_KINDS, Column
 from soop.columns.scaling import Scaling, learn_scaling
 from soop.columns.spelling import listed
 from soop.columns.typed_table import TypedTable, infer_types
@@ -188,7 +188,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         counts = ValueCounts(len(typed))
         for (column, terms, *_), values in zip(self.features_, typed.columns, strict=True):
             counts.n_present[column.name] = len(values) - values.null_count
-            if column.kind == "category":
+            if column.kind == "category" and column.reason != ENTITY:  # the model has a route for new entities
                 cells = Factorized.of(values)
                 counts.count_unseen(column.name, cells, CategoryEncoder(terms).encode(cells), len(terms), self.n_rows_)
         return counts

@@ -27,6 +27,8 @@ from soop.runtime.arrays import FloatTable
 
 USED_KINDS = ("number", "category", "date", "text")
 KINDS = (*USED_KINDS, "identifier", "constant", "dropped")
+ENTITY = "it names the entity that a row belongs to"  # the reason for a category in which new values are expected
+COUNTS_ROWS = "counts the rows"  # the reason for an identifier that may be a time
 
 _FEW_VALUES = 10
 _NEARLY_ALL = 0.95
@@ -36,6 +38,9 @@ _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\s\u3040-\u30ff\u3400-\
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|uuid|guid|key|idx|serial|row ?(num(ber)?|names?)|unnamed: \d+)$|^(id[\W_]|(index|no\.?|#)$))"
     r"|[a-z]I[dD]$|(번호|순번|연번|아이디)$"
+)
+_NUMBERED_NAME = re.compile(
+    r"(?i:[\W_](num(ber)?|no\.?|nr\.?|ref|code|#)|nummer)$|[a-z](Num(ber)?|No|Nr)$|(코드|番号|编号)$"
 )
 _MEASURE_NAME = re.compile(
     r"(?i:(^|[\W_])(year|month|week|day|hour|minute|second|time|timestamp|date|period|age|step)s?($|[\W_]))"
@@ -180,13 +185,17 @@ def _why_identifier(name: str, values: Values, summary: _Summary) -> str:
     n_rows, n_distinct, low, high, _ = summary
     if n_distinct >= _NEARLY_ALL * n_rows and _IDENTIFIER_NAME.search(name):
         return "named like one, and different from row to row"
-    if n_distinct < n_rows or _MEASURE_NAME.search(name) or (low >= 1500 and high <= 2200):
+    if n_rows >= 100 and n_distinct >= 0.99 * n_rows and low > 0 and _NUMBERED_NAME.search(name) and high < 10 * low:
+        return "named like a reference number, and different from row to row"
+    if n_distinct < _NEARLY_ALL * n_rows or _MEASURE_NAME.search(name) or (low >= 1500 and high <= 2200):
         return ""
     if n_rows >= 10 and low in (0, 1) and (np.diff(floats(values.drop_null())) == 1).all():
-        return "counts the rows"
-    # Measurements this close together would have repeated.
-    if n_rows >= 100 and high - low < 2 * n_rows:
-        return "serial numbers, each used once"
+        return COUNTS_ROWS
+    # Measurements this close together would have repeated far more often. The quartiles ignore a stray value.
+    width = 2 * np.subtract(*np.quantile(floats(values.drop_null()), [0.75, 0.25])) + 1
+    by_chance = n_rows + width * np.expm1(-n_rows / width)
+    if by_chance >= 20 + 5 * (n_rows - n_distinct):
+        return "serial numbers, each used once" if n_distinct == n_rows else "serial numbers, nearly all used once"
     return ""
 
 

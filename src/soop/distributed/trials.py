@@ -27,10 +27,18 @@ _POLL_SECONDS = 0.1
 
 
 def fit_search(
-    client: Client, estimator: Any, X: Any, y: Any, sample_weight: Any, *, groups: Any = None, order: Any = None
+    client: Client,
+    estimator: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    *,
+    groups: Any = None,
+    order: Any = None,
+    X_test: Any = None,
 ) -> None:
     check_parameters(estimator)
-    given = [X, y, sample_weight, groups, order]
+    given = [X, y, sample_weight, groups, order, X_test]
     # The client types and splits the rows, and scores every trial on them.
     collected = iter(gather(client, [*filter(None, as_single_futures(client, *filter(is_collection, given)))]))
     given = [next(collected) if is_collection(each) else each for each in given]

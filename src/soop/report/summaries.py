@@ -52,8 +52,8 @@ def percent(share: float) -> str:
 
 
 def verdict(assessment: Assessment) -> str:
-    """Say whether the model beats the baseline: "clear" if its whole interval does, "unclear", "none" or "unknown"."""
-    _, score, low, high, baseline, _ = assessment
+    """Whether the model beats every baseline: "clear" if its whole interval does, "unclear", "none" or "unknown"."""
+    score, low, high, baseline = assessment.score, assessment.low, assessment.high, assessment.best_baseline().score
     loss = METRICS[assessment.metric].loss
     if math.isnan(score) or math.isnan(baseline):
         return "unknown"

@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from soop.auto.dataset import FitInputs, prepare_dataset
+from soop.auto.dataset import Dataset, FitInputs, Order, prepare_dataset, with_split
 from soop.auto.problem import EncodedRows, Problem
+from soop.auto.validation.entities import entity_codes
 from soop.auto.validation.metrics import Weights
+from soop.auto.validation.probe import cell_values
 from soop.ensemble import RandomForestClassifier, RandomForestRegressor
 from soop.inspection import depth_curve
 from soop.report.facts import Branch, DepthFacts, SmallTree
@@ -36,6 +38,17 @@ def as_dates(days: Any) -> Array:
     return np.round(np.asarray(days) * 86_400).astype("datetime64[s]")
 
 
+def _split_as_found(dataset: Dataset, model: Any, problem: Problem) -> Dataset:
+    """Split by the entities or the times that the fit found, if its headline's split follows them."""
+    if model.split_ == "random":
+        return dataset
+    name = model.entity_ if model.split_ == "group" else model.order_
+    values = cell_values(dataset.table.select([name]))[:, 0]
+    if model.split_ == "group":
+        return with_split(dataset, problem, groups=entity_codes(values))
+    return with_split(dataset, problem, order=Order(name, np.nan_to_num(values, nan=np.nanmin(values)), is_date=False))
+
+
 class TreeSample:
     """A sample of the rows outside the holdout, with folds that respect the search's groups, times and duplicates."""
 
@@ -48,10 +61,13 @@ class TreeSample:
         rows = np.sort(np.random.default_rng(0).choice(others, n_rows, replace=False))
         inputs = FitInputs._make([inputs.X[rows], *(None if part is None else part.take(rows) for part in inputs[1:])])
         y = model.classes_.searchsorted(inputs.y) if self._n_classes else inputs.y.astype(np.float64)
-        dataset = prepare_dataset(inputs._replace(y=y), Problem(self._n_classes, model.metric_, 1, 0), None, math.inf)
+        problem = Problem(self._n_classes, model.metric_, 1, 0)
+        dataset = prepare_dataset(inputs._replace(y=y), problem, None, math.inf)
+        if model.entity_ or model.order_:
+            dataset = _split_as_found(dataset, model, problem)
         self._split, self._y = dataset.split, dataset.y
         self._weights: Weights = dataset.weights
-        self._codes = self._encoder.codes(inputs.X[dataset.rows].used())
+        self._codes = self._encoder.codes(self._encoder.convert(dataset.table, warn=False))
         self._sources = [(features, role) for features in self._encoder.features_ for role in features.roles()]
         self._kept = np.arange(len(self._sources))
         if len(self._kept) > _MAX_COLUMNS:

@@ -38,6 +38,7 @@ def command_without(options: TrainOptions, columns: list[str]) -> str:
     """Give the same command with these columns dropped, whatever kind they had been given."""
     dropped = Names(columns)
     kept = {kind: tuple(name for name in getattr(options, kind) if not dropped.get(name)) for kind in KIND_OF_OPTION}
+    kept["keep"] = tuple(name for name in options.keep if not dropped.get(name))
     return training_command(replace(options, **kept | {"drop": (*kept["drop"], *columns)}))  # type: ignore[arg-type]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import soop
 from soop.auto.table_model import Predictor
+from soop.auto.validation.assessment import RANDOM_SCOPE, Assessment, Baseline
 from soop.auto.validation.metrics import METRICS
 from soop.columns.spelling import counted
 from soop.report.summaries import count_trials, leading_rows, verdict
@@ -40,18 +41,27 @@ def log_leaderboard(log: Log, model: Any) -> None:
 
 def log_holdout_score(log: Log, predictor: Predictor) -> None:
     model = predictor.model
-    metric, score, low, high, baseline, n_rows = model.assessment_
+    found = model.assessment_
+    metric, n_rows = found.metric, found.n_rows
     chosen = "a weighted average of the models above" if model.best_name_ == "voting" else model.best_name_
     if not n_rows:
         log.info("", f"Chose {chosen}. There are too few rows for a holdout score.")
         return
-    interval = "" if math.isnan(low) else f" (95% interval {format_score(low)} to {format_score(high)})"
     log.info("", f"Chose {chosen}. On {counted(n_rows, 'holdout row')}, which took no part in any choice:")
-    log.info(f"  {METRICS[metric].title} {format_score(score)}{interval}; the baseline has {format_score(baseline)}")
+    log.info(f"  {_score_line(found)}; the baseline has {format_score(found.baseline)}")
+    if found.scope != RANDOM_SCOPE:
+        log.info(f"  That is the score {found.scope}.")
     if predictor.labels and metric != "accuracy" and (holdout := model.holdout_) is not None:
         accuracy = model.decision_.score("accuracy", holdout.y, holdout.predictions, holdout.weights)
         log.info(f"  accuracy {format_score(accuracy)}")
-    if verdict(model.assessment_) == "none":
+    for other in found.alternatives:
+        log.info(f"  {other.scope[0].upper()}{other.scope[1:]}: {_score_line(other)}")
+    _log_periods(log, found)
+    if verdict(found) == "none" and (best := found.best_baseline()) in found.naive:
+        log.warn(f"the model is no better than predicting {best.name}, which has {format_score(best.score)}")
+    elif verdict(found) == "none" and found.scope != RANDOM_SCOPE:
+        log.warn(f"the model is no better than the baseline {found.scope}")
+    elif verdict(found) == "none":
         log.warn(f"the model is no better than the baseline; the columns may say nothing about {predictor.target!r}")
     if (
         predictor.labels
@@ -59,6 +69,22 @@ def log_holdout_score(log: Log, predictor: Predictor) -> None:
         and (model.decision_.tunes(metric) or model.decision_.is_fixed)
     ):
         log.info(f"It predicts {predictor.labels[model.positive_]!r} above a probability of {model.threshold_:.3g}.")
+
+
+def _score_line(found: Assessment) -> str:
+    ends = f" (95% interval {format_score(found.low)} to {format_score(found.high)})"
+    return f"{METRICS[found.metric].title} {format_score(found.score)}{'' if math.isnan(found.low) else ends}"
+
+
+def _log_periods(log: Log, found: Assessment) -> None:
+    if not found.periods:
+        return
+    rows = [["from", "to", "model", "constant", *(each.name for each in found.naive), ""]]
+    for period in found.periods:
+        scores = map(format_score, (period.score, period.baseline, *(each.score for each in period.naive)))
+        rows.append([period.start, period.end, *scores, "holdout" if period.is_holdout else "validation"])
+    log.info("", f"{METRICS[found.metric].title} in each period, predicted from earlier rows:")
+    log.table(rows, right_aligned=range(2, len(rows[0]) - 1))
 
 
 def run_summary(options: TrainOptions, predictors: Sequence[Predictor]) -> dict[str, Any]:
@@ -74,21 +100,41 @@ def run_summary(options: TrainOptions, predictors: Sequence[Predictor]) -> dict[
     return summary | {"targets": targets} if len(targets) > 1 else summary
 
 
+def _finite(value: float) -> float | None:
+    return value if math.isfinite(value) else None
+
+
+def _score_summary(found: Assessment) -> dict[str, Any]:
+    score, low, high, baseline = map(_finite, (found.score, found.low, found.high, found.baseline))
+    return {"score": score, "metric": found.metric, "interval": [low, high], "baseline": baseline, "scope": found.scope}
+
+
+def _naive_summary(baselines: Sequence[Baseline]) -> dict[str, float | None]:
+    return {each.name: _finite(each.score) for each in baselines}
+
+
 def _target_summary(predictor: Predictor) -> dict[str, Any]:
     model, labels = predictor.model, predictor.labels
-    score, low, high, baseline = (value if math.isfinite(value) else None for value in model.assessment_[1:5])
-    summary = {
-        "score": score,
-        "metric": model.metric_,
-        "interval": [low, high],
-        "baseline": baseline,
+    found = model.assessment_
+    summary = _score_summary(found) | {
         "target": predictor.target,
         "task": "regression" if labels is None else "classification",
         "model": model.best_name_,
         "rows": model.n_rows_,
         "holdout_rows": model.assessment_.n_rows,
         "split": model.split_,
+        "entity": model.entity_,
+        "order": model.order_,
+        "other_scores": [_score_summary(other) for other in found.alternatives],
+        "naive_baselines": _naive_summary(found.naive),
+        "periods": [
+            {"start": each.start, "end": each.end, "rows": each.n_rows, "holdout": each.is_holdout}
+            | {"score": _finite(each.score), "baseline": _finite(each.baseline)}
+            | {"naive_baselines": _naive_summary(each.naive)}
+            for each in found.periods
+        ],
         "suspected_leaks": model.suspects_,
+        "dropped_leaks": model.leaks_,
         "interrupted": model.interrupted_,
         "notes": model.notes_,
     }

@@ -63,6 +63,8 @@ class TrainOptions:
     weight: str | None = None
     group: str | None = None
     order: str | None = None
+    split: str = "auto"
+    keep: Sequence[str] = ()
     seed: int = 0
     test: Any = None
     proba: bool = False
@@ -81,7 +83,7 @@ class TrainOptions:
     def from_arguments(cls, arguments: Mapping[str, Any]) -> Self:
         """Take the options from a function's `locals()`, with every name of a column or a class as text."""
         given = {each.name: arguments[each.name] for each in fields(cls) if arguments.get(each.name) is not None}
-        for name in given.keys() & {"target", "models", *KIND_OF_OPTION}:
+        for name in given.keys() & {"target", "models", "keep", *KIND_OF_OPTION}:
             is_several = isinstance(given[name], Iterable) and not isinstance(given[name], str)
             given[name] = tuple(map(str, given[name] if is_several else [given[name]]))
         for name in given.keys() & {"positive", "weight", "group", "order"}:
@@ -102,12 +104,15 @@ class TrainOptions:
             threshold=(self.threshold, THRESHOLD | NONE),
             false_positive_cost=(self.false_positive_cost, COST | NONE),
             false_negative_cost=(self.false_negative_cost, COST | NONE),
+            split=(self.split, one_of("auto", "random")),
             seed=(self.seed, whole(0, 2**32 - 1)),
             submit=(self.submit, one_of("labels", "probabilities") | NONE),
             threads=(self.threads, whole(1) | NONE),
         )
         if self.time and self.trials:
             raise ValueError("--time is not allowed with --trials, which runs for as long as its trials take")
+        if self.split == "random" and (self.group or self.order):
+            raise ValueError(f"--split random does not go with {'--group' if self.group else '--order'}")
         if self.test is None and (self.proba or self.sample_submission is not None):
             raise ValueError(f"{'--proba' if self.proba else '--sample-submission'} needs --test")
         if self.submit and self.sample_submission is None:
@@ -137,9 +142,7 @@ def _known_metric(given: str) -> str:
     names = {name: name for name in METRICS if name != SCORER} | SCORER_ALIASES | _METRIC_ALIASES
     if (name := Names(names).get(given.replace("-", "_"))) is None:
         own = ", ".join([*CLASSIFICATION, *REGRESSION])
-        raise ValueError(
-            f"there is no metric {given!r}; the metrics are {own}, and scikit-learn's scorers"
-        )
+        raise ValueError(f"there is no metric {given!r}; the metrics are {own}, and scikit-learn's scorers")
     return names[name]
 
 

@@ -1,17 +1,13 @@
 """Columns that describe the rows: their identifier, weight, group and order in time."""
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from soop.columns.arrow import Values, floats, is_date, is_number, is_text
-from soop.columns.kinds import USED_KINDS, Column, convert_column
+from soop.columns.kinds import USED_KINDS, Column
 from soop.runs.inputs import TrainingTable, find_columns
 from soop.runs.log import Log
 from soop.runs.options import TrainOptions
-
-_MIN_LATER_SHARE = 0.95  # of the test table's dates, for it to count as following the training table
-_MIN_DISTINCT_DATES = 6
 
 
 def assign_roles(options: TrainOptions, table: TrainingTable) -> TrainingTable:
@@ -27,6 +23,9 @@ def assign_roles(options: TrainOptions, table: TrainingTable) -> TrainingTable:
             if name in table.targets:
                 raise ValueError(f"{name!r} is the target, so --{option} does not apply to it")
             setattr(options, option, name)
+    options.keep = tuple(find_columns(options.keep, table.cells))
+    if unused := set(options.keep) - {column.name for column in table.columns if column.kind in USED_KINDS}:
+        raise ValueError(f"--keep restores a leak, but {min(unused)!r} is not a feature; see --number and --category")
     reasons = {options.group: "it groups the rows", options.weight: "it holds the row weights"}
     features = find_columns([*options.number, *options.category, *options.date, *options.text], table.cells)
 
@@ -49,7 +48,7 @@ def identifier_column(options: TrainOptions, table: TrainingTable) -> str | None
     return first.name if is_label and pc.count_distinct(values).as_py() == len(values) else None
 
 
-def fit_parameters(options: TrainOptions, table: TrainingTable, test: pa.Table | None, log: Log) -> dict[str, Values]:
+def fit_parameters(options: TrainOptions, table: TrainingTable, log: Log) -> dict[str, Values]:
     """Give the `sample_weight`, `groups` and `order` of the fit, and log how the rows will be split."""
     values, parameters = table.typed.table, {}
     if options.weight:
@@ -60,9 +59,6 @@ def fit_parameters(options: TrainOptions, table: TrainingTable, test: pa.Table |
     if options.order:
         parameters["order"] = values[options.order]
         log.info(f"Splitting by time: models are validated on rows with a later {options.order!r}")
-    elif test is not None and not options.group and (found := _dates_before_test(table, test)):
-        name, parameters["order"] = found
-        log.info(f"Splitting by time, because the test table's {name!r} follows that of the training rows")
     return parameters
 
 
@@ -76,15 +72,3 @@ def _checked_weights(table: TrainingTable, name: str) -> Values:
         place = table.cells.place(is_invalid.argmax())
         raise ValueError(f"{table.cells.source}: {place}: the weight {name!r} must be a number, 0 or more")
     return values
-
-
-def _dates_before_test(table: TrainingTable, test: pa.Table) -> tuple[str, Values] | None:
-    """Find the first date column that the test table continues. A row with no date counts as the earliest."""
-    for column in table.columns:
-        if column.kind == "date":
-            training, later = (convert_column(part[column.name], column) for part in (table.typed.table, test))
-            if pc.count_distinct(training).as_py() >= _MIN_DISTINCT_DATES and later.null_count < len(later):
-                last, dates = np.asarray(training.drop_null()).max(), np.asarray(later.drop_null())
-                if (dates >= last).mean() >= _MIN_LATER_SHARE and dates.max() > last:
-                    return column.name, training.fill_null(pc.min(training))
-    return None

@@ -51,12 +51,11 @@ def read_test_table(options: TrainOptions, model: TableModel, log: Log) -> TestT
     scorer = TableScorer(model, options.reading)
     cells = scorer.with_training_names(table_cells(options.test, "the test table", scorer.reading))
     log_reading(log, cells, len(cells.table))
-    names = Names(cells.table.column_names)
-    if missing := [name for name in model.formats_ if not names.get(name)]:
-        raise ValueError(
-            f"{cells.source} has no column {listed(missing)}; to predict it as well add "
-            f"{command_line(['--target', missing[0]])}, or to train without it {command_line(['--drop', missing[0]])}"
-        )
+    names, needed = Names(cells.table.column_names), list(model.formats_)
+    # A column that is absent may be a leak. If it is not, the fit refuses it before the search starts.
+    model.formats_ = {name: format for name, format in model.formats_.items() if names.get(name)}
+    if not model.formats_:
+        raise lacking_columns(cells, needed)
     features = scorer.features(cells)
     if (sample := options.sample_submission) is None:
         return TestTable(cells, features, scorer, None, {})
@@ -66,6 +65,13 @@ def read_test_table(options: TrainOptions, model: TableModel, log: Log) -> TestT
     log.notes(submission.sample.source, submission.sample.notes + submission.notes)
     choices = {name: _submits_probabilities(options, submission, name, labels[name], log) for name in labels}
     return TestTable(cells, features, scorer, submission, choices)
+
+
+def lacking_columns(cells: Cells, missing: list[str]) -> ValueError:
+    return ValueError(
+        f"{cells.source} has no column {listed(missing)}; to predict it as well add "
+        f"{command_line(['--target', missing[0]])}, or to train without it {command_line(['--drop', missing[0]])}"
+    )
 
 
 def _submits_probabilities(

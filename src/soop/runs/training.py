@@ -1,5 +1,6 @@
 """`soop.train`: check the input, fit a model for each target, and write the run."""
 
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -17,9 +18,11 @@ from soop.auto.dataset import FitInputs
 from soop.auto.steering import chosen_threshold
 from soop.auto.table_model import Predictor, TableModel
 from soop.auto.targets import Target, label_codes, read_target
+from soop.auto.validation.leaks import LeakWarning
+from soop.auto.validation.plan import MissingColumns
 from soop.columns.arrow import Values, flags
 from soop.columns.formats import Format
-from soop.columns.kinds import USED_KINDS
+from soop.columns.kinds import COUNTS_ROWS, USED_KINDS
 from soop.columns.spelling import Names, counted, listed
 from soop.columns.typed_table import TypedTable
 from soop.estimator.arguments import with_python_scalars
@@ -34,7 +37,7 @@ from soop.runs.log import Log
 from soop.runs.options import SHARED_DOCS, Columns, TrainOptions
 from soop.runs.roles import assign_roles, fit_parameters, identifier_column
 from soop.runs.run import Run, input_tables, output_names
-from soop.runs.submission import read_test_table
+from soop.runs.submission import lacking_columns, read_test_table
 from soop.runtime.parallel.threads import run_tasks, thread_count
 from soop.tables.reading import naming
 from soop.tables.sentinel_values import sentinel_notes
@@ -60,6 +63,8 @@ def train(
     weight: str | None = None,
     group: str | None = None,
     order: str | None = None,
+    split: str = "auto",
+    keep: Columns = (),
     seed: int = 0,
     test: Any = None,
     proba: bool = False,
@@ -110,8 +115,12 @@ def train(
     group : str, default=None
         A column whose equal values stay on the same side of every split.
     order : str, default=None
-        A column of dates or numbers. Models are validated on rows later than those they were fitted to. This also
-        happens if the dates of `test` follow the training dates.
+        A column of dates or numbers. Models are validated on rows later than those they were fitted to.
+    split : {"auto", "random"}, default="auto"
+        Without `group` and `order`, "auto" looks for entities that repeat and for a column of times, in the training
+        table and in `test`. "random" treats the rows as independent.
+    keep : str or list of str, default=()
+        Columns to learn from even if they leak the target.
     seed : int, default=0
         The seed of the splits and of the learners.
     test : path or data frame, default=None
@@ -187,16 +196,19 @@ def _fit_run(options: TrainOptions, log: Log, *, on_cluster: bool) -> tuple[Run,
     table = assign_roles(options, read_training_table(options, log))
     targets = _read_targets(options, table)
     _log_columns(table, log)
-    features = TypedTable.of(table.typed.table, [column for column in table.columns if column.kind in USED_KINDS])
+    # A row counter is no feature, but it may be the time.
+    given = [column for column in table.columns if column.kind in USED_KINDS or column.reason == COUNTS_ROWS]
+    features = TypedTable.of(table.typed.table, given)
     model = TableModel.from_predictors(
         [_new_predictor(options, table, name, target, log) for name, target in targets.items()],
-        {column.name: table.typed.formats[column.name] for column in features.columns},
+        {name: table.typed.formats[name] for name in features.used().column_names},
         identifier_column(options, table),
         options.reading.na,
         list(table.typed.formats),
     )
     test = None if options.test is None else read_test_table(options, model, log)
-    parameters = fit_parameters(options, table, test.features if test else None, log)
+    parameters = fit_parameters(options, table, log)
+    names = {"groups": options.group, "order": options.order}
 
     fit_inputs: list[FitInputs] = []
     is_interrupted = False
@@ -205,8 +217,13 @@ def _fit_run(options: TrainOptions, log: Log, *, on_cluster: bool) -> tuple[Run,
         if is_interrupted:
             predictor.model.set_params(time_limit=_SECONDS_AFTER_INTERRUPT, trials=None)
         fit = partial(soop.distributed.fit, predictor.model) if on_cluster else predictor.model.fit
+        fit = partial(fit, X_test=test.features) if test else fit
         try:
-            fit_inputs.append(_fit_target(predictor, fit, features, targets[predictor.target], parameters, log))
+            target = targets[predictor.target]
+            fit_inputs.append(_fit_target(predictor, fit, features, target, parameters, names, log))
+        except MissingColumns as error:
+            assert test is not None
+            raise lacking_columns(test.cells, error.names) from None
         except KeyboardInterrupt:  # this target has no model yet, but those of earlier targets are worth keeping
             if is_interrupted or not fit_inputs:
                 raise
@@ -214,9 +231,13 @@ def _fit_run(options: TrainOptions, log: Log, *, on_cluster: bool) -> tuple[Run,
         else:
             is_interrupted = predictor.model.interrupted_ = is_interrupted or predictor.model.interrupted_
 
+    used = {column.name for predictor in model.predictors_ for column in predictor.columns()}
+    model.formats_ = {name: format for name, format in model.formats_.items() if name in used}
+    leaked = {each.name: each for each in model.predictors_[0].model.encoder_.columns_ if each.name not in used}
+    columns = [leaked.get(column.name, column) for column in table.columns]
     is_exact, notes = bool(options.trials) and not is_interrupted, table.cells.notes + table.typed.notes
     source, command = Path(table.cells.source).name, training_command(options)
-    facts = RunFacts(source, command, perf_counter() - start, table.columns, is_exact, notes)
+    facts = RunFacts(source, command, perf_counter() - start, columns, is_exact, notes)
     run = Run(model, options, facts, fit_inputs, test, log)
     return run, sentinel_notes({name: table.typed.table[name] for name in targets})
 
@@ -264,6 +285,8 @@ def _new_predictor(options: TrainOptions, table: TrainingTable, name: str, targe
         metric=options.metric,
         trials=options.trials,
         models=list(options.models) or None,
+        split=options.split,
+        keep=list(options.keep) or None,
         on_interrupt="keep",
         random_state=options.seed,
         verbose=int(log.verbose),
@@ -292,6 +315,7 @@ def _fit_target(
     features: TypedTable,
     target: Target,
     parameters: dict[str, Values],
+    column_names: dict[str, str | None],
     log: Log,
 ) -> FitInputs:
     description = target.reason
@@ -303,9 +327,10 @@ def _fit_target(
         log.warn(f"Left out {counted(n_missing, 'row')} with no value of {predictor.target!r}", "Note")
         features = features[np.flatnonzero(flags(target.values.is_valid()))]
         parameters = {name: values.filter(target.values.is_valid()) for name, values in parameters.items()}
-    keywords = {name: values.to_pandas() for name, values in parameters.items()}
+    keywords = {name: values.to_pandas().rename(column_names.get(name)) for name, values in parameters.items()}
     y = np.asarray(target.values.drop_null())
-    fit(features, y, **keywords)
+    with warnings.catch_warnings(action="ignore", category=LeakWarning):  # the run closes with its own
+        fit(features, y, **keywords)
     log.messages += predictor.model.notes_
     log_leaderboard(log, predictor.model)
     log_holdout_score(log, predictor)
@@ -318,6 +343,8 @@ def _log_closing_warnings(options: TrainOptions, run: Run, missing_value_notes: 
         log.warn("the run was interrupted, and has the best model that was found until then")
     for note in missing_value_notes:
         log.warn(f"the model has learned to predict what may be a code for a missing value: {note}")
+    for name in dict.fromkeys(name for each in run.model.predictors_ for name in each.model.leaks_):
+        log.warn(f"left out {name!r}, which leaks the target; {command_line(['--keep', name])} restores it")
     if leaks := {each.target: each.model.suspects_ for each in run.model.predictors_ if each.model.suspects_}:
         suspects = list(dict.fromkeys(name for names in leaks.values() for name in names))
         log.banner(

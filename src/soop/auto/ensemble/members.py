@@ -1,5 +1,6 @@
 """A fitted learner with its preprocessor, link and calibration, and the weighted vote of several."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from soop.auto.ensemble.calibration import Calibration
 from soop.auto.features.preprocessors import Preprocessor
 from soop.auto.problem import EncodedRows, Problem
 from soop.model.trees.boosted import BoostedTrees
-from soop.runtime.arrays import Array, Floats, FloatTable, Ints
+from soop.runtime.arrays import Array, Bools, Floats, FloatTable, Ints
 from soop.runtime.parallel.threads import checkpoint
 from soop.storage.checks import check_member, lies_within, require
 from soop.svm import SVC
@@ -70,6 +71,28 @@ class Link(NamedTuple):
         return np.maximum(transformed, 0) ** 2 if self.power else np.maximum(np.exp(transformed) - self.shift, 0)
 
 
+class Route(NamedTuple):
+    """The rows that a member predicts, in a model with one blend for known entities or times and one for new ones.
+
+    Attributes
+    ----------
+    column : int
+        The column of the encoder's output that holds the entity or the time.
+    last : float
+        A row is known if its value in that column is at most this. A missing value or an unseen category is not.
+    is_known : bool
+        Whether the member predicts the known rows, or else the others.
+    """
+
+    column: int
+    last: float
+    is_known: bool
+
+    def takes(self, codes: FloatTable) -> Bools:
+        """Which of the encoded rows take this route."""
+        return (codes[:, self.column] <= self.last) == self.is_known
+
+
 class Member(NamedTuple):
     """One fitted learner in the vote of a searched model.
 
@@ -90,7 +113,9 @@ class Member(NamedTuple):
     calibration : Calibration
         The correction of its predictions.
     weight : float
-        Its share of the vote.
+        Its share of the vote, among the members with the same route.
+    route : Route or None
+        The rows that it votes on. None means all.
     """
 
     preprocessor: Preprocessor
@@ -101,6 +126,7 @@ class Member(NamedTuple):
     link: Link | None = None
     calibration: Calibration = Calibration()
     weight: float = 1.0
+    route: Route | None = None
 
     def predict(self, X: FloatTable) -> FloatTable:
         """The probability of each class, or one column of numbers, for rows that have been preprocessed."""
@@ -174,8 +200,35 @@ def learner_targets(member: Member, y: Array) -> Array:
     return numbers[y]
 
 
+def routed(members: list[Member], codes: FloatTable) -> Iterator[tuple[Any, list[Member]]]:
+    """For each route that some rows take: an index of those rows, and the members that predict them."""
+    for route in dict.fromkeys(member.route for member in members):
+        own = [member for member in members if member.route == route]
+        if route is None:
+            yield slice(None), own
+        elif (rows := route.takes(codes)).any():
+            yield rows, own
+
+
+def check_routes(members: list[Member], n_columns: int) -> None:
+    """Check that the members of a loaded model predict every row once."""
+    routes, first = {member.route for member in members}, members[0].route
+    if first is None:
+        require(len(routes) == 1, "only some of its members have a route")
+    else:
+        are_paired = routes == {first, first._replace(is_known=not first.is_known)}
+        require(are_paired and 0 <= first.column < n_columns, "its members' routes do not cover the rows")
+
+
 def vote(members: list[Member], codes: FloatTable) -> FloatTable:
-    """The weighted mean of the members' predictions."""
+    """For each row, the weighted mean of the predictions of the members on its route."""
+    out = np.empty((len(codes), len(members[0].prior)))
+    for rows, own in routed(members, codes):
+        out[rows] = _weighted_mean(own, codes[rows])
+    return out
+
+
+def _weighted_mean(members: list[Member], codes: FloatTable) -> FloatTable:
     out, total = np.zeros((len(codes), len(members[0].prior))), sum(member.weight for member in members)
     step = max(1000, BATCH_CELLS // max(member.preprocessor.width() + len(member.classes) for member in members))
     for start in range(0, len(codes), step):

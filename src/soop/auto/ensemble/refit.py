@@ -77,8 +77,9 @@ class _RefitBatch:
 class Refit:
     """Refits a blend. A trial that has not been refitted is represented by the models of its folds."""
 
-    def __init__(self, blend: Blend, budget: Budget, executor: Executor) -> None:
-        self._blend, self._budget, self._executor = blend, budget, executor
+    def __init__(self, blend: Blend, budget: Budget, executor: Executor, share: float = 1.0) -> None:
+        """It plans to take that `share` of the time that is left."""
+        self._blend, self._budget, self._executor, self._share = blend, budget, executor, share
         self._batches: dict[_RefitBatch, list[Trial]] = {}
 
     def members(self) -> list[Member]:
@@ -136,7 +137,7 @@ class Refit:
     def _affordable(self, trials: list[Trial]) -> tuple[list[Trial], float]:
         """The trials that one worker has time for, and the slowdown of their boosters that would use up the rest."""
         clock, chosen = self._budget.clock, list[Trial]()
-        left, boosting_seconds = _PLANNED_SHARE * clock.left(), 0.0
+        left, boosting_seconds = _PLANNED_SHARE * self._share * clock.left(), 0.0
         for trial in trials:
             seconds, is_boosted = self._budget.refit_seconds(trial), _is_boosted(trial)
             if seconds <= max(left, 0.1) or (is_boosted and not chosen and _MIN_SLOWDOWN * seconds <= left):

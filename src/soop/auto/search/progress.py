@@ -28,10 +28,17 @@ class SearchProgress:
             tqdm.write(line)
             sys.stdout.flush()
 
+    def restart(self, line: str) -> None:
+        """Begin another search."""
+        self.say(line)
+        self._next_line_at = 0.0
+
     def update(self, search: Scheduler) -> None:
         metric, row, clock = search.problem.metric, search.row, search.budget.clock
         text = f"trial {search.n_completed()}: best so far {METRICS[metric].title} {row.scores[metric]:.5g}"
-        self.bar.n = min(clock.elapsed() if clock.has_limit else search.n_completed(), self.bar.total)
+        self.bar.n = min(
+            clock.elapsed() / clock.limit * self.bar.total if clock.has_limit else search.n_completed(), self.bar.total
+        )
         self.bar.set_description_str(f"{text} ({row.model})")
         if self.bar.disable and search.n_without_gain == 0 and clock.elapsed() >= self._next_line_at:
             self._next_line_at = clock.elapsed() + _SECONDS_BETWEEN_LINES

@@ -1,16 +1,56 @@
-"""The score on the holdout, and its confidence interval by the delete-a-block jackknife."""
+"""The score of a searched model, with what it is a score of and what it is set against."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
-from soop.auto.validation.metrics import CLASSIFICATION, METRICS, Decision, Weights
+from soop.auto.validation.metrics import METRICS, Weights
 from soop.runtime.arrays import Array, FloatTable, Ints
 
-_N_BLOCKS, _N_TIME_BLOCKS = 40, 10
-_MAX_CELLS = 2_000_000  # the jackknife scores about this many predictions at most, by using fewer blocks
-_Z = 1.96
+RANDOM_SCOPE = "for rows like those in the table"
+
+
+class Baseline(NamedTuple):
+    """A forecast that needs no model, with its score.
+
+    Attributes
+    ----------
+    name : str
+        What it predicts, such as "the last known value".
+    score : float
+        Its score on the same rows as the model's.
+    """
+
+    name: str
+    score: float
+
+
+class Period(NamedTuple):
+    """A forward window of a split by time, predicted by models that learned only from earlier rows.
+
+    Attributes
+    ----------
+    start, end : str
+        Its first and its last time.
+    n_rows : int
+        The number of its rows.
+    score : float
+        The model's score on them.
+    baseline : float
+        The score of a constant.
+    naive : tuple of Baseline
+        The scores of the naive forecasts.
+    is_holdout : bool
+        Whether it is a part of the holdout. The earlier windows guided the search, so they are a little optimistic.
+    """
+
+    start: str
+    end: str
+    n_rows: int
+    score: float
+    baseline: float
+    naive: tuple[Baseline, ...]
+    is_holdout: bool
 
 
 class Assessment(NamedTuple):
@@ -23,15 +63,23 @@ class Assessment(NamedTuple):
     metric : str
         The name of the metric.
     score : float
-        The score of the folds' models on the holdout.
+        The score on the holdout, of the chosen blend as it was before it learned from those rows.
     low : float
-        The lower end of the score's 95% confidence interval.
+        The lower end of the score's 95% interval.
     high : float
         The upper end of that interval.
     baseline : float
         The score of the best constant prediction on the same rows.
     n_rows : int
         The number of rows in the holdout.
+    scope : str
+        What it is a score of, such as "for new values of 'patient'".
+    alternatives : tuple of Assessment
+        The scores of other scopes: for known entities or times, or without the columns that may leak the target.
+    naive : tuple of Baseline
+        In a split by time, the scores of the last known value and of the same season before.
+    periods : tuple of Period
+        In a split by time, the score of each forward window, from the earliest to the latest.
     """
 
     metric: str
@@ -40,6 +88,15 @@ class Assessment(NamedTuple):
     high: float = np.nan
     baseline: float = np.nan
     n_rows: int = 0
+    scope: str = RANDOM_SCOPE
+    alternatives: tuple[Any, ...] = ()
+    naive: tuple[Baseline, ...] = ()
+    periods: tuple[Period, ...] = ()
+
+    def best_baseline(self) -> Baseline:
+        """The constant or the naive forecast, whichever is hardest to beat."""
+        baselines = (Baseline("a constant", self.baseline), *self.naive)
+        return min(baselines, key=lambda each: METRICS[self.metric].loss(each.score))
 
 
 class Holdout(NamedTuple):
@@ -58,7 +115,7 @@ class Holdout(NamedTuple):
     predictions : ndarray of shape (n_rows, n_outputs)
         The probability of each class, or one column of numbers.
     model : AutoClassifier or AutoRegressor
-        The model that made them. It holds the models of the folds, so it has not learned from these rows.
+        The model that made them. It has not learned from these rows.
     """
 
     X: Any
@@ -67,35 +124,3 @@ class Holdout(NamedTuple):
     weights: Weights
     predictions: FloatTable
     model: Any
-
-
-def confidence_interval(
-    metric: str, decision: Decision, y: Array, predictions: FloatTable, weights: Weights, units: Ints, *, in_time: bool
-) -> tuple[float, float]:
-    """A 95% interval. Whole split units are left out, since errors within a group or a period are correlated."""
-    units = np.unique(units, return_inverse=True)[1]
-    n_units = int(units.max()) + 1
-    n_blocks = min(n_units, _N_TIME_BLOCKS if in_time else _N_BLOCKS, max(8, _MAX_CELLS // predictions.size))
-    if n_blocks < 2:
-        return np.nan, np.nan
-    blocks = units * n_blocks // n_units if in_time else units % n_blocks
-    kept = [np.ones(len(y), bool), *(blocks != block for block in range(n_blocks))]
-    scores = np.array(
-        [decision.score(metric, y[k], predictions[k], None if weights is None else weights[k]) for k in kept]
-    )
-    score, others = scores[0], scores[1:][~np.isnan(scores[1:])]
-    if np.isnan(score) or len(others) < 2:
-        return np.nan, np.nan
-    margin = float(stdtrit(len(others) - 1, 0.975) * others.std() * (len(others) - 1) ** 0.5)
-    if not METRICS[
-        metric
-    ].higher_is_better:  # A loss is positive and skewed, so its interval is symmetric in logarithms.
-        factor = np.exp(min(margin / score, 5)) if score else 1.0
-        return float(score / factor), float(score * factor)
-    if metric not in CLASSIFICATION:
-        return float(score - margin), float(min(1, score + margin))
-    # A few rows that are all correct have no variance, yet prove little. Wilson's interval allows for that.
-    z2_over_n = _Z**2 / n_units
-    centre = (score + z2_over_n / 2) / (1 + z2_over_n)
-    width = (z2_over_n * (score * (1 - score) + z2_over_n / 4)) ** 0.5 / (1 + z2_over_n)
-    return float(max(0, min(score - margin, centre - width))), float(min(1, max(score + margin, centre + width)))

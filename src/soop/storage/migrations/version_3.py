@@ -72,7 +72,7 @@ def _migrate_columns(records: list[Record], arrays: list[Array]) -> None:
 
 
 def _migrate_search(records: list[Record], arrays: list[Array]) -> None:
-    """Fields have new names."""
+    """Fields have new names, and a model records what its score is a score of."""
     renamed = {
         "AutoClassifier": {"standings_": "leaderboard_rows_"},
         "AutoRegressor": {"standings_": "leaderboard_rows_"},
@@ -85,6 +85,14 @@ def _migrate_search(records: list[Record], arrays: list[Array]) -> None:
     for record in records:
         if names := renamed.get(record["class"]):
             record["fields"] = {names.get(name, name): value for name, value in record["fields"].items()}
+    for fields in fields_of(records, "AutoClassifier", "AutoRegressor"):
+        fields |= {"split": "auto", "keep": None}
+        if "members_" in fields:
+            fields |= {"entity_": None, "order_": None, "leaks_": []}
+    for fields in fields_of(records, "AutoMember"):
+        fields["route"] = None
+    for fields in fields_of(records, "Assessment"):
+        fields |= {"scope": "for its holdout"} | {name: {"tuple": []} for name in ("alternatives", "naive", "periods")}
 
 
 def _migrate_steering(records: list[Record], arrays: list[Array]) -> None:
