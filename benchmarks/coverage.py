@@ -56,7 +56,7 @@ def lognormal(generator: np.random.Generator, noise: Floats) -> tuple[Array, Flo
 
 
 def cases() -> Iterator[Case]:
-    of_classes = ("accuracy", "precision", "recall", "f1", "auc", "log_loss")
+    of_classes = ("accuracy", "precision", "recall", "f1", "auc", "average_precision", "mcc", "log_loss")
     models: list[tuple[str, Model, tuple[str, ...], tuple[int, ...]]] = [
         ("balanced classes", partial(two_classes, 0.5), of_classes, (30, 600)),
         ("2% positives", partial(two_classes, 0.02), of_classes, (200, 2000)),

@@ -14,7 +14,7 @@ import pandas as pd
 from soop.auto.validation.probe import PROBE_ROWS, Probe, error_ratio, standardised
 from soop.runtime.arrays import Floats, FloatTable, Ints
 
-_MATERIAL_RATIO = 1.25  # of squared errors
+_MATERIAL_RATIO, _MATERIAL_RATIO_OF_CLASSES = 1.25, 1.15  # of squared errors; chance alone explains more of a class
 _LONG_TAIL_RATIO = 2.0
 _MIN_ENTITIES = 8
 _FEW_ENTITIES = 20  # so few values may be all that there are, as with months, so they need more evidence
@@ -70,9 +70,9 @@ def find_entity(probe: Probe, candidates: Mapping[int, Ints], required: Mapping[
         codes = candidates[index]
         ratio, by_other_columns = _ratios(probe, index, *samples[index])
         if codes.max() + 1 < _FEW_ENTITIES and index not in required and not screens[index].has_attributes:
-            is_numbered = probe.columns[index].kind == "category" and probe.is_numbered(index)  # as in "site 07"
+            is_numbered = probe.columns[index].kind == "number" or probe.is_numbered(index)  # as in "site 07"
             ratio = ratio if is_numbered else by_other_columns
-        if ratio >= required.get(index, _material_ratio(probe.values[:, index])):
+        if ratio >= required.get(index, _material_ratio(probe, index)):
             found.append(Entity(index, codes, ratio))
     found = [entity for entity in found if entity.index in required] or found
     alike = [entity for entity in found if entity.ratio >= max(each.ratio for each in found) ** 0.7]
@@ -80,13 +80,15 @@ def find_entity(probe: Probe, candidates: Mapping[int, Ints], required: Mapping[
     return max(alike, key=lambda each: (each.codes.max(), probe.columns[each.index].kind != "number"), default=None)
 
 
-def _material_ratio(values: Floats) -> float:
+def _material_ratio(probe: Probe, index: int) -> float:
     """A few very common values and a long tail of rare ones are the mark of an ordinary category, such as a suburb.
 
     A random split already meets its new values as often as later rows will, so it takes a larger gap to doubt that.
     """
-    sizes = np.bincount(pd.factorize(values)[0] + 1)[1:]
-    return _LONG_TAIL_RATIO if sizes.std() > sizes.mean() else _MATERIAL_RATIO
+    sizes = np.bincount(pd.factorize(probe.values[:, index])[0] + 1)[1:]
+    if sizes.std() > sizes.mean():
+        return _LONG_TAIL_RATIO
+    return _MATERIAL_RATIO_OF_CLASSES if probe.problem.n_classes else _MATERIAL_RATIO
 
 
 def _sample(probe: Probe, codes: Ints) -> tuple[Ints, Ints]:

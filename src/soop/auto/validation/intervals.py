@@ -73,12 +73,12 @@ def confidence_interval(
     if len(others := others[~np.isnan(others)]) < 2:
         return np.nan, np.nan
     t = float(stdtrit(len(others) - 1, 0.975))
-    if _is_share(metric, score):
+    if _is_share(metric):
         # A few large groups may all be better than usual, so the worst one's effect counts again.
         missed = _MISSED_ERROR * np.abs(others - score).max() * (n_units < min(len(y), _FEW_UNITS))
         return _share_interval(rows, score, np.hypot(_standard_error(others), missed / 2) * t / _Z, n_units)
     if (to_loss := _loss_map(metric)) is None:
-        return score - t * _standard_error(others), score + t * _standard_error(others)
+        return _bounded(metric, score, t * _standard_error(others))
     low, high = _loss_interval(rows, to_loss(score), to_loss(others), t)
     return float(min(to_loss(low), to_loss(high))), float(max(to_loss(low), to_loss(high)))
 
@@ -92,43 +92,50 @@ def forecast_interval(metric: str, score: float, periods: Sequence[float]) -> tu
     if len(known) < _MIN_PERIODS or np.isnan(score):
         return score, score
     t, to_loss = float(stdtrit(len(known) - 1, 0.975)), _loss_map(metric)
-    if _is_share(metric, score) or to_loss is None or min(to_loss(known).min(), to_loss(score)) <= 0:
-        margin = t * float(known.std(ddof=1))
-        low, high = max(0.0, score - margin) if score >= 0 else score - margin, score + margin
-        return low, min(1.0, high) if _is_share(metric, score) or metric == "r2" else high
+    if to_loss is None or min(to_loss(known).min(), to_loss(score)) <= 0:
+        return _bounded(metric, score, t * float(known.std(ddof=1)))
     factor = np.exp(min(t * np.log(to_loss(known)).std(ddof=1), _MAX_LOG_MARGIN))
     ends = to_loss(to_loss(score) / factor), to_loss(to_loss(score) * factor)
     return float(min(ends)), float(max(ends))
 
 
-def _is_share(metric: str, score: float) -> bool:
-    return metric in CLASSIFICATION and METRICS[metric].higher_is_better and 0 <= score <= 1
+def _bounded(metric: str, score: float, margin: float) -> tuple[float, float]:
+    lowest, highest = METRICS[metric].bounds
+    return max(lowest, score - margin), min(highest, score + margin)
+
+
+def _is_share(metric: str) -> bool:
+    """MCC and kappa count too, as shares of the way from -1 to 1."""
+    return metric in CLASSIFICATION and METRICS[metric].higher_is_better
 
 
 def _loss_map(metric: str) -> Callable[..., Array] | None:
     """The map between a score and a positive loss, which is its own inverse."""
     if metric == "r2":
         return lambda score: 1 - np.asarray(score)
-    return None if METRICS[metric].higher_is_better else np.asarray
+    return np.asarray if METRICS[metric].bounds == (0, np.inf) and not METRICS[metric].higher_is_better else None
 
 
 def _standard_error(others: Floats) -> float:
     return float(others.std() * (len(others) - 1) ** 0.5)
 
 
-def _share_interval(rows: _Scored, share: float, error: float, n_units: int) -> tuple[float, float]:
+def _share_interval(rows: _Scored, score: float, error: float, n_units: int) -> tuple[float, float]:
     # A right row and a wrong one move a share of n rows 1 / (n + 1) apart, which tells n whatever the metric.
     certain, classes = np.eye(rows.predictions.shape[1]), rows.extreme_classes()
-    moved = [share, *(rows.with_row(actual, certain[predicted]) for actual in classes for predicted in classes)]
-    n_rows = 1 / max(np.nanmax(moved) - np.nanmin(moved), 1 / (len(rows.y) + 1)) - 1
+    lowest, highest = METRICS[rows.metric].bounds
+    span = highest - lowest
+    share, error = min(1.0, max(0.0, (score - lowest) / span)), error / span
+    moved = [score, *(rows.with_row(actual, certain[predicted]) for actual in classes for predicted in classes)]
+    n_rows = 1 / max((np.nanmax(moved) - np.nanmin(moved)) / span, 1 / (len(rows.y) + 1)) - 1
     if METRICS[rows.metric].needs_probabilities:  # A row is ranked against many, so it is rarely wholly wrong.
-        n_rows *= 2
+        n_rows = 2 * np.count_nonzero(rows.y == classes[0]) * (len(certain) - 1)
     # With no errors there is no telling whether they come in whole units.
     n_rows = min(n_rows, share * (1 - share) / error**2 if error > 1e-12 and 0 < share < 1 else n_units)
     hits, misses = share * n_rows, (1 - share) * n_rows
     low = betaincinv(hits, misses + 1, 0.025) if hits > 0 else 0.0
     high = betaincinv(hits + 1, misses, 0.975) if misses > 0 else 1.0
-    return float(low), float(high)
+    return float(lowest + span * low), float(lowest + span * high)
 
 
 def _loss_interval(rows: _Scored, loss: Array, others: Floats, t: float) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ from soop.columns.kinds import COUNTS_ROWS
 from soop.runtime.arrays import Floats
 
 MIN_TIMES = 6
-_MATERIAL_RATIO = 1.2  # of squared errors
+_MATERIAL_RATIO = 1.15  # of squared errors
 _MAX_PROBED = 2
 _MAX_MISSING_SHARE = 0.05
 _MIN_SORTED_SHARE, _MIN_RUN_SHARE = 0.98, 0.8  # of the steps from one row to the next

@@ -20,7 +20,7 @@ PROBE_ROWS = 3000
 _MAX_COLUMNS, _MAX_CLASSES = 30, 8
 _N_TREES, _MIN_TRIED_COLUMNS = 24, 6
 _CYCLES = (1.0, 7.0, 365.25)  # in days
-_MIN_T_STATISTIC = 2.5
+_MIN_T_STATISTIC, _MIN_T_OF_SMALL_GAP, _SMALL_RATIO = 2.5, 3.0, 1.5
 _MIN_GAP = 0.005  # a smaller share of the target's variance is immaterial, however small both errors are
 
 
@@ -119,7 +119,7 @@ def error_ratio(held_out: Floats, mixed: Floats, blocks: Ints) -> float:
     sizes = counts[counts > 0]
     worse, better = (np.sqrt(np.bincount(blocks, errors)[counts > 0] / sizes) for errors in (held_out, mixed))
     gaps = worse - better
-    is_sure = len(gaps) > 2 and gaps.mean() * len(gaps) ** 0.5 > _MIN_T_STATISTIC * gaps.std(ddof=1)
-    if not is_sure or held_out.mean() - mixed.mean() < _MIN_GAP:
-        return 1.0
-    return float(held_out.mean() / max(mixed.mean(), _MIN_GAP))
+    ratio = float(held_out.mean() / max(mixed.mean(), _MIN_GAP))
+    least = _MIN_T_OF_SMALL_GAP if ratio < _SMALL_RATIO else _MIN_T_STATISTIC
+    is_sure = len(gaps) > 2 and gaps.mean() * len(gaps) ** 0.5 > least * gaps.std(ddof=1)
+    return ratio if is_sure and held_out.mean() - mixed.mean() >= _MIN_GAP else 1.0
