@@ -21,7 +21,7 @@ def test_the_summary_has_the_score_and_what_repeats_it(soop):
         soop.read("run/leaderboard.csv")[0]
     )
     assert found["suspected_leaks"] == ["x"]
-    assert out.index("'x' gives the target away") < out.index("best so far")
+    assert out.index("may leak through 'x'") < out.index("best so far")
 
 
 def test_trials_repeat_to_the_bit(soop):

@@ -194,7 +194,7 @@ def _why_identifier(name: str, values: Values, summary: _Summary) -> str:
     # Measurements this close together would have repeated far more often. The quartiles ignore a stray value.
     width = 2 * np.subtract(*np.quantile(floats(values.drop_null()), [0.75, 0.25])) + 1
     by_chance = n_rows + width * np.expm1(-n_rows / width)
-    if by_chance >= 20 + 5 * (n_rows - n_distinct):
+    if n_rows >= 100 and by_chance >= 20 + 5 * (n_rows - n_distinct):
         return "serial numbers, each used once" if n_distinct == n_rows else "serial numbers, nearly all used once"
     return ""
 

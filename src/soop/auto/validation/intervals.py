@@ -26,7 +26,9 @@ _N_BLOCKS, _N_TIME_BLOCKS = 40, 10
 _MAX_CELLS = 2_000_000  # the jackknife scores about this many predictions at most, by using fewer blocks
 _Z = 1.96
 _MISSED_ERROR = 2.0  # the error that a holdout may have missed, in multiples of the effect of its worst block
+_MISSED_SHARE = 1.25  # the same for a share, if there are few groups
 _NORMAL_TAIL, _MAX_TAIL = 1.5, 2.0  # the first is the root mean square of normal errors over their median size
+_MAX_EFFECT = 0.4  # a holdout whose worst block has more effect has met the tail already
 _FEW_UNITS = 20
 _MAX_LOG_MARGIN = 5.0
 _MIN_PERIODS = 3
@@ -75,8 +77,8 @@ def confidence_interval(
     t = float(stdtrit(len(others) - 1, 0.975))
     if _is_share(metric):
         # A few large groups may all be better than usual, so the worst one's effect counts again.
-        missed = _MISSED_ERROR * np.abs(others - score).max() * (n_units < min(len(y), _FEW_UNITS))
-        return _share_interval(rows, score, np.hypot(_standard_error(others), missed / 2) * t / _Z, n_units)
+        missed = _MISSED_SHARE * np.abs(others - score).max() * (n_units < min(len(y), _FEW_UNITS))
+        return _share_interval(rows, score, np.hypot(_standard_error(others), missed) * t / _Z, n_units)
     if (to_loss := _loss_map(metric)) is None:
         return _bounded(metric, score, t * _standard_error(others))
     low, high = _loss_interval(rows, to_loss(score), to_loss(others), t)
@@ -150,5 +152,6 @@ def _loss_interval(rows: _Scored, loss: Array, others: Floats, t: float) -> tupl
     elif rows.metric in ("rmse", "r2"):  # The longer the tail of the errors, the worse those that were missed.
         sizes = np.abs(rows.y - rows.predictions[:, 0]) / np.abs(rows.y - rows.predictions[:, 0]).max()
         worst *= np.clip(np.mean(sizes**2) ** 0.5 / max(np.median(sizes), 1e-9) / _NORMAL_TAIL, 1, _MAX_TAIL)
+        worst = min(worst, _MAX_EFFECT)
     below, above = t * error, _MISSED_ERROR * worst + t * np.hypot(error, worst)
     return loss * np.exp(-min(below, _MAX_LOG_MARGIN)), loss * (1 + above)

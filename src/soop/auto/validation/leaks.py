@@ -46,12 +46,14 @@ class _Rule(NamedTuple):
     min_coverage: float  # the share of the outcome's rows that are in the set
     max_noise: float  # that share for the other outcomes, relative to it
     min_purity: float  # the share of the set that has the outcome
+    max_share: float = 1.0  # the outcome's share of all rows
 
 
-_ONE_OUTCOME = _Rule(0.1, 0.05, 0.9)
+# That a part of the rows never has the rarer outcome is often a plain fact, so the usual outcome needs more evidence.
+_ONE_OUTCOME = _Rule(0.1, 0.05, 0.9, max_share=0.75), _Rule(0.8, 0.05, 0.9)
 _MOSTLY_ONE_OUTCOME = _Rule(0.3, 0.1, 0.9)
 _RARE_OUTCOME = _Rule(0.5, 0.07, 0.0)  # a little noise in the common class outnumbers a rare one
-_BY_VALUE = _Rule(0.35, 0.05, 0.85)
+_BY_VALUE = _Rule(0.35, 0.05, 0.85, max_share=0.55)
 
 
 class Leak(NamedTuple):
@@ -64,7 +66,7 @@ def presence_leaks(probe: Probe, rows: Ints, units: Ints) -> dict[int, Leak]:
     outcomes, units, leaks = _outcomes(probe, rows), units[rows], {}
     for index in np.flatnonzero(np.isnan(probe.values).any(axis=0)).tolist() if outcomes.any() else []:
         is_present = ~np.isnan(probe.values[rows, index])
-        if _marks(is_present, outcomes, units, _ONE_OUTCOME):
+        if _marks(is_present, outcomes, units, *_ONE_OUTCOME):
             leaks[index] = Leak("it is filled in for only one outcome", is_after_outcome=True)
         elif _marks(is_present, outcomes, units, _MOSTLY_ONE_OUTCOME, _RARE_OUTCOME):
             leaks[index] = Leak("it is filled in mostly for one outcome")
@@ -126,10 +128,17 @@ def _marks(is_marked: Bools, outcomes: Ints, units: Ints, *rules: _Rule) -> bool
         return False
     coverage, purity = hits[best] / totals[best], hits[best] / n_marked
     noise = (n_marked - hits[best]) / (len(outcomes) - totals[best]) / coverage
-    if not any(coverage >= rule[0] and noise <= rule[1] and purity >= rule[2] for rule in rules):
+    share = totals[best] / len(outcomes)
+    if not any(
+        coverage >= rule.min_coverage
+        and noise <= rule.max_noise
+        and purity >= rule.min_purity
+        and share <= rule.max_share
+        for rule in rules
+    ):
         return False
     n_units = len(pd.unique(units[is_marked]))
-    return bool(bdtrc(round(purity * n_units) - 1, n_units, totals[best] / len(outcomes)) < _MAX_CHANCE)
+    return bool(bdtrc(round(purity * n_units) - 1, n_units, share) < _MAX_CHANCE)
 
 
 def _class_evidence(
