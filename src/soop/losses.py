@@ -6,7 +6,7 @@ than ``**``, the comparisons and ``abs``. The functions here supply the rest, an
 
 from soop.engine.losses.base import Loss
 from soop.engine.losses.regression import AbsoluteError, Gamma, Huber, Pinball, Poisson, SquaredError, Tweedie
-from soop.runtime import elementary, simd
+from soop.runtime import simd
 from soop.runtime.jit.decorators import inline
 from soop.runtime.simd import Vector
 
@@ -52,7 +52,7 @@ def exp(x: Vector) -> Vector:
     ...         errors = scores - targets
     ...         return exp(errors) - errors - 1.0, exp(errors) - 1.0, exp(errors)
     """
-    return elementary.exp(x)
+    return simd.exp(x)
 
 
 @inline
@@ -79,7 +79,7 @@ def log(x: Vector) -> Vector:
     ...         size = 1.0 + abs(errors)
     ...         return size - 1.0 - log(size), errors / size, 1.0 / (size * size)
     """
-    return elementary.log(x)
+    return simd.log(x)
 
 
 @inline

@@ -125,8 +125,8 @@ def test_eight_callers_at_once_and_a_forked_child_get_the_same_results(set_cores
 
 @pytest.fixture
 def helpers_asked(monkeypatch):
-    asked, helping = [0], threads._Pool.helping
-    monkeypatch.setattr(threads._Pool, "helping", lambda pool, work, n: asked.append(n) or helping(pool, work, n))
+    asked, running = [0], threads._Pool.running
+    monkeypatch.setattr(threads._Pool, "running", lambda pool, work, n: asked.append(n) or running(pool, work, n))
     return asked
 
 

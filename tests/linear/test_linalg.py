@@ -22,7 +22,7 @@ def factorize_and_solve(factor, vector):
 
 @jit_entry
 def multiply_by_gram(matrix, vector, result):
-    for line in range(matrix.n_lines()):
+    for line in range(matrix.n_rows()):
         matrix.add_to(line, matrix.dot(line, span(vector)), span(result))
 
 

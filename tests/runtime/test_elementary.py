@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 
-from soop.runtime.elementary import exp, log
 from soop.runtime.jit.decorators import jit_entry
-from soop.runtime.simd import load, store
+from soop.runtime.simd import exp, load, log, store
 
 
 @jit_entry

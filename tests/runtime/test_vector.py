@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from numba import TypingError
 
 from soop.runtime import simd as v
 from soop.runtime.jit.decorators import jit_entry
@@ -68,3 +69,28 @@ def test_bit_operations():
     numbers = np.array([0, 1, 40, 2**62])
     expected = [(64, 0, 0, -1), (0, 1, 1, -1), (3, 6, 2, 40), (62, 63, 1, 2**62)]
     assert [bit_operations(numbers, index) for index in range(4)] == expected
+
+
+@jit_entry
+def powers_and_mixed_choices(values, out):
+    a = v.load(values, 0, 8)
+    v.store(out[0], 0, a**2 + a**-3 + a**0.7 + 2**a)
+    v.store(out[1], 0, v.where(a < 1, 1, 0.25))
+
+
+def test_powers_and_a_choice_between_an_integer_and_a_float():
+    a, out = np.linspace(0.1, 3, 8), np.zeros((2, 8))
+    powers_and_mixed_choices(a, out)
+    np.testing.assert_allclose(out, [a**2 + a**-3 + a**0.7 + 2**a, np.where(a < 1, 1, 0.25)], rtol=1e-14)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda values: v.lane_sum(v.where(v.load(values, 0, 8) < 1, 1, -1) * 0.5),
+        lambda values: v.mask_bits((v.load(values, 0, 8) < 1) * 0.5),
+    ],
+)
+def test_a_float_is_never_truncated_to_fit_a_vector(function):
+    with pytest.raises(TypingError, match="mul"):
+        jit_entry(function)(np.zeros(8))

@@ -1,3 +1,3 @@
-"""What every kernel stands on: compilation and its cache, threads, random streams and vectors."""
+"""What all compiled code needs: compilation and its cache, threads, random streams and vectors."""
 
 KERNEL_FAMILY = "threads"

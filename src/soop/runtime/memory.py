@@ -14,7 +14,7 @@ def require_memory(n_bytes: float, job: str) -> None:
     Pass what the job is sure to allocate, not the most that it might.
     """
     if n_bytes > _ALWAYS_FITS and n_bytes > (free := available_memory()):
-        size = f"needs about {_in_words(n_bytes)} of memory, and {_in_words(free)} is available"
+        size = f"needs about {_format_bytes(n_bytes)} of memory, and {_format_bytes(free)} is available"
         raise MemoryError(f"{job[:1].upper()}{job[1:]} {size}.")
 
 
@@ -24,7 +24,7 @@ def available_memory() -> int:
 
     free = psutil.virtual_memory().available + psutil.swap_memory().free
     for limit_file in _cgroup_limit_files():
-        with suppress(OSError, ValueError):  # this level has no limit, or its limit is "max"
+        with suppress(OSError, ValueError):  # this cgroup has no limit, or its limit is "max"
             free = min(free, int(limit_file.read_text()) - psutil.Process().memory_info().rss)
     return max(free, 0)
 
@@ -36,13 +36,13 @@ def _cgroup_limit_files() -> Iterator[Path]:
     for line in _OWN_CGROUPS.read_text().splitlines():
         _, controllers, name = line.split(":", 2)
         group = Path(name.lstrip("/"))
-        for level in (group, *group.parents):
+        for ancestor in (group, *group.parents):
             if not controllers:  # cgroup v2
-                yield _CGROUP_ROOT / level / "memory.max"
+                yield _CGROUP_ROOT / ancestor / "memory.max"
             elif "memory" in controllers.split(","):
-                yield _CGROUP_ROOT / "memory" / level / "memory.limit_in_bytes"
+                yield _CGROUP_ROOT / "memory" / ancestor / "memory.limit_in_bytes"
 
 
-def _in_words(n_bytes: float) -> str:
+def _format_bytes(n_bytes: float) -> str:
     unit, scale = ("TB", 1e12) if n_bytes >= 1e12 else ("GB", 1e9) if n_bytes >= 1e9 else ("MB", 1e6)
     return f"{n_bytes / scale:,.1f} {unit}"

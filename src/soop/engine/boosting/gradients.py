@@ -20,9 +20,21 @@ from soop.runtime.fixed_point import power_of_two, to_fixed
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.indirect import call_at, kernel_address, struct_address
 from soop.runtime.jit.struct import Struct
-from soop.runtime.masked import load_until, store_until
 from soop.runtime.parallel.spin_pool import SpinPool
-from soop.runtime.simd import Vector, convert, lane_max, lane_numbers, lane_sum, load, maximum, minimum, splat, where
+from soop.runtime.simd import (
+    Vector,
+    convert,
+    lane_max,
+    lane_numbers,
+    lane_sum,
+    load,
+    load_until,
+    maximum,
+    minimum,
+    splat,
+    store_until,
+    where,
+)
 
 FIXED_BITS = 51  # `to_fixed` and `to_float` are exact below 2**51.
 

@@ -1,7 +1,6 @@
 """`CartBuilder`, the engine's entry point: it sets up the growth kernel and calls it until the trees are done."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,7 +18,7 @@ from soop.model.trees.statistics import STORED, FittedTrees, NodeTable, with_sta
 from soop.model.trees.trees import Trees
 from soop.runtime.arrays import Array, Floats, Int32s, Ints
 from soop.runtime.heap import new_heap
-from soop.runtime.parallel.threads import checkpoint
+from soop.runtime.parallel.threads import checkpoint, run_interruptibly
 
 Seeds: TypeAlias = Sequence[int] | Array
 # How a tree weights the rows: by a bootstrap, by a weight for each (not all zero), or all alike.
@@ -27,7 +26,6 @@ RowWeights: TypeAlias = Bootstrap | Floats | None
 
 _WORK_PER_CALL = 10_000_000  # visits of a sample, at about a nanosecond each
 _LONG_STEP = 100_000_000
-_POLL_SECONDS = 0.05
 _NO_BOOTSTRAP = new_bootstrap(0, 0)
 
 
@@ -118,17 +116,11 @@ class CartBuilder:
 
     def _grow_in_background(self) -> int:
         """The kernel cannot pause within one feature of one node. On a huge table that would delay Ctrl-C."""
-        executor = ThreadPoolExecutor(1, "soop")
         try:
-            running = executor.submit(grow, self._growth, self._criterion)
-            while not wait([running], _POLL_SECONDS).done:
-                checkpoint()
-            return running.result()
+            return run_interruptibly(lambda: grow(self._growth, self._criterion))
         except BaseException:
             self._growth.splitter.is_cancelled = True
             raise
-        finally:
-            executor.shutdown(wait=False)
 
     def to_trees(self) -> tuple[Trees, NodeTable]:
         return self._growth.writer.to_trees()

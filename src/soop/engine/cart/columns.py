@@ -41,7 +41,7 @@ ColumnInfo: TypeAlias = Annotated[Array, COLUMN_INFO, 1]
 
 
 class Source(Struct):
-    """The original float32 or float64 matrix, in C or Fortran order, read in i."""
+    """The original float32 or float64 matrix, in C or Fortran order, read in place."""
 
     memory: Bytes
     is_float32: bool

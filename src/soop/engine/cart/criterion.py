@@ -21,10 +21,9 @@ from soop.engine.cart.sum_left import sum_few_cuts
 from soop.engine.cart.vectors import LANES, first_lanes, load_floats
 from soop.model.trees.statistics import MERGE_ENTROPY, MERGE_VARIANCE, STORED
 from soop.runtime.arrays import FloatTable
-from soop.runtime.elementary import log
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.struct import Struct
-from soop.runtime.simd import Vector, lane_sum, load, maximum, minimum, multiply_add, splat, square_root, where
+from soop.runtime.simd import Vector, lane_sum, load, log, maximum, minimum, multiply_add, splat, square_root, where
 
 
 class Criterion(Struct):

@@ -25,10 +25,9 @@ from soop.model.trees.nodes import MAX_FEATURES
 from soop.runtime.arrays import Array, Bytes, ByteTable, Floats, Ints, IntTable
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.span import span, view_as
-from soop.runtime.masked import load_until
 from soop.runtime.memory import require_memory
 from soop.runtime.parallel.threads import checkpoint, run_blocks
-from soop.runtime.simd import mask_bits, reinterpret, store, where
+from soop.runtime.simd import load_until, mask_bits, reinterpret, store, where
 
 _MAX_ROWS = 2**30
 _NAN = 2**63 - 1  # sorts last
@@ -135,7 +134,7 @@ def _rank_dense(
 
 
 def _approximate_orders(sortable: IntTable) -> IntTable:
-    """An `argsort` that ignores the lowest bits. Row numbers take their i, since `sort` is much faster."""
+    """An `argsort` that ignores the lowest bits. Row numbers take their place, since `sort` is much faster."""
     low_bits = (1 << sortable.shape[1].bit_length()) - 1
     packed = sortable & ~low_bits
     packed |= np.arange(sortable.shape[1])

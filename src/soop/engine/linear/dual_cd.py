@@ -25,10 +25,9 @@ from soop.runtime.jit.intrinsics import choose, prefetch
 from soop.runtime.jit.struct import Struct
 from soop.runtime.linalg.sparse import Compressed
 from soop.runtime.linalg.vectors import LANES, dot, load_doubles
-from soop.runtime.masked import store_until
 from soop.runtime.parallel.threads import checkpoint
 from soop.runtime.random import keyed_below
-from soop.runtime.simd import multiply_add
+from soop.runtime.simd import multiply_add, store_until
 
 _MIN_UPDATES = 2000  # in an iteration, which otherwise has as many as there are rows
 _WORK_PER_CALL = 2**26  # entries

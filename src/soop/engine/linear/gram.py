@@ -20,10 +20,9 @@ from soop.runtime.linalg import lapack
 from soop.runtime.linalg.sparse import Compressed
 from soop.runtime.linalg.symmetric import BLOCK_HEIGHT, BLOCK_WIDTH, add_outer_products, padded_zeros, symmetrize
 from soop.runtime.linalg.vectors import LANES, load_doubles
-from soop.runtime.masked import load_until, store_until
 from soop.runtime.memory import require_memory
 from soop.runtime.parallel.threads import checkpoint
-from soop.runtime.simd import mask_bits, splat
+from soop.runtime.simd import load_until, mask_bits, splat, store_until
 
 _MAX_TILED_SIZE = 700
 _TILE_ROWS = 64

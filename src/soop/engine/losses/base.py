@@ -7,8 +7,7 @@ import numpy as np
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.struct import Struct
-from soop.runtime.masked import load_until, store_until
-from soop.runtime.simd import Vector, lane_numbers, lane_sum, splat, where
+from soop.runtime.simd import Vector, lane_numbers, lane_sum, load_until, splat, store_until, where
 
 LANES = 8
 

@@ -5,10 +5,8 @@ from scipy.special import expit, logit, softmax
 
 from soop.engine.losses.base import LANES, Loss, LossBatch
 from soop.runtime.arrays import Array, Floats
-from soop.runtime.elementary import exp, log
 from soop.runtime.jit.decorators import helper, inline
-from soop.runtime.masked import load_until, store_until
-from soop.runtime.simd import Vector, lane_sum, maximum, splat, where
+from soop.runtime.simd import Vector, exp, lane_sum, load_until, log, maximum, splat, store_until, where
 
 _MIN_PROBABILITY = 10 * np.finfo(np.float64).eps  # It keeps the score of a class without weight finite.
 

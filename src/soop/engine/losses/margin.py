@@ -9,8 +9,7 @@ import math
 from soop.engine.losses.base import Loss, LossBatch
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.linalg.vectors import LANES
-from soop.runtime.masked import load_until, store_until
-from soop.runtime.simd import Vector, lane_sum, mask_bits, maximum, minimum, splat, where
+from soop.runtime.simd import Vector, lane_sum, load_until, mask_bits, maximum, minimum, splat, store_until, where
 
 
 class Hinge(Loss):

@@ -4,9 +4,8 @@ import numpy as np
 
 from soop.engine.losses.base import Loss
 from soop.runtime.arrays import Array, Floats
-from soop.runtime.elementary import exp
 from soop.runtime.jit.decorators import inline
-from soop.runtime.simd import Vector, maximum, minimum, where
+from soop.runtime.simd import Vector, exp, maximum, minimum, where
 
 
 @inline

@@ -3,12 +3,10 @@
 import numpy as np
 
 from soop.runtime.arrays import Floats, FloatTable, Ints
-from soop.runtime.elementary import exp, log
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.jit.span import span
 from soop.runtime.linalg.vectors import LANES, load_doubles
-from soop.runtime.masked import load_until, store_until
-from soop.runtime.simd import load, maximum, splat, store, where
+from soop.runtime.simd import exp, load, load_until, log, maximum, splat, store, store_until, where
 
 _TILE_ROWS = 1024  # runs of this length let the processor prefetch each class's scores
 

@@ -10,8 +10,17 @@ from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.span import span
 from soop.runtime.linalg.sparse import Compressed
 from soop.runtime.linalg.vectors import LANES, load_doubles
-from soop.runtime.masked import load_until, store_until
-from soop.runtime.simd import Vector, lane_numbers, lane_sum, minimum, multiply_add, splat, take
+from soop.runtime.simd import (
+    Vector,
+    lane_numbers,
+    lane_sum,
+    load_until,
+    minimum,
+    multiply_add,
+    splat,
+    store_until,
+    take,
+)
 
 _ROWS_AT_ONCE = 16
 _SHORT_ROW = 5
@@ -94,7 +103,7 @@ def accumulate_dense(block: Array, factors: FloatTable, start: int, totals: Floa
 def multiply_sparse(block: Compressed, coef: FloatTable, intercepts: Floats, scores: FloatTable, start: int) -> None:
     for output in range(len(coef)):
         vector, results = span(coef)[output], span(scores)[output][start:]
-        for row in range(block.n_lines()):
+        for row in range(block.n_rows()):
             results[row] = block.dot(row, vector) + intercepts[output]
 
 
@@ -102,7 +111,7 @@ def multiply_sparse(block: Compressed, coef: FloatTable, intercepts: Floats, sco
 def accumulate_sparse(block: Compressed, factors: FloatTable, start: int, totals: FloatTable) -> None:
     for output in range(len(totals)):
         vector, scales = span(totals)[output], span(factors)[output][start:]
-        for row in range(block.n_lines()):
+        for row in range(block.n_rows()):
             if scales[row] != 0.0:
                 block.add_to(row, scales[row], vector)
 

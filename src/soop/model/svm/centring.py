@@ -18,8 +18,7 @@ from soop.runtime.jit.span import span
 from soop.runtime.jit.struct import ByAddress, Struct
 from soop.runtime.linalg.sparse import Compressed
 from soop.runtime.linalg.vectors import LANES, load_doubles
-from soop.runtime.masked import store_until
-from soop.runtime.simd import lane_sum, multiply_add, splat
+from soop.runtime.simd import lane_sum, multiply_add, splat, store_until
 
 _MEDIAN_ROWS = 255
 _MEDIAN_VALUES = 2**16  # Wide rows get a smaller sample, down to an eighth of the rows above.
@@ -130,7 +129,7 @@ def _centre_dense(kernel: Any, centring: Centring, points: Points, max_expanded:
 
 @jit_entry
 def _centre_sparse(kernel: Any, centring: Centring, given: Compressed, points: Points) -> None:
-    for point in range(given.n_lines()):
+    for point in range(given.n_rows()):
         columns, values = given.indices_of(point), given.data_of(point)
         end, direct_norm = points.csr.indptr[point], 0.0
         if centring.n_direct:

@@ -25,7 +25,7 @@ class Coefficients(Compressed):
     @helper
     def add_row(self, kernel_values: Floats, sums: Floats) -> None:
         """Add one row's kernel values to its outputs. The order, and so the bits, match the loops over tiles."""
-        n_vectors = self.n_lines()
+        n_vectors = self.n_rows()
         if self.n_outputs == 1:
             for start in range(0, n_vectors, STRIP):
                 total = splat(0.0, 1)

@@ -19,10 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from soop.runtime.arrays import Floats
-from soop.runtime.elementary import by_precision, exp
 from soop.runtime.jit.decorators import inline
 from soop.runtime.jit.struct import Struct
-from soop.runtime.simd import Vector, maximum, minimum, multiply_add, reinterpret
+from soop.runtime.simd import Vector, by_precision, exp, maximum, minimum, multiply_add, reinterpret
 
 _LOG_2 = math.log(2)
 _LARGE_NORM = 1e5  # Beyond this, an expanded distance keeps under 11 digits, and float32 under 3.

@@ -18,7 +18,7 @@ from soop.runtime.arrays import Floats, FloatTable
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.span import span
 from soop.runtime.memory import require_memory
-from soop.runtime.simd import call_llvm
+from soop.runtime.simd.vector import call_llvm
 
 _MAX_DENSE_VALUES = 2**21
 
@@ -83,7 +83,7 @@ def _dense_weights(vectors: Points, coef: Coefficients) -> FloatTable:
 
 @jit_entry
 def _add_vectors(vectors: Points, coef: Coefficients, totals: FloatTable, errors: FloatTable) -> None:
-    for vector in range(coef.n_lines()):
+    for vector in range(coef.n_rows()):
         for entry in range(coef.indptr[vector], coef.indptr[vector + 1]):
             output = coef.indices[entry]
             add_compensated(span(totals)[output], span(errors)[output], coef.data[entry], vectors, vector)

@@ -21,8 +21,7 @@ from soop.runtime.jit.decorators import inline, jit_entry
 from soop.runtime.jit.intrinsics import trailing_zeros
 from soop.runtime.jit.span import span
 from soop.runtime.jit.struct import Struct
-from soop.runtime.simd import Vector, load, splat
-from soop.runtime.spill import spill
+from soop.runtime.simd import Vector, load, spill, splat
 
 _MAX_LEAVES = 32
 _MAX_BYTES = 2**25

@@ -252,7 +252,7 @@ def traverse_sparse(
     trees: Trees, traversal: Traversal, row: int, group: int, rows: Compressed, zeros: Floats
 ) -> tuple[int, int]:
     """Like `traverse_dense`, for CSR rows. A few at a time are scattered into `zeros`, and erased from it again."""
-    n_rows, n_features, n_steps = rows.n_lines(), traversal.n_features, 0
+    n_rows, n_features, n_steps = rows.n_rows(), traversal.n_features, 0
     while row < n_rows:
         stop = min(n_rows, row + len(zeros) // n_features)
         values = span(zeros)[: (stop - row) * n_features]

@@ -7,8 +7,7 @@ import numpy as np
 from soop.runtime.arrays import Floats, FloatTable, Ints, read_only
 from soop.runtime.jit.decorators import helper, jit_entry
 from soop.runtime.jit.span import span
-from soop.runtime.masked import load_until
-from soop.runtime.simd import lane_max, lane_min, lane_numbers, lane_sum, maximum, minimum, splat, where
+from soop.runtime.simd import lane_max, lane_min, lane_numbers, lane_sum, load_until, maximum, minimum, splat, where
 
 _LANES = 8
 _ROWS_AT_ONCE = 16  # so that an addition need not wait for the one before it

@@ -8,7 +8,7 @@ from numba.extending import intrinsic
 
 from soop.runtime.jit.numba_compat import cgutils
 from soop.runtime.jit.span import element_address
-from soop.runtime.simd import call_llvm
+from soop.runtime.simd.vector import call_llvm
 
 
 @intrinsic
@@ -57,3 +57,20 @@ def prefetch(typing: Any, source: Any, index: Any) -> Any:
         builder.call(function, [address, for_reading, keep_close, is_data])
 
     return types.none(source, types.intp), generate
+
+
+@intrinsic
+def pinned(typing: Any, source: Any) -> Any:
+    """Return `source`, through an empty piece of assembly that makes LLVM hold its address in one register.
+
+    LLVM would fold the sum that made the address into each load and store. x86 processors take longer over
+    an address of two registers: a tenth of the time of a loop that does nothing but add to a histogram.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.extract_value(args[0], 0)
+        same = builder.asm(ir.FunctionType(address.type, [address.type]), "", "=r,0", [address], side_effect=False)
+        same.attributes.add("readnone")
+        return builder.insert_value(args[0], same, 0)
+
+    return source(source), generate

@@ -10,7 +10,7 @@ from soop.runtime.arrays import Floats, FloatTable
 from soop.runtime.jit.decorators import helper
 from soop.runtime.linalg.symmetric import BLOCK_HEIGHT, BLOCK_WIDTH, add_outer_products
 from soop.runtime.linalg.vectors import LANES, add_scaled, dot, load_doubles
-from soop.runtime.masked import store_until
+from soop.runtime.simd import store_until
 
 
 @helper

@@ -1,13 +1,10 @@
 """Products and decompositions of large matrices that Ctrl-C can interrupt. Call them inside `one_blas_thread`.
 
 Nothing can stop a call into BLAS or LAPACK. Products and Cholesky factors are therefore computed in panels, which also
-lets threads share the work without changing a sum. Any other long call runs on a thread of its own while the caller
-waits. After Ctrl-C that thread finishes the call in the background, and its result is dropped.
+lets threads share the work without changing a sum. Any other long call goes through `run_interruptibly`.
 """
 
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from typing import TypeVar
 
 import numpy as np
@@ -17,14 +14,13 @@ from scipy.linalg.lapack import dpotrf
 
 from soop.runtime.arrays import Floats, FloatTable
 from soop.runtime.memory import require_memory
-from soop.runtime.parallel.threads import checkpoint, run_tasks, thread_count
+from soop.runtime.parallel.threads import checkpoint, run_interruptibly, run_tasks, thread_count
 
 Result = TypeVar("Result")
 
 MAX_UNBLOCKED_SIZE = 2500  # one call forms or factors a square matrix of this size in a tenth of a second
 _PANEL = 1024
 _SLOW_WORK = 10**9  # a decomposition that needs this many multiplications takes 0.1 to 0.3 seconds
-_WAIT_SECONDS = 0.05
 
 
 def is_slow(matrix: FloatTable) -> bool:
@@ -37,18 +33,7 @@ def _interruptibly(decompose: Callable[[], Result], matrix: FloatTable) -> Resul
     if not is_slow(matrix):
         return decompose()
     require_memory(2 * matrix.nbytes, f"decomposing a {matrix.shape[0]:,} x {matrix.shape[1]:,} matrix")
-    outcome: Future[Result] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(decompose())
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name="soop", daemon=True).start()  # an executor's thread would delay the exit
-    while not wait([outcome], _WAIT_SECONDS).done:
-        checkpoint()
-    return outcome.result()
+    return run_interruptibly(decompose)
 
 
 def svd(matrix: FloatTable) -> tuple[FloatTable, Floats, FloatTable]:

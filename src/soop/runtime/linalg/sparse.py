@@ -11,9 +11,9 @@ from soop.runtime.linalg.vectors import add_scaled, dot
 
 
 class Compressed(Struct):
-    """The three arrays of SciPy's compressed formats. A *line* is a row of a CSR matrix, or a column of a CSC one.
+    """The three arrays of SciPy's compressed formats. A CSC matrix is treated as the CSR form of its transpose.
 
-    Line ``i`` has the values ``data[indptr[i] : indptr[i + 1]]`` at the positions ``indices[indptr[i] : ...]``.
+    Row ``i`` has the values ``data[indptr[i] : indptr[i + 1]]`` at the positions ``indices[indptr[i] : ...]``.
     `from_dense` leaves `indices` empty, which means that every entry is stored. `position`, `dot` and `add_to` allow
     for that, so one solver can serve dense and sparse input.
     """
@@ -32,47 +32,47 @@ class Compressed(Struct):
         )
 
     @classmethod
-    def from_dense(cls, lines: FloatTable) -> Self:
+    def from_dense(cls, rows: FloatTable) -> Self:
         """Wrap the rows of a C-contiguous float64 array without copying them."""
-        return cls(indptr=np.arange(len(lines) + 1) * lines.shape[1], indices=np.empty(0, np.int32), data=lines.ravel())
+        return cls(indptr=np.arange(len(rows) + 1) * rows.shape[1], indices=np.empty(0, np.int32), data=rows.ravel())
 
     def between(self, start: int, stop: int) -> "Compressed":
-        """Return a view of the lines from `start` to `stop`."""
+        """Return a view of the rows from `start` to `stop`."""
         if stop - start == len(self.indptr) - 1:
             return self
         return Compressed(indptr=self.indptr[start : stop + 1], indices=self.indices, data=self.data)
 
     @inline
-    def n_lines(self) -> int:
+    def n_rows(self) -> int:
         return len(self.indptr) - 1
 
     @inline
-    def data_of(self, line: int) -> Floats:
-        return self.data[self.indptr[line] : self.indptr[line + 1]]
+    def data_of(self, row: int) -> Floats:
+        return self.data[self.indptr[row] : self.indptr[row + 1]]
 
     @inline
-    def indices_of(self, line: int) -> Int32s:
-        return self.indices[self.indptr[line] : self.indptr[line + 1]]
+    def indices_of(self, row: int) -> Int32s:
+        return self.indices[self.indptr[row] : self.indptr[row + 1]]
 
     @inline
-    def position(self, line: int, entry: int) -> int:
-        """Return where ``data_of(line)[entry]`` lies in its line."""
-        return self.indices[self.indptr[line] + entry] if len(self.indices) else entry
+    def position(self, row: int, entry: int) -> int:
+        """Return where ``data_of(row)[entry]`` lies in its row."""
+        return self.indices[self.indptr[row] + entry] if len(self.indices) else entry
 
     @inline
-    def dot(self, line: int, vector: Floats) -> float:
-        """Return the dot product of a line with `vector`."""
+    def dot(self, row: int, vector: Floats) -> float:
+        """Return the dot product of a row with `vector`."""
         if not len(self.indices):
-            return dot(self.data_of(line), vector)
+            return dot(self.data_of(row), vector)
         total = 0.0
-        for entry in range(self.indptr[line], self.indptr[line + 1]):
+        for entry in range(self.indptr[row], self.indptr[row + 1]):
             total += self.data[entry] * vector[self.indices[entry]]
         return total
 
     @inline
-    def add_to(self, line: int, scale: float, vector: Floats) -> None:
-        """Add `scale` times a line to `vector`."""
-        start, stop = self.indptr[line], self.indptr[line + 1]
+    def add_to(self, row: int, scale: float, vector: Floats) -> None:
+        """Add `scale` times a row to `vector`."""
+        start, stop = self.indptr[row], self.indptr[row + 1]
         if not len(self.indices):
             add_scaled(vector[: stop - start], scale, self.data[start:])
             return

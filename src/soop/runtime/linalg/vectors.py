@@ -4,8 +4,7 @@ import numpy as np
 
 from soop.runtime.arrays import Array, Floats
 from soop.runtime.jit.decorators import helper, inline
-from soop.runtime.masked import load_until, store_until
-from soop.runtime.simd import Vector, convert, lane_sum, load, multiply_add, splat, store
+from soop.runtime.simd import Vector, convert, lane_sum, load, load_until, multiply_add, splat, store, store_until
 
 LANES = 8
 

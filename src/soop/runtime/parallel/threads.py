@@ -6,6 +6,7 @@ Numba's `prange` is not used: each of its back ends fails under fork or under co
 import os
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from functools import cache
 from itertools import count
@@ -19,12 +20,12 @@ from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
 
-_MOST_THREADS = 1024
+_MAX_THREADS = 1024
 _WAIT_SECONDS = 0.1  # Windows delivers Ctrl-C only between waits
 _GRACE_SECONDS = 0.5
 
 
-class _Abandoned(BaseException):
+class _Cancelled(BaseException):
     """Ends a task whose job has failed or been interrupted on another thread."""
 
 
@@ -48,7 +49,7 @@ def thread_count(n_jobs: int | None = None) -> int:
         n_jobs = _available_cores() if _current.job else min(_available_cores(), _openmp_limit())
     elif n_jobs < 0:
         n_jobs = max(1, _available_cores() + 1 + int(n_jobs))
-    return min(int(n_jobs), _count_from_environment("SOOP_NUM_THREADS") or _MOST_THREADS)
+    return min(int(n_jobs), _count_from_environment("SOOP_NUM_THREADS") or _MAX_THREADS)
 
 
 def _available_cores() -> int:
@@ -62,11 +63,11 @@ def _available_cores() -> int:
 
 def _openmp_limit() -> int:
     """Return the limit that ``OMP_NUM_THREADS`` or ``threadpoolctl.threadpool_limits`` has set."""
-    limits = [library.num_threads or _MOST_THREADS for library in _openmp_libraries()]
+    limits = [library.num_threads or _MAX_THREADS for library in _openmp_libraries()]
     outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()  # it may list a count per level
     if outermost.isdecimal() and int(outermost):
         limits.append(int(outermost))
-    return min(limits, default=_MOST_THREADS)
+    return min(limits, default=_MAX_THREADS)
 
 
 @cache
@@ -99,18 +100,18 @@ class _Pool:
         self._n_threads = self._n_wanted = 0
 
     @contextmanager
-    def helping(self, work: Callable[[], None], n_helpers: int) -> Iterator[None]:
+    def running(self, work: Callable[[], None], n_workers: int) -> Iterator[None]:
         try:
             with self._lock:
-                self._n_wanted += n_helpers
-                while self._n_threads < min(self._n_wanted, _MOST_THREADS):
+                self._n_wanted += n_workers
+                while self._n_threads < min(self._n_wanted, _MAX_THREADS):
                     self._start_thread()
-            for _ in range(n_helpers):
+            for _ in range(n_workers):
                 self._requests.put(work)
             yield
         finally:
             with self._lock:
-                self._n_wanted -= n_helpers
+                self._n_wanted -= n_workers
 
     def _start_thread(self) -> None:
         try:
@@ -140,8 +141,8 @@ class _Job:
         self.results: list[Any] = [None] * n_tasks
         self.error: BaseException | None = None
         self._next_task = count()
-        self._n_helping = 0
-        self._helpers_changed = threading.Condition()
+        self._n_workers = 0
+        self._workers_changed = threading.Condition()
 
     def work(self) -> None:
         outer, _current.job = _current.job, self
@@ -155,18 +156,18 @@ class _Job:
         finally:
             _current.job = outer
 
-    def help(self) -> None:
-        with self._helpers_changed:
-            self._n_helping += 1
+    def run_worker(self) -> None:
+        with self._workers_changed:
+            self._n_workers += 1
         self.work()
-        with self._helpers_changed:
-            self._n_helping -= 1
-            self._helpers_changed.notify()
+        with self._workers_changed:
+            self._n_workers -= 1
+            self._workers_changed.notify()
 
-    def wait_for_helpers(self, seconds: float) -> bool:
-        """A helper that has not started yet will find no task left, so nobody waits for it."""
-        with self._helpers_changed:
-            return self._helpers_changed.wait_for(lambda: not self._n_helping, seconds)
+    def wait_for_workers(self, seconds: float) -> bool:
+        """A worker that has not started yet will find no task left, so nobody waits for it."""
+        with self._workers_changed:
+            return self._workers_changed.wait_for(lambda: not self._n_workers, seconds)
 
 
 def run_tasks(task: Callable[[int], Result], n_tasks: int, n_threads: int) -> list[Result]:
@@ -175,17 +176,17 @@ def run_tasks(task: Callable[[int], Result], n_tasks: int, n_threads: int) -> li
     A task should take a few tenths of a millisecond at least, and call `checkpoint` several times a
     second. The first error stops the other tasks and is raised here.
     """
-    n_workers = max(1, min(n_threads, n_tasks))
-    job = _Job(task, n_tasks, threads_per_task=max(1, n_threads // n_workers))
+    n_used = max(1, min(n_threads, n_tasks))
+    job = _Job(task, n_tasks, threads_per_task=max(1, n_threads // n_used))
     try:
-        with _pool().helping(job.help, n_workers - 1):
+        with _pool().running(job.run_worker, n_used - 1):
             job.work()
-            while not isinstance(job.error, KeyboardInterrupt) and not job.wait_for_helpers(_WAIT_SECONDS):
+            while not isinstance(job.error, KeyboardInterrupt) and not job.wait_for_workers(_WAIT_SECONDS):
                 pass
     except BaseException as error:
         job.error = error
     if job.error is not None:
-        job.wait_for_helpers(_GRACE_SECONDS)  # not for ever: a helper may be in the compiler
+        job.wait_for_workers(_GRACE_SECONDS)  # not for ever: a worker may be in the compiler
         raise job.error
     return job.results
 
@@ -197,10 +198,29 @@ def run_blocks(task: Callable[[int, int], Result], n_items: int, block: int, n_t
     return run_tasks(lambda i: task(i * block, min(n_items, (i + 1) * block)), -(-n_items // block), n_threads)
 
 
+def run_interruptibly(work: Callable[[], Result]) -> Result:
+    """Return ``work()``, a long call that releases the GIL but cannot call `checkpoint`.
+
+    It runs on a thread of its own while the caller waits. After Ctrl-C it finishes there, and its result is dropped.
+    """
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, name="soop", daemon=True).start()  # an executor's thread would delay the exit
+    while not wait([outcome], _WAIT_SECONDS).done:
+        checkpoint()
+    return outcome.result()
+
+
 def checkpoint() -> None:
     """Leave the current task if its job has been stopped. Only the main thread sees Ctrl-C by itself."""
     job = _current.job
     while job is not None:
         if job.error is not None:
-            raise _Abandoned
+            raise _Cancelled
         job = job.parent

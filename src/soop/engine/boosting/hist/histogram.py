@@ -18,8 +18,7 @@ from soop.model.trees.bins import N_BINS
 from soop.runtime.arrays import Bytes, Float32s, Ints, IntTable
 from soop.runtime.fixed_point import to_fixed
 from soop.runtime.jit.decorators import helper, inline
-from soop.runtime.jit.intrinsics import prefetch
-from soop.runtime.jit.pinned import pinned
+from soop.runtime.jit.intrinsics import pinned, prefetch
 from soop.runtime.jit.struct import Struct
 from soop.runtime.simd import Vector, convert, lane_numbers, load, maximum, reinterpret, shuffle, splat, store, where
 

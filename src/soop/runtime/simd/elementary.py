@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from soop.runtime.jit.decorators import inline
-from soop.runtime.simd import Vector, convert, minimum, multiply_add, reinterpret, where
+from soop.runtime.simd.vector import Vector, convert, minimum, multiply_add, reinterpret, where
 
 # Taylor coefficients, highest power first: of exp(r), and of log((1 + s) / (1 - s)) / s in s².
 _EXP_SINGLE, _EXP_DOUBLE = (tuple(1 / math.factorial(k) for k in range(n, -1, -1)) for n in (6, 12))

@@ -8,7 +8,7 @@ from numba.extending import intrinsic
 
 from soop.runtime.jit.numba_compat import cgutils
 from soop.runtime.jit.span import element_address
-from soop.runtime.simd import VectorType
+from soop.runtime.simd.vector import VectorType
 
 _INT32 = ir.IntType(32)
 

@@ -1,9 +1,4 @@
-"""Short vectors for kernels, as portable LLVM that each processor lowers to what it has.
-
-Vectors have Python's arithmetic, bitwise and comparison operators, and `v[lane]`. A scalar operand is
-converted to the vector's dtype, so float32 stays float32. A comparison gives a vector of booleans.
-Lane counts must be constants.
-"""
+"""The SIMD vector type, its operators, and the functions that map to single LLVM operations."""
 
 import operator
 from collections.abc import Callable
@@ -14,7 +9,7 @@ from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from soop.runtime.jit.numba_compat import cgutils
-from soop.runtime.jit.span import element_address
+from soop.runtime.jit.span import SpanType, element_address, make_span
 
 Vector: TypeAlias = Any
 
@@ -61,9 +56,12 @@ def _broadcast(context: Any, builder: Any, value: Any, value_type: Any, vector: 
 
 
 def _common(*operands: Any) -> VectorType | None:
-    """The one vector type among the operands, if all the others are scalars."""
+    """The one vector type among the operands, if all the others are scalars that it can hold."""
     vectors = {operand for operand in operands if not isinstance(operand, types.Number | types.Boolean)}
-    return vectors.pop() if len(vectors) == 1 and isinstance(next(iter(vectors)), VectorType) else None
+    if len(vectors) != 1 or not isinstance(vector := vectors.pop(), VectorType):
+        return None
+    truncates = not isinstance(vector.dtype, types.Float) and any(isinstance(kind, types.Float) for kind in operands)
+    return None if truncates else vector
 
 
 def _lane_by_lane(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -115,6 +113,16 @@ for _name, _names in {
     _define_operator(getattr(operator, f"__i{_name}__"), _instruction(*_names))
 for _name, _symbol in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
     _define_operator(getattr(operator, _name), _comparison(_symbol), types.boolean)
+
+
+def _power(builder: Any, dtype: Any, base: Any, exponent: Any) -> Any:
+    """LLVM turns a square into a product. Most other powers become one library call for each lane."""
+    if not isinstance(dtype, types.Float):
+        raise TypeError("** needs a vector of floats")
+    return call_llvm(builder, "pow", base.type, base, exponent)
+
+
+_define_operator(operator.pow, _power)
 
 
 def _define_unary(function: Any, emit: Callable[..., Any]) -> None:
@@ -252,13 +260,16 @@ def reinterpret(typing: Any, value: Any, dtype: Any) -> Any:
 @intrinsic
 def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     """`chosen` in the lanes where `mask` holds. Either choice may be a scalar."""
-    vector = _common(chosen, otherwise) or VectorType(chosen, mask.lanes)
+    if isinstance(chosen, VectorType) or isinstance(otherwise, VectorType):
+        vector = _common(chosen, otherwise)
+    else:
+        vector = VectorType(typing.unify_types(types.unliteral(chosen), types.unliteral(otherwise)), mask.lanes)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         choices = (_broadcast(context, builder, args[i], signature.args[i], vector) for i in (1, 2))
         return builder.select(args[0], *choices)
 
-    return vector(mask, chosen, otherwise), generate
+    return vector and (vector(mask, chosen, otherwise), generate)
 
 
 def _pick(symbol: str) -> Callable[..., Any]:
@@ -332,3 +343,17 @@ def compress(typing: Any, vector: Any, mask: Any) -> Any:
         return call_llvm(builder, "experimental.vector.compress", lanes, *args, lanes(ir.Undefined))
 
     return vector(vector, mask), generate
+
+
+@intrinsic
+def spill(typing: Any, vector: Any) -> Any:
+    """The lanes as a span, for a loop that reads them one by one. It must not outlive the calling function."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        memory = cgutils.alloca_once(builder, args[0].type)
+        builder.store(args[0], memory)
+        return make_span(
+            context, builder, signature.return_type, memory, context.get_constant(types.intp, vector.lanes)
+        )
+
+    return SpanType(vector.dtype)(vector), generate
