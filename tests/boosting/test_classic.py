@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import sklearn.ensemble
@@ -145,4 +147,7 @@ def test_an_edit_to_the_members_raises():
     for array in (model.estimators_, model[0], tree.tree_.value, tree.tree_.threshold, model.init_.constant_):
         with pytest.raises(ValueError, match="read-only"):
             array[0] = array[-1]
+    with pytest.raises(ValueError, match="read-only member"):
+        tree.fit(X, -Y)
+    assert copy.deepcopy(tree).fit(X, -Y).score(X, -Y) > 0
     np.testing.assert_array_equal(model.predict(X), expected)

@@ -7,6 +7,7 @@ import io
 import lzma
 import os
 import random
+import tarfile
 import threading
 import zipfile
 from datetime import timedelta
@@ -121,6 +122,7 @@ def test_notes_are_warnings_and_rows_can_be_kept(read, tmp_path):
         "Average,Seoul,25,3.5",
         "Total,,9000,800.5",
         "A firm with a very long name indeed,,,",
+        "#1 Plumbing,,,",
     ],
 )
 def test_a_last_row_of_data_stays(read, last):
@@ -378,6 +380,9 @@ def test_late_text_in_a_workbook_column_is_kept(read, workbook):
         (zipped(a_csv=CLEAN, b_csv=CLEAN), "an archive of 'a.csv', 'b.csv'"),
         ("% iris\n\n@RELATION iris\n@attribute a real\n@data\n1,2\n", "holds ARFF"),
         ("+1 1:0.5 3:2\n-1 2:1\n", "holds LIBSVM"),
+        ("% a, b\n" * 400 + "@relation long\n@attribute a real\n@data\n1,2\n", "holds ARFF"),
+        ("1\n0\t1:0.5\t3:2\n1\t2:1\n", "holds LIBSVM"),
+        (gzip.compress(tarfile.TarInfo("t.csv").tobuf() + CLEAN.encode()), "holds a tar archive"),
         (CLEAN.encode("utf-16-le"), "--encoding utf-16-le"),
         ('{"a":1,"b":2}\n{"a":3,"b":4}\n', "holds JSON"),
         ("<html><table>\n<tr><td>a</td></tr>\n", "a web page"),
@@ -387,13 +392,11 @@ def test_late_text_in_a_workbook_column_is_kept(read, workbook):
         ("a,b\n1," + "x" * (options.LONGEST_CELL + 1), "past the limit"),
         ("a,b\n" + "1,y\n" * 400 + "1," + "x" * (options.LONGEST_CELL + 1), "past the limit"),
     ],
-    ids=range(15),
+    ids=range(18),
 )
 def test_bad_files_and_limits(read, content, message):
     with pytest.raises(TableError, match=message):
-        read(
-            content,
-        )
+        read(content)
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.parquet"])

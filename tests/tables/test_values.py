@@ -157,7 +157,7 @@ def test_two_digit_years_lie_in_the_future_only_if_the_column_runs_on_into_it(co
 def test_booleans(column, spelling):
     cells = [spelling("True"), spelling("False")]
     assert_array_equal(column(cells), np.array([True, False]), strict=True)
-    assert column([*cells, ""]).tolist() == [True, False, None]
+    assert column([*cells, "", "NA"]).tolist() == [True, False, None, None]
 
 
 def test_months(column):

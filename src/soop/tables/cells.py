@@ -20,7 +20,7 @@ class Row(NamedTuple):
     cells: list[str]
 
     def n_filled(self) -> int:
-        return sum(1 for cell in self.cells if trim(cell))
+        return sum(map(bool, map(trim, self.cells)))
 
     def is_uneven(self, width: int) -> bool:
         """Whether it holds something, and has too few cells or more than empty ones past the last column."""

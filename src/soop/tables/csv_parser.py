@@ -4,8 +4,7 @@ It adds to Arrow what people's files need: rows of any length, the line of each 
 """
 
 import re
-from collections.abc import Collection, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +24,7 @@ _LEAST_BLOCK_BYTES = 2**22
 _BYTES_PER_COLUMN = 4096  # in a block, so that a wide table does not fall into millions of pieces
 _LINE_END = re.compile(rb"\r\n?|\n|\Z")
 _QUOTED = rb'"(?:[^"]++|"")*+"'
+_EVERY_ROW = {"newlines_in_values": True, "ignore_empty_lines": False}
 _OFTEN_UNQUOTED = "\t|"  # the separators of files that commonly quote nothing
 
 
@@ -42,44 +42,41 @@ class Parsed(NamedTuple):
     table: pa.Table
     lines: Ints  # on which each row starts, and last the line after them; the first line is 0
     odd_rows: list[Row]
-    has_stray_quotes: bool = False
 
 
 def parse_rows(text: bytes, separator: str) -> list[Row]:
     """The rows of a short text, whatever their lengths. Its first line is line 1."""
-    if not text:
-        return []
-    width = 1 + max(line.count(separator.encode()) for line in text.splitlines())
-    parsed = _parse_block(text, separator, ["first"], Expected(), width)
+    width = 1 + max((line.count(separator.encode()) for line in text.splitlines()), default=0)
+    parsed = parse_table(text, 0, separator, ["first"], Expected(), width)
     whole = {row.line: row.cells for row in parsed.odd_rows}
     pairs = zip(parsed.lines[:-1].tolist(), parsed.table["first"].to_pylist(), strict=True)
     return [Row(line + 1, whole.get(line, [cell])) for line, cell in pairs]
 
 
-def parse_table(text: bytes, start: int, separator: str, names: list[str], expected: Expected) -> Parsed:
-    """The rows from a byte on. Cells are text, except in the columns that hold what is `expected` to the end."""
+def parse_table(text: bytes, start: int, separator: str, names: list[str], expected: Expected, width: int) -> Parsed:
+    """The rows from a byte on, of which a whole one has `width` cells.
+
+    Cells are text, except in the columns that hold what is `expected` to the end.
+    """
+    if separator == " " or not separator.isascii():
+        text, start, separator = _with_unit_separators(text[start:], separator), 0, "\x1f"
+    if start >= len(text):
+        return Parsed(table_of([], names), np.zeros(1, np.int64), [])
     size, cuts = max(_LEAST_BLOCK_BYTES, _BYTES_PER_COLUMN * len(names)), [start]
     while cuts[-1] < len(text):
         cuts.append(row_end(text, cuts[-1], cuts[-1] + size))
 
-    def parse(cuts: list[int], expected: Expected) -> list[Parsed]:
+    def for_each_block(task: Callable[..., Any], *arguments: Any) -> list[Any]:
         # Arrow's own threads would take half as long again, to find where rows end.
-        return run_tasks(
-            lambda index: _parse_block(text[cuts[index] : cuts[index + 1]], separator, names, expected, len(names)),
-            len(cuts) - 1,
-            thread_count(),
-        )
+        return run_tasks(lambda i: task(text[cuts[i] : cuts[i + 1]], *arguments), len(cuts) - 1, thread_count())
 
-    if len(cuts) == 1:
-        return Parsed(table_of([], names), np.zeros(1, np.int64), [])
-    blocks = None
-    if expected.decimals:
-        with suppress(pa.ArrowInvalid):  # a later cell is not a bare number
-            blocks = parse(cuts, expected)
-    expected = expected._replace(decimals=())
-    blocks = blocks or parse(cuts, expected)
-    if len(blocks) > 1 and any(block.has_stray_quotes for block in blocks):  # then a cut may lie inside a cell
-        blocks = parse([start, len(text)], expected)
+    if b'"' in text and not all(for_each_block(_has_standard_quoting, separator)):
+        text = _with_standard_quoting(text[start:], separator, width)
+        cuts = [0, len(text)]  # a stray quote may have put a cut inside a cell
+    try:
+        blocks = for_each_block(_parse_block, separator, names, expected)
+    except pa.ArrowInvalid:  # a later cell is not a bare number
+        blocks = for_each_block(_parse_block, separator, names, expected._replace(decimals=()))
     offsets = np.cumsum([0, *(block.lines[-1] for block in blocks)])
     pairs = list(zip(blocks, offsets.tolist(), strict=False))
     return Parsed(
@@ -112,16 +109,22 @@ def _joined(parts: Sequence[Values]) -> Values:
     )
 
 
-def _parse_block(block: bytes, separator: str, names: list[str], expected: Expected, width: int) -> Parsed:
-    if separator == " " or not separator.isascii():
-        block, separator = _with_unit_separators(block, separator), "\x1f"
-    has_quotes, has_stray_quotes = b'"' in block, False
-    if has_quotes and not _has_standard_quoting(block, separator):
-        block, has_stray_quotes = _with_standard_quoting(block, separator, width)
+def _parse_block(block: bytes, separator: str, names: list[str], expected: Expected) -> Parsed:
+    skipped, has_quotes = [], b'"' in block
+
+    def skip(row: Any) -> str:
+        skipped.append(row)
+        return "skip"
+
     types = {name: pa.float64() if name in expected.decimals else pa.large_string() for name in names}
-    table, skipped = _read_csv(block, separator, types, expected.missing)
-    odd_cells = _split(skipped, separator)
-    odd_indices = [row.number - 1 for row in skipped]
+    table = csv.read_csv(
+        pa.BufferReader(block),
+        csv.ReadOptions(column_names=names, block_size=min(len(block) + 1, 2**30), use_threads=False),
+        csv.ParseOptions(delimiter=separator, invalid_row_handler=skip, **_EVERY_ROW),
+        csv.ConvertOptions(column_types=types, null_values=list(expected.missing), strings_can_be_null=False),
+    )
+    check_width(max((row.actual_columns for row in skipped), default=0))
+    odd_cells, odd_indices = [_split(row.text, separator) for row in skipped], [row.number - 1 for row in skipped]
     if skipped:
         table = _with_rows(table, odd_cells, odd_indices, expected.missing)
     columns, n_breaks = [], np.zeros(len(table), np.int64)
@@ -138,42 +141,16 @@ def _parse_block(block: bytes, separator: str, names: list[str], expected: Expec
     n_breaks[odd_indices] = [sum(cell.count("\n") for cell in cells) for cells in odd_cells] if has_quotes else 0
     lines = np.r_[0, np.cumsum(1 + n_breaks)]
     odd_rows = list(map(Row, lines[odd_indices].tolist(), odd_cells))
-    return Parsed(pa.table(columns, names), lines, odd_rows, has_stray_quotes)
+    return Parsed(pa.table(columns, names), lines, odd_rows)
 
 
-def _read_csv(block: bytes, separator: str, types: dict[str, Any], missing: Sequence[str] = ()) -> tuple[pa.Table, Any]:
-    """The rows that have a cell for each of `types`, and Arrow's records of the others. An empty line is a row."""
-    skipped = []
-
-    def skip(row: Any) -> str:
-        skipped.append(row)
-        return "skip"
-
-    table = csv.read_csv(
-        pa.BufferReader(block),
-        csv.ReadOptions(column_names=list(types), block_size=min(len(block) + 1, 2**30), use_threads=False),
-        csv.ParseOptions(
-            delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=skip
-        ),
-        csv.ConvertOptions(column_types=types, null_values=list(missing), strings_can_be_null=False),
-    )
-    return table, skipped
-
-
-def _split(skipped: list[Any], separator: str) -> list[list[str]]:
-    """The cells of the rows that Arrow skipped. Those with quotes are parsed again, in groups of equal length."""
-    cells = [row.text.split(separator) for row in skipped]
-    by_width: dict[int, list[int]] = {}
-    for index, row in enumerate(skipped):
-        check_width(row.actual_columns)
-        if '"' in row.text:
-            by_width.setdefault(row.actual_columns, []).append(index)
-    for width, indices in by_width.items():
-        text = "".join(re.sub(r"\r\n?", "\n", skipped[index].text) + "\n" for index in indices)
-        table, _ = _read_csv(text.encode(), separator, dict.fromkeys(map(str, range(width)), pa.string()))
-        for index, *row in zip(indices, *table.to_pydict().values(), strict=True):
-            cells[index] = row
-    return cells
+def _split(row: str, separator: str) -> list[str]:
+    """The cells of a row that Arrow skipped for its length."""
+    if '"' not in row:
+        return row.split(separator)
+    cell = rf'(?:"((?:[^"]++|"")*+)"|([^{re.escape(separator)}]*)).'
+    found = re.findall(cell, re.sub(r"\r\n?", "\n", row) + separator)
+    return [bare or inside.replace('""', '"') for inside, bare in found]
 
 
 def _with_rows(table: pa.Table, rows: list[list[str]], indices: list[int], missing: Sequence[str]) -> pa.Table:
@@ -198,22 +175,13 @@ def _with_unit_separators(block: bytes, separator: str) -> bytes:
 
 def _has_standard_quoting(block: bytes, separator: str) -> bool:
     """Whether every cell that starts with a quote ends with one, and none can have joined two rows."""
-    data = np.frombuffer(b"\n" + block + b"\n", np.uint8)
-    quotes = np.flatnonzero(data == ord('"'))
-    before, after, edges = data[quotes - 1], data[quotes[1::2] + 1], list(b'"\r\n' + separator.encode())
-    if not np.isin(before, [*edges, ord(" ")], kind="sort").any():  # every quote is inside a cell, as in 5" pipe
-        return True
-    if (
-        separator in _OFTEN_UNQUOTED
-        and (quotes.searchsorted(np.flatnonzero(np.isin(data, list(b"\r\n"), kind="sort"))) % 2).any()
-    ):
-        return False
-    # Quotes then open and close in turn, and a doubled one closes and opens again.
-    return len(quotes) % 2 == 0 and bool(np.isin(np.r_[before[::2], after], edges, kind="sort").all())
+    ends, breaks = rf"\x{ord(separator):02x}\r\n", r"\r\n" if separator in _OFTEN_UNQUOTED else ""
+    cell = rf'(?:"(?:[^"{breaks}]|"")*"| *(?:[^" {ends}][^{ends}]*)?)'
+    return pc.match_substring_regex(pa.scalar(block, pa.large_binary()), rf"^{cell}(?:[{ends}]{cell})*$").as_py()
 
 
-def _with_standard_quoting(block: bytes, separator: str, width: int) -> tuple[bytes, bool]:
-    """Remove spaces around quoted cells, and escape each opening quote that is only text. Tells if there was one.
+def _with_standard_quoting(block: bytes, separator: str, width: int) -> bytes:
+    """Remove spaces around quoted cells, and escape each opening quote that is only text.
 
     A quote is text if nothing closes it at the end of a cell. In a TSV it is also text if the cell would span lines
     that each hold a whole row.
@@ -221,7 +189,7 @@ def _with_standard_quoting(block: bytes, separator: str, width: int) -> tuple[by
     ends = rb"\x%02x\r\n" % ord(separator)
     opening = re.compile(rb'(?<![^%s]) *"[^%s]*' % (ends, ends))
     quoted = re.compile(rb" *(%s) *(?![^%s])" % (_QUOTED, ends))
-    parts, position, has_stray_quotes = [], 0, False
+    parts, position = [], 0
     while cell := opening.search(block, position):
         parts.append(block[position : cell.start()])
         closed = quoted.match(block, cell.start())
@@ -230,8 +198,8 @@ def _with_standard_quoting(block: bytes, separator: str, width: int) -> tuple[by
             position = closed.end()
         else:
             parts.append(b'"%s"' % cell[0].replace(b'"', b'""'))
-            position, has_stray_quotes = cell.end(), True
-    return b"".join([*parts, block[position:]]), has_stray_quotes
+            position = cell.end()
+    return b"".join([*parts, block[position:]])
 
 
 def _spans_rows(block: bytes, start: int, stop: int, separator: str, width: int) -> bool:

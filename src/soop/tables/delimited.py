@@ -3,7 +3,8 @@
 import codecs
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 from charset_normalizer import from_bytes
 
@@ -12,22 +13,26 @@ from soop.columns.numbers import PLAIN_NUMBER, SURELY_DECIMAL_POINT, WHOLE_NUMBE
 from soop.columns.spelling import name_key, quoted
 from soop.tables.cells import Cells, Dialect, Row
 from soop.tables.csv_parser import Expected, line_end, parse_rows, parse_table, row_end
-from soop.tables.header import FEWEST_HEAD_ROWS, HEAD_ROWS, find_layout, head_of
+from soop.tables.header import HEAD_ROWS, find_layout, head_of
 from soop.tables.options import Options, TableError
 
 LARGE_BYTES = 4 * 2**20  # from here on, bare numbers are not kept as text first
 
 _ENCODINGS = ["ascii", "utf_8", "utf_16", "cp949", "cp1252"]
-_HEAD_BYTES = 2**18
+_HEAD_BYTES, _FEWEST_HEAD_ROWS = 2**17, 40
 _SEPARATORS = "\t;|,"  # on a tie the first wins, since cells are likeliest to hold commas
 _OTHER_FORMATS = {
     rb'\s*(\[\s*)?(\{\s*"|[{\[] *[\r\n])': "JSON, not a table; save it as CSV or Parquet",
     rb"(?i)\s*<(!doctype|html|table|meta|\?xml)": "a web page or XML; save it from a spreadsheet as xlsx or CSV",
     rb"(?i)(\s*+%.*+)*+\s*@relation\s": "ARFF; load it with scipy.io.arff.loadarff, and save it as CSV",
-    rb"(#.*+\s)*+[-+\d.,]+( qid:\d+)?( +\d+:[-+.\deE]+)+ *(#|[\r\n]|$)": (
+    rb"(#.*+\s|[-+\d]+ *\r?\n){0,99}+[-+\d.,]+( qid:\d+)?([ \t]+\d+:[-+.\deE]+)+ *(#|[\r\n]|$)": (
         "LIBSVM data; load it with sklearn.datasets.load_svmlight_file"
     ),
+    rb'(?="[^,;|\r\n]*+([,;|]))(?:(?=(?>[^\r\n]*?\1){2})"(?:[^"\r\n]|"")*+"(?:[\r\n]+|\Z)){2,}+\Z': (
+        "lines that are each quoted as one cell; remove those quotes, or give --separator tab to keep the one column"
+    ),
     rb"version \S+git-lfs": "only a Git LFS pointer; `git lfs pull` fetches the table",
+    rb"(?s).{257}ustar[ \0]": "a tar archive; unpack it and name one table",
     rb"([^\0]?\0){2}": "zero bytes, as text does not; if it is UTF-16, give --encoding utf-16-le",
 }
 
@@ -36,15 +41,11 @@ def read_delimited(source: str, raw: bytes, options: Options, verbatim: Sequence
     text, encoding, notes = _decoded(raw, options.encoding)
     start = text[: _head_end(text, options.header or 0)]
     declared = re.match(rb'"?sep=([ -~\t])"?[,;\t ]*[\r\n]', start)
-    separator = options.separator or (declared[1].decode() if declared else _likeliest_separator(start, options))
-    head = head_of(parse_rows(start, separator)[1 if declared else 0 :], options)
+    split_by = cache(partial(parse_rows, start))
+    separator = options.separator or (declared[1].decode() if declared else _best_separator(text, split_by, options))
+    head = head_of(split_by(separator)[1 if declared else 0 :], options)
     layout = find_layout(head, options)
     body = [row for row in head if row.line > layout.last_line]
-    if not options.separator and body and _is_quoted_whole(head):
-        raise TableError(
-            "each line is quoted as one cell, as when a spreadsheet saves a file that it did not split into columns; "
-            "remove those quotes, or give --separator tab to keep the one column"
-        )
     expected = Expected()
     if body and len(text) >= LARGE_BYTES and verbatim is not None:
         expected = _expected(layout.names, body, verbatim, (*MISSING_VALUES, *options.na))
@@ -52,7 +53,7 @@ def read_delimited(source: str, raw: bytes, options: Options, verbatim: Sequence
     first_line, position = layout.last_line + n_breaks + 1, 0
     for _ in range(first_line - 1):
         position = line_end(text, position)
-    table, lines, odd_rows, _ = parse_table(text, position, separator, layout.names, expected)
+    table, lines, odd_rows = parse_table(text, position, separator, layout.names, expected, len(layout.names))
     dialect = Dialect(encoding, separator, "\r\n" if start[: line_end(start, 0)].endswith(b"\r\n") else "\n")
     uneven = {row.line + first_line: row.cells for row in odd_rows if row.is_uneven(len(layout.names))}
     return Cells(source, table, lines[:-1] + first_line, notes + layout.notes, dialect, layout.header, uneven=uneven)
@@ -84,21 +85,19 @@ def _head_end(text: bytes, header_line: int) -> int:
     end = 0
     for n_lines, line in enumerate(re.finditer(rb"[^\r\n]+", text), 1 - header_line):
         end = line.end()
-        if n_lines >= (FEWEST_HEAD_ROWS if end > _HEAD_BYTES else HEAD_ROWS):
+        if n_lines >= (_FEWEST_HEAD_ROWS if end > _HEAD_BYTES else HEAD_ROWS):
             break
     return row_end(text, 0, end)
 
 
-def _likeliest_separator(start: bytes, options: Options) -> str:
+def _best_separator(text: bytes, split_by: Callable[[str], list[Row]], options: Options) -> str:
     """The one that gives the most rows the same number of cells. Formats that are not tables are refused by name."""
     for pattern, what in _OTHER_FORMATS.items():
-        if re.match(pattern, start):
+        if re.match(pattern, text):
             raise TableError(f"it holds {what}")
 
     def rows(separator: str) -> list[list[str]]:
-        return [
-            row.cells for row in parse_rows(start, separator) if row.line >= (options.header or 1) and row.cells != [""]
-        ]
+        return [row.cells for row in split_by(separator) if row.line >= (options.header or 1) and row.cells != [""]]
 
     def n_even_rows(separator: str) -> int:
         # A quote that is left open shows that a quoted cell was split, unless this is a TSV that quotes nothing.
@@ -107,7 +106,8 @@ def _likeliest_separator(start: bytes, options: Options) -> str:
         n_single = widths.pop(1, 0)
         return max(widths.values(), default=0) if 4 * widths.total() >= n_single else 0
 
-    scores = {separator: n_even_rows(separator) for separator in _SEPARATORS if separator.encode() in start}
+    end = _head_end(text, options.header or 0)
+    scores = {mark: n_even_rows(mark) for mark in _SEPARATORS if text.find(mark.encode(), 0, end) >= 0}
     if any(scores.values()):
         return max(scores, key=scores.__getitem__)
     # Spaces separate columns rather than words if every row has as many cells, and some column holds numbers.
@@ -115,14 +115,6 @@ def _likeliest_separator(start: bytes, options: Options) -> str:
     is_even = len(spaced) > 2 and len(set(map(len, spaced))) == 1 and len(spaced[0]) > 1
     has_numbers = any(all(map(PLAIN_NUMBER.fullmatch, column)) for column in zip(*spaced[1:], strict=False))
     return " " if is_even and has_numbers else ","
-
-
-def _is_quoted_whole(head: list[Row]) -> bool:
-    if any(len(row.cells) > 1 for row in head):
-        return False
-    return any(
-        len({row.cells[0].count(mark) for row in head}) == 1 and head[0].cells[0].count(mark) > 1 for mark in ",;|"
-    )
 
 
 def _expected(names: list[str], body: list[Row], verbatim: Sequence[str], missing: Sequence[str]) -> Expected:

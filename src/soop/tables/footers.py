@@ -24,12 +24,9 @@ _SAMPLE = 50
 _MOST_SUMMED_COLUMNS = 20
 _TOTAL = re.compile(r"(?i)((grand|sub)[ -]?)?totals?|sum|summe|gesamt|(합|총|소|누) *계|계|총합|전체|전국|合計|合计")
 _MEAN = re.compile(r"(?i)average|mean|평균")
-_SUBTOTALS = [
-    spelling
-    for label in ("subtotal", "sub-total", "total", "grand total", "합계", "소계", "총계")
-    for spelling in (label, label.capitalize(), label.title(), label.upper())
-]
-_FOOTNOTE_MARK = re.compile(r"(?i)[*※#†]|(sources?|notes?|출처|자료|주\d*|단위|비고) *[:)]")
+_SUBTOTAL_LABELS = ("subtotal", "sub-total", "total", "grand total", "합계", "소계", "총계")
+_SUBTOTALS = [cased(label) for label in _SUBTOTAL_LABELS for cased in (str, str.capitalize, str.title, str.upper)]
+_FOOTNOTE_MARK = re.compile(r"(?i)[*※†]|#(?!\d)|(sources?|notes?|출처|자료|주\d*|단위|비고) *[:)]")
 
 
 def keep_data(cells: Cells, options: Options) -> Cells:
@@ -66,9 +63,7 @@ def _without_uneven_rows(cells: Cells, width: int, ragged: str | None) -> Cells:
     for line in cells.lines[is_uneven].tolist():
         row = Row(line, cells.uneven[line])
         if len(row.cells) > width or ragged != "pad":
-            cure = (
-                "quote cells that hold the separator;" if len(row.cells) > width else "--ragged pad fills short rows,"
-            )
+            cure = "quote cells with the separator;" if len(row.cells) > width else "--ragged pad fills short rows,"
             raise TableError(
                 f"line {line:,} has {counted(len(row.cells), 'cell')} for {counted(width, 'column')}: {row.shown()}; "
                 f"{cure} --ragged skip leaves such rows out"
@@ -160,16 +155,10 @@ def _is_total(table: pa.Table, row: int) -> bool:
     is_bare = len(table) > 5 and row > 0 and (len(words) == 1 or not (words or cells[0]))
     if not (is_labelled or is_bare or (is_mean and len(words) == 1)):
         return False
-    sums, means = [], []
-    for numbers in _number_columns(table, row):
-        own, others = numbers[row], np.delete(numbers, row)
-        if own:
-            sums.append(np.count_nonzero(others) > 1 and np.isclose(own, others.sum(), rtol=1e-3, atol=0))
-            means.append(np.isclose(own, others.mean(), rtol=1e-3, atol=0))
-            if not (is_labelled or is_mean or sums[-1]):
-                return False
-    fits = means if is_mean else sums
-    return any(sums) if is_labelled else len(fits) >= 2 and all(fits)
+    summary = np.mean if is_mean and not is_labelled else np.sum
+    pairs = ((numbers[row], np.delete(numbers, row)) for numbers in _number_columns(table, row) if numbers[row])
+    fits = (np.count_nonzero(rest) > 1 and np.isclose(own, summary(rest), rtol=1e-3, atol=0) for own, rest in pairs)
+    return any(fits) if is_labelled else bool(next(fits, False) and next(fits, False) and all(fits))
 
 
 def _labelled_rows(table: pa.Table) -> dict[str, Bools]:

@@ -5,16 +5,16 @@ import statistics
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from soop.columns.arrow import trim
 from soop.columns.formats import MISSING_VALUES
 from soop.columns.spelling import counted
 from soop.tables.cells import Row
-from soop.tables.options import HeaderError, Options, TableError, check_width
+from soop.tables.options import HeaderError, Options, TableError
 
-HEAD_ROWS, FEWEST_HEAD_ROWS, _HEAD_CELLS = 300, 40, 50_000
+HEAD_ROWS = 300
 _MOST_UNIT_ROWS = 3
 _VALUE = re.compile(r"[-+(<>\u2212$€£¥₩\\ ]*[.,]?\d[\d.,:/' \u00a0TZeE+-]*[%)$€원년]?")
 _COMMENT = re.compile(r"#+ (?!of )")
@@ -40,16 +40,7 @@ def looks_like_value(cell: str) -> bool:
 
 def head_of(rows: Iterable[Row], options: Options) -> list[Row]:
     """The first rows that are not empty: enough to find the header."""
-    head: list[Row] = []
-    n_cells = 0
-    for row in rows:
-        check_width(len(row.cells))
-        if row.line >= (options.header or 0) and row.n_filled():
-            head.append(row)
-            n_cells += len(row.cells)
-            if len(head) >= HEAD_ROWS or (n_cells > _HEAD_CELLS and len(head) >= FEWEST_HEAD_ROWS):
-                break
-    return head
+    return list(islice((row for row in rows if row.line >= (options.header or 0) and row.n_filled()), HEAD_ROWS))
 
 
 def find_layout(head: list[Row], options: Options) -> Layout:
@@ -63,26 +54,16 @@ def find_layout(head: list[Row], options: Options) -> Layout:
     body = _Body([Row(row.line, [trim(cell) for cell in row.cells]) for row in head], options)
     index = 0 if options.header else body.header_index()
     stop = index + 1
-    while (
-        not options.keep_rows
-        and stop < min(len(head) - 1, index + 1 + _MOST_UNIT_ROWS)
-        and body.continues_header(index, stop)
-    ):
+    limit = stop if options.keep_rows else min(len(head) - 1, stop + _MOST_UNIT_ROWS)
+    while stop < limit and body.continues_header(index, stop):
         stop += 1
     notes = [
         f"left out line {row.line}, which continues the header (--keep-rows keeps it): {row.shown()}"
         for row in head[index + 1 : stop]
     ]
-    if index:
-        notes.insert(
-            0, f"skipped {counted(index, 'line')} above the header on line {head[index].line} (--header moves it)"
-        )
-    return Layout(
-        _names(body.rows[index], body.rows[index + 1 : stop], body.rows[:index]),
-        head[index].cells,
-        head[stop - 1].line,
-        notes,
-    )
+    skipped = f"skipped {counted(index, 'line')} above the header on line {head[index].line} (--header moves it)"
+    names = _names(body.rows[index], body.rows[index + 1 : stop], body.rows[:index])
+    return Layout(names, head[index].cells, head[stop - 1].line, [skipped, *notes] if index else notes)
 
 
 class _Body:
@@ -93,6 +74,7 @@ class _Body:
         later = rows[len(rows) // 2 :] if len(rows) > 1 else []
         self.n_filled = statistics.median_low([row.n_filled() for row in later] or [1])
         self.width = statistics.median_high([len(row.cells) for row in later] or [1])
+        self.gaps = [b.line - a.line - "".join(a.cells).count("\n") for a, b in pairwise(rows)] + [0]
         self.value_columns = set()
         for column in range(self.width):
             cells = [cell for row in later if (cell := _cell(row, column)) not in self.missing]
@@ -152,36 +134,19 @@ class _Body:
         return self._n_names(index) >= self.n_filled and self._adjoins_next(index)
 
     def _adjoins_next(self, index: int) -> bool:
-        row, following = self.rows[index], self.rows[index + 1 : index + 2]
-        if row.cells[0].endswith(":"):
-            return False
-        return (
-            not following
-            or following[0].line == row.line + 1 + sum(cell.count("\n") for cell in row.cells)
-            or self._is_double_spaced()
-        )
-
-    def _is_double_spaced(self) -> bool:
-        """Whether an empty line follows every row."""
-        return all(second.line > first.line + 1 for first, second in pairwise(self.rows))
+        """Whether a row has no colon after its first cell, and no more empty lines below it than every row has."""
+        return not self.rows[index].cells[0].endswith(":") and self.gaps[index] <= min(self.gaps[:-1], default=0)
 
     def _is_series(self, index: int) -> bool:
         """Whether the row's numbers are names such as 0, 1, 2 or 2019, 2020, unlike those of the next row."""
-        first, *following = (
-            [
-                int(digits) if (digits := cell.removesuffix("년")).isdecimal() and len(cell) < 9 else -1
-                for cell in row.cells
-                if looks_like_value(cell)
-            ]
+        own, *following = (
+            [cell.removesuffix("년") for cell in row.cells if looks_like_value(cell)]
             for row in self.rows[index : index + 2]
         )
-        steps = {b - a for a, b in pairwise(first)}
-        if len(steps) != 1 or 0 in steps:
-            return False
-        if _are_years(first):
-            return not any(map(_are_years, following))
-        counts = len(first) > 2 and first[0] in (0, 1) and steps == {1}
-        return counts and not any({b - a for a, b in pairwise(numbers)} == {1} for numbers in following)
+        if len(own) > 1 and _are_years(own):
+            steps = {int(b) - int(a) for a, b in pairwise(own)}
+            return len(steps) == 1 and steps != {0} and not any(map(_are_years, following))
+        return len(own) > 2 and own[0] in ("0", "1") and _counts_up(own) and not any(map(_counts_up, following))
 
     def _has_periods_above_names(self, index: int) -> bool:
         """Whether the row's numbers are years, and the next row has only words where the data has numbers."""
@@ -206,8 +171,12 @@ class _Body:
         return 2 * n_units >= n_words or any(column in words for column in self.value_columns.intersection(unnamed))
 
 
-def _are_years(numbers: list[int]) -> bool:
-    return all(1900 <= number <= 2100 for number in numbers)
+def _are_years(cells: list[str]) -> bool:
+    return all(re.fullmatch(r"19\d\d|20\d\d|2100", cell) for cell in cells)
+
+
+def _counts_up(cells: list[str]) -> bool:
+    return len(cells) > 1 and all(a.isdecimal() and len(a) < 9 and str(int(a) + 1) == b for a, b in pairwise(cells))
 
 
 def _cell(row: Row, column: int) -> str:

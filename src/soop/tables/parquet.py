@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from json import JSONDecodeError
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ def _opened(path: Path | bytes) -> Iterator[pq.ParquetFile]:
             if len(set(names)) < len(names):
                 raise TableError(f"it has two columns named {max(names, key=names.count)!r}")
             yield file
-        except (OSError, UnicodeError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        except (OSError, UnicodeError, JSONDecodeError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise damaged(error) from None
 
 
@@ -59,16 +60,9 @@ def _cells(source: str, file: pq.ParquetFile, table: pa.Table, start: int) -> Ce
     columns = {name: plain(values) for name, values in pairs if not name.startswith("__index_level_")}
     rows = np.arange(start, start + len(table))
     # pandas stores a RangeIndex as three numbers in the metadata. One with a name is a column, such as an id.
-    for index in _pandas_indexes(file):
+    for index in (file.schema_arrow.pandas_metadata or {}).get("index_columns", []):
         match index:
             case {"name": str(name), "start": int(first), "stop": int(stop), "step": int(step)} if name not in columns:
                 if step and len(range(first, stop, step)) == file.metadata.num_rows:
                     columns[name] = pa.array(first + step * rows)
     return Cells(source, pa.table(columns), rows + 1)
-
-
-def _pandas_indexes(file: pq.ParquetFile) -> list[Any]:
-    try:
-        return (file.schema_arrow.pandas_metadata or {}).get("index_columns", [])
-    except ValueError as error:
-        raise damaged(error) from None

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from soop.columns.arrow import Values, is_text
 from soop.columns.errors import ColumnError
+from soop.columns.formats import MISSING_VALUES, mask_missing
 from soop.columns.spelling import Names, listed
 from soop.runtime.parallel.threads import thread_count
 from soop.tables.cells import Cells
@@ -23,7 +24,7 @@ from soop.tables.unpacking import ZIP_START, read_bytes
 from soop.tables.values import type_cells
 from soop.tables.workbook import read_workbook
 
-_TRUE, _FALSE = ("True", "TRUE", "true"), ("False", "FALSE", "false")
+_BOOLEANS = ("True", "TRUE", "true", "False", "FALSE", "false")
 _PARQUET_START, _XLS_START = b"PAR1", b"\xd0\xcf\x11\xe0"
 
 
@@ -122,11 +123,12 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> Any:
 
 
 def _booleans(values: Values) -> Values:
-    """A column of nothing but True and False as booleans, and any other as it is."""
-    if not is_text(values) or not set(values.slice(0, 10).to_pylist()) <= {*_TRUE, *_FALSE, None}:
+    """A column of nothing but True, False and missing values, such as R's NA, as booleans. Any other stays as it is."""
+    if not is_text(values) or not set(values.slice(0, 10).to_pylist()) <= {*_BOOLEANS, *MISSING_VALUES, None}:
         return values
-    is_boolean = pc.all(pc.is_in(values.drop_null(), pa.array(_TRUE + _FALSE))).as_py()
-    return pc.starts_with(values, "t", ignore_case=True) if is_boolean else values
+    cells = mask_missing(values, MISSING_VALUES)
+    is_boolean = pc.all(pc.is_in(cells.drop_null(), pa.array(_BOOLEANS))).as_py()
+    return pc.starts_with(cells, "t", ignore_case=True) if is_boolean else values
 
 
 def read_cells(path: str | os.PathLike[str], options: Options, verbatim: Sequence[str] | None = None) -> Cells:

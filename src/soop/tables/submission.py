@@ -72,12 +72,8 @@ def read_submission(
         names = sample.table.column_names
         keys = {name: match for name in names if (match := in_test.get(name)) and not targets.get(name)}
         free = [name for name in names if name not in keys]
-        if (
-            not keys
-            and len(names) > len(labels)
-            and not targets.get(names[0])
-            and not _is_placeholder(sample, names[0])
-        ):
+        is_placeholder = len(sample.table) > 1 and pc.count_distinct(sample.table[0]).as_py() <= 1
+        if not keys and len(names) > len(labels) and not targets.get(names[0]) and not is_placeholder:
             free = names[1:]  # the first is a key under another name, or one that the test file lacks
             if (match := key and in_test.get(key)) and _same_cells(sample.table[names[0]], test.table[match]):
                 keys = {names[0]: match}
@@ -114,10 +110,6 @@ def _read_sample(
     if len(names) != width:
         raise TableError(f"{sample.source}: it has no header, and its {width} columns do not fit the targets; add one")
     return replace(sample, table=sample.table.rename_columns(names), dialect=sample.dialect or Dialect())
-
-
-def _is_placeholder(sample: Cells, name: str) -> bool:
-    return len(sample.table) > 1 and pc.count_distinct(sample.table[name]).as_py() <= 1
 
 
 def _same_cells(first: Values, second: Values) -> bool:

@@ -194,10 +194,6 @@ def _ambiguity_error(cells: Cells, name: str, readings: list[Reading]) -> TableE
 def _unread_note(cells: Cells, name: str, reading: Reading) -> str:
     row, n_unread, kind = reading.unread[0], len(reading.unread), reading.format.type
     example = f"{quoted(str(cells.table[name][row].as_py()))} on {cells.place(row)}"
-    if n_unread > len(reading.values) - reading.values.null_count and n_unread > 1:
-        raise TableError(
-            f"{name!r} should hold {kind}s, but mostly has cells such as {example}; --na takes one as missing"
-        )
     return f"in {name!r}, took as missing {counted(n_unread, 'cell')} with no {kind}, such as {example}"
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
+from weakref import WeakSet
 
 import numpy as np
 from scipy.sparse import issparse
@@ -33,6 +34,8 @@ from soop.tree.params import GROWTH_RULES, feature_count
 
 _TREE_RULES = GROWTH_RULES | {"splitter": one_of("best", "random")}
 _NOT_METADATA = {"check_input": UNUSED}
+# The trees that a booster has handed out. They carry no flag, so that a copy or a saved file of one is a plain tree.
+BOOSTED_TREES: WeakSet[Any] = WeakSet()
 
 
 @shared_docs(TREE_ENTRIES, max_features_entry("None"))
@@ -81,6 +84,8 @@ class BaseDecisionTree(BaseTreeModel):
         self
             The fitted estimator.
         """
+        if self in BOOSTED_TREES:
+            raise ValueError("This tree is a read-only member of a booster, which would not change. Fit a clone of it.")
         if issparse(y):  # the forests raise ValueError, as in scikit-learn
             raise TypeError("Sparse data was passed for y, but dense data is required: pass y.toarray().")
         return self._fit(X.to_numpy() if is_frame(X) and not check_input else X, y, sample_weight)

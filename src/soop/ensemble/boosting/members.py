@@ -12,7 +12,7 @@ from soop.engine.boosting.sampling import VALIDATION
 from soop.model.trees.numbering import number_nodes
 from soop.model.trees.trees import NODES
 from soop.runtime.arrays import Array, Floats, FloatTable
-from soop.tree.single import DecisionTreeRegressor
+from soop.tree.single import BOOSTED_TREES, DecisionTreeRegressor
 
 TREE_PARAMETERS = (
     "max_depth",
@@ -97,5 +97,7 @@ def member_trees(estimator: Any) -> Array:
         tree._trees = fitted._replace(split_values=fitted.split_values / rate)
         trees.nodes.flags.writeable = False
         tree._describe_growth()
-    members.flags.writeable = False  # They are copies, so an edit could not reach the model.
+    # They are copies, so an edit or a refit could not reach the model.
+    members.flags.writeable = False
+    BOOSTED_TREES.update(members.flat)
     return members
