@@ -12,7 +12,7 @@ HOMES = {
     for name in sorted(own_names(f"soop.{package}"))
     if name[0].isupper() and not name.startswith("Base")
 }
-KERNEL_MACHINES = ("SVC", "NuSVC", "SVR", "NuSVR")
+KERNEL_MACHINES = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")
 
 
 def learner(library: str, name: str, **parameters: Any) -> Any:

@@ -10,8 +10,13 @@ from benchmarks.workload import Comparison, Workload, imported
 FIT = Comparison("Kernel SVM, fit", "fit")
 LARGE_FIT = Comparison("Kernel SVM, fit on 20k rows and more", "fit", against=("scikit-learn",))
 PREDICT = Comparison("Kernel SVM, batch prediction", "predict")
+ONE_CLASS = (Comparison("One-class SVM, fit", "fit"), Comparison("One-class SVM, batch prediction", "predict"))
 
 _TEST_ROWS = 6000
+
+
+def inlier_share(model: Any, data: Data) -> float:
+    return (model.predict(data.X_test) == 1).mean()
 
 
 def _workload(
@@ -23,6 +28,9 @@ def _workload(
         X, X_test, y, y_test = data()
         return Data(X, X_test[:_TEST_ROWS], y, y_test[:_TEST_ROWS])
 
+    if model == "OneClassSVM":  # intelex has none
+        ours, theirs = (imported(f"{library}.svm.{model}", **parameters) for library in ("soop", "sklearn"))
+        return Workload(name, trimmed, ours, {"scikit-learn": theirs}, ONE_CLASS, inlier_share)
     peers = {"intelex": imported(f"sklearnex.svm.{model}", **parameters)}
     if not too_slow:
         peers["scikit-learn"] = imported(f"sklearn.svm.{model}", **parameters)
@@ -51,3 +59,8 @@ def workloads(tables: Tables) -> Iterator[Workload]:
     yield _workload("RBF SVR, generated 20k x 10", partial(curve, 20_000, 10), "SVR", large=True)
     yield _workload("Polynomial SVR, generated 5k x 20", partial(curve, 5000, 20), "SVR", kernel="poly")
     yield _workload("Linear SVR, diamonds 10k x 26", table("diamonds", 10_000), "SVR", kernel="linear", C=100)
+    yield _workload("One-class, generated 2k x 5", partial(classes, 2000, 5), "OneClassSVM")
+    yield _workload("One-class, nu=0.05, spam 3.7k x 57", table("spam"), "OneClassSVM", nu=0.05)
+    yield _workload("One-class, nu=0.1, generated 3k x 500", partial(classes, 3000, 500), "OneClassSVM", nu=0.1)
+    yield _workload("One-class, sparse sms_spam 4.5k", partial(tables.word_counts, "sms_spam"), "OneClassSVM")
+    yield _workload("One-class, nu=0.1, airline 20k x 27", table("airline", 20_000), "OneClassSVM", nu=0.1)

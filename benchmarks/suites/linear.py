@@ -1,4 +1,4 @@
-"""Logistic regression, linear SVMs and least squares.
+"""Logistic regression, linear SVMs, least squares and the elastic net.
 
 The score of an iterative fit is its objective per row, so that a fit which stops early shows as worse.
 """
@@ -18,6 +18,8 @@ from benchmarks.data import Data, Tables, classes, curve, split
 from benchmarks.workload import Comparison, Factory, Workload, imported, own_score
 
 FIT = Comparison("Linear SVM and logistic regression, fit", "fit")
+SPARSE_FIT = Comparison("Lasso and elastic net, fit", "fit")
+RIDGE_CLASSIFIER_FIT = Comparison("Ridge classifier, fit", "fit")
 SQUARES = (Comparison("Least squares, fit", "fit"), Comparison("Least squares, batch prediction", "predict"))
 
 
@@ -65,6 +67,23 @@ def _workload(name: str, data: Callable[[], Data], path: str, **parameters: Any)
     return Workload(name, data, imported(f"soop.{path}", **parameters), peers, comparisons, score)
 
 
+def elastic_net_objective(model: Any, data: Data) -> float:
+    coef = np.ravel(model.coef_)
+    penalty = model.l1_ratio * abs(coef).sum() + (1 - model.l1_ratio) * coef @ coef / 2
+    return np.mean((data.y - data.X @ coef - model.intercept_) ** 2) / 2 + model.alpha * penalty
+
+
+def _elastic_nets(name: str, data: Callable[[], Data], alpha: float) -> Iterator[Workload]:
+    for model in ("Lasso", "ElasticNet"):
+        path = f"linear_model.{model}"
+        peers = {
+            "scikit-learn": imported(f"sklearn.{path}", alpha=alpha),
+            "intelex": imported(f"sklearnex.{path}", alpha=alpha),
+        }
+        ours = imported(f"soop.{path}", alpha=alpha)
+        yield Workload(f"{model}, {name}", data, ours, peers, (SPARSE_FIT,), elastic_net_objective)
+
+
 def workloads(tables: Tables) -> Iterator[Workload]:
     data = {
         "cancer 455 x 30, unscaled": lambda: split(*load_breast_cancer(return_X_y=True)),
@@ -97,3 +116,13 @@ def workloads(tables: Tables) -> Iterator[Workload]:
     }.items():
         yield _workload(f"LinearRegression, {name}", table, "linear_model.LinearRegression")
         yield _workload(f"Ridge, {name}", table, "linear_model.Ridge")
+    yield from _elastic_nets("small 500 x 10", partial(curve, 500, 10), 0.01)
+    yield from _elastic_nets("diamonds", partial(tables.scaled, "diamonds"), 1.0)
+    yield from _elastic_nets("sms_spam words", data["sms_spam words"], 1e-4)
+    yield from _elastic_nets("texts 20k x 30k", data["texts 20k x 30k"], 3e-5)
+    yield from _elastic_nets("wide 20k x 500", partial(curve, 20_000, 500), 0.01)
+    yield from _elastic_nets("very wide 500 x 10k", partial(curve, 500, 10_000), 0.1)
+    yield from _elastic_nets("tall 1M x 28", partial(curve, 1_000_000, 28), 0.01)
+    for name in ("cancer 455 x 30, unscaled", "adult", "letter, 26 classes", "sms_spam words", "tall 1M x 28"):
+        ours, theirs = (imported(f"{library}.linear_model.RidgeClassifier") for library in ("soop", "sklearn"))
+        yield Workload(f"RidgeClassifier, {name}", data[name], ours, {"scikit-learn": theirs}, (RIDGE_CLASSIFIER_FIT,))

@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info
 from soop.engine.linear import solve as solve_module
 from soop.engine.linear.design import Design
 from soop.engine.linear.objective import Objective
-from soop.linear_model import LinearRegression, LogisticRegression, Ridge
+from soop.linear_model import ElasticNet, Lasso, LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from soop.model.linear import matrix as matrix_module
 from soop.svm.linear import LinearSVC, LinearSVR
 
@@ -30,6 +30,9 @@ MODELS = [
     LinearSVR(random_state=0),
     LinearRegression(),
     Ridge(),
+    RidgeClassifier(),
+    Lasso(alpha=0.01),
+    ElasticNet(alpha=0.01),
 ]
 every_model = pytest.mark.parametrize("model", MODELS, ids=repr)
 

@@ -21,6 +21,8 @@ MODULES = {
     "test_naive_bayes": "sklearn.tests.test_naive_bayes",
     "test_logistic": "sklearn.linear_model.tests.test_logistic",
     "test_ridge": "sklearn.linear_model.tests.test_ridge",
+    "coordinate_descent": "sklearn.linear_model.tests.test_coordinate_descent",
+    "sparse_coordinate_descent": "sklearn.linear_model.tests.test_sparse_coordinate_descent",
     "linear_base": "sklearn.linear_model.tests.test_base",
 }
 

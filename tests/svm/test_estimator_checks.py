@@ -3,7 +3,7 @@ import doctest
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from soop.svm import SVC, SVR, NuSVC, NuSVR, classifiers, regressors
+from soop.svm import SVC, SVR, NuSVC, NuSVR, OneClassSVM, classifiers, regressors
 
 MODELS = [SVC(), SVR(), SVC(kernel="linear", probability=True), SVC(kernel="precomputed")]
 MODELS += [
@@ -12,6 +12,7 @@ MODELS += [
     NuSVC(gamma="auto", nu=0.3),
     SVR(gamma="auto"),
     NuSVR(gamma="auto"),
+    OneClassSVM(gamma="auto"),
 ]
 WEIGHT_CHECKS = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
 

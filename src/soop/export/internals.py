@@ -10,6 +10,7 @@ from sklearn.calibration import CalibratedClassifierCV, _CalibratedClassifier, _
 from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
 from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
+from sklearn.preprocessing import LabelBinarizer
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from soop.model.trees.view import TreeView
@@ -90,6 +91,11 @@ def new_predictor(view: TreeView, features: Ints, missing_go_left: Array, left_c
 
 def set_predictors(sk_model: Any, by_round: list[list[Any]], baseline: Floats) -> None:
     sk_model._predictors, sk_model._baseline_prediction = by_round, baseline[None].copy()
+
+
+def set_label_binarizer(sk_model: Any, *, is_multilabel: bool) -> None:
+    labels = np.eye(len(sk_model.classes_), dtype=int) if is_multilabel else sk_model.classes_
+    sk_model._label_binarizer = LabelBinarizer(neg_label=-1).fit(labels)
 
 
 def set_support_vectors(sk_model: Any, model: Any, gamma: float, training_rows: Any) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
+from soop.export import internals
 from soop.export.copies import Convert, refuse, table_of_categories, unfitted_copy, with_attributes
 from soop.naive_bayes.base import with_finite_logs
 
@@ -15,6 +16,13 @@ _FLAT_VARIANCE = 1e30  # finite in float32, for ONNX
 
 def linear(model: Any, X: Any, convert: Convert) -> Any:
     return with_attributes(unfitted_copy(model), model)
+
+
+def ridge(model: Any, X: Any, convert: Convert) -> Any:
+    sk_model = linear(model, X, convert)
+    if hasattr(model, "classes_"):
+        internals.set_label_binarizer(sk_model, is_multilabel=model._is_multilabel)
+    return sk_model
 
 
 def logistic(model: Any, X: Any, convert: Convert) -> Any:

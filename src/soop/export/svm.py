@@ -29,6 +29,8 @@ def kernel_svm(model: Any, X: Any, convert: Convert) -> Any:
     for name in ("probA_", "probB_"):
         vars(sk_model).pop(name, None)
     internals.set_support_vectors(sk_model, model, model._gamma, deepcopy(model._training_rows))
+    if hasattr(model, "offset_"):
+        sk_model.offset_ = model.offset_.copy()
     if model.kernel == "laplacian":
         internals.set_kernel_function(sk_model, partial(laplacian_kernel, gamma=model._gamma))
     elif not callable(model.kernel) and model.kernel not in _LIBSVM_KERNELS:
@@ -58,7 +60,7 @@ def _check_digits(model: Any, sk_model: Any) -> None:
     probes = model.support_vectors_[:_PROBES]
     if not probes.shape[0]:
         return
-    method = "decision_function" if hasattr(model, "classes_") else "predict"
+    method = "decision_function" if hasattr(model, "decision_function") else "predict"
     ours, theirs = (getattr(_unnamed(one), method)(probes) for one in (model, sk_model))
     if not (error := abs(ours - theirs).max()) <= _LARGEST_ERROR * np.abs(ours).max():
         refuse(model, f"its sums lose digits on these columns, and are off by {error:.2g}. Scale them and fit again.")

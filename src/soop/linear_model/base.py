@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.sparse import csr_array, csr_matrix, issparse
 from sklearn import get_config
-from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.class_weight import compute_class_weight
 
@@ -46,6 +46,10 @@ def coef_dtype(X: Any, matrix: Matrix, intercepts: Floats, unit: float) -> Any:
     """
     is_float32 = _is_float32(X if issparse(X) else matrix.values)
     return np.float32 if is_float32 and abs(intercepts).max() <= 1000 * unit else np.float64
+
+
+def as_sparse(coef: Any) -> Any:
+    return (csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix)(coef)
 
 
 class LinearModel(Estimator):
@@ -110,9 +114,9 @@ class LinearModel(Estimator):
         require(is_table and coef.dtype.kind in "fiu", "coef_ does not have a number for each column")
         n_outputs = coef.shape[0] if coef.ndim == 2 else 1
         require(intercepts.size in (1, n_outputs) and intercepts.dtype.kind in "fiu", "intercept_ does not match coef_")
-        if is_classifier(self):
+        if isinstance(self, LinearClassifier):
             n_classes = count_classes(np.asarray(self.classes_))
-            require(n_classes == max(2, n_outputs), "coef_ does not match classes_")
+            require(self._can_have_classes(n_classes, n_outputs), "coef_ does not match classes_")
 
 
 class LinearRegressor(RegressorMixin, LinearModel):
@@ -136,6 +140,9 @@ class LinearRegressor(RegressorMixin, LinearModel):
 class LinearClassifier(ClassifierMixin, LinearModel):
     classes_: Array
     class_weight: Any
+
+    def _can_have_classes(self, n_classes: int, n_outputs: int) -> bool:
+        return n_classes == max(2, n_outputs)
 
     def _encode(self, y: Any, n_rows: int) -> Int32s:
         self.classes_, labels = encode_classes(target_array(self, y, n_rows))
@@ -189,9 +196,9 @@ class LinearClassifier(ClassifierMixin, LinearModel):
             The class labels.
         """
         scores, classes = self._scores(X), self._assigned("classes_")
-        if len(classes) != max(2, len(scores)):
+        if not self._can_have_classes(len(classes), len(scores)):
             raise ValueError(f"classes_ has {len(classes)} labels, but coef_ is for {max(2, len(scores))} classes.")
-        return classes.take((scores[0] > 0).view(np.uint8) if len(scores) == 1 else best_classes(scores))
+        return classes.take((scores[0] > 0).view(np.uint8) if len(scores) == 1 else best_classes(scores), mode="clip")
 
     @shared_docs(ENTRIES)
     def sparsify(self) -> Self:
@@ -202,7 +209,7 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         $self
         """
         check_fitted(self)
-        self.coef_ = (csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix)(self.coef_)
+        self.coef_ = as_sparse(np.atleast_2d(self.coef_) if isinstance(self.coef_, np.ndarray) else self.coef_)
         return self
 
     @shared_docs(ENTRIES)

@@ -34,6 +34,57 @@ intercept_ : float or ndarray of shape (n_targets,)
     The intercept of each target.
 """
 
+RIDGE_ENTRIES = """
+alpha : float or array-like of shape (n_targets,), default=1.0
+    The strength of the penalty, for all targets or for each. A larger value gives a simpler model.
+max_iter : int, default=None
+    The most iterations of an iterative solver. None allows ``1000 + 10 * min(n_samples, n_features)``.
+tol : float, default=1e-4
+    An iterative solver ends when the residual of the normal equations has shrunk by this factor.
+solver : str, default="auto"
+    The method.
+
+    - "cholesky" and "svd" are direct.
+    - "lsqr", "sparse_cg", "sag" and "saga" all mean conjugate gradients.
+    - "lbfgs" is L-BFGS-B, and needs `positive`.
+    - "auto" is direct, unless `X` is large and sparse, or has over 500 columns with `positive`.
+positive : bool, default=False
+    Whether to keep every coefficient at 0 or above. `solver` must then be "auto" or "lbfgs".
+random_state : int, RandomState instance or None, default=None
+    In scikit-learn, the seed of "sag" and "saga". Here no solver is random, so every seed gives the same model.
+n_iter_ : ndarray of shape (n_targets,) or None
+    The number of iterations for each target, or None after a direct solver.
+solver_ : str
+    `solver`, or the name that "auto" stood for.
+"""
+
+ELASTIC_NET_ENTRIES = """
+alpha : float, default=1.0
+    The strength of the penalty. A larger value keeps fewer columns. It is in the units of the target times those of
+    the columns, so scale the columns first.
+precompute : bool or array-like of shape (n_features, n_features), default=False
+    True forms the Gram matrix of all columns at the start, and False only if that is the quickest way. An array is
+    taken as that matrix, ``X.T @ X``, for centered columns and weights that average 1. As in scikit-learn, this applies
+    only to a dense `X`.
+max_iter : int, default=1000
+    The most iterations. One iteration solves the problem on a working set of columns.
+tol : float, default=1e-4
+    The fit ends when `dual_gap_` is at most `tol` times the mean square of the centered target, and no single
+    coefficient would move the predictions by more than `tol` times what the most important column adds to them.
+warm_start : bool, default=False
+    Whether to start from the present `coef_`, which saves time along a series of penalties.
+random_state : int, RandomState instance or None, default=None
+    The seed for ``selection="random"``.
+selection : {"cyclic", "random"}, default="cyclic"
+    The order in which coordinate descent visits the columns of a working set: as in `X`, or shuffled in each iteration.
+sparse_coef_ : sparse matrix of shape (n_targets, n_features)
+    `coef_` as a sparse matrix.
+n_iter_ : int or list of int
+    The number of iterations for each target. It is 0 if the start was the solution already.
+dual_gap_ : float or ndarray of shape (n_targets,)
+    A bound on how far each target's objective is above its minimum. With ``alpha=0`` it is only an estimate.
+"""
+
 SVM_ENTRIES = """
 C : float, default=1.0
     The weight of the loss against the penalty. A smaller value gives a simpler model.

@@ -1,7 +1,7 @@
 """Small fits that compile every kernel of the linear models, linear SVMs included."""
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
 from soop.engine.linear.design import Design
 from soop.engine.linear.dual_cd import dual_cd_steps
@@ -10,7 +10,7 @@ from soop.engine.linear.objective import Objective, Penalty
 from soop.engine.losses.base import evaluate
 from soop.engine.losses.classification import Binomial
 from soop.engine.losses.margin import CrammerSinger, EpsilonInsensitive, Hinge
-from soop.linear_model import LinearRegression, LogisticRegression
+from soop.linear_model import Lasso, LinearRegression, LogisticRegression
 from soop.model.linear.matrix import DenseMatrix, SparseMatrix
 from soop.runtime.arrays import FloatTable
 
@@ -32,6 +32,7 @@ def logistic_regression() -> None:
 def least_squares() -> None:
     for X in (_table(30, 2), _table(30, 2).astype(np.float32)):
         LinearRegression(positive=True).fit(X, np.arange(30.0))
+    Lasso(alpha=0.01).fit(eye_array(1500, format="csr"), np.arange(1500.0))
     gram(DenseMatrix(_table(2, 800)), np.ones((1, 2)), np.zeros(800))
     gram(SparseMatrix(np.arange(3), np.arange(2), np.ones(2), 99), np.ones((1, 2)), np.zeros(99))
 

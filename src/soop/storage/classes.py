@@ -58,6 +58,7 @@ CLASSES = {
     "SVR": "soop.svm:SVR",
     "NuSVC": "soop.svm:NuSVC",
     "NuSVR": "soop.svm:NuSVR",
+    "OneClassSVM": "soop.svm:OneClassSVM",
     "KernelMachine": "soop.model.svm.machine:KernelMachine",
     "Kernel": "soop.model.svm.kernels:KernelParams",
     "LinearSVC": "soop.svm:LinearSVC",
@@ -65,6 +66,9 @@ CLASSES = {
     "LinearRegression": "soop.linear_model:LinearRegression",
     "LogisticRegression": "soop.linear_model:LogisticRegression",
     "Ridge": "soop.linear_model:Ridge",
+    "RidgeClassifier": "soop.linear_model:RidgeClassifier",
+    "Lasso": "soop.linear_model:Lasso",
+    "ElasticNet": "soop.linear_model:ElasticNet",
     # Naive Bayes
     "BernoulliNB": "soop.naive_bayes:BernoulliNB",
     "CategoricalNB": "soop.naive_bayes:CategoricalNB",

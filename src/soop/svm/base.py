@@ -1,4 +1,4 @@
-"""What the four kernel SVMs share: the kernel's parameters, the checks of `X`, and the fitted attributes."""
+"""What the kernel SVMs share: the kernel's parameters, the checks of `X`, and the fitted attributes."""
 
 import math
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from soop.engine.svm.fit_state import NU_SVC, SolverOptions, SvmParams
+from soop.engine.svm.fit_state import NU_SVC, ONE_CLASS, SolverOptions, SvmParams
 from soop.engine.svm.training import NOT_FINITE, SvmJob, SvmResult
 from soop.estimator.base import Estimator
 from soop.estimator.inputs import as_matrix, check_finite, numeric_matrix
@@ -163,7 +163,7 @@ class KernelSVM(Estimator):
             return
         cause = f"max_iter={self.max_iter}"
         if self.max_iter not in result.n_steps:
-            remedy = "a larger nu" if self._svm_type == NU_SVC else "a smaller C"
+            remedy = "a larger nu" if self._svm_type in (NU_SVC, ONE_CLASS) else "a smaller C"
             cause = f"tol={self.tol} is out of reach; try {remedy} or a milder kernel"
         advice = "Consider pre-processing your data with StandardScaler or MinMaxScaler."
         warn_caller(f"Solver terminated early ({cause}).  {advice}", ConvergenceWarning)

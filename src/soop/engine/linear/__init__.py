@@ -8,7 +8,7 @@
 - `augmented_lagrangian`: for the hinge and the other losses that have no derivative at some point;
 - `dual_cd`: dual coordinate descent.
 
-`least_squares` and `iterative` solve least squares with an optional L2 penalty.
+`least_squares` and `iterative` solve least squares with an optional L2 penalty, and `elastic_net` with an L1 term.
 
 Throughout, `parameters` and gradients have the shape ``(n_outputs, n_columns + 1)``, with the intercept last. Scores,
 and the derivatives of the loss by them, have the shape ``(n_outputs, n_rows)``. A *pass* is one evaluation of the

@@ -62,7 +62,7 @@ class LeastSquares:
         self.design, self.has_intercept, self.is_wide = design, has_intercept, design.n_columns > design.n_rows
         self.target_means = targets @ design.weights / design.weights.sum() if has_intercept else np.zeros(len(targets))
         self.targets = targets - self.target_means[:, None]
-        self._roots = np.sqrt(design.weights) if design.is_weighted else design.weights
+        self.roots = np.sqrt(design.weights) if design.is_weighted else design.weights
         # Each solver sets these during a pass over X that it makes anyway.
         self.means, self._is_constant = np.zeros(design.n_columns), np.zeros(design.n_columns, bool)
 
@@ -70,6 +70,10 @@ class LeastSquares:
         if not np.isfinite(coef).all():
             raise NotFiniteError
         return LeastSquaresFit(coef, self.target_means - coef @ self.means, rank, singular_values)
+
+    def find_means(self) -> None:
+        if self.has_intercept:
+            self.means = self.design.matrix.weighted_sums(self.design.weights[None])[0] / self.design.weights.sum()
 
     def predict(self, coef: FloatTable) -> FloatTable:
         """Return ``coef @ (X - means).T``."""
@@ -88,7 +92,7 @@ class LeastSquares:
         sums -= factors.sum(axis=1, keepdims=True) * self.means
         return sums
 
-    def _column_gram(self) -> FloatTable:
+    def column_gram(self) -> FloatTable:
         """Return ``A.T @ A``."""
         center = self.design.center if self.has_intercept else self.means
         sums = gram(self.design.matrix, self.design.weights[None], center)
@@ -111,9 +115,9 @@ class LeastSquares:
                 shifts = design.weights @ values / design.weights.sum()
                 self.means[start:stop] = center + shifts
                 values -= shifts
-            return values * self._roots[:, None] if design.is_weighted else np.asarray(values, np.float64)
+            return values * self.roots[:, None] if design.is_weighted else np.asarray(values, np.float64)
 
-    def _dense(self) -> FloatTable:
+    def dense(self) -> FloatTable:
         """Return ``A``."""
         require_memory(16 * self.design.n_rows * self.design.n_columns, "a dense copy of X for this solver")
         A = self._dense_columns(0, self.design.n_columns)
@@ -131,18 +135,18 @@ class LeastSquares:
         transposed = SparseMatrix(columns.indptr, columns.indices, columns.data, design.n_rows)
         square = gram(transposed, np.ones((1, design.n_columns)), np.zeros(design.n_rows))[:-1, :-1]
         if self.has_intercept:
-            self.means = matrix.weighted_sums(weights[None])[0]
+            self.find_means()
             square -= weights @ square
             square -= (square @ weights)[:, None]
-        return square * self._roots * self._roots[:, None]
+        return square * self.roots * self.roots[:, None]
 
     def _smaller_gram(self) -> FloatTable:
-        return self._row_gram() if self.is_wide else self._column_gram()
+        return self._row_gram() if self.is_wide else self.column_gram()
 
     def _solve_normal_equations(self, solve: Operator, alphas: Floats, rcond: float) -> FloatTable:
         """Return the coefficients, given a solver for `_smaller_gram` plus the penalty."""
         if self.is_wide:
-            return self._combine_rows(solve(self.targets * self._roots) * self._roots)
+            return self._combine_rows(solve(self.targets * self.roots) * self.roots)
         coef = solve(self._right_sides(self.targets))
         if rcond < _WELL_CONDITIONED:  # Solving again for the residuals wins back the digits that were lost.
             for _ in range(_MAX_REFINEMENTS):
@@ -169,11 +173,11 @@ class LeastSquares:
         return self.result(self._solve_normal_equations(lambda b: b @ vectors / shifted @ vectors.T, alphas, 1.0))
 
     def _ridge_by_full_svd(self, alphas: Floats) -> LeastSquaresFit:
-        A = self._dense()
+        A = self.dense()
         U, s, Vt = svd(A)
         kept = s > s[0] * (1e-15 if alphas.all() else max(1e-15, max(A.shape) * np.finfo(float).eps))
         filters = s[kept] / (s[kept] ** 2 + alphas[:, None])
-        return self.result((self.targets * self._roots @ U[:, kept] * filters) @ Vt[kept])
+        return self.result((self.targets * self.roots @ U[:, kept] * filters) @ Vt[kept])
 
     def minimum_norm(self, cutoff: float) -> LeastSquaresFit:
         """Solve without a penalty. Singular values below `cutoff` times the largest count as 0.
@@ -182,7 +186,7 @@ class LeastSquares:
         """
         if self.is_wide:
             return self._minimum_norm_of_wide(cutoff)
-        square, alphas = self._column_gram(), np.zeros(len(self.targets))
+        square, alphas = self.column_gram(), np.zeros(len(self.targets))
         norms = np.sqrt(np.where(self._is_constant, 1.0, square.diagonal()))
         if norms.max() < 100 * norms.min() and not self._is_constant.any():
             eigenvalues = eigvalsh(square)  # For columns of similar lengths, these alone can prove a full rank.
@@ -208,12 +212,12 @@ class LeastSquares:
         return self.result(coef, rank, np.sqrt(eigenvalues[::-1]))
 
     def _minimum_norm_by_svd(self, cutoff: float) -> LeastSquaresFit:
-        A = self._dense()
+        A = self.dense()
         norms = np.linalg.norm(A, axis=0)
         norms[norms == 0] = 1.0
         U, s, Vt = svd(A / norms)
         kept = s > max(cutoff, 1e-15) * s[0]
-        root, projected = s[kept, None] * Vt[kept], self.targets * self._roots @ U[:, kept]
+        root, projected = s[kept, None] * Vt[kept], self.targets * self.roots @ U[:, kept]
         if not self.is_wide:
             return self._without_null_space(projected / s[kept] @ Vt[kept] / norms, root, Vt[~kept].T, norms)
         # Householder QR keeps the small columns accurate if the large ones come first.
@@ -236,9 +240,9 @@ class LeastSquares:
     def non_negative(self, alphas: Floats) -> LeastSquaresFit:
         """Solve with ``coef >= 0``, on the Gram matrix of the columns unless that is singular or too large."""
         if (self.is_wide or self.design.n_columns > _MAX_ACTIVE_SET_COLUMNS) and not alphas.any():
-            A = self._dense()
-            return self.result(np.array([nnls(A, target) for target in self.targets * self._roots]))
-        square = self._column_gram()
+            A = self.dense()
+            return self.result(np.array([nnls(A, target) for target in self.targets * self.roots]))
+        square = self.column_gram()
         square[self._is_constant] = square[:, self._is_constant] = 0.0
         diagonal, gradients = square.diagonal().copy(), np.negative(self._right_sides(self.targets), order="C")
         if not np.isfinite(gradients).all():

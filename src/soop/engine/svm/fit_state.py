@@ -8,7 +8,7 @@ from soop.runtime.arrays import Floats, FloatTable, Ints
 from soop.runtime.jit.decorators import inline
 from soop.runtime.jit.struct import Struct
 
-C_SVC, NU_SVC, EPSILON_SVR, NU_SVR = range(4)
+C_SVC, NU_SVC, EPSILON_SVR, NU_SVR, ONE_CLASS = range(5)
 INTERCEPT, N_STEPS, FAILED, PROB_A, PROB_B = range(5)  # The columns of `FitState.results`.
 
 
@@ -37,7 +37,7 @@ class SolverOptions(NamedTuple):
 
 
 class FitState(Struct):
-    """A regression counts as one class that is paired with itself."""
+    """A regression or a one-class SVM counts as one class that is paired with itself."""
 
     params: SvmParams
     rows: Ints  # The rows that have weight, sorted by class. The arrays below follow this order.

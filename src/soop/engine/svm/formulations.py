@@ -7,6 +7,7 @@ C-SVC         +1, -1   its class's      one, which sums to 0
 nu-SVC        0        its class's      each side, whose sizes sum to ``nu * sum(weights) / 2``
 epsilon-SVR   y        both             one, which sums to 0
 nu-SVR        y        both             each side, whose sizes sum to ``nu * sum(C) / 2``
+one-class     0        positive         one, which sums to ``nu * sum(weights)``
 ============  =======  ===============  ======================================================
 
 A side is switched off by a `C` of 0. Another formulation needs only a branch in `formulate`, which may start from any
@@ -16,7 +17,7 @@ feasible `alpha`. See Schölkopf, Smola, Williamson and Bartlett, "New support v
 import math
 
 from soop.engine.svm.dual_problem import DualProblem
-from soop.engine.svm.fit_state import C_SVC, EPSILON_SVR, NU_SVC, FitState
+from soop.engine.svm.fit_state import C_SVC, EPSILON_SVR, NU_SVC, ONE_CLASS, FitState
 from soop.runtime.jit.decorators import helper, inline
 
 
@@ -39,6 +40,10 @@ def formulate(fit: FitState, problem: DualProblem, n_positive: int) -> None:
         positive, negative = _total_C(problem, 0), _total_C(problem, 1)
         _fill_sides(problem, min(params.nu * (positive + negative) / 2, positive, negative))
         problem.divides_by_margin = True
+    elif params.svm_type == ONE_CLASS:
+        _assign_sides(problem, problem.n_points, 0.0)
+        _fill_sides(problem, params.nu * _total_C(problem, 0))
+        problem.n_groups = 1
     else:
         for point in range(problem.n_points):
             problem.targets[point] = fit.targets[point]

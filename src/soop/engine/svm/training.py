@@ -42,6 +42,14 @@ def train_regressor(job: SvmJob, targets: Floats, weights: Floats) -> SvmResult:
     return _train(job, rows, np.array([0, len(rows)]), median, weights=weights[rows], targets=targets - median)
 
 
+def train_one_class(job: SvmJob, weights: Floats) -> SvmResult:
+    rows = weights.nonzero()[0]
+    if job.kernel is not None and job.kernel.name == "linear":
+        # Centring changes this kernel by terms that cancel only if the coefficients add up to 0.
+        job = job._replace(kernel=job.kernel._replace(centre=np.zeros(job.X.shape[1])))
+    return _train(job, rows, np.array([0, len(rows)]), 0.0, weights=weights[rows])
+
+
 def train_classifier(
     job: SvmJob, labels: Int32s, weights: Floats, platt_weights: Floats | None = None, seed: int = 0
 ) -> SvmResult:
