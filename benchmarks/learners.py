@@ -12,6 +12,7 @@ HOMES = {
     for name in sorted(own_names(f"soop.{package}"))
     if name[0].isupper() and not name.startswith("Base")
 }
+UNSUPERVISED = ("OneClassSVM",)
 KERNEL_MACHINES = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")
 
 

@@ -9,7 +9,7 @@ import pytest
 from numpydoc.docscrape import NumpyDocString
 
 from docs.reference import GUIDES, public, public_methods
-from tests.faults.learners import ALL, SEARCHES, counts, make, set_if_taken
+from tests.faults.learners import EVERY, SEARCHES, counts, make, set_if_taken
 
 PUBLIC = {f"{module}.{name}": definition for module in GUIDES for name, definition in public(module).items()}
 METHODS = {
@@ -43,7 +43,7 @@ def test_every_parameter_is_described(name):
     )
 
 
-@pytest.mark.parametrize("name", sorted(ALL | SEARCHES))
+@pytest.mark.parametrize("name", sorted(EVERY | SEARCHES))
 def test_every_fitted_attribute_is_described(name):
     model = make(name)
     set_if_taken(model, oob_score=True, bootstrap=True, probability=True, n_estimators=25).fit(*counts(100))

@@ -5,9 +5,10 @@ import pytest
 from sklearn.base import is_classifier
 
 import soop
-from benchmarks.learners import HOMES, learner, set_if_taken
+from benchmarks.learners import HOMES, UNSUPERVISED, learner, set_if_taken
 
-ALL = frozenset(HOMES)
+EVERY = frozenset(HOMES)
+ALL = EVERY - set(UNSUPERVISED)  # those that learn a target
 CLASSIFIERS = frozenset(name for name in ALL if is_classifier(learner("soop", name)))
 REGRESSORS = ALL - CLASSIFIERS
 SEARCHES = frozenset({"AutoClassifier", "AutoRegressor"})
@@ -19,7 +20,7 @@ def named(*parts):
 
 OF_TREES = named("Tree", "Forest", "Boost", "Bagging", "Voting")
 BOOSTERS = named("GradientBoosting")
-KERNEL_MACHINES = named("SV") - named("Linear")
+KERNEL_MACHINES = named("SV") - named("Linear") | {"OneClassSVM"}
 COUNTERS = named("NB") - {"GaussianNB"}
 
 GROUPS = np.repeat([0, 1], 50)
@@ -40,6 +41,8 @@ def make(name):
         return set_if_taken(model, voting="soft")
     if name in BOOSTERS:
         return set_if_taken(model, n_estimators=15, max_iter=15, learning_rate=0.6)
+    if name in ("Lasso", "ElasticNet"):  # the default penalty leaves no coefficient on a target of zeros and ones
+        return model.set_params(alpha=0.01)
     return set_if_taken(model, n_estimators=9)
 
 

@@ -11,8 +11,8 @@ from sklearn.model_selection import cross_val_predict
 import soop
 from benchmarks.learners import set_if_taken
 from tests.faults.learners import (
-    ALL,
     CLASSIFIERS,
+    EVERY,
     OF_TREES,
     SEARCHES,
     counts,
@@ -54,7 +54,7 @@ def test_a_column_of_many_categories_fits(model, n_levels):
     assert set_if_taken(model, n_estimators=5).fit(X, y).score(X, y) > 0.95
 
 
-@over(ALL)
+@over(EVERY)
 def test_reordered_columns_are_refused(model):
     X, y = counts(60)
     frame = pd.DataFrame(X, columns=list("abcd"))
@@ -62,7 +62,7 @@ def test_reordered_columns_are_refused(model):
         model.fit(frame, y).predict(frame.iloc[:, ::-1])
 
 
-@over(ALL | SEARCHES)
+@over(EVERY | SEARCHES)
 def test_odd_names_survive_fitting_and_saving(model, tmp_path):
     X, y = counts(100)
     frame = pd.DataFrame(X, columns=ODD_NAMES)
@@ -106,7 +106,7 @@ def _forms(X, folder):
     yield from (pd.DataFrame(X).astype(dtype) for dtype in ("float64", "Int64", "Float32", "int32[pyarrow]"))
 
 
-@over(ALL)
+@over(EVERY)
 def test_no_form_of_an_array_changes_the_result_or_is_changed(model, tmp_path):
     X, y = counts(300)
     weights = y + 1.0

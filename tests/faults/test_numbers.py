@@ -28,11 +28,12 @@ from tests.faults.learners import (
     named,
     outputs,
     over,
+    set_if_taken,
     trees_of,
 )
 
 # Counts have no location, and a penalty on the intercept or on tiny columns rules the split out by definition.
-UNPENALISED = ALL - COUNTERS - named("LinearSV", "Ridge", "Logistic")
+UNPENALISED = ALL - COUNTERS - named("LinearSV", "Ridge", "Logistic", "Lasso", "Elastic")
 
 
 def two_groups(first, second):
@@ -47,7 +48,7 @@ def test_two_close_groups_are_told_apart(model, values):
 
 
 @pytest.mark.parametrize("values", [(20240312, 20240313), (1.7e9, 1.7e9 + 10)], ids=str)
-@over(named("Ridge", "Logistic"))
+@over(named("Ridge", "Logistic", "Lasso", "Elastic"))
 def test_a_free_intercept_absorbs_any_offset(model, values):
     X = two_groups(*values)
     assert_tells_apart(model.fit(X, GROUPS), X, GROUPS)
@@ -80,6 +81,9 @@ def test_predictions_scale_and_shift_with_the_target(model, scale, shift, dtype)
     X, moved = two_groups(0, 1).astype(dtype), clone(model)
     if type(model).__name__ in named("SVR"):  # these parameters are in the target's units
         moved.set_params(**{name: scale * getattr(model, name) for name in {"C", "epsilon"} & set(vars(model))})
+    if type(model).__name__ in named("Lasso", "Elastic"):  # so is the L1 term, but not the L2 term
+        l1, l2 = scale * model.alpha * model.l1_ratio, model.alpha * (1 - model.l1_ratio)
+        set_if_taken(moved, alpha=l1 + l2, l1_ratio=l1 / (l1 + l2))
     if type(model).__name__ == "LinearSVR" and shift:  # its intercept is penalised, by definition
         shift = 0
     expected = model.fit(X, GROUPS).predict(X)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.base import clone
 
-from tests.faults.learners import ALL, counts, outputs, over, set_if_taken
+from tests.faults.learners import EVERY, counts, outputs, over, set_if_taken
 
 
 def as_numpy(value, integer):
@@ -13,7 +13,7 @@ def as_numpy(value, integer):
     )
 
 
-@over(ALL)
+@over(EVERY)
 @pytest.mark.parametrize("integer", [np.int8, np.uint8])
 def test_a_numpy_scalar_acts_as_its_python_value(model, integer):
     X, y = counts(300)

@@ -22,7 +22,7 @@ import soop
 from benchmarks.learners import set_if_taken
 from soop.runtime.jit.cache import KernelCache
 from soop.runtime.parallel import threads
-from tests.faults.learners import ALL, KERNEL_MACHINES, OF_TREES, SEARCHES, counts, make, named, outputs, over
+from tests.faults.learners import EVERY, KERNEL_MACHINES, OF_TREES, SEARCHES, counts, make, named, outputs, over
 
 needs_timers = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
 
@@ -73,17 +73,17 @@ def long_table():
 
 
 @needs_timers
-@over(ALL | SEARCHES)
+@over(EVERY | SEARCHES)
 def test_ctrl_c_stops_a_fit(model, long_table):
     set_if_taken(model, n_estimators=100_000, max_iter=10**6, early_stopping=False, max_features=1.0, trials=1000)
-    is_one_pass = type(model).__name__ in named("NB", "Ridge", "LinearRegression", "Logistic", "LinearSV")
+    is_one_pass = type(model).__name__ in named("NB", "Ridge", "Linear", "Logistic", "Lasso", "Elastic")
     with ctrl_c_after(0.002 if is_one_pass else 0.25):
         model.fit(*long_table)
     assert not hasattr(model, "n_features_in_")
 
 
 @needs_timers
-@over(ALL)
+@over(EVERY)
 def test_ctrl_c_stops_a_prediction(model, long_table):
     X, y = long_table
     set_if_taken(model, n_estimators=100).fit(X[:600], y[:600])
@@ -102,7 +102,7 @@ def fingerprint(name):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("name", sorted(ALL))
+@pytest.mark.parametrize("name", sorted(EVERY))
 def test_one_seed_gives_the_same_bits_on_any_threads(name, set_cores):
     results = set()
     for n_cores in (1, 2, 5):
@@ -114,7 +114,7 @@ def test_one_seed_gives_the_same_bits_on_any_threads(name, set_cores):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning", "ignore:.*fork:DeprecationWarning")
 def test_eight_callers_at_once_and_a_forked_child_get_the_same_results(set_cores):
     set_cores(2)
-    names = sorted(ALL)
+    names = sorted(EVERY)
     expected = list(map(fingerprint, names))
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(fingerprint, np.repeat(names, 2).tolist())) == np.repeat(expected, 2).tolist()
@@ -130,7 +130,7 @@ def helpers_asked(monkeypatch):
     return asked
 
 
-@over(ALL)
+@over(EVERY)
 def test_a_parallel_grid_search_or_a_quota_of_one_core_starts_no_threads(model, set_cores, helpers_asked):
     set_cores(8)
     with joblib.parallel_config("threading"):
@@ -167,7 +167,10 @@ def _holdings():
     return np.array([psutil.Process().memory_info().rss, sys.getallocatedblocks(), threading.active_count()])
 
 
-@over(named("Classifier", "Logistic", "Ridge", "GaussianNB", "Multinomial") - named("Extra") | {"SVC", "LinearSVC"})
+@over(
+    named("Classifier", "Logistic", "Ridge", "Lasso", "GaussianNB", "Multinomial") - named("Extra")
+    | {"SVC", "LinearSVC"}
+)
 def test_a_thousand_fits_leak_neither_memory_nor_threads(model):
     X, y = counts(90)
     set_if_taken(model, n_estimators=2, n_jobs=2, **{"max_iter": 2} if "Hist" in type(model).__name__ else {})

@@ -39,7 +39,7 @@ def test_a_class_of_weight_zero_leaves_the_others_their_labels(model):
 
 
 # A penalty or a prior weighs against the total weight, so there the heavy row or the light ones win by definition.
-@over(ALL - named("NB", "NuSV"))
+@over(ALL - named("NB", "NuSV", "Lasso", "Elastic"))
 def test_one_row_weighted_a_million_does_not_hide_the_split(model):
     X = indicators(GROUPS)
     set_if_taken(model, learning_rate=1.0).fit(X, GROUPS, np.r_[1e6, np.ones(99)])

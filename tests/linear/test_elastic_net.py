@@ -103,7 +103,7 @@ def test_a_given_gram_matrix_is_checked_and_used():
 
 def test_the_path_passes_through_each_fit():
     X, y, _ = table(50, 9)
-    _, coefs, _ = ElasticNet.path(X, y, alphas=[1.0, 0.1], tol=1e-12)
+    _, coefs, _ = ElasticNet.path(X, y, alphas=[1.0, 0.1], tol=1e-12, max_iter=10**5)
     assert_allclose(coefs[:, 1], ElasticNet(0.1, fit_intercept=False).fit(X, y).coef_, atol=1e-6)
 
 
@@ -112,7 +112,7 @@ def test_the_path_passes_through_each_fit():
 def test_the_ridge_classifier_is_scikit_learns(kind, class_weight, tmp_path):
     X, amounts, weights = table(70, 8)
     labels = np.array(["a", "b", "c"])[np.digitize(amounts, [3, 9])]
-    y = {"one": labels[:1].repeat(70), "two": amounts > 3, "three": labels, "multilabel": X[:, :2] > 1}[kind]
+    y = {"one": labels[:1].repeat(70), "two": amounts > 3, "three": labels, "multilabel": 1 * (X[:, :2] > 1)}[kind]
     ours = RidgeClassifier(class_weight=class_weight).fit(X, y, weights)
     expected = theirs.RidgeClassifier(class_weight=class_weight).fit(X, y, weights)
     assert_allclose(ours.coef_, expected.coef_, atol=1e-10, strict=True)

@@ -28,7 +28,9 @@ def test_the_kkt_conditions_hold(kernel, nu, n_rows):
     assert alpha.sum() == pytest.approx(nu * weights.sum())
     assert ((alpha >= 0) & (alpha <= weights)).all()
     assert (np.diff(model.support_) > 0).all()
-    assert scores[alpha > 0].max() - 1e-3 <= model.offset_[0] <= scores[alpha < weights].min() + 1e-3
+    assert scores[alpha > 0].max() - 1e-3 <= scores[alpha < weights].min()
+    assert scores[alpha > 0].max() - 2e-3 <= model.offset_[0] <= scores[alpha < weights].min()
+    assert np.average(model.predict(X) == -1, weights=weights) <= nu
     assert_allclose(model.score_samples(X), scores)
     assert_array_equal(model.predict(X), np.where(model.decision_function(X) >= 0, 1, -1))
 

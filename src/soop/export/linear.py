@@ -21,7 +21,7 @@ def linear(model: Any, X: Any, convert: Convert) -> Any:
 def ridge(model: Any, X: Any, convert: Convert) -> Any:
     sk_model = linear(model, X, convert)
     if hasattr(model, "classes_"):
-        internals.set_label_binarizer(sk_model, is_multilabel=model._is_multilabel)
+        internals.set_label_binarizer(sk_model, is_multilabel=vars(model).get("_is_multilabel", False))
     return sk_model
 
 

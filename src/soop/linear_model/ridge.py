@@ -191,7 +191,7 @@ class RidgeClassifier(LinearClassifier, _RidgeModel):
     """
 
     _rules: ClassVar[dict[str, Rule]] = _RidgeModel._rules | {"class_weight": CLASS_WEIGHT}
-    _is_multilabel = False
+    _is_multilabel: bool
 
     def __init__(
         self,
@@ -262,7 +262,8 @@ class RidgeClassifier(LinearClassifier, _RidgeModel):
         y : ndarray of shape (n_samples,) or (n_samples, n_labels)
             The class labels, or a 0 or a 1 for each label.
         """
-        return (self._scores(X).T > 0).astype(int) if self._is_multilabel else super().predict(X)
+        is_multilabel = vars(self).get("_is_multilabel")  # A model with assigned coefficients lacks it.
+        return (self._scores(X).T > 0).astype(int) if is_multilabel else super().predict(X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -59,8 +59,8 @@ class OneClassSVM(OutlierMixin, KernelSVM):
 
     Notes
     -----
-    This solves the same problem as scikit-learn's class, and adds the Laplacian kernel. A row whose decision value is
-    exactly 0 is an inlier, as for every other outlier detector. LIBSVM calls it an outlier.
+    This solves the same problem as scikit-learn's class, and adds the Laplacian kernel. The boundary is moved outwards
+    by `tol`, so that the training rows that lie on it are inliers. In LIBSVM their labels are left to chance.
 
     References
     ----------

@@ -18,6 +18,7 @@ from soop.runtime.parallel.threads import thread_count
 NOT_FINITE = (
     "The dual coefficients or intercepts are not finite. The input holds values too large for this kernel: scale it."
 )
+_MAX_BOUNDARY_SHIFT = 0.01  # Relative to the intercept.
 _MIN_THREADED_COST = 2e7  # Multiply-adds in the whole kernel matrix, where a link counts as 50.
 
 
@@ -47,7 +48,11 @@ def train_one_class(job: SvmJob, weights: Floats) -> SvmResult:
     if job.kernel is not None and job.kernel.name == "linear":
         # Centring changes this kernel by terms that cancel only if the coefficients add up to 0.
         job = job._replace(kernel=job.kernel._replace(centre=np.zeros(job.X.shape[1])))
-    return _train(job, rows, np.array([0, len(rows)]), 0.0, weights=weights[rows])
+    result = _train(job, rows, np.array([0, len(rows)]), 0.0, weights=weights[rows])
+    # The free support vectors lie on the boundary, give or take the tolerance, so about half would be outliers.
+    intercept = result.machine.intercept
+    intercept += np.minimum(job.params.target_tol, _MAX_BOUNDARY_SHIFT * abs(intercept))
+    return result
 
 
 def train_classifier(
