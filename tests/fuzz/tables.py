@@ -149,7 +149,7 @@ def check_parser_against_the_csv_module(random):
     lines += [reader.line_num + 1 for _ in reader]
     assert csv_parser.parse_rows(content, separator) == list(zip(lines, rows, strict=False)), content
     with saved(random, content):
-        parsed = csv_parser.parse_table(content, 0, separator, ["a", "b", "c"], csv_parser.Expected())
+        parsed = csv_parser.parse_table(content, 0, separator, ["a", "b", "c"], csv_parser.Expected(), 3)
     assert (parsed.lines + 1).tolist() == lines, content
     assert [list(row.values()) for row in parsed.table.to_pylist()] == [[*row, ""][:3] for row in rows], content
 
