@@ -36,6 +36,10 @@ ESTIMATORS = {
 TREES = ("DecisionTree", "ExtraTree", "RandomForest", "GradientBoosting", "HistGradientBoosting")
 
 
+def is_supervised(estimator):
+    return hasattr(estimator, "score")
+
+
 def each(*beginnings, where=lambda estimator: True):
     """Run a test for each `name` that begins with one of these, or for all."""
     names = [name for name, one in ESTIMATORS.items() if name.startswith(beginnings or "") and where(one)]

@@ -25,7 +25,7 @@ from soop.export.internals import HAS_CATEGORICAL_TREES
 from soop.lazy_imports import own_names
 from soop.svm import SVC
 from soop.tree import DecisionTreeClassifier
-from tests.ecosystem.families import ESTIMATORS, TREES, each, fitted, mixed, new, numbers
+from tests.ecosystem.families import ESTIMATORS, TREES, each, fitted, is_supervised, mixed, new, numbers
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.*were not seen in training")
 METHODS = ("predict", "predict_proba", "decision_function")
@@ -69,7 +69,7 @@ def test_the_copy_predicts_the_same_on_new_rows(name, n_classes):
         np.testing.assert_array_equal(sk_model.apply(X), model.apply(X))
 
 
-@each()
+@each(where=is_supervised)
 def test_the_copy_keeps_names_and_labels_and_can_be_fitted_again(name):
     X, y = numbers(name)
     X, y = pd.DataFrame(X, columns=list("abcd")), np.array(list("xyz"))[y] if is_classifier(new(name)) else y

@@ -17,7 +17,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 
 from soop.linear_model import LogisticRegression, Ridge
-from tests.ecosystem.families import ESTIMATORS, each, fitted, mixed, new, numbers, scores
+from tests.ecosystem.families import ESTIMATORS, each, fitted, is_supervised, mixed, new, numbers, scores
 
 pytestmark = pytest.mark.filterwarnings("error")
 FOLDS = KFold(2)
@@ -51,13 +51,13 @@ def test_a_grid_search_in_two_processes(is_kind):
     assert type(search.best_estimator_["model"]).__name__ == names[np.argmax(expected)]
 
 
-@each()
+@each(where=is_supervised)
 def test_cross_validate(name):
     X, y = numbers(name)
     np.testing.assert_allclose(cross_validate(new(name), X, y, cv=FOLDS)["test_score"], fold_scores(name, X, y))
 
 
-@each()
+@each(where=is_supervised)
 def test_metadata_routing_brings_the_weights(name):
     (X, y), weights = numbers(name), np.random.default_rng(0).uniform(0.2, 3, 150)
     with config_context(enable_metadata_routing=True):
@@ -96,7 +96,8 @@ def test_stacking(is_kind):
 
 @each(
     where=lambda one: (
-        hasattr(type(one), "feature_importances_") or hasattr(one, "kernel") or hasattr(one, "fit_intercept")
+        is_supervised(one)
+        and (hasattr(type(one), "feature_importances_") or hasattr(one, "kernel") or hasattr(one, "fit_intercept"))
     )
 )
 def test_recursive_elimination_keeps_the_columns_that_matter(name):
@@ -107,7 +108,7 @@ def test_recursive_elimination_keeps_the_columns_that_matter(name):
     assert selector.get_support(indices=True).tolist() == [1, 3]
 
 
-@each()
+@each(where=is_supervised)
 def test_partial_dependence(name):
     model, (X, _) = fitted(name, 2), numbers(name, 2)
     found = partial_dependence(model, X, [0], grid_resolution=3)
@@ -144,7 +145,7 @@ def test_a_callback_follows_the_iterations_of_logistic_regression():
     assert losses[0] > losses[-1] == pytest.approx(log_loss(y, model.predict_proba(X)))
 
 
-@each()
+@each(where=is_supervised)
 def test_a_callback_on_a_search_sees_each_fit(name):
     recorder = Recorder()
     search = GridSearchCV(new(name), {}, cv=FOLDS).set_callbacks(recorder).fit(*numbers(name))

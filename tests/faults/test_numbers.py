@@ -128,7 +128,7 @@ def test_constant_columns_give_finite_outputs(model):
 
 
 @pytest.mark.parametrize("kernel", ["linear", "rbf"])
-@over(KERNEL_MACHINES)
+@over(KERNEL_MACHINES & ALL)  # A one-class SVM parts the rows from the origin, so there an offset counts by definition.
 def test_an_offset_of_a_million_changes_no_kernel_machine(model, kernel):
     X, y = counts(400)
     X += np.random.default_rng(1).random(X.shape)

@@ -22,7 +22,7 @@ import soop
 from benchmarks.learners import set_if_taken
 from soop.runtime.jit.cache import KernelCache
 from soop.runtime.parallel import threads
-from tests.faults.learners import EVERY, KERNEL_MACHINES, OF_TREES, SEARCHES, counts, make, named, outputs, over
+from tests.faults.learners import ALL, EVERY, KERNEL_MACHINES, OF_TREES, SEARCHES, counts, make, named, outputs, over
 
 needs_timers = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs interval timers")
 
@@ -130,7 +130,7 @@ def helpers_asked(monkeypatch):
     return asked
 
 
-@over(EVERY)
+@over(ALL)
 def test_a_parallel_grid_search_or_a_quota_of_one_core_starts_no_threads(model, set_cores, helpers_asked):
     set_cores(8)
     with joblib.parallel_config("threading"):

@@ -56,6 +56,12 @@ def test_given_kernels_and_tiny_weights_give_the_same_scores():
     assert_allclose(tiny.score_samples(X) * 1e8, expected, atol=5e-3)
 
 
+def test_an_offset_changes_no_rbf_model():
+    X = table(400)[0]
+    moved = OneClassSVM(gamma=0.2, tol=1e-7).fit(X + 1e6).decision_function(X + 1e6)
+    assert_allclose(moved, OneClassSVM(gamma=0.2, tol=1e-7).fit(X).decision_function(X), atol=1e-5)
+
+
 def test_a_nu_of_one_makes_every_row_a_support_vector():
     model = OneClassSVM(nu=1).fit(table(50)[0])
     assert_array_equal(model.dual_coef_, np.ones((1, 50)))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.base import is_classifier
 
-from soop.export.onnx.graph import INT64, Outputs, Tensor, concat, two_class_probabilities
+from soop.export.onnx.graph import INT64, NotExportableError, Outputs, Tensor, concat, two_class_probabilities
 from soop.export.onnx.inputs import Table
 from soop.export.onnx.trees import Convert
 from soop.naive_bayes.base import quiet_log, with_finite_logs
@@ -14,6 +14,8 @@ from soop.naive_bayes.counts import log_odds
 
 
 def linear(model: Any, table: Table, convert: Convert) -> Outputs:
+    if vars(model).get("_is_multilabel"):
+        raise NotExportableError("it predicts several labels for each row")
     coef = np.atleast_2d(model.coef_.toarray() if issparse(model.coef_) else model.coef_).astype(np.float64)
     # Values of this size give scores near 1, at which the probabilities show any difference.
     sizes = 1 / np.maximum(np.abs(coef).max(axis=0), 1e-9) / coef.shape[1] ** 0.5

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from onnx import helper
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -25,7 +25,7 @@ _FAMILIES: dict[str, Converter] = {
     "AdaBoost": ensembles.adaboost,
     "Bagging": ensembles.bagging,
     "Voting": ensembles.voting,
-    **dict.fromkeys(("SVC", "SVR", "NuSVC", "NuSVR"), svm.kernel_svm),
+    **dict.fromkeys(("SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM"), svm.kernel_svm),
     **dict.fromkeys(("LinearSVC", "LinearSVR", "LogisticRegression"), linear.linear),
     **dict.fromkeys(("LinearRegression", "Ridge", "Lasso", "ElasticNet"), linear.linear),
     "GaussianNB": linear.gaussian_bayes,
@@ -54,7 +54,7 @@ def verified_graph(model: Any, X: Any) -> Any:
         inputs, outputs = _converted(model, names, as_matrix=False)
     ports, classes, metadata = [], None, {}
     if outputs.choice is not None:
-        classes = _plain_labels(model.classes_)
+        classes = np.array([-1, 1]) if is_outlier_detector(model) else _plain_labels(model.classes_)
         type_of_labels = helper.np_dtype_to_tensor_dtype(classes.dtype)
         ports.append(Port("label", outputs.choice.columns(0).take_from(classes), type_of_labels))
         metadata["classes"] = json.dumps(classes.tolist(), ensure_ascii=False)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_outlier_detector
 
 from soop.export.onnx.graph import INT64, NotExportableError, Outputs, Tensor, concat, total
 from soop.export.onnx.inputs import Table
@@ -66,6 +66,8 @@ def pair_members(n_classes: int) -> tuple[FloatTable, FloatTable]:
 
 def kernel_svm(model: Any, table: Table, convert: Convert) -> Outputs:
     decisions = decision_values(model, table)
+    if is_outlier_detector(model):
+        return Outputs(None, (decisions >= 0).cast(INT64), decisions)
     if not is_classifier(model):
         return Outputs(decisions)
     n_classes = len(model.classes_)
