@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 
 from soop.columns.arrow import Values, distinct
+from soop.columns.drift import Comparison
 from soop.columns.errors import ColumnWarning
 from soop.columns.formats import MISSING_VALUES
 from soop.columns.spelling import category_key, listed, quoted
@@ -21,6 +22,7 @@ from soop.runtime.arrays import Floats, Ints
 _MANY_UNSEEN, _NEARLY_ALL_UNSEEN = 0.2, 0.95  # shares of a column's values
 _ROWS_PER_RARE_CATEGORY = 10
 _FEW = 10  # in fewer rows, a column may be empty or all new by chance
+_MAX_DRIFTS = 10  # further columns are only named
 _BOOLEAN_KEYS = {"true": "1", "false": "0"}
 
 
@@ -111,13 +113,14 @@ def merge_rare_spellings(cells: Values) -> tuple[Values, dict[str, str]]:
 
 @dataclass
 class ValueCounts:
-    """How many values of each column of new rows are present, and how many are unseen. Batches can be added."""
+    """How many values of each column of new rows are present or unseen, and how they lie. Batches can be added."""
 
     n_rows: int = 0
     n_present: Counter[str] = field(default_factory=Counter)
     n_unseen: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
     with_rare_categories: set[str] = field(default_factory=set)  # such as tickets, where new ones are no surprise
+    comparisons: dict[str, Comparison] = field(default_factory=dict)
 
     def count_unseen(self, name: str, column: Factorized, codes: Floats, n_categories: int, n_fitted_rows: int) -> None:
         """Count a categorical column, given the `codes` of its rows."""
@@ -132,16 +135,19 @@ class ValueCounts:
     def __add__(self, other: "ValueCounts") -> "ValueCounts":
         n_present = self.n_present.copy()
         n_present.update(other.n_present)  # unlike +, this keeps the counts of 0
+        both = self.comparisons.keys() & other.comparisons.keys()
+        summed = {name: self.comparisons[name].plus(other.comparisons[name]) for name in both}
         return ValueCounts(
             self.n_rows + other.n_rows,
             n_present,
             self.n_unseen + other.n_unseen,
             other.examples | self.examples,
             self.with_rare_categories | other.with_rare_categories,
+            self.comparisons | other.comparisons | summed,
         )
 
     def messages(self) -> list[str]:
-        messages = []
+        messages, reported = [], {name for name, count in self.n_present.items() if not count}
         if self.n_rows >= _FEW and (empty := [name for name, count in self.n_present.items() if not count]):
             messages.append(f"the model needs {listed(empty)}, but no row has a value there")
         for name, n_unseen in self.n_unseen.items():
@@ -149,10 +155,16 @@ class ValueCounts:
             if name in self.with_rare_categories and (share <= _NEARLY_ALL_UNSEEN or n_unseen < _FEW):
                 continue
             if share > _MANY_UNSEEN:
+                reported.add(name)
                 messages.append(
                     f"{share:.0%} of the values of {name!r} were not seen in training and count as missing, "
                     f"such as {quoted(self.examples[name])}"
                 )
+        drifts = {name: each.message(name) for name, each in self.comparisons.items() if name not in reported}
+        drifted = [name for name, message in drifts.items() if message]
+        messages += [str(drifts[name]) for name in drifted[:_MAX_DRIFTS]]
+        if len(drifted) > _MAX_DRIFTS:
+            messages.append(f"drift was also found in {listed(drifted[_MAX_DRIFTS:])}")
         return messages
 
     def warn(self) -> None:

@@ -9,8 +9,9 @@ import pyarrow as pa
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from soop.columns.arrow import arrow_table, number_blocks
+from soop.columns.arrow import arrow_table, floats, number_blocks
 from soop.columns.categories import CategoryEncoder, Factorized, ValueCounts
+from soop.columns.drift import MIN_ROWS, Summary, sampled_rows
 from soop.columns.features import Features, learn_features
 from soop.columns.frames import as_known_frame, is_frame
 from soop.columns.kinds import ENTITY, USED_KINDS, Column
@@ -73,6 +74,8 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         Which columns of the "codes" output are category codes, as ``categorical_features`` takes it.
     scaling_ : Scaling
         The map from the "codes" output to the "scaled" output.
+    summary_ : Summary or None
+        The percentiles of each column and its share of missing values. It is None in a model saved before 0.3.0.
     n_rows_ : int
         The number of rows seen by `fit`.
     n_features_in_ : int
@@ -84,7 +87,8 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
     -----
     Unlike scikit-learn's ``ColumnTransformer``, it infers what each column holds. `transform` reads each column as
     it was written in training. It raises ``ColumnError`` for words in a column of numbers or dates, and issues a
-    ``ColumnWarning`` if many of a column's categories are unseen.
+    ``ColumnWarning`` if many of a column's categories are unseen, or if 50 rows or more have drifted far from
+    `summary_`.
 
     Examples
     --------
@@ -99,6 +103,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
     features_: list[Features]
     categorical_: Bools
     scaling_: Scaling
+    summary_: Summary | None
     n_rows_: int
 
     def __init__(self, kinds: Mapping[str, str] | None = None, *, output: str = "codes") -> None:
@@ -168,36 +173,51 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         roles = self.roles()
         self.categorical_ = np.array(roles) == "category"
         codes = self.codes(typed)
-        self.scaling_ = learn_scaling(codes, roles)
+        self.scaling_, self.summary_ = learn_scaling(codes, roles), Summary.of(codes, self.sources())
         return codes
 
     def set_ngram_models(self, models: dict[int, NgramModel], codes: FloatTable) -> None:
         """Install fitted text models, by the index of their column, and scale their scores as `codes` holds them."""
         self.features_ = [each._replace(ngrams=models.get(index)) for index, each in enumerate(self.features_)]
-        self.scaling_ = learn_scaling(codes, self.roles())
+        self.scaling_, self.summary_ = learn_scaling(codes, self.roles()), Summary.of(codes, self.sources())
 
     def convert(self, table: pa.Table, *, warn: bool = True) -> pa.Table:
         """The used columns of new rows, taken by name and read as in training. `warn` is for `count_values`."""
         typed = TypedTable.of(table, [features.column for features in self.features_]).table
         if warn:
-            self.count_values(typed).warn()
+            self.count_values(typed, compare=len(typed) >= MIN_ROWS).warn()
         return typed
 
-    def count_values(self, typed: pa.Table) -> ValueCounts:
-        """How many of the converted values are present, and how many were not seen in training."""
-        counts = ValueCounts(len(typed))
-        for (column, terms, *_), values in zip(self.features_, typed.columns, strict=True):
+    def count_values(self, typed: pa.Table, *, compare: bool = True) -> ValueCounts:
+        """Count the converted values that are present and those that are unseen, and `compare` them with `summary_`."""
+        counts, rows = ValueCounts(len(typed)), sampled_rows(len(typed))
+        for index, ((column, terms, *_), values) in enumerate(zip(self.features_, typed.columns, strict=True)):
             counts.n_present[column.name] = len(values) - values.null_count
             if column.kind == "category" and column.reason != ENTITY:  # the model has a route for new entities
                 cells = Factorized.of(values)
-                counts.count_unseen(column.name, cells, CategoryEncoder(terms).encode(cells), len(terms), self.n_rows_)
+                codes = CategoryEncoder(terms).encode(cells)
+                counts.count_unseen(column.name, cells, codes, len(terms), self.n_rows_)
+            # Dates move on by their nature, and free text has no one distribution.
+            if compare and len(rows) and self.summary_ is not None and column.kind in ("number", "category"):
+                if column.kind == "number":
+                    sample = floats(values.take(rows))
+                else:  # An unseen category is not a missing value here, so it takes a code that no category has.
+                    sample = np.where(cells.indices[rows] < 0, np.nan, np.nan_to_num(codes[rows], nan=-0.5))
+                counts.comparisons[column.name] = self.summary_.compare(index, sample, len(typed), terms or None)
         return counts
 
     def widened(self, typed: pa.Table) -> Self:
         """A copy that also knows the categories of these rows. They come last, so earlier codes keep their meaning."""
         wider = copy(self)
         wider.features_ = list(map(Features.widened, self.features_, typed.columns))
+        if self.summary_ is not None and len(typed):
+            added = Summary.of(wider.codes(typed.take(sampled_rows(len(typed)))), self.summary_.sources)
+            wider.summary_ = self.summary_.merged(added._replace(n_rows=len(typed)))
         return wider
+
+    def sources(self) -> Ints:
+        """For each column of the codes, the index in `features_` of the column that it comes from."""
+        return np.repeat(np.arange(len(self.features_)), [len(features.roles()) for features in self.features_])
 
     def n_categories(self) -> Ints:
         """For each column of the codes, its number of categories, or -1 if it holds numbers."""
@@ -261,6 +281,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
             and all(features.is_sound() for features in self.features_)
             and self.categorical_.tolist() == [role == "category" for role in self.roles()]
             and self.scaling_.is_sound(len(self.categorical_))
+            and (self.summary_ is None or self.summary_.is_sound(self.sources()))
         ):
             raise ValueError("its columns, features and scaling do not fit together")
 

@@ -87,6 +87,7 @@ CLASSES = {
     "NgramModel": "soop.model.ngrams:NgramModel",
     "NgramVectorizer": "soop.model.ngrams:Vectorizer",
     "ColumnScaling": "soop.columns.scaling:Scaling",
+    "ColumnSummary": "soop.columns.drift:Summary",
     "ScaledColumn": "soop.columns.scaling:Scaled",
     "MarkedColumn": "soop.columns.scaling:Marks",
     # The search, and the model of a run

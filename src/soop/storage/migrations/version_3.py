@@ -68,7 +68,7 @@ def _migrate_columns(records: list[Record], arrays: list[Array]) -> None:
         fields |= {"parts": {"tuple": []}, "ngrams": None}
     for fields in fields_of(records, "ColumnEncoder"):
         if "columns_" in fields:
-            fields["n_rows_"] = 0
+            fields["n_rows_"], fields["summary_"] = 0, None
 
 
 def _migrate_search(records: list[Record], arrays: list[Array]) -> None:
