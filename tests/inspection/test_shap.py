@@ -6,7 +6,6 @@ import pytest
 from scipy.sparse import csr_matrix
 from sklearn.datasets import make_classification, make_regression
 from sklearn.exceptions import NotFittedError
-from sklearn.linear_model import Ridge
 
 from soop import ensemble
 from soop.inspection import shap_values
@@ -127,25 +126,6 @@ def test_means_of_sums_of_trees(model, n_classes):
     X, y = table(n_classes)
     result = shap_values(model.fit(X, y), X)
     np.testing.assert_allclose(result.base_values + result.values.sum(axis=1), raw_prediction(model, X), atol=1e-11)
-
-
-@pytest.mark.parametrize(
-    ("model", "reason"),
-    [
-        (Ridge(), "Ridge is not"),
-        (ensemble.AdaBoostRegressor(n_estimators=2), "AdaBoostRegressor is not"),
-        (ensemble.BaggingRegressor(Ridge(), 2), "Ridge is not"),
-        (ensemble.HistGradientBoostingRegressor(max_iter=2, linear_leaves=True), "linear leaves"),
-        (ensemble.GradientBoostingRegressor(n_estimators=2, init=Ridge()), "init"),
-        (ensemble.VotingClassifier([("a", DecisionTreeClassifier())]), "hard vote"),
-        (ensemble.VotingClassifier([("a", model_for("boosting", 2))], voting="soft"), "nonlinear"),
-        (ensemble.VotingRegressor([("a", ensemble.HistGradientBoostingRegressor("poisson", max_iter=2))]), "nonlinear"),
-    ],
-)
-def test_other_models_are_refused(model, reason):
-    X, y = make_classification(60, 4, random_state=0)
-    with pytest.raises(TypeError, match=f"needs a sum of trees.*{reason}"):
-        shap_values(model.fit(X, y), X)
 
 
 def test_bad_input():

@@ -15,6 +15,7 @@ from sklearn.base import is_classifier
 from soop.auto.dataset import Dataset, FitInputs, prepare_dataset
 from soop.auto.docstrings import ENTRIES
 from soop.auto.ensemble.members import BATCH_CELLS, Member, check_routes, vote
+from soop.auto.explain import explain_codes
 from soop.auto.problem import Problem
 from soop.auto.search.clock import Clock, running_clock
 from soop.auto.search.executor import Executor
@@ -38,7 +39,8 @@ from soop.estimator.base import Estimator
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
-from soop.estimator.parameters import DICT, JOBS, NONE, SEED, VERBOSITY, Rule, one_of, real, whole
+from soop.estimator.parameters import DICT, FLAG, JOBS, NONE, SEED, VERBOSITY, Rule, one_of, real, whole
+from soop.inspection.shap import ShapValues
 from soop.runtime.arrays import Array, FloatTable
 from soop.runtime.linalg.blas import one_blas_thread
 from soop.runtime.parallel.threads import Result, run_tasks, thread_count
@@ -64,6 +66,7 @@ class BaseAuto(Estimator):
         "kinds": DICT | NONE,
         "split": one_of("auto", "random"),
         "keep": _NAMES | NONE,
+        "exportable": FLAG,
         "on_interrupt": one_of("raise", "keep"),
         "random_state": SEED,
         "n_jobs": JOBS,
@@ -162,6 +165,7 @@ class BaseAuto(Estimator):
             X = checked_input(self, inputs.X, reset=True)
             y, problem = self._read_target(inputs.y, len(X))
             problem = with_scorer(problem, self.metric, getattr(self, "classes_", None), y, inputs.sample_weight)
+            problem = problem._replace(is_exportable=self.exportable)
             progress = SearchProgress(self.trials, self.time_limit, shown=bool(self.verbose))
 
             def new_study(dataset: Dataset, own_clock: Clock, encoder: ColumnEncoder | None) -> Study:
@@ -277,6 +281,17 @@ class BaseAuto(Estimator):
         check_fitted(self)
         typed = self.encoder_.convert(self._match_columns(X))
         return self._within_n_jobs(lambda: self.predict_typed(typed))
+
+    def _explain(self, X: Any, background: Any, n_permutations: int | None) -> ShapValues:
+        """Do the work of `soop.inspection.shap_values`."""
+        check_fitted(self)
+        encoder = self.encoder_
+        codes, reference = (
+            None if rows is None else encoder.codes(encoder.convert(self._match_columns(rows), warn=rows is X))
+            for rows in (X, background)
+        )
+        assert codes is not None
+        return explain_codes(encoder, self.members_, codes, reference, n_permutations)
 
     def _match_columns(self, X: Any) -> pa.Table:
         """`X` under the column names of training. It is matched by name if both have names, and else by position."""

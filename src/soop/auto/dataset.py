@@ -15,7 +15,7 @@ from soop.auto.validation.metrics import Weights
 from soop.auto.validation.splits import Split, can_keep_together, find_duplicates, sample_rows, split_rows
 from soop.columns.arrow import Values, arrow_table, floats, is_date, is_text
 from soop.columns.kinds import Column, convert_column, infer_columns
-from soop.columns.spelling import counted
+from soop.columns.spelling import counted, listed
 from soop.columns.typed_table import TypedTable, infer_types
 from soop.ensemble.extreme_weights import discounts
 from soop.estimator.weights import row_weights
@@ -79,6 +79,11 @@ def prepare_dataset(inputs: FitInputs, problem: Problem, kinds: Mapping[str, str
             + " The sample favours the rare classes, and its weights undo that." * (factors is not None)
         )
     inferred = infer_types(X if len(rows) == n_input_rows else _take_rows(X, rows), kinds)
+    if problem.is_exportable and (texts := [column.name for column in inferred.columns if column.kind == "text"]):
+        reason = "free text, which an exportable model cannot read"
+        kept = [Column(each.name, "dropped", reason) if each.name in texts else each for each in inferred.columns]
+        inferred = TypedTable(inferred.table, kept)
+        notes.append(f"Left out {listed(texts)}: {reason}.")
     table, columns, typed, y = inferred.table, inferred.columns, inferred.used(), y[rows]
     weights = None if weights is None else weights[rows] / (weights[rows] / discounts(weights[rows])).mean()
     weights = reweighted(weights, factors)

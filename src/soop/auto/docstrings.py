@@ -18,6 +18,9 @@ split : {"auto", "random"}, default="auto"
     given. "random" treats the rows as independent.
 keep : str or list of str, default=None
     Columns to learn from even if they leak the target. They are then listed in ``suspects_``.
+exportable : bool, default=False
+    Whether to use only what `soop.to_onnx` can write. Free text is then left out, and categories are not split into
+    words or parts.
 on_interrupt : {"raise", "keep"}, default="raise"
     With "keep", Ctrl-C ends the fit with the best model so far, and sets ``interrupted_``.
 random_state : int, RandomState instance or None, default=0

@@ -48,6 +48,7 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
     $kinds
     $split
     $keep
+    $exportable
     $on_interrupt
     $random_state
     $n_jobs
@@ -127,6 +128,7 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
         kinds: Mapping[str, str] | None = None,
         split: str = "auto",
         keep: str | Sequence[str] | None = None,
+        exportable: bool = False,
         on_interrupt: str = "raise",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -218,6 +220,7 @@ class AutoRegressor(RegressorMixin, BaseAuto):
     $kinds
     $split
     $keep
+    $exportable
     $on_interrupt
     $random_state
     $n_jobs
@@ -279,6 +282,7 @@ class AutoRegressor(RegressorMixin, BaseAuto):
         kinds: Mapping[str, str] | None = None,
         split: str = "auto",
         keep: str | Sequence[str] | None = None,
+        exportable: bool = False,
         on_interrupt: str = "raise",
         random_state: Any = 0,
         n_jobs: int | None = None,

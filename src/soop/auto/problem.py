@@ -25,6 +25,7 @@ class Problem(NamedTuple):
     seed: int
     threshold: float | None = None  # for the positive class, if the user has chosen it
     scorer: Scorer | None = None  # if the metric was given as an object
+    is_exportable: bool = False  # whether the model may use only what an ONNX graph can hold
 
     def default_decision(self) -> Decision:
         """The rule that predicts the most probable class, unless the user has chosen a threshold."""

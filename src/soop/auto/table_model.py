@@ -18,6 +18,7 @@ from soop.columns.formats import Format
 from soop.columns.kinds import Column
 from soop.columns.spelling import Names, listed
 from soop.estimator.base import Estimator
+from soop.inspection.shap import ShapValues, shap_values
 from soop.runtime.arrays import Array, FloatTable
 from soop.storage.checks import check_member, require
 from soop.tables.cells import Cells
@@ -189,6 +190,13 @@ class TableModel(Estimator):
             The probabilities, in the order of `classes_`.
         """
         return self._classifier().scores(self._frame_features(X))
+
+    def _explain(self, X: Any, background: Any, n_permutations: int | None) -> ShapValues:
+        """Do the work of `soop.inspection.shap_values`."""
+        if len(self.predictors_) > 1:
+            raise ValueError("This model has several targets. Explain one of them, such as predictors_[0].model.")
+        X, background = (None if rows is None else self._frame_features(rows).to_pandas() for rows in (X, background))
+        return shap_values(self.predictors_[0].model, X, background=background, n_permutations=n_permutations)
 
     def _frame_features(self, X: Any) -> pa.Table:
         typed = self.read_features(frame_cells(X, "X"), self.reading(Options()))

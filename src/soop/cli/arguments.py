@@ -21,6 +21,7 @@ _FUNCTIONS = {
     "train": "soop:train",
     "predict": "soop:predict",
     "evaluate": "soop:evaluate",
+    "export": "soop.runs.exporting:export",
     "demo": "soop.cli.demo:demo",
     "warmup": "soop.cli.warmup:warmup",
 }
@@ -33,6 +34,7 @@ _EXAMPLES = {
     ],
     "predict": ["soop predict runs/1 new.csv --out predictions.csv"],
     "evaluate": ["soop evaluate runs/1 labelled.csv"],
+    "export": ["soop export runs/1 --onnx model.onnx"],
 }
 
 
@@ -62,6 +64,7 @@ def build_parser() -> Parser:
         ),
         ("predict", "MODEL TABLE", "write a model's predictions for a table", (_add_predict, _add_reading)),
         ("evaluate", "MODEL TABLE", "score a model on a table that has the target", (_add_evaluate, _add_reading)),
+        ("export", "MODEL --onnx FILE", "write a model as a graph that predicts without soop", (_add_export,)),
         ("demo", "", "train and evaluate on scikit-learn's breast cancer table", (_add_run,)),
         ("warmup", "", "compile every learner now, not at its first use", ()),
     ):
@@ -167,6 +170,7 @@ def _add_search(parser: argparse.ArgumentParser) -> None:
     add("--order", metavar="COLUMN", help="dates or numbers: validate models on rows later than their training rows")
     add("--split", choices=("auto", "random"), default="auto", help="random: do not look for entities and times")
     add("--keep", action="append", default=[], metavar="COLUMN", help="learn from it although it leaks the target")
+    add("--exportable", action="store_true", help="use only what `soop export` can write, so no free text")
     add("--seed", type=_seed, default=0, metavar="N", help="the seed of the splits and learners (default: 0)")
     add("--scheduler", metavar="ADDRESS", help="share the trials among the workers of this Dask scheduler")
 
@@ -200,6 +204,7 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
         help="a .csv, .tsv or .parquet file, or for a folder a folder (default: predictions.csv)",
     )
     add("--proba", action="store_true", help="add each class's probability")
+    add("--explain", action="store_true", help="add the three columns that move each prediction most, and how far")
     add("--id", metavar="COLUMN", help="the column to write beside the predictions")
     add("--overwrite", action="store_true", help="replace earlier predictions")
     add("--scheduler", metavar="ADDRESS", help="share a folder's files among the workers of this Dask scheduler")
@@ -209,6 +214,14 @@ def _add_evaluate(parser: argparse.ArgumentParser) -> None:
     _add_model(parser)
     _add_table(parser)
     parser.add_argument("--target", metavar="COLUMN", help="the column of true values, if not named as in training")
+
+
+def _add_export(parser: argparse.ArgumentParser) -> None:
+    _add_model(parser)
+    add = parser.add_argument
+    add("--onnx", required=True, metavar="FILE", help='the ONNX file to write; this needs the extra "soop[onnx]"')
+    add("--target", metavar="COLUMN", help="the target to export, if the model has several")
+    add("--overwrite", action="store_true", help="replace an earlier file")
 
 
 def _add_kinds(parser: argparse.ArgumentParser) -> None:

@@ -59,6 +59,10 @@ class Features(NamedTuple):
             *[None] * len(self.ngrams.names if self.ngrams else []),
         ]
 
+    def reads_spelling(self) -> bool:
+        """Whether some feature comes from the words or parts of a cell, and not from the cell as a whole."""
+        return self.column.kind == "text" or bool(self.parts) or self.ngrams is not None
+
     def _own_names(self) -> list[str]:
         name, kind = self.column.name, self.column.kind
         if kind == "date":

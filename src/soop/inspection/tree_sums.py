@@ -13,6 +13,7 @@ from soop.ensemble.boosting.hist_base import BaseHistGradientBoosting
 from soop.ensemble.forest.base import BaseForest
 from soop.estimator.inputs import check_fitted
 from soop.model.explain.weighted_trees import WeightedTrees
+from soop.model.trees.boosted import BoostedTrees
 from soop.model.trees.statistics import FittedTrees
 from soop.model.voting.trees import node_predictions
 from soop.runtime.arrays import Array, Floats, FloatTable
@@ -96,22 +97,27 @@ def _averaged(estimator: Any, fitted: FittedTrees, matrix: Callable[[Any], Any],
     )
 
 
-def _boosted(estimator: Any) -> TreeSum:
-    model, name = estimator._model, type(estimator).__name__
+def boosted_sum(model: BoostedTrees, n_columns: int) -> TreeSum:
+    """Describe the trees of a histogram booster, whose leaves' weights are Hessians and so cannot be their covers."""
     if model.linear is not None:
-        raise NotTreeSumError(f"this {name} has linear leaves, not constant ones")
-    if not isinstance(getattr(estimator, "_init", None), str | None):
-        raise NotTreeSumError(f"this {name} starts from the predictions of its `init` estimator")
-    trees, n_columns = model.fitted.trees, estimator.n_features_in_
+        raise NotTreeSumError("its leaves are linear, not constant")
+    trees = model.fitted.trees
     sources = np.arange(n_columns) if model.target_encoding is None else model.sources(n_columns)
-    weights_are_hessians = isinstance(estimator, BaseHistGradientBoosting)
-    return TreeSum(
-        WeightedTrees(trees=trees, weights=np.ones(trees.n_trees), sources=sources, n_outputs=len(model.baseline)),
-        model.fitted.leaf_rows if weights_are_hessians else model.fitted.leaf_weights,
-        model.baseline,
-        1.0,
-        lambda X: model.extended(estimator._matrix(X)),
-        _predicting_from_sums(estimator, "_scores", lambda sums: sums + model.baseline),
+    weighted = WeightedTrees(
+        trees=trees, weights=np.ones(trees.n_trees), sources=sources, n_outputs=len(model.baseline)
+    )
+    return TreeSum(weighted, model.fitted.leaf_rows, model.baseline, 1.0, model.extended, None)
+
+
+def _boosted(estimator: Any) -> TreeSum:
+    model = estimator._model
+    if not isinstance(getattr(estimator, "_init", None), str | None):
+        raise NotTreeSumError(f"this {type(estimator).__name__} starts from the predictions of its `init` estimator")
+    is_histogram = isinstance(estimator, BaseHistGradientBoosting)
+    return boosted_sum(model, estimator.n_features_in_)._replace(
+        leaf_covers=model.fitted.leaf_rows if is_histogram else model.fitted.leaf_weights,
+        matrix=lambda X: model.extended(estimator._matrix(X)),
+        from_sums=_predicting_from_sums(estimator, "_scores", lambda sums: sums + model.baseline),
     )
 
 

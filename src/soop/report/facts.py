@@ -9,6 +9,7 @@ from soop.auto.validation.assessment import Assessment
 from soop.auto.validation.metrics import Weights
 from soop.columns.kinds import Column
 from soop.inspection import DepthCurve
+from soop.inspection.reasons import Reason
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 
 
@@ -71,6 +72,17 @@ class DepthFacts(NamedTuple):
     n_rows: int
 
 
+class ExplainedRow(NamedTuple):
+    """A holdout row. For a classifier `actual` and `predicted` are class codes. The effects are on `score`."""
+
+    number: int  # in the training table, from 1
+    actual: float
+    predicted: float
+    score: float  # the prediction, or the probability of the predicted class
+    base: float
+    reasons: list[Reason]
+
+
 class TargetFacts(NamedTuple):
     """The facts of one target, which make one chapter of the report."""
 
@@ -90,6 +102,7 @@ class TargetFacts(NamedTuple):
     effects: Sequence[PartialDependence] | None = None
     tree: SmallTree | None = None
     depths: DepthFacts | None = None
+    explained: Sequence[ExplainedRow] | None = None
 
 
 class RunFacts(NamedTuple):

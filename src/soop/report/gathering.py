@@ -8,6 +8,7 @@ from soop.auto.table_model import Predictor
 from soop.report.facts import HoldoutPredictions, TargetFacts, TrialFacts
 from soop.report.importance import ColumnExplainer
 from soop.report.parts import OptionalParts
+from soop.report.reasons import explained_rows
 from soop.report.summaries import count_trials, leading_rows
 from soop.report.trees import TreeSample
 
@@ -79,4 +80,7 @@ def _add_explanations(
     if explainer and (importances := parts.make("The importances", explainer.importances, sample, 0.65 * seconds)):
         effects = parts.make("The partial dependences", explainer.effects, importances, n_effects, 0.15 * seconds)
         chapter = chapter._replace(importances=importances, effects=effects)
+    if explainer:
+        affordable = explainer.n_predictions(0.15 * seconds)
+        chapter = chapter._replace(explained=parts.make("The reasons", explained_rows, model, affordable))
     return chapter

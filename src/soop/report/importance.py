@@ -36,6 +36,10 @@ class ColumnExplainer:
         self._model.predict_codes(self._codes[: self._n_timed])
         return max(time.perf_counter() - start, 1e-4)
 
+    def n_predictions(self, seconds: float) -> float:
+        """Estimate how many rows can be predicted in so much time."""
+        return self._n_timed * seconds / self._call_seconds
+
     def importances(self, sample: TreeSample | None, seconds: float) -> Importances:
         """Use more rows, and then more repeats, as time allows. If it is short, shuffle only the likely columns."""
         names, n_calls = list(self._indices), seconds / self._call_seconds
@@ -67,7 +71,7 @@ class ColumnExplainer:
         return -METRICS[model.metric_].loss(model.score_predictions(y, model.predict_codes(codes), weights))
 
     def effects(self, importances: Importances, most: int, seconds: float) -> list[PartialDependence]:
-        affordable = self._n_timed * seconds / self._call_seconds / (most * _N_VALUES)
+        affordable = self.n_predictions(seconds) / (most * _N_VALUES)
         n_rows = int(np.clip(affordable, _MIN_AVERAGED, _MAX_AVERAGED))
         effects: list[PartialDependence] = []
         for name, mean in zip(importances.names, importances.means, strict=True):

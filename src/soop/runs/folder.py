@@ -31,14 +31,14 @@ def _file_identity(path: Path) -> object:
     return (status.st_dev, status.st_ino) if status.st_ino else path.resolve()  # some network drives have no inodes
 
 
-def check_outputs(outputs: Sequence[Path], inputs: Iterable[Any], *, overwrite: bool) -> None:
+def check_outputs(outputs: Sequence[Path], inputs: Iterable[Any], *, overwrite: bool, option: str = "--out") -> None:
     """Refuse to replace an input at all, and any other file without `overwrite`."""
     if clashes := inputs_among(outputs, inputs):
-        raise ValueError(f"{clashes[0]} is one of the inputs, and would be replaced; choose another --out")
+        raise ValueError(f"{clashes[0]} is one of the inputs, and would be replaced; choose another {option}")
     if folders := [path for path in outputs if path.is_dir()]:
-        raise ValueError(f"{folders[0]} is a folder, so a file cannot be written there; choose another --out")
+        raise ValueError(f"{folders[0]} is a folder, so a file cannot be written there; choose another {option}")
     if not overwrite and (present := [path for path in outputs if path.is_file()]):
-        raise ValueError(f"{present[0]} exists; give --overwrite to replace it, or another --out")
+        raise ValueError(f"{present[0]} exists; give --overwrite to replace it, or another {option}")
 
 
 def check_run_folder(out: Destination, names: Iterable[str], inputs: Sequence[Any], *, overwrite: bool) -> None:

@@ -65,6 +65,7 @@ class TrainOptions:
     order: str | None = None
     split: str = "auto"
     keep: Sequence[str] = ()
+    exportable: bool = False
     seed: int = 0
     test: Any = None
     proba: bool = False

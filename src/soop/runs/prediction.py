@@ -15,6 +15,7 @@ from soop.runs.folder import LEADERBOARD, MODEL, PREDICTIONS, REPORT, SUMMARY, D
 from soop.runs.log import Log
 from soop.runs.options import SHARED_DOCS, is_path, reading_options
 from soop.runs.parquet_folder import predict_folder
+from soop.runs.reasons import with_reasons
 from soop.runs.scoring import TableScorer, open_model
 from soop.storage.atomic import remove_abandoned_drafts
 from soop.tables.options import Options
@@ -28,6 +29,7 @@ def predict(
     *,
     out: Destination | None = None,
     proba: bool = False,
+    explain: bool = False,
     id: str | None = None,
     overwrite: bool = False,
     scheduler: str | None = None,
@@ -48,6 +50,9 @@ def predict(
         folder ``predictions``. Parquet input is streamed to it in batches. None returns the predictions instead.
     proba : bool, default=False
         Whether to add a column ``P(target=label)`` for each class.
+    explain : bool, default=False
+        Whether to add each row's three strongest reasons, from `soop.inspection.shap_values`. ``reason 1`` names a
+        column and its cell, and ``effect 1`` is how far that moves the prediction or its probability.
     id : str, default=None
         The column to put beside the predictions. By default it is the identifier of the training table.
     overwrite : bool, default=False
@@ -73,7 +78,7 @@ def predict(
     ['target', 'P(target=0)', 'P(target=1)', 'P(target=2)']
     """
     log = Log(verbose)
-    job = _PredictionJob(open_model(model, table, log), reading_options(reading), id, proba)
+    job = _PredictionJob(open_model(model, table, log), reading_options(reading), id, proba, explain, verbose)
     if proba and not any(predictor.has_probabilities() for predictor in job.model.predictors_):
         raise ValueError("--proba needs a model that gives the probabilities of classes")
     inputs = [table, model]
@@ -110,6 +115,8 @@ class _PredictionJob(NamedTuple):
     reading: Options
     id_column: str | None
     proba: bool
+    explain: bool
+    verbose: bool
 
     def batches(
         self, scorer: TableScorer, table: Any, constants: Mapping[str, str], *, as_typed: bool
@@ -121,7 +128,11 @@ class _PredictionJob(NamedTuple):
                 cells = replace(cells, table=cells.table.append_column(name, column))
             if self.id_column:
                 Names(cells.table.column_names).find(self.id_column, cells.source)
-            yield scorer.predictions(cells, scorer.scores(scorer.features(cells)), proba=self.proba, as_typed=as_typed)
+            scores = scorer.scores(features := scorer.features(cells))
+            predictions = scorer.predictions(cells, scores, proba=self.proba, as_typed=as_typed)
+            if self.explain:
+                predictions = with_reasons(predictions, self.model.predictors_, features, scores, verbose=self.verbose)
+            yield predictions
 
     def write(self, table: Any, out: Path, constants: Mapping[str, str]) -> TableScorer:
         scorer = TableScorer(self.model, self.reading, self.id_column)

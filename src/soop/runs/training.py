@@ -65,6 +65,7 @@ def train(
     order: str | None = None,
     split: str = "auto",
     keep: Columns = (),
+    exportable: bool = False,
     seed: int = 0,
     test: Any = None,
     proba: bool = False,
@@ -121,6 +122,8 @@ def train(
         table and in `test`. "random" treats the rows as independent.
     keep : str or list of str, default=()
         Columns to learn from even if they leak the target.
+    exportable : bool, default=False
+        Whether to use only what `soop.to_onnx` can write, which leaves out free text.
     seed : int, default=0
         The seed of the splits and of the learners.
     test : path or data frame, default=None
@@ -287,6 +290,7 @@ def _new_predictor(options: TrainOptions, table: TrainingTable, name: str, targe
         models=list(options.models) or None,
         split=options.split,
         keep=list(options.keep) or None,
+        exportable=options.exportable,
         on_interrupt="keep",
         random_state=options.seed,
         verbose=int(log.verbose),

@@ -17,7 +17,8 @@ from soop.svm import SVC
 
 BATCH_CELLS = 4_000_000
 _TINY = float(np.finfo(float).tiny)
-_MARGIN_ODDS = 4.0  # an SVM's log odds at its margin, before calibration
+MARGIN_ODDS = 4.0  # an SVM's log odds at its margin, before calibration
+MAX_LOG_ODDS = 50
 
 
 class Link(NamedTuple):
@@ -140,23 +141,27 @@ class Member(NamedTuple):
             n_classes = len(self.classes)
             step = max(1, BATCH_CELLS // n_classes**2)  # There is a decision for each pair of classes.
             decisions = (self.learner.decision_function(X[start : start + step]) for start in range(0, len(X), step))
-            return self._smoothed(np.concatenate([_pairwise_coupling(some, n_classes) for some in decisions]))
-        return self._smoothed(self.learner.predict_proba(X))
+            return self.from_probabilities(np.concatenate([_pairwise_coupling(some, n_classes) for some in decisions]))
+        return self.from_probabilities(self.learner.predict_proba(X))
 
     def from_scores(self, scores: FloatTable) -> FloatTable:
         """The same from a booster's raw scores or a regressor's outputs."""
         if self.link is not None:
             return self.calibration.apply(self.link.inverse(scores), self.prior)
-        return self._smoothed(softmax(scores, axis=1) if scores.shape[1] > 1 else expit(scores * [-1, 1]))
+        return self.from_probabilities(softmax(scores, axis=1) if scores.shape[1] > 1 else expit(scores * [-1, 1]))
 
-    def _smoothed(self, own: FloatTable) -> FloatTable:
+    def from_probabilities(self, own: FloatTable) -> FloatTable:
         """Mix in a little of the prior so that no probability is 0, add the classes not seen, and calibrate."""
-        smoothing = 0.1 / (self.n_rows + 1)
-        probabilities = np.tile(smoothing * self.prior, (len(own), 1))
-        unseen = np.setdiff1d(np.arange(len(self.prior)), self.classes, assume_unique=True)
-        probabilities[:, unseen] = self.prior[unseen]
-        probabilities[:, self.classes] += (1 - probabilities[:1].sum()) * own
-        return self.calibration.apply(probabilities, self.prior)
+        floor = self.probability_floor()
+        if len(self.classes) < len(floor):
+            own = own @ np.eye(len(floor))[self.classes]
+        return self.calibration.apply(floor + (1 - floor.sum()) * own, self.prior)
+
+    def probability_floor(self) -> Floats:
+        """The probability that each class gets whatever the learner predicts: all of its prior if it was not seen."""
+        floor = self.prior.copy()
+        floor[self.classes] *= 0.1 / (self.n_rows + 1)
+        return floor
 
     def check(self, n_columns: int, n_outputs: int) -> None:
         """Check a member that was loaded from a file."""
@@ -244,8 +249,11 @@ def _weighted_mean(members: list[Member], codes: FloatTable) -> FloatTable:
 def _pairwise_coupling(decisions: Array, n_classes: int) -> FloatTable:
     """Probabilities from an SVM's one-vs-one decisions, which saves the five fits of Platt scaling."""
     if n_classes == 2:
-        return expit(_MARGIN_ODDS * decisions[:, None] * [-1, 1])
-    odds, against = np.exp(np.clip(_MARGIN_ODDS * decisions.T, -50, 50)), np.ones((n_classes, len(decisions)))
+        return expit(MARGIN_ODDS * decisions[:, None] * [-1, 1])
+    odds, against = (
+        np.exp(np.clip(MARGIN_ODDS * decisions.T, -MAX_LOG_ODDS, MAX_LOG_ODDS)),
+        np.ones((n_classes, len(decisions))),
+    )
     for own, first, second in zip(odds, *np.triu_indices(n_classes, 1), strict=True):
         against[first] += 1 / own
         against[second] += own

@@ -15,7 +15,7 @@ OPERATIONS = (np.subtract, np.add, np.divide)
 _DAMAGED = "a member's preprocessor is damaged"
 _N_KNOTS = 33
 _KNOT_ROWS = 20_000
-_MAX_DEVIATIONS = 1e6  # standardised values are clipped to this, so that an SVM's squared distances cannot overflow
+MAX_DEVIATIONS = 1e6  # standardised values are clipped to this, so that an SVM's squared distances cannot overflow
 
 
 class Pairs(NamedTuple):
@@ -108,7 +108,7 @@ class ScaledPreprocessor(NamedTuple):
         with np.errstate(over="ignore"):
             out = self.scaling.apply(codes)
         numbers = out[:, : len(self.scaling.scaled)]
-        np.clip(numbers, -_MAX_DEVIATIONS, _MAX_DEVIATIONS, out=numbers)
+        np.clip(numbers, -MAX_DEVIATIONS, MAX_DEVIATIONS, out=numbers)
         for column, (knots, images) in self.quantile_maps.items():
             out[:, column] = np.interp(out[:, column], knots, images)
         out *= self.column_weights

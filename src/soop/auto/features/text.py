@@ -43,6 +43,8 @@ class FoldScores(NamedTuple):
 
 def score_names(problem: Problem) -> list[str]:
     """The names of the scores that each column of text gets. They are numbered by the index of the class."""
+    if problem.is_exportable:  # With no scores, the encoder reads neither the words nor the parts of a cell.
+        return []
     n_targets = min(problem.n_classes, _MAX_TARGETS) if problem.n_classes > 2 else 1
     suffixes = [f" {number}" for number in range(n_targets)] if n_targets > 1 else [""]
     return [f"{model} score{suffix}" for model in ("ridge", "naive Bayes") for suffix in suffixes]

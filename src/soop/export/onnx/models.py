@@ -10,7 +10,7 @@ from sklearn.base import is_classifier, is_outlier_detector, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from soop.export.onnx import ensembles, linear, svm, trees
+from soop.export.onnx import columns, ensembles, linear, search, svm, trees
 from soop.export.onnx.graph import DOUBLE, Graph, NotExportableError, Outputs, Port, Tensor
 from soop.export.onnx.inputs import Inputs, NeedsColumnsError, Table
 from soop.export.onnx.verify import output_shape, verify
@@ -32,6 +32,8 @@ _FAMILIES: dict[str, Converter] = {
     **dict.fromkeys(("MultinomialNB", "ComplementNB"), linear.counting_bayes),
     "BernoulliNB": linear.bernoulli_bayes,
     "CategoricalNB": linear.categorical_bayes,
+    "ColumnEncoder": columns.column_encoder,
+    "Auto": search.searched,
 }
 _SKLEARN: dict[type, Converter] = {Pipeline: ensembles.pipeline, StandardScaler: ensembles.standard_scaler}
 

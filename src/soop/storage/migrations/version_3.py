@@ -101,6 +101,8 @@ def _migrate_steering(records: list[Record], arrays: list[Array]) -> None:
         fields |= dict.fromkeys(["threshold", "false_positive_cost", "false_negative_cost"])
     for fields in fields_of(records, "AutoDecision"):
         fields |= {"gains": None, "is_fixed": False, "scorer": None}
+    for fields in fields_of(records, "AutoClassifier", "AutoRegressor"):
+        fields["exportable"] = False
     for fields in fields_of(records, "AutoCalibration"):
         fields["shift"] = 0.0
 
