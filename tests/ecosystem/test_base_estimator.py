@@ -1,5 +1,6 @@
 import io
 import pickle
+from dataclasses import is_dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -10,6 +11,7 @@ from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.utils import estimator_html_repr
 
 import soop
+from soop.tree import DecisionTreeRegressor
 from tests.faults.learners import ALL, SEARCHES, counts, make
 
 each = pytest.mark.parametrize("name", sorted(ALL | SEARCHES))
@@ -40,3 +42,15 @@ def test_the_notebook_repr_links_to_the_page_about_the_estimator(name, monkeypat
     assert name.removesuffix("Classifier").removesuffix("Regressor") in page.read_text("utf-8")
     monkeypatch.setenv("SOOP_MANUAL_URL", "https://example.org/soop/")
     assert model._get_doc_link() == f"https://example.org/soop/{page.stem}.html"
+
+
+@each
+def test_no_estimator_is_a_dataclass_which_libraries_would_identify_by_its_parameters(name):
+    assert not is_dataclass(make(name))
+
+
+def test_dask_tells_apart_two_fits_with_the_same_parameters():
+    dask = pytest.importorskip("dask")
+    models = [DecisionTreeRegressor().fit([[0]], [target]) for target in (1, 2)]
+    predict = dask.delayed(DecisionTreeRegressor.predict, pure=True)
+    assert dask.compute(*(predict(model, [[0]])[0] for model in models), scheduler="synchronous") == (1, 2)

@@ -17,7 +17,15 @@ from soop.columns.schema import Schema, needs_schema
 from soop.ensemble.members import MemberViews, tree_members
 from soop.estimator.base import Estimator
 from soop.estimator.inputs import check_columns, check_fitted
-from soop.estimator.parameters import NONE, SEED, VERBOSITY, Rule, check_parameters, has_methods, whole
+from soop.estimator.parameters import (
+    NONE,
+    SEED,
+    VERBOSITY,
+    check_parameters,
+    has_methods,
+    parameter,
+    with_parameters,
+)
 from soop.estimator.tables import prediction_table, training_table
 from soop.model.trees.statistics import FittedTrees
 from soop.runtime.arrays import Array, Ints
@@ -26,18 +34,18 @@ from soop.tree.builder import TrainingSet
 from soop.tree.params import tree_params
 from soop.tree.single import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 
-CLONE_RULES = {
-    "estimator": has_methods("fit", "predict") | NONE,
-    "n_estimators": whole(1),
-    "random_state": SEED,
-    "verbose": VERBOSITY,
-}
 # Only these exact classes are grown by the engine, because a subclass may have its own `fit` or `predict`.
 _CLASSIFIERS, _REGRESSORS = (DecisionTreeClassifier, ExtraTreeClassifier), (DecisionTreeRegressor, ExtraTreeRegressor)
 
 
-class CloneEnsemble(MemberViews, MetaEstimatorMixin, Estimator):
-    _rules: ClassVar[dict[str, Rule]]
+@with_parameters
+class _Parameters:
+    estimator: Any = parameter(has_methods("fit", "predict") | NONE, default=None, kw_only=False)
+    random_state: Any = parameter(SEED, default=None)
+    verbose: int = parameter(VERBOSITY, default=0)
+
+
+class CloneEnsemble(_Parameters, MemberViews, MetaEstimatorMixin, Estimator):
     _allows_nd: ClassVar[bool] = False
     _trees: FittedTrees | None
     _members: list[Any]

@@ -2,12 +2,13 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import InconsistentVersionWarning
 
 import soop
+from soop.estimator.parameters import Rule
 from soop.estimator.warning import warn_caller
 from soop.runtime.arrays import Array
 
@@ -38,6 +39,8 @@ class PickleVersionWarning(InconsistentVersionWarning):
 
 class Estimator(BaseEstimator):
     """Adds to scikit-learn's base class a version in pickles, and a link to the manual in a notebook."""
+
+    _rules: ClassVar[dict[str, Rule]]
 
     if TYPE_CHECKING:  # not at run time, where an annotation would make a model file require the field
         n_features_in_: int

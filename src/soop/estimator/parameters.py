@@ -1,12 +1,15 @@
-"""Rules for the values of parameters. An estimator lists its own in `_rules`."""
+"""The parameters of estimators. Each is declared once, by `parameter`, with its default and a rule for its values."""
 
+import inspect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, field, make_dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform, get_origin
 
 import numpy as np
+
+Kind = TypeVar("Kind", bound=type)
 
 
 class InvalidParameterError(ValueError, TypeError):
@@ -71,6 +74,48 @@ ARRAY = Rule(lambda value: hasattr(value, "__len__") and not isinstance(value, s
 SEED = whole(0, 2**32 - 1) | instance_of(np.random.RandomState, "a RandomState") | NONE
 VERBOSITY = whole(0) | FLAG
 JOBS = Rule(lambda value: isinstance(value, Integral) and value != 0, "a non-zero int") | NONE
+
+
+class _Parameter(NamedTuple):
+    rule: Rule
+    default: Any
+    kw_only: bool
+    annotation: Any = Any
+
+
+def parameter(rule: Rule, *, default: Any = MISSING, kw_only: bool = True) -> Any:
+    """Declare a parameter in the body of a class that has the decorator `with_parameters`."""
+    return _Parameter(rule, default, kw_only)
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(parameter,))
+def with_parameters(cls: Kind) -> Kind:
+    """Write ``__init__`` and `_rules` from the parameters of a class and of its bases.
+
+    As in a dataclass, an annotated plain value gives an inherited parameter a new default, and a `ClassVar` fixes it.
+    The class does not become a dataclass, because Dask and other libraries hash and copy one by its fields alone, and
+    would ignore all that it has learned.
+    """
+    declared: dict[str, _Parameter] = {}
+    for base in reversed(cls.__mro__):
+        declared |= vars(base).get("_parameters", {})
+    for name, annotation in inspect.get_annotations(cls).items():
+        if isinstance(value := vars(cls).get(name), _Parameter):
+            declared[name] = value._replace(annotation=annotation)
+            delattr(cls, name)
+            if value.default is not MISSING:
+                setattr(cls, name, value.default)
+        elif ClassVar in (annotation, get_origin(annotation)):
+            declared.pop(name, None)
+        elif name in declared:
+            declared[name] = declared[name]._replace(default=value)
+    fields = [(name, own.annotation, field(default=own.default, kw_only=own.kw_only)) for name, own in declared.items()]
+    init = vars(make_dataclass(cls.__name__, fields, eq=False, repr=False))["__init__"]
+    init.__module__ = cls.__module__
+    rules = {name: own.rule for name, own in declared.items()}
+    for name, value in {"__init__": init, "_parameters": declared, "_rules": rules}.items():
+        setattr(cls, name, value)
+    return cls
 
 
 def keep_parameters(estimator: Any, arguments: dict[str, Any]) -> None:

@@ -10,7 +10,17 @@ from soop.engine.linear.elastic_net import ElasticNetParams, ElasticNetSolver
 from soop.engine.linear.least_squares import LeastSquares
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
-from soop.estimator.parameters import ARRAY, FLAG, NONE, SEED, Rule, keep_parameters, one_of, real, whole
+from soop.estimator.parameters import (
+    ARRAY,
+    FLAG,
+    NONE,
+    SEED,
+    one_of,
+    parameter,
+    real,
+    whole,
+    with_parameters,
+)
 from soop.estimator.seeds import seed_from
 from soop.estimator.warning import warn_caller
 from soop.linear_model.base import as_sparse
@@ -23,6 +33,7 @@ _DEFAULT_MAX_ITER = 1000
 
 
 @shared_docs(ENTRIES, LEAST_SQUARES_ENTRIES, ELASTIC_NET_ENTRIES)
+@with_parameters
 class ElasticNet(LeastSquaresRegressor):
     """Least squares with an L1 and an L2 penalty, for one target or several.
 
@@ -76,37 +87,19 @@ class ElasticNet(LeastSquaresRegressor):
     [1.0, 0.0]
     """
 
-    __metadata_request__fit: ClassVar[dict[str, Any]] = {"check_input": UNUSED}
-    _rules: ClassVar[dict[str, Rule]] = {
-        "alpha": real(0),
-        "l1_ratio": real(0, 1, "[]"),
-        "fit_intercept": FLAG,
-        "precompute": FLAG | ARRAY,
-        "max_iter": whole(1) | NONE,
-        "copy_X": FLAG,
-        "tol": real(0),
-        "warm_start": FLAG,
-        "positive": FLAG,
-        "random_state": SEED,
-        "selection": one_of("cyclic", "random"),
-    }
+    alpha: float = parameter(real(0), default=1.0, kw_only=False)
+    l1_ratio: float = parameter(real(0, 1, "[]"), default=0.5)
+    fit_intercept: bool = parameter(FLAG, default=True)
+    precompute: Any = parameter(FLAG | ARRAY, default=False)
+    max_iter: int | None = parameter(whole(1) | NONE, default=1000)
+    copy_X: bool = parameter(FLAG, default=True)
+    tol: float = parameter(real(0), default=1e-4)
+    warm_start: bool = parameter(FLAG, default=False)
+    positive: bool = parameter(FLAG, default=False)
+    random_state: Any = parameter(SEED, default=None)
+    selection: str = parameter(one_of("cyclic", "random"), default="cyclic")
 
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        l1_ratio: float = 0.5,
-        fit_intercept: bool = True,
-        precompute: Any = False,
-        max_iter: int | None = 1000,
-        copy_X: bool = True,
-        tol: float = 1e-4,
-        warm_start: bool = False,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        keep_parameters(self, locals())
+    __metadata_request__fit: ClassVar[dict[str, Any]] = {"check_input": UNUSED}
 
     @shared_docs(ENTRIES, LEAST_SQUARES_ENTRIES)
     @fitting
@@ -210,6 +203,7 @@ def _starts(previous: Any, shape: tuple[int, int]) -> FloatTable:
 
 
 @shared_docs(ENTRIES, LEAST_SQUARES_ENTRIES, ELASTIC_NET_ENTRIES)
+@with_parameters
 class Lasso(ElasticNet):
     """Least squares with an L1 penalty, which sets the coefficients of the less useful columns to exactly 0.
 
@@ -256,21 +250,4 @@ class Lasso(ElasticNet):
     [1.5, 0.0]
     """
 
-    l1_ratio = 1.0
-    _rules: ClassVar[dict[str, Rule]] = {name: rule for name, rule in ElasticNet._rules.items() if name != "l1_ratio"}
-
-    def __init__(
-        self,
-        alpha: float = 1.0,
-        *,
-        fit_intercept: bool = True,
-        precompute: Any = False,
-        copy_X: bool = True,
-        max_iter: int | None = 1000,
-        tol: float = 1e-4,
-        warm_start: bool = False,
-        positive: bool = False,
-        random_state: Any = None,
-        selection: str = "cyclic",
-    ) -> None:
-        keep_parameters(self, locals())
+    l1_ratio: ClassVar[float] = 1.0

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
@@ -14,7 +14,13 @@ from soop.engine.linear.least_squares import LeastSquares, LeastSquaresFit
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.matrices import naming_bad_values
-from soop.estimator.parameters import FLAG, JOBS, Rule, real
+from soop.estimator.parameters import (
+    FLAG,
+    JOBS,
+    parameter,
+    real,
+    with_parameters,
+)
 from soop.estimator.targets import regression_target
 from soop.estimator.weights import row_weights
 from soop.linear_model.base import LinearModel, LinearRegressor, coef_dtype
@@ -63,6 +69,7 @@ def suits_direct_solver(problem: LeastSquares) -> bool:
 
 
 @shared_docs(ENTRIES, LEAST_SQUARES_ENTRIES)
+@with_parameters
 class LinearRegression(LeastSquaresRegressor):
     """Ordinary least squares, for one target or several.
 
@@ -108,28 +115,11 @@ class LinearRegression(LeastSquaresRegressor):
     ([2.0], [21.0])
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {
-        "fit_intercept": FLAG,
-        "copy_X": FLAG,
-        "tol": real(0),
-        "n_jobs": JOBS,
-        "positive": FLAG,
-    }
-
-    def __init__(
-        self,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        tol: float = 1e-6,
-        n_jobs: int | None = None,
-        positive: bool = False,
-    ) -> None:
-        self.fit_intercept = fit_intercept
-        self.copy_X = copy_X
-        self.tol = tol
-        self.n_jobs = n_jobs
-        self.positive = positive
+    fit_intercept: bool = parameter(FLAG, default=True)
+    copy_X: bool = parameter(FLAG, default=True)
+    tol: float = parameter(real(0), default=1e-6)
+    n_jobs: int | None = parameter(JOBS, default=None)
+    positive: bool = parameter(FLAG, default=False)
 
     @shared_docs(ENTRIES, LEAST_SQUARES_ENTRIES)
     @fitting

@@ -1,7 +1,7 @@
 """Logistic regression."""
 
 import math
-from typing import Any, ClassVar, Self, get_args
+from typing import Any, Self, get_args
 
 import numpy as np
 from scipy.sparse import issparse
@@ -14,7 +14,18 @@ from soop.engine.losses.classification import Binomial, Multinomial
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.matrices import naming_bad_values
-from soop.estimator.parameters import FLAG, JOBS, NONE, SEED, VERBOSITY, Rule, one_of, real, whole
+from soop.estimator.parameters import (
+    FLAG,
+    JOBS,
+    NONE,
+    SEED,
+    VERBOSITY,
+    one_of,
+    parameter,
+    real,
+    whole,
+    with_parameters,
+)
 from soop.estimator.seeds import seed_from
 from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
@@ -26,10 +37,13 @@ from soop.runtime.arrays import Array, FloatTable
 
 _L2_SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky", "sag")
 _METHODS: dict[str, Method] = {name: name for name in get_args(Method)}
+_SOLVER = one_of("auto", *_L2_SOLVERS, "liblinear", "newton-cd", "newton-cd-gram", "saga")
+_PENALTY = one_of("l1", "l2", "elasticnet") | NONE
 _UNSET = one_of("deprecated")  # how scikit-learn spells a default that it is retiring
 
 
 @shared_docs(ENTRIES, CLASSIFIER_ENTRIES)
+@with_parameters
 class LogisticRegression(CallbackSupportMixin, LinearClassifier):
     """Binary or multinomial logistic regression, which converges whatever the scales of the columns.
 
@@ -107,58 +121,21 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
     [[0.5, 0.5]]
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {
-        "penalty": one_of("l1", "l2", "elasticnet") | NONE | _UNSET,
-        "alpha": real(0),
-        "C": real(0, brackets="(]") | _UNSET,
-        "l1_ratio": real(0, 1, "[]") | NONE,
-        "dual": FLAG | _UNSET,
-        "tol": real(0),
-        "fit_intercept": FLAG,
-        "intercept_scaling": real(0, brackets="()") | _UNSET,
-        "class_weight": CLASS_WEIGHT,
-        "random_state": SEED,
-        "solver": one_of("auto", *_L2_SOLVERS, "liblinear", "newton-cd", "newton-cd-gram", "saga"),
-        "max_iter": whole(0),
-        "verbose": VERBOSITY,
-        "warm_start": FLAG,
-        "n_jobs": JOBS,
-    }
-
-    def __init__(
-        self,
-        penalty: str | None = "deprecated",
-        *,
-        alpha: float = 1.0,
-        C: Any = 1.0,
-        l1_ratio: float | None = 0.0,
-        dual: Any = False,
-        tol: float = 1e-4,
-        fit_intercept: bool = True,
-        intercept_scaling: Any = 1,
-        class_weight: Any = None,
-        random_state: Any = None,
-        solver: str = "auto",
-        max_iter: int = 100,
-        verbose: int = 0,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.penalty = penalty
-        self.alpha = alpha
-        self.C = C
-        self.l1_ratio = l1_ratio
-        self.dual = dual
-        self.tol = tol
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.random_state = random_state
-        self.solver = solver
-        self.max_iter = max_iter
-        self.verbose = verbose
-        self.warm_start = warm_start
-        self.n_jobs = n_jobs
+    penalty: str | None = parameter(_PENALTY | _UNSET, default="deprecated", kw_only=False)
+    alpha: float = parameter(real(0), default=1.0)
+    C: Any = parameter(real(0, brackets="(]") | _UNSET, default=1.0)
+    l1_ratio: float | None = parameter(real(0, 1, "[]") | NONE, default=0.0)
+    dual: Any = parameter(FLAG | _UNSET, default=False)
+    tol: float = parameter(real(0), default=1e-4)
+    fit_intercept: bool = parameter(FLAG, default=True)
+    intercept_scaling: Any = parameter(real(0, brackets="()") | _UNSET, default=1)
+    class_weight: Any = parameter(CLASS_WEIGHT, default=None)
+    random_state: Any = parameter(SEED, default=None)
+    solver: str = parameter(_SOLVER, default="auto")
+    max_iter: int = parameter(whole(0), default=100)
+    verbose: int = parameter(VERBOSITY, default=0)
+    warm_start: bool = parameter(FLAG, default=False)
+    n_jobs: int | None = parameter(JOBS, default=None)
 
     @shared_docs(ENTRIES, CLASSIFIER_ENTRIES)
     @fitting

@@ -1,6 +1,6 @@
 """Ridge regression, and the classifier that is built on it."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
@@ -10,7 +10,17 @@ from soop.engine.linear.iterative import solve_iteratively
 from soop.engine.linear.least_squares import LeastSquares, LeastSquaresFit
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
-from soop.estimator.parameters import ARRAY, FLAG, NONE, SEED, Rule, keep_parameters, one_of, real, whole
+from soop.estimator.parameters import (
+    ARRAY,
+    FLAG,
+    NONE,
+    SEED,
+    one_of,
+    parameter,
+    real,
+    whole,
+    with_parameters,
+)
 from soop.estimator.targets import encode_classes, target_array
 from soop.estimator.weights import row_weights
 from soop.linear_model.base import CLASS_WEIGHT, LinearClassifier
@@ -19,20 +29,20 @@ from soop.linear_model.least_squares import LeastSquaresModel, LeastSquaresRegre
 from soop.runtime.arrays import Array, Bools, Floats
 from soop.storage.checks import check_types
 
+_SOLVER = one_of("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs")
 _MAX_POSITIVE_COLUMNS = 500  # for the direct solver
 
 
+@with_parameters
 class _RidgeModel(LeastSquaresModel):
-    _rules: ClassVar[dict[str, Rule]] = {
-        "alpha": real(0) | ARRAY,
-        "fit_intercept": FLAG,
-        "copy_X": FLAG,
-        "max_iter": whole(1) | NONE,
-        "tol": real(0),
-        "solver": one_of("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga", "lbfgs"),
-        "positive": FLAG,
-        "random_state": SEED,
-    }
+    alpha: Any = parameter(real(0) | ARRAY, default=1.0, kw_only=False)
+    fit_intercept: bool = parameter(FLAG, default=True)
+    copy_X: bool = parameter(FLAG, default=True)
+    max_iter: int | None = parameter(whole(1) | NONE, default=None)
+    tol: float = parameter(real(0), default=1e-4)
+    solver: str = parameter(_SOLVER, default="auto")
+    positive: bool = parameter(FLAG, default=False)
+    random_state: Any = parameter(SEED, default=None)
 
     def _solve(self, problem: LeastSquares) -> LeastSquaresFit:
         """Solve the problem, and set `solver_` and `n_iter_`."""
@@ -109,20 +119,6 @@ class Ridge(LeastSquaresRegressor, _RidgeModel):
     [1.0]
     """
 
-    def __init__(
-        self,
-        alpha: Any = 1.0,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        max_iter: int | None = None,
-        tol: float = 1e-4,
-        solver: str = "auto",
-        positive: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        keep_parameters(self, locals())
-
     @shared_docs(ENTRIES, LEAST_SQUARES_ENTRIES)
     @fitting
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -144,8 +140,13 @@ class Ridge(LeastSquaresRegressor, _RidgeModel):
         return self
 
 
+@with_parameters
+class _ClassifierParameters(_RidgeModel):
+    class_weight: Any = parameter(CLASS_WEIGHT, default=None)
+
+
 @shared_docs(ENTRIES, RIDGE_ENTRIES)
-class RidgeClassifier(LinearClassifier, _RidgeModel):
+class RidgeClassifier(LinearClassifier, _ClassifierParameters):
     """Classification by ridge regression on targets of 1 for a class and -1 for the others.
 
     All classes share one factorization, so it is the quickest linear classifier for many classes. It gives no
@@ -190,23 +191,7 @@ class RidgeClassifier(LinearClassifier, _RidgeModel):
     ['low', 'high']
     """
 
-    _rules: ClassVar[dict[str, Rule]] = _RidgeModel._rules | {"class_weight": CLASS_WEIGHT}
     _is_multilabel: bool
-
-    def __init__(
-        self,
-        alpha: Any = 1.0,
-        *,
-        fit_intercept: bool = True,
-        copy_X: bool = True,
-        max_iter: int | None = None,
-        tol: float = 1e-4,
-        class_weight: Any = None,
-        solver: str = "auto",
-        positive: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        keep_parameters(self, locals())
 
     @shared_docs(ENTRIES)
     @fitting

@@ -21,7 +21,14 @@ from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
 from soop.estimator.matrices import as_rows, checked_scores, naming_bad_values
-from soop.estimator.parameters import ARRAY, FLAG, NONE, Rule, keep_parameters, real
+from soop.estimator.parameters import (
+    ARRAY,
+    FLAG,
+    NONE,
+    parameter,
+    real,
+    with_parameters,
+)
 from soop.estimator.targets import encode_classes, target_array
 from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
@@ -265,20 +272,14 @@ class NaiveBayes(ClassifierMixin, Estimator, metaclass=ABCMeta):
         check_floats(self, class_count_=(count_classes(self.classes_),))
 
 
+@with_parameters
 class DiscreteNaiveBayes(NaiveBayes):
     """Naive Bayes whose probabilities are smoothed counts."""
 
-    _rules: ClassVar[dict[str, Rule]] = {
-        "alpha": real(0) | ARRAY,
-        "force_alpha": FLAG,
-        "fit_prior": FLAG,
-        "class_prior": ARRAY | NONE,
-    }
-
-    def __init__(
-        self, *, alpha: Any = 1.0, force_alpha: bool = True, fit_prior: bool = True, class_prior: Any = None
-    ) -> None:
-        keep_parameters(self, locals())
+    alpha: Any = parameter(real(0) | ARRAY, default=1.0)
+    force_alpha: bool = parameter(FLAG, default=True)
+    fit_prior: bool = parameter(FLAG, default=True)
+    class_prior: Any = parameter(ARRAY | NONE, default=None)
 
     def _log_priors(self) -> Floats:
         if self.class_prior is not None:

@@ -1,6 +1,6 @@
 """Categorical naive Bayes."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +9,14 @@ from soop.columns.schema import Schema, learn_schema, needs_schema
 from soop.engine.bayes.counts import CategoryCounts, category_counts
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.inputs import check_columns
-from soop.estimator.parameters import ARRAY, NONE, Rule, keep_parameters, real, whole
+from soop.estimator.parameters import (
+    ARRAY,
+    NONE,
+    parameter,
+    real,
+    whole,
+    with_parameters,
+)
 from soop.estimator.tables import prediction_table
 from soop.model.bayes.likelihoods import category_scores
 from soop.model.linear.matrix import DenseMatrix, Matrix
@@ -19,8 +26,14 @@ from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
 from soop.storage.checks import check_floats, check_types
 
 
+@with_parameters
+class _Parameters(DiscreteNaiveBayes):
+    alpha: float = parameter(real(0), default=1.0)
+    min_categories: Any = parameter(whole(1) | ARRAY | NONE, default=None)
+
+
 @shared_docs(NAIVE_BAYES_ENTRIES)
-class CategoricalNB(DiscreteNaiveBayes):
+class CategoricalNB(_Parameters):
     """Naive Bayes for categories: integers from 0, or the text and category columns of a data frame.
 
     Parameters
@@ -61,23 +74,8 @@ class CategoricalNB(DiscreteNaiveBayes):
     [[0.75, 0.25]]
     """
 
-    _rules: ClassVar[dict[str, Rule]] = DiscreteNaiveBayes._rules | {
-        "alpha": real(0),
-        "min_categories": whole(1) | ARRAY | NONE,
-    }
     _skips_missing = True
     _schema: Schema | None
-
-    def __init__(
-        self,
-        *,
-        alpha: float = 1.0,
-        force_alpha: bool = True,
-        fit_prior: bool = True,
-        class_prior: Any = None,
-        min_categories: Any = None,
-    ) -> None:
-        keep_parameters(self, locals())
 
     def _matrix(self, X: Any, *, reset: bool) -> Matrix:
         if reset:

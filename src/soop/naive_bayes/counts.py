@@ -1,7 +1,7 @@
 """Multinomial, complement and Bernoulli naive Bayes. They learn from column totals, and their scores are linear."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,13 @@ from soop.engine.bayes.counts import column_totals
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.inputs import check_finite
 from soop.estimator.matrices import as_rows
-from soop.estimator.parameters import FLAG, NONE, Rule, keep_parameters, real
+from soop.estimator.parameters import (
+    FLAG,
+    NONE,
+    parameter,
+    real,
+    with_parameters,
+)
 from soop.model.linear.matrix import DenseMatrix, Matrix, SparseMatrix
 from soop.naive_bayes.base import DiscreteNaiveBayes, quiet_log, with_finite_logs
 from soop.naive_bayes.docstrings import NAIVE_BAYES_ENTRIES
@@ -97,6 +103,7 @@ class MultinomialNB(_CountingNaiveBayes):
 
 
 @shared_docs(NAIVE_BAYES_ENTRIES)
+@with_parameters
 class ComplementNB(_CountingNaiveBayes):
     """Multinomial naive Bayes that is estimated from the rows outside each class, which suits imbalanced text.
 
@@ -139,18 +146,7 @@ class ComplementNB(_CountingNaiveBayes):
     ['spam']
     """
 
-    _rules: ClassVar[dict[str, Rule]] = DiscreteNaiveBayes._rules | {"norm": FLAG}
-
-    def __init__(
-        self,
-        *,
-        alpha: Any = 1.0,
-        force_alpha: bool = True,
-        fit_prior: bool = True,
-        class_prior: Any = None,
-        norm: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
+    norm: bool = parameter(FLAG, default=False)
 
     def _smoothed_log_prob(self, alpha: Any) -> FloatTable:
         self.feature_all_ = self.feature_count_.sum(axis=0)
@@ -175,6 +171,7 @@ def log_odds(log_prob: FloatTable) -> _LogOdds:
 
 
 @shared_docs(NAIVE_BAYES_ENTRIES)
+@with_parameters
 class BernoulliNB(_CountingNaiveBayes):
     """Naive Bayes for features that are present or absent. Sparse input stays sparse.
 
@@ -214,18 +211,7 @@ class BernoulliNB(_CountingNaiveBayes):
     ['spam']
     """
 
-    _rules: ClassVar[dict[str, Rule]] = DiscreteNaiveBayes._rules | {"binarize": real(0) | NONE}
-
-    def __init__(
-        self,
-        *,
-        alpha: Any = 1.0,
-        force_alpha: bool = True,
-        binarize: float | None = 0.0,
-        fit_prior: bool = True,
-        class_prior: Any = None,
-    ) -> None:
-        keep_parameters(self, locals())
+    binarize: float | None = parameter(real(0) | NONE, default=0.0)
 
     def _matrix(self, X: Any, *, reset: bool) -> Matrix:
         matrix = as_rows(self, X, reset=reset, distinct=self.binarize is not None)

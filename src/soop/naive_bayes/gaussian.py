@@ -1,12 +1,18 @@
 """Gaussian naive Bayes."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from soop.engine.bayes.moments import Moments, class_moments
 from soop.estimator.docstrings import shared_docs
-from soop.estimator.parameters import ARRAY, NONE, Rule, real
+from soop.estimator.parameters import (
+    ARRAY,
+    NONE,
+    parameter,
+    real,
+    with_parameters,
+)
 from soop.model.bayes.likelihoods import gaussian_scores
 from soop.model.linear.matrix import Matrix
 from soop.naive_bayes.base import NaiveBayes, quiet_log
@@ -20,6 +26,7 @@ _MIN_INDICATOR_VARIANCE = 0.1
 
 
 @shared_docs(NAIVE_BAYES_ENTRIES)
+@with_parameters
 class GaussianNB(NaiveBayes):
     """Naive Bayes with a normal distribution for each class and column. Missing values are skipped.
 
@@ -69,12 +76,10 @@ class GaussianNB(NaiveBayes):
     [1]
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {"priors": ARRAY | NONE, "var_smoothing": real(0)}
-    _skips_missing = True
+    priors: Any = parameter(ARRAY | NONE, default=None)
+    var_smoothing: float = parameter(real(0), default=1e-9)
 
-    def __init__(self, *, priors: Any = None, var_smoothing: float = 1e-9) -> None:
-        self.priors = priors
-        self.var_smoothing = var_smoothing
+    _skips_missing = True
 
     def _compute_statistics(self, matrix: Matrix, labels: Int32s, weights: Floats, n_classes: int) -> Moments:
         return class_moments(matrix, labels, weights, n_classes)

@@ -14,7 +14,17 @@ from soop.engine.svm.fit_state import NU_SVC, ONE_CLASS, SolverOptions, SvmParam
 from soop.engine.svm.training import NOT_FINITE, SvmJob, SvmResult
 from soop.estimator.base import Estimator
 from soop.estimator.inputs import as_matrix, check_finite, numeric_matrix
-from soop.estimator.parameters import CALLABLE, FLAG, VERBOSITY, Rule, one_of, real, whole
+from soop.estimator.parameters import (
+    CALLABLE,
+    FLAG,
+    VERBOSITY,
+    Rule,
+    one_of,
+    parameter,
+    real,
+    whole,
+    with_parameters,
+)
 from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.model.svm.centring import column_medians, stays_sparse
@@ -36,19 +46,19 @@ _FEW_ROWS, _FEW_ROWS_TOL = 200, 1e-9
 _VARIANCE_CHUNK = 2**15  # Values at a time, which spares a copy of X.
 
 
+@with_parameters
 class KernelSVM(Estimator):
+    kernel: KernelChoice = parameter(_KERNEL_NAME | CALLABLE, default="rbf")
+    degree: int = parameter(whole(0), default=3)
+    gamma: str | float = parameter(one_of("scale", "auto") | real(0.0), default="scale")
+    coef0: float = parameter(real(brackets="()"), default=0.0)
+    tol: float = parameter(real(0.0, brackets="()"), default=1e-3)
+    shrinking: bool = parameter(FLAG, default=True)
+    cache_size: float = parameter(real(0.0, brackets="()"), default=200)
+    verbose: bool = parameter(VERBOSITY, default=False)
+    max_iter: int = parameter(whole(-1), default=-1)
+
     _svm_type: ClassVar[int]
-    _rules: ClassVar[dict[str, Rule]] = {
-        "kernel": _KERNEL_NAME | CALLABLE,
-        "degree": whole(0),
-        "gamma": one_of("scale", "auto") | real(0.0),
-        "coef0": real(brackets="()"),
-        "tol": real(0.0, brackets="()"),
-        "shrinking": FLAG,
-        "cache_size": real(0.0, brackets="()"),
-        "verbose": VERBOSITY,
-        "max_iter": whole(-1),
-    }
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

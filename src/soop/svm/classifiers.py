@@ -1,7 +1,7 @@
 """Kernel SVMs for classification."""
 
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
@@ -13,27 +13,34 @@ from soop.engine.svm.fit_state import C_SVC, NU_SVC
 from soop.engine.svm.training import train_classifier
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
-from soop.estimator.parameters import DICT, FLAG, NONE, SEED, Rule, keep_parameters, one_of
+from soop.estimator.parameters import (
+    DICT,
+    FLAG,
+    NONE,
+    SEED,
+    one_of,
+    parameter,
+    with_parameters,
+)
 from soop.estimator.seeds import seed_from
 from soop.estimator.targets import encode_classes, target_array
 from soop.model.svm.machine import KernelMachine
 from soop.model.svm.multiclass import class_probabilities, class_scores, count_votes
 from soop.runtime.arrays import Array, Floats, FloatTable
-from soop.svm.base import C_RULE, NU_RULE, KernelChoice, KernelSVM, checked_weights
+from soop.svm.base import C_RULE, NU_RULE, KernelSVM, checked_weights
 from soop.svm.docstrings import SVM_ENTRIES
 
 
+@with_parameters
 class _KernelClassifier(ClassifierMixin, KernelSVM):
-    _rules: ClassVar[dict[str, Rule]] = KernelSVM._rules | {
-        "probability": FLAG | one_of("deprecated"),  # That is scikit-learn's default, and means False.
-        "class_weight": one_of("balanced") | DICT | NONE,
-        "decision_function_shape": one_of("ovr", "ovo"),
-        "break_ties": FLAG,
-        "random_state": SEED,
-    }
+    probability: bool | str = parameter(FLAG | one_of("deprecated"), default=False)
+    class_weight: dict[Any, float] | str | None = parameter(one_of("balanced") | DICT | NONE, default=None)
+    decision_function_shape: str = parameter(one_of("ovr", "ovo"), default="ovr")
+    break_ties: bool = parameter(FLAG, default=False)
+    random_state: Any = parameter(SEED, default=None)
 
     def _wants_probabilities(self) -> bool:
-        return self.probability != "deprecated" and bool(self.probability)
+        return self.probability != "deprecated" and bool(self.probability)  # "deprecated" is scikit-learn's default
 
     @fitting
     @shared_docs()
@@ -172,6 +179,7 @@ class _KernelClassifier(ClassifierMixin, KernelSVM):
 
 
 @shared_docs(SVM_ENTRIES)
+@with_parameters
 class SVC(_KernelClassifier):
     """A support vector classifier, with one model for each pair of classes.
 
@@ -233,32 +241,13 @@ class SVC(_KernelClassifier):
     ['b']
     """
 
-    _svm_type = C_SVC
-    _rules: ClassVar[dict[str, Rule]] = _KernelClassifier._rules | {"C": C_RULE}
+    C: float = parameter(C_RULE, default=1.0)
 
-    def __init__(
-        self,
-        *,
-        C: float = 1.0,
-        kernel: KernelChoice = "rbf",
-        degree: int = 3,
-        gamma: str | float = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool | str = False,
-        tol: float = 1e-3,
-        cache_size: float = 200,
-        class_weight: dict[Any, float] | str | None = None,
-        verbose: bool = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        keep_parameters(self, locals())
+    _svm_type = C_SVC
 
 
 @shared_docs(SVM_ENTRIES)
+@with_parameters
 class NuSVC(_KernelClassifier):
     """A support vector classifier that is given the fraction of support vectors instead of `C`.
 
@@ -317,29 +306,9 @@ class NuSVC(_KernelClassifier):
     ['b']
     """
 
-    _svm_type = NU_SVC
-    _rules: ClassVar[dict[str, Rule]] = _KernelClassifier._rules | {"nu": NU_RULE}
+    nu: float = parameter(NU_RULE, default=0.5)
 
-    def __init__(
-        self,
-        *,
-        nu: float = 0.5,
-        kernel: KernelChoice = "rbf",
-        degree: int = 3,
-        gamma: str | float = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        probability: bool | str = False,
-        tol: float = 1e-3,
-        cache_size: float = 200,
-        class_weight: dict[Any, float] | str | None = None,
-        verbose: bool = False,
-        max_iter: int = -1,
-        decision_function_shape: str = "ovr",
-        break_ties: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        keep_parameters(self, locals())
+    _svm_type = NU_SVC
 
     def _check_feasible(self, class_totals: Floats) -> None:
         weighted = class_totals[class_totals > 0]

@@ -1,7 +1,7 @@
 """Linear support vector machines, whose cost grows linearly with the rows."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,7 +12,16 @@ from soop.engine.losses.margin import CrammerSinger, EpsilonInsensitive, Hinge
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.matrices import naming_bad_values
-from soop.estimator.parameters import FLAG, SEED, VERBOSITY, Rule, one_of, real, whole
+from soop.estimator.parameters import (
+    FLAG,
+    SEED,
+    VERBOSITY,
+    one_of,
+    parameter,
+    real,
+    whole,
+    with_parameters,
+)
 from soop.estimator.seeds import seed_from
 from soop.estimator.targets import regression_target
 from soop.estimator.warning import warn_caller
@@ -24,17 +33,19 @@ from soop.runtime.parallel.threads import run_tasks, thread_count
 from soop.runtime.progress import progress_bar
 
 _POSITIVE = real(0, brackets="()")
-_RULES = {
-    "dual": FLAG | one_of("auto"),
-    "tol": _POSITIVE,
-    "C": _POSITIVE,
-    "fit_intercept": FLAG,
-    "intercept_scaling": _POSITIVE,
-    "verbose": VERBOSITY,
-    "random_state": SEED,
-    "max_iter": whole(0),
-}
 _THREADED_VALUES = 100_000  # in a smaller matrix, threads would mostly wait for the interpreter
+
+
+@with_parameters
+class _Parameters:
+    C: float = parameter(_POSITIVE, default=1.0)
+    dual: bool | str = parameter(FLAG | one_of("auto"), default="auto")
+    tol: float = parameter(_POSITIVE, default=1e-4)
+    fit_intercept: bool = parameter(FLAG, default=True)
+    intercept_scaling: float = parameter(_POSITIVE, default=1)
+    verbose: int = parameter(VERBOSITY, default=0)
+    random_state: Any = parameter(SEED, default=None)
+    max_iter: int = parameter(whole(0), default=1000)
 
 
 def _penalty(model: Any, kind: str) -> Penalty:
@@ -66,7 +77,8 @@ def _fit(model: Any, design: Design, objective_for: Callable[[int], Objective], 
 
 
 @shared_docs(ENTRIES, CLASSIFIER_ENTRIES, SVM_ENTRIES)
-class LinearSVC(LinearClassifier):
+@with_parameters
+class LinearSVC(_Parameters, LinearClassifier):
     """A linear support vector classifier.
 
     It minimizes ``C * sum(sample_weight * loss)`` plus ``sum(coef**2) / 2`` or ``sum(abs(coef))``.
@@ -118,41 +130,10 @@ class LinearSVC(LinearClassifier):
     [1]
     """
 
-    _rules: ClassVar[dict[str, Rule]] = _RULES | {
-        "penalty": one_of("l1", "l2"),
-        "loss": one_of("hinge", "squared_hinge"),
-        "multi_class": one_of("ovr", "crammer_singer"),
-        "class_weight": CLASS_WEIGHT,
-    }
-
-    def __init__(
-        self,
-        penalty: str = "l2",
-        loss: str = "squared_hinge",
-        *,
-        dual: bool | str = "auto",
-        tol: float = 1e-4,
-        C: float = 1.0,
-        multi_class: str = "ovr",
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1,
-        class_weight: Any = None,
-        verbose: int = 0,
-        random_state: Any = None,
-        max_iter: int = 1000,
-    ) -> None:
-        self.penalty = penalty
-        self.loss = loss
-        self.dual = dual
-        self.tol = tol
-        self.C = C
-        self.multi_class = multi_class
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.class_weight = class_weight
-        self.verbose = verbose
-        self.random_state = random_state
-        self.max_iter = max_iter
+    penalty: str = parameter(one_of("l1", "l2"), default="l2", kw_only=False)
+    loss: str = parameter(one_of("hinge", "squared_hinge"), default="squared_hinge", kw_only=False)
+    multi_class: str = parameter(one_of("ovr", "crammer_singer"), default="ovr")
+    class_weight: Any = parameter(CLASS_WEIGHT, default=None)
 
     @shared_docs(ENTRIES, CLASSIFIER_ENTRIES)
     @fitting
@@ -203,7 +184,8 @@ class LinearSVC(LinearClassifier):
 
 
 @shared_docs(ENTRIES, SVM_ENTRIES)
-class LinearSVR(LinearRegressor):
+@with_parameters
+class LinearSVR(_Parameters, LinearRegressor):
     """A linear support vector regressor.
 
     It minimizes ``C * sum(sample_weight * loss) + sum(coef**2) / 2``.
@@ -251,35 +233,9 @@ class LinearSVR(LinearRegressor):
     [2.0]
     """
 
-    _rules: ClassVar[dict[str, Rule]] = _RULES | {
-        "epsilon": real(0),
-        "loss": one_of("epsilon_insensitive", "squared_epsilon_insensitive"),
-    }
-
-    def __init__(
-        self,
-        *,
-        epsilon: float = 0.0,
-        tol: float = 1e-4,
-        C: float = 1.0,
-        loss: str = "epsilon_insensitive",
-        fit_intercept: bool = True,
-        intercept_scaling: float = 1.0,
-        dual: bool | str = "auto",
-        verbose: int = 0,
-        random_state: Any = None,
-        max_iter: int = 1000,
-    ) -> None:
-        self.epsilon = epsilon
-        self.tol = tol
-        self.C = C
-        self.loss = loss
-        self.fit_intercept = fit_intercept
-        self.intercept_scaling = intercept_scaling
-        self.dual = dual
-        self.verbose = verbose
-        self.random_state = random_state
-        self.max_iter = max_iter
+    epsilon: float = parameter(real(0), default=0.0)
+    loss: str = parameter(one_of("epsilon_insensitive", "squared_epsilon_insensitive"), default="epsilon_insensitive")
+    intercept_scaling: float = 1.0
 
     @shared_docs(ENTRIES)
     @fitting

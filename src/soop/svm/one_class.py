@@ -1,6 +1,6 @@
 """The one-class SVM, which detects outliers."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import OutlierMixin
@@ -9,14 +9,18 @@ from soop.engine.svm.fit_state import ONE_CLASS
 from soop.engine.svm.training import train_one_class
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
-from soop.estimator.parameters import Rule, keep_parameters
+from soop.estimator.parameters import (
+    parameter,
+    with_parameters,
+)
 from soop.model.svm.machine import KernelMachine
 from soop.runtime.arrays import Floats, Ints, read_only
-from soop.svm.base import NU_RULE, KernelChoice, KernelSVM, checked_weights
+from soop.svm.base import NU_RULE, KernelSVM, checked_weights
 from soop.svm.docstrings import SVM_ENTRIES
 
 
 @shared_docs(SVM_ENTRIES)
+@with_parameters
 class OneClassSVM(OutlierMixin, KernelSVM):
     """Learns a region that holds most of the training rows, and calls the rows outside it outliers.
 
@@ -74,24 +78,9 @@ class OneClassSVM(OutlierMixin, KernelSVM):
     [1, -1]
     """
 
-    _svm_type = ONE_CLASS
-    _rules: ClassVar[dict[str, Rule]] = KernelSVM._rules | {"nu": NU_RULE}
+    nu: float = parameter(NU_RULE, default=0.5)
 
-    def __init__(
-        self,
-        *,
-        kernel: KernelChoice = "rbf",
-        degree: int = 3,
-        gamma: str | float = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        nu: float = 0.5,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        verbose: bool = False,
-        max_iter: int = -1,
-    ) -> None:
-        keep_parameters(self, locals())
+    _svm_type = ONE_CLASS
 
     @property
     def offset_(self) -> Floats:

@@ -1,6 +1,6 @@
 """Kernel SVMs for regression."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -9,11 +9,15 @@ from soop.engine.svm.fit_state import EPSILON_SVR, NU_SVR
 from soop.engine.svm.training import train_regressor
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
-from soop.estimator.parameters import Rule, keep_parameters, real
+from soop.estimator.parameters import (
+    parameter,
+    real,
+    with_parameters,
+)
 from soop.estimator.targets import regression_target
 from soop.model.svm.machine import KernelMachine
 from soop.runtime.arrays import Floats
-from soop.svm.base import C_RULE, NU_RULE, KernelChoice, KernelSVM, checked_weights
+from soop.svm.base import C_RULE, NU_RULE, KernelSVM, checked_weights
 from soop.svm.docstrings import SVM_ENTRIES
 
 
@@ -62,6 +66,7 @@ class _KernelRegressor(RegressorMixin, KernelSVM):
 
 
 @shared_docs(SVM_ENTRIES)
+@with_parameters
 class SVR(_KernelRegressor):
     """Support vector regression, which ignores errors smaller than `epsilon`.
 
@@ -115,28 +120,14 @@ class SVR(_KernelRegressor):
     [7.0]
     """
 
-    _svm_type = EPSILON_SVR
-    _rules: ClassVar[dict[str, Rule]] = KernelSVM._rules | {"C": C_RULE, "epsilon": real(0.0)}
+    C: float = parameter(C_RULE, default=1.0)
+    epsilon: float = parameter(real(0.0), default=0.1)
 
-    def __init__(
-        self,
-        *,
-        kernel: KernelChoice = "rbf",
-        degree: int = 3,
-        gamma: str | float = "scale",
-        coef0: float = 0.0,
-        tol: float = 1e-3,
-        C: float = 1.0,
-        epsilon: float = 0.1,
-        shrinking: bool = True,
-        cache_size: float = 200,
-        verbose: bool = False,
-        max_iter: int = -1,
-    ) -> None:
-        keep_parameters(self, locals())
+    _svm_type = EPSILON_SVR
 
 
 @shared_docs(SVM_ENTRIES)
+@with_parameters
 class NuSVR(_KernelRegressor):
     """Support vector regression that is given the fraction of support vectors instead of `epsilon`.
 
@@ -187,22 +178,7 @@ class NuSVR(_KernelRegressor):
     [7.0]
     """
 
-    _svm_type = NU_SVR
-    _rules: ClassVar[dict[str, Rule]] = KernelSVM._rules | {"C": real(0.0, brackets="()"), "nu": NU_RULE}
+    nu: float = parameter(NU_RULE, default=0.5)
+    C: float = parameter(real(0.0, brackets="()"), default=1.0)
 
-    def __init__(
-        self,
-        *,
-        nu: float = 0.5,
-        C: float = 1.0,
-        kernel: KernelChoice = "rbf",
-        degree: int = 3,
-        gamma: str | float = "scale",
-        coef0: float = 0.0,
-        shrinking: bool = True,
-        tol: float = 1e-3,
-        cache_size: float = 200,
-        verbose: bool = False,
-        max_iter: int = -1,
-    ) -> None:
-        keep_parameters(self, locals())
+    _svm_type = NU_SVR

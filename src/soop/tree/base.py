@@ -1,6 +1,6 @@
 """The base of the trees and the forests. Both predict the mean of one or more CART trees."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin, is_classifier
@@ -12,7 +12,15 @@ from soop.engine.cart.targets import TreeTargets
 from soop.estimator.base import Estimator
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.inputs import check_fitted
-from soop.estimator.parameters import DICT, NONE, Rule, instance_of, one_of
+from soop.estimator.parameters import (
+    ARRAY,
+    DICT,
+    NONE,
+    instance_of,
+    one_of,
+    parameter,
+    with_parameters,
+)
 from soop.estimator.tables import prediction_table, training_table
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.estimator.weights import row_weights
@@ -25,16 +33,11 @@ from soop.tree.builder import Cache, TrainingSet, balancing_weights
 from soop.tree.docstrings import TREE_ENTRIES
 from soop.tree.params import GrowthParameters, criterion_rule, tree_params
 
-CLASSIFIER_RULES = {
-    "criterion": criterion_rule(is_classification=True),
-    "class_weight": DICT | instance_of(list, "a list of dicts") | one_of("balanced") | NONE,
-}
-REGRESSOR_RULES = {"criterion": criterion_rule(is_classification=False)}
+CLASS_WEIGHT = DICT | instance_of(list, "a list of dicts") | one_of("balanced") | NONE
 _DERIVED = ("_views", "_numbering", "_neighbours", "_importances")  # made on first use, and never saved
 
 
 class BaseTreeModel(GrowthParameters, MultiOutputMixin, Estimator):
-    _rules: ClassVar[dict[str, Rule]]
     _trees: FittedTrees
     _schema: Schema | None
 
@@ -141,8 +144,11 @@ def _normalised(amounts: Floats) -> Floats:
     return amounts / amounts.sum() if amounts.any() else amounts
 
 
+@with_parameters
 class TreeClassifierMixin(ClassifierMixin, BaseTreeModel):
-    class_weight: Any
+    criterion: str = parameter(criterion_rule(is_classification=True), default="gini")
+    class_weight: Any = parameter(CLASS_WEIGHT, default=None)
+    monotonic_cst: Any = parameter(ARRAY | NONE, default=None)
 
     def _read_targets(self, y: Any, weights: Floats | None, n_rows: int) -> tuple[Array, Floats | None, TreeTargets]:
         y = target_array(self, y, n_rows, multi_output=True).reshape(n_rows, -1)
@@ -198,7 +204,11 @@ def _check_counts(y: Array) -> None:
         )
 
 
+@with_parameters
 class TreeRegressorMixin(RegressorMixin, BaseTreeModel):
+    criterion: str = parameter(criterion_rule(is_classification=False), default="squared_error")
+    monotonic_cst: Any = parameter(ARRAY | NONE, default=None)
+
     def _read_targets(self, y: Any, weights: Floats | None, n_rows: int) -> tuple[Array, Floats | None, TreeTargets]:
         # scikit-learn reports a negative count before a wrong length.
         if CRITERIA[self.criterion].requires_positive_sums and (shape := np.asarray(y).shape):

@@ -1,7 +1,6 @@
 """The parameters that shape a tree: their defaults, their valid values, and their conversion for the engine."""
 
 import math
-from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -11,50 +10,42 @@ from soop.columns.schema import Schema
 from soop.engine.cart.criteria import CRITERIA
 from soop.engine.cart.params import TreeParams
 from soop.engine.cart.targets import TreeTargets
-from soop.estimator.parameters import ARRAY, NONE, SEED, Rule, fraction, one_of, real, whole
+from soop.estimator.parameters import (
+    NONE,
+    SEED,
+    Rule,
+    fraction,
+    one_of,
+    parameter,
+    real,
+    whole,
+    with_parameters,
+)
 from soop.estimator.tables import CATEGORICAL_FEATURES
 from soop.runtime.arrays import Int8s
 
-GROWTH_RULES = {
-    "max_depth": whole(1) | NONE,
-    "min_samples_split": whole(2) | fraction("(]"),
-    "min_samples_leaf": whole(1) | fraction("()"),
-    "min_weight_fraction_leaf": real(0.0, 0.5, "[]"),
-    "max_features": whole(1) | fraction("(]") | one_of("sqrt", "log2") | NONE,
-    "max_leaf_nodes": whole(2) | NONE,
-    "min_impurity_decrease": real(0.0),
-    "ccp_alpha": real(0.0),
-    "monotonic_cst": ARRAY | NONE,
-    "categorical_features": CATEGORICAL_FEATURES,
-    "random_state": SEED,
-}
-
+_FEATURE_COUNT = whole(1) | fraction("(]") | one_of("sqrt", "log2") | NONE
 _NO_LIMIT = 2**40
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class GrowthParameters:
-    """The parameters of every tree and forest.
+    """The parameters of every tree, forest and classic booster."""
 
-    Those estimators are dataclasses only to have `__init__` written for them, so that each parameter is declared once.
-    """
-
-    criterion: str
-    max_depth: int | None = None
-    min_samples_split: float = 2
-    min_samples_leaf: float = 1
-    min_weight_fraction_leaf: float = 0.0
-    max_features: float | str | None = None
-    max_leaf_nodes: int | None = None
-    min_impurity_decrease: float = 0.0
-    ccp_alpha: float = 0.0
-    monotonic_cst: Any = None
-    categorical_features: Any = "from_dtype"
-    random_state: Any = None
+    max_depth: int | None = parameter(whole(1) | NONE, default=None)
+    min_samples_split: float = parameter(whole(2) | fraction("(]"), default=2)
+    min_samples_leaf: float = parameter(whole(1) | fraction("()"), default=1)
+    min_weight_fraction_leaf: float = parameter(real(0.0, 0.5, "[]"), default=0.0)
+    max_features: float | str | None = parameter(_FEATURE_COUNT, default=None)
+    max_leaf_nodes: int | None = parameter(whole(2) | NONE, default=None)
+    min_impurity_decrease: float = parameter(real(0.0), default=0.0)
+    ccp_alpha: float = parameter(real(0.0), default=0.0)
+    categorical_features: Any = parameter(CATEGORICAL_FEATURES, default="from_dtype")
+    random_state: Any = parameter(SEED, default=None)
 
 
 def criterion_rule(*, is_classification: bool) -> Rule:
-    """Accept the registered criteria for that targets, even those that are registered later."""
+    """Accept the registered criteria for that kind of target, even those that are registered later."""
 
     def accepts(name: Any) -> bool:
         return isinstance(name, str) and name in CRITERIA and CRITERIA[name].is_classification == is_classification
@@ -65,7 +56,7 @@ def criterion_rule(*, is_classification: bool) -> Rule:
 def tree_params(
     estimator: Any, shape: tuple[int, int], targets: TreeTargets, schema: Schema | None, *, random_splits: bool
 ) -> TreeParams:
-    """Resolve the estimator's parameters that `GROWTH_RULES` names. It need not have `monotonic_cst`."""
+    """Resolve the estimator's `GrowthParameters`. It need not have `monotonic_cst`."""
     n_rows, n_features = shape
     min_samples_leaf = _row_count(estimator.min_samples_leaf, n_rows)
     return TreeParams(

@@ -1,6 +1,5 @@
 """The decision tree estimators."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 from weakref import WeakSet
 
@@ -15,13 +14,17 @@ from soop.engine.cart.pruning import pruning_path
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import as_matrix, check_fitted
-from soop.estimator.parameters import one_of
+from soop.estimator.parameters import (
+    one_of,
+    parameter,
+    with_parameters,
+)
 from soop.estimator.seeds import seed_from
 from soop.model.trees.predict import find_leaves
 from soop.model.trees.view import TreeView
 from soop.runtime.arrays import Array, Ints
 from soop.storage.checks import check_types, require
-from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, BaseTreeModel, TreeClassifierMixin, TreeRegressorMixin
+from soop.tree.base import BaseTreeModel, TreeClassifierMixin, TreeRegressorMixin
 from soop.tree.builder import Cache, TreeBuilder
 from soop.tree.docstrings import (
     CLASSIFIER_ENTRIES,
@@ -30,9 +33,8 @@ from soop.tree.docstrings import (
     TREE_ENTRIES,
     max_features_entry,
 )
-from soop.tree.params import GROWTH_RULES, feature_count
+from soop.tree.params import feature_count
 
-_TREE_RULES = GROWTH_RULES | {"splitter": one_of("best", "random")}
 _NOT_METADATA = {"check_input": UNUSED}
 # The trees that a booster has handed out. They carry no flag, so that a copy or a saved file of one is a plain tree.
 BOOSTED_TREES: WeakSet[Any] = WeakSet()
@@ -44,8 +46,6 @@ class BaseDecisionTree(BaseTreeModel):
 
     Parameters
     ----------
-    criterion : str
-        The name of the impurity that splits reduce.
     $max_depth
     $min_samples_split
     $min_samples_leaf
@@ -54,7 +54,6 @@ class BaseDecisionTree(BaseTreeModel):
     $max_leaf_nodes
     $min_impurity_decrease
     $ccp_alpha
-    $monotonic_cst
     $categorical_features
     $random_state
 
@@ -220,7 +219,7 @@ class BaseDecisionTree(BaseTreeModel):
 
 
 @shared_docs(TREE_ENTRIES, CLASSIFIER_ENTRIES, max_features_entry("None"))
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class DecisionTreeClassifier(TreeClassifierMixin, BaseDecisionTree):
     """A CART decision tree for classification.
 
@@ -276,11 +275,8 @@ class DecisionTreeClassifier(TreeClassifierMixin, BaseDecisionTree):
     ['stays', 'leaves', 'stays', 'leaves']
     """
 
-    criterion: str = "gini"
-    splitter: str = "best"
-    class_weight: Any = None
+    splitter: str = parameter(one_of("best", "random"), default="best")
 
-    _rules: ClassVar = _TREE_RULES | CLASSIFIER_RULES
     __metadata_request__predict_proba: ClassVar = _NOT_METADATA
 
     @shared_docs(TREE_ENTRIES)
@@ -301,7 +297,7 @@ class DecisionTreeClassifier(TreeClassifierMixin, BaseDecisionTree):
 
 
 @shared_docs(TREE_ENTRIES, REGRESSOR_ENTRIES, max_features_entry("None"))
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class DecisionTreeRegressor(TreeRegressorMixin, BaseDecisionTree):
     """A CART decision tree for regression.
 
@@ -352,14 +348,11 @@ class DecisionTreeRegressor(TreeRegressorMixin, BaseDecisionTree):
     [1.5, 11.0]
     """
 
-    criterion: str = "squared_error"
-    splitter: str = "best"
-
-    _rules: ClassVar = _TREE_RULES | REGRESSOR_RULES
+    splitter: str = parameter(one_of("best", "random"), default="best")
 
 
 @shared_docs(TREE_ENTRIES, CLASSIFIER_ENTRIES, RANDOM_SPLITTER_ENTRY, max_features_entry('"sqrt"'))
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class ExtraTreeClassifier(DecisionTreeClassifier):
     """An extremely randomised tree for classification.
 
@@ -418,7 +411,7 @@ class ExtraTreeClassifier(DecisionTreeClassifier):
 
 
 @shared_docs(TREE_ENTRIES, REGRESSOR_ENTRIES, RANDOM_SPLITTER_ENTRY, max_features_entry("1.0"))
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class ExtraTreeRegressor(DecisionTreeRegressor):
     """An extremely randomised tree for regression.
 

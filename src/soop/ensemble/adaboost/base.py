@@ -9,12 +9,17 @@ from sklearn.base import is_classifier
 
 from soop.engine.boosting.adaboost.rounds import Algorithm, Learner, boost
 from soop.engine.boosting.adaboost.trees import TreeLearner
-from soop.ensemble.clones import CLONE_RULES, CloneEnsemble
+from soop.ensemble.clones import CloneEnsemble
 from soop.ensemble.docstrings import ADABOOST_ENTRIES, ENSEMBLE_ENTRIES
 from soop.ensemble.members import member_seeds
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
-from soop.estimator.parameters import real
+from soop.estimator.parameters import (
+    parameter,
+    real,
+    whole,
+    with_parameters,
+)
 from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.model.trees.statistics import join_fitted
@@ -25,13 +30,14 @@ from soop.runtime.progress import progress_bar
 from soop.storage.checks import check_types
 from soop.tree.builder import TrainingSet
 
-ADABOOST_RULES = CLONE_RULES | {"learning_rate": real(0.0, brackets="()")}
-
-
 documented = shared_docs(ENSEMBLE_ENTRIES, ADABOOST_ENTRIES)
 
 
+@with_parameters
 class BaseAdaBoost(CloneEnsemble):
+    n_estimators: int = parameter(whole(1), default=50)
+    learning_rate: float = parameter(real(0.0, brackets="()"), default=1.0)
+
     _allows_nd = True
     _n_outputs = 1
 

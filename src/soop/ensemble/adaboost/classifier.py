@@ -2,16 +2,15 @@
 
 from collections import deque
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import has_fit_parameter
 
 from soop.engine.boosting.adaboost.rounds import Algorithm, Learner, Samme
-from soop.ensemble.adaboost.base import ADABOOST_RULES, BaseAdaBoost, documented
+from soop.ensemble.adaboost.base import BaseAdaBoost, documented
 from soop.ensemble.delegation import fit_member, seeded_clone
-from soop.estimator.parameters import keep_parameters
 from soop.estimator.targets import encode_classes, target_array
 from soop.model.voting.counting import add_votes
 from soop.model.voting.trees import tree_votes
@@ -65,19 +64,6 @@ class AdaBoostClassifier(ClassifierMixin, BaseAdaBoost):
     >>> model.predict([[1.2], [3.5]]).tolist()
     ['b', 'a']
     """
-
-    _rules: ClassVar = ADABOOST_RULES
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        n_estimators: int = 50,
-        learning_rate: float = 1.0,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        keep_parameters(self, locals())
 
     def _default_member(self) -> Any:
         return DecisionTreeClassifier(max_depth=1)

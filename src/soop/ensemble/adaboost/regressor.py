@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -10,10 +10,14 @@ from sklearn.utils.validation import has_fit_parameter
 
 from soop.engine.boosting.adaboost.draws import draw_rows
 from soop.engine.boosting.adaboost.rounds import R2, Algorithm, Learner
-from soop.ensemble.adaboost.base import ADABOOST_RULES, BaseAdaBoost, documented
+from soop.ensemble.adaboost.base import BaseAdaBoost, documented
 from soop.ensemble.delegation import fit_member, seeded_clone, take_rows
 from soop.ensemble.extreme_weights import discounts, discounts_for_copies
-from soop.estimator.parameters import keep_parameters, one_of
+from soop.estimator.parameters import (
+    one_of,
+    parameter,
+    with_parameters,
+)
 from soop.estimator.targets import regression_target
 from soop.model.voting.counting import weighted_medians
 from soop.model.voting.trees import combine_predictions
@@ -22,6 +26,7 @@ from soop.tree.single import DecisionTreeRegressor
 
 
 @documented
+@with_parameters
 class AdaBoostRegressor(RegressorMixin, BaseAdaBoost):
     """The weighted median of regressors, each fitted on a resample that favours the rows with large errors so far.
 
@@ -67,19 +72,7 @@ class AdaBoostRegressor(RegressorMixin, BaseAdaBoost):
     [1.0, 5.0]
     """
 
-    _rules: ClassVar = ADABOOST_RULES | {"loss": one_of("linear", "square", "exponential")}
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        n_estimators: int = 50,
-        learning_rate: float = 1.0,
-        loss: str = "linear",
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        keep_parameters(self, locals())
+    loss: str = parameter(one_of("linear", "square", "exponential"), default="linear")
 
     def _default_member(self) -> Any:
         return DecisionTreeRegressor(max_depth=3)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from copy import copy
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import joblib
 import numpy as np
@@ -21,7 +21,7 @@ from soop.engine.cart.forest import out_of_bag_means
 from soop.ensemble.bagging.builders import BaggedTreeBuilder, CloneBuilder
 from soop.ensemble.bagging.draws import ColumnDraws, RowDraws
 from soop.ensemble.bagging.trees import on_own_columns
-from soop.ensemble.clones import CLONE_RULES, CloneEnsemble
+from soop.ensemble.clones import CloneEnsemble
 from soop.ensemble.delegation import (
     is_routing,
     is_thread_safe,
@@ -36,7 +36,15 @@ from soop.ensemble.members import check_warm_start, member_seeds
 from soop.ensemble.sampling import count_draws, forget_out_of_bag, out_of_bag_score
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
-from soop.estimator.parameters import FLAG, JOBS, NONE, fraction, keep_parameters, whole
+from soop.estimator.parameters import (
+    FLAG,
+    JOBS,
+    NONE,
+    fraction,
+    parameter,
+    whole,
+    with_parameters,
+)
 from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.model.trees.new_categories import with_new_categories_as_missing
@@ -67,35 +75,21 @@ class PendingBagging(NamedTuple):
     earlier: Any  # for a warm start, the ensemble as it was before; otherwise None
 
 
-class BaseBagging(CloneEnsemble):
-    _rules: ClassVar = CLONE_RULES | {
-        "max_samples": whole(1) | fraction("(]") | NONE,
-        "max_features": whole(1) | fraction("(]"),
-        "bootstrap": FLAG,
-        "bootstrap_features": FLAG,
-        "oob_score": FLAG,
-        "warm_start": FLAG,
-        "n_jobs": JOBS,
-    }
+@with_parameters
+class _Parameters(CloneEnsemble):
+    n_estimators: int = parameter(whole(1), default=10, kw_only=False)
+    max_samples: float | None = parameter(whole(1) | fraction("(]") | NONE, default=None)
+    max_features: float = parameter(whole(1) | fraction("(]"), default=1.0)
+    bootstrap: bool = parameter(FLAG, default=True)
+    bootstrap_features: bool = parameter(FLAG, default=False)
+    oob_score: bool = parameter(FLAG, default=False)
+    warm_start: bool = parameter(FLAG, default=False)
+    n_jobs: int | None = parameter(JOBS, default=None)
+
+
+class BaseBagging(_Parameters):
     _draws: list[RowDraws]
     _n_outputs: int
-
-    def __init__(
-        self,
-        estimator: Any = None,
-        n_estimators: int = 10,
-        *,
-        max_samples: float | None = None,
-        max_features: float = 1.0,
-        bootstrap: bool = True,
-        bootstrap_features: bool = False,
-        oob_score: bool = False,
-        warm_start: bool = False,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        verbose: int = 0,
-    ) -> None:
-        keep_parameters(self, locals())
 
     @fitting
     @documented

@@ -15,7 +15,6 @@ from soop.ensemble.boosting.losses import from_sklearn
 from soop.estimator.base import Estimator
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.inputs import check_fitted
-from soop.estimator.parameters import Rule
 from soop.estimator.seeds import seed_from
 from soop.estimator.tables import prediction_table, training_table
 from soop.estimator.targets import encode_classes, regression_target, target_array
@@ -25,7 +24,6 @@ from soop.storage.checks import check_types, count_classes, require
 
 
 class Boosting(Estimator):
-    _rules: ClassVar[dict[str, Rule]]
     _sparse: ClassVar[Literal["csr", False]] = False
     _model: BoostedTrees
     _schema: Schema | None

@@ -30,7 +30,17 @@ from soop.ensemble.boosting.members import (
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
-from soop.estimator.parameters import FLAG, NONE, VERBOSITY, has_methods, keep_parameters, one_of, real, whole
+from soop.estimator.parameters import (
+    FLAG,
+    NONE,
+    VERBOSITY,
+    has_methods,
+    one_of,
+    parameter,
+    real,
+    whole,
+    with_parameters,
+)
 from soop.estimator.weights import row_weights
 from soop.model.trees.predict import find_leaves
 from soop.model.trees.trees import NODES
@@ -38,19 +48,7 @@ from soop.runtime.arrays import Array, Floats, FloatTable, read_only
 from soop.runtime.memory import require_memory
 from soop.runtime.parallel.threads import thread_count
 from soop.storage.checks import check_floats, check_member, require
-from soop.tree.params import GROWTH_RULES, feature_count, tree_params
-
-_RULES = {name: rule for name, rule in GROWTH_RULES.items() if name != "monotonic_cst"} | {
-    "learning_rate": real(0.0),
-    "n_estimators": whole(1),
-    "subsample": real(0.0, 1.0, "(]"),
-    "criterion": one_of("squared_error", "friedman_mse", "deprecated"),
-    "verbose": VERBOSITY,
-    "warm_start": FLAG,
-    "validation_fraction": real(0.0, 1.0, "()"),
-    "n_iter_no_change": whole(1) | NONE,
-    "tol": real(0.0),
-}
+from soop.tree.params import GrowthParameters, feature_count, tree_params
 
 
 def _require_two_classes(samples: Samples) -> None:
@@ -62,7 +60,21 @@ def _require_two_classes(samples: Samples) -> None:
         )
 
 
-class BaseGradientBoosting(Boosting):
+@with_parameters
+class _Parameters(GrowthParameters):
+    learning_rate: float = parameter(real(0.0), default=0.1)
+    n_estimators: int = parameter(whole(1), default=100)
+    subsample: float = parameter(real(0.0, 1.0, "(]"), default=1.0)
+    criterion: str = parameter(one_of("squared_error", "friedman_mse", "deprecated"), default="deprecated")
+    max_depth: int | None = 3
+    verbose: int = parameter(VERBOSITY, default=0)
+    warm_start: bool = parameter(FLAG, default=False)
+    validation_fraction: float = parameter(real(0.0, 1.0, "()"), default=0.1)
+    n_iter_no_change: int | None = parameter(whole(1) | NONE, default=None)
+    tol: float = parameter(real(0.0), default=1e-4)
+
+
+class BaseGradientBoosting(_Parameters, Boosting):
     _sparse: ClassVar[Literal["csr"]] = "csr"
     _rates: Floats  # the learning rate of each round
     _growths: list[tuple[int, dict[str, Any]]]  # each fit's first round, and the parameters that shaped its trees
@@ -206,7 +218,7 @@ class BaseGradientBoosting(Boosting):
         require(firsts[:1] == [0] and firsts == sorted(firsts), "the trees' parameters are out of order")
         for _, parameters in self._growths:
             is_valid = parameters.keys() == set(TREE_PARAMETERS) and all(
-                _RULES[key].accepts(parameters[key]) for key in TREE_PARAMETERS
+                self._rules[key].accepts(parameters[key]) for key in TREE_PARAMETERS
             )
             require(is_valid, "the trees' parameters are not valid")
         if not (self._init is None or isinstance(self._init, str)):
@@ -216,6 +228,7 @@ class BaseGradientBoosting(Boosting):
 
 
 @shared_docs(BOOSTING, CLASSIC)
+@with_parameters
 class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
     """Gradient-boosted classification trees with exact splits, for small or sparse tables.
 
@@ -282,38 +295,10 @@ class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
     ['yes']
     """
 
-    _rules: ClassVar = _RULES | {
-        "loss": one_of("log_loss", "exponential") | LOSS_OBJECT,
-        "init": one_of("zero") | NONE | has_methods("fit", "predict_proba"),
-    }
-    _min_positive_score = 0.0
+    loss: str | Loss = parameter(one_of("log_loss", "exponential") | LOSS_OBJECT, default="log_loss")
+    init: Any = parameter(one_of("zero") | NONE | has_methods("fit", "predict_proba"), default=None)
 
-    def __init__(
-        self,
-        *,
-        loss: str | Loss = "log_loss",
-        learning_rate: float = 0.1,
-        n_estimators: int = 100,
-        subsample: float = 1.0,
-        criterion: str = "deprecated",
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_depth: int | None = 3,
-        min_impurity_decrease: float = 0.0,
-        init: Any = None,
-        random_state: Any = None,
-        max_features: float | str | None = None,
-        verbose: int = 0,
-        max_leaf_nodes: int | None = None,
-        warm_start: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int | None = None,
-        tol: float = 1e-4,
-        ccp_alpha: float = 0.0,
-        categorical_features: Any = "from_dtype",
-    ) -> None:
-        keep_parameters(self, locals())
+    _min_positive_score = 0.0
 
     def _named_loss(self) -> Loss:
         if self.n_classes_ == 2:
@@ -358,6 +343,7 @@ class GradientBoostingClassifier(BoostedClassifier, BaseGradientBoosting):
 
 
 @shared_docs(BOOSTING, CLASSIC)
+@with_parameters
 class GradientBoostingRegressor(BoostedRegressor, BaseGradientBoosting):
     """Gradient-boosted regression trees with exact splits, for small or sparse tables.
 
@@ -424,39 +410,11 @@ class GradientBoostingRegressor(BoostedRegressor, BaseGradientBoosting):
     array([20.])
     """
 
-    _rules: ClassVar = _RULES | {
-        "loss": one_of("squared_error", "absolute_error", "huber", "quantile") | LOSS_OBJECT,
-        "init": one_of("zero") | NONE | has_methods("fit", "predict"),
-        "alpha": real(0.0, 1.0, "()"),
-    }
-
-    def __init__(
-        self,
-        *,
-        loss: str | Loss = "squared_error",
-        alpha: float = 0.9,
-        learning_rate: float = 0.1,
-        n_estimators: int = 100,
-        subsample: float = 1.0,
-        criterion: str = "deprecated",
-        min_samples_split: float = 2,
-        min_samples_leaf: float = 1,
-        min_weight_fraction_leaf: float = 0.0,
-        max_depth: int | None = 3,
-        min_impurity_decrease: float = 0.0,
-        init: Any = None,
-        random_state: Any = None,
-        max_features: float | str | None = None,
-        verbose: int = 0,
-        max_leaf_nodes: int | None = None,
-        warm_start: bool = False,
-        validation_fraction: float = 0.1,
-        n_iter_no_change: int | None = None,
-        tol: float = 1e-4,
-        ccp_alpha: float = 0.0,
-        categorical_features: Any = "from_dtype",
-    ) -> None:
-        keep_parameters(self, locals())
+    loss: str | Loss = parameter(
+        one_of("squared_error", "absolute_error", "huber", "quantile") | LOSS_OBJECT, default="squared_error"
+    )
+    alpha: float = parameter(real(0.0, 1.0, "()"), default=0.9)
+    init: Any = parameter(one_of("zero") | NONE | has_methods("fit", "predict"), default=None)
 
     def _named_loss(self) -> Loss:
         if self.loss in ("huber", "quantile"):

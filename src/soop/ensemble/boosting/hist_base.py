@@ -20,12 +20,30 @@ from soop.ensemble.boosting.early_stopping import EarlyStopping
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
+from soop.estimator.parameters import (
+    ARRAY,
+    CALLABLE,
+    DICT,
+    FLAG,
+    NONE,
+    SEED,
+    VERBOSITY,
+    fraction,
+    instance_of,
+    one_of,
+    parameter,
+    real,
+    whole,
+    with_parameters,
+)
+from soop.estimator.tables import CATEGORICAL_FEATURES
 from soop.estimator.weights import row_weights
 from soop.model.trees.boosted import BoostedTrees
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 from soop.runtime.parallel.threads import thread_count
 
 _MAX_ROWS_WITHOUT_EARLY_STOPPING = 10_000
+_INTERACTIONS = instance_of((list, tuple), "a list or tuple") | one_of(*MAX_INTERACTING) | NONE
 
 
 class RoundCallback(Protocol):
@@ -35,7 +53,30 @@ class RoundCallback(Protocol):
         """The loss is NaN without validation rows. The scores, [row, output], are overwritten by the next round."""
 
 
+@with_parameters
 class BaseHistGradientBoosting(Boosting):
+    learning_rate: float = parameter(real(0.0, brackets="()"), default=0.1)
+    max_iter: int = parameter(whole(1), default=100)
+    max_leaf_nodes: int | None = parameter(whole(2) | NONE, default=31)
+    max_depth: int | None = parameter(whole(1) | NONE, default=None)
+    min_samples_leaf: int = parameter(whole(1), default=20)
+    l2_regularization: float = parameter(real(0.0), default=0.0)
+    max_features: float = parameter(fraction("(]"), default=1.0)
+    max_bins: int = parameter(whole(2, 255), default=255)
+    categorical_features: Any = parameter(CATEGORICAL_FEATURES, default="from_dtype")
+    monotonic_cst: Any = parameter(ARRAY | DICT | NONE, default=None)
+    interaction_cst: Any = parameter(_INTERACTIONS, default=None)
+    warm_start: bool = parameter(FLAG, default=False)
+    early_stopping: bool | str = parameter(one_of("auto") | FLAG, default="auto")
+    scoring: Any = parameter(instance_of(str, "a str") | CALLABLE | NONE, default="loss")
+    validation_fraction: float | None = parameter(fraction("()") | whole(1) | NONE, default=0.1)
+    n_iter_no_change: int = parameter(whole(1), default=10)
+    tol: float = parameter(real(0.0), default=1e-7)
+    verbose: int = parameter(VERBOSITY, default=0)
+    random_state: Any = parameter(SEED, default=None)
+    subsample: float = parameter(real(0.0, 1.0, "(]"), default=1.0)
+    linear_leaves: bool = parameter(FLAG, default=False)
+
     @shared_docs(HIST)
     @fitting
     def fit(

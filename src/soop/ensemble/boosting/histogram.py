@@ -1,6 +1,6 @@
 """Histogram-based gradient boosting with scikit-learn's interface."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.utils import compute_class_weight
@@ -10,53 +10,21 @@ from soop.engine.losses.base import Loss
 from soop.engine.losses.classification import Binomial, Multinomial
 from soop.engine.losses.regression import AbsoluteError, Gamma, Pinball, Poisson, SquaredError, Tweedie
 from soop.ensemble.boosting.base import BoostedClassifier, BoostedRegressor
-from soop.ensemble.boosting.constraints import MAX_INTERACTING
 from soop.ensemble.boosting.docstrings import BOOSTING, HIST
 from soop.ensemble.boosting.hist_base import BaseHistGradientBoosting
 from soop.ensemble.boosting.losses import LOSS_OBJECT
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.parameters import (
-    ARRAY,
-    CALLABLE,
     DICT,
-    FLAG,
     NONE,
-    SEED,
-    VERBOSITY,
-    fraction,
-    instance_of,
-    keep_parameters,
     one_of,
+    parameter,
     real,
-    whole,
+    with_parameters,
 )
-from soop.estimator.tables import CATEGORICAL_FEATURES
 from soop.estimator.weights import row_weights
 from soop.runtime.arrays import Floats
 
-_RULES = {
-    "learning_rate": real(0.0, brackets="()"),
-    "max_iter": whole(1),
-    "max_leaf_nodes": whole(2) | NONE,
-    "max_depth": whole(1) | NONE,
-    "min_samples_leaf": whole(1),
-    "l2_regularization": real(0.0),
-    "max_features": fraction("(]"),
-    "max_bins": whole(2, 255),
-    "categorical_features": CATEGORICAL_FEATURES,
-    "monotonic_cst": ARRAY | DICT | NONE,
-    "interaction_cst": instance_of((list, tuple), "a list or tuple") | one_of(*MAX_INTERACTING) | NONE,
-    "warm_start": FLAG,
-    "early_stopping": one_of("auto") | FLAG,
-    "scoring": instance_of(str, "a str") | CALLABLE | NONE,
-    "validation_fraction": fraction("()") | whole(1) | NONE,
-    "n_iter_no_change": whole(1),
-    "tol": real(0.0),
-    "verbose": VERBOSITY,
-    "random_state": SEED,
-    "subsample": real(0.0, 1.0, "(]"),
-    "linear_leaves": FLAG,
-}
 _REGRESSION_LOSSES = {
     "squared_error": SquaredError,
     "absolute_error": AbsoluteError,
@@ -67,6 +35,7 @@ _REGRESSION_LOSSES = {
 
 
 @shared_docs(BOOSTING, HIST)
+@with_parameters
 class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting):
     """Gradient-boosted classification trees on binned columns: the quickest accurate model for most tables.
 
@@ -132,40 +101,10 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
     ['yes']
     """
 
-    _rules: ClassVar = _RULES | {
-        "loss": one_of("log_loss") | LOSS_OBJECT,
-        "class_weight": DICT | one_of("balanced") | NONE,
-    }
-    _min_positive_score = 5e-324
+    loss: str | Loss = parameter(one_of("log_loss") | LOSS_OBJECT, default="log_loss", kw_only=False)
+    class_weight: Any = parameter(DICT | one_of("balanced") | NONE, default=None)
 
-    def __init__(
-        self,
-        loss: str | Loss = "log_loss",
-        *,
-        learning_rate: float = 0.1,
-        max_iter: int = 100,
-        max_leaf_nodes: int | None = 31,
-        max_depth: int | None = None,
-        min_samples_leaf: int = 20,
-        l2_regularization: float = 0.0,
-        max_features: float = 1.0,
-        max_bins: int = 255,
-        categorical_features: Any = "from_dtype",
-        monotonic_cst: Any = None,
-        interaction_cst: Any = None,
-        warm_start: bool = False,
-        early_stopping: bool | str = "auto",
-        scoring: Any = "loss",
-        validation_fraction: float | None = 0.1,
-        n_iter_no_change: int = 10,
-        tol: float = 1e-7,
-        verbose: int = 0,
-        random_state: Any = None,
-        class_weight: Any = None,
-        subsample: float = 1.0,
-        linear_leaves: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
+    _min_positive_score = 5e-324
 
     def _weigh_classes(self, targets: Floats, weights: Floats | None, comm: Communicator) -> Floats | None:
         if self.class_weight is None:
@@ -187,6 +126,7 @@ class HistGradientBoostingClassifier(BoostedClassifier, BaseHistGradientBoosting
 
 
 @shared_docs(BOOSTING, HIST)
+@with_parameters
 class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
     """Gradient-boosted regression trees on binned columns: the quickest accurate model for most tables.
 
@@ -252,39 +192,10 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
     array([20.])
     """
 
-    _rules: ClassVar = _RULES | {
-        "loss": one_of(*_REGRESSION_LOSSES, "quantile") | LOSS_OBJECT,
-        "quantile": real(0.0, 1.0, "[]") | NONE,
-    }
-
-    def __init__(
-        self,
-        loss: str | Loss = "squared_error",
-        *,
-        quantile: float | None = None,
-        learning_rate: float = 0.1,
-        max_iter: int = 100,
-        max_leaf_nodes: int | None = 31,
-        max_depth: int | None = None,
-        min_samples_leaf: int = 20,
-        l2_regularization: float = 0.0,
-        max_features: float = 1.0,
-        max_bins: int = 255,
-        categorical_features: Any = "from_dtype",
-        monotonic_cst: Any = None,
-        interaction_cst: Any = None,
-        warm_start: bool = False,
-        early_stopping: bool | str = "auto",
-        scoring: Any = "loss",
-        validation_fraction: float | None = 0.1,
-        n_iter_no_change: int = 10,
-        tol: float = 1e-7,
-        verbose: int = 0,
-        random_state: Any = None,
-        subsample: float = 1.0,
-        linear_leaves: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
+    loss: str | Loss = parameter(
+        one_of(*_REGRESSION_LOSSES, "quantile") | LOSS_OBJECT, default="squared_error", kw_only=False
+    )
+    quantile: float | None = parameter(real(0.0, 1.0, "[]") | NONE, default=None)
 
     def _named_loss(self) -> Loss:
         if self.loss != "quantile":

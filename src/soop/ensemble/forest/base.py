@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from copy import copy
-from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -19,7 +18,18 @@ from soop.ensemble.sampling import count_draws, forget_out_of_bag, out_of_bag_sc
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
-from soop.estimator.parameters import CALLABLE, FLAG, JOBS, NONE, VERBOSITY, fraction, one_of, whole
+from soop.estimator.parameters import (
+    CALLABLE,
+    FLAG,
+    JOBS,
+    NONE,
+    VERBOSITY,
+    fraction,
+    one_of,
+    parameter,
+    whole,
+    with_parameters,
+)
 from soop.estimator.seeds import seed_from
 from soop.estimator.warning import warn_caller
 from soop.model.trees.new_categories import with_new_categories_as_missing
@@ -30,21 +40,16 @@ from soop.model.trees.trees import NODES
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 from soop.runtime.progress import progress_bar
 from soop.storage.checks import check_draws, check_types, require
-from soop.tree.base import CLASSIFIER_RULES, REGRESSOR_RULES, BaseTreeModel, TreeClassifierMixin, TreeRegressorMixin
+from soop.tree.base import (
+    CLASS_WEIGHT,
+    BaseTreeModel,
+    TreeClassifierMixin,
+    TreeRegressorMixin,
+)
 from soop.tree.builder import Cache, TrainingSet, TreeBuilder, balancing_weights
 from soop.tree.docstrings import TREE_ENTRIES
-from soop.tree.params import GROWTH_RULES, GrowthParameters
+from soop.tree.params import GrowthParameters
 from soop.tree.single import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor
-
-_FOREST_RULES = GROWTH_RULES | {
-    "n_estimators": whole(1),
-    "bootstrap": FLAG,
-    "oob_score": FLAG | CALLABLE,
-    "n_jobs": JOBS,
-    "verbose": VERBOSITY,
-    "warm_start": FLAG,
-    "max_samples": whole(1) | fraction("()", high=np.inf) | NONE,
-}
 
 
 class PendingFit(NamedTuple):
@@ -55,15 +60,15 @@ class PendingFit(NamedTuple):
     kept: FittedTrees | None  # the earlier trees of a warm start
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class ForestParameters(GrowthParameters):
-    n_estimators: int = field(default=100, kw_only=False)
-    bootstrap: bool = True
-    max_samples: float | None = None
-    oob_score: Any = False
-    n_jobs: int | None = None
-    verbose: int = 0
-    warm_start: bool = False
+    n_estimators: int = parameter(whole(1), default=100, kw_only=False)
+    bootstrap: bool = parameter(FLAG, default=True)
+    max_samples: float | None = parameter(whole(1) | fraction("()", high=np.inf) | NONE, default=None)
+    oob_score: Any = parameter(FLAG | CALLABLE, default=False)
+    n_jobs: int | None = parameter(JOBS, default=None)
+    verbose: int = parameter(VERBOSITY, default=0)
+    warm_start: bool = parameter(FLAG, default=False)
 
 
 class BaseForest(MemberViews, ForestParameters, BaseTreeModel):
@@ -288,17 +293,10 @@ class BaseForest(MemberViews, ForestParameters, BaseTreeModel):
         )
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class ForestClassifier(TreeClassifierMixin, BaseForest):
-    criterion: str = "gini"
     max_features: float | str | None = "sqrt"
-    class_weight: Any = None
-
-    _rules: ClassVar = (
-        _FOREST_RULES
-        | CLASSIFIER_RULES
-        | {"class_weight": CLASSIFIER_RULES["class_weight"] | one_of("balanced_subsample")}
-    )
+    class_weight: Any = parameter(CLASS_WEIGHT | one_of("balanced_subsample"), default=None)
 
     @shared_docs(TREE_ENTRIES)
     def predict_proba(self, X: Any) -> Any:
@@ -335,13 +333,10 @@ class ForestClassifier(TreeClassifierMixin, BaseForest):
         return self.oob_decision_function_.argmax(axis=1).reshape(len(means), -1), sklearn.metrics.accuracy_score
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class ForestRegressor(QuantilePrediction, TreeRegressorMixin, BaseForest):
-    criterion: str = "squared_error"
     max_features: float | str | None = 1.0
-    keep_rows: bool = False
-
-    _rules: ClassVar = _FOREST_RULES | REGRESSOR_RULES | {"keep_rows": FLAG}
+    keep_rows: bool = parameter(FLAG, default=False)
 
     def _keep_out_of_bag(self, means: FloatTable) -> tuple[Array, Any]:
         self.oob_prediction_ = means[:, 0] if self.n_outputs_ == 1 else means

@@ -1,10 +1,9 @@
 """The four forests, which differ only in their kind of tree and their defaults."""
 
-from dataclasses import dataclass
-
 from soop.ensemble.forest.base import ForestClassifier, ForestRegressor
 from soop.ensemble.forest.docstrings import FOREST_ENTRIES, bootstrap_entry
 from soop.estimator.docstrings import shared_docs
+from soop.estimator.parameters import with_parameters
 from soop.tree.docstrings import CLASSIFIER_ENTRIES, REGRESSOR_ENTRIES, TREE_ENTRIES, max_features_entry
 from soop.tree.single import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeClassifier, ExtraTreeRegressor
 
@@ -153,7 +152,7 @@ class RandomForestRegressor(ForestRegressor):
 @shared_docs(
     TREE_ENTRIES, CLASSIFIER_ENTRIES, FOREST_ENTRIES, max_features_entry('"sqrt"'), bootstrap_entry(default=False)
 )
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class ExtraTreesClassifier(ForestClassifier):
     """A forest of extremely randomised trees for classification.
 
@@ -226,7 +225,7 @@ class ExtraTreesClassifier(ForestClassifier):
 
 
 @shared_docs(TREE_ENTRIES, REGRESSOR_ENTRIES, FOREST_ENTRIES, max_features_entry("1.0"), bootstrap_entry(default=False))
-@dataclass(kw_only=True, eq=False, repr=False)
+@with_parameters
 class ExtraTreesRegressor(ForestRegressor):
     """A forest of extremely randomised trees for regression.
 

@@ -1,6 +1,6 @@
 """The parameters of an ensemble whose members are given as (name, estimator) pairs."""
 
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 from sklearn.base import (
     MetaEstimatorMixin,
@@ -11,7 +11,6 @@ from sklearn.utils import Bunch, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from soop.estimator.base import Estimator
-from soop.estimator.parameters import Rule
 
 
 class ReadOnlyBunch(Bunch):
@@ -29,7 +28,6 @@ class ReadOnlyBunch(Bunch):
 class NamedMembers(MetaEstimatorMixin, Estimator):
     """Each name in `estimators` is also a parameter, and the value "drop" leaves its member out."""
 
-    _rules: ClassVar[dict[str, Rule]]
     estimators: Any
 
     def _pairs(self) -> list[tuple[str, Any]]:
