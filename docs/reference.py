@@ -8,7 +8,7 @@ from typing import Any
 
 # Each public module, with the pages of the manual that explain it.
 GUIDES = {
-    "soop": ("command", "search", "tables", "model-format", "ecosystem"),
+    "soop": ("command", "search", "steering", "intervals", "tables", "model-format", "ecosystem"),
     "soop.runs": ("command", "report"),
     "soop.tree": ("trees",),
     "soop.ensemble": ("trees", "boosting", "ensembles"),

@@ -14,10 +14,11 @@ from soop.auto import AutoRegressor as AutoRegressor
 from soop.export.convert import to_sklearn as to_sklearn
 from soop.export.onnx.convert import to_onnx as to_onnx
 from soop.runs.evaluation import evaluate as evaluate
+from soop.runs.loading import load as load
 from soop.runs.overview import inspect_table as inspect_table
 from soop.runs.prediction import predict as predict
+from soop.runs.refitting import refit as refit
 from soop.runs.training import train as train
-from soop.storage.model_file import load as load
 from soop.storage.model_file import save as save
 from soop.tables import read_table as read_table
 

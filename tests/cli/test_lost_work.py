@@ -12,7 +12,7 @@ import pytest
 from soop import load
 from soop.auto.search.candidates import Candidate
 from soop.cli import main
-from soop.runs import Run, run
+from soop.runs import new_run
 from soop.storage import atomic
 
 AGAIN = "train train.csv --target kind --drop label --test test.csv --models tree --trials 1 --out run --overwrite"
@@ -20,7 +20,7 @@ AGAIN = "train train.csv --target kind --drop label --test test.csv --models tre
 
 @pytest.fixture(autouse=True)
 def quick_report(monkeypatch):
-    monkeypatch.setattr(run, "make_report", lambda *_: "page")
+    monkeypatch.setattr(new_run, "make_report", lambda *_: "page")
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_an_interrupted_search_is_written_beside_the_earlier_run(soop, earlier, 
 @pytest.mark.parametrize("step", ["write_table", "_write_text"])
 @pytest.mark.parametrize("is_full", [True, False])
 def test_the_model_is_kept_when_a_later_file_fails(soop, earlier, monkeypatch, step, is_full):
-    monkeypatch.setattr(run, step, raising(OSError(errno.ENOSPC, "No space") if is_full else KeyboardInterrupt()))
+    monkeypatch.setattr(new_run, step, raising(OSError(errno.ENOSPC, "No space") if is_full else KeyboardInterrupt()))
     message = soop.fails(AGAIN)
     assert message.endswith("The model is kept in run-unfinished.")
     assert (str(Path("run", "leaderboard.csv" if step == "write_table" else "summary.json")) in message) == is_full
@@ -70,8 +70,8 @@ def test_the_model_is_kept_when_a_later_file_fails(soop, earlier, monkeypatch, s
 
 
 def test_ctrl_c_while_the_model_is_saved(soop, monkeypatch):
-    steps = iter([raising(KeyboardInterrupt), run.save])
-    monkeypatch.setattr(run, "save", lambda *arguments: next(steps)(*arguments))
+    steps = iter([raising(KeyboardInterrupt), new_run.save])
+    monkeypatch.setattr(new_run, "save", lambda *arguments: next(steps)(*arguments))
     assert "The model is kept in run." in soop.fails(AGAIN)
     assert target_of("run") == "kind"
 
@@ -109,7 +109,7 @@ def test_no_output_replaces_an_input(soop, earlier, line):
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows has no handler for SIGTERM")
 def test_sigterm_while_writing_keeps_the_model_and_no_draft(soop, monkeypatch):
-    monkeypatch.setattr(Run, "_write_table", lambda *_: signal.raise_signal(signal.SIGTERM))
+    monkeypatch.setattr(new_run.NewRun, "_write_table", lambda *_: signal.raise_signal(signal.SIGTERM))
     assert main(AGAIN.split()) == 143
     assert sorted(os.listdir("run")) == ["model.soop", "summary.json"]
 

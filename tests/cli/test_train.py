@@ -36,7 +36,13 @@ def test_runs_are_numbered_and_never_overwritten(soop):
     assert sorted(os.listdir("runs")) == ["1", "2"]
     assert "--overwrite" in soop.fails("train train.csv --target label --out runs/1")
     soop.train("train.csv --target label --out runs/1 --overwrite")
-    assert sorted(os.listdir("runs/1")) == ["leaderboard.csv", "model.soop", "report.html", "summary.json"]
+    assert sorted(os.listdir("runs/1")) == [
+        "leaderboard.csv",
+        "model.soop",
+        "oof_predictions.csv",
+        "report.html",
+        "summary.json",
+    ]
 
 
 @pytest.mark.parametrize(

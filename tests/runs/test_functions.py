@@ -38,7 +38,7 @@ def test_it_is_quiet_and_writes_nothing_unless_asked(frame, capsys):
 
 
 def test_frames_files_and_the_command_give_the_same_run(frame, monkeypatch):
-    monkeypatch.setattr("soop.runs.run.make_report", lambda *_: "page")
+    monkeypatch.setattr("soop.runs.new_run.make_report", lambda *_: "page")
     frame.to_csv("t.csv", index=False)
     assert (
         main(

@@ -3,8 +3,10 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from copy import copy
+from numbers import Integral
+from textwrap import shorten
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,19 +16,22 @@ from sklearn.base import is_classifier
 
 from soop.auto.dataset import Dataset, FitInputs, prepare_dataset
 from soop.auto.docstrings import ENTRIES
+from soop.auto.ensemble.conformal import Conformal
 from soop.auto.ensemble.members import BATCH_CELLS, Member, check_routes, vote
 from soop.auto.explain import explain_codes
 from soop.auto.problem import Problem
 from soop.auto.search.clock import Clock, running_clock
 from soop.auto.search.executor import Executor
+from soop.auto.search.history import History
 from soop.auto.search.portfolio import FAMILIES, VOTING
 from soop.auto.search.progress import SearchProgress
 from soop.auto.search.scheduler import ignore_convergence_warnings
 from soop.auto.search.trials import LeaderboardRow
-from soop.auto.steering import with_scorer
+from soop.auto.steering import CV, with_scorer
 from soop.auto.studies import Studies
 from soop.auto.study import Study
 from soop.auto.validation.assessment import Assessment, Holdout
+from soop.auto.validation.chosen_folds import Splitter, with_folds
 from soop.auto.validation.leaks import LeakWarning
 from soop.auto.validation.metrics import METRICS, Decision, Weights
 from soop.auto.validation.plan import Plan, plan_fit
@@ -35,6 +40,7 @@ from soop.columns.encoder import ColumnEncoder, checked_input, checked_table
 from soop.columns.frames import as_known_frame, is_frame
 from soop.columns.kinds import USED_KINDS
 from soop.columns.spelling import Names, listed
+from soop.columns.typed_table import TypedTable
 from soop.estimator.base import Estimator
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
@@ -56,6 +62,7 @@ _NAMES = Rule(
     lambda names: isinstance(names, str | list | tuple) and all(isinstance(name, str) for name in names),
     "a column's name or a list of those",
 )
+FROM_OLD_FILE = "This model was saved by soop 0.2.0 or earlier, which did not keep enough to {}. Train a new one."
 
 
 class BaseAuto(Estimator):
@@ -67,6 +74,8 @@ class BaseAuto(Estimator):
         "split": one_of("auto", "random"),
         "keep": _NAMES | NONE,
         "exportable": FLAG,
+        "cv": CV,
+        "warm_start": FLAG,
         "on_interrupt": one_of("raise", "keep"),
         "random_state": SEED,
         "n_jobs": JOBS,
@@ -89,6 +98,9 @@ class BaseAuto(Estimator):
     encoder_: ColumnEncoder
     members_: list[Member]
     decision_: Decision
+    _out_of_fold: FloatTable | None  # a file from before version 3 lacks these three
+    _conformals: list[Conformal]
+    _histories: list[History]
 
     @property
     def leaderboard_(self) -> Any:
@@ -108,16 +120,28 @@ class BaseAuto(Estimator):
         check_fitted(self)
         return vars(self).get("_holdout")
 
+    @property
+    def oof_predictions_(self) -> Array:
+        """For each row of the fit, a prediction by models that did not learn from it."""
+        check_fitted(self)
+        if self._out_of_fold is None:
+            raise AttributeError(FROM_OLD_FILE.format("give out-of-fold predictions"))
+        predictions = (self._out_of_fold if is_classifier(self) else self._out_of_fold[:, 0]).view()
+        predictions.flags.writeable = False
+        return predictions
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_holdout"}
 
     def _state_without_code(self) -> dict[str, Any]:
-        """What `soop.save` writes. A scorer has done its work by then, so only its description is kept."""
+        """What `soop.save` writes. A scorer or a splitter has done its work, so only its description is kept."""
         state = self.__getstate__()
         if "decision_" in state:
             state["decision_"] = self.decision_._replace(scorer=None)
             if callable(self.metric):
                 state["metric"] = Unsaved(repr(self.metric))
+            if not isinstance(self.cv, Integral | Unsaved | None):
+                state["cv"] = Unsaved(shorten(repr(self.cv), 100))
         return state
 
     @shared_docs(ENTRIES)
@@ -148,8 +172,56 @@ class BaseAuto(Estimator):
         """
         return self._fit(FitInputs(X, y, sample_weight, groups, order, X_test), Executor())
 
+    @shared_docs(ENTRIES)
+    def refit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, order: Any = None, X_test: Any = None
+    ) -> Self:
+        """Fit the recipe that the search chose to new rows, with no search.
+
+        The learners, their settings and their weights in the blend stay, and so do the columns and their kinds.
+        Whatever depends on the rows is learned again: categories, derived columns, boosting rounds, calibration, the
+        threshold and the intervals. The score comes from a holdout of the new rows.
+
+        Parameters
+        ----------
+        X : data frame or array-like of shape (n_samples, n_features)
+            The new rows. They replace the earlier ones, so include those that are still wanted.
+        y : array-like of shape (n_samples,)
+            The class labels, or the numbers, to predict.
+        $sample_weight
+        groups, order, X_test : array-like, default=None
+            As in ``fit``.
+
+        Returns
+        -------
+        self
+            This estimator, fitted to the new rows.
+        """
+        self._require_history("refit")
+        return self._fit(FitInputs(X, y, sample_weight, groups, order, X_test), Executor(), is_refit=True)
+
+    def _require_history(self, purpose: str) -> None:
+        check_fitted(self)
+        if not self._histories:
+            raise ValueError(FROM_OLD_FILE.format(purpose))
+
+    def _recipe_kinds(self, X: Any) -> dict[str, str] | None:
+        """The kinds for a refit: a column that was used is read as before, and a new one is left out."""
+        if isinstance(X, TypedTable):  # `soop.refit` has typed it so.
+            return None
+        earlier = {each.name: each.kind for each in self.encoder_.columns_}
+        names = arrow_table(X[:1]).column_names
+        if missing := [name for name, kind in earlier.items() if kind in USED_KINDS and name not in names]:
+            raise ValueError(f"X has no column {listed(missing)}, which the model needs.")
+        kinds = {name: earlier.get(name, "dropped") for name in names}
+        return {name: kind for name, kind in kinds.items() if kind in (*USED_KINDS, "dropped")}
+
     @fitting
-    def _fit(self, inputs: FitInputs, executor: Executor) -> Self:
+    def _fit(self, inputs: FitInputs, executor: Executor, *, is_refit: bool = False) -> Self:
+        earlier = []
+        if is_refit or (self.warm_start and hasattr(self, "members_")):
+            self._require_history("continue its search")
+            earlier = self._histories
         families = [self.models] if isinstance(self.models, str) else list(self.models or FAMILIES)
         if set(families) == {VOTING}:
             raise ValueError("Voting combines other families, so models must name some beside it.")
@@ -166,16 +238,22 @@ class BaseAuto(Estimator):
             y, problem = self._read_target(inputs.y, len(X))
             problem = with_scorer(problem, self.metric, getattr(self, "classes_", None), y, inputs.sample_weight)
             problem = problem._replace(is_exportable=self.exportable)
+            kinds, split, cv = self._recipe_kinds(X) if is_refit else self.kinds, self.split, self.cv
+            inputs = inputs._replace(X=X, y=y)
+            if not isinstance(cv, int | None):  # The splitter says what the structure is, so none is looked for.
+                cv, split = Splitter(cv, inputs), "random"
+                inputs = inputs._replace(order=np.arange(len(y))) if cv.is_in_time and inputs.order is None else inputs
             progress = SearchProgress(self.trials, self.time_limit, shown=bool(self.verbose))
 
             def new_study(dataset: Dataset, own_clock: Clock, encoder: ColumnEncoder | None) -> Study:
-                return Study(problem, dataset, families, own_clock, executor, encoder)
+                dataset = dataset if cv is None else with_folds(dataset, problem, cv)
+                return Study(problem, dataset, families, own_clock, executor, encoder, earlier, is_refit=is_refit)
 
             def run_studies() -> tuple[Plan, Study]:
-                dataset = prepare_dataset(inputs._replace(X=X, y=y), problem, self.kinds, clock.limit)
+                dataset = prepare_dataset(inputs, problem, kinds, clock.limit)
                 names = [column.name for column in dataset.columns]
                 kept = [Names(names).find(name, "X") for name in np.atleast_1d(self.keep or []).tolist()]
-                plan = plan_fit(dataset, problem, self._test_table(inputs.X_test, names), kept, self.split)
+                plan = plan_fit(dataset, problem, self._test_table(inputs.X_test, names), kept, split)
                 if plan.suspects:
                     progress.say(f"Warning: {plan.warnings()[-1]}")
                 studies = Studies(plan, new_study, clock, progress, survives_interrupt=self.on_interrupt == "keep")
@@ -185,7 +263,7 @@ class BaseAuto(Estimator):
                 plan, study = self._within_n_jobs(run_studies)
                 self.entity_, self.order_ = plan.entity, plan.order
                 self.suspects_, self.leaks_ = list(plan.suspects), list(plan.leaks)
-                self._keep_results(study)
+                self._keep_results(study, len(y))
         for message in plan.warnings():
             warnings.warn(message, LeakWarning, stacklevel=4)
         return self
@@ -204,13 +282,16 @@ class BaseAuto(Estimator):
     def _read_target(self, y: Any, n_rows: int) -> tuple[Array, Problem]:
         raise NotImplementedError
 
-    def _keep_results(self, study: Study) -> None:
+    def _keep_results(self, study: Study, n_input_rows: int) -> None:
         dataset, rows = study.dataset, study.dataset.split.holdout
         self.metric_, self.assessment_, self.decision_ = study.problem.metric, study.assessment, study.decision
         self.leaderboard_rows_, self.best_name_ = study.leaderboard, study.search.row.model
         self.split_, self.n_folds_, self.n_rows_ = dataset.split.kind, study.n_folds, len(dataset.y)
         self.notes_, self.interrupted_ = study.notes, study.interrupted
         self.encoder_, self.members_, self._holdout = study.encoder, study.members, None
+        self._conformals, self._histories = study.conformals, study.histories
+        self._out_of_fold = np.full((n_input_rows, study.out_of_fold.shape[1]), np.nan)
+        self._out_of_fold[dataset.rows] = study.out_of_fold
         if has_names := hasattr(self, "feature_names_in_"):
             study.encoder.feature_names_in_ = study.search_encoder.feature_names_in_ = self.feature_names_in_
         if len(rows):
@@ -250,9 +331,12 @@ class BaseAuto(Estimator):
         ndarray of shape (n_samples, n_outputs)
             The probability of each class, or one column of numbers.
         """
+        return np.concatenate([self.predict_codes(codes) for _, codes in self._encoded_batches(typed)])
+
+    def _encoded_batches(self, typed: pa.Table) -> Iterator[tuple[slice, FloatTable]]:
         step = max(1000, BATCH_CELLS // len(self.encoder_.categorical_))
-        starts = range(0, max(1, len(typed)), step)
-        return np.concatenate([self.predict_codes(self.encoder_.codes(typed.slice(start, step))) for start in starts])
+        for start in range(0, max(1, len(typed)), step):
+            yield slice(start, start + step), self.encoder_.codes(typed.slice(start, step))
 
     def score_predictions(
         self, y: Array, predictions: FloatTable, weights: Weights = None, metric: str | None = None
@@ -322,6 +406,11 @@ class BaseAuto(Estimator):
         is_scored = self.metric_ in METRICS and all(self.metric_ in row.scores for row in self.leaderboard_rows_)
         require(is_scored, "its metric is unknown")
         require(len(self.members_) > 0 and all(member.weight > 0 for member in self.members_), "it has no members")
+        require(self._out_of_fold is None or self._out_of_fold.shape[1] == n_outputs, "its predictions are for others")
+        routes = [{each.route for each in part} for part in (self._conformals, self.members_)]
+        require(not self._conformals or routes[0] == routes[1], "its intervals do not cover the rows")
+        for conformal in self._conformals:
+            conformal.check(len(encoder.categorical_))
         check_routes(self.members_, len(encoder.categorical_))
         for member in self.members_:
             member.check(len(encoder.categorical_), n_outputs)

@@ -59,6 +59,7 @@ class Dataset(NamedTuple):
     groups: Ints | None  # these two are what the split follows
     order: Order | None
     scope: str  # what a score on the holdout is a score of
+    has_chosen_folds: bool = False  # by the `cv` parameter, so all are used and none is added
 
 
 def prepare_dataset(inputs: FitInputs, problem: Problem, kinds: Mapping[str, str] | None, limit: float) -> Dataset:
@@ -78,7 +79,7 @@ def prepare_dataset(inputs: FitInputs, problem: Problem, kinds: Mapping[str, str
             f"Learning from a sample of {len(rows):,} of the {n_input_rows:,} rows: more need a longer time limit."
             + " The sample favours the rare classes, and its weights undo that." * (factors is not None)
         )
-    inferred = infer_types(X if len(rows) == n_input_rows else _take_rows(X, rows), kinds)
+    inferred = infer_types(X if len(rows) == n_input_rows else take_rows(X, rows), kinds)
     if problem.is_exportable and (texts := [column.name for column in inferred.columns if column.kind == "text"]):
         reason = "free text, which an exportable model cannot read"
         kept = [Column(each.name, "dropped", reason) if each.name in texts else each for each in inferred.columns]
@@ -150,13 +151,13 @@ def _name_of(values: Any) -> str | None:
     return name if isinstance(name, str) and name else None
 
 
-def _take_rows(X: Any, rows: Ints) -> Any:
+def take_rows(X: Any, rows: Ints) -> Any:
     return X.take(rows) if isinstance(X, pd.DataFrame) else X[rows]
 
 
 def _cells_per_row(X: Any, problem: Problem) -> float:
     """The rough cost of a row. It grows with the length of text, and with the classes, which each need a tree."""
-    probe = _take_rows(X, np.arange(0, len(X), 1 + len(X) // _PROBED_ROWS))
+    probe = take_rows(X, np.arange(0, len(X), 1 + len(X) // _PROBED_ROWS))
     probe = probe.table if isinstance(probe, TypedTable) else arrow_table(probe)
     lengths = [pc.mean(pc.utf8_length(values)).as_py() or 0 for values in probe.columns if is_text(values)]
     n_cells = 2 + probe.num_columns + sum(length for length in lengths if length > _LONG_TEXT)

@@ -21,6 +21,12 @@ keep : str or list of str, default=None
 exportable : bool, default=False
     Whether to use only what `soop.to_onnx` can write. Free text is then left out, and categories are not split into
     words or parts.
+cv : int, splitter or iterable, default=None
+    The folds of the search: their number, a scikit-learn splitter, or pairs of training and validation indices. The
+    holdout's rows are left out of them. All are used, whatever the time limit. None means up to six.
+warm_start : bool, default=False
+    Whether another ``fit`` continues the search. It runs the best trials again, and then tries ``trials`` new ones or
+    uses the rest of ``time_limit``.
 on_interrupt : {"raise", "keep"}, default="raise"
     With "keep", Ctrl-C ends the fit with the best model so far, and sets ``interrupted_``.
 random_state : int, RandomState instance or None, default=0
@@ -52,6 +58,9 @@ encoder_ : ColumnEncoder
     Turns the table into numbers. Its ``columns_`` give the type of each column and the reason for it.
 holdout_ : Holdout or None
     The holdout's rows and their predictions. It is None for under five rows, and after saving or pickling.
+oof_predictions_ : ndarray of shape (n_samples,) or (n_samples, n_classes)
+    For each row of the fit, the prediction or the probabilities from models that did not learn from it. It is NaN for
+    the earliest rows of a split by time, for rows that ``cv`` never validates, and for rows that were not used.
 split_ : {"random", "group", "time"}
     How the rows were split.
 entity_ : str or None

@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+import pyarrow as pa
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from soop.auto.base import BaseAuto
+from soop.auto.base import FROM_OLD_FILE, BaseAuto
 from soop.auto.docstrings import ENTRIES
 from soop.auto.problem import Problem
 from soop.auto.steering import COST, THRESHOLD, chosen_threshold, metric_rule
@@ -15,10 +16,10 @@ from soop.columns.spelling import listed
 from soop.estimator.arguments import check_arguments
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.inputs import check_fitted
-from soop.estimator.parameters import NONE, instance_of, keep_parameters
+from soop.estimator.parameters import NONE, instance_of, keep_parameters, real
 from soop.estimator.seeds import seed_from
 from soop.estimator.targets import encode_classes, regression_target, target_array
-from soop.runtime.arrays import Array, FloatTable
+from soop.runtime.arrays import Array, Floats, FloatTable
 
 
 @shared_docs(ENTRIES)
@@ -49,6 +50,8 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
     $split
     $keep
     $exportable
+    $cv
+    $warm_start
     $on_interrupt
     $random_state
     $n_jobs
@@ -61,7 +64,7 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
         The index of the positive class in ``classes_``, if there are two.
     threshold_ : float or None
         The probability above which the positive class is predicted. It is None for more than two classes. Assigning
-        to it changes ``predict`` with no new fit, but not ``assessment_``.
+        to it sets ``threshold`` and changes ``predict`` with no new fit. ``assessment_`` stays as it was.
     $assessment_
     $metric_
     $leaderboard_
@@ -71,6 +74,7 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
     $decision_
     $encoder_
     $holdout_
+    $oof_predictions_
     $split_
     $entity_
     $order_
@@ -129,6 +133,8 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
         split: str = "auto",
         keep: str | Sequence[str] | None = None,
         exportable: bool = False,
+        cv: Any = None,
+        warm_start: bool = False,
         on_interrupt: str = "raise",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -169,6 +175,7 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
         check_arguments("AutoClassifier", threshold_=(threshold, THRESHOLD))
         chosen_threshold(threshold, None, None, len(self.classes_))
         self.decision_ = self.decision_.with_threshold(float(threshold))
+        self.set_params(threshold=float(threshold), false_positive_cost=None, false_negative_cost=None)
 
     @shared_docs(ENTRIES)
     def predict_proba(self, X: Any) -> FloatTable:
@@ -221,6 +228,8 @@ class AutoRegressor(RegressorMixin, BaseAuto):
     $split
     $keep
     $exportable
+    $cv
+    $warm_start
     $on_interrupt
     $random_state
     $n_jobs
@@ -237,6 +246,7 @@ class AutoRegressor(RegressorMixin, BaseAuto):
     $decision_
     $encoder_
     $holdout_
+    $oof_predictions_
     $split_
     $entity_
     $order_
@@ -283,6 +293,8 @@ class AutoRegressor(RegressorMixin, BaseAuto):
         split: str = "auto",
         keep: str | Sequence[str] | None = None,
         exportable: bool = False,
+        cv: Any = None,
+        warm_start: bool = False,
         on_interrupt: str = "raise",
         random_state: Any = 0,
         n_jobs: int | None = None,
@@ -312,3 +324,39 @@ class AutoRegressor(RegressorMixin, BaseAuto):
             The predictions.
         """
         return self._predict(X)[:, 0]
+
+    @shared_docs(ENTRIES)
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> FloatTable:
+        """Predict an interval for each row, by conformal prediction from the out-of-fold errors.
+
+        Parameters
+        ----------
+        $X
+        coverage : float, default=0.9
+            The share of rows whose interval should hold the true value.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and the upper ends. They lie on either side of the prediction, and further apart for rows like
+            those on which the model made large errors.
+
+        Notes
+        -----
+        The coverage is an average over new rows that resemble the validation rows. It is not promised for each kind
+        of row, nor after the data has drifted.
+        """
+        check_fitted(self)
+        typed = self.encoder_.convert(self._match_columns(X))
+        return self._within_n_jobs(lambda: self._intervals(typed, self.predict_typed(typed)[:, 0], coverage))
+
+    def _intervals(self, typed: pa.Table, predictions: Floats, coverage: float) -> FloatTable:
+        check_arguments("predict_interval", coverage=(coverage, real(0.0, 1.0, "()")))
+        if not self._conformals:
+            raise ValueError(FROM_OLD_FILE.format("give intervals"))
+        intervals = np.empty((len(typed), 2))
+        for batch, codes in self._encoded_batches(typed):
+            for conformal in self._conformals:
+                if (rows := conformal.route.takes(codes) if conformal.route else np.ones(len(codes), bool)).any():
+                    intervals[batch][rows] = conformal.intervals(codes[rows], predictions[batch][rows], float(coverage))
+        return intervals

@@ -1,4 +1,4 @@
-"""The parameters that say what the search should aim at: the metric, the threshold and the costs of errors."""
+"""The parameters that say what the search should aim at: the metric, the threshold, the costs and the folds."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -9,12 +9,17 @@ from sklearn.metrics import get_scorer
 from soop.auto.problem import Problem
 from soop.auto.validation.metrics import CLASSIFICATION, METRICS, REGRESSION, SCORER, is_for_classes, metric_name
 from soop.auto.validation.scorers import Scorer
-from soop.estimator.parameters import NONE, Rule, real
+from soop.estimator.parameters import NONE, Rule, real, whole
 from soop.runtime.arrays import Array
 from soop.storage.unsaved import Unsaved
 
 THRESHOLD = real(0.0, 1.0, "()")
 COST = real(0.0, brackets="()")
+_SPLITTER = Rule(
+    lambda cv: not isinstance(cv, str) and (hasattr(cv, "split") or isinstance(cv, Iterable)),
+    "a splitter or an iterable of folds",
+)
+CV = whole(2) | _SPLITTER | NONE
 
 
 def metric_rule(own_names: Iterable[str], *, for_classes: bool) -> Rule:

@@ -63,11 +63,17 @@ class Studies:
                     for member in study.members
                 ],
             )
+            headline.conformals = [
+                each._replace(route=route._replace(is_known=is_known))
+                for study, is_known in sides
+                for each in study.conformals
+            ]
         if is_compared and not self._interrupted:
             without = with_columns(dataset, dict.fromkeys(plan.suspects, ("dropped", "it may leak the target")))
             without = without._replace(scope=f"without {listed(list(plan.suspects))}")
             others.append(self._companion(without, None, 1.0, refits=False))
 
+        headline.histories += [history for other in others for history in other.histories]
         alternatives = tuple(other.assessment for other in others if other.assessment.n_rows)
         headline.assessment = headline.assessment._replace(alternatives=alternatives)
         self._say(closing := self._overrun_notes())
@@ -94,11 +100,18 @@ class Studies:
         refits: bool = True,
     ) -> Study:
         """Run a study in that share of the time that is left. What it does not use is left for the next."""
-        spent = self._clock.elapsed() if share == 1 and dataset is self._plan.headline.dataset else 0.0
+        is_headline = dataset is self._plan.headline.dataset
+        spent = self._clock.elapsed() if share == 1 and is_headline else 0.0
         limit = spent + max(share * self._clock.left(), _MIN_SECONDS)
         with running_clock(self._clock.limit if spent else limit, spent) as clock:
             study = self._new_study(dataset, clock, encoder)
-            study.run(n_trials, self._progress, survives_interrupt=self._survives_interrupt, refits=refits)
+            study.run(
+                n_trials,
+                self._progress,
+                survives_interrupt=self._survives_interrupt,
+                refits=refits,
+                is_headline=is_headline,
+            )
         self._interrupted |= study.interrupted
         return study
 

@@ -1,17 +1,21 @@
 """The steps of one study: search, score the result on the holdout, and refit it to all rows."""
 
+import zlib
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from soop.auto.dataset import Dataset, split_notes
+from soop.auto.ensemble.conformal import Conformal, fit_conformal
 from soop.auto.ensemble.members import Member, unfitted_member, vote
+from soop.auto.ensemble.out_of_fold import by_row, predict_folds, random_half, remaining_splits
 from soop.auto.ensemble.refit import Refit
 from soop.auto.features.factory import PreprocessorFactory
 from soop.auto.problem import EncodedRows, Fold, Problem
 from soop.auto.search.budget import Budget, affordable_folds
 from soop.auto.search.clock import Clock
 from soop.auto.search.executor import Executor
+from soop.auto.search.history import History, find_start
 from soop.auto.search.portfolio import BASELINE, BOOSTER, VOTING
 from soop.auto.search.progress import SearchProgress
 from soop.auto.search.scheduler import ONLY_CLASSES, Scheduler
@@ -38,9 +42,15 @@ class Study:
         clock: Clock,
         executor: Executor,
         encoder: ColumnEncoder | None = None,
+        earlier: Sequence[History] = (),
+        *,
+        is_refit: bool = False,
     ) -> None:
         """An `encoder` is given if studies share it. It has not learned from the holdout, and it stays as it is."""
         self.problem, self.dataset, split = problem, dataset, dataset.split
+        self._checksum = _checksum(problem, dataset)
+        self._start = find_start(earlier, dataset.scope, self._checksum, is_refit=is_refit)
+        families = self._start.families() if self._start and is_refit else families
         self._families, self._clock, self._executor = families, clock, executor
         self.notes, self.interrupted = dataset.notes + split_notes(dataset, problem), False
         self.encoder = self.search_encoder = encoder or ColumnEncoder()
@@ -48,16 +58,26 @@ class Study:
         codes = encoder.codes(typed) if encoder else self.encoder.learn(typed, dataset.columns)
         self._train, n_threads = self._rows(split.train, codes), executor.n_threads()
         self.n_folds = affordable_folds(clock.limit, len(split.folds), codes.shape, problem.n_classes, n_threads)
+        self.n_folds = len(split.folds) if dataset.has_chosen_folds else self.n_folds
         validator = CrossValidator(problem, self._train, split.folds[: self.n_folds])
         budget = Budget(clock, validator.folds, len(dataset.y), n_threads, has_booster=BOOSTER.family in families)
         self.search = Scheduler(validator, PreprocessorFactory(self.encoder, codes), budget, families, executor)
 
-    def run(self, n_trials: int | None, progress: SearchProgress, *, survives_interrupt: bool, refits: bool) -> None:
+    def run(
+        self,
+        n_trials: int | None,
+        progress: SearchProgress,
+        *,
+        survives_interrupt: bool,
+        refits: bool,
+        is_headline: bool,
+    ) -> None:
         search, self._survives_interrupt = self.search, survives_interrupt
         for note in self.notes:
             progress.say(note)
 
-        self._completes(lambda: search.run(self._train.y, n_trials, progress.update))
+        self._completes(lambda: search.run(self._train.y, n_trials, progress.update, self._start))
+        self.histories = [History.of(self.dataset.scope, self._checksum, search.trials, search.blend)]
         reason = "interrupted" if self.interrupted else "the trials ran out" if n_trials else "the time ran out"
         self.leaderboard = search.leaderboard(reason)
         requested = [row for row in self.leaderboard if row.family in self._families]
@@ -69,8 +89,10 @@ class Study:
                 trial.members = trial.members[:1]
         refit = Refit(search.blend, search.budget, self._executor)
         self.fold_members = self._up_to_date() if self.dataset.split.kind == "time" else refit.members()
-        while not self._completes(self._assess):
+        while not (self._completes(self._assess) and self._completes(self._measure_errors)):
             pass  # Scoring is brief, and no model is returned without its score.
+        if is_headline and not self.interrupted:
+            self._completes(self._complete_out_of_fold)
         if refits and not self.interrupted and refit.has_time():
             progress.bar.set_description_str("fitting to all rows")
             self._completes(lambda: self._refit(refit))
@@ -109,8 +131,12 @@ class Study:
         constant_decision = default.tuned(metric, y, search.trials[0].predictions, weights)
         codes, y, weights = self._rows(split.holdout, self.encoder.codes(dataset.typed.take(split.holdout)))
         self.holdout_predictions = predictions = vote(self.fold_members, codes)
+        self._holdout_codes = codes
         constant = unfitted_member(problem, self._train, self.fold_members[0].preprocessor, float(metric != "rmsle"))
-        constants, score = constant.predict(codes), self._scorer(self.decision)
+        constants, score = (
+            search.trials[0].members[0].calibration.apply(constant.predict(codes), constant.prior),
+            self._scorer(self.decision),
+        )
         self.assessment = self.assessment._replace(n_rows=len(y))
         if np.isnan(value := score(split.holdout, predictions)):
             return
@@ -133,6 +159,37 @@ class Study:
             high=high if low < high or value == 0 else np.nan,
             baseline=self._scorer(constant_decision)(split.holdout, constants),
         )
+
+    def _measure_errors(self) -> None:
+        """Collect the predictions that the folds and the holdout gave, and learn a regressor's intervals from them."""
+        dataset, split = self.dataset, self.dataset.split
+        in_folds = [(training, split.train[validation]) for training, validation in split.folds[: self.n_folds]]
+        self.out_of_fold = by_row(in_folds, self.search.predictions(), len(dataset.y))
+        if len(split.holdout):
+            self.out_of_fold[split.holdout] = self.holdout_predictions
+        self.conformals: list[Conformal] = []
+        if self.problem.n_classes:
+            return
+        is_validated = ~np.isnan(self.out_of_fold[split.train, 0])
+        rows, codes = split.train[is_validated], self._train.codes[is_validated]
+        if len(split.holdout):
+            rows, codes = np.r_[rows, split.holdout], np.r_[codes, self._holdout_codes]
+        units, is_nonnegative = split.units[rows], bool(dataset.y.min() >= 0)
+        halves = units <= np.median(units) if split.kind == "time" else random_half(units, self.problem.seed)
+        predictions = self.out_of_fold[rows, 0]
+        self.conformals = [fit_conformal(self._rows(rows, codes), predictions, halves, is_nonnegative=is_nonnegative)]
+
+    def _complete_out_of_fold(self) -> None:
+        """Predict the rows that are in no fold. In time, and with the user's own folds, such rows stay NaN."""
+        dataset, split, search = self.dataset, self.dataset.split, self.search
+        if split.kind == "time" or dataset.has_chosen_folds:
+            return
+        if len(unused := np.delete(np.arange(len(dataset.y)), np.r_[split.train, split.holdout])):
+            self.out_of_fold[unused] = vote(self.fold_members, self.encoder.codes(dataset.typed.take(unused)))
+        if splits := remaining_splits(split.folds[: self.n_folds], split.units[split.train], self.problem.seed):
+            folds = CrossValidator(self.problem, self._train, splits).folds
+            predictions = predict_folds(search.blend, search.validator.folds, folds, self._clock)
+            self.out_of_fold[split.train[np.concatenate([rows for _, rows in splits])]] = np.concatenate(predictions)
 
     def _scorer(self, decision: Decision) -> Callable[[Ints, FloatTable], float]:
         """Scores predictions for rows of the dataset. Precision, recall and F1 need a row of the positive class."""
@@ -175,8 +232,17 @@ class Study:
             reason = "the fit was stopped"
         if not self.search.n_completed() and set(self._families) - {BASELINE.family, VOTING}:
             notes.append("No learner finished, so this is the baseline, which predicts a constant.")
+        if self._start and not self._start.is_refit and self.search.n_completed() == self.search.n_repeated:
+            notes.append("No new trial finished. The earlier search's best trials run first, so allow more time.")
         return notes + refit.notes(len(self.dataset.y), reason)
 
     def _rows(self, rows: Ints, codes: FloatTable) -> EncodedRows:
         weights = self.dataset.weights
         return EncodedRows(codes, self.dataset.y[rows], None if weights is None else weights[rows])
+
+
+def _checksum(problem: Problem, dataset: Dataset) -> int:
+    """The same for two studies whose trials can be compared."""
+    description = repr((problem.metric, problem.positive, problem.threshold, dataset.typed.column_names)).encode()
+    arrays = dataset.y, dataset.split.holdout, () if dataset.weights is None else dataset.weights
+    return zlib.crc32(b"".join([description, *(np.asarray(each, np.float64).tobytes() for each in arrays)]))

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -62,6 +63,13 @@ class Predictor(NamedTuple):
     def has_probabilities(self) -> bool:
         return self.labels is not None and hasattr(self.model, "predict_proba")
 
+    def has_intervals(self) -> bool:
+        return isinstance(self.model, AutoRegressor)
+
+    def intervals(self, table: pa.Table, scores: FloatTable, coverage: float) -> FloatTable:
+        """Give the two ends of an interval about each row's score."""
+        return self.model._intervals(self.model.encoder_.convert(table, warn=False), scores[:, 0], coverage)
+
     def decision(self) -> Decision:
         """Give the positive class and the threshold."""
         return self.model.decision_ if isinstance(self.model, _AUTO) else Decision(np.ones(len(self.labels or [None])))
@@ -92,6 +100,12 @@ class TableModel(Estimator):
         The cells that `--na` declared to be missing values.
     file_columns_ : list of str
         All columns of the training file, in order.
+    options_ : dict
+        The options that the run was given, from which `soop.refit` and ``resume`` start.
+    leaderboard_ : pandas.DataFrame
+        Every trial of every target, best first.
+    assessment_ : Assessment
+        The holdout score of the first target.
     """
 
     predictors_: list[Predictor]
@@ -99,6 +113,7 @@ class TableModel(Estimator):
     key_: str | None
     missing_values_: list[str]
     file_columns_: list[str]
+    options_: dict[str, Any]
 
     @classmethod
     def from_predictors(
@@ -112,6 +127,7 @@ class TableModel(Estimator):
         model = cls()
         model.predictors_, model.formats_, model.key_ = predictors, formats, key
         model.missing_values_, model.file_columns_ = list(missing_values), list(file_columns)
+        model.options_ = {}
         return model
 
     @classmethod
@@ -143,6 +159,17 @@ class TableModel(Estimator):
             check_member(model, classifies=labels is not None, n_columns=None)
             require(labels is None or len(labels) == len(model.classes_), "its labels are not those of its model")
             require(all(column.name in self.formats_ for column in predictor.columns()), "a column has no format")
+
+    def with_threshold(self, threshold: float) -> Self:
+        """Give a copy in which every target of two classes has this threshold."""
+        model = copy(self)
+        model.predictors_ = [each._replace(model=copy(each.model)) for each in self.predictors_]
+        binary = [each.model for each in model.predictors_ if getattr(each.model, "threshold_", None) is not None]
+        if not binary or not isinstance(binary[0], AutoClassifier):
+            raise ValueError("--threshold needs a model of two classes, from `soop train` or AutoClassifier")
+        for classifier in binary:
+            classifier.threshold_ = threshold
+        return model
 
     def reading(self, options: Options) -> Options:
         """Add the cells that meant a missing value in training to the options for a new table."""
@@ -197,6 +224,37 @@ class TableModel(Estimator):
             raise ValueError("This model has several targets. Explain one of them, such as predictors_[0].model.")
         X, background = (None if rows is None else self._frame_features(rows).to_pandas() for rows in (X, background))
         return shap_values(self.predictors_[0].model, X, background=background, n_permutations=n_permutations)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> FloatTable:
+        """Predict an interval for each row. The model must have one target, and that must be a number.
+
+        Parameters
+        ----------
+        X : data frame
+            The rows. Columns are matched by name and read as they were in training.
+        coverage : float, default=0.9
+            The share of rows whose interval should hold the true value.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and the upper ends, as from `AutoRegressor.predict_interval`.
+        """
+        predictor, *others = self.predictors_
+        if others or not predictor.has_intervals():
+            raise ValueError("only a model of one numeric target has predict_interval; see soop.predict(interval=...)")
+        features = self._frame_features(X)
+        return predictor.intervals(features, predictor.scores(features), coverage)
+
+    @property
+    def leaderboard_(self) -> pd.DataFrame:
+        parts = [each.model.leaderboard_.assign(target=each.target) for each in self.predictors_]
+        frame = pd.concat(parts, ignore_index=True)
+        return frame[["target", *frame.columns.drop("target")]]
+
+    @property
+    def assessment_(self) -> Any:
+        return self.predictors_[0].model.assessment_
 
     def _frame_features(self, X: Any) -> pa.Table:
         typed = self.read_features(frame_cells(X, "X"), self.reading(Options()))

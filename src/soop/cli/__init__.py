@@ -54,10 +54,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run_verb(options: dict[str, Any]) -> None:
     """The function is imported only now, so that `--help` and mistakes are answered at once."""
     verb, function = options.pop("verb"), resolve_name(options.pop("function"))
-    if verb != "train":
+    if verb not in ("train", "refit"):
         del options["threads"]
     result = function(**options) if verb in ("demo", "warmup") else function(**options, verbose=True)
-    if verb in ("train", "demo") and result.interrupted:
+    if verb in ("train", "refit", "demo") and result.interrupted:
         raise KeyboardInterrupt
 
 

@@ -19,6 +19,7 @@ _KIND_OPTIONS = {
 _FUNCTIONS = {
     "inspect": "soop:inspect_table",
     "train": "soop:train",
+    "refit": "soop:refit",
     "predict": "soop:predict",
     "evaluate": "soop:evaluate",
     "export": "soop.runs.exporting:export",
@@ -32,6 +33,7 @@ _EXAMPLES = {
         "soop train train.csv --target Survived",
         "soop train train.csv --target Survived --test test.csv --sample-submission sample.csv",
     ],
+    "refit": ["soop refit runs/1 newer.csv"],
     "predict": ["soop predict runs/1 new.csv --out predictions.csv"],
     "evaluate": ["soop evaluate runs/1 labelled.csv"],
     "export": ["soop export runs/1 --onnx model.onnx"],
@@ -61,6 +63,12 @@ def build_parser() -> Parser:
             "TABLE --target COLUMN",
             "compare, tune and blend the learners on a table",
             (_add_train, _add_run, _add_search, _add_submission, _add_kinds, _add_reading),
+        ),
+        (
+            "refit",
+            "RUN TABLE",
+            "fit the recipe that a run chose to a new table, with no search",
+            (_add_refit, _add_run, _add_submission, _add_reading),
         ),
         ("predict", "MODEL TABLE", "write a model's predictions for a table", (_add_predict, _add_reading)),
         ("evaluate", "MODEL TABLE", "score a model on a table that has the target", (_add_evaluate, _add_reading)),
@@ -171,6 +179,14 @@ def _add_search(parser: argparse.ArgumentParser) -> None:
     add("--split", choices=("auto", "random"), default="auto", help="random: do not look for entities and times")
     add("--keep", action="append", default=[], metavar="COLUMN", help="learn from it although it leaks the target")
     add("--exportable", action="store_true", help="use only what `soop export` can write, so no free text")
+    add("--cv", type=_count, metavar="N", help="the number of folds (default: up to 6, by the rows and the time)")
+    add(
+        "--resume",
+        nargs="?",
+        const=True,
+        metavar="RUN",
+        help="continue a run's search, with its options (default: the run in --out, or else the latest in runs)",
+    )
     add("--seed", type=_seed, default=0, metavar="N", help="the seed of the splits and learners (default: 0)")
     add("--scheduler", metavar="ADDRESS", help="share the trials among the workers of this Dask scheduler")
 
@@ -193,6 +209,12 @@ def _add_run(parser: argparse.ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace an earlier run in that folder")
 
 
+def _add_refit(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a run's folder such as runs/1")
+    _add_table(parser)
+    parser.add_argument("--time", type=_seconds, metavar="SECONDS", help="its limit (default: that of the run)")
+
+
 def _add_predict(parser: argparse.ArgumentParser) -> None:
     _add_model(parser)
     _add_table(parser, ", or a folder of Parquet files")
@@ -205,6 +227,8 @@ def _add_predict(parser: argparse.ArgumentParser) -> None:
     )
     add("--proba", action="store_true", help="add each class's probability")
     add("--explain", action="store_true", help="add the three columns that move each prediction most, and how far")
+    add("--interval", type=_share, metavar="COVERAGE", help="for numbers, add an interval that holds this share")
+    add("--threshold", type=_share, metavar="P", help="predict the positive class above this probability")
     add("--id", metavar="COLUMN", help="the column to write beside the predictions")
     add("--overwrite", action="store_true", help="replace earlier predictions")
     add("--scheduler", metavar="ADDRESS", help="share a folder's files among the workers of this Dask scheduler")

@@ -32,7 +32,7 @@ def render(run: RunFacts, chapters: Sequence[TargetFacts], parts: OptionalParts)
         if column.kind not in USED_KINDS:
             left_out.setdefault((column.kind, column.reason), []).append(column.name)
     return (
-        _environment()
+        environment()
         .get_template("page.html")
         .render(
             run=run,
@@ -53,21 +53,21 @@ def _draw(chapter: TargetFacts, parts: OptionalParts) -> Mapping[str, Any]:
     return draw(chapter, parts)
 
 
-def _environment() -> Environment:
-    environment = Environment(
+def environment() -> Environment:
+    templates = Environment(
         loader=PackageLoader("soop.report"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(summaries=summaries, metrics=METRICS, colour=_colour)
-    environment.filters.update(
+    templates.globals.update(summaries=summaries, metrics=METRICS, colour=_colour)
+    templates.filters.update(
         format_number=summaries.format_number, percent=summaries.percent, counted=counted, one_line=one_line
     )
-    environment.filters["verdict"] = summaries.verdict
-    environment.tests["known"] = lambda value: value == value
-    return environment
+    templates.filters["verdict"] = summaries.verdict
+    templates.tests["known"] = lambda value: value == value
+    return templates
 
 
 def _colour(code: int, n_classes: int) -> str:

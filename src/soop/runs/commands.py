@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import fields, replace
 
 import numpy as np
@@ -12,16 +12,17 @@ from soop.columns.spelling import Names
 from soop.runs.options import KIND_OF_OPTION, TrainOptions, is_path
 
 
-def training_command(options: TrainOptions) -> str:
-    """Give the `soop train` command for these options. A placeholder such as TABLE stands for a data frame."""
+def training_command(options: TrainOptions, verb: Sequence[str] = ("train",)) -> str:
+    """Give the command for these options. A placeholder such as TABLE stands for a data frame."""
     table = os.fspath(options.table) if is_path(options.table) else "TABLE"
-    words = ["soop", "train", f"./{table}" if table.startswith("-") else table]
+    words = ["soop", *verb, f"./{table}" if table.startswith("-") else table]
     for holder in (options, options.reading):
         for field in fields(holder):
             value, option = getattr(holder, field.name), f"--{field.name.replace('_', '-')}"
             if field.name in ("test", "sample_submission") and value is not None:
                 value = os.fspath(value) if is_path(value) else field.name.upper()
-            value = "SCORER" if callable(value) else value
+            if field.name in ("metric", "cv") and not isinstance(value, str | int | None):
+                value = field.name.upper()
             if field.name in ("table", "reading", "as_typed") or value == field.default:
                 continue
             if value is True:

@@ -11,12 +11,27 @@ from soop.runs.options import FilePath, is_path
 from soop.storage.atomic import draft_folder, remove_abandoned_drafts, replace_files
 
 MODEL, LEADERBOARD, SUMMARY, REPORT = "model.soop", "leaderboard.csv", "summary.json", "report.html"
-PREDICTIONS, SUBMISSION = "predictions.csv", "submission.csv"
-RUN_FILES = (MODEL, LEADERBOARD, SUMMARY, REPORT, PREDICTIONS, SUBMISSION)
+PREDICTIONS, SUBMISSION, OUT_OF_FOLD = "predictions.csv", "submission.csv", "oof_predictions.csv"
+RUN_FILES = (MODEL, LEADERBOARD, SUMMARY, REPORT, PREDICTIONS, SUBMISSION, OUT_OF_FOLD)
 
 Destination = FilePath | Literal[True]  # True stands for the command's default
 
 _RUNS = Path("runs")
+
+
+def model_file(path: Path) -> Path:
+    """Give the model in a run's folder. Any other file stands for itself."""
+    if not path.is_dir():
+        return path
+    if (path / MODEL).exists():
+        return path / MODEL
+    hint = f"the latest run in it is {latest}" if (latest := latest_run(path)) else "`soop train` writes one"
+    raise ValueError(f"{path} is not a run's folder, because it has no {MODEL}; {hint}")
+
+
+def latest_run(parent: Path = _RUNS) -> Path | None:
+    models = sorted(parent.glob(f"*/{MODEL}"), key=lambda model: model.stat().st_mtime)
+    return models[-1].parent if models else None
 
 
 def inputs_among(outputs: Iterable[Path], inputs: Iterable[Any]) -> list[Path]:

@@ -88,16 +88,19 @@ def _log_periods(log: Log, found: Assessment) -> None:
 
 
 def run_summary(options: TrainOptions, predictors: Sequence[Predictor]) -> dict[str, Any]:
-    """The top level describes the first target. If there are several, `targets` has the same keys for each."""
-    targets = [_target_summary(predictor) for predictor in predictors]
-    summary = targets[0] | {
+    return model_summary(predictors) | {
         "seed": options.seed,
         "time_limit": None if options.trials else options.time_limit(),
         "trials": options.trials,
         "versions": {"soop": soop.__version__, "python": platform.python_version()}
         | {name: version(name) for name in _PACKAGES},
     }
-    return summary | {"targets": targets} if len(targets) > 1 else summary
+
+
+def model_summary(predictors: Sequence[Predictor]) -> dict[str, Any]:
+    """The top level describes the first target. If there are several, `targets` has the same keys for each."""
+    targets = [_target_summary(predictor) for predictor in predictors]
+    return targets[0] | ({"targets": targets} if len(targets) > 1 else {})
 
 
 def _finite(value: float) -> float | None:

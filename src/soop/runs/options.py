@@ -66,6 +66,7 @@ class TrainOptions:
     split: str = "auto"
     keep: Sequence[str] = ()
     exportable: bool = False
+    cv: Any = None
     seed: int = 0
     test: Any = None
     proba: bool = False
@@ -95,7 +96,7 @@ class TrainOptions:
     def check(self) -> None:
         """Refuse options that are wrong or do not go together, and give metrics and families their own names."""
         from soop.auto.search.portfolio import FAMILIES  # `soop inspect` does not wait for the learners to load
-        from soop.auto.steering import COST, THRESHOLD
+        from soop.auto.steering import COST, CV, THRESHOLD
 
         check_arguments(
             "train",
@@ -106,6 +107,7 @@ class TrainOptions:
             false_positive_cost=(self.false_positive_cost, COST | NONE),
             false_negative_cost=(self.false_negative_cost, COST | NONE),
             split=(self.split, one_of("auto", "random")),
+            cv=(self.cv, CV),
             seed=(self.seed, whole(0, 2**32 - 1)),
             submit=(self.submit, one_of("labels", "probabilities") | NONE),
             threads=(self.threads, whole(1) | NONE),

@@ -10,8 +10,10 @@ import pyarrow as pa
 
 from soop.auto.table_model import TableModel
 from soop.columns.spelling import Names
+from soop.estimator.arguments import check_arguments, with_python_scalars
 from soop.estimator.docstrings import shared_docs
-from soop.runs.folder import LEADERBOARD, MODEL, PREDICTIONS, REPORT, SUMMARY, Destination, check_outputs
+from soop.estimator.parameters import NONE, real
+from soop.runs.folder import LEADERBOARD, MODEL, OUT_OF_FOLD, PREDICTIONS, REPORT, SUMMARY, Destination, check_outputs
 from soop.runs.log import Log
 from soop.runs.options import SHARED_DOCS, is_path, reading_options
 from soop.runs.parquet_folder import predict_folder
@@ -22,6 +24,7 @@ from soop.tables.options import Options
 from soop.tables.writing import write_table
 
 
+@with_python_scalars
 @shared_docs(SHARED_DOCS)
 def predict(
     model: Any,
@@ -30,6 +33,8 @@ def predict(
     out: Destination | None = None,
     proba: bool = False,
     explain: bool = False,
+    interval: float | None = None,
+    threshold: float | None = None,
     id: str | None = None,
     overwrite: bool = False,
     scheduler: str | None = None,
@@ -53,6 +58,11 @@ def predict(
     explain : bool, default=False
         Whether to add each row's three strongest reasons, from `soop.inspection.shap_values`. ``reason 1`` names a
         column and its cell, and ``effect 1`` is how far that moves the prediction or its probability.
+    interval : float, default=None
+        For a numeric target, add the columns ``target_low`` and ``target_high``, between which this share of the true
+        values should lie. See `AutoRegressor.predict_interval`.
+    threshold : float, default=None
+        Of two classes, predict the positive one above this probability, in place of the model's own threshold.
     id : str, default=None
         The column to put beside the predictions. By default it is the identifier of the training table.
     overwrite : bool, default=False
@@ -78,12 +88,18 @@ def predict(
     ['target', 'P(target=0)', 'P(target=1)', 'P(target=2)']
     """
     log = Log(verbose)
-    job = _PredictionJob(open_model(model, table, log), reading_options(reading), id, proba, explain, verbose)
+    share = real(0.0, 1.0, "()") | NONE
+    check_arguments("predict", interval=(interval, share), threshold=(threshold, share))
+    opened = open_model(model, table, log)
+    opened = opened if threshold is None else opened.with_threshold(threshold)
+    if interval and not any(predictor.has_intervals() for predictor in opened.predictors_):
+        raise ValueError("--interval needs a model of a numeric target, from `soop train` or AutoRegressor")
+    job = _PredictionJob(opened, reading_options(reading), id, proba, explain, verbose, interval)
     if proba and not any(predictor.has_probabilities() for predictor in job.model.predictors_):
         raise ValueError("--proba needs a model that gives the probabilities of classes")
     inputs = [table, model]
     if is_path(model):
-        inputs += [Path(model, name) for name in (MODEL, LEADERBOARD, SUMMARY, REPORT)]
+        inputs += [Path(model, name) for name in (MODEL, LEADERBOARD, SUMMARY, REPORT, OUT_OF_FOLD)]
     if is_path(table) and (source := Path(table).expanduser()).is_dir():
         if not out:
             raise ValueError(f"{table} is a folder, so give `out`, the folder for its predictions")
@@ -117,6 +133,7 @@ class _PredictionJob(NamedTuple):
     proba: bool
     explain: bool
     verbose: bool
+    coverage: float | None
 
     def batches(
         self, scorer: TableScorer, table: Any, constants: Mapping[str, str], *, as_typed: bool
@@ -129,7 +146,12 @@ class _PredictionJob(NamedTuple):
             if self.id_column:
                 Names(cells.table.column_names).find(self.id_column, cells.source)
             scores = scorer.scores(features := scorer.features(cells))
-            predictions = scorer.predictions(cells, scores, proba=self.proba, as_typed=as_typed)
+            intervals = {
+                predictor.target: predictor.intervals(features, scored, self.coverage)
+                for predictor, scored in zip(self.model.predictors_, scores, strict=True)
+                if self.coverage and predictor.has_intervals()
+            }
+            predictions = scorer.predictions(cells, scores, intervals, proba=self.proba, as_typed=as_typed)
             if self.explain:
                 predictions = with_reasons(predictions, self.model.predictors_, features, scores, verbose=self.verbose)
             yield predictions

@@ -1,44 +1,45 @@
-"""The result of `soop.train`."""
+"""A run: what `soop.train` returns, and what `soop.load` makes of its folder."""
 
 import json
-from collections.abc import Callable, Sequence
-from functools import cached_property
+import os
+import shutil
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
 
-from soop.auto.dataset import FitInputs
 from soop.auto.table_model import TableModel
 from soop.auto.validation.metrics import METRICS
-from soop.columns.arrow import arrow_table
-from soop.report.facts import RunFacts
-from soop.report.page import make_report
-from soop.report.parts import OptionalParts
+from soop.report.notebook import Page, run_html
 from soop.runs import folder as files
-from soop.runs.leaderboard import run_summary
-from soop.runs.log import Log, format_score
-from soop.runs.options import TrainOptions
-from soop.runs.submission import TestTable
+from soop.runs.leaderboard import model_summary
+from soop.runs.log import format_score
 from soop.runtime.arrays import FloatTable
-from soop.storage.atomic import atomic_write
-from soop.storage.model_file import save
-from soop.tables.writing import write_table
+from soop.storage.model_file import load, save
+from soop.tables import read_table
+
+Writers = dict[str, Callable[[Path], object]]
 
 
 class Run:
     """A finished training run: its model, holdout score, leaderboard, predictions and report.
 
-    `soop.train` returns it. If there are several targets, `score`, `metric`, `interval` and `baseline` describe the
-    first, and ``summary["targets"]`` describes each.
+    `soop.train` returns it, and `soop.load` opens it from its folder. A notebook shows its score and leaderboard. If
+    there are several targets, `score`, `metric`, `interval` and `baseline` describe the first, and
+    ``summary["targets"]`` describes each.
 
     Parameters
     ----------
     model : TableModel
         The fitted model.
-    options, facts, fit_inputs, test, log : object
-        The state of the training, which `soop.train` passes. A run is not meant to be constructed by hand.
+    summary : dict
+        The content of ``summary.json``.
+    notes : list of str
+        The notes and warnings.
+    folder : pathlib.Path or None
+        The folder with the run's other files. A run is not meant to be constructed by hand.
 
     Attributes
     ----------
@@ -59,10 +60,12 @@ class Run:
         The content of ``leaderboard.csv``: every trial, best first, with its validation scores.
     predictions : pandas.DataFrame or None
         The predictions for the test table, if there was one, as `soop.predict` returns them.
+    oof_predictions : pandas.DataFrame or None
+        For each row of the training table, a prediction by models that did not learn from it, with probabilities.
     submission : pandas.DataFrame or None
         The sample submission with its predictions filled in, if there was one.
     notes : list of str
-        The notes and warnings of the run, including the ``notes_`` of each search.
+        The notes and warnings of the run, including the ``notes_`` of each search. A loaded run has only those.
     interrupted : bool
         Whether Ctrl-C cut the run short.
     folder : pathlib.Path or None
@@ -80,41 +83,35 @@ class Run:
     [0, 0, 0]
     """
 
-    def __init__(
-        self,
-        model: TableModel,
-        options: TrainOptions,
-        facts: RunFacts,
-        fit_inputs: Sequence[FitInputs],
-        test: TestTable | None,
-        log: Log,
-    ) -> None:
-        self._options, self._facts, self._fit_inputs, self._test, self._log = options, facts, fit_inputs, test, log
-        self.model, self.notes, self.summary = model, log.messages, run_summary(options, model.predictors_)
+    def __init__(self, model: TableModel, summary: dict[str, Any], notes: list[str], folder: Path | None) -> None:
+        self.model, self.summary, self.notes, self.folder = model, summary, notes, folder
         self.metric, self.score, low, high, self.baseline = model.predictors_[0].model.assessment_[:5]
         self.interval = (low, high)
         self.interrupted = any(predictor.model.interrupted_ for predictor in model.predictors_)
-        self.folder: Path | None = None
+        self._stamp = _stamp(folder)
 
     def __repr__(self) -> str:
         score = f"holdout {METRICS[self.metric].title} {format_score(self.score)}"
         return f"<Run for {self.summary['target']!r}: {self.summary['model']}, {score}>"
 
+    def _repr_html_(self) -> str:
+        return run_html(self.model.predictors_)
+
     @property
     def leaderboard(self) -> pd.DataFrame:
-        parts = [each.model.leaderboard_.assign(target=each.target) for each in self.model.predictors_]
-        frame = pd.concat(parts, ignore_index=True).round({"seconds": 3})
-        return frame[["target", *frame.columns.drop("target")]]
+        return self.model.leaderboard_.round({"seconds": 3})
 
     @property
     def predictions(self) -> pd.DataFrame | None:
-        return None if self._test is None else self._prediction_table(as_typed=False).to_pandas()
+        return self._read_table(files.PREDICTIONS)
+
+    @property
+    def oof_predictions(self) -> pd.DataFrame | None:
+        return self._read_table(files.OUT_OF_FOLD)
 
     @property
     def submission(self) -> pd.DataFrame | None:
-        if self._test is None or self._test.submission is None:
-            return None
-        return self._test.submission.filled(self._test.submission_columns(self._test_scores)).to_pandas()
+        return self._read_table(files.SUBMISSION)
 
     def predict(self, X: Any) -> Any:
         """Predict the target of each row.
@@ -146,19 +143,32 @@ class Run:
         """
         return self.model.predict_proba(X)
 
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> FloatTable:
+        """Predict an interval for each row. The run must have one target, and that must be a number.
+
+        Parameters
+        ----------
+        X : data frame
+            The rows. Columns are matched by name and read as they were in training.
+        coverage : float, default=0.9
+            The share of rows whose interval should hold the true value.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+            The lower and the upper ends, as from `AutoRegressor.predict_interval`.
+        """
+        return self.model.predict_interval(X, coverage)
+
     def report(self) -> str:
-        """Make the report. This takes a second or two, and up to a tenth of the time of the search.
+        """Give the report. A loaded run reads it. A new one makes it, in up to a tenth of the time of the search.
 
         Returns
         -------
         str
-            The HTML page that `save` writes as ``report.html``.
+            The HTML page that `save` writes as ``report.html``. A notebook displays it.
         """
-        parts = OptionalParts(interrupted=self.interrupted)
-        page = make_report(self._facts, list(zip(self.model.predictors_, self._fit_inputs, strict=True)), parts)
-        self.interrupted = parts.interrupted
-        self._log.notes(files.REPORT, parts.failures)
-        return page
+        return Page(self._file(files.REPORT).read_text("utf-8"))
 
     def save(self, out: files.Destination = True, *, overwrite: bool = False) -> Path:
         """Write the run's files, as ``soop train`` does.
@@ -181,74 +191,43 @@ class Run:
         If a file cannot be written, the earlier run stays whole. The new model is kept, and a note on the error says
         where.
         """
-        files.check_run_folder(out, output_names(self._options), input_tables(self._options), overwrite=overwrite)
-        return self._write(out, overwrite=overwrite)
-
-    def _write(self, out: files.Destination, *, overwrite: bool) -> Path:
-        """Write the files with no check first, so that the model is kept even if the folder has been taken."""
-        writers: dict[str, Callable[[Path], object]] = {
-            files.MODEL: self._write_model,
-            files.SUMMARY: lambda path: _write_text(path, json.dumps(self.summary, indent=2, allow_nan=False) + "\n"),
-            files.LEADERBOARD: lambda path: self._write_table(path, arrow_table(self.leaderboard)),
-            files.PREDICTIONS: lambda path: self._write_table(path, self._prediction_table(as_typed=True)),
-            files.SUBMISSION: self._write_submission,
-            files.REPORT: self._write_report,
-        }
-        names, inputs = output_names(self._options), input_tables(self._options)
-        writers = {name: write for name, write in writers.items() if name in names}
-        self.folder = files.write_run_folder(out, writers, inputs, lambda: self.interrupted, overwrite=overwrite)
-        written = sorted(name for name in names if (self.folder / name).exists())
-        self._log.info("", f"Wrote {', '.join(written)} to {self.folder}")
-        if out is not True and self.folder != Path(out).expanduser():
-            self._log.warn(f"this run was interrupted, so it is in {self.folder}, and the run in {out} is unchanged")
+        writers: Writers = {files.MODEL: partial(save, self.model)}
+        for name in files.RUN_FILES:
+            if name not in writers and self._file(name).exists():
+                writers[name] = partial(shutil.copyfile, self._file(name))
+        files.check_run_folder(out, writers, [], overwrite=overwrite)
+        self.folder = files.write_run_folder(out, writers, [], lambda: self.interrupted, overwrite=overwrite)
+        self._stamp = _stamp(self.folder)
         return self.folder
 
-    @cached_property
-    def _test_scores(self) -> list[FloatTable]:
-        assert self._test is not None
-        scores = self._test.scorer.scores(self._test.features)
-        self._log.notes(self._test.cells.source, self._test.scorer.findings.messages())
-        return scores
+    def _file(self, name: str) -> Path:
+        if self.folder is None or _stamp(self.folder) != self._stamp:
+            raise ValueError(f"{self.folder} no longer holds this run; it was moved or replaced after it was loaded")
+        return self.folder / name
 
-    def _prediction_table(self, *, as_typed: bool) -> pa.Table:
-        assert self._test is not None
-        cells, proba = self._test.cells, self._options.proba
-        return self._test.scorer.predictions(cells, self._test_scores, proba=proba, as_typed=as_typed)
+    def _read_table(self, name: str) -> pd.DataFrame | None:
+        if not (path := self._file(name)).exists():
+            return None
+        return read_table(path, keep_rows=True)
 
-    def _write_model(self, path: Path) -> None:
+
+def open_run(folder: Path) -> Run:
+    """A run that was cut short while it was written may have only its model."""
+    model = load(files.model_file(folder))
+    if not isinstance(model, TableModel):
+        raise ValueError(f"{folder} is not a run's folder: its {files.MODEL} is a {type(model).__name__}")
+    summary = model_summary(model.predictors_)
+    if (path := folder / files.SUMMARY).exists():
         try:
-            save(self.model, path)
-        except KeyboardInterrupt:
-            save(self.model, path)  # one Ctrl-C must not cost the whole search
-            raise
-
-    def _write_table(self, path: Path, table: pa.Table) -> None:
-        self._log.notes(path.name, write_table(path, [table]))
-
-    def _write_submission(self, path: Path) -> None:
-        assert self._test is not None
-        assert self._test.submission is not None
-        self._test.submission.write(path, self._test.submission_columns(self._test_scores))
-
-    def _write_report(self, path: Path) -> None:
-        """Leave the report out if it cannot be made, because the rest of the run is worth more."""
-        attempt = OptionalParts()
-        page = attempt.make("the report", self.report)
-        self.interrupted |= attempt.interrupted
-        self._log.notes(path.name, attempt.failures)
-        if page is not None:
-            _write_text(path, page)
+            summary |= json.loads(path.read_bytes())
+        except (ValueError, TypeError) as error:
+            raise ValueError(f"{path} is damaged: {error}") from error
+    return Run(model, summary, [note for each in model.predictors_ for note in each.model.notes_], folder)
 
 
-def output_names(options: TrainOptions) -> list[str]:
-    absent = {files.PREDICTIONS: options.test is None, files.SUBMISSION: options.sample_submission is None}
-    return [name for name in files.RUN_FILES if not absent.get(name)]
-
-
-def input_tables(options: TrainOptions) -> list[Any]:
-    return [options.table, options.test, options.sample_submission]
-
-
-def _write_text(path: Path, text: str) -> None:
-    with atomic_write(path) as file:
-        file.write(text.encode("utf-8", "replace"))
+def _stamp(folder: Path | None) -> tuple[int, int] | None:
+    """What changes if another run is written to the folder."""
+    if folder is None or not (folder / files.MODEL).exists():
+        return None
+    status = os.stat(folder / files.MODEL)
+    return status.st_mtime_ns, status.st_size

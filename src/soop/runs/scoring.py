@@ -1,17 +1,17 @@
 """What `train`, `predict` and `evaluate` share: reading a new table as the model's training table was read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
-from soop.auto.table_model import TableModel
+from soop.auto.table_model import Predictor, TableModel
 from soop.columns.arrow import is_text, trimmed
 from soop.columns.categories import ValueCounts
 from soop.columns.spelling import Names, listed
-from soop.runs.folder import MODEL
+from soop.runs.folder import MODEL, model_file
 from soop.runs.inputs import log_reading
 from soop.runs.log import Log
 from soop.runs.options import is_path
@@ -39,15 +39,10 @@ def open_model(source: Any, table: Any, log: Log) -> TableModel:
 
 
 def _model_file(path: Path, table: Any) -> Path:
-    if (path / MODEL).exists():
-        return path / MODEL
-    if is_path(table) and (Path(table).suffix == ".soop" or Path(table, MODEL).exists()):
+    is_swapped = is_path(table) and (Path(table).suffix == ".soop" or Path(table, MODEL).exists())
+    if is_swapped and not (path / MODEL).exists():
         raise ValueError(f"the model comes before the table: give {table} {path}")
-    if path.is_dir():
-        models = sorted(path.glob(f"*/{MODEL}"), key=lambda model: model.stat().st_mtime)
-        hint = f"the latest run in it is {models[-1].parent}" if models else "`soop train` writes one"
-        raise ValueError(f"{path} is not a run's folder, because it has no {MODEL}; {hint}")
-    return path
+    return model_file(path)
 
 
 @dataclass
@@ -116,8 +111,16 @@ class TableScorer:
             self.findings.counts += encoder.count_values(encoder.convert(features, warn=False))
         return [predictor.scores(features, warn=False) for predictor in self.model.predictors_]
 
-    def predictions(self, cells: Cells, scores: list[FloatTable], *, proba: bool, as_typed: bool) -> pa.Table:
-        """Give the identifier, each target's prediction and, with `proba`, the probabilities of its classes.
+    def predictions(
+        self,
+        cells: Cells,
+        scores: list[FloatTable],
+        intervals: Mapping[str, FloatTable],
+        *,
+        proba: bool,
+        as_typed: bool,
+    ) -> pa.Table:
+        """Give the identifier, each target's prediction and any interval, and with `proba` the classes' probabilities.
 
         With `as_typed`, classes are spelled as in the training file. Otherwise they have the type of `classes_`.
         """
@@ -125,8 +128,15 @@ class TableScorer:
         if self.id_column and (name := Names(cells.table.column_names).get(self.id_column)):
             columns[name] = trimmed(cells.table[name]) if is_text(cells.table[name]) else cells.table[name]
         for predictor, scored in zip(self.model.predictors_, scores, strict=True):
-            columns[predictor.target] = predictor.predictions(scored) if as_typed else predictor.values(scored)
-            if proba and predictor.labels:
-                for code, label in enumerate(predictor.labels):
-                    columns[f"P({predictor.target}={label})"] = scored[:, code]
+            columns |= prediction_columns(predictor, scored, proba=proba, as_typed=as_typed)
+            if predictor.target in intervals:
+                low, high = intervals[predictor.target].T
+                columns |= {f"{predictor.target}_low": low, f"{predictor.target}_high": high}
         return pa.table(columns)
+
+
+def prediction_columns(predictor: Predictor, scores: FloatTable, *, proba: bool, as_typed: bool) -> dict[str, Any]:
+    columns = {predictor.target: predictor.predictions(scores) if as_typed else predictor.values(scores)}
+    if proba and predictor.labels:
+        columns |= {f"P({predictor.target}={label})": scores[:, code] for code, label in enumerate(predictor.labels)}
+    return columns

@@ -30,13 +30,15 @@ from soop.estimator.docstrings import shared_docs
 from soop.report.facts import RunFacts
 from soop.runs.cluster import dask_client
 from soop.runs.commands import command_line, command_without, training_command
+from soop.runs.earlier import EarlierRun, stored_options
 from soop.runs.folder import REPORT, Destination, check_run_folder
 from soop.runs.inputs import TrainingTable, read_training_table, table_cells
 from soop.runs.leaderboard import log_holdout_score, log_leaderboard
 from soop.runs.log import Log
+from soop.runs.new_run import NewRun, TrainingRows, input_tables, output_names
 from soop.runs.options import SHARED_DOCS, Columns, TrainOptions
 from soop.runs.roles import assign_roles, fit_parameters, identifier_column
-from soop.runs.run import Run, input_tables, output_names
+from soop.runs.run import Run
 from soop.runs.submission import lacking_columns, read_test_table
 from soop.runtime.parallel.threads import run_tasks, thread_count
 from soop.tables.reading import naming
@@ -66,6 +68,8 @@ def train(
     split: str = "auto",
     keep: Columns = (),
     exportable: bool = False,
+    cv: Any = None,
+    resume: Any = None,
     seed: int = 0,
     test: Any = None,
     proba: bool = False,
@@ -124,6 +128,11 @@ def train(
         Columns to learn from even if they leak the target.
     exportable : bool, default=False
         Whether to use only what `soop.to_onnx` can write, which leaves out free text.
+    cv : int or splitter, default=None
+        The number of folds, or a scikit-learn splitter of the rows that have a target.
+    resume : Run, path or True, default=None
+        A run whose search to continue, for `time` more seconds or `trials` more trials. Options that are not given are
+        taken from it. True means the run in `out`, which is then replaced, or else the latest in ``runs``.
     seed : int, default=0
         The seed of the splits and of the learners.
     test : path or data frame, default=None
@@ -174,14 +183,31 @@ def train(
     >>> run.predictions["target"].tolist()
     [0, 0]
     """
-    options, log = TrainOptions.from_arguments(locals()), Log(verbose)
+    options = TrainOptions.from_arguments(locals())
+    earlier = EarlierRun.resumed(resume, out) if resume else None
+    overwrite = overwrite or (earlier is not None and earlier.is_in(out))
+    return run_training(options, earlier, out, scheduler, Log(verbose), overwrite=overwrite)
+
+
+def run_training(
+    given: TrainOptions,
+    earlier: EarlierRun | None,
+    out: Destination | None,
+    scheduler: str | None,
+    log: Log,
+    *,
+    overwrite: bool,
+) -> Run:
+    options = earlier.completed(given) if earlier else given
     options.check()
     if out:
         check_run_folder(out, output_names(options), input_tables(options), overwrite=overwrite)
 
     def train_and_write(_: int) -> Run:
         with dask_client(scheduler, log) as client:
-            run, missing_value_notes = _fit_run(options, log, on_cluster=client is not None)
+            run, missing_value_notes = _fit_run(options, earlier, log, on_cluster=client is not None)
+            if earlier:
+                run._facts = run._facts._replace(command=earlier.command(given))
             folder = run._write(out, overwrite=overwrite) if out else None  # before the slow closing of the client
         if folder:
             predict_command = command_line(["soop", "predict", str(folder), "TABLE"])
@@ -190,14 +216,17 @@ def train(
         return run
 
     # Inside a task, every learner keeps to the task's threads.
-    return run_tasks(train_and_write, 1, thread_count(threads))[0] if threads else train_and_write(0)
+    return run_tasks(train_and_write, 1, thread_count(options.threads))[0] if options.threads else train_and_write(0)
 
 
-def _fit_run(options: TrainOptions, log: Log, *, on_cluster: bool) -> tuple[Run, list[str]]:
+def _fit_run(
+    options: TrainOptions, earlier: EarlierRun | None, log: Log, *, on_cluster: bool
+) -> tuple[NewRun, list[str]]:
     """Return the run, and notes on values of its targets that look like codes for a missing value."""
     start = perf_counter()
     table = assign_roles(options, read_training_table(options, log))
-    targets = _read_targets(options, table)
+    targets, is_refit = _read_targets(options, table, earlier), earlier is not None and earlier.is_refit
+    table = earlier.with_recipe_columns(table) if earlier and is_refit else table
     _log_columns(table, log)
     # A row counter is no feature, but it may be the time.
     given = [column for column in table.columns if column.kind in USED_KINDS or column.reason == COUNTS_ROWS]
@@ -205,10 +234,15 @@ def _fit_run(options: TrainOptions, log: Log, *, on_cluster: bool) -> tuple[Run,
     model = TableModel.from_predictors(
         [_new_predictor(options, table, name, target, log) for name, target in targets.items()],
         {name: table.typed.formats[name] for name in features.used().column_names},
-        identifier_column(options, table),
+        (earlier and is_refit and earlier.identifier(table)) or identifier_column(options, table),
         options.reading.na,
         list(table.typed.formats),
     )
+    model.options_ = stored_options(options)
+    if earlier:
+        model.predictors_ = [
+            each._replace(model=earlier.estimator(each.target, each.model)) for each in model.predictors_
+        ]
     test = None if options.test is None else read_test_table(options, model, log)
     parameters = fit_parameters(options, table, log)
     names = {"groups": options.group, "order": options.order}
@@ -220,6 +254,7 @@ def _fit_run(options: TrainOptions, log: Log, *, on_cluster: bool) -> tuple[Run,
         if is_interrupted:
             predictor.model.set_params(time_limit=_SECONDS_AFTER_INTERRUPT, trials=None)
         fit = partial(soop.distributed.fit, predictor.model) if on_cluster else predictor.model.fit
+        fit = predictor.model.refit if is_refit else fit
         fit = partial(fit, X_test=test.features) if test else fit
         try:
             target = targets[predictor.target]
@@ -241,16 +276,19 @@ def _fit_run(options: TrainOptions, log: Log, *, on_cluster: bool) -> tuple[Run,
     is_exact, notes = bool(options.trials) and not is_interrupted, table.cells.notes + table.typed.notes
     source, command = Path(table.cells.source).name, training_command(options)
     facts = RunFacts(source, command, perf_counter() - start, columns, is_exact, notes)
-    run = Run(model, options, facts, fit_inputs, test, log)
+    identifier = table.cells.table.select([model.key_] if model.key_ else [])
+    rows = TrainingRows(identifier, {name: flags(target.values.is_valid()) for name, target in targets.items()})
+    run = NewRun(model, options, facts, fit_inputs, rows, test, log)
     return run, sentinel_notes({name: table.typed.table[name] for name in targets})
 
 
-def _read_targets(options: TrainOptions, table: TrainingTable) -> dict[str, Target]:
+def _read_targets(options: TrainOptions, table: TrainingTable, earlier: EarlierRun | None) -> dict[str, Target]:
     if not table.targets:
         raise ValueError(f"give --target, the column to predict: {_likely_targets(options, table)}")
     task = options.task or options.task_of_metric()
+    tasks = {name: earlier.task(name, task) if earlier else task for name in table.targets}
     with naming(table.cells.source):
-        targets = {name: read_target(table.cells, name, table.typed.table[name], task) for name in table.targets}
+        targets = {name: read_target(table.cells, name, table.typed.table[name], tasks[name]) for name in table.targets}
     if options.proba and all(target.labels is None for target in targets.values()):
         raise ValueError("--proba needs a target with classes; see --task")
     return targets
@@ -291,6 +329,7 @@ def _new_predictor(options: TrainOptions, table: TrainingTable, name: str, targe
         split=options.split,
         keep=list(options.keep) or None,
         exportable=options.exportable,
+        cv=options.cv,
         on_interrupt="keep",
         random_state=options.seed,
         verbose=int(log.verbose),

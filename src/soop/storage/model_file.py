@@ -1,4 +1,4 @@
-"""`soop.save` and `soop.load`."""
+"""Writing and reading a model file."""
 
 import errno
 import json
@@ -55,33 +55,7 @@ def save(model: Any, path: str | os.PathLike[str], overwrite: bool = False) -> N
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Read a model that `soop.save` or `soop train` wrote, with this or any earlier version of soop.
-
-    No code from the file is run, and every shape and index in it is checked before the model can predict.
-
-    Parameters
-    ----------
-    path : str or path-like
-        The model file.
-
-    Returns
-    -------
-    estimator
-        A model that predicts as the saved one did.
-
-    Raises
-    ------
-    ValueError
-        If the file is truncated, damaged or in a newer format.
-
-    Examples
-    --------
-    >>> import soop
-    >>> from soop.tree import DecisionTreeClassifier
-    >>> soop.save(DecisionTreeClassifier().fit([[0], [1]], ["no", "yes"]), "tree.soop")
-    >>> soop.load("tree.soop").predict([[1]]).tolist()
-    ['yes']
-    """
+    """Read a model file. `soop.load` calls this, and also opens a run's folder."""
     try:
         with open(os.fspath(path), "rb") as file:
             return _decoded(read_frame(file))

@@ -93,6 +93,12 @@ class Sampler:
         shares = np.array([odds[trial] for trial in parents])
         return self._neighbour(parents[self._generator.choice(len(parents), p=shares / shares.sum())].candidate)
 
+    def adapted(self, candidate: Candidate) -> Candidate:
+        """A candidate from an earlier search, with a transformation that suits this target."""
+        if candidate.settings.get("target", "plain") not in self._targets:
+            return candidate.changed(target=self._targets[0])
+        return candidate
+
     def _may_improve(self, best: Trial) -> bool:
         losses = [trial.loss for learner in self._learners if (trial := self._search.best_of(learner))]
         return self._search.is_promising(best.candidate.learner) or best.loss <= 1.5 * min(losses)

@@ -14,6 +14,7 @@ from soop.auto.features.factory import PreprocessorFactory
 from soop.auto.search.budget import Budget
 from soop.auto.search.candidates import Candidate, CandidateKey
 from soop.auto.search.executor import Executor
+from soop.auto.search.history import Start
 from soop.auto.search.portfolio import BASELINE, BOOSTER, LEARNERS, VOTING, Learner
 from soop.auto.search.sampler import Sampler
 from soop.auto.search.speculation import TOO_SLOW, PendingTrial, TrialQueue
@@ -40,6 +41,7 @@ class Scheduler:
     """
 
     row: LeaderboardRow  # of the blend
+    n_repeated = 0  # trials of an earlier search
 
     def __init__(
         self,
@@ -60,8 +62,12 @@ class Scheduler:
         self.blend: Blend = {}
         self.n_without_gain, self._loss_to_beat = 0, math.inf
         self._tried: set[CandidateKey] = set()
+        self._recipe: Blend = {}  # the trials of an earlier search that have run again, with their weights in it
+        self._is_repeating = False
 
-    def run(self, y: Array, n_trials: int | None, report: Callable[["Scheduler"], None]) -> None:
+    def run(
+        self, y: Array, n_trials: int | None, report: Callable[["Scheduler"], None], start: Start | None = None
+    ) -> None:
         """Search, calling `report` after each trial. Once the baseline is fitted, `blend` is always a usable model."""
         clock = self.budget.clock
         baseline = Candidate(BASELINE, BASELINE.start | ({"target": "log"} if self.problem.metric == "rmsle" else {}))
@@ -71,6 +77,11 @@ class Scheduler:
                 self._skip(Candidate(learner, {}), ONLY_CLASSES)
         sampler = Sampler(self.problem, y, self._suitable, self)
         with self._executor.sharing(self.validator, clock, n_trials):
+            if start is not None:
+                self._repeat(start, sampler, y, report)
+                if start.is_refit:
+                    return
+                n_trials = n_trials and n_trials + len(self._tried)
             for candidate in self._new_candidates(sampler):
                 if self._is_required(candidate.learner) or not self._is_spent():
                     for pending in self._run_candidate(candidate, sampler, n_trials):
@@ -80,6 +91,34 @@ class Scheduler:
                 if len(self._tried) == n_trials or (has_model and self._is_spent()):
                     break
         self._serve_metric()
+
+    def _repeat(self, start: Start, sampler: Sampler, y: Array, report: Callable[["Scheduler"], None]) -> None:
+        """Take over an earlier search's trials. The time limit cancels none of those that run again."""
+        self._is_repeating, self._recipe = True, {self.trials[0]: start.history.trials[0].row.weight}
+        for record, runs_again in start.steps(self._families):
+            candidate = record.candidate()
+            if not runs_again:
+                self._tried.add(candidate.key())
+                self._append(record.as_trial())
+                continue
+            candidate = self._canonical(candidate if start.is_refit and y.min() >= 0 else sampler.adapted(candidate))
+            for pending in self._run_candidate(candidate, sampler, 0):
+                if isinstance(pending.outcome, Trial):
+                    self._recipe[pending.outcome] = record.row.weight
+                self._record(pending)
+                report(self)
+        self._is_repeating, recipe, self._recipe = False, self._recipe, {}
+        self.n_repeated = self.n_completed()
+        if start.is_refit:
+            self._learners = []  # None is listed as skipped.
+            if total := sum(recipe.values()):
+                self._choose(
+                    {
+                        each: recipe[each] / total
+                        for each in sorted(recipe, key=lambda each: -recipe[each])
+                        if recipe[each]
+                    }
+                )
 
     def best_of(self, learner: Learner) -> Trial | None:
         own = [trial for trial in self.trials if trial.candidate.learner is learner and trial.members]
@@ -117,6 +156,8 @@ class Scheduler:
         return any(trial.candidate.learner is learner for trial in self.trials)
 
     def _is_required(self, learner: Learner) -> bool:
+        if self._is_repeating:
+            return True
         return not self.n_completed() if self._has_row(self._main_learner) else learner is self._main_learner
 
     def _is_spent(self) -> bool:
@@ -159,7 +200,7 @@ class Scheduler:
             self._skip(candidate, TOO_SLOW)
         while key in queue:
             if not self._is_spent():
-                n_left = None if n_trials is None else n_trials - len(self._tried)
+                n_left = None if n_trials is None else max(0, n_trials - len(self._tried))
                 queue.speculate(key, islice(self._likely_candidates(sampler), n_left), self._plan)
             yield from queue.collect(key, math.inf if self._is_required(candidate.learner) else 0.0)
 
@@ -211,7 +252,13 @@ class Scheduler:
             self.blend, self.row = blend, self._row_of(blend, predictions)
             if (loss := self.validator.loss(predictions)) < self._loss_to_beat:
                 self._loss_to_beat, self.n_without_gain = loss * (1 - _MIN_GAIN / len(predictions) ** 0.5), 0
-        kept = {*blend, best, *fitted[:_N_KEPT], *(self.best_of(each.candidate.learner) for each in fitted)}
+        kept = {
+            *blend,
+            *self._recipe,
+            best,
+            *fitted[:_N_KEPT],
+            *(self.best_of(each.candidate.learner) for each in fitted),
+        }
         for beaten in set(fitted) - kept:
             beaten.release()
 

@@ -28,6 +28,8 @@ _RARE_SHARE = 0.2  # a class is rare if it has less than this share of the mean 
 _CHANCE_REPEATS = 0.05  # a repeated row is a duplicate if independent columns would repeat it less often than this
 _MIN_DISTINCT_ROWS, _MAX_MEAN_DUPLICATES = 20, 30
 
+Splits = list[tuple[Ints, Ints]]  # the training and the validation rows of each fold
+
 
 class Split(NamedTuple):
     kind: str  # random, group or time

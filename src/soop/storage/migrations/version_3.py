@@ -99,6 +99,12 @@ def _migrate_steering(records: list[Record], arrays: list[Array]) -> None:
     """The search has new parameters and results, which an older model lacks."""
     for fields in fields_of(records, "AutoClassifier"):
         fields |= dict.fromkeys(["threshold", "false_positive_cost", "false_negative_cost"])
+    for fields in fields_of(records, "AutoClassifier", "AutoRegressor"):
+        fields |= {"cv": None, "warm_start": False}
+        if "members_" in fields:
+            fields |= {"_out_of_fold": None, "_conformals": [], "_histories": []}
+    for fields in fields_of(records, "TableModel"):
+        fields["options_"] = {"dict": []}
     for fields in fields_of(records, "AutoDecision"):
         fields |= {"gains": None, "is_fixed": False, "scorer": None}
     for fields in fields_of(records, "AutoClassifier", "AutoRegressor"):

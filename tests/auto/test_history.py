@@ -1,0 +1,84 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.exceptions import NotFittedError
+
+import soop
+from soop import AutoClassifier, AutoRegressor
+from soop.auto.search.trials import CrossValidator
+
+MODELS = ["linear", "tree", "boosting", "voting"]
+
+
+def table(seed=0, towns=("Seoul", "Busan"), n_rows=300):
+    generator = np.random.default_rng(seed)
+    X = pd.DataFrame(generator.normal(size=(n_rows, 2)), columns=["a", "b"]).assign(
+        town=generator.choice(towns, n_rows)
+    )
+    return X, X.a + X.a * X.b + 4 * (X.town == "Jeju") + 0.3 * generator.normal(size=n_rows)
+
+
+def trials_of(model):
+    board = model.leaderboard_.query("family not in ('baseline', 'voting') and validation == validation")
+    return {(row.learner, row.settings): row.weight for row in board.itertuples()}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    soop.save(AutoRegressor(models=MODELS, trials=6).fit(*table()), tmp_path / "model.soop")
+    return soop.load(tmp_path / "model.soop")
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    plans, run = [], CrossValidator.run
+    monkeypatch.setattr(CrossValidator, "run", lambda self, plan, *rest: plans.append(plan) or run(self, plan, *rest))
+    return plans
+
+
+def test_a_warm_start_adds_trials_and_keeps_the_earlier_ones(saved, runs):
+    before, best = trials_of(saved), saved.leaderboard_.validation[0]
+    saved.set_params(warm_start=True, trials=3).fit(*table())
+    assert before.keys() < trials_of(saved).keys()
+    assert len(trials_of(saved)) == 9
+    assert len(runs) < 1 + 9, "every earlier trial ran again"
+    assert saved.leaderboard_.model.is_unique
+    assert saved.leaderboard_.validation[0] <= best * 1.001
+    assert len(trials_of(saved.fit(*table()))) == 12
+    assert len(trials_of(saved.set_params(warm_start=False).fit(*table()))) == 3
+
+
+def test_a_warm_start_on_other_rows_keeps_no_score_of_the_earlier_rows(saved):
+    X, y = table(1)
+    saved.set_params(warm_start=True, trials=2).fit(X, 1000 * y)
+    assert saved.leaderboard_.validation.min() > 100
+
+
+def test_a_refit_fits_the_same_recipe_to_new_rows(saved, runs):
+    recipe = {key: weight for key, weight in trials_of(saved).items() if weight}
+    X, y = table(1, ("Seoul", "Busan", "Jeju"), 400)
+    assert saved.refit(X.assign(extra=y)[["extra", "town", "b", "a"]], y) is saved
+    assert {key: weight for key, weight in trials_of(saved).items() if weight} == pytest.approx(recipe)
+    assert len(runs) <= 2 + len(recipe)
+    assert (saved.n_rows_, len(saved.oof_predictions_)) == (400, 400)
+    X, y = table(2, ("Jeju",))
+    assert np.abs(saved.predict(X) - y).mean() < 0.7
+    assert saved.predict_interval(X).shape == (300, 2)
+
+
+def test_a_refit_keeps_a_threshold_and_takes_arrays():
+    X, y = table()
+    model = AutoClassifier(models="linear", trials=2).fit(X[["a", "b"]].to_numpy(), y > 0)
+    model.threshold_ = 0.2
+    assert model.refit(X[["a", "b"]].to_numpy(), y < 0).threshold_ == pytest.approx(0.2)
+    assert model.predict([[-3.0, 0.0]]).tolist() == [True]
+
+
+def test_a_refit_that_fails_leaves_the_model_as_it_was(saved):
+    X, y = table()
+    before = saved.predict(X)
+    with pytest.raises(ValueError, match="no column 'b'"):
+        saved.refit(X.drop(columns="b"), y)
+    assert (saved.predict(X) == before).all()
+    with pytest.raises(NotFittedError):
+        AutoRegressor().refit(X, y)
