@@ -20,7 +20,7 @@ from soop.runs import commands
 from soop.runs.options import TrainOptions
 
 QUICK = "--target 가격 --trials 1 --models tree"
-HEADINGS = ["models were tried", "go wrong", "columns matter", "simple rules", "How deep"]
+HEADINGS = ["models were tried", "go wrong", "columns matter", "get its prediction", "simple rules", "How deep"]
 
 
 def source(run):

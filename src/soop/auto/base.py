@@ -363,6 +363,8 @@ class BaseAuto(Estimator):
 
     def _predict(self, X: Any) -> FloatTable:
         check_fitted(self)
+        if (codes := self.encoder_.record_codes(X)) is not None:
+            return self.predict_codes(codes)
         typed = self.encoder_.convert(self._match_columns(X))
         return self._within_n_jobs(lambda: self.predict_typed(typed))
 

@@ -198,8 +198,7 @@ class TableModel(Estimator):
         ndarray of shape (n_samples,) or pandas.DataFrame
             The predictions. With several targets, a data frame has a column for each.
         """
-        features = self._frame_features(X)
-        values = {each.target: each.values(each.scores(features)) for each in self.predictors_}
+        values = {each.target: each.values(own) for each, own in zip(self.predictors_, self._scores(X), strict=True)}
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(values, index=index) if len(values) > 1 else values.popitem()[1]
 
@@ -216,7 +215,18 @@ class TableModel(Estimator):
         ndarray of shape (n_samples, n_classes)
             The probabilities, in the order of `classes_`.
         """
-        return self._classifier().scores(self._frame_features(X))
+        self._classifier()
+        return self._scores(X)[0]
+
+    def _scores(self, X: Any) -> list[FloatTable]:
+        """One record takes the encoders' short path, unless the training file had spellings that they do not know."""
+        styles = {format.style for format in self.formats_.values() if format}
+        if type(X) is dict and not self.missing_values_ and "comma" not in styles:
+            codes = [(encoder := each.encoder()) and encoder.record_codes(X) for each in self.predictors_]
+            if all(own is not None for own in codes):
+                return [each.model.predict_codes(own) for each, own in zip(self.predictors_, codes, strict=True)]
+        features = self._frame_features(X)
+        return [each.scores(features) for each in self.predictors_]
 
     def _explain(self, X: Any, background: Any, n_permutations: int | None) -> ShapValues:
         """Do the work of `soop.inspection.shap_values`."""

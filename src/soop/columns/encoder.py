@@ -15,6 +15,7 @@ from soop.columns.drift import MIN_ROWS, Summary, sampled_rows
 from soop.columns.features import Features, learn_features
 from soop.columns.frames import as_known_frame, is_frame
 from soop.columns.kinds import ENTITY, USED_KINDS, Column
+from soop.columns.records import RecordEncoder
 from soop.columns.scaling import Scaling, learn_scaling
 from soop.columns.spelling import listed
 from soop.columns.typed_table import TypedTable, infer_types
@@ -238,6 +239,18 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
             block = np.where(is_infinite, np.nan, block) if (is_infinite := np.isinf(block)).any() else block
             out[:, [number_positions[index] for index in indices]] = block
         return out
+
+    def record_codes(self, X: Any) -> FloatTable | None:
+        """The codes of `X` if it is one plain record, and otherwise None."""
+        if type(X) is not dict or "feature_names_in_" not in vars(self):
+            return None
+        records: RecordEncoder | None = vars(self).get("_records")
+        if records is None or records.features is not self.features_:
+            records = vars(self)["_records"] = RecordEncoder(self.features_, self.n_rows_)
+        return records.codes(X)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_records"}
 
     def roles(self) -> list[str]:
         """For each column of the codes: number, category, cycle (such as a weekday), token (0 or 1) or score."""
