@@ -1,5 +1,7 @@
 """A searched model is explained, exported and asked about one record, with members of every kind."""
 
+import warnings
+from datetime import date
 from functools import cache
 
 import numpy as np
@@ -20,6 +22,7 @@ from soop.auto.features.preprocessors import (
 from soop.auto.problem import EncodedRows, Fold, Problem
 from soop.auto.search.candidates import Candidate
 from soop.auto.search.portfolio import BASELINE, BOOSTER, LEARNERS
+from soop.columns.frames import as_known_frame
 from soop.export.onnx.graph import DOUBLE, INT64, Graph, Port, Tensor
 from soop.export.onnx.preprocessors import _float_bits
 from soop.inspection import shap_values
@@ -142,3 +145,57 @@ def test_a_sum_of_trees_gets_tree_shap():
         one.weight * one.link.scale * shap_values(one.learner, X[:5].to_numpy()).values for one in model.members_
     ) / sum(one.weight for one in model.members_)
     np.testing.assert_allclose(shap_values(model, X[:5]).values, expected, atol=1e-12)
+
+
+def outcome(predict, X):
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            return predict(X).round(12).tolist(), [str(each.message) for each in caught]
+        except ValueError as error:
+            return str(error)
+
+
+CELLS = [
+    None,
+    np.nan,
+    np.inf,
+    3,
+    np.float32(0.5),
+    2**70,
+    True,
+    "",
+    "?",
+    "1.25",
+    "007",
+    "1,5",
+    "1.234",
+    "many",
+    " 마을 2 ",
+]
+CELLS += ["TRUE", "2024-02-29", "2024-02-30", "2024-02-29 13:05:00", "3/4/2024", date(1969, 12, 31), pd.NaT, pd.NA]
+CELLS += [pd.Timestamp("2024-02-29 23:30", tz="Asia/Seoul"), [1.0, 2.0]]
+
+
+@pytest.mark.parametrize("column", ["size", "town", "day", "is_new", "constant"])
+def test_a_record_gets_the_codes_warnings_and_errors_of_a_frame(column):
+    model, record = searched(2), table(2)[0].dropna().iloc[0].to_dict()
+    assert model.encoder_.record_codes(record) is not None
+    for cell in CELLS:
+        changed = record | {column: cell}
+        assert outcome(model.predict_proba, changed) == outcome(model.predict_proba, as_known_frame(changed)), cell
+    del record[column]
+    assert outcome(model.predict_proba, record) == outcome(model.predict_proba, pd.DataFrame([record]))
+
+
+def test_a_run_reads_a_record_as_it_reads_a_frame(tmp_path):
+    X, y = table(2)
+    X["cabin"] = [f"{'ABC'[i % 3]}/{i % 40}" for i in range(len(y))]
+    X["note"] = [f"we saw {i} rooms and {i % 7} doors" for i in range(len(y))]
+    X.assign(y=y).to_csv(tmp_path / "train.csv", index=False)
+    model = soop.train(tmp_path / "train.csv", "y", models="linear", trials=1, split="random").model
+    record = X.dropna().iloc[0].to_dict()
+    assert model.predictors_[0].encoder().record_codes(record) is not None
+    for changed in (record | {column: cell} for column in ("size", "is_new", "day", "note", "cabin") for cell in CELLS):
+        assert outcome(model.predict_proba, changed) == outcome(model.predict_proba, as_known_frame(changed)), changed
+    soop.save(model, tmp_path / "model.soop")
+    assert soop.load(tmp_path / "model.soop").predict(record) == model.predict(record)

@@ -74,7 +74,9 @@ def _number(cell: Any, format: Format) -> float:
     if cell is None:
         return np.nan
     is_plain_text = type(cell) is str and format.type == "number" and format.style != "comma" and not format.unit
-    if type(cell) in _NUMBERS or (is_plain_text and (SURELY_DECIMAL_POINT.fullmatch(cell) or WHOLE_NUMBER.fullmatch(cell))):
+    if type(cell) in _NUMBERS or (
+        is_plain_text and (SURELY_DECIMAL_POINT.fullmatch(cell) or WHOLE_NUMBER.fullmatch(cell))
+    ):
         return number if math.isfinite(number := float(cell)) else np.nan
     raise TypeError
 
