@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -5,10 +7,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import soop
+from benchmarks.coverage import Case, lognormal, measure, two_classes
 from soop import AutoClassifier, AutoRegressor
 from soop.auto.validation.intervals import confidence_interval
 from soop.auto.validation.metrics import Decision
-from soop.auto.validation.splits import find_duplicates, split_rows
+from soop.auto.validation.splits import find_duplicates, sample_rows, split_rows
 
 
 def noise(n_rows, seed=0):
@@ -150,3 +153,61 @@ def test_a_few_right_answers_prove_little():
         "accuracy", Decision(np.ones(2)), np.ones(6, int), np.eye(2)[[1] * 6], None, np.arange(6), in_time=False
     )
     assert (low, high) == pytest.approx((0.025 ** (1 / 6), 1))  # the exact binomial interval
+
+
+def test_four_hits_of_four_say_little_about_recall():
+    y = (np.arange(200) < 4) + 0
+    interval = confidence_interval("recall", Decision(np.ones(2)), y, np.eye(2)[y], None, np.arange(200), in_time=False)
+    assert interval == pytest.approx((0.025 ** (1 / 4), 1))
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        Case("rare", partial(two_classes, 0.02), "recall", 300),
+        Case("rare", partial(two_classes, 0.02), "precision", 300),
+        Case("heavy tail", lognormal, "rmse", 300),
+        Case("groups", partial(two_classes, 0.5), "f1", 300, 20),
+    ],
+    ids=lambda case: f"{case.name} {case.metric}",
+)
+def test_intervals_cover_and_are_not_much_wider_than_they_must_be(case):
+    coverage, width = measure(case, 60)
+    assert coverage >= 0.9
+    assert width < 1.7
+
+
+def test_the_holdout_does_not_depend_on_the_columns():
+    X, generator = noise(600)
+    X.iloc[1:40:2], y = X.iloc[0:40:2].to_numpy(), generator.integers(3, size=600)
+    first, second, other_seed = (
+        set(AutoClassifier(models="tree", trials=1, random_state=seed).fit(table, y).holdout_.rows)
+        for table, seed in ((X, 0), (X.assign(e=generator.normal(size=600)), 0), (X, 1))
+    )
+    assert first ^ second <= set(range(1, 40, 2))  # only the rows that stopped being duplicates
+    assert len(first & other_seed) < 50
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_group_split_has_every_class_on_both_sides(seed):
+    generator, groups = np.random.default_rng(seed), np.repeat(np.arange(12), 10)
+    y = np.zeros(120, int)
+    for code, n_groups in ((1, 3), (2, 2)):
+        y[10 * generator.choice(12, n_groups, replace=False) + code] = code
+    split = split_rows(y, None, groups, None, seed)
+    assert set(y[split.train]) == set(y[split.holdout]) == {0, 1, 2}
+
+
+def test_a_class_in_one_group_is_learned_and_gets_no_score():
+    X, _ = noise(120)
+    model = AutoClassifier(metric="f1", models="tree", trials=1).fit(X, X.index < 5, groups=X.index // 10)
+    assert np.isnan(model.assessment_.score)
+    assert any("holdout rows lack 1 of the 2 classes" in note for note in model.notes_)
+
+
+def test_a_sample_keeps_the_rare_rows_and_their_share():
+    y = (np.arange(100_000) % 500 == 0) + 0
+    rows, weights = sample_rows(y, 2000, 0)
+    assert (len(rows), y[rows].sum(), weights.mean()) == (2000, 200, pytest.approx(1))
+    assert np.average(y[rows], weights=weights) == pytest.approx(y.mean())
+    assert sample_rows(np.arange(100_000) % 2, 2000, 0)[1] is None

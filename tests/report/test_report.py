@@ -201,3 +201,37 @@ def test_shares_are_not_rounded_to_all_or_none():
 def test_powershell_takes_every_word_as_text():
     words = ["--target", "a&b $(x)", "it's \u2019"]
     assert list(map(commands._quote_for_powershell, words)) == ["--target", "'a&b $(x)'", "'it''s \u2019\u2019'"]
+
+
+def test_the_first_lines_say_what_the_score_is_of(monkeypatch):
+    monkeypatch.setenv("SOOP_DEBUG", "1")
+    generator = np.random.default_rng(0)
+    frame = pd.DataFrame({"<day>": pd.date_range("2020-01-01", periods=300), "x": generator.normal(size=300)})
+    frame["y"] = np.arange(300) / 10 + frame.x
+    page = words(soop.train(frame, "y", models="linear", trials=1).report())
+    answer, periods = page.split("How does it do in each period?")
+    assert "than the baseline for a later '<day>' This is a score for a later '<day>'. Within the range" in answer
+    assert "Predicting the last known value" in answer
+    assert "2020-10-07 to 2020-10-26 20" in periods
+
+
+def test_a_rare_class_is_reported_by_the_chosen_metric(monkeypatch):
+    monkeypatch.setenv("SOOP_DEBUG", "1")
+    generator = np.random.default_rng(0)
+    frame = pd.DataFrame(generator.normal(size=(1500, 2)), columns=["a", "b"])
+    frame["y"] = np.where(frame.a + generator.normal(size=1500) > 2.3, "fraud", "sound")
+    run = soop.train(frame, "y", metric="f1", positive="fraud", models="linear", trials=1)
+    page = words(run.report())
+    assert f"never seen, its F1 was {summaries.format_number(run.score)}" in page
+    assert "always predicting" not in page
+    assert all(part in page for part in ("Precision-recall curve", "Thresholds.", "fraud, so fraud", "fraud, so sound"))
+    assert " F1 " in page.split("How deep should")[1]
+
+
+def test_thresholds_give_the_counts_at_each_level():
+    positive = np.array([0.9, 0.8, 0.6, 0.3, 0.2, 0.1])
+    actual, probabilities = np.array([1, 0, 1, 1, 0, 0]), np.c_[1 - positive, positive]
+    rows = summaries.thresholds(HoldoutPredictions(actual, actual, None, probabilities, 1, 0.7), 1)
+    expected = [(0.9, 1 / 6, 1, 1 / 3), (0.7, 2 / 6, 1 / 2, 1 / 3), (0.6, 3 / 6, 2 / 3, 2 / 3), (0.3, 4 / 6, 3 / 4, 1)]
+    np.testing.assert_allclose([row[:4] for row in rows], expected)
+    assert [row.is_used for row in rows] == [False, True, False, False]

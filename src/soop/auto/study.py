@@ -24,6 +24,7 @@ from soop.auto.validation.assessment import Assessment
 from soop.auto.validation.intervals import confidence_interval, forecast_interval
 from soop.auto.validation.metrics import Decision
 from soop.auto.validation.periods import Window, score_periods
+from soop.auto.validation.shrinkage import trusted_share
 from soop.columns.encoder import ColumnEncoder
 from soop.runtime.arrays import FloatTable, Ints
 
@@ -77,6 +78,9 @@ class Study:
             progress.say(note)
 
         self._completes(lambda: search.run(self._train.y, n_trials, progress.update, self._start))
+        may_shrink = {BASELINE.family, VOTING} <= set(self._families) and not (self._start and self._start.is_refit)
+        if self.dataset.groups is not None and may_shrink:
+            self._shrink(self.dataset.groups)
         self.histories = [History.of(self.dataset.scope, self._checksum, search.trials, search.blend)]
         reason = "interrupted" if self.interrupted else "the trials ran out" if n_trials else "the time ran out"
         self.leaderboard = search.leaderboard(reason)
@@ -111,6 +115,15 @@ class Study:
             self.interrupted = True
             return False
         return True
+
+    def _shrink(self, groups: Ints) -> None:
+        search, split, baseline = self.search, self.dataset.split, self.search.trials[0]
+        rows = split.train[np.concatenate([later for _, later in split.folds[: self.n_folds]])]
+        share = trusted_share(search.validator.rows, search.predictions(), baseline.predictions, groups[rows])
+        if share < 1 and set(search.blend) != {baseline}:
+            blend = {trial: share * weight for trial, weight in search.blend.items()}
+            blend[baseline] = blend.get(baseline, 0.0) + 1 - share
+            search.choose(dict(sorted(blend.items(), key=lambda item: -item[1])))
 
     def _up_to_date(self) -> list[Member]:
         """The blend, fitted to all rows before the holdout, as the final model is to all rows before its use."""

@@ -12,6 +12,8 @@ from soop.inspection import DepthCurve
 from soop.inspection.reasons import Reason
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 
+_RARE_SHARE = 0.4  # of the mean class's rows; of two classes, that is a fifth of all
+
 
 class TrialFacts(NamedTuple):
     """A row of the leaderboard."""
@@ -35,6 +37,14 @@ class HoldoutPredictions(NamedTuple):
     probabilities: FloatTable | None = None
     positive: int | None = None  # of two classes
     threshold: float | None = None
+
+    def rare_class(self) -> int | None:
+        """The rarest class of these rows, if it is so rare that accuracy says little about it."""
+        if self.probabilities is None:
+            return None
+        totals = np.bincount(self.actual, self.weights)
+        rarest = int(np.where(totals > 0, totals, np.inf).argmin())
+        return rarest if totals[rarest] < _RARE_SHARE * totals.sum() / np.count_nonzero(totals) else None
 
 
 class Importances(NamedTuple):
@@ -60,6 +70,7 @@ class Branch(NamedTuple):
     share: float  # of all rows
     value: Floats  # the share of each class, or the mean
     branches: Sequence["Branch"] = ()
+    code: int = 0  # the class that the model's threshold gives to those shares
 
 
 class SmallTree(NamedTuple):

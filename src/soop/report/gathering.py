@@ -74,7 +74,7 @@ def _add_explanations(
     if sample := parts.make("The trees", TreeSample, model, inputs, 0.2 * seconds):
         chapter = chapter._replace(
             tree=parts.make("The small tree", sample.small_tree),
-            depths=parts.make("The depth curve", sample.depths),
+            depths=parts.make("The depth curve", sample.depths, chapter.holdout and chapter.holdout.rare_class()),
         )
     explainer = parts.make("The importances", ColumnExplainer, model)
     if explainer and (importances := parts.make("The importances", explainer.importances, sample, 0.65 * seconds)):

@@ -8,7 +8,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 import soop
 from soop.auto.dataset import FitInputs
 from soop.auto.table_model import Predictor
+from soop.auto.validation.assessment import RANDOM_SCOPE
 from soop.auto.validation.metrics import METRICS
+from soop.auto.validation.plan import LEAKS
 from soop.columns.kinds import USED_KINDS
 from soop.columns.spelling import counted
 from soop.report import summaries
@@ -41,6 +43,7 @@ def render(run: RunFacts, chapters: Sequence[TargetFacts], parts: OptionalParts)
             used=[column for column in run.columns if column.kind in USED_KINDS],
             left_out=left_out,
             suspects=list(dict.fromkeys(name for chapter in chapters for name in chapter.suspects)),
+            has_leaks=any(reason.startswith(LEAKS) for _, reason in left_out),
             parts=parts,
             version=soop.__version__,
         )
@@ -61,7 +64,7 @@ def environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(summaries=summaries, metrics=METRICS, colour=_colour)
+    templates.globals.update(summaries=summaries, metrics=METRICS, random_scope=RANDOM_SCOPE, colour=_colour)
     templates.filters.update(
         format_number=summaries.format_number, percent=summaries.percent, counted=counted, one_line=one_line
     )

@@ -27,6 +27,7 @@ from soop.report.facts import (
     most_common_classes,
 )
 from soop.report.parts import OptionalParts
+from soop.report.summaries import precision_recall
 from soop.runtime.arrays import Ints
 from soop.tree.node_labels import PALETTE
 
@@ -53,6 +54,8 @@ def draw(chapter: TargetFacts, parts: OptionalParts) -> dict[str, Markup]:
         add("confusion", 2.9 if len(labels) < 4 else 4.0, _confusion, holdout, labels)
         if holdout.actual.min() < holdout.actual.max():
             add("roc", 3.2, _roc, holdout, labels)
+        if (rare := holdout.rare_class()) is not None:
+            add("precision-recall", 3.2, _precision_recall, holdout, labels, rare)
         add("calibration", 3.2, _calibration, holdout, labels)
     elif holdout:
         add("predictions", 3.3, _predictions, holdout)
@@ -111,6 +114,18 @@ def _roc(ax: Axes, holdout: HoldoutPredictions, labels: list[str]) -> None:
         entries.append((line, f"{shortened(labels[code], 16)}: AUC {auc:.3f}"))
     _percent_axes(ax, "false positive rate", "true positive rate", 1.0)
     add_legend(ax, entries, "lower right")
+
+
+def _precision_recall(ax: Axes, holdout: HoldoutPredictions, labels: list[str], code: int) -> None:
+    _, _, precision, recall = precision_recall(holdout, code)
+    steps = np.flatnonzero(np.diff(recall, prepend=0))
+    kept = steps[np.linspace(0, len(steps) - 1, min(len(steps), _MAX_POINTS)).astype(int)]
+    ax.axhline(precision[-1], **_GUIDE)
+    x, y = np.r_[0, recall[kept]], np.r_[precision[kept[0]], precision[kept]]
+    (line,) = ax.step(x, y, where="pre", color=_colours([code])[0], linewidth=1.8)
+    average = (np.diff(recall, prepend=0) * precision).sum()
+    _percent_axes(ax, "recall", "precision", 1.0)
+    add_legend(ax, [(line, f"{shortened(labels[code], 16)}: average {average:.3f}")], "best")
 
 
 def _calibration(ax: Axes, holdout: HoldoutPredictions, labels: list[str]) -> None:

@@ -9,6 +9,7 @@ from soop.auto.search.trials import LeaderboardRow
 from soop.auto.validation.assessment import Assessment
 from soop.auto.validation.metrics import METRICS, class_scores
 from soop.report.facts import HoldoutPredictions, TrialFacts, most_common_classes
+from soop.runtime.arrays import Floats
 
 MEANINGS = {
     "log_loss": "it grows when the model gives the true class a low probability, and 0 is perfect",
@@ -28,6 +29,7 @@ MEANINGS = {
     "r2": "the share of the variance that the model explains, where 1 is perfect",
     "rmsle": "the RMSE of the logarithms, which is roughly the error as a share of the true value",
 }
+_RECALL_LEVELS = (0.1, 0.25, 0.5, 0.75, 0.9, 0.99)
 _MAX_CLASSES, _LISTED_CLASSES = 200, 12
 
 
@@ -130,6 +132,43 @@ def classification(holdout: HoldoutPredictions) -> ClassificationSummary:
         classes,
         len(np.union1d(actual, predicted)),
     )
+
+
+class ThresholdScores(NamedTuple):
+    threshold: float
+    flagged: float  # the share of all rows
+    precision: float
+    recall: float
+    f1: float
+    is_used: bool
+
+
+def precision_recall(holdout: HoldoutPredictions, code: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """For each distinct probability of a class, from the highest: it, the share flagged, precision and recall."""
+    assert holdout.probabilities is not None
+    negated, places = np.unique(-holdout.probabilities[:, code], return_inverse=True)
+    weights = np.ones(len(places)) if holdout.weights is None else holdout.weights
+    flagged, hits = (np.bincount(places, each).cumsum() for each in (weights, weights * (holdout.actual == code)))
+    return -negated, flagged / flagged[-1], hits / flagged, hits / hits[-1]
+
+
+def thresholds(holdout: HoldoutPredictions, code: int) -> list[ThresholdScores]:
+    """The thresholds that first reach a few levels of recall, and the one that the model uses."""
+    levels, flagged, precision, recall = precision_recall(holdout, code)
+    rows = {float(levels[place]): place for place in recall.searchsorted(_RECALL_LEVELS).tolist()}
+    used = holdout.threshold
+    if used is not None:
+        used = used if code == holdout.positive else 1 - used
+        place = np.count_nonzero(levels > used) - 1
+        rows = {level: own for level, own in rows.items() if own != place} | {used: place}
+
+    def scores(level: float, place: int) -> ThresholdScores:
+        if place < 0:
+            return ThresholdScores(level, 0.0, np.nan, 0.0, 0.0, level == used)
+        f1 = 2 * precision[place] * recall[place] / (precision[place] + recall[place] or 1)
+        return ThresholdScores(level, flagged[place], precision[place], recall[place], f1, level == used)
+
+    return [scores(level, rows[level]) for level in sorted(rows, reverse=True)]
 
 
 class RegressionSummary(NamedTuple):

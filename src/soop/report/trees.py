@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
+from sklearn.metrics import make_scorer
 
 from soop.auto.dataset import Dataset, FitInputs, Order, prepare_dataset, with_split
 from soop.auto.problem import EncodedRows, Problem
 from soop.auto.validation.entities import entity_codes
-from soop.auto.validation.metrics import Weights
+from soop.auto.validation.metrics import METRICS, Weights
 from soop.auto.validation.probe import cell_values
 from soop.ensemble import RandomForestClassifier, RandomForestRegressor
 from soop.inspection import depth_curve
@@ -23,6 +24,7 @@ from soop.tree.node_labels import NodeLabels
 
 _CELLS_PER_SECOND, _MIN_ROWS, _MAX_ROWS = 500_000, 1000, 20_000
 _MAX_DEPTH, _MAX_COLUMNS, _MAX_CATEGORIES = 20, 60, 4
+_SMOOTHING = 0.02
 _SMALL = {"max_depth": 3, "max_leaf_nodes": 6, "min_weight_fraction_leaf": 0.002, "min_samples_leaf": 3}
 
 
@@ -97,11 +99,30 @@ class TreeSample:
         quick = forest(12, max_depth=8, max_features=n_tried, min_samples_leaf=5, random_state=0)
         return quick.fit(self._codes, self._y, self._weights).feature_importances_
 
-    def depths(self) -> DepthFacts:
-        searched = self._split.train
+    def depths(self, rare_class: int | None) -> DepthFacts:
+        """With a rare class, accuracy would favour a tree that never predicts it, so the model's metric is used."""
+        searched, y, metric = self._split.train, self._y, METRICS[self._model.metric_]
         folds = [(searched[learning], searched[validating]) for learning, validating in self._split.folds]
-        tree = self._tree(max_depth=_MAX_DEPTH)
-        return DepthFacts(depth_curve(tree, self._table, self._y, cv=folds, sample_weight=self._weights), len(searched))
+        tree, scoring = self._tree(max_depth=_MAX_DEPTH), None
+        if rare_class is not None:
+            n_classes = len(np.unique(y))
+            folds = [fold for fold in folds if len(np.unique(y[fold[0]])) == n_classes and rare_class in y[fold[1]]]
+            if not folds:
+                raise ValueError("the rare class has too few rows")
+            scoring = make_scorer(self._tree_score, response_method="predict_proba")
+        curve = depth_curve(tree, self._table, y, cv=folds, scoring=scoring, sample_weight=self._weights)
+        if scoring is not None:
+            sign = 1 if metric.higher_is_better else -1
+            scores = {name: sign * getattr(curve, name) for name in ("train_scores", "validation_scores")}
+            curve = curve._replace(metric=metric.title, **scores)
+        return DepthFacts(curve, len(searched))
+
+    def _tree_score(self, y: Array, shares: Array, sample_weight: Weights = None) -> float:
+        """The model's metric, as a number to maximise. A little of the prior keeps a pure leaf's log loss finite."""
+        totals = np.bincount(self._y, self._weights, self._n_classes)
+        probabilities = np.tile(_SMOOTHING * (totals + 0.5) / (totals + 0.5).sum(), (len(y), 1))
+        probabilities[:, totals > 0] += (1 - _SMOOTHING) * (shares if shares.ndim > 1 else np.c_[1 - shares, shares])
+        return -METRICS[self._model.metric_].loss(self._model.score_predictions(y, probabilities, sample_weight))
 
     def small_tree(self) -> SmallTree:
         tree = self._tree(**_SMALL).fit(self._table, self._y, self._weights)
@@ -130,7 +151,8 @@ class TreeSample:
             for side, child in enumerate(children)
         ]
         value = self._by_class(tree, value[0]) if self._n_classes else value
-        return Branch(subject, condition, sizes[node] / sizes[0], value, branches)
+        code = int(self._model.decision_.classes(value[None])[0]) if self._n_classes else 0
+        return Branch(subject, condition, sizes[node] / sizes[0], value, branches, code)
 
     def _condition(self, labels: NodeLabels, node: int, side: int) -> tuple[str, str]:
         (features, role), name = self._sources[self._kept[labels.tree.feature[node]]], labels.column(node)

@@ -267,11 +267,11 @@ class Scheduler:
         rows, fitted = self.validator.rows, [each for each in self.trials if each.members]
         eligible = sorted((each for each in fitted if each.row.family in self._families), key=lambda each: each.loss)
         if VOTING in self._families:
-            self._choose(blend_for_metric(self.problem, rows, self.blend, eligible))
+            self.choose(blend_for_metric(self.problem, rows, self.blend, eligible))
         elif eligible and METRICS[self.problem.metric].objective:
-            self._choose({best_for_metric(self.problem, rows, eligible): 1.0})
+            self.choose({best_for_metric(self.problem, rows, eligible): 1.0})
 
-    def _choose(self, blend: Blend) -> None:
+    def choose(self, blend: Blend) -> None:
         if blend != self.blend:
             self.blend, self.row = blend, self._row_of(blend, _blended(blend))
 

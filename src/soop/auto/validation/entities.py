@@ -20,7 +20,7 @@ _MIN_ENTITIES = 8
 _FEW_ENTITIES = 20  # so few values may be all that there are, as with months, so they need more evidence
 _MIN_REPEATED_SHARE, _MAX_ENTITY_SHARE = 0.3, 0.3  # of the rows
 _MAX_SCREENED, _MAX_PROBED, _SCREENED_FEATURES = 40, 3, 20
-_MIN_EXPLAINED = 0.05  # of a variance
+_MIN_EXPLAINED, _MIN_SHARE_OF_OTHERS = 0.01, 0.05  # of the target's variance, and of the other columns'
 _MIN_ROUGHNESS = 0.55
 _ATTRIBUTE_SHARE = 0.98  # a column with this share of its variance between entities is an attribute of them
 _MIN_SAMPLED_ENTITIES = 60
@@ -126,12 +126,11 @@ def _screen(probe: Probe, index: int, rows: Ints, codes: Ints) -> _Screen:
         rough = np.average(steps, axis=0, weights=1 / (noise + 0.1)) / 2
     n_outputs = targets.shape[1]
     of_target, of_others = between[:n_outputs].sum(), between[n_outputs:].sum()
-    strengths = [
-        of_target if rough[:n_outputs].sum() >= _MIN_ROUGHNESS * of_target else 0.0,
-        of_others / max(1, len(others)) if rough[n_outputs:].sum() >= _MIN_ROUGHNESS * of_others else 0.0,
-    ]
+    is_rough = rough[:n_outputs].sum() >= _MIN_ROUGHNESS * of_target
+    are_rough = rough[n_outputs:].sum() >= _MIN_ROUGHNESS * max(of_others, _MIN_SHARE_OF_OTHERS * len(others))
+    strength = is_rough * of_target + are_rough * of_others / max(1, len(others))
     # One such column may be the same thing under another name.
-    return _Screen(float(sum(strengths)), np.count_nonzero(between[n_outputs:] > _ATTRIBUTE_SHARE) > 1)
+    return _Screen(float(strength), np.count_nonzero(between[n_outputs:] > _ATTRIBUTE_SHARE) > 1)
 
 
 def _ratios(probe: Probe, index: int, rows: Ints, codes: Ints) -> tuple[float, float]:

@@ -31,7 +31,7 @@ _NORMAL_TAIL, _MAX_TAIL = 1.5, 2.0  # the first is the root mean square of norma
 _MAX_EFFECT = 0.4  # a holdout whose worst block has more effect has met the tail already
 _FEW_UNITS = 20
 _MAX_LOG_MARGIN = 5.0
-_MIN_PERIODS = 3
+_MIN_PERIODS, _BEST_PERIOD_SHARE = 3, 0.75
 
 
 class _Scored(NamedTuple):
@@ -97,7 +97,9 @@ def forecast_interval(metric: str, score: float, periods: Sequence[float]) -> tu
     if to_loss is None or min(to_loss(known).min(), to_loss(score)) <= 0:
         return _bounded(metric, score, t * float(known.std(ddof=1)))
     factor = np.exp(min(t * np.log(to_loss(known)).std(ddof=1), _MAX_LOG_MARGIN))
-    ends = to_loss(to_loss(score) / factor), to_loss(to_loss(score) * factor)
+    # One very bad period says that the next may be bad too, and not that it may be far better than any so far.
+    least = max(to_loss(score) / factor, _BEST_PERIOD_SHARE * min(to_loss(known).min(), to_loss(score)))
+    ends = to_loss(least), to_loss(to_loss(score) * factor)
     return float(min(ends)), float(max(ends))
 
 

@@ -23,6 +23,8 @@ from soop.columns.kinds import ENTITY, convert_column
 from soop.columns.spelling import listed
 from soop.runtime.arrays import Floats, FloatTable, Ints
 
+LEAKS = "it leaks the target"  # how the reason for leaving such a column out begins
+
 _MIN_ROWS = 100  # a smaller table gives the probe too little to go on
 _MIN_TEST_ROWS = 10
 _LACKING_SHARE = 0.1  # a test table lacks a column if it has less than this share of the values that are expected
@@ -123,7 +125,7 @@ def plan_fit(dataset: Dataset, problem: Problem, X_test: pa.Table | None, keep: 
     if test is not None and (missing := [names[index] for index in sorted(test.absent) if names[index] not in leaks]):
         raise MissingColumns(missing)
 
-    changes = {name: ("dropped", f"it leaks the target: {reason}") for name, reason in leaks.items()}
+    changes = {name: ("dropped", f"{LEAKS}: {reason}") for name, reason in leaks.items()}
     if plan.entity is not None:
         changes[plan.entity] = ("category", ENTITY)
     headline, other = (use and use._replace(dataset=with_columns(use.dataset, changes)) for use in plan[:2])
