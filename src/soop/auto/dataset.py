@@ -107,7 +107,12 @@ def with_columns(dataset: Dataset, changes: Mapping[str, tuple[str, str]]) -> Da
     """The same rows and split, with a new kind and reason for the named columns."""
     if not changes:
         return dataset
-    columns = [Column(each.name, *changes[each.name]) if each.name in changes else each for each in dataset.columns]
+
+    def changed(column: Column) -> Column:
+        kind, reason = changes.get(column.name, (column.kind, column.reason))
+        return column._replace(reason=reason) if kind == column.kind else Column(column.name, kind, reason)
+
+    columns = list(map(changed, dataset.columns))
     typed = TypedTable.of(dataset.table, columns)
     return dataset._replace(table=typed.table, columns=columns, typed=typed.used())
 

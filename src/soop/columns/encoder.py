@@ -194,7 +194,9 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
         counts, rows = ValueCounts(len(typed)), sampled_rows(len(typed))
         for index, ((column, terms, *_), values) in enumerate(zip(self.features_, typed.columns, strict=True)):
             counts.n_present[column.name] = len(values) - values.null_count
-            if column.kind == "category" and column.reason != ENTITY:  # the model has a route for new entities
+            if column.reason == ENTITY:  # The model has a route for new entities, so they are no surprise.
+                continue
+            if column.kind == "category":
                 cells = Factorized.of(values)
                 codes = CategoryEncoder(terms).encode(cells)
                 counts.count_unseen(column.name, cells, codes, len(terms), self.n_rows_)

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from soop.columns.arrow import Values, distinct, floats, matches, whole_array
 from soop.columns.categories import category_codes, learn_categories
-from soop.columns.kinds import Column
+from soop.columns.kinds import ORDERS_ROWS, Column
 from soop.columns.parts import MANY_CATEGORIES, MAX_PARTS, WHOLE, Part, code_parts, whole_cell, write_parts
 from soop.model.ngrams import NgramModel
 from soop.runtime.arrays import FloatTable
@@ -24,6 +24,7 @@ _DATE_PARTS = {
     "weekday": pc.day_of_week,
     "hour": pc.hour,
 }
+_CYCLE_DAYS = {"year": 400, "month": 400, "day of year": 400, "day": 62}
 _CYCLES = ("month", "weekday", "hour")
 _TEXT_SIZES = ("length", "digits")
 _VOCABULARY_BYTES = 2**22  # of text; beyond it, tokens are chosen from a sample of the rows
@@ -132,6 +133,9 @@ def learn_features(column: Column, values: Values, most_tokens: int, score_names
         terms = [
             name for name, part in _DATE_PARTS.items() if name == "time" or pc.count_distinct(part(values)).as_py() > 1
         ]
+        # Until a cycle has come round again, its part only stands in for the time, and misleads about later dates.
+        span = np.ptp(floats(_DATE_PARTS["time"](values.drop_null()))) if column.reason == ORDERS_ROWS else np.inf
+        terms = [name for name in terms if span >= _CYCLE_DAYS.get(name, 0)]
     elif column.kind == "text":
         terms = _common_tokens(values, most_tokens)
     if not score_names or column.kind == "date":

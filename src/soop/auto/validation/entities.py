@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.ndimage import convolve1d
 
 from soop.auto.validation.probe import PROBE_ROWS, Probe, error_ratio, standardised
 from soop.runtime.arrays import Floats, FloatTable, Ints
@@ -24,6 +25,7 @@ _MIN_EXPLAINED, _MIN_SHARE_OF_OTHERS = 0.01, 0.05  # of the target's variance, a
 _MIN_ROUGHNESS = 0.55
 _ATTRIBUTE_SHARE = 0.98  # a column with this share of its variance between entities is an attribute of them
 _MIN_SAMPLED_ENTITIES = 60
+_NEIGHBOURS = (1, 1, 1, 0, 1, 1, 1)
 _N_FOLDS, _N_ROW_PARTS = 3, 4
 
 
@@ -153,6 +155,10 @@ def _ratios(probe: Probe, index: int, rows: Ints, codes: Ints) -> tuple[float, f
     by_others = error_ratio(new_errors[has_both], np.square(seen[has_both]).sum(axis=1), codes[has_both])
     # What the column itself tells is the shrunken mean residual of the entity's other rows.
     corrected = new - (_sums(codes, new)[codes] - new) / np.bincount(codes)[codes, None]
+    if probe.columns[index].kind == "number":  # A measurement tells as much about a new value, through its neighbours.
+        ranks = np.unique(probe.values[rows, index], return_inverse=True)[1]
+        sums = convolve1d(_sums(ranks, np.c_[new, np.ones(len(new))]), _NEIGHBOURS, axis=0, mode="constant")[ranks]
+        new_errors = min(new_errors, np.square(new - sums[:, :-1] / (sums[:, -1:] + 1)).sum(axis=1), key=np.sum)
     return max(by_others, error_ratio(new_errors, np.square(corrected).sum(axis=1), codes)), by_others
 
 

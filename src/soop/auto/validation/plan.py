@@ -19,7 +19,7 @@ from soop.auto.validation.ordering import find_order, follows, order_of, time_ca
 from soop.auto.validation.probe import Probe, cell_values
 from soop.auto.validation.splits import intersect_splits
 from soop.columns.arrow import whole_array
-from soop.columns.kinds import ENTITY, convert_column
+from soop.columns.kinds import ENTITY, ORDERS_ROWS, convert_column
 from soop.columns.spelling import listed
 from soop.runtime.arrays import Floats, FloatTable, Ints
 
@@ -112,7 +112,8 @@ def plan_fit(dataset: Dataset, problem: Problem, X_test: pa.Table | None, keep: 
     plan = _uses(dataset, probe, entity, order, is_new)._replace(follows_test=test is not None)
 
     names = [column.name for column in probe.columns]
-    structural = [index for index, name in enumerate(names) if name in (plan.entity, plan.order)]
+    time = plan.order or (dataset.order and dataset.order.name)
+    structural = [index for index, name in enumerate(names) if name in (plan.entity, time)]
     found = _find_leaks(probe, plan.headline.dataset, structural)
     suspects, leaks = {}, {}
     for index, leak in found.items():
@@ -128,6 +129,9 @@ def plan_fit(dataset: Dataset, problem: Problem, X_test: pa.Table | None, keep: 
     changes = {name: ("dropped", f"{LEAKS}: {reason}") for name, reason in leaks.items()}
     if plan.entity is not None:
         changes[plan.entity] = ("category", ENTITY)
+    for index, column in enumerate(probe.columns):
+        if column.name == time and column.kind == "date" and not np.isnan(probe.values[:, index]).any():
+            changes.setdefault(column.name, ("date", ORDERS_ROWS))
     headline, other = (use and use._replace(dataset=with_columns(use.dataset, changes)) for use in plan[:2])
     return plan._replace(headline=headline, other=other, suspects=suspects, leaks=leaks)
 

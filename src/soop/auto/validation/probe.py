@@ -20,7 +20,8 @@ PROBE_ROWS = 3000
 _MAX_COLUMNS, _MAX_CLASSES = 30, 8
 _N_TREES, _MIN_TRIED_COLUMNS = 24, 6
 _CYCLES = (1.0, 7.0, 365.25)  # in days
-_MIN_T_STATISTIC, _MIN_T_OF_SMALL_GAP, _SMALL_RATIO = 2.5, 3.0, 1.5
+_MIN_T_STATISTIC = 2.5
+_MIN_T_OF_SMALL_GAP, _SMALL_RATIO, _FEW_ROWS = 3.0, 1.5, 400  # the forest's own noise can make such a gap
 _MIN_GAP = 0.005  # a smaller share of the target's variance is immaterial, however small both errors are
 
 
@@ -120,6 +121,6 @@ def error_ratio(held_out: Floats, mixed: Floats, blocks: Ints) -> float:
     worse, better = (np.sqrt(np.bincount(blocks, errors)[counts > 0] / sizes) for errors in (held_out, mixed))
     gaps = worse - better
     ratio = float(held_out.mean() / max(mixed.mean(), _MIN_GAP))
-    least = _MIN_T_OF_SMALL_GAP if ratio < _SMALL_RATIO else _MIN_T_STATISTIC
+    least = _MIN_T_OF_SMALL_GAP if ratio < _SMALL_RATIO and len(blocks) < _FEW_ROWS else _MIN_T_STATISTIC
     is_sure = len(gaps) > 2 and gaps.mean() * len(gaps) ** 0.5 > least * gaps.std(ddof=1)
     return ratio if is_sure and held_out.mean() - mixed.mean() >= _MIN_GAP else 1.0
