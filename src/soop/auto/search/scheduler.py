@@ -112,7 +112,7 @@ class Scheduler:
         if start.is_refit:
             self._learners = []  # None is listed as skipped.
             if total := sum(recipe.values()):
-                self._choose(
+                self.choose(
                     {
                         each: recipe[each] / total
                         for each in sorted(recipe, key=lambda each: -recipe[each])

@@ -30,7 +30,7 @@ _N_FOLDS, _N_ROW_PARTS = 3, 4
 
 
 class Entity(NamedTuple):
-    index: int  # among the probe's columns
+    column: int  # its index among the probe's columns
     codes: Ints  # of each row; a row with no value is an entity of its own
     ratio: float  # the probe's error for new entities over that for seen ones
 
@@ -76,10 +76,10 @@ def find_entity(probe: Probe, candidates: Mapping[int, Ints], required: Mapping[
             ratio = ratio if is_numbered else by_other_columns
         if ratio >= required.get(index, _material_ratio(probe, index)):
             found.append(Entity(index, codes, ratio))
-    found = [entity for entity in found if entity.index in required] or found
+    found = [entity for entity in found if entity.column in required] or found
     alike = [entity for entity in found if entity.ratio >= max(each.ratio for each in found) ** 0.7]
     # A number that is an attribute of the entities, such as an age, may happen to tell all of them apart too.
-    return max(alike, key=lambda each: (each.codes.max(), probe.columns[each.index].kind != "number"), default=None)
+    return max(alike, key=lambda each: (each.codes.max(), probe.columns[each.column].kind != "number"), default=None)
 
 
 def _material_ratio(probe: Probe, index: int) -> float:
@@ -132,7 +132,7 @@ def _screen(probe: Probe, index: int, rows: Ints, codes: Ints) -> _Screen:
     are_rough = rough[n_outputs:].sum() >= _MIN_ROUGHNESS * max(of_others, _MIN_SHARE_OF_OTHERS * len(others))
     strength = is_rough * of_target + are_rough * of_others / max(1, len(others))
     # One such column may be the same thing under another name.
-    return _Screen(float(strength), np.count_nonzero(between[n_outputs:] > _ATTRIBUTE_SHARE) > 1)
+    return _Screen(float(strength), int(np.count_nonzero(between[n_outputs:] > _ATTRIBUTE_SHARE)) > 1)
 
 
 def _ratios(probe: Probe, index: int, rows: Ints, codes: Ints) -> tuple[float, float]:

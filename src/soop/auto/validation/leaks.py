@@ -149,7 +149,7 @@ def _class_evidence(
     Rows of one unit agree whatever the column, so only neighbours from different units count.
     """
     shares, are_apart = np.bincount(y) / len(y), np.diff(units[order]) != 0
-    n_classes, by_chance = np.count_nonzero(shares), are_apart.sum(axis=1) * (1 - (shares**2).sum())
+    n_classes, by_chance = int(np.count_nonzero(shares)), are_apart.sum(axis=1) * (1 - (shares**2).sum())
     # Even a perfect column changes class once between each class and the next.
     n_changes = np.count_nonzero((np.diff(y[order]) != 0) & are_apart, axis=1) - (n_classes - 1)
     # Where few changes of class are expected, their absence proves nothing.

@@ -115,7 +115,8 @@ def plan_fit(dataset: Dataset, problem: Problem, X_test: pa.Table | None, keep: 
     time = plan.order or (dataset.order and dataset.order.name)
     structural = [index for index, name in enumerate(names) if name in (plan.entity, time)]
     found = _find_leaks(probe, plan.headline.dataset, structural)
-    suspects, leaks = {}, {}
+    suspects: dict[str, str] = {}
+    leaks: dict[str, str] = {}
     for index, leak in found.items():
         is_lacking = test is not None and test.lacks(index, probe.values[:, index])
         is_droppable = names[index] not in keep and len(leaks) + 1 < len(names)
@@ -132,7 +133,8 @@ def plan_fit(dataset: Dataset, problem: Problem, X_test: pa.Table | None, keep: 
     for index, column in enumerate(probe.columns):
         if column.name == time and column.kind == "date" and not np.isnan(probe.values[:, index]).any():
             changes.setdefault(column.name, ("date", ORDERS_ROWS))
-    headline, other = (use and use._replace(dataset=with_columns(use.dataset, changes)) for use in plan[:2])
+    headline = plan.headline._replace(dataset=with_columns(plan.headline.dataset, changes))
+    other = plan.other and plan.other._replace(dataset=with_columns(plan.other.dataset, changes))
     return plan._replace(headline=headline, other=other, suspects=suspects, leaks=leaks)
 
 
@@ -174,7 +176,7 @@ def _find_structure(
     # If most of the test table's entities are new, that settles it, even where the probe sees no gap.
     entity = find_entity(probe, candidates, {index: 1.0 for index, share in surprises.items() if share >= _NEW_SHARE})
 
-    excluded = [] if entity is None else [entity.index]
+    excluded = [] if entity is None else [entity.column]
     if test is None:
         order = find_order(probe, time_candidates(probe, dataset, excluded))
     elif order is None:
@@ -188,7 +190,7 @@ def _find_structure(
         entity = None if is_implied else entity
     if test is None:
         return entity, order, None
-    return entity, order, entity is None or bool(surprises[entity.index] > _MAX_SURPRISE)
+    return entity, order, entity is None or bool(surprises[entity.column] > _MAX_SURPRISE)
 
 
 def _new_share(codes: Ints, dataset: Dataset) -> float:
@@ -207,7 +209,7 @@ def _uses(dataset: Dataset, probe: Probe, entity: Entity | None, order: Order | 
         within = dataset._replace(scope=f"within the range of {order_name!r} seen in training")
         return Plan(Use(timed, is_known=False), Use(within), _EQUAL_SHARE, order=order_name)
 
-    name = probe.columns[entity.index].name
+    name = probe.columns[entity.column].name
     new = with_split(dataset, problem, groups=entity.codes)._replace(scope=f"for new values of {name!r}")
     seen = timed if dataset.groups is None else with_split(dataset, problem)
     train, holdout = seen.split.train, seen.split.holdout

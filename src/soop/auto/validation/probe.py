@@ -60,7 +60,7 @@ class Probe:
     def features(self, rows: Ints, targets: FloatTable, without: Collection[int] = ()) -> FloatTable:
         """The model's input. Of a wide table it gets the columns that correlate most with the target."""
         kept = [index for index in range(len(self.columns)) if index not in without and index not in self.ignored]
-        X = self.values[np.ix_(rows, kept)]
+        X = self.values[np.ix_(rows, np.array(kept, np.int64))]
         dates = [X[:, place] for place, index in enumerate(kept) if self.columns[index].kind == "date"]
         X = np.column_stack([X, *(date % cycle for date in dates for cycle in _CYCLES)])
         X = standardised(X if X.shape[1] else np.zeros((len(rows), 1)))

@@ -120,7 +120,7 @@ def split_rows(
 
     def are_enough(n_folds: int) -> bool:
         has_rows = np.count_nonzero(parts < n_folds) >= _ENOUGH_VALIDATION_ROWS
-        return has_rows and n_folds * len(order) / n_parts >= _ENOUGH_VALIDATION_UNITS
+        return bool(has_rows) and n_folds * len(order) / n_parts >= _ENOUGH_VALIDATION_UNITS
 
     n_folds = next(filter(are_enough, (1, 2, 4)), N_FOLDS)
     folds = [_fold(parts != part, parts == part) for part in range(min(n_folds, n_parts))]
@@ -151,7 +151,7 @@ def sample_rows(strata: Ints, n_rows: int, seed: int, positions: Ints | None = N
     a larger one.
     """
     counts = np.bincount(strata)
-    n_classes, rate = np.count_nonzero(counts), n_rows / len(strata)
+    n_classes, rate = int(np.count_nonzero(counts)), n_rows / len(strata)
     is_rare = (counts > 0) & (counts < _RARE_SHARE * len(strata) / n_classes)
     kept = np.where(is_rare, np.minimum(counts, max(1, n_rows // (2 * n_classes))), 0)
     other_rate = min(rate, (n_rows - kept.sum()) / counts[~is_rare].sum())
