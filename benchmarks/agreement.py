@@ -22,7 +22,7 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score, r2_score
 from sklearn.model_selection import train_test_split
 
 from benchmarks.data import Data, Tables
-from benchmarks.learners import HOMES, learner, set_if_taken, shorten
+from benchmarks.learners import HOMES, UNSUPERVISED, learner, set_if_taken, shorten
 
 MATERIAL = 0.02  # of accuracy or R², or of the predictions that differ
 _N_SPLITS = 10  # a learner that looks worse is judged by its mean over this many other splits and seeds
@@ -122,7 +122,7 @@ def cases(tables: Tables, n_rows: int) -> Iterator[tuple[str, str, Form, Any]]:
             for name in HOMES:
                 model = learner("soop", name)
                 takes_form = not form.class_weight or "class_weight" in model.get_params()
-                if takes_form and is_classifier(model) == (y.dtype.kind != "f"):
+                if name not in UNSUPERVISED and takes_form and is_classifier(model) == (y.dtype.kind != "f"):
                     yield f"{table} {form.name} {name}", name, form, y[rows]
 
 

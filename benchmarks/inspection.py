@@ -1,6 +1,6 @@
 """Times soop.inspection beside its peers, and measures the coverage of quantile intervals.
 
-python -m benchmarks.inspection --tables FOLDER [permutation shap depth quantiles]
+python -m benchmarks.inspection --tables FOLDER [permutation dependence shap depth quantiles]
 """
 
 import argparse
@@ -21,6 +21,7 @@ from sklearn.model_selection import validation_curve
 
 import soop
 from benchmarks.data import Tables, classes
+from benchmarks.learners import learner, set_if_taken
 from benchmarks.report import amount
 from soop.inspection import depth_curve, shap_values
 from soop.inspection.warmup import explanations
@@ -65,6 +66,32 @@ def permutation(tables: Tables) -> Iterator[str]:
             for library in (soop, sklearn)
         ]
         yield _race(name, *calls, lambda a, b: f"{np.corrcoef(a.importances_mean, b.importances_mean)[0, 1]:.3f}")
+
+
+def dependence(tables: Tables) -> Iterator[str]:
+    """Each library on its own model, for the column with the most distinct values and a grid of 100."""
+    yield _HEADER.format("Correlation of the curves")
+    for table, name, n_rows, options in [
+        ("california", "DecisionTreeRegressor", 2000, {}),
+        ("california", "RandomForestRegressor", 2000, {}),
+        ("california", "GradientBoostingRegressor", 2000, {}),
+        ("california", "HistGradientBoostingRegressor", 2000, {}),
+        ("california", "HistGradientBoostingRegressor", 2000, {"features": [0, 5], "grid_resolution": 50}),
+        ("california", "HistGradientBoostingRegressor", 1000, {"kind": "both"}),
+        ("california", "GradientBoostingRegressor", 1000, {"kind": "both"}),
+        ("california", "ExtraTreesRegressor", 500, {}),
+        ("spam", "HistGradientBoostingClassifier", 500, {}),
+        ("spam", "RandomForestClassifier", 500, {}),
+        ("letter", "RandomForestClassifier", 1000, {}),
+    ]:
+        data, calls = tables.coded(table), []
+        X = data.X_test[:n_rows].astype(np.float64)
+        arguments = {"features": [int(np.argmax([len(np.unique(column)) for column in X.T]))]} | options
+        for library in (soop, sklearn):
+            model = set_if_taken(learner(library.__name__, name), n_jobs=-1).fit(data.X, data.y)
+            calls.append(partial(library.inspection.partial_dependence, model, X, **arguments))
+        label = ", ".join([table, name, *(f"{key}={value}" for key, value in options.items())])
+        yield _race(label, *calls, lambda a, b: f"{np.corrcoef(a.average.ravel(), b.average.ravel())[0, 1]:.3f}")
 
 
 def for_shap(members: Any, scale: float) -> dict[str, Any]:
@@ -153,7 +180,7 @@ def quantiles(tables: Tables) -> Iterator[str]:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (permutation, shap, depth, quantiles)}
+    parts = {part.__name__: part for part in (permutation, dependence, shap, depth, quantiles)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.inspection", description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of {', '.join(parts)}; all by default")
     parser.add_argument("--tables", type=Path, required=True, help="a folder of Parquet tables with datasets.json")

@@ -12,7 +12,7 @@ HOMES = {
     for name in sorted(own_names(f"soop.{package}"))
     if name[0].isupper() and not name.startswith("Base")
 }
-UNSUPERVISED = ("OneClassSVM",)
+UNSUPERVISED = ("IsolationForest", "RandomTreesEmbedding", "OneClassSVM")
 KERNEL_MACHINES = ("SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM")
 
 
@@ -20,8 +20,8 @@ def learner(library: str, name: str, **parameters: Any) -> Any:
     """`library` is "soop" or "sklearn". A name given as `estimator` stands for that library's learner."""
     if isinstance(parameters.get("estimator"), str):
         parameters["estimator"] = learner(library, parameters["estimator"])
-    if name.startswith("Voting"):
-        kind = name.removeprefix("Voting")
+    if name.startswith(("Voting", "Stacking")):
+        kind = name.removeprefix("Voting").removeprefix("Stacking")
         linear = "LogisticRegression" if kind == "Classifier" else "Ridge"
         tree = learner(library, f"DecisionTree{kind}", max_depth=6)
         parameters["estimators"] = [("tree", tree), ("linear", learner(library, linear))]

@@ -110,7 +110,7 @@ def cases() -> Iterator[Case]:
                 "text frame": bool(re.search("Tree|Forest|Boost|Bagging|Categorical", name)),
                 "gaps": tags.input_tags.allow_nan,
             }
-            if allowed.get(kind, True):
+            if allowed.get(kind, True) and hasattr(learner("sklearn", name), "predict"):
                 yield Case(name, kind)
             if kind in ("150 rows", "float64"):
                 yield from (Case(name, kind, parameters) for parameters in _VARIANTS.get(name, ()))

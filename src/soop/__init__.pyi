@@ -13,6 +13,7 @@ from soop.auto import AutoClassifier as AutoClassifier
 from soop.auto import AutoRegressor as AutoRegressor
 from soop.export.convert import to_sklearn as to_sklearn
 from soop.export.onnx.convert import to_onnx as to_onnx
+from soop.export.trust import trusted_types as trusted_types
 from soop.runs.evaluation import evaluate as evaluate
 from soop.runs.loading import load as load
 from soop.runs.overview import inspect_table as inspect_table

@@ -25,6 +25,8 @@ def _estimators():
     yield ensemble.VotingRegressor(
         [("tree", tree.DecisionTreeRegressor(random_state=0)), ("line", linear_model.Ridge())]
     )
+    yield ensemble.StackingClassifier(members, cv=2)
+    yield ensemble.StackingRegressor([("tree", tree.DecisionTreeRegressor(random_state=0))], cv=2)
     for package in (svm, linear_model, naive_bayes):
         yield from (getattr(package, name)() for name in own_names(package.__name__))
 
@@ -32,6 +34,10 @@ def _estimators():
 ESTIMATORS = {
     type(one).__name__: one.set_params(**{"random_state": 0} if hasattr(one, "random_state") else {})
     for one in _estimators()
+}
+UNSUPERVISED = {
+    "IsolationForest": ensemble.IsolationForest(n_estimators=5, random_state=0),
+    "RandomTreesEmbedding": ensemble.RandomTreesEmbedding(5, sparse_output=False, random_state=0),
 }
 TREES = ("DecisionTree", "ExtraTree", "RandomForest", "GradientBoosting", "HistGradientBoosting")
 
@@ -85,5 +91,7 @@ def fitted(name, n_classes=3):
 
 def scores(model, X):
     """The finest output that the model has."""
-    method = next(name for name in ("predict_proba", "decision_function", "predict") if hasattr(model, name))
+    method = next(
+        name for name in ("predict_proba", "decision_function", "predict", "transform") if hasattr(model, name)
+    )
     return getattr(model, method)(X)

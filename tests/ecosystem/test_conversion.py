@@ -25,7 +25,7 @@ from soop.export.internals import HAS_CATEGORICAL_TREES
 from soop.lazy_imports import own_names
 from soop.svm import SVC
 from soop.tree import DecisionTreeClassifier
-from tests.ecosystem.families import ESTIMATORS, TREES, each, fitted, is_supervised, mixed, new, numbers
+from tests.ecosystem.families import ESTIMATORS, TREES, UNSUPERVISED, each, fitted, is_supervised, mixed, new, numbers
 
 pytestmark = pytest.mark.filterwarnings("error", "ignore:.*were not seen in training")
 METHODS = ("predict", "predict_proba", "decision_function")
@@ -50,7 +50,7 @@ def converted(model, X, *given):
 def test_the_families_cover_every_estimator():
     packages = (soop.tree, soop.ensemble, soop.svm, soop.linear_model, soop.naive_bayes)
     names = {name for package in packages for name in own_names(package.__name__) if name[0].isupper()}
-    assert names - {"BaseDecisionTree"} == set(ESTIMATORS)
+    assert names - {"BaseDecisionTree"} == {*ESTIMATORS, *UNSUPERVISED}
 
 
 @each()

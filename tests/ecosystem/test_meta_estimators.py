@@ -57,7 +57,7 @@ def test_cross_validate(name):
     np.testing.assert_allclose(cross_validate(new(name), X, y, cv=FOLDS)["test_score"], fold_scores(name, X, y))
 
 
-@each(where=is_supervised)
+@each(where=lambda one: is_supervised(one) and not hasattr(one, "final_estimator"))
 def test_metadata_routing_brings_the_weights(name):
     (X, y), weights = numbers(name), np.random.default_rng(0).uniform(0.2, 3, 150)
     with config_context(enable_metadata_routing=True):

@@ -81,6 +81,8 @@ SOFT = [("a", ensemble.HistGradientBoostingClassifier(max_iter=3)), ("b", naive_
         ensemble.AdaBoostClassifier(naive_bayes.GaussianNB(), n_estimators=3),
         ensemble.AdaBoostRegressor(linear_model.Ridge(), n_estimators=4, random_state=0),
         ensemble.VotingClassifier([*SOFT, ("c", svm.LinearSVC())], weights=[1, 2, 2]),
+        ensemble.StackingClassifier([*SOFT, ("c", svm.LinearSVC()), ("d", linear_model.Ridge())], passthrough=True),
+        ensemble.StackingClassifier(SOFT, tree.DecisionTreeClassifier(), stack_method="predict"),
         make_pipeline(StandardScaler(), svm.SVC()),
     ],
     ids=lambda model: type(model).__name__,

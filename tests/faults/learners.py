@@ -35,20 +35,23 @@ def make(name):
     if name in SEARCHES:
         return getattr(soop, name)(trials=2, models=["tree", "linear"])
     model = learner("soop", name)
-    if name.startswith("Voting"):
-        tree = name.replace("Voting", "DecisionTree")
+    if name.startswith(("Voting", "Stacking")):
+        tree = name.replace("Voting", "DecisionTree").replace("Stacking", "DecisionTree")
         model.estimators = [(f"tree{depth}", learner("soop", tree, max_depth=depth)) for depth in (2, 4, None)]
-        return set_if_taken(model, voting="soft")
+        final = learner("soop", tree, max_depth=3)  # a penalised one would depend on the scale of the weights
+        return set_if_taken(model, voting="soft", final_estimator=final, cv=2 + (not is_classifier(model)))
     if name in BOOSTERS:
         return set_if_taken(model, n_estimators=15, max_iter=15, learning_rate=0.6)
     if name in ("Lasso", "ElasticNet"):  # the default penalty leaves no coefficient on a target of zeros and ones
         return model.set_params(alpha=0.01)
-    return set_if_taken(model, n_estimators=9)
+    return set_if_taken(model, n_estimators=9, sparse_output=False)
 
 
 def outputs(model, X):
     """The most telling numbers that the model gives."""
-    method = next(name for name in ("predict_proba", "decision_function", "predict") if hasattr(model, name))
+    method = next(
+        name for name in ("predict_proba", "decision_function", "predict", "transform") if hasattr(model, name)
+    )
     return getattr(model, method)(X)
 
 

@@ -59,7 +59,7 @@ def test_reordered_columns_are_refused(model):
     X, y = counts(60)
     frame = pd.DataFrame(X, columns=list("abcd"))
     with pytest.raises(ValueError, match="same order"):
-        model.fit(frame, y).predict(frame.iloc[:, ::-1])
+        outputs(model.fit(frame, y), frame.iloc[:, ::-1])
 
 
 @over(EVERY | SEARCHES)

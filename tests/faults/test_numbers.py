@@ -17,6 +17,7 @@ from tests.faults.learners import (
     BOOSTERS,
     CLASSIFIERS,
     COUNTERS,
+    EVERY,
     GROUPS,
     KERNEL_MACHINES,
     OF_TREES,
@@ -121,7 +122,7 @@ def test_gaussians_are_unharmed_by_huge_noise_and_give_the_priors_on_constants()
     assert_allclose(GaussianNB().fit(np.ones((4, 2)), [0, 0, 0, 1]).predict_proba([[1, 1], [2, 0]]), [[0.75, 0.25]] * 2)
 
 
-@over(ALL - {"AdaBoostClassifier"})  # which refuses a first member that is no better than chance
+@over(EVERY - {"AdaBoostClassifier"})  # which refuses a first member that is no better than chance
 def test_constant_columns_give_finite_outputs(model):
     X = np.ones((100, 2))
     assert np.isfinite(outputs(model.fit(X, GROUPS), X)).all()

@@ -89,8 +89,8 @@ def test_ctrl_c_stops_a_prediction(model, long_table):
     set_if_taken(model, n_estimators=100).fit(X[:600], y[:600])
     with ctrl_c_after(0.002):
         for _ in range(20):  # the quickest would finish between two ticks of the timer
-            model.predict(X)
-    assert len(model.predict(X[:5])) == 5
+            outputs(model, X)
+    assert len(outputs(model, X[:5])) == 5
 
 
 def fingerprint(name):
@@ -134,10 +134,11 @@ def helpers_asked(monkeypatch):
 def test_a_parallel_grid_search_or_a_quota_of_one_core_starts_no_threads(model, set_cores, helpers_asked):
     set_cores(8)
     with joblib.parallel_config("threading"):
-        GridSearchCV(model, {}, cv=2, n_jobs=2, refit=False, error_score="raise").fit(*counts(200))
+        options = {"scoring": lambda fitted, X, y: outputs(fitted, X).mean(), "refit": False, "error_score": "raise"}
+        GridSearchCV(model, {}, cv=2, n_jobs=2, **options).fit(*counts(200))
     set_cores(1)
     X, y = counts(3000)
-    model.fit(X, y).predict(X)
+    outputs(model.fit(X, y), X)
     assert max(helpers_asked) == 0
 
 

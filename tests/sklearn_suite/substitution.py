@@ -8,19 +8,16 @@ from unittest.mock import patch
 from sklearn.utils import all_estimators
 
 from soop.estimator.parameters import InvalidParameterError
-from soop.lazy_imports import own_names
-
-PACKAGES = ("tree", "ensemble", "svm", "naive_bayes", "linear_model")
+from soop.lazy_imports import MIRRORED, own_names
 
 
 def substitute():
     """Rebind the public names for good, and return {their object: ours}."""
     all_estimators()  # the rest of scikit-learn binds its own learners first, as it has in a user's program
-    import_module("sklearn.inspection")
     ours_for = {}
-    for package in PACKAGES:
+    for package in MIRRORED:
         theirs, ours = import_module(f"sklearn.{package}"), import_module(f"soop.{package}")
-        for name in own_names(ours.__name__):
+        for name in sorted(own_names(ours.__name__).keys() & theirs.__all__):
             original, replacement = getattr(theirs, name), getattr(ours, name)
             assert original.__module__.startswith("sklearn.")
             assert replacement.__module__.startswith("soop.")

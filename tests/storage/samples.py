@@ -127,6 +127,18 @@ SAMPLES = {
         "numbers",
         "amount",
     ),
+    "stacking-classifier": (ensemble.StackingClassifier(_VOTERS, cv=2), "numbers", "three"),
+    "stacking-regressor": (
+        ensemble.StackingRegressor([("tree", _stump(tree.DecisionTreeRegressor))], cv=2, passthrough=True),
+        "numbers",
+        "amount",
+    ),
+    "isolation-forest": (
+        ensemble.IsolationForest(n_estimators=3, max_samples=8, contamination=0.2, max_features=1),
+        "frame",
+        "two",
+    ),
+    "tree-embedding": (ensemble.RandomTreesEmbedding(sparse_output=False, **_FOREST), "frame", "two"),
     "svc": (svm.SVC(probability=True), "numbers", "three"),
     "svc-precomputed": (svm.SVC(kernel="precomputed"), "products", "two"),
     "nu-svc": (svm.NuSVC(nu=0.3, kernel="poly", degree=2), "sparse", "two"),

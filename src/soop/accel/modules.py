@@ -15,6 +15,7 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
+from soop.accel.discovery import show_to_mlflow
 from soop.lazy_imports import MIRRORED
 
 names_used: set[tuple[str, str]] = set()  # the package and the name of each lookup from the user's code
@@ -31,6 +32,7 @@ def set_accelerated(packages: frozenset[str] | None) -> None:
     if (packages is None) != (_packages is None):
         for package in MIRRORED:
             import_module(f"sklearn.{package}").__class__ = ModuleType if packages is None else _AcceleratedModule
+        show_to_mlflow(is_on=packages is not None)
         if packages is not None:
             names_used.clear()
     _packages = packages

@@ -1,4 +1,4 @@
-"""Forests, boosting, bagging and voting."""
+"""Forests, boosting, bagging, voting and stacking."""
 
 from soop.lazy_imports import public_names
 

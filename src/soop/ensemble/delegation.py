@@ -16,6 +16,7 @@ from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
 from soop.columns.frames import is_frame
+from soop.estimator.seeds import seed_from
 from soop.runtime.arrays import Array, Ints
 from soop.runtime.parallel.threads import checkpoint, run_tasks, thread_count
 
@@ -79,6 +80,16 @@ def seeded_clone(estimator: Any, seed: int) -> Any:
         more = np.random.default_rng(seed).integers(2**31 - 1, size=len(names) - 1).tolist() if names[1:] else []
         member.set_params(**dict(zip(names, [seed, *more], strict=True)))
     return member
+
+
+def draw_missing_seeds(estimator: Any) -> list[str]:
+    """Set each ``random_state`` that is None, and return their names.
+
+    Threads would draw from NumPy's global generator in any order.
+    """
+    names = [name for name, seed in seed_parameters(estimator).items() if seed is None]
+    estimator.set_params(**{name: seed_from(None) for name in names})
+    return names
 
 
 def is_thread_safe(estimator: Any) -> bool:

@@ -1,4 +1,4 @@
-"""Numpydoc entries that AdaBoost, bagging and voting share."""
+"""Numpydoc entries that AdaBoost, bagging, voting and stacking share."""
 
 ENSEMBLE_ENTRIES = """
 X : {array-like, sparse matrix, data frame} of shape (n_samples, n_features)
@@ -74,4 +74,20 @@ estimators_ : list of estimators
     The fitted clones of the members that are not dropped. Changing or replacing the list changes the predictions.
 named_estimators_ : Bunch
     A read-only view of `estimators_` by name, with "drop" for the members that are left out.
+"""
+
+STACKING_ENTRIES = """
+cv : int, cross-validation splitter, iterable or "prefit", default=None
+    The folds from which the final estimator gets its training rows. Each row must be held out exactly once. A number
+    makes that many unshuffled folds, stratified for a classifier, and None makes 5. With "prefit" the members must be
+    fitted already, on other rows than those given to `fit`, and are used as they are.
+passthrough : bool, default=False
+    Whether the final estimator also gets the columns of `X`, after the predictions. A data frame with text or
+    categories reaches it as a data frame, with those columns unchanged.
+verbose : int, default=0
+    Any value above 0 shows a progress bar.
+estimators_ : list of estimators
+    The members that are not dropped, fitted on all rows. Replacing one changes the predictions.
+stack_method_ : list of str
+    The method that is called on each member.
 """

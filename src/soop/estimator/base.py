@@ -16,6 +16,7 @@ from soop.runtime.arrays import Array
 _PAGES = {
     "soop.ensemble.boosting": "boosting",
     "soop.ensemble.forest": "trees",
+    "soop.ensemble.isolation": "trees",
     "soop.ensemble": "ensembles",
     "soop.tree": "trees",
     "soop.svm.linear": "linear",

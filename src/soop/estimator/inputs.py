@@ -95,3 +95,17 @@ def check_finite(estimator: Any, matrix: Any, *, allow_nan: bool = False) -> Non
     with np.errstate(over="ignore", invalid="ignore"):
         if not np.isfinite(values.sum()):
             assert_all_finite(values, allow_nan=allow_nan, estimator_name=type(estimator).__name__, input_name="X")
+
+
+def input_names(transformer: Any, input_features: Any) -> Any:
+    """Check the argument of `get_feature_names_out`, and return the names of the input columns if they are known."""
+    seen = getattr(transformer, "feature_names_in_", None)
+    if input_features is None:
+        return seen
+    if seen is not None and not np.array_equal(input_features, seen):
+        raise ValueError("input_features is not equal to feature_names_in_")
+    if len(input_features) != getattr(transformer, "n_features_in_", len(input_features)):
+        raise ValueError(
+            f"input_features should have length equal to number of features ({transformer.n_features_in_})"
+        )
+    return input_features

@@ -18,9 +18,12 @@ _FAMILIES: dict[str, Callable[[Any, Any, Convert], Any]] = {
     **dict.fromkeys(("RandomForest", "ExtraTrees"), trees.forest),
     "GradientBoosting": trees.exact_booster,
     "HistGradientBoosting": histogram.histogram_booster,
+    "RandomTreesEmbedding": trees.embedding,
+    "IsolationForest": trees.isolation_forest,
     "AdaBoost": ensembles.adaboost,
     "Bagging": ensembles.bagging,
     "Voting": ensembles.voting,
+    "Stacking": ensembles.stacking,
     **dict.fromkeys(("SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM"), svm.kernel_svm),
     **dict.fromkeys(("LinearSVC", "LinearSVR", "LinearRegression", "Lasso", "ElasticNet"), linear.linear),
     "Ridge": linear.ridge,
@@ -141,12 +144,17 @@ def _copy_of(model: Any, X: Any) -> Any:
         refuse(model, "it reads raw columns in ways of its own. Save it with soop.save, and predict with soop.")
     if any(name.endswith("_") and not name.startswith("_") for name in vars(model)):
         return _FAMILIES[family](model, X, _converted)
-    nested = {name: vars(model)[name] for name in ("estimator", "estimators", "init") if name in vars(model)}
+    nested = {
+        name: vars(model)[name]
+        for name in ("estimator", "estimators", "final_estimator", "init")
+        if name in vars(model)
+    }
     return unfitted_copy(model, **_converted(nested, None))
 
 
 def _compare(model: Any, sk_model: Any, X: Any) -> None:
-    for method in [name for name in _METHODS if hasattr(model, name) and hasattr(sk_model, name)]:
+    methods = [name for name in _METHODS if hasattr(model, name) and hasattr(sk_model, name)]
+    for method in methods or ["apply"] * hasattr(model, "apply"):
         ours = getattr(model, method)(X)
         try:
             theirs = getattr(sk_model, method)(X)

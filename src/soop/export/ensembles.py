@@ -1,4 +1,4 @@
-"""Converts AdaBoost, bagging and voting, one member at a time."""
+"""Converts AdaBoost, bagging, voting and stacking, one member at a time."""
 
 from copy import copy
 from typing import Any
@@ -9,6 +9,7 @@ from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import Bunch
 
 from soop.ensemble.delegation import take_columns
+from soop.export import internals
 from soop.export.copies import Convert, refuse, unfitted_copy, with_attributes
 
 
@@ -53,13 +54,30 @@ def _for_arrays(model: Any, member: Any) -> Any:
 
 def voting(model: Any, X: Any, convert: Convert) -> Any:
     weights = None if model.weights is None else np.array(model.weights)  # skl2onnx takes no list
-    sk_model = with_attributes(unfitted_copy(model, estimators=convert(model.estimators, None), weights=weights), model)
+    sk_model = _named_ensemble(model, X, convert, weights=weights)
+    if is_classifier(model):
+        sk_model.le_ = LabelEncoder()
+        sk_model.le_.classes_ = sk_model.classes_
+    return sk_model
+
+
+def stacking(model: Any, X: Any, convert: Convert) -> Any:
+    if model._passes_frames:
+        refuse(model, "its stacking passes columns through as an array, without their names and categories.")
+    if isinstance(getattr(model, "classes_", None), list):
+        refuse(model, "for a multilabel target, its stacking gives the probability that each label is absent.")
+    sk_model = _named_ensemble(model, X, convert, final_estimator=convert(model.final_estimator, None))
+    sk_model.final_estimator_ = convert(model.final_estimator_, None if X is None else model._final_input(X))
+    vars(sk_model).pop("n_features_in_", None)  # it asks its first member
+    internals.set_stacking_outputs(sk_model, model._widths)
+    return sk_model
+
+
+def _named_ensemble(model: Any, X: Any, convert: Convert, **changes: Any) -> Any:
+    sk_model = with_attributes(unfitted_copy(model, estimators=convert(model.estimators, None), **changes), model)
     sk_model.estimators_ = [convert(member, X) for member in model.estimators_]
     converted = iter(sk_model.estimators_)
     named = model.named_estimators_.items()
     by_name = {name: one if isinstance(one, str) else next(converted) for name, one in named}
     sk_model.named_estimators_ = Bunch(**by_name)
-    if is_classifier(model):
-        sk_model.le_ = LabelEncoder()
-        sk_model.le_.classes_ = sk_model.classes_
     return sk_model

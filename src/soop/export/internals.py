@@ -10,7 +10,8 @@ from sklearn.calibration import CalibratedClassifierCV, _CalibratedClassifier, _
 from sklearn.ensemble._hist_gradient_boosting.binning import _BinMapper
 from sklearn.ensemble._hist_gradient_boosting.common import PREDICTOR_RECORD_DTYPE
 from sklearn.ensemble._hist_gradient_boosting.predictor import TreePredictor
-from sklearn.preprocessing import LabelBinarizer
+from sklearn.ensemble._iforest import _average_path_length
+from sklearn.preprocessing import LabelBinarizer, LabelEncoder
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from soop.model.trees.view import TreeView
@@ -56,6 +57,36 @@ def set_tree_columns(sk_model: Any, is_categorical: Bools | None) -> None:
 def fit_tree_encoder(sk_model: Any, table: Any) -> Array:
     """Fit the encoder of a tree or a forest on `table`, and return the encoded table."""
     return sk_model._preprocess_X(table, reset=True)
+
+
+def keep_tree_columns(sk_tree: Any, columns: Ints) -> None:
+    """Make a regression tree read only the sorted `columns`, which include all that it splits on."""
+    state = sk_tree.tree_.__getstate__()
+    features = state["nodes"]["feature"]
+    features[features >= 0] = columns.searchsorted(features[features >= 0])
+    tree = Tree(len(columns), np.ones(1, np.intp), 1, *[np.full(len(columns), -1)] * HAS_CATEGORICAL_TREES)
+    tree.__setstate__(state)
+    sk_tree.tree_, sk_tree.n_features_in_ = tree, len(columns)
+
+
+def set_path_lengths(sk_model: Any) -> None:
+    """Complete an isolation forest whose public attributes are set."""
+    trees = [member.tree_ for member in sk_model.estimators_]
+    sk_model._max_samples, sk_model._max_features = sk_model.max_samples_, len(sk_model.estimators_features_[0])
+    sk_model._average_path_length_per_tree = tuple(_average_path_length(tree.n_node_samples) for tree in trees)
+    sk_model._decision_path_lengths = tuple(tree.compute_node_depths() for tree in trees)
+
+
+def set_embedding_encoder(sk_model: Any, encoder: Any) -> None:
+    set_tree_columns(sk_model, None)
+    sk_model.one_hot_encoder_, sk_model._n_features_out = encoder, sum(map(len, encoder.categories_))
+
+
+def set_stacking_outputs(sk_model: Any, widths: list[int]) -> None:
+    sk_model._n_feature_outs = list(widths)
+    if is_classifier(sk_model):
+        sk_model._label_encoder = LabelEncoder()
+        sk_model._label_encoder.classes_ = sk_model.classes_
 
 
 def set_booster_loss(sk_model: Any) -> None:

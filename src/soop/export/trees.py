@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
+from soop.ensemble.members import tree_members
 from soop.estimator.tables import prediction_table
 from soop.export import internals
 from soop.export.categories import ENCODE_FIRST, learn_codes, left_codes
@@ -31,6 +32,34 @@ def forest(model: Any, X: Any, convert: Convert) -> Any:
     sk_model.estimator_ = sk_model.estimator
     sk_model.estimators_ = _members(model, model.estimators_, X, _set_columns(model, sk_model))
     return sk_model
+
+
+def embedding(model: Any, X: Any, convert: Convert) -> Any:
+    _refuse_categories(model)
+    sk_model = with_attributes(unfitted_copy(model, n_estimators=len(model)), model)
+    sk_model.estimator_, sk_model.estimators_ = sk_model.estimator, _members(model, model.estimators_, X, {})
+    internals.set_embedding_encoder(sk_model, model.one_hot_encoder_)
+    return sk_model
+
+
+def isolation_forest(model: Any, X: Any, convert: Convert) -> Any:
+    _refuse_categories(model)
+    sk_model = with_attributes(unfitted_copy(model, n_estimators=len(model)), model)
+    sk_model.estimator_, sk_model.max_samples_ = convert(model.estimator_, None), model.max_samples_
+    sk_model.estimators_features_ = features = [columns.copy() for columns in model.estimators_features_]
+    if len(set(map(len, features))) > 1:
+        refuse(model, "a warm start changed max_features, and its isolation forest has one value for all trees.")
+    # The thresholds are placed for all trees at once, so the members are converted on all columns.
+    sk_model.estimators_ = _members(model, tree_members(model, model.estimator_, 1, None), X, {})
+    for member, columns in zip(sk_model.estimators_, features, strict=True):
+        internals.keep_tree_columns(member, columns)
+    internals.set_path_lengths(sk_model)
+    return sk_model
+
+
+def _refuse_categories(model: Any) -> None:
+    if model.is_categorical_ is not None:
+        refuse(model, f"its {type(model).__name__} takes no categories. {ENCODE_FIRST}")
 
 
 def exact_booster(model: Any, X: Any, convert: Convert) -> Any:

@@ -20,7 +20,7 @@ from soop.inspection.tree_sums import tree_sum
 from soop.model.explain.truncation import TruncatedTrees
 from soop.runtime.arrays import Array, FloatTable, Ints
 from soop.runtime.parallel.threads import run_tasks, thread_count
-from soop.tree.base import BaseTreeModel
+from soop.tree.base import TreeClassifierMixin, TreeRegressorMixin
 
 _DEFAULT_MAX_DEPTH = 100
 _ROWS_FOR_THREADS = 2000
@@ -115,7 +115,7 @@ def depth_curve(
     """
     check_arguments(
         "depth_curve",
-        estimator=(estimator, instance_of(BaseTreeModel, "one of soop's trees or forests")),
+        estimator=(estimator, instance_of((TreeClassifierMixin, TreeRegressorMixin), "one of soop's trees or forests")),
         scoring=(scoring, instance_of(str, "a str") | CALLABLE | NONE),
         n_jobs=(n_jobs, JOBS),
     )

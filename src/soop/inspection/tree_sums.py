@@ -17,7 +17,7 @@ from soop.model.trees.boosted import BoostedTrees
 from soop.model.trees.statistics import FittedTrees
 from soop.model.voting.trees import node_predictions
 from soop.runtime.arrays import Array, Floats, FloatTable
-from soop.tree.base import BaseTreeModel
+from soop.tree.base import BaseTreeModel, TreeClassifierMixin, TreeRegressorMixin
 
 
 class NotTreeSumError(TypeError, ValueError):
@@ -39,11 +39,15 @@ class TreeSum(NamedTuple):
 def tree_sum(estimator: Any) -> TreeSum:
     """Describe a fitted estimator as a sum of trees, or raise `NotTreeSumError`."""
     name = type(estimator).__name__
-    if not isinstance(estimator, BaseTreeModel | Boosting | BaseBagging | AdaBoostClassifier):
+    if not isinstance(
+        estimator, TreeClassifierMixin | TreeRegressorMixin | Boosting | BaseBagging | AdaBoostClassifier
+    ):
         raise NotTreeSumError(f"{name} is not one of soop's sums of trees")
     check_fitted(estimator)
     if isinstance(estimator, Boosting):
-        return _boosted(estimator)
+        if not isinstance(getattr(estimator, "_init", None), str | None):
+            raise NotTreeSumError(f"this {name} starts from the predictions of its `init` estimator")
+        return boosted_trees(estimator)
     if isinstance(estimator, BaseTreeModel):
         return _averaged(estimator, estimator._fitted_trees(), estimator._matrix, lambda means: means)
     if (fitted := estimator._joined_trees()) is None:
@@ -75,7 +79,7 @@ def _predicting_from_sums(estimator: Any, method: str, finish: Callable[[FloatTa
     code.
     """
     from_sums = object.__new__(type(estimator))
-    vars(from_sums).update(vars(estimator), _reads_sums=True, _matrix=lambda sums, *_: sums)
+    vars(from_sums).update(vars(estimator), _reads_sums=True, _plain_row_shape=None, _matrix=lambda sums, *_: sums)
     setattr(from_sums, method, lambda sums, *_: finish(sums))
     return from_sums
 
@@ -109,10 +113,9 @@ def boosted_sum(model: BoostedTrees, n_columns: int) -> TreeSum:
     return TreeSum(weighted, model.fitted.leaf_rows, model.baseline, 1.0, model.extended, None)
 
 
-def _boosted(estimator: Any) -> TreeSum:
+def boosted_trees(estimator: Any) -> TreeSum:
+    """Describe a booster's trees alone, without any `init` estimator."""
     model = estimator._model
-    if not isinstance(getattr(estimator, "_init", None), str | None):
-        raise NotTreeSumError(f"this {type(estimator).__name__} starts from the predictions of its `init` estimator")
     is_histogram = isinstance(estimator, BaseHistGradientBoosting)
     return boosted_sum(model, estimator.n_features_in_)._replace(
         leaf_covers=model.fitted.leaf_rows if is_histogram else model.fitted.leaf_weights,

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from soop.model.explain.dependence import individual_sums
 from soop.model.explain.permutation import PermutedSums
 from soop.model.explain.quantiles import find_neighbours, neighbour_quantiles
 from soop.model.explain.tree_shap import shapley_values
@@ -26,6 +27,7 @@ def explanations() -> None:
     model = WeightedTrees(trees=trees, weights=one, sources=np.arange(1), n_outputs=1)
     for rows in (X, np.zeros((16, 1))):
         shapley_values(model, one, rows, 1, 1)
+    individual_sums(model, X, np.arange(1), X)
     PermutedSums(model, X, None, 1).plain_sums()
     fitted = FittedTrees(trees, Impurity(MERGE_VARIANCE), one, one, one, one[:0], X[:0])
     TruncatedTrees(fitted, X, are_probabilities=False).sums(1)

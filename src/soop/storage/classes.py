@@ -23,6 +23,8 @@ CLASSES = {
     "RandomForestRegressor": "soop.ensemble:RandomForestRegressor",
     "ExtraTreesClassifier": "soop.ensemble:ExtraTreesClassifier",
     "ExtraTreesRegressor": "soop.ensemble:ExtraTreesRegressor",
+    "RandomTreesEmbedding": "soop.ensemble:RandomTreesEmbedding",
+    "IsolationForest": "soop.ensemble:IsolationForest",
     "TrainingRows": "soop.ensemble.forest.quantiles:TrainingRows",
     "Trees": "soop.model.trees.trees:Trees",
     "FittedTrees": "soop.model.trees.statistics:FittedTrees",
@@ -52,6 +54,8 @@ CLASSES = {
     "BaggingRegressor": "soop.ensemble:BaggingRegressor",
     "VotingClassifier": "soop.ensemble:VotingClassifier",
     "VotingRegressor": "soop.ensemble:VotingRegressor",
+    "StackingClassifier": "soop.ensemble:StackingClassifier",
+    "StackingRegressor": "soop.ensemble:StackingRegressor",
     "BaggingDraws": "soop.ensemble.bagging.draws:RowDraws",
     # Support vector machines and linear models
     "SVC": "soop.svm:SVC",

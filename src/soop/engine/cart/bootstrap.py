@@ -7,7 +7,7 @@ random variables with general distributions", 1977).
 
 import numpy as np
 
-from soop.runtime.arrays import Floats, Int32s
+from soop.runtime.arrays import Floats, Int32s, IntTable
 from soop.runtime.jit.decorators import inline, jit_entry
 from soop.runtime.jit.intrinsics import choose
 from soop.runtime.jit.struct import Struct
@@ -49,6 +49,12 @@ class Bootstrap(Struct):
         """Each row's weight in the tree with that seed."""
         counts = np.bincount(self.drawn_rows(seed), minlength=self.n_rows).astype(np.float64)
         return counts * self.draw_weights if len(self.draw_weights) else counts
+
+
+class Subsamples(Struct):
+    """The drawn rows of each regression tree. Starting a tree from them takes no pass over all rows."""
+
+    rows: IntTable  # (n_trees, n_draws): ascending, with repeats
 
 
 def max_draws(n_rows: int) -> int:

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from soop.engine.cart.bootstrap import Bootstrap, new_bootstrap
+from soop.engine.cart.bootstrap import Bootstrap, Subsamples, new_bootstrap
 from soop.engine.cart.columns import RankedColumns
 from soop.engine.cart.criteria import CRITERIA
 from soop.engine.cart.growth import FINISHED, STACK_RECORD, Growth, StackRecords, grow
@@ -21,12 +21,13 @@ from soop.runtime.heap import new_heap
 from soop.runtime.parallel.threads import checkpoint, run_interruptibly
 
 Seeds: TypeAlias = Sequence[int] | Array
-# How a tree weights the rows: by a bootstrap, by a weight for each (not all zero), or all alike.
-RowWeights: TypeAlias = Bootstrap | Floats | None
+# How a tree weights the rows: by a bootstrap, by listed draws, by a weight for each (not all zero), or all alike.
+RowWeights: TypeAlias = Bootstrap | Subsamples | Floats | None
 
 _WORK_PER_CALL = 10_000_000  # visits of a sample, at about a nanosecond each
 _LONG_STEP = 100_000_000
 _NO_BOOTSTRAP = new_bootstrap(0, 0)
+_NO_SUBSAMPLES = Subsamples(rows=np.empty((0, 0), np.int64))
 
 
 class Subtree(NamedTuple):
@@ -62,6 +63,7 @@ class CartBuilder:
             samples=targets.samples,
             bootstrap=_NO_BOOTSTRAP,
             row_weights=self._counts,
+            subsamples=_NO_SUBSAMPLES,
             stack=np.empty(64, STACK_RECORD),
             frontier=new_heap(max_leaves),
             frontier_records=np.empty(2 * max_leaves, STACK_RECORD),
@@ -85,9 +87,11 @@ class CartBuilder:
     def begin(self, seeds: Seeds, rows: RowWeights, features: Array | None) -> None:
         """Set up the trees that `advance` will grow."""
         growth, node = self._growth, self._growth.splitter.node
-        growth.bootstrap, growth.row_weights = _NO_BOOTSTRAP, self._counts
+        growth.bootstrap, growth.subsamples, growth.row_weights = _NO_BOOTSTRAP, _NO_SUBSAMPLES, self._counts
         if isinstance(rows, Bootstrap):
             growth.bootstrap, node.weight_kind = rows, ANY_WEIGHTS if len(rows.draw_weights) else WHOLE_WEIGHTS
+        elif isinstance(rows, Subsamples):
+            growth.subsamples, node.weight_kind = rows, WHOLE_WEIGHTS
         elif rows is None:
             self._counts.fill(1.0)
             node.weight_kind = UNIT_WEIGHTS

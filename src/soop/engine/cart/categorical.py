@@ -47,6 +47,7 @@ def split_categorical(splitter: Splitter, criterion: Any, feature: int, low: int
     if n_slots < 2:
         return False
     _sum_slots(splitter, low, n_slots)
+    is_guarded &= not params.is_unsupervised
     reliability = _reliability(splitter, n_slots) if is_guarded else 1.0
     is_reliable = reliability > 0
     if slots.count < 2 or not (is_reliable or splitter.node.size >= _LARGE_CATEGORY * n_slots):

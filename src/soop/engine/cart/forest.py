@@ -32,12 +32,13 @@ def grow_forest(
     n_trees: int,
     n_threads: int,
     grow_batch: Callable[[CartBuilder, int, int], FittedTrees],
+    rows_per_tree: int | None = None,
 ) -> FittedTrees:
     """Call `grow_batch(builder, first, stop)` for batches of the trees and join the results. Threads reuse builders."""
-    threads_per_tree = max(1, n_threads // n_trees)
+    threads_per_tree, n_rows = max(1, n_threads // n_trees), rows_per_tree or columns.n_rows
     if n_trees == 1:
         return grow_batch(new_builder(columns, targets, params, threads_per_tree), 0, 1)
-    n_threads = max(1, min(n_threads, n_trees, n_trees * columns.n_rows // _ROWS_PER_THREAD))
+    n_threads = max(1, min(n_threads, n_trees, n_trees * n_rows // _ROWS_PER_THREAD))
     builders: SimpleQueue[CartBuilder | None] = SimpleQueue()
     for _ in range(n_threads):
         builders.put(None)
@@ -57,7 +58,7 @@ def grow_forest(
         return grown
 
     batch_size = n_trees if n_threads == 1 else n_trees // (5 * n_threads)
-    batches = run_blocks(run_batch, n_trees, max(1, min(batch_size, _ROWS_PER_BATCH // columns.n_rows)), n_threads)
+    batches = run_blocks(run_batch, n_trees, max(1, min(batch_size, _ROWS_PER_BATCH // n_rows)), n_threads)
     builders = SimpleQueue()  # frees their memory before the join needs as much again as the trees
     return join_fitted(batches)
 

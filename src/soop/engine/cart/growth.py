@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
-from soop.engine.cart.bootstrap import LEFT_KEY, RIGHT_KEY, SHUFFLE_KEY, Bootstrap
+from soop.engine.cart.bootstrap import LEFT_KEY, RIGHT_KEY, SHUFFLE_KEY, Bootstrap, Subsamples
 from soop.engine.cart.partition import apply_split, undo_partition
 from soop.engine.cart.scratch import low_half
 from soop.engine.cart.splitter import begin_search, continue_search
@@ -44,6 +44,7 @@ class Growth(Struct):
     samples: Ints  # (n_rows,): every row, sorted by class
     bootstrap: Bootstrap
     row_weights: Floats  # (n_rows,): the bootstrap's counts, if there is one
+    subsamples: Subsamples  # if it has any rows, they replace `samples` and `row_weights`
     n_drawn: int = 0  # rows of the next tree's bootstrap
 
     tree_weight: float = 0.0
@@ -93,20 +94,36 @@ def _draw_bootstrap(growth: Growth, seed: int) -> bool:
     return True
 
 
-@helper
-def _init_root(growth: Growth, seed: int) -> None:
-    """Collect the samples that have weight, shuffle the features, and push the root."""
-    node, sampler, root, size = growth.splitter.node, growth.splitter.sampler, growth.stack[0], 0
+@inline
+def _collect_samples(growth: Growth) -> int:
+    """List the next tree's samples with their weights, and return how many there are."""
+    node, size = growth.splitter.node, 0
+    if len(growth.subsamples.rows):
+        rows = growth.subsamples.rows[growth.writer.n_trees]
+        for index in range(len(rows)):
+            if index == 0 or rows[index] != rows[index - 1]:
+                node.tree_samples[size], node.tree_weights[size], size = rows[index], 0.0, size + 1
+            node.tree_weights[size - 1] += 1
+        growth.splitter.work_left -= len(rows)
+        return size
     for index in range(len(growth.samples)):
         node.tree_samples[size] = sample = growth.samples[index]
         node.tree_weights[size] = weight = growth.row_weights[low_half(sample)]
         size += weight > 0
+    growth.splitter.work_left -= len(growth.samples)
+    return size
+
+
+@helper
+def _init_root(growth: Growth, seed: int) -> None:
+    """Collect the samples that have weight, shuffle the features, and push the root."""
+    sampler, root, size = growth.splitter.sampler, growth.stack[0], _collect_samples(growth)
     for index in range(len(growth.features)):
         other = keyed_below(keyed_bits(seed, SHUFFLE_KEY), index, index + 1)
         sampler.features[index] = sampler.features[other]
         sampler.features[other] = growth.features[index]
         sampler.constant_in[growth.features[index]] = 0
-    growth.splitter.work_left -= len(growth.samples) + len(growth.features)
+    growth.splitter.work_left -= len(growth.features)
     root.index, root.start, root.size, root.depth, root.seed = growth.writer.n_nodes, 0, size, 0, seed
     root.lower_bound, root.upper_bound = -math.inf, math.inf
     growth.writer.n_nodes += 1

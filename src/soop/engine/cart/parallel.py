@@ -8,10 +8,12 @@ order that one thread gives.
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import repeat
 from queue import Empty, SimpleQueue
 
 import numpy as np
 
+from soop.engine.cart.bootstrap import Subsamples
 from soop.engine.cart.builder import CartBuilder, RowWeights, Seeds, Subtree
 from soop.engine.cart.columns import RankedColumns
 from soop.engine.cart.params import TreeParams
@@ -96,7 +98,8 @@ class ParallelBuilder(CartBuilder):
         self._others = [CartBuilder(columns, targets, params) for _ in range(n_threads - 1)]
 
     def grow(self, seeds: Seeds, rows: RowWeights = None, features: Array | None = None) -> FittedTrees:
-        grown = (self.grow_one(seed, rows, features) for seed in seeds)
+        of_trees = [Subsamples(rows=own[None]) for own in rows.rows] if isinstance(rows, Subsamples) else repeat(rows)
+        grown = (self.grow_one(seed, own, features) for seed, own in zip(seeds, of_trees, strict=False))
         return join_fitted([with_statistics(trees, self.impurity, table) for trees, table in grown])
 
     def grow_one(self, seed: int, rows: RowWeights = None, features: Array | None = None) -> tuple[Trees, NodeTable]:

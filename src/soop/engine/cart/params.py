@@ -16,3 +16,4 @@ class TreeParams(Struct):
     min_impurity_decrease: float
     random_splits: bool  # one random threshold for each feature, as in extremely randomised trees
     monotonic_cst: Int8s  # (n_features,), or empty if there are no constraints
+    is_unsupervised: bool = False  # the targets are noise, so no feature is passed over for failing to explain them

@@ -48,6 +48,11 @@ class TreeTargets(NamedTuple):
         impurity = Impurity(CRITERIA[criterion].merging, 1 / len(values) / CRITERIA[criterion].impurity_unit)
         return cls(criterion, np.arange(values.shape[1]), np.ascontiguousarray(values, np.float64), 0, impurity)
 
+    @classmethod
+    def from_noise(cls, n_rows: int, seed: int) -> Self:
+        """For trees that learn nothing. Uniform noise leaves no node pure until it has one row."""
+        return cls.from_values(np.random.default_rng([seed, n_rows]).random((1, n_rows)))
+
     @property
     def n_outputs(self) -> int:
         """The outputs that the engine sees, among which each indicator counts as one."""

@@ -19,7 +19,7 @@ from sklearn.utils.validation import has_fit_parameter
 from soop.engine.cart.bootstrap import max_draws
 from soop.engine.cart.forest import out_of_bag_means
 from soop.ensemble.bagging.builders import BaggedTreeBuilder, CloneBuilder
-from soop.ensemble.bagging.draws import ColumnDraws, RowDraws
+from soop.ensemble.bagging.draws import ColumnDraws, RowDraws, column_draws, draw_weights
 from soop.ensemble.bagging.trees import on_own_columns
 from soop.ensemble.clones import CloneEnsemble
 from soop.ensemble.delegation import (
@@ -45,8 +45,6 @@ from soop.estimator.parameters import (
     whole,
     with_parameters,
 )
-from soop.estimator.warning import warn_caller
-from soop.estimator.weights import row_weights
 from soop.model.trees.new_categories import with_new_categories_as_missing
 from soop.model.trees.nodes import FEATURE_SHIFT
 from soop.model.trees.predict import add_predictions
@@ -126,11 +124,14 @@ class BaseBagging(_Parameters):
         earlier = copy(self) if self.warm_start and "_draws" in vars(self) else None
         X = self._read_table(X, None if earlier is None else earlier._schema)
         y, n_rows = self._read_target(y, X.shape[0]), X.shape[0]
-        weights = self._read_weights(sample_weight, n_rows)
+        weights = draw_weights(self, sample_weight, n_rows)
         if earlier is not None:
             check_warm_start(self, earlier)
         self._seeds = member_seeds(self.random_state, self.n_estimators)[0 if earlier is None else len(earlier) :]
-        rows, columns = self._row_draws(n_rows, weights), self._column_draws()
+        rows, columns = (
+            self._row_draws(n_rows, weights),
+            column_draws(self.max_features, self.n_features_in_, self.bootstrap_features),
+        )
         self._draws, self._features = [rows], columns.of(self._seeds)
         self._is_thread_safe = is_thread_safe(self.estimator_)
         return PendingBagging(self._builder(X, y, metadata, rows, columns), self._seeds, X, y, earlier)
@@ -157,15 +158,6 @@ class BaseBagging(_Parameters):
         """Set the public attribute. Return predictions with a column for each output, and the metric for them."""
         raise NotImplementedError
 
-    def _read_weights(self, sample_weight: Any, n_rows: int) -> Floats | None:
-        weights = row_weights(sample_weight, n_rows)
-        if weights is not None and not self.bootstrap:
-            warn_caller(
-                f"When fitting {type(self).__name__} with sample_weight it is recommended to use bootstrap=True: "
-                "without replacement, no row counts more than once whatever its weight."
-            )
-        return None if weights is None else weights.copy()
-
     def _takes_weights(self) -> bool:
         if is_routing() and not self._grows_trees():
             return bool(get_routing_for_object(self.estimator_).consumes("fit", ["sample_weight"]))
@@ -184,13 +176,6 @@ class BaseBagging(_Parameters):
         if not self._grows_trees() and not (as_weights and weights is not None):
             require_memory(n_draws * (4 if as_weights else 16), f"drawing {n_draws:,} rows for a member")
         return draws
-
-    def _column_draws(self) -> ColumnDraws:
-        n_columns, asked = self.n_features_in_, self.max_features
-        n_draws = int(asked) if isinstance(asked, Integral) else max(1, int(asked * n_columns))
-        if n_draws > n_columns:
-            raise ValueError(f"max_features must be <= n_features, but {n_draws} > {n_columns}.")
-        return ColumnDraws(n_columns, n_draws, self.bootstrap_features)
 
     def _builder(
         self, X: Any, y: Array, metadata: dict[str, Any], rows: RowDraws, columns: ColumnDraws

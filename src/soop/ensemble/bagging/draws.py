@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from soop.engine.cart.bootstrap import Bootstrap, new_bootstrap
+from soop.estimator.warning import warn_caller
+from soop.estimator.weights import row_weights
 from soop.runtime.arrays import Array, Floats, Ints, read_only
 
 _ROWS_KEY, _COLUMNS_KEY = 1, 2
@@ -71,3 +74,21 @@ class ColumnDraws(NamedTuple):
             return [read_only(np.arange(self.n_columns))] * len(seeds)
         generators = (np.random.default_rng([seed, _COLUMNS_KEY]) for seed in seeds.tolist())
         return [np.sort(each.choice(self.n_columns, self.n_draws, self.with_replacement)) for each in generators]
+
+
+def column_draws(max_features: float, n_columns: int, with_replacement: bool) -> ColumnDraws:
+    n_draws = int(max_features) if isinstance(max_features, Integral) else max(1, int(max_features * n_columns))
+    if n_draws > n_columns:
+        raise ValueError(f"max_features must be <= n_features, but {n_draws} > {n_columns}.")
+    return ColumnDraws(n_columns, n_draws, with_replacement)
+
+
+def draw_weights(ensemble: Any, sample_weight: Any, n_rows: int) -> Floats | None:
+    """Return a checked copy of the weights by which the ensemble's members draw their rows."""
+    weights = row_weights(sample_weight, n_rows)
+    if weights is not None and not ensemble.bootstrap:
+        warn_caller(
+            f"When fitting {type(ensemble).__name__} with sample_weight it is recommended to use bootstrap=True: "
+            "without replacement, no row counts more than once whatever its weight."
+        )
+    return None if weights is None else weights.copy()

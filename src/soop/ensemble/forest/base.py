@@ -161,21 +161,6 @@ class BaseForest(MemberViews, ForestParameters, BaseTreeModel):
         raise NotImplementedError
 
     @shared_docs(TREE_ENTRIES)
-    def predict(self, X: Any) -> Array:
-        """Predict the class with the highest mean probability, or the mean of the trees' values.
-
-        Parameters
-        ----------
-        $X
-
-        Returns
-        -------
-        ndarray of shape (n_samples,) or (n_samples, n_outputs)
-            The predicted labels or numbers.
-        """
-        return self._predictions(self._mean(self._matrix(X)))
-
-    @shared_docs(TREE_ENTRIES)
     def apply(self, X: Any) -> Ints:
         """Find the leaf that each row falls into in each tree.
 
@@ -293,8 +278,25 @@ class BaseForest(MemberViews, ForestParameters, BaseTreeModel):
         )
 
 
+class SupervisedForest(BaseForest):
+    @shared_docs(TREE_ENTRIES)
+    def predict(self, X: Any) -> Array:
+        """Predict the class with the highest mean probability, or the mean of the trees' values.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            The predicted labels or numbers.
+        """
+        return self._predictions(self._mean(self._matrix(X)))
+
+
 @with_parameters
-class ForestClassifier(TreeClassifierMixin, BaseForest):
+class ForestClassifier(TreeClassifierMixin, SupervisedForest):
     max_features: float | str | None = "sqrt"
     class_weight: Any = parameter(CLASS_WEIGHT | one_of("balanced_subsample"), default=None)
 
@@ -334,7 +336,7 @@ class ForestClassifier(TreeClassifierMixin, BaseForest):
 
 
 @with_parameters
-class ForestRegressor(QuantilePrediction, TreeRegressorMixin, BaseForest):
+class ForestRegressor(QuantilePrediction, TreeRegressorMixin, SupervisedForest):
     max_features: float | str | None = 1.0
     keep_rows: bool = parameter(FLAG, default=False)
 

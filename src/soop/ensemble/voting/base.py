@@ -12,17 +12,15 @@ from sklearn.base import (
     clone,
     is_classifier,
 )
-from sklearn.utils import Bunch
-from sklearn.utils.metadata_routing import UNUSED, process_routing
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.metadata_routing import UNUSED
 
-from soop.ensemble.delegation import is_routing, is_thread_safe, refuse_without_routing, run_members, seed_parameters
+from soop.ensemble.delegation import draw_missing_seeds, is_thread_safe, refuse_without_routing, run_members
 from soop.ensemble.docstrings import ENSEMBLE_ENTRIES, VOTING_ENTRIES
-from soop.ensemble.voting.named import NamedMembers, ReadOnlyBunch, is_dropped
+from soop.ensemble.named import NamedMembers, fit_named, is_dropped
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
+from soop.estimator.inputs import input_names
 from soop.estimator.parameters import ARRAY, JOBS, NONE, VERBOSITY, instance_of
-from soop.estimator.seeds import seed_from
 from soop.runtime.arrays import Array, Floats
 from soop.storage.checks import check_member, check_types, count_classes, lies_within, require
 
@@ -64,12 +62,7 @@ class BaseVoting(TransformerMixin, NamedMembers):
         y = self._read_target(y, next(iter(np.shape(y)), 0))
         if sample_weight is not None:
             fit_params["sample_weight"] = sample_weight
-        self.estimators_ = list(self._fit_members(X, y, fit_params))
-        self._is_active = {name: not is_dropped(member) for name, member in self._pairs()}
-        for name in ("n_features_in_", "feature_names_in_"):
-            self.__dict__.pop(name, None)
-            if known := [getattr(member, name) for member in self.estimators_ if hasattr(member, name)]:
-                setattr(self, name, known[0])
+        self._keep_members(list(self._fit_members(X, y, fit_params)))
         return self
 
     def _read_target(self, y: Any, n_rows: int) -> Array:
@@ -77,18 +70,12 @@ class BaseVoting(TransformerMixin, NamedMembers):
 
     def _fit_members(self, X: Any, y: Array, metadata: dict[str, Any]) -> Iterator[Any]:
         names, members = list(self._active()), [clone(member) for member in self._active().values()]
-        routed = process_routing(self, "fit", **metadata) if is_routing() else None
-        on_threads = all(map(is_thread_safe, members))
-        # Threads would draw from NumPy's global generator in any order, so missing seeds are drawn here.
-        unseeded = [[key for key, seed in seed_parameters(one).items() if seed is None] for one in members]
-        if on_threads:
-            for member, keys in zip(members, unseeded, strict=True):
-                member.set_params(**{key: seed_from(None) for key in keys})
+        routed, on_threads = self._routed(metadata), all(map(is_thread_safe, members))
+        unseeded = [draw_missing_seeds(member) if on_threads else [] for member in members]
 
         def prepare(index: int) -> partial[Any]:
             label = f"({index + 1} of {len(names)}) Processing {names[index]}" if self.verbose else None
-            member_metadata = metadata if routed is None else dict(routed[names[index]]["fit"])
-            return partial(_fit_member, members[index], X, y, member_metadata, label)
+            return partial(_fit_member, members[index], X, y, routed[index], label)
 
         results = run_members(prepare, len(names), len(y), self.n_jobs, on_threads=on_threads, are_alike=False)
         for member, keys in zip(results, unseeded, strict=True):
@@ -109,32 +96,13 @@ class BaseVoting(TransformerMixin, NamedMembers):
             raise ValueError(f"The weights of the members must have a positive, finite sum. Got {self.weights!r}.")
         return weights
 
-    def _fitted_members(self) -> list[Any]:
-        if "estimators_" not in vars(self):
-            check_is_fitted(self, "estimators_")
-        return self.estimators_
-
     def _member_outputs(self, method: str, X: Any) -> Array:
         """Call `method` on each member, and stack the results along a new first axis."""
         return np.array([getattr(member, method)(X) for member in self._fitted_members()])
 
-    @property
-    def named_estimators_(self) -> Bunch:
-        """The fitted members by name, and "drop" for those left out."""
-        members, names = self._fitted_members(), [name for name, is_active in self._is_active.items() if is_active]
-        if len(members) < len(names):
-            raise AttributeError(f"estimators_ has {len(members)} members left for the names {names}.")
-        return ReadOnlyBunch(**dict.fromkeys(self._is_active, "drop") | dict(zip(names, members, strict=False)))
-
     def _output_names(self, input_features: Any, suffixes: Any = ("",)) -> Array:
         self._fitted_members()
-        if input_features is not None:
-            if not np.array_equal(input_features, getattr(self, "feature_names_in_", input_features)):
-                raise ValueError("input_features is not equal to feature_names_in_")
-            if len(input_features) != getattr(self, "n_features_in_", len(input_features)):
-                raise ValueError(
-                    f"input_features should have length equal to number of features ({self.n_features_in_})"
-                )
+        input_names(self, input_features)
         prefix = type(self).__name__.lower()
         return np.array([f"{prefix}_{name}{suffix}" for name in self._active() for suffix in suffixes], object)
 
@@ -158,12 +126,7 @@ class BaseVoting(TransformerMixin, NamedMembers):
 
 def _fit_member(member: Any, X: Any, y: Array, metadata: dict[str, Any], label: str | None) -> Any:
     start = time.perf_counter()
-    try:
-        member.fit(X, y, **metadata)
-    except TypeError as error:
-        if "unexpected keyword argument 'sample_weight'" in str(error):
-            raise TypeError(f"Underlying estimator {type(member).__name__} does not support sample weights.") from error
-        raise
+    fit_named(member, X, y, metadata)
     if label:
         print(f"[Voting] {f' {label}, total={time.perf_counter() - start:6.1f}s':.>61}\n", end="")
     return member

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.utils import get_tags
 
-from soop.export.onnx.graph import INT64, Outputs, Tensor, concat, integers, total
+from soop.export.onnx.graph import INT64, NotExportableError, Outputs, Tensor, concat, integers, total
 from soop.export.onnx.inputs import Table
 from soop.export.onnx.trees import Convert, by_tree, mean_of_trees, tree_matrix
 from soop.model.voting.trees import node_predictions
@@ -49,6 +50,25 @@ def voting(model: Any, table: Table, convert: Convert) -> Outputs:
         return Outputs(None, total(map(mul, chosen, weights)).argmax())
     means = total(map(mul, (part.values for part in parts), weights)) / weights.sum()
     return Outputs(means, means.argmax() if is_classifier(model) else None)
+
+
+def stacking(model: Any, table: Table, convert: Convert) -> Outputs:
+    if model._passes_frames:
+        raise NotExportableError("its final estimator gets text or categorical columns through `passthrough`")
+    if isinstance(getattr(model, "classes_", None), list):
+        raise NotExportableError("it predicts several labels")
+    blocks: list[Any] = []
+    for member, method, width in zip(model._fitted_members(), model.stack_method_, model._widths, strict=True):
+        outputs: Any = convert(member, table)
+        if method == "predict" and is_classifier(member):
+            blocks.append(outputs.choice.take_from(np.asarray(member.classes_, np.float64)))
+        elif method == "predict_proba" and width < len(member.classes_):
+            blocks.append(outputs.values.columns([1]))
+        else:
+            blocks.append(outputs.scores if method == "decision_function" else outputs.values)
+    if model.passthrough:
+        blocks.append(table.matrix(takes_missing=get_tags(model.final_estimator_).input_tags.allow_nan))
+    return convert(model.final_estimator_, Table.of(concat(blocks), model.final_estimator_.n_features_in_))
 
 
 def adaboost(model: Any, table: Table, convert: Convert) -> Outputs:

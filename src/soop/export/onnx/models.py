@@ -25,6 +25,7 @@ _FAMILIES: dict[str, Converter] = {
     "AdaBoost": ensembles.adaboost,
     "Bagging": ensembles.bagging,
     "Voting": ensembles.voting,
+    "Stacking": ensembles.stacking,
     **dict.fromkeys(("SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM"), svm.kernel_svm),
     **dict.fromkeys(("LinearSVC", "LinearSVR", "LogisticRegression"), linear.linear),
     **dict.fromkeys(("LinearRegression", "Ridge", "Lasso", "ElasticNet"), linear.linear),

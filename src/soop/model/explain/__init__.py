@@ -1,4 +1,4 @@
-"""Compiled code that explains fitted trees: SHAP values, permuted columns, smaller depths and quantiles."""
+"""Compiled code that explains fitted trees: SHAP values, partial dependence, permuted columns, depths and quantiles."""
 
 KERNEL_FAMILY = "explanations"
 KERNEL_LOOPS_ARE_SHORT = True

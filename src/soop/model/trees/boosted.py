@@ -88,19 +88,19 @@ class BoostedTrees:
         scores[:] = self.baseline
         return scores
 
-    def add_to(self, scores: FloatTable, extended: Any) -> FloatTable:
+    def add_to(self, scores: FloatTable, extended: Any, n_jobs: int | None = None) -> FloatTable:
         """Add the trees' predictions to ``scores[row, output]``, by the fastest predictor that applies."""
         self._cost_so_far += max(len(scores), _COST_OF_A_CALL)
         is_dense, is_batch = isinstance(extended, np.ndarray), len(scores) >= _MIN_BATCH_ROWS
         if self.linear is not None:
             add_linear_predictions(self.fitted.trees, self.linear, extended, scores)
         elif is_batch and is_dense and self._cost_so_far >= _COST_OF_BUILDING and self._binned is not None:
-            self._binned.add_predictions(extended, scores)
+            self._binned.add_predictions(extended, scores, n_jobs)
         elif is_batch and not is_dense and _is_very_sparse(extended) and not self.fitted.trees.has_categories:
             self._zero_paths = self._zero_paths or zero_paths(self.fitted.trees, extended.shape[1])
-            self._zero_paths.add_predictions(extended, scores)
+            self._zero_paths.add_predictions(extended, scores, n_jobs)
         else:
-            add_predictions(self.fitted.trees, extended, scores)
+            add_predictions(self.fitted.trees, extended, scores, n_jobs)
         return scores
 
     def scores(self, X: Any, start: FloatTable | None = None) -> FloatTable:

@@ -29,7 +29,7 @@ class ZeroPaths(Struct):
     feature_starts: Ints  # (n_features + 1,): where each feature's list starts in the next array
     trees_by_feature: Ints  # the trees whose path for a row of zeros tests the feature
 
-    def add_predictions(self, X: Any, sums: FloatTable) -> None:
+    def add_predictions(self, X: Any, sums: FloatTable, n_jobs: int | None = None) -> None:
         rows = Compressed.from_scipy(X)
 
         def add_block(start: int, stop: int) -> None:
@@ -41,7 +41,7 @@ class ZeroPaths(Struct):
             )
             _add_rows(self, rows.between(start, stop), scratch, sums[start:stop])
 
-        run_blocks(add_block, X.shape[0], max(1, _WORK_PER_BLOCK // len(self.values)), thread_count())
+        run_blocks(add_block, X.shape[0], max(1, _WORK_PER_BLOCK // len(self.values)), thread_count(n_jobs))
 
 
 class _Scratch(Struct):

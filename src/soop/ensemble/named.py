@@ -1,4 +1,4 @@
-"""The parameters of an ensemble whose members are given as (name, estimator) pairs."""
+"""The base of voting and stacking, whose members are given as (name, estimator) pairs."""
 
 from typing import Any, NoReturn, Self
 
@@ -8,8 +8,10 @@ from sklearn.base import (
     is_regressor,
 )
 from sklearn.utils import Bunch, get_tags
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.validation import check_is_fitted
 
+from soop.ensemble.delegation import is_routing
 from soop.estimator.base import Estimator
 
 
@@ -53,10 +55,40 @@ class NamedMembers(MetaEstimatorMixin, Estimator):
             raise ValueError(f"Estimator names must not contain __: got {nested}")
         if not self._active():
             raise ValueError("All estimators are dropped. At least one is required.")
+        self._check_kinds()
+
+    def _check_kinds(self) -> None:
         kind, is_kind = ("classifier", is_classifier) if is_classifier(self) else ("regressor", is_regressor)
         for name, member in self._active().items():
             if not (hasattr(member, "__sklearn_tags__") and is_kind(member)):
                 raise ValueError(f"The estimator {type(member).__name__} should be a {kind}, to serve as {name!r}.")
+
+    def _routed(self, metadata: dict[str, Any]) -> list[dict[str, Any]]:
+        """Return the part of the metadata of `fit` that each member gets."""
+        routed = process_routing(self, "fit", **metadata) if is_routing() else None
+        return [metadata if routed is None else dict(routed[name]["fit"]) for name in self._active()]
+
+    def _keep_members(self, members: list[Any]) -> None:
+        """Store the fitted members. They have checked `X`, so what is known of its columns comes from them."""
+        self.estimators_ = members
+        self._is_active = {name: not is_dropped(member) for name, member in self._pairs()}
+        for name in ("n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+            if known := [getattr(member, name) for member in members if hasattr(member, name)]:
+                setattr(self, name, known[0])
+
+    def _fitted_members(self) -> list[Any]:
+        if "estimators_" not in vars(self):
+            check_is_fitted(self, "estimators_")
+        return self.estimators_
+
+    @property
+    def named_estimators_(self) -> Bunch:
+        """The fitted members by name, and "drop" for those left out."""
+        members, names = self._fitted_members(), [name for name, is_active in self._is_active.items() if is_active]
+        if len(members) < len(names):
+            raise AttributeError(f"estimators_ has {len(members)} members left for the names {names}.")
+        return ReadOnlyBunch(**dict.fromkeys(self._is_active, "drop") | dict(zip(names, members, strict=False)))
 
     @property
     def named_estimators(self) -> Bunch:
@@ -124,3 +156,14 @@ class NamedMembers(MetaEstimatorMixin, Estimator):
 
 def is_dropped(member: Any) -> bool:
     return isinstance(member, str) and member == "drop"
+
+
+def fit_named(member: Any, X: Any, y: Any, metadata: dict[str, Any]) -> Any:
+    """Fit one of several members, and say which it is if it takes no sample weights."""
+    try:
+        member.fit(X, y, **metadata)
+    except TypeError as error:
+        if "unexpected keyword argument 'sample_weight'" in str(error):
+            raise TypeError(f"Underlying estimator {type(member).__name__} does not support sample weights.") from error
+        raise
+    return member
