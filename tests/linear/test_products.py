@@ -10,7 +10,7 @@ from soop.engine.linear.objective import Objective, Penalty
 from soop.engine.losses.classification import Binomial, Multinomial
 from soop.engine.losses.margin import CrammerSinger, EpsilonInsensitive, Hinge
 from soop.model.linear import matrix as matrix_module
-from soop.model.linear.decisions import best_classes, probabilities
+from soop.model.linear.decisions import best_classes, is_finite, probabilities
 from soop.model.linear.matrix import DenseMatrix, SparseMatrix
 
 
@@ -101,3 +101,13 @@ def test_short_rows_and_many_classes_match_numpy(n_rows, n_columns, n_outputs):
     scores = DenseMatrix(X).scores(weights, offsets)
     np.testing.assert_array_equal(scores, weights @ X.T + offsets[:, None])
     np.testing.assert_array_equal(best_classes(scores), scores.argmax(axis=0))
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_a_score_that_is_not_finite_is_found_in_any_place(value):
+    scores = np.full((2, 11), 1e308)
+    assert is_finite(scores)
+    for place in range(scores.size):
+        spoiled = scores.copy()
+        spoiled.flat[place] = value
+        assert not is_finite(spoiled)

@@ -255,6 +255,15 @@ def test_partial_fit_continues_from_edited_counts(kind, name):
     np.testing.assert_allclose(model.partial_fit(X, y).predict_proba(X), expected)
 
 
+def test_an_edit_to_a_copied_categorical_model_takes_effect():
+    X, y, _ = table()
+    model = CategoricalNB().fit(X, y)
+    copied = copy.deepcopy(model)
+    for each in (model, copied):
+        each.feature_log_prob_[-1][0] *= 1.5
+    np.testing.assert_array_equal(copied.predict_proba(X), model.predict_proba(X))
+
+
 def test_an_edited_constant_column_counts():
     model = GaussianNB().fit(np.zeros((4, 1)), [0, 0, 1, 1])
     model.theta_[1] = 5

@@ -3,7 +3,6 @@
 One pass is all that some of them need, so NaN and infinity are looked for only once a result shows them.
 """
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from soop.estimator.inputs import check_columns, check_finite, check_fitted, numeric_matrix
+from soop.model.linear.decisions import is_finite
 from soop.model.linear.matrix import DenseMatrix, Matrix, NotFiniteError, SparseMatrix
 from soop.runtime.arrays import Floats, FloatTable
 
@@ -25,12 +25,12 @@ def as_rows(estimator: Any, X: Any, *, reset: bool, sparse: bool = True, distinc
     if type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub":
         check_columns(estimator, X, reset=reset)
         return DenseMatrix(X)
-    if sparse and issparse(X) and X.ndim == 2 and X.dtype.kind in "fiub" and min(X.shape) > 0:
-        if X.shape[1] > _MOST_COLUMNS:
-            raise ValueError(f"X has {X.shape[1]} columns, and the limit is {_MOST_COLUMNS}.")
+    if sparse and issparse(X) and len(shape := X.shape) == 2 and X.dtype.kind in "fiub" and 0 not in shape:
+        if shape[1] > _MOST_COLUMNS:
+            raise ValueError(f"X has {shape[1]} columns, and the limit is {_MOST_COLUMNS}.")
         matrix = _sparse(X.tocsr())
-        if matrix.n_rows == X.shape[0] and matrix.is_well_formed(distinct=distinct):
-            check_columns(estimator, np.empty((0, X.shape[1])), reset=reset)
+        if matrix.n_rows == shape[0] and matrix.is_well_formed(distinct=distinct):
+            check_columns(estimator, np.empty((0, shape[1])), reset=reset)
             return matrix
     values = numeric_matrix(estimator, X, reset=reset, sparse="csr" if sparse else False, finite=False)
     if isinstance(values, np.ndarray):
@@ -47,7 +47,8 @@ def _sparse(X: Any) -> SparseMatrix:
 
 def linear_scores(estimator: Any, X: Any, weights: FloatTable, offsets: Floats) -> FloatTable:
     """`weights @ X.T + offsets[:, None]`, for a fitted estimator."""
-    if issparse(X) and X.format == "csc" and X.dtype.kind in "fiub" and X.nnz and X.shape[1] == weights.shape[1]:
+    is_by_columns = type(X) is not np.ndarray and issparse(X) and X.format == "csc"
+    if is_by_columns and X.dtype.kind in "fiub" and X.nnz and X.shape[1] == weights.shape[1]:
         columns = SparseMatrix(X.indptr, X.indices, X.data, X.shape[0])  # quicker than turning them into rows
         if columns.n_rows == X.shape[1] and columns.is_well_formed(distinct=False):
             check_columns(estimator, np.empty((0, X.shape[1])), reset=False)
@@ -60,8 +61,7 @@ def linear_scores(estimator: Any, X: Any, weights: FloatTable, offsets: Floats) 
 
 def checked_scores(estimator: Any, matrix: Matrix, scores: FloatTable, *, allow_nan: bool = False) -> FloatTable:
     """`scores`, unless they show a value in `matrix` that is not finite."""
-    line = scores[0]
-    if not (math.isfinite(line[0]) if len(line) == 1 else np.isfinite(line).all()):
+    if not is_finite(scores[0]):
         check_finite(estimator, matrix.values, allow_nan=allow_nan)
     return scores
 

@@ -25,6 +25,7 @@ from soop.runtime.arrays import Array, Floats, FloatTable, Int32s
 from soop.storage.checks import check_types, count_classes, require
 
 CLASS_WEIGHT = DICT | one_of("balanced") | NONE
+_FLOAT32 = np.dtype(np.float32)
 
 # Programs filter scikit-learn's warnings by their first words.
 _CONVERGENCE_MESSAGES = {
@@ -36,7 +37,7 @@ _CONVERGENCE_MESSAGES = {
 
 
 def _is_float32(values: Any) -> bool:
-    return getattr(values, "dtype", None) == np.dtype(np.float32)
+    return getattr(values, "dtype", None) == _FLOAT32
 
 
 def coef_dtype(X: Any, matrix: Matrix, intercepts: Floats, unit: float) -> Any:
@@ -63,9 +64,9 @@ class LinearModel(Estimator):
             self.n_features_in_ = shape[-1]
 
     def _assigned(self, name: str) -> Array:
-        if name not in vars(self):
+        if (value := vars(self).get(name)) is None:
             raise NotFittedError(f"This {type(self).__name__} has coef_ but no {name}. Set that too, or call 'fit'.")
-        return np.asarray(vars(self)[name])
+        return np.asarray(value)
 
     def _training_matrix(self, X: Any) -> Matrix:
         matrix = as_rows(self, X, reset=True)
@@ -77,7 +78,7 @@ class LinearModel(Estimator):
     def _scores(self, X: Any) -> FloatTable:
         """Return the scores, of shape ``(n_outputs, n_samples)``."""
         check_fitted(self)
-        coef, intercepts = self.coef_, self._assigned("intercept_").reshape(-1)
+        coef, intercepts = self.coef_, self._assigned("intercept_").ravel()
         if type(coef) is not np.ndarray:
             coef = coef.toarray() if issparse(coef) else np.asarray(coef)
         coef = coef[None] if coef.ndim == 1 else coef
@@ -88,7 +89,7 @@ class LinearModel(Estimator):
         return linear_scores(self, X, coef, intercepts)
 
     def _as_output(self, values: Array, X: Any) -> Array:
-        return values.astype(np.float32) if _is_float32(self.coef_) and _is_float32(X) else values
+        return values.astype(np.float32) if _is_float32(X) and _is_float32(self.coef_) else values
 
     def _count_iterations(self, solutions: Sequence[Solution], solver: str) -> int:
         """Return the most iterations that any problem took, and warn if one did not converge."""
@@ -198,7 +199,8 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         scores, classes = self._scores(X), self._assigned("classes_")
         if not self._can_have_classes(len(classes), len(scores)):
             raise ValueError(f"classes_ has {len(classes)} labels, but coef_ is for {max(2, len(scores))} classes.")
-        return classes.take((scores[0] > 0).view(np.uint8) if len(scores) == 1 else best_classes(scores), mode="clip")
+        best = (scores[0] > 0).view(np.uint8) if len(scores) == 1 else best_classes(scores)
+        return classes.take(best) if len(classes) > 1 else classes.repeat(len(best))
 
     @shared_docs(ENTRIES)
     def sparsify(self) -> Self:

@@ -1,6 +1,8 @@
 """Categorical naive Bayes."""
 
-from typing import Any
+from itertools import pairwise
+from operator import is_
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +21,7 @@ from soop.estimator.parameters import (
 )
 from soop.estimator.tables import prediction_table
 from soop.model.bayes.likelihoods import category_scores
+from soop.model.linear.decisions import is_finite
 from soop.model.linear.matrix import DenseMatrix, Matrix
 from soop.naive_bayes.base import DiscreteNaiveBayes, with_finite_logs
 from soop.naive_bayes.docstrings import NAIVE_BAYES_ENTRIES
@@ -30,6 +33,30 @@ from soop.storage.checks import check_floats, check_types
 class _Parameters(DiscreteNaiveBayes):
     alpha: float = parameter(real(0), default=1.0)
     min_categories: Any = parameter(whole(1) | ARRAY | NONE, default=None)
+
+
+def _by_column(table: FloatTable, sizes: Ints) -> list[FloatTable]:
+    """Return a view of shape (n_classes, n_categories) for each column."""
+    by_class = table.T
+    return [by_class[:, start:stop] for start, stop in pairwise([0, *sizes.cumsum().tolist()])]
+
+
+class _StackedTable(NamedTuple):
+    """The log probabilities of all columns. `feature_log_prob_` holds views of it, so an edit to their values shows."""
+
+    table: FloatTable
+    views: tuple[FloatTable, ...]
+    sizes: list[int]
+
+    def is_current(self, model: "CategoricalNB") -> bool:
+        """It is not after one of the attributes was replaced, or after a pickle turned the views into copies."""
+        return (
+            self.views[0].base is self.table
+            and len(model.feature_log_prob_) == len(self.views) == model.n_features_in_
+            and all(map(is_, model.feature_log_prob_, self.views))
+            and np.asarray(model.n_categories_).tolist() == self.sizes
+            and len(model.classes_) == self.table.shape[1]
+        )
 
 
 @shared_docs(NAIVE_BAYES_ENTRIES)
@@ -108,9 +135,12 @@ class CategoricalNB(_Parameters):
         smoothed = counts.table + self._check_alpha()
         with np.errstate(divide="ignore", invalid="ignore"):
             table = np.log(smoothed / np.add.reduceat(smoothed, ends - counts.sizes).repeat(counts.sizes, axis=0))
-        columns = [slice(*pair) for pair in zip((ends - counts.sizes).tolist(), ends.tolist(), strict=True)]
-        self.category_count_ = [counts.table[column].T for column in columns]
-        self.feature_log_prob_ = [table[column].T for column in columns]
+        self.category_count_ = _by_column(counts.table, counts.sizes)
+        self._set_log_prob(table)
+
+    def _set_log_prob(self, table: FloatTable) -> None:
+        self.feature_log_prob_ = _by_column(table, self.n_categories_)
+        self._cached_table = _StackedTable(table, tuple(self.feature_log_prob_), self.n_categories_.tolist())
 
     def _stacked(self, name: str) -> FloatTable:
         """Join an attribute's tables into one of shape (sum(n_categories_), n_classes), and check their shapes."""
@@ -132,8 +162,11 @@ class CategoricalNB(_Parameters):
         return least
 
     def _joint_log_likelihood(self, matrix: Matrix) -> FloatTable:
-        log_prob = with_finite_logs(self._stacked("feature_log_prob_"))
-        scores = category_scores(matrix, self.n_categories_, log_prob, self._per_class("class_log_prior_"))
+        cached, log_priors = vars(self).get("_cached_table"), self._per_class("class_log_prior_")
+        log_prob = cached.table if cached and cached.is_current(self) else self._stacked("feature_log_prob_")
+        scores = category_scores(matrix, self.n_categories_, log_prob, log_priors)
+        if scores is not None and not is_finite(scores):
+            scores = category_scores(matrix, self.n_categories_, with_finite_logs(log_prob), log_priors)
         if scores is None:
             self._require_non_negative(matrix)
             raise ValueError("Input X contains infinity.")
@@ -149,4 +182,4 @@ class CategoricalNB(_Parameters):
         check_types(self, n_categories_=Ints, category_count_=list[FloatTable], feature_log_prob_=list[FloatTable])
         check_floats(self, class_log_prior_=self.classes_.shape)
         self._stacked("category_count_")
-        self._stacked("feature_log_prob_")
+        self._set_log_prob(self._stacked("feature_log_prob_"))

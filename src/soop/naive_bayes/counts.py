@@ -16,6 +16,7 @@ from soop.estimator.parameters import (
     real,
     with_parameters,
 )
+from soop.model.linear.decisions import is_finite
 from soop.model.linear.matrix import DenseMatrix, Matrix, SparseMatrix
 from soop.naive_bayes.base import DiscreteNaiveBayes, quiet_log, with_finite_logs
 from soop.naive_bayes.docstrings import NAIVE_BAYES_ENTRIES
@@ -47,7 +48,7 @@ class _CountingNaiveBayes(DiscreteNaiveBayes):
         log_prob = self._per_class("feature_log_prob_", matrix.n_columns)
         scores = matrix.scores(log_prob, self._intercepts())
         # A log(0) is looked for only once it shows, since the table can be far larger than the scores.
-        return scores if np.isfinite(scores).all() else matrix.scores(with_finite_logs(log_prob), self._intercepts())
+        return scores if is_finite(scores) else matrix.scores(with_finite_logs(log_prob), self._intercepts())
 
     def _check_loaded(self) -> None:
         super()._check_loaded()
@@ -160,14 +161,18 @@ class ComplementNB(_CountingNaiveBayes):
 class _LogOdds(NamedTuple):
     """Bernoulli likelihoods as a linear model."""
 
-    log_prob: FloatTable  # A copy of the `feature_log_prob_` that they come from, to notice an edit.
+    source: bytes  # The `feature_log_prob_` that they come from, to notice an edit.
     weights: FloatTable
     all_absent: Floats  # The log likelihood of a row of zeros.
+
+    def comes_from(self, log_prob: FloatTable) -> bool:
+        """`startswith` compares with the array's memory directly, several times faster than `array_equal` does."""
+        return log_prob.shape == self.weights.shape and self.source.startswith(np.ascontiguousarray(log_prob).data)
 
 
 def log_odds(log_prob: FloatTable) -> _LogOdds:
     absent = with_finite_logs(quiet_log(-np.expm1(np.minimum(log_prob, 0))))
-    return _LogOdds(log_prob.copy(), with_finite_logs(log_prob) - absent, absent.sum(axis=1))
+    return _LogOdds(log_prob.tobytes(), with_finite_logs(log_prob) - absent, absent.sum(axis=1))
 
 
 @shared_docs(NAIVE_BAYES_ENTRIES)
@@ -229,13 +234,13 @@ class BernoulliNB(_CountingNaiveBayes):
         return totals
 
     def _smoothed_log_prob(self, alpha: Any) -> FloatTable:
-        log_prob = np.log((self.feature_count_ + alpha) / (self.class_count_[:, None] + 2 * alpha))
+        log_prob = np.log((self.feature_count_ + alpha) / (self.class_count_[:, None] + 2 * alpha), order="C")
         self._cached_log_odds = log_odds(log_prob)
         return log_prob
 
     def _joint_log_likelihood(self, matrix: Matrix) -> FloatTable:
         log_prob, odds = self._per_class("feature_log_prob_", matrix.n_columns), vars(self).get("_cached_log_odds")
-        if odds is None or not np.array_equal(odds.log_prob, log_prob):
+        if odds is None or not odds.comes_from(log_prob):
             odds = log_odds(log_prob)
         return matrix.scores(odds.weights, self._intercepts() + odds.all_absent)
 

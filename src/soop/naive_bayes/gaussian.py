@@ -15,7 +15,7 @@ from soop.estimator.parameters import (
 )
 from soop.model.bayes.likelihoods import gaussian_scores
 from soop.model.linear.matrix import Matrix
-from soop.naive_bayes.base import NaiveBayes, quiet_log
+from soop.naive_bayes.base import NaiveBayes
 from soop.naive_bayes.docstrings import NAIVE_BAYES_ENTRIES
 from soop.runtime.arrays import Bools, Floats, FloatTable, Int32s
 from soop.storage.checks import check_floats, check_types, require
@@ -109,15 +109,14 @@ class GaussianNB(NaiveBayes):
 
     def _joint_log_likelihood(self, matrix: Matrix) -> FloatTable:
         means, variances = self._per_class("theta_", matrix.n_columns), self._per_class("var_", matrix.n_columns)
-        if not variances.min() > 0:
-            raise ValueError("Every value of var_ must be positive.")
-        variances = np.where(self._ignored_columns(means, variances), np.inf, variances)
-        return gaussian_scores(matrix, means, variances, quiet_log(self._per_class("class_prior_")))
+        if np.count_nonzero(is_ignored := self._ignored_columns(means, variances)):
+            variances = np.where(is_ignored, np.inf, variances)
+        return gaussian_scores(matrix, means, variances, self._per_class("class_prior_"))
 
     def _ignored_columns(self, means: FloatTable, variances: FloatTable) -> Bools:
         """Find the columns that were constant, unless an edit has since made the classes differ in them."""
         is_constant = vars(self).get("_is_constant", np.False_)
-        if not is_constant.any():
+        if not np.count_nonzero(is_constant):
             return is_constant
         return is_constant & ((means == means[0]) & (variances == variances[0])).all(axis=0)
 
@@ -137,6 +136,9 @@ def _variance_floors(by_class: Moments, pooled: Moments) -> Floats:
     log(1 / p). The floor shrinks as the class explains more of the column, so a true predictor stays decisive.
     """
     # Zeros and ones are recognised from the moments, which also merge across batches: every class has that variance.
+    mean, variance = pooled.means[0], pooled.variances[0]
+    if not np.count_nonzero(abs(mean * (1 - mean) - variance) < 1e-6 * variance):  # No column comes close.
+        return np.zeros(1)
     p = by_class.means.clip(0, 1)
     mismatch = np.abs(by_class.variances - p * (1 - p)) + np.abs(by_class.means - p)
     is_indicator = (mismatch < 1e-9 * pooled.variances).all(axis=0)

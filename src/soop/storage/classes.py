@@ -121,6 +121,7 @@ CLASSES = {
 _DERIVED = (
     "_soop_version",  # a model file records the version once
     "_cached_log_odds",
+    "_cached_table",
     "_voting_trees",
 )  # kept in a pickle, but made again by `_check_loaded`
 

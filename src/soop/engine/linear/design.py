@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from soop.engine.bayes.moments import class_moments
-from soop.engine.linear.gram import sparse_row_cost
+from soop.engine.linear.gram import gram, sparse_row_cost
 from soop.engine.linear.row_space import RowSpace
 from soop.model.linear.matrix import DenseMatrix, Matrix, SparseMatrix, for_kernel
 from soop.runtime.arrays import Floats, FloatTable, Ints
@@ -29,6 +29,7 @@ class Design:
         self.n_rows, self.n_columns = matrix.n_rows, matrix.n_columns
         self.weights = np.ones(matrix.n_rows) if weights is None else weights
         self._row_space: tuple[RowSpace, Design] | None = None
+        self._grams: dict[bytes, FloatTable] = {}  # by center
         self._lock = threading.Lock()
         self.is_weighted, self.is_sparse = weights is not None, isinstance(matrix, SparseMatrix)
         self.is_wide = not self.is_sparse and 2 * self.n_rows <= self.n_columns
@@ -79,6 +80,13 @@ class Design:
         median = np.median(variances)
         is_similar = (variances > median / _SIMILAR_VARIANCES) & (variances < median * _SIMILAR_VARIANCES)
         return np.where(is_similar, median, variances) * (1 + 2 * self.n_columns / self.n_rows)
+
+    def shared_gram(self, center: Floats) -> FloatTable:
+        """Return the Gram matrix of all rows, computed once for all threads. The caller must not change it."""
+        with self._lock:
+            if (key := center.tobytes()) not in self._grams:
+                self._grams[key] = gram(self.matrix, self.weights[None], center)
+            return self._grams[key]
 
     def in_row_space(self, l2: float) -> tuple[RowSpace, "Design"]:
         """Return the row space of a dense matrix and the design in it, computed once for all threads."""

@@ -159,7 +159,8 @@ def gram(matrix: Matrix, weights: FloatTable, center: Floats) -> FloatTable:
     """Return ``Z.T @ Z`` by the quickest method for its size and sparsity."""
     size = len(weights) * (matrix.n_columns + 1)
     weights, center = for_kernel(weights), for_kernel(center)
-    require_memory(16 * size**2, f"a square matrix of {size:,} coefficients")
+    if size > _MAX_TILED_SIZE:
+        require_memory(16 * size**2, f"a square matrix of {size:,} coefficients")
 
     def tiled_gram(start: int, stop: int) -> FloatTable:
         scratch = padded_zeros(_TILE_ROWS + size, size)

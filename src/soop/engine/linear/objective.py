@@ -217,7 +217,8 @@ class Objective:
         `center` must be the same in every call.
         """
         matrix, weights = self.design.matrix, self.batch.hessians
-        if not isinstance(self.loss, Hinge) or np.count_nonzero(weights > 0) * matrix.n_columns**2 < _MIN_UPDATED_WORK:
+        min_rows = _MIN_UPDATED_WORK / matrix.n_columns**2
+        if matrix.n_rows < min_rows or not isinstance(self.loss, Hinge) or np.count_nonzero(weights > 0) < min_rows:
             return self.loss_hessian(matrix, center)
         hessian = None
         if self._last_hessian:
@@ -226,6 +227,10 @@ class Objective:
                 entering, leaving = np.maximum(weights - last_weights, 0.0), np.maximum(last_weights - weights, 0.0)
                 hessian = last_hessian + gram(matrix, entering, center) - gram(matrix, leaving, center)
                 peak = np.maximum(peak, hessian.diagonal())
+        elif np.array_equal(weights[0], self.design.weights * (1 / self.loss.smoothing)):
+            # At the start every row is inside the margin, so all one-vs-rest problems have the same Hessian.
+            hessian = self.design.shared_gram(center) / self.loss.smoothing
+            peak = hessian.diagonal()
         # If a column has lost nearly all of its sum, the rounding errors of the subtraction may outweigh the penalty.
         if hessian is None or (hessian.diagonal() + self.penalty.l2 < 1e-4 * peak).any():
             hessian = self.loss_hessian(matrix, center)

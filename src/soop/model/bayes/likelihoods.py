@@ -12,6 +12,22 @@ from soop.runtime.simd import lane_sum, multiply_add, splat, where
 
 
 @jit_entry
+def _prepare_gaussians(
+    variances: FloatTable, priors: Floats, scales: FloatTable, log_norms: FloatTable, log_priors: Floats
+) -> bool:
+    """Fill the last three arrays, and return whether all variances are positive."""
+    for label in range(len(variances)):
+        log_priors[label] = np.log(priors[label])
+        for column in range(variances.shape[1]):
+            variance = variances[label, column]
+            if not variance > 0.0:
+                return False
+            scales[label, column] = 1.0 / np.sqrt(2.0 * variance)
+            log_norms[label, column] = -0.5 * np.log(2.0 * np.pi * variance) if variance < np.inf else 0.0
+    return True
+
+
+@jit_entry
 def _score_gaussians(
     block: FloatTable,
     means: FloatTable,
@@ -57,14 +73,15 @@ def _block_rows(matrix: Matrix, n_classes: int) -> int:
     return max(16, BLOCK_VALUES // (matrix.n_columns * n_classes))
 
 
-def gaussian_scores(matrix: Matrix, means: FloatTable, variances: FloatTable, log_priors: Floats) -> FloatTable:
+def gaussian_scores(matrix: Matrix, means: FloatTable, variances: FloatTable, priors: Floats) -> FloatTable:
     """`means` and `variances` must have shape (n_classes, n_features). A column of infinite variance is left out."""
-    log_norms = np.where(variances < np.inf, -0.5 * np.log(2 * np.pi * variances), 0.0)
-    model = [for_kernel(part) for part in (means, (2 * variances) ** -0.5, log_norms, log_priors)]
-    scores = np.empty((len(means), matrix.n_rows))
+    scales, log_norms, log_priors = np.empty(means.shape), np.empty(means.shape), np.empty(len(means))
+    if not _prepare_gaussians(for_kernel(variances), for_kernel(priors), scales, log_norms, log_priors):
+        raise ValueError("Every value of var_ must be positive.")
+    means, scores = for_kernel(means), np.empty((len(means), matrix.n_rows))
 
     def score(start: int, stop: int) -> None:
-        _score_gaussians(matrix.dense_block(start, stop), model[0], model[1], model[2], model[3], scores, start)
+        _score_gaussians(matrix.dense_block(start, stop), means, scales, log_norms, log_priors, scores, start)
 
     matrix.each_block(score, _block_rows(matrix, len(means)))
     return scores
@@ -76,7 +93,7 @@ def category_scores(matrix: Matrix, sizes: Ints, table: FloatTable, log_priors: 
     `sizes` are the columns' numbers of categories. `table` holds log probabilities of shape (sum(sizes), n_classes).
     """
     offsets = np.zeros(matrix.n_columns + 1, np.int64)
-    np.cumsum(sizes, out=offsets[1:])
+    np.add.accumulate(sizes, out=offsets[1:])
     table, log_priors, scores = for_kernel(table), for_kernel(log_priors), np.empty((len(log_priors), matrix.n_rows))
 
     def score(start: int, stop: int) -> bool:

@@ -1,4 +1,4 @@
-"""The argmax and the softmax of scores of shape ``(n_classes, n_rows)``."""
+"""The argmax, the softmax and the check of scores of shape ``(n_classes, n_rows)``."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from soop.runtime.arrays import Floats, FloatTable, Ints
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.jit.span import span
 from soop.runtime.linalg.vectors import LANES, load_doubles
-from soop.runtime.simd import exp, load, load_until, log, maximum, splat, store, store_until, where
+from soop.runtime.simd import exp, lane_sum, load, load_until, log, maximum, splat, store, store_until, where
 
 _TILE_ROWS = 1024  # runs of this length let the processor prefetch each class's scores
 
@@ -46,10 +46,23 @@ def _softmax(scores: FloatTable, as_logarithms: bool, results: FloatTable) -> No
                 rows[first + lane, label] = values[lane]
 
 
+@jit_entry
+def _is_finite(values: Floats) -> bool:
+    zeros = splat(0.0, LANES)
+    for first in range(0, len(values), LANES):
+        zeros += 0.0 * load_doubles(span(values), first)  # Infinity and NaN give NaN.
+    return lane_sum(zeros) == 0.0
+
+
+def is_finite(scores: FloatTable) -> bool:
+    """Return ``np.isfinite(scores).all()`` for a writeable float64 array, in a fraction of the time if it is small."""
+    return _is_finite(scores.ravel("K"))
+
+
 def best_classes(scores: FloatTable) -> Ints:
     """Return ``scores.argmax(axis=0)``."""
     best = np.empty(scores.shape[1], np.int64)
-    _argmax(scores, np.zeros(_TILE_ROWS), best)
+    _argmax(scores, np.empty(_TILE_ROWS), best)
     return best
 
 

@@ -5,7 +5,7 @@ The blocks depend on the shape alone and their results are added in order, so th
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,9 @@ class NotFiniteError(ValueError):
 def for_kernel(values: Array, dtype: Any = np.float64) -> Array:
     """Return `values` as the one array type that kernels are compiled for, copying only if necessary."""
     values = np.ascontiguousarray(values, dtype)
-    return read_only(values if values.flags.aligned else values.copy())
+    view = values.view() if values.flags.aligned else values.copy()
+    view.setflags(False)  # Not writeable. This spelling is the quickest, which shows when one row is predicted.
+    return view
 
 
 class Matrix(ABC):
@@ -100,8 +102,11 @@ class Matrix(ABC):
                 "columns call for another."
             )
         coef, intercepts, scores = self.arranged(coef), for_kernel(intercepts), np.empty((len(intercepts), self.n_rows))
-        block = self.block_rows(min(len(intercepts), 16))  # nothing else needs the scores to stay in the cache
-        self.each_block(lambda *rows: self.multiply(coef, intercepts, scores, *rows), block)
+        if self.n_rows == 1:
+            self.multiply(coef, intercepts, scores, 0, 1)
+        else:
+            block = self.block_rows(min(len(intercepts), 16))  # nothing else needs the scores to stay in the cache
+            self.each_block(partial(self.multiply, coef, intercepts, scores), block)
         return scores
 
     def weighted_sums(self, factors: FloatTable) -> FloatTable:
@@ -171,9 +176,8 @@ class SparseMatrix(Matrix):
     """A CSR matrix, whose rows may hold their entries in any order."""
 
     def __init__(self, indptr: Array, indices: Array, data: Array, n_columns: int) -> None:
-        self.rows = Compressed(
-            indptr=for_kernel(indptr, np.int64), indices=for_kernel(indices, np.int32), data=for_kernel(data)
-        )
+        indptr, indices = np.ascontiguousarray(indptr, np.int64), np.ascontiguousarray(indices, np.int32)
+        self.rows = Compressed(indptr=indptr, indices=indices, data=for_kernel(data))
         self.values, self.n_rows, self.n_columns = self.rows.data, len(indptr) - 1, n_columns
 
     @cached_property
@@ -192,7 +196,7 @@ class SparseMatrix(Matrix):
         return products.is_well_formed(self.rows, self.n_columns, np.zeros(self.n_columns * distinct, np.int64))
 
     def block(self, start: int, stop: int) -> Compressed:
-        return self.rows.between(start, stop)
+        return self.rows if stop - start == self.n_rows else self.rows.between(start, stop)
 
     def block_rows(self, n_outputs: int) -> int:
         """Give a block at least a few entries per column, since each block has totals of its own."""
