@@ -10,6 +10,7 @@ of its own, the name is scikit-learn's object.
 import ast
 import sys
 from collections.abc import Callable
+from dis import opmap
 from functools import cache
 from importlib import import_module
 from importlib.machinery import PathFinder
@@ -97,6 +98,8 @@ def _is_unpickling() -> bool:
     frame = sys._getframe(2)
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(("importlib._", "_frozen_importlib")):
         frame = frame.f_back
+    if frame.f_code.co_code[frame.f_lasti] == opmap["IMPORT_NAME"]:  # an import statement, near some other `load`
+        return False
     return frame.f_code.co_name == "find_class" or bool({"load", "loads"} & set(frame.f_code.co_names))
 
 

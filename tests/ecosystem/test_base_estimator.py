@@ -54,3 +54,8 @@ def test_dask_tells_apart_two_fits_with_the_same_parameters():
     models = [DecisionTreeRegressor().fit([[0]], [target]) for target in (1, 2)]
     predict = dask.delayed(DecisionTreeRegressor.predict, pure=True)
     assert dask.compute(*(predict(model, [[0]])[0] for model in models), scheduler="synchronous") == (1, 2)
+
+
+def test_a_mistyped_import_is_not_blamed_on_a_pickle():
+    with pytest.raises(ModuleNotFoundError, match="No module named"):
+        exec("import soop.forests\njson.loads('1')")

@@ -58,6 +58,7 @@ def test_a_slow_decomposition_gives_the_same_result_or_error_from_its_thread(n_c
     X = np.tile(np.random.default_rng(0).normal(size=(30, 5)), n_copies)
     expected = LinearRegression().fit(X, X[:, 0] ** 2)
     monkeypatch.setattr(lapack, "_SLOW_WORK", 0)
+    monkeypatch.delattr("subprocess.Popen")  # a child process would fail wherever Python prints at start-up
     model = LinearRegression().fit(X, X[:, 0] ** 2)
     np.testing.assert_array_equal(model.coef_, expected.coef_)
     np.testing.assert_allclose(model.singular_, expected.singular_)

@@ -75,10 +75,11 @@ def parse_dates(cells: Values, last_year: int, *, serials: bool) -> dict[str, Ar
     dates, _, indices = distinct(parts["date"].fill_null(""))
     dates = without(dates, pc.match_substring_regex(dates, _TWO_SEPARATORS))
     clear = np.full(len(dates), np.datetime64("NaT", "D"))
+    has_names = matches(dates, "[a-z]").any()
     for shape in _CLEAR_SHAPES:
-        if np.isnat(clear).any():
+        if np.isnat(clear).any() and (has_names or _NAME not in shape):
             clear = np.where(np.isnat(clear), _days(dates, shape, last_year), clear)
-    time = _time_of_day(parts)
+    time = _time_of_day(parts) if flags(pc.not_equal(parts["hour"], "")).any() else np.timedelta64(0, "us")
     unclear = np.isnat(clear) & ~matches(dates, _VERSION)
     by_order = {
         order: np.where(unclear, _days(dates, shape, last_year), clear)[indices] + time
@@ -93,6 +94,8 @@ def parse_dates(cells: Values, last_year: int, *, serials: bool) -> dict[str, Ar
 
 def _days(dates: Values, shape: str, last_year: int) -> Array:
     parts = groups(dates, shape)
+    if parts["year"].null_count == len(dates):  # as for most shapes; for one row, the calls below are the whole cost
+        return np.full(len(dates), np.datetime64("NaT", "D"))
     year = floats(parts["year"])
     year = np.where(year > 99, year, last_year - (last_year - year) % 100)
     if "name" in parts:
