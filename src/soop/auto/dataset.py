@@ -17,7 +17,7 @@ from soop.columns.arrow import Values, arrow_table, floats, is_date, is_text
 from soop.columns.kinds import Column, convert_column, infer_columns
 from soop.columns.spelling import counted, listed
 from soop.columns.typed_table import TypedTable, infer_types
-from soop.ensemble.extreme_weights import discounts
+from soop.engine.cart.bootstrap import extreme_weight_factors
 from soop.estimator.weights import row_weights
 from soop.runtime.arrays import Array, Floats, Ints
 
@@ -86,7 +86,9 @@ def prepare_dataset(inputs: FitInputs, problem: Problem, kinds: Mapping[str, str
         inferred = TypedTable(inferred.table, kept)
         notes.append(f"Left out {listed(texts)}: {reason}.")
     table, columns, typed, y = inferred.table, inferred.columns, inferred.used(), y[rows]
-    weights = None if weights is None else weights[rows] / (weights[rows] / discounts(weights[rows])).mean()
+    weights = (
+        None if weights is None else weights[rows] / (weights[rows] / extreme_weight_factors(weights[rows])).mean()
+    )
     weights = reweighted(weights, factors)
     groups = None if inputs.groups is None else _group_codes(_row_values(inputs.groups, "groups", n_input_rows, rows))
     order = None if inputs.order is None else _order(_row_values(inputs.order, "order", n_input_rows, rows))

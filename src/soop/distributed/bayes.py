@@ -13,12 +13,8 @@ from soop.naive_bayes.base import NaiveBayes, SufficientStatistics
 from soop.naive_bayes.categorical import CategoricalNB
 
 
-def fit_bayes(client: Client, estimator: NaiveBayes, X: Any, y: Any, sample_weight: Any) -> None:
-    _fit(estimator, client, X, y, sample_weight)
-
-
 @fitting
-def _fit(estimator: NaiveBayes, client: Client, X: Any, y: Any, sample_weight: Any) -> None:
+def fit_bayes(estimator: NaiveBayes, client: Client, X: Any, y: Any, sample_weight: Any) -> None:
     estimator._matrix(blank_row(estimator, X, y), reset=True)
 
     def attempt() -> SufficientStatistics:

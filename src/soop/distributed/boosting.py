@@ -45,9 +45,10 @@ class _Outcome(NamedTuple):
     estimator: Any  # from the first worker only
 
 
+@fitting
 def fit_booster(
-    client: Client,
     estimator: Any,
+    client: Client,
     X: Any,
     y: Any,
     sample_weight: Any,
@@ -56,16 +57,11 @@ def fit_booster(
     y_val: Any = None,
     sample_weight_val: Any = None,
 ) -> None:
-    _fit(estimator, client, (X, y, sample_weight), (X_val, y_val, sample_weight_val))
-
-
-@fitting
-def _fit(estimator: Any, client: Client, training: tuple[Any, Any, Any], validation: tuple[Any, Any, Any]) -> None:
-    estimator._begin(blank_row(estimator, *training[:2]), sparse=False)  # once, so that all attempts have one seed
-    given = {"": training}
-    if any(data is not None for data in validation):
-        estimator._check_validation(*validation[:2])
-        given["_val"] = validation
+    estimator._begin(blank_row(estimator, X, y), sparse=False)  # once, so that all attempts have one seed
+    given = {"": (X, y, sample_weight)}
+    if X_val is not None or y_val is not None or sample_weight_val is not None:
+        estimator._check_validation(X_val, y_val)
+        given["_val"] = X_val, y_val, sample_weight_val
     with ExitStack() as stack:
         tables = [stack.enter_context(closing(Table(client, *data, suffix))) for suffix, data in given.items()]
         is_weighted = [weights is not None for _, _, weights in given.values()]

@@ -22,7 +22,7 @@ def fit_on_cluster(estimator: Any, X: Any, y: Any, sample_weight: Any, **fit_par
     for home, (module, function) in _FIT_FUNCTIONS.items():
         if is_ours and any(kind.__module__.startswith(home) for kind in kinds):
             fit = getattr(import_module(f"soop.distributed.{module}"), function)
-            fit(current_client(), estimator, X, y, sample_weight, **fit_params)
+            fit(estimator, current_client(), X, y, sample_weight, **fit_params)
             return
     raise TypeError(
         f"{type(estimator).__module__}.{type(estimator).__name__} cannot be fitted on a cluster. soop's histogram "

@@ -35,7 +35,7 @@ _BATCHES_PER_THREAD = 3  # so that a worker that finishes early can take over ba
 _one_at_a_time = threading.Lock()  # for members that may share state within a process
 
 
-def fit_members(client: Client, estimator: Any, X: Any, y: Any, sample_weight: Any, **fit_params: Any) -> None:
+def fit_members(estimator: Any, client: Client, X: Any, y: Any, sample_weight: Any, **fit_params: Any) -> None:
     check_parameters(estimator)
     if fit_params and not isinstance(estimator, BaseBagging):
         raise TypeError(f"{type(estimator).__name__}.fit() got an unexpected keyword argument {min(fit_params)!r}")
@@ -95,12 +95,12 @@ class _Fit:
     def __init__(
         self, estimator: Any, pending: Any, config: dict[str, Any], caught: CaughtWarnings, n_bytes: int
     ) -> None:
-        self._estimator, self._pending, self._config, self._heard = estimator, pending, config, caught
+        self._estimator, self._pending, self._config, self._caught = estimator, pending, config, caught
         self._n_bytes, self._ranking = n_bytes, threading.Lock()
         self._columns: Any = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Fit, (self._estimator, self._pending, self._config, self._heard, self._n_bytes)
+        return _Fit, (self._estimator, self._pending, self._config, self._caught, self._n_bytes)
 
     def __sizeof__(self) -> int:
         """Dask uses this to place tasks and to watch a worker's memory."""
@@ -126,4 +126,4 @@ class _Fit:
         estimator = copy(self._estimator)
         with config_context(**self._config), catching_warnings() as caught:
             fitting(type(estimator)._finish_fit)(estimator, self._pending, members)
-        return estimator, [*self._heard, *chain(*(batch.caught for batch in batches)), *caught]
+        return estimator, [*self._caught, *chain(*(batch.caught for batch in batches)), *caught]

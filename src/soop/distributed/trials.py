@@ -27,8 +27,8 @@ _POLL_SECONDS = 0.1
 
 
 def fit_search(
-    client: Client,
     estimator: Any,
+    client: Client,
     X: Any,
     y: Any,
     sample_weight: Any,
@@ -49,11 +49,11 @@ class DaskExecutor(Executor):
     """Each Dask worker holds its own copy of the shared data. Workers may come and go."""
 
     def __init__(self, client: Client, n_jobs: int | None) -> None:
-        self._client, self._most_threads = client, n_jobs if n_jobs and n_jobs > 0 else 2**31
+        self._client, self._max_threads = client, n_jobs if n_jobs and n_jobs > 0 else 2**31
         self._threads: dict[str, int] = {}  # these two are by the worker's address
         self._shared: dict[str, Future] = {}
         self._running: dict[Any, tuple[str, Future]] = {}
-        self._count_in(worker_threads(client))
+        self._update_workers(worker_threads(client))
         # Before the clock starts, as on one machine.
         wait_for(client, [self._submit(address, _import_search) for address in self._threads], any_one=True)
 
@@ -90,7 +90,7 @@ class DaskExecutor(Executor):
         done = {key: future for key, (_, future) in self._running.items() if future.done()}
         results = dict(zip(done, gather(self._client, list(done.values())), strict=True))
         self._keep_running(self._running.keys() - done.keys())
-        self._count_in(worker_threads(self._client, lambda: True))
+        self._update_workers(worker_threads(self._client, lambda: True))
         return results
 
     def _keep_running(self, keys: Collection[Any]) -> None:
@@ -98,10 +98,10 @@ class DaskExecutor(Executor):
         for key in [key for key in self._running if key not in keys]:
             self._running.pop(key)[1].release()
 
-    def _count_in(self, threads: dict[str, int]) -> None:
+    def _update_workers(self, threads: dict[str, int]) -> None:
         """While there are no workers, work is queued under the old addresses, for whichever comes."""
         if addresses := sorted(threads, key=lambda address: address not in self._threads)[:_MAX_WORKERS]:
-            self._threads = {address: min(threads[address], self._most_threads) for address in addresses}
+            self._threads = {address: min(threads[address], self._max_threads) for address in addresses}
             self._shared = {address: shared for address, shared in self._shared.items() if address in addresses}
 
     def _start(self, work: Work) -> tuple[str, Future]:
@@ -141,17 +141,17 @@ def _run_on_worker(work: Work, n_threads: int, limit: float, elapsed: float, top
 
 
 @contextmanager
-def _reporting_pauses(clock: Clock, tell: Callable[[float], None]) -> Iterator[None]:
+def _reporting_pauses(clock: Clock, report: Callable[[float], None]) -> Iterator[None]:
     """Pause the client's clock while a worker compiles. Pauses are sent as they happen, in case the worker dies."""
     is_done = threading.Event()
 
     def watch() -> None:
-        stood, ends = time.perf_counter() - clock.elapsed(), False
-        while not ends:
-            ends = is_done.wait(_POLL_SECONDS)
-            before, stood = stood, time.perf_counter() - clock.elapsed()
-            if stood - before > _POLL_SECONDS / 10:
-                tell(stood - before)
+        paused, is_last = time.perf_counter() - clock.elapsed(), False
+        while not is_last:
+            is_last = is_done.wait(_POLL_SECONDS)
+            before, paused = paused, time.perf_counter() - clock.elapsed()
+            if paused - before > _POLL_SECONDS / 10:
+                report(paused - before)
 
     watcher = threading.Thread(target=watch, name="soop clock", daemon=True)
     watcher.start()

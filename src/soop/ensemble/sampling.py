@@ -1,4 +1,4 @@
-"""The size of a member's bootstrap sample, and the out-of-bag score. Forests and bagging share them."""
+"""The size and the weights of a member's bootstrap sample, and the out-of-bag score."""
 
 from collections.abc import Callable
 from numbers import Integral
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from soop.engine.cart.bootstrap import extreme_weight_factors
 from soop.estimator.warning import warn_caller
 from soop.runtime.arrays import Array, Floats, FloatTable
 
@@ -41,3 +42,14 @@ def out_of_bag_score(metric: Callable[[Array, Array], float], y: Array, predicte
         )
     outputs = 0 if y.shape[1] == 1 else slice(None)
     return metric(y[is_scored, outputs], predicted[is_scored, outputs]) if is_scored.any() else np.nan
+
+
+def factors_for_copies(weights: Floats) -> Floats:
+    """`extreme_weight_factors` for members that get copies of the drawn rows and no weights.
+
+    Nothing makes up for the lost draws here. So the factors apply only if the extreme rows are too few to learn from:
+    at most the square root of all rows. With half of the draws, each still has far more copies than any other row.
+    """
+    factors = extreme_weight_factors(weights)
+    are_few = np.count_nonzero(factors > 1) ** 2 <= np.count_nonzero(weights)
+    return factors if are_few else np.ones(len(weights))

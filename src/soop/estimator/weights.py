@@ -1,4 +1,4 @@
-"""Checks of `sample_weight`."""
+"""Checks of `sample_weight`, and balanced class weights."""
 
 from numbers import Real
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array
 
-from soop.runtime.arrays import Floats
+from soop.runtime.arrays import Array, Floats
 
 
 def row_weights(sample_weight: Any, n_rows: int) -> Floats | None:
@@ -33,3 +33,12 @@ def row_weights(sample_weight: Any, n_rows: int) -> Floats | None:
     if total == 0:
         raise ValueError("Sample weights must contain at least one non-zero number.")
     return weights
+
+
+def balancing_weights(labels: Array, weights: Floats | None = None) -> Floats:
+    """Row factors that give every class of each output the same total weight. `labels` is [output, row]."""
+    factors = np.ones(labels.shape[1])
+    for output in labels:
+        totals = np.bincount(output, weights)
+        factors *= (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf))[output]
+    return factors

@@ -18,6 +18,7 @@ from soop.estimator.matrices import as_rows, linear_scores
 from soop.estimator.parameters import DICT, NONE, one_of
 from soop.estimator.targets import encode_classes, target_array
 from soop.estimator.warning import warn_caller
+from soop.estimator.weights import balancing_weights
 from soop.linear_model.docstrings import ENTRIES
 from soop.model.linear.decisions import best_classes
 from soop.model.linear.matrix import Matrix, SparseMatrix
@@ -158,11 +159,10 @@ class LinearClassifier(ClassifierMixin, LinearModel):
         if self.class_weight is None:
             return weights
         if isinstance(self.class_weight, str):
-            totals = np.bincount(labels, weights)
-            factors = totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf)
+            factors = balancing_weights(labels[None], weights)
         else:
-            factors = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)
-        combined = factors[labels] if weights is None else factors[labels] * weights
+            factors = compute_class_weight(self.class_weight, classes=self.classes_, y=self.classes_)[labels]
+        combined = factors if weights is None else factors * weights
         if not (np.isfinite(factors).all() and factors.min() >= 0 and combined.any()):
             raise ValueError("class_weight must be finite and non-negative, and leave some row with a weight.")
         return combined

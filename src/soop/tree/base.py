@@ -23,13 +23,13 @@ from soop.estimator.parameters import (
 )
 from soop.estimator.tables import prediction_table, training_table
 from soop.estimator.targets import encode_classes, regression_target, target_array
-from soop.estimator.weights import row_weights
+from soop.estimator.weights import balancing_weights, row_weights
 from soop.model.trees.predict import add_predictions
 from soop.model.trees.statistics import FittedTrees
 from soop.runtime.arrays import Array, Bools, Floats, FloatTable, Ints, read_only
 from soop.runtime.memory import require_memory
 from soop.storage.checks import check_types, count_classes, require
-from soop.tree.builder import Cache, TrainingSet, balancing_weights
+from soop.tree.builder import Cache, TrainingSet
 from soop.tree.docstrings import TREE_ENTRIES
 from soop.tree.params import GrowthParameters, criterion_rule, tree_params
 

@@ -4,8 +4,6 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
-
 from soop.engine.cart.bootstrap import Bootstrap
 from soop.engine.cart.builder import CartBuilder
 from soop.engine.cart.columns import RankedColumns
@@ -14,6 +12,7 @@ from soop.engine.cart.params import TreeParams
 from soop.engine.cart.pruning import prune
 from soop.engine.cart.ranking import rank_columns
 from soop.engine.cart.targets import TreeTargets
+from soop.estimator.weights import balancing_weights
 from soop.model.trees.statistics import FittedTrees, join_fitted
 from soop.runtime.arrays import Array, Floats, Ints
 from soop.runtime.parallel.threads import thread_count
@@ -81,12 +80,3 @@ class TreeBuilder(NamedTuple):
             counts = self.bootstrap.counts(seed)
             trees.append(builder.grow([seed], counts * balancing_weights(self.data.y, counts)))
         return join_fitted(trees)
-
-
-def balancing_weights(labels: Array, weights: Floats | None = None) -> Floats:
-    """Factors for the rows that give every class of each output the same total weight."""
-    factors = np.ones(labels.shape[1])
-    for output in labels:
-        totals = np.bincount(output, weights)
-        factors *= (totals.sum() / np.count_nonzero(totals) / np.where(totals > 0, totals, np.inf))[output]
-    return factors

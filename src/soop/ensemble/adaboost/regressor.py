@@ -10,9 +10,10 @@ from sklearn.utils.validation import has_fit_parameter
 
 from soop.engine.boosting.adaboost.draws import draw_rows
 from soop.engine.boosting.adaboost.rounds import R2, Algorithm, Learner
+from soop.engine.cart.bootstrap import extreme_weight_factors
 from soop.ensemble.adaboost.base import BaseAdaBoost, documented
 from soop.ensemble.delegation import fit_member, seeded_clone, take_rows
-from soop.ensemble.extreme_weights import discounts, discounts_for_copies
+from soop.ensemble.sampling import factors_for_copies
 from soop.estimator.parameters import (
     one_of,
     parameter,
@@ -81,9 +82,11 @@ class AdaBoostRegressor(RegressorMixin, BaseAdaBoost):
         y = regression_target(self, y, X.shape[0])
         algorithm = R2(y, self.loss)
         if self._grows_trees():
-            return partial(self._tree_learner(self._training_set(X, y)).on_draws, discounts(sample_weight)), algorithm
+            return partial(
+                self._tree_learner(self._training_set(X, y)).on_draws, extreme_weight_factors(sample_weight)
+            ), algorithm
         takes_weights = has_fit_parameter(self.estimator_, "sample_weight")
-        factors = discounts(sample_weight) if takes_weights else discounts_for_copies(sample_weight)
+        factors = extreme_weight_factors(sample_weight) if takes_weights else factors_for_copies(sample_weight)
         needs_weights = takes_weights and factors.max() > 1
 
         def learn(seed: int, weights: Floats) -> tuple[Any, Floats]:

@@ -31,9 +31,8 @@ from soop.ensemble.delegation import (
     take_rows,
 )
 from soop.ensemble.docstrings import BAGGING_ENTRIES, ENSEMBLE_ENTRIES
-from soop.ensemble.extreme_weights import discounts_for_copies
 from soop.ensemble.members import check_warm_start, member_seeds
-from soop.ensemble.sampling import count_draws, forget_out_of_bag, out_of_bag_score
+from soop.ensemble.sampling import count_draws, factors_for_copies, forget_out_of_bag, out_of_bag_score
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.parameters import (
@@ -167,7 +166,7 @@ class BaseBagging(_Parameters):
         as_weights = self._takes_weights()
         gets_weighted_copies = weights is not None and self.bootstrap and not as_weights
         if weights is not None and gets_weighted_copies:
-            weights = weights / discounts_for_copies(weights)
+            weights = weights / factors_for_copies(weights)
         n_draws = count_draws(self.max_samples, n_rows, weights)
         if gets_weighted_copies and not isinstance(self.max_samples, Integral):
             n_draws = min(n_draws, max_draws(n_rows))  # a fraction of the total weight has no bound of its own

@@ -32,6 +32,7 @@ from soop.estimator.parameters import (
 )
 from soop.estimator.seeds import seed_from
 from soop.estimator.warning import warn_caller
+from soop.estimator.weights import balancing_weights
 from soop.model.trees.new_categories import with_new_categories_as_missing
 from soop.model.trees.numbering import Numbering, number_nodes
 from soop.model.trees.predict import find_leaves
@@ -46,7 +47,7 @@ from soop.tree.base import (
     TreeClassifierMixin,
     TreeRegressorMixin,
 )
-from soop.tree.builder import Cache, TrainingSet, TreeBuilder, balancing_weights
+from soop.tree.builder import Cache, TrainingSet, TreeBuilder
 from soop.tree.docstrings import TREE_ENTRIES
 from soop.tree.params import GrowthParameters
 from soop.tree.single import BaseDecisionTree, DecisionTreeClassifier, DecisionTreeRegressor

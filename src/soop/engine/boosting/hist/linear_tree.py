@@ -57,7 +57,7 @@ class LinearLeafFitter:
     def __init__(
         self, X: FloatTable, is_numeric: Bools, params: TreeParams, objective: Objective, pool: SpinPool
     ) -> None:
-        self._objective, self._crew = objective, pool
+        self._objective, self._pool = objective, pool
         n_tasks = count_gradient_tasks(LANES * len(X), pool.n_threads)
         self._ranges = [(task * len(X) // n_tasks, (task + 1) * len(X) // n_tasks) for task in range(n_tasks)]
         middles, inverses, centres, slopes = np.empty((4, params.max_nodes, LANES))
@@ -77,7 +77,7 @@ class LinearLeafFitter:
 
     def fit(self, nodes: Nodes, leaves: Int32s, output: int) -> LinearLeaves:
         """Fit the slopes, and add the leaves' predictions, constants included, to the scores."""
-        objective, pool, tree, ranges = self._objective, self._crew, self._tree, self._ranges
+        objective, pool, tree, ranges = self._objective, self._pool, self._tree, self._ranges
         tree.output = output
         tree.gradient_scale, tree.hessian_scale = map(scale_for_sum, objective.sum_bounds[output])
         _follow_paths(tree, nodes)
