@@ -1,7 +1,7 @@
 """Losses for the boosters' ``loss`` parameter, and all that is needed to write one.
 
-A loss's ``terms`` method is compiled, and works on short vectors of rows. Vectors have the arithmetic operators other
-than ``**``, the comparisons and ``abs``. The functions here supply the rest, and can be called only in compiled code.
+A loss's ``terms`` method is compiled, and works on short vectors of rows. Vectors have the arithmetic operators,
+the comparisons and ``abs``. The functions here supply the rest, and can be called only in compiled code.
 """
 
 from soop.engine.losses.base import Loss

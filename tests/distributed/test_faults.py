@@ -20,7 +20,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor as TheirRegressor
 
 from soop.distributed import ClusterError, fit
 from soop.distributed.errors import WorkerLostError
-from soop.distributed.rows import Table, with_recovery
+from soop.distributed.rows import DistributedTable, with_recovery
 from soop.ensemble import GradientBoostingRegressor
 from soop.ensemble import HistGradientBoostingClassifier as Classifier
 from soop.ensemble import HistGradientBoostingRegressor as Regressor
@@ -105,7 +105,11 @@ def test_without_workers():
 
 
 def test_bad_input_names_its_cause_and_changes_nothing(spread):
-    table, gap, frame = spread(X, CUTS), np.where(np.arange(900) == 700, np.nan, Y), pd.DataFrame(X).add_prefix("x")
+    table, y_with_nan, frame = (
+        spread(X, CUTS),
+        np.where(np.arange(900) == 700, np.nan, Y),
+        pd.DataFrame(X).add_prefix("x"),
+    )
     words = frame.astype(object)
     words.iloc[700, 1] = "many"
     for estimator, arguments, message in [
@@ -115,7 +119,7 @@ def test_bad_input_names_its_cause_and_changes_nothing(spread):
         (Regressor(max_iter=0), (table, Y), "'max_iter' parameter"),
         (Regressor(), (table, Y[1:]), "X has 900, y has 899"),
         (Regressor(), (table[:0], Y[:0]), "0 samples"),
-        (Regressor(), (table, gap), "(?s)y contains NaN.*rows 600 to 899"),
+        (Regressor(), (table, y_with_nan), "(?s)y contains NaN.*rows 600 to 899"),
         (GaussianNB(), (table, Y > 0, np.zeros(900)), "at least one non-zero"),
         (GaussianNB(), (table, Y), "Unknown label type"),
         (Regressor(loss="poisson"), (table, Y), "non-negative y"),
@@ -174,7 +178,10 @@ def test_data_that_died_with_its_worker(client):
 
 
 def test_data_that_comes_back_different(client, spread):
-    table, other = Table(client, spread(X, CUTS), Y, None), Table(client, spread(X[::-1], CUTS), Y, None)
+    table, other = (
+        DistributedTable(client, spread(X, CUTS), Y, None),
+        DistributedTable(client, spread(X[::-1], CUTS), Y, None),
+    )
     assert len(table.partitions()) == len(table.partitions()) == 3
     table._pieces = other._pieces
     with pytest.raises(ClusterError, match="part of X differently"):

@@ -64,7 +64,7 @@ def test_the_model_is_that_of_one_machine(client, model):
     assert model.get_params() == parameters
 
 
-def test_frames_with_text_and_gaps(client, capsys):
+def test_frames_with_text_and_missing_values(client, capsys):
     frame = pd.DataFrame({"size": np.where(weights, X[:, 0], np.nan), "town": np.where(X[:, 1] > 0, "서울", "부산")})
     frame = frame.sort_values("town", ignore_index=True)  # so that the partitions have different categories
     spread = dd.from_pandas(frame, npartitions=4).astype({"town": "category"})

@@ -46,11 +46,14 @@ def test_a_code_beyond_the_table_is_missing(model):
     assert_array_equal(outputs(model, [[3], [255], [70_000], [2**40]]), outputs(model, [[np.nan]] * 4))
 
 
-@pytest.mark.parametrize("n_levels", [300, 50_000])
+@pytest.mark.parametrize("n_categories", [300, 50_000])
 @over(TAKE_TEXT)
-def test_a_column_of_many_categories_fits(model, n_levels):
-    codes = np.arange(max(2 * n_levels, 12_000)) % n_levels
-    X, y = pd.DataFrame({"id": np.char.add("k", codes.astype(str)), "half": codes % 2 * (n_levels > 300)}), codes % 2
+def test_a_column_of_many_categories_fits(model, n_categories):
+    codes = np.arange(max(2 * n_categories, 12_000)) % n_categories
+    X, y = (
+        pd.DataFrame({"id": np.char.add("k", codes.astype(str)), "half": codes % 2 * (n_categories > 300)}),
+        codes % 2,
+    )
     assert set_if_taken(model, n_estimators=5).fit(X, y).score(X, y) > 0.95
 
 

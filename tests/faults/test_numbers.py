@@ -70,7 +70,7 @@ def test_any_two_doubles_are_parted_by_a_finite_cut(model, values):
     "values", [(np.inf, np.nan), (7, np.nan), (-np.inf, np.nan), (-np.inf, np.inf), (0, np.inf)], ids=str
 )
 @over(OF_TREES)
-def test_trees_part_infinities_and_gaps(model, values):
+def test_trees_split_infinities_and_missing_values(model, values):
     X = two_groups(*values)
     assert_tells_apart(model.fit(X, GROUPS), X, GROUPS)
 
@@ -193,7 +193,7 @@ def test_the_rare_values_of_a_nearly_constant_column_decide(model):
 
 @pytest.mark.parametrize("n_classes", [2, 6])
 @over(BOOSTERS & CLASSIFIERS)
-def test_vanishing_curvature_leaves_bounded_leaves_and_a_falling_loss(model, n_classes):
+def test_a_vanishing_hessian_gives_bounded_leaves_and_a_falling_loss(model, n_classes):
     X, y = np.random.default_rng(0).normal(size=(5000, 4)), np.zeros(5000, int)
     y[: 3 * n_classes] = np.arange(3 * n_classes) % n_classes
     model.set_params(learning_rate=0.1, min_samples_leaf=20).fit(X, y)

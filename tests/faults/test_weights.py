@@ -1,4 +1,4 @@
-"""Weights, gaps and constraints."""
+"""Weights, missing values and constraints."""
 
 import numpy as np
 import pytest

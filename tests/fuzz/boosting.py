@@ -14,13 +14,13 @@ def pick(random, *choices):
     return choices[random.integers(len(choices))]
 
 
-def odd_table(random, n_rows, *, with_gaps=True):
+def odd_table(random, n_rows, *, with_missing=True):
     """Few enough values in each column that every one has a bin."""
     columns = []
     for _ in range(pick(random, 1, 2, 3, 5, 9, 34)):
         values = random.integers(0, pick(random, 1, 2, 3, 7, 20), n_rows).astype(float)
         values[random.random(n_rows) < pick(random, 0, 0, 0.8)] = 0
-        values[random.random(n_rows) < with_gaps * pick(random, 0, 0, 0, 0.2, 1)] = np.nan
+        values[random.random(n_rows) < with_missing * pick(random, 0, 0, 0, 0.2, 1)] = np.nan
         columns.append(values)
     return np.array(np.transpose(columns), pick(random, np.float64, np.float32), order=pick(random, "C", "F"))
 
@@ -36,17 +36,17 @@ def noisy_signal(random, X):
     return np.sin(np.nan_to_num(X, nan=2.5)) @ random.normal(size=X.shape[1]) + random.normal(size=len(X))
 
 
-def best_gain(X, gradients, curvatures, min_rows, l2):
-    """Of all splits of these rows, with the gaps on either side."""
+def best_gain(X, gradients, hessians, min_rows, l2):
+    """Of all splits of these rows, with the missing values on either side."""
     sides = [
-        (x[:, None] <= np.unique(x)) | (np.isnan(x) & gaps_go_left)[:, None]
+        (x[:, None] <= np.unique(x)) | (np.isnan(x) & missing_go_left)[:, None]
         for x in X.T
-        for gaps_go_left in (False, True)
+        for missing_go_left in (False, True)
     ]
     left = np.hstack(sides)
     left = left[:, (left.sum(axis=0) >= min_rows) & ((~left).sum(axis=0) >= min_rows)]
-    merits = sum((gradients @ side) ** 2 / (curvatures @ side + l2) for side in (left, ~left))
-    return np.max(merits - gradients.sum() ** 2 / (curvatures.sum() + l2), initial=0)
+    gains = sum((gradients @ side) ** 2 / (hessians @ side + l2) for side in (left, ~left))
+    return np.max(gains - gradients.sum() ** 2 / (hessians.sum() + l2), initial=0)
 
 
 def check_a_histogram_tree_is_greedy(random):
@@ -64,27 +64,30 @@ def check_a_histogram_tree_is_greedy(random):
     X, y, weights = X[weights > 0], y[weights > 0], weights[weights > 0]
     scores, output = next(model.staged_scores(X)), random.integers(len(model.baseline))
     if n_classes:
-        shares = softmax(scores, axis=1)[:, output] if n_classes > 2 else expit(scores[:, 0])
-        gradients, curvatures = shares - (y == (output if n_classes > 2 else 1)), shares * (1 - shares)
+        probabilities = softmax(scores, axis=1)[:, output] if n_classes > 2 else expit(scores[:, 0])
+        gradients, hessians = (
+            probabilities - (y == (output if n_classes > 2 else 1)),
+            probabilities * (1 - probabilities),
+        )
     else:
-        gradients, curvatures = scores[:, 0] - y, 1
-    gradients, curvatures = weights * gradients, weights * curvatures
+        gradients, hessians = scores[:, 0] - y, 1
+    gradients, hessians = weights * gradients, weights * hessians
     tree = model.fitted.trees.select(len(model.baseline) + output, len(model.baseline) + output + 1)
     nodes, members = tree.nodes, find_leaves(tree, X) == np.arange(len(tree.nodes))[:, None]
     splits = np.flatnonzero(nodes["jump"])
     for node in splits[::-1]:
         members[node] = members[node + nodes["jump"][node] :][:2].any(axis=0)
-    steps, is_leaf = -(members @ gradients) / (members @ curvatures + l2), nodes["jump"] == 0
-    if curvatures.min() < 1e-2:  # such leaves are bounded, and such splits refused
+    steps, is_leaf = -(members @ gradients) / (members @ hessians + l2), nodes["jump"] == 0
+    if hessians.min() < 1e-2:  # such leaves are bounded, and such splits refused
         return
     np.testing.assert_allclose(nodes["value"][is_leaf], 0.01 * steps[is_leaf], rtol=1e-4, atol=1e-7)
     assert len(nodes) == 1 or members.sum(axis=1).min() >= min_rows
-    merits, made = -steps * (members @ gradients), []
+    gains, made = -steps * (members @ gradients), []
     for node in splits:
-        made.append(merits[node + nodes["jump"][node] :][:2].sum() - merits[node])
+        made.append(gains[node + nodes["jump"][node] :][:2].sum() - gains[node])
     for node in random.permutation(len(nodes))[:5]:
         rows = members[node]
-        best, slack = best_gain(X[rows], gradients[rows], curvatures[rows], min_rows, l2), 1e-5 * (1 + merits.max())
+        best, slack = best_gain(X[rows], gradients[rows], hessians[rows], min_rows, l2), 1e-5 * (1 + gains.max())
         if is_leaf[node]:
             is_full = is_leaf.sum() == n_leaves
             last = splits[(splits + nodes["jump"][splits]).argmax()] if is_full else None

@@ -16,11 +16,11 @@ from soop import ensemble
 from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 
-def _table(random, *, gaps=True):
+def _table(random, *, with_missing=True):
     shape = random.choice([1, 2, 3, 9, 17, 64, 130]), random.choice([1, 2, 5, 11])
     X = random.integers(3, size=shape) * 1.0 if random.random() < 0.4 else random.normal(size=shape)
     X *= random.choice([0, 1e-9, 1, 1e9], shape[1])
-    if gaps and random.random() < 0.3:
+    if with_missing and random.random() < 0.3:
         X[random.random(shape) < 0.2] = random.choice([np.nan, np.inf])
     X = np.asarray(X, random.choice([np.float32, np.float64]), order=random.choice(["C", "F"]))
     return random.choice([sparse.csr_array, sparse.csc_matrix])(X) if random.random() < 0.25 else X
@@ -65,7 +65,7 @@ def _opinion(member, X, n_classes):
 
 def check_bagging(random):
     classifies, kind = random.random() < 0.5, random.choice(["tree", "tree", "pipeline", "neighbours"])
-    X = _table(random, gaps=kind != "neighbours")
+    X = _table(random, with_missing=kind != "neighbours")
     (n_rows, n_columns), member = X.shape, _tree(random, classifies)
     if kind != "tree":
         neighbours = KNeighborsClassifier(1) if classifies else KNeighborsRegressor(1)
@@ -135,10 +135,10 @@ def check_r2(random):
         random_state=random.integers(99),
     ).fit(X, y, weights)
     predicted, votes = model.predict(X), model.estimator_weights_[: len(model)]
-    ballots, half = np.array([one.predict(X) for one in model]), votes.sum() / 2
-    assert (ballots == predicted).any(axis=0).all()
-    assert (votes @ (ballots < predicted) <= half * (1 + 1e-9)).all()
-    assert (votes @ (ballots <= predicted) >= half * (1 - 1e-9)).all()
+    predictions, half = np.array([one.predict(X) for one in model]), votes.sum() / 2
+    assert (predictions == predicted).any(axis=0).all()
+    assert (votes @ (predictions < predicted) <= half * (1 + 1e-9)).all()
+    assert (votes @ (predictions <= predicted) >= half * (1 - 1e-9)).all()
     assert_array_equal(list(model.staged_predict(X))[-1], predicted)
 
 

@@ -94,7 +94,7 @@ def random_model(random, name):
     return model
 
 
-def random_column(random, n_rows, name, *, gaps):
+def random_column(random, n_rows, name, *, with_missing):
     makers = [
         lambda: random.integers(pick(random, [1, 2, 5, 300]), size=n_rows),
         lambda: random.poisson(0.1, n_rows),
@@ -102,15 +102,19 @@ def random_column(random, n_rows, name, *, gaps):
         lambda: random.normal(size=n_rows) * 10.0 ** random.integers(-9, 9) + pick(random, [0, 0, 1e6]),
         lambda: random.choice([-np.inf, -1e308, -0.0, 0.0, 5e-324, 1e308, np.inf], n_rows),
     ]
-    column = pick(random, makers[: 2 if name in COUNTERS else 5 if name in OF_TREES and gaps else 4])().astype(float)
-    return np.where(random.random(n_rows) < pick(random, [0, 0, 0.3, 1]) * gaps, np.nan, column)
+    column = pick(random, makers[: 2 if name in COUNTERS else 5 if name in OF_TREES and with_missing else 4])().astype(
+        float
+    )
+    return np.where(random.random(n_rows) < pick(random, [0, 0, 0.3, 1]) * with_missing, np.nan, column)
 
 
 def random_case(random):
     name = pick(random, sorted(ALL))
     model, n_rows = random_model(random, name), pick(random, ROWS)
-    gaps = get_tags(model).input_tags.allow_nan and random.random() < 0.5
-    X = np.stack([random_column(random, n_rows, name, gaps=gaps) for _ in range(pick(random, COLUMNS))], axis=1)
+    with_missing = get_tags(model).input_tags.allow_nan and random.random() < 0.5
+    X = np.stack(
+        [random_column(random, n_rows, name, with_missing=with_missing) for _ in range(pick(random, COLUMNS))], axis=1
+    )
     y = random.integers(pick(random, [2, 2, 3, 9]), size=n_rows)
     if not is_classifier(model):
         y = (y + pick(random, [0, 1]) * random.random(n_rows)) * 10.0 ** pick(random, [0, 0, -8, 8])

@@ -13,8 +13,8 @@ _REFUSALS = ("only one class", "two rows with a weight", "A split by", "never ne
 def _frame(random, n_rows):
     columns = {
         "number": random.normal(size=n_rows) * random.choice([1e-9, 1, 1e9]),
-        "gaps": random.choice([np.nan, np.inf, 0, 1.5], n_rows),
-        "level": random.choice(["a", "b", "c", None], n_rows),
+        "missing": random.choice([np.nan, np.inf, 0, 1.5], n_rows),
+        "category": random.choice(["a", "b", "c", None], n_rows),
         "constant": np.ones(n_rows),
         "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(random.integers(9, size=n_rows), unit="D"),
     }

@@ -35,8 +35,11 @@ def expected_sum(summed, row, known):
             elif test & THRESHOLD:
                 results[node] = right if x > value or (np.isnan(x) and test & MISSING_RIGHT) else left, cover
             else:
-                level = 0 if np.isnan(x) else x + 1
-                results[node] = right if level in right_categories(tree.nodes, node, tree.categories) else left, cover
+                category_id = 0 if np.isnan(x) else x + 1
+                results[node] = (
+                    right if category_id in right_categories(tree.nodes, node, tree.categories) else left,
+                    cover,
+                )
         total[tree.output_columns[0] :][: tree.width] += model.weights[index] * results[0][0]
     return total * summed.scale
 

@@ -1,4 +1,4 @@
-"""Every solver ends at the minimum of the stated objective, judged by conditions that need no other solver."""
+"""Every solver ends at the minimum of the stated objective, checked by conditions that need no other solver."""
 
 import warnings
 

@@ -47,7 +47,7 @@ def test_same_text_as_scikit_learn_for_the_same_tree(model):
 
 
 def follow(text, row):
-    """Read the rules as a person would. Returns None where an unmarked gap needs the nodes' sizes."""
+    """Read the rules as a person would. Returns None where an unmarked missing value needs the nodes' sizes."""
     depth = 0
     for line in text.splitlines():
         indent, rule = line.split("|--- ")
@@ -55,14 +55,14 @@ def follow(text, row):
             continue
         if rule.startswith("class: "):
             return rule[7:]
-        name, test, gap = re.fullmatch(r"(\w+) (.*?)( or missing| and not missing)?", rule).groups()
+        name, test, missing_rule = re.fullmatch(r"(\w+) (.*?)( or missing| and not missing)?", rule).groups()
         value = row[name]
         if test.startswith("is"):
             holds = pd.isna(value) != ("not" in test)
         elif pd.isna(value):
-            if not gap:
+            if not missing_rule:
                 return None
-            holds = "or" in gap
+            holds = "or" in missing_rule
         elif "{" in test:
             holds = (value in test[test.index("{") + 1 : -1].split(", ")) != test.startswith("not")
         else:
@@ -81,7 +81,7 @@ def test_the_rules_predict_what_the_tree_does():
     assert "or missing" in text
 
 
-def test_a_split_on_gaps_alone():
+def test_a_split_on_missing_values_alone():
     for X in ([[7.0], [np.nan]], pd.DataFrame({"feature_0": ["a", None]})):
         text = export_text(DecisionTreeClassifier().fit(X, ["there", "gone"]))
         assert [follow(text, {"feature_0": value}) for value in np.asarray(X)[:, 0]] == ["there", "gone"]

@@ -13,7 +13,7 @@ PAGE = Path(__file__).parents[2] / "docs" / "compatibility.md"
 COLUMNS = ("passed", "passed without fitting soop", *KINDS, "skipped by scikit-learn")
 
 
-class Tally:
+class OutcomeCounter:
     def __init__(self, config):
         self.config, self.excuses = config, load_excuses()
         self.counts, self.needed = defaultdict(Counter), set()

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from soop.estimator import fitting
-from tests.sklearn_suite.counts import Tally
+from tests.sklearn_suite.counts import OutcomeCounter
 from tests.sklearn_suite.excuses import load_excuses
 from tests.sklearn_suite.modules import DESELECTED, MODULES
 from tests.sklearn_suite.substitution import also_in_private_modules, substitute
@@ -27,7 +27,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.stash[_OURS_FOR] = substitute()
     if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(Tally(config))
+        config.pluginmanager.register(OutcomeCounter(config))
 
 
 def _seed_global_generators(node):

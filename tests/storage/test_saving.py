@@ -59,12 +59,12 @@ def bits(results):
 @pytest.mark.parametrize("name", SAMPLES)
 def test_answers_are_the_same_to_the_bit(name, reloaded):
     model = fitted(name)
-    twins = [reloaded(model), pickle.loads(pickle.dumps(model)), through_joblib(model)]
+    copies = [reloaded(model), pickle.loads(pickle.dumps(model)), through_joblib(model)]
     for rows in (range(1), range(1100)):
         expected = bits(answers(model, name, rows))
         assert expected
-        assert all(bits(answers(twin, name, rows)) == expected for twin in twins)
-    assert (type(twins[0]), repr(twins[0])) == (type(model), repr(model))
+        assert all(bits(answers(each, name, rows)) == expected for each in copies)
+    assert (type(copies[0]), repr(copies[0])) == (type(model), repr(model))
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -89,10 +89,10 @@ def test_training_goes_on_after_loading(reloaded):
         ensemble.RandomForestRegressor(3, warm_start=True, random_state=np.random.RandomState(1)),
         ensemble.GradientBoostingRegressor(n_estimators=3, warm_start=True, subsample=0.7),
     ):
-        twins = [reloaded(model.fit(X, AMOUNTS)), model]
-        np.testing.assert_array_equal(*(twin.set_params(n_estimators=6).fit(X, AMOUNTS).predict(X) for twin in twins))
-    twins = [reloaded(model := GaussianNB().fit(X, LABELS)), model]
-    np.testing.assert_array_equal(*(twin.partial_fit(X + 1, LABELS).predict_proba(X) for twin in twins))
+        copies = [reloaded(model.fit(X, AMOUNTS)), model]
+        np.testing.assert_array_equal(*(each.set_params(n_estimators=6).fit(X, AMOUNTS).predict(X) for each in copies))
+    copies = [reloaded(model := GaussianNB().fit(X, LABELS)), model]
+    np.testing.assert_array_equal(*(each.partial_fit(X + 1, LABELS).predict_proba(X) for each in copies))
 
 
 @pytest.mark.parametrize(
@@ -119,15 +119,15 @@ CATEGORIES = [
 ]
 
 
-@pytest.mark.parametrize("levels", CATEGORIES, ids=range(len(CATEGORIES)))
-def test_categories_of_any_usual_type(levels, reloaded):
-    levels = pd.Index(levels, dtype=object if isinstance(levels, list) else None)
-    frame = pd.DataFrame({"level": pd.Categorical.from_codes([0, 1, 2], levels)})
+@pytest.mark.parametrize("categories", CATEGORIES, ids=range(len(CATEGORIES)))
+def test_categories_of_any_usual_type(categories, reloaded):
+    categories = pd.Index(categories, dtype=object if isinstance(categories, list) else None)
+    frame = pd.DataFrame({"category": pd.Categorical.from_codes([0, 1, 2], categories)})
     model = DecisionTreeClassifier().fit(frame, list("abc"))
     loaded = reloaded(model)
     assert loaded.predict(frame).tolist() == list("abc")
-    assert [(type(level), level) for level in loaded.categories_[0]] == [
-        (type(level), level) for level in model.categories_[0]
+    assert [(type(category), category) for category in loaded.categories_[0]] == [
+        (type(category), category) for category in model.categories_[0]
     ]
 
 

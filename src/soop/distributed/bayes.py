@@ -7,7 +7,7 @@ from distributed import Client
 
 from soop.distributed.global_schema import blank_row, global_schema, weights_of
 from soop.distributed.partitions import sent
-from soop.distributed.rows import Rows, Table, summed, with_recovery
+from soop.distributed.rows import DistributedTable, PartitionRows, summed, with_recovery
 from soop.estimator.fitting import fitting
 from soop.naive_bayes.base import NaiveBayes, SufficientStatistics
 from soop.naive_bayes.categorical import CategoricalNB
@@ -27,10 +27,10 @@ def fit_bayes(estimator: NaiveBayes, client: Client, X: Any, y: Any, sample_weig
         estimator.classes_ = found.targets
         return summed(client, partitions, _statistics_of, sent(client, estimator))
 
-    with closing(Table(client, X, y, sample_weight)) as table:
+    with closing(DistributedTable(client, X, y, sample_weight)) as table:
         estimator._set_statistics(with_recovery(attempt))
 
 
-def _statistics_of(rows: Rows, estimator: NaiveBayes) -> SufficientStatistics:
+def _statistics_of(rows: PartitionRows, estimator: NaiveBayes) -> SufficientStatistics:
     matrix = estimator._matrix(rows.X, reset=False)
     return estimator._summarize(matrix, estimator._class_numbers(rows.y, matrix.n_rows), weights_of(rows))

@@ -17,7 +17,16 @@ from soop.distributed.communicator import DaskCommunicator, Endpoint, start_list
 from soop.distributed.errors import ClusterError, WorkerLostError
 from soop.distributed.global_schema import blank_row, global_schema, weights_of
 from soop.distributed.partitions import sent
-from soop.distributed.rows import Partition, Rows, Table, annotating_errors, needed_by, rows_of, run_on, with_recovery
+from soop.distributed.rows import (
+    DistributedTable,
+    Partition,
+    PartitionRows,
+    annotating_errors,
+    needed_by,
+    rows_of,
+    run_on,
+    with_recovery,
+)
 from soop.distributed.tasks import on_worker
 from soop.engine.boosting.communicator import LOCAL
 from soop.engine.boosting.gradients import Samples
@@ -32,7 +41,7 @@ TRAFFIC_TOPIC = "soop-traffic"  # each worker logs a Dask event with what it sen
 _ROWS_WORTH_SPREADING, _MAX_IMBALANCE = 1_000_000, 1.75
 
 
-class _Job(NamedTuple):
+class _BoostingJob(NamedTuple):
     name: str
     estimator: Any
     endpoints: list[Endpoint]
@@ -63,7 +72,9 @@ def fit_booster(
         estimator._check_validation(X_val, y_val)
         given["_val"] = X_val, y_val, sample_weight_val
     with ExitStack() as stack:
-        tables = [stack.enter_context(closing(Table(client, *data, suffix))) for suffix, data in given.items()]
+        tables = [
+            stack.enter_context(closing(DistributedTable(client, *data, suffix))) for suffix, data in given.items()
+        ]
         is_weighted = [weights is not None for _, _, weights in given.values()]
         fitted = with_recovery(lambda: _attempt(client, estimator, [own.partitions() for own in tables], is_weighted))
     parameters = estimator.get_params(deep=False)
@@ -76,7 +87,9 @@ def _attempt(client: Client, estimator: Any, tables: list[list[Partition]], is_w
     workers, needed = sorted({own.worker for own in partitions}), needed_by(partitions)
     _warn_if_unbalanced(tables[0], len(worker_threads(client)))
     endpoints = gather(client, [run_on(client, worker, start_listener) for worker in workers], needed=needed)
-    job = _Job(f"soop-{uuid.uuid4().hex}", estimator, endpoints, sum(own.n_rows for own in tables[0]), is_weighted)
+    job = _BoostingJob(
+        f"soop-{uuid.uuid4().hex}", estimator, endpoints, sum(own.n_rows for own in tables[0]), is_weighted
+    )
     shared = sent(client, job)
     with _showing_rounds(client, job):
         tasks = [
@@ -124,7 +137,7 @@ def _learn_classes_and_categories(
 
 
 @contextmanager
-def _showing_rounds(client: Client, job: _Job) -> Iterator[None]:
+def _showing_rounds(client: Client, job: _BoostingJob) -> Iterator[None]:
     if not job.estimator.verbose:
         yield
         return
@@ -138,7 +151,7 @@ def _showing_rounds(client: Client, job: _Job) -> Iterator[None]:
                 client.unsubscribe_topic(job.name)
 
 
-def _fit_on_worker(job: _Job, rank: int, contents: list[list[Any]]) -> _Outcome | WorkerLostError:
+def _fit_on_worker(job: _BoostingJob, rank: int, contents: list[list[Any]]) -> _Outcome | WorkerLostError:
     """A lost connection is returned and not raised, so that the client gets the error that caused it, if any did."""
     worker = get_worker()
     secede()  # or two fits could each hold the thread that the other waits for
@@ -158,7 +171,7 @@ def _fit_on_worker(job: _Job, rank: int, contents: list[list[Any]]) -> _Outcome 
     return _Outcome(zlib.crc32(estimator._model.fitted.trees.nodes.tobytes()), None if rank else estimator)
 
 
-def _fit_own_rows(job: _Job, comm: DaskCommunicator, tables: list[list[Rows]]) -> Any:
+def _fit_own_rows(job: _BoostingJob, comm: DaskCommunicator, tables: list[list[PartitionRows]]) -> Any:
     estimator, held = copy.copy(job.estimator), [rows for table in tables for rows in table]
 
     def matrix_of(index: int) -> Array:
@@ -177,10 +190,10 @@ def _fit_own_rows(job: _Job, comm: DaskCommunicator, tables: list[list[Rows]]) -
     return estimator
 
 
-def _targets_and_weights(estimator: Any, table: list[Rows], is_weighted: bool) -> tuple[Array, Floats | None]:
+def _targets_and_weights(estimator: Any, table: list[PartitionRows], is_weighted: bool) -> tuple[Array, Floats | None]:
     dtype = np.uint8 if is_classifier(estimator) and len(estimator.classes_) <= 256 else np.float64
 
-    def targets_of(rows: Rows) -> Array:
+    def targets_of(rows: PartitionRows) -> Array:
         if not is_classifier(estimator):
             return regression_target(estimator, rows.y, rows.X.shape[0])
         labels, codes = encode_classes(target_array(estimator, rows.y, rows.X.shape[0]))

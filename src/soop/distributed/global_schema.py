@@ -14,7 +14,7 @@ from sklearn.base import clone, is_classifier
 
 from soop.columns.schema import Schema, learn_schema, needs_schema
 from soop.distributed.partitions import sent
-from soop.distributed.rows import Partition, Rows, summed
+from soop.distributed.rows import Partition, PartitionRows, summed
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.estimator.weights import row_weights
 from soop.runtime.arrays import Array, Floats
@@ -67,14 +67,14 @@ def blank_row(estimator: Any, X: Any, y: Any) -> Any:
     return sparse.csr_array((1, X.shape[1])) if sparse.issparse(X._meta) else np.zeros((1, X.shape[1]))
 
 
-def weights_of(rows: Rows) -> Floats | None:
+def weights_of(rows: PartitionRows) -> Floats | None:
     """Unlike a whole table's, a partition's weights may all be 0."""
     if rows.weights is not None and np.ndim(rows.weights) == 1 and not np.asarray(rows.weights, np.float64).any():
         return np.zeros(rows.X.shape[0])
     return row_weights(rows.weights, rows.X.shape[0])
 
 
-def _schema_of_partition(rows: Rows, estimator: Any, categorical_features: Any) -> GlobalSchema:
+def _schema_of_partition(rows: PartitionRows, estimator: Any, categorical_features: Any) -> GlobalSchema:
     n_rows, weights, schema = rows.X.shape[0], weights_of(rows), None
     if is_classifier(estimator):
         targets = encode_classes(target_array(estimator, rows.y, n_rows))[0]

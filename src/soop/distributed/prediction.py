@@ -28,7 +28,7 @@ def lazy_predictions(model: Any, X: Any, method: str) -> Any:
     if X.ndim != 2:
         raise ValueError(f"X must have two dimensions, not {X.ndim}.")
     check_is_fitted(model)
-    predictor = _Predictor(model, method, X)
+    predictor = _PartitionPredictor(model, method, X)
     # One task holds the model, so that it travels once to each worker rather than with each partition.
     shared = dask.delayed(predictor, name=f"soop-model-{uuid.uuid4().hex}", traverse=False)
     if isinstance(X, dd.DataFrame):
@@ -40,7 +40,7 @@ def lazy_predictions(model: Any, X: Any, method: str) -> Any:
     )  # fmt: skip
 
 
-class _Predictor:
+class _PartitionPredictor:
     def __init__(self, model: Any, method: str, X: Any) -> None:
         self._model, self._method = copy.deepcopy(model), method  # the caller may refit theirs before this runs
         example = _example_result(getattr(model, method), X)
@@ -65,11 +65,11 @@ class _Predictor:
         return pd.DataFrame(values, X.index, self._names, self._frame_dtype)
 
 
-def _for_array(X: Any, predictor: _Predictor) -> Array:
+def _for_array(X: Any, predictor: _PartitionPredictor) -> Array:
     return predictor.for_array(X)
 
 
-def _for_frame(X: pd.DataFrame, predictor: _Predictor) -> Any:
+def _for_frame(X: pd.DataFrame, predictor: _PartitionPredictor) -> Any:
     return predictor.for_frame(X)
 
 

@@ -32,7 +32,7 @@ _FINGERPRINT_ROWS = 64
 _SETTLE_SECONDS = 0.05
 
 
-class Rows(NamedTuple):
+class PartitionRows(NamedTuple):
     """A partition as its worker sees it. `start` is the number of its first row in the table."""
 
     start: int
@@ -50,13 +50,13 @@ class Partition(NamedTuple):
     needs: set[str]  # the workers to which tasks of its table are tied
 
 
-def rows_of(contents: tuple[int, Any, list[Any], Any]) -> Rows:
+def rows_of(contents: tuple[int, Any, list[Any], Any]) -> PartitionRows:
     start, X, y, weights = contents
-    return Rows(start, X, joined(y), joined(weights) if isinstance(weights, list) else weights)
+    return PartitionRows(start, X, joined(y), joined(weights) if isinstance(weights, list) else weights)
 
 
 @contextmanager
-def annotating_errors(rows: Rows) -> Iterator[None]:
+def annotating_errors(rows: PartitionRows) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError) as error:
@@ -75,7 +75,7 @@ class _Fingerprint(NamedTuple):
     order: int | None
 
 
-class Table:
+class DistributedTable:
     """Starts to compute the collections, and keeps them on the workers until `close`."""
 
     def __init__(self, client: Client, X: Any, y: Any, weights: Any, suffix: str = "") -> None:

@@ -12,7 +12,7 @@ from soop.runtime.arrays import Array, Floats, FloatTable
 
 
 def count_draws(max_samples: Any, n_rows: int, weights: Floats | None) -> int:
-    """The size of each member's sample. A float `max_samples` is a share of the total weight."""
+    """The size of each member's sample. A float `max_samples` is a fraction of the total weight."""
     if max_samples is None or isinstance(max_samples, Integral):
         return int(max_samples or n_rows)
     total = n_rows if weights is None else weights.sum()

@@ -15,7 +15,7 @@ from soop.model.linear.decisions import is_finite
 from soop.model.linear.matrix import DenseMatrix, Matrix, NotFiniteError, SparseMatrix
 from soop.runtime.arrays import Floats, FloatTable
 
-_MOST_COLUMNS = 2**31 - 1
+_MAX_COLUMNS = 2**31 - 1
 
 
 def as_rows(estimator: Any, X: Any, *, reset: bool, sparse: bool = True, distinct: bool = True) -> Matrix:
@@ -26,8 +26,8 @@ def as_rows(estimator: Any, X: Any, *, reset: bool, sparse: bool = True, distinc
         check_columns(estimator, X, reset=reset)
         return DenseMatrix(X)
     if sparse and issparse(X) and len(shape := X.shape) == 2 and X.dtype.kind in "fiub" and 0 not in shape:
-        if shape[1] > _MOST_COLUMNS:
-            raise ValueError(f"X has {shape[1]} columns, and the limit is {_MOST_COLUMNS}.")
+        if shape[1] > _MAX_COLUMNS:
+            raise ValueError(f"X has {shape[1]} columns, and the limit is {_MAX_COLUMNS}.")
         matrix = _sparse(X.tocsr())
         if matrix.n_rows == shape[0] and matrix.is_well_formed(distinct=distinct):
             check_columns(estimator, np.empty((0, shape[1])), reset=reset)

@@ -69,8 +69,9 @@ def _by_column(features: Ints) -> Iterator[tuple[int, Ints]]:
 def _likeliest_values(thresholds: Floats, rounded: Floats) -> Floats:
     """Return the float32 itself, unless the threshold is a short decimal, such as 0.2 between 0.1 and 0.3."""
     with np.errstate(all="ignore"):
-        indices = 6 - np.floor(np.log10(abs(thresholds)))  # for seven digits in all
-        decimals = np.where(indices >= 0, np.rint(thresholds * 10.0**indices) / 10.0**indices, np.nan)
+        n_decimals = 6 - np.floor(np.log10(abs(thresholds)))  # for seven digits in all
+        scales = 10.0**n_decimals
+        decimals = np.where(n_decimals >= 0, np.rint(thresholds * scales) / scales, np.nan)
     is_decimal = abs(decimals - thresholds) <= _ROUNDING * abs(thresholds)
     return np.where(is_decimal & ~_are_float32_midpoints(thresholds), decimals, rounded)
 

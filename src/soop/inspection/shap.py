@@ -129,7 +129,7 @@ def as_shap_values(values: Array, base: Floats, names: list[str]) -> ShapValues:
 
 
 def _with_threads(work: Callable[[], Any], n_jobs: int | None) -> Any:
-    """A task's share of the threads binds every prediction inside it."""
+    """A task's fraction of the threads binds every prediction inside it."""
     return run_tasks(lambda _: work(), 1, thread_count(n_jobs))[0]
 
 

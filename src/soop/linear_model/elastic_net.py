@@ -48,7 +48,7 @@ class ElasticNet(LeastSquaresRegressor):
     ----------
     $alpha
     l1_ratio : float, default=0.5
-        The L1 term's share of the penalty, from 0 to 1. With 1 this is `Lasso`.
+        The L1 term's fraction of the penalty, from 0 to 1. With 1 this is `Lasso`.
     $fit_intercept
     $precompute
     $max_iter

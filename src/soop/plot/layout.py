@@ -13,7 +13,7 @@ from soop.runtime.arrays import FloatTable, Ints
 _GAP, _LEVEL_GAP = 0.5, 1.7  # in units of the font size, like all sizes here
 
 
-class Layout(NamedTuple):
+class TreeLayout(NamedTuple):
     """The first coordinate runs across the tree and the second away from the root."""
 
     centres: FloatTable
@@ -22,7 +22,7 @@ class Layout(NamedTuple):
     extent: FloatTable
 
 
-def lay_out(sizes: FloatTable, parents: Ints, depths: Ints) -> Layout:
+def lay_out(sizes: FloatTable, parents: Ints, depths: Ints) -> TreeLayout:
     """Place boxes of `sizes` (n_boxes, 2), which come in preorder. `parents` holds indices in that order."""
     shifts = np.zeros(len(sizes))  # from the parent
     contours: dict[int, FloatTable] = {}  # of the subtrees whose parent has not been placed
@@ -48,4 +48,4 @@ def lay_out(sizes: FloatTable, parents: Ints, depths: Ints) -> Layout:
     ends = np.cumsum(thickness + _LEVEL_GAP) - _LEVEL_GAP
     starts = (ends - thickness)[depths]
     extent = np.array([np.ptp(contours[0]), ends[-1]])
-    return Layout(np.c_[across, starts + sizes[:, 1] / 2], sizes, np.c_[across, starts - _LEVEL_GAP / 2], extent)
+    return TreeLayout(np.c_[across, starts + sizes[:, 1] / 2], sizes, np.c_[across, starts - _LEVEL_GAP / 2], extent)

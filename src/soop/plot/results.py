@@ -96,15 +96,15 @@ def _read_importances(source: Any) -> tuple[list[str], Floats, Floats | None, st
         names = source.get("names") or [f"x[{column}]" for column in range(len(means))]
         return names, means, source["importances_std"], "drop in score when shuffled, ± 1 deviation"
     check_is_fitted(source)
-    if (shares := getattr(source, "feature_importances_", None)) is None:
+    if (fractions := getattr(source, "feature_importances_", None)) is None:
         raise TypeError(
             f"{type(source).__name__} has no feature_importances_. Pass a result of permutation_importance."
         )
     if not hasattr(source, "bootstrap"):  # only a forest's trees are independent draws
-        return column_names(source), shares, None, "share of the decrease in impurity"
+        return column_names(source), fractions, None, "fraction of the decrease in impurity"
     by_tree = np.array([tree.feature_importances_ for tree in source.estimators_])
     errors = 2 * by_tree.std(axis=0) / np.sqrt(len(by_tree))
-    return column_names(source), shares, errors, "share of impurity removed, ± 2 standard errors"
+    return column_names(source), fractions, errors, "fraction of impurity removed, ± 2 standard errors"
 
 
 @shared_docs(PLOT_DOCS)
@@ -173,7 +173,7 @@ def confusion(
         The classes to draw, in order, and at most 200. By default they are all that occur, sorted.
     $sample_weight
     normalize : {"true", "pred", "all"}, default=None
-        Show shares of each row, of each column or of the total, instead of counts.
+        Show fractions of each row, of each column or of the total, instead of counts.
     $ax
 
     Returns
@@ -183,8 +183,8 @@ def confusion(
 
     Notes
     -----
-    Unlike in scikit-learn's ``ConfusionMatrixDisplay``, counts are shaded by their share of the actual class, so that a
-    rare class shows as clearly as a common one.
+    Unlike in scikit-learn's ``ConfusionMatrixDisplay``, counts are shaded by their fraction of the actual class, so
+    that a rare class shows as clearly as a common one.
 
     Examples
     --------

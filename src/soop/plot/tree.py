@@ -15,7 +15,7 @@ from soop.estimator.arguments import check_arguments, with_python_scalars
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.parameters import NONE, real, whole
 from soop.plot.canvas import LINE_COLOUR, TEXT_COLOUR, size_in_points
-from soop.plot.layout import Layout, lay_out
+from soop.plot.layout import TreeLayout, lay_out
 from soop.plot.text import literal_text, shortened
 from soop.runtime.arrays import FloatTable, Ints
 from soop.tree.docstrings import DISPLAY_ENTRIES
@@ -31,7 +31,7 @@ _LETTERS_PER_LINE, _MAX_CATEGORIES = 28, 5
 
 class _Drawing(NamedTuple):
     texts: list[str]
-    layout: Layout
+    layout: TreeLayout
     is_sideways: bool
 
     def placed(self, points: FloatTable) -> FloatTable:
@@ -123,12 +123,12 @@ def plot_tree(
         "plot_tree", max_depth=(max_depth, whole(0) | NONE), fontsize=(fontsize, real(0, brackets="()") | NONE)
     )
     details = LabelOptions(label, impurity, node_ids, proportion, precision).checked("plot_tree")
-    words = NodeLabels(decision_tree, feature_names, class_names)
-    colours, limit = words.colours(fill_colors), _depth_to_draw(words, max_depth)
-    visits = list(words.walk(limit))
+    labels = NodeLabels(decision_tree, feature_names, class_names)
+    colours, limit = labels.colours(fill_colors), _depth_to_draw(labels, max_depth)
+    visits = list(labels.walk(limit))
     places = {visit.node: place for place, visit in enumerate(visits)}
     parents = np.array([places.get(visit.parent, -1) for visit in visits])
-    contents = [_content(words, visit.node, details, class_names is not False) for visit in visits]
+    contents = [_content(labels, visit.node, details, class_names is not False) for visit in visits]
     style = literal_text(line for content in contents for part in content for line in part)
     drawings = [_arrange(contents, visits, parents, tuple(style["fontfamily"]), *form) for form in _FORMS]
     ax, drawing, points = _fit(ax, drawings, fontsize)
@@ -140,10 +140,10 @@ def plot_tree(
     ):
         box = {
             "boxstyle": f"{'round' if rounded else 'square'},pad={_PAD}",
-            "facecolor": words.fill(node, colours) if filled else "white",
+            "facecolor": labels.fill(node, colours) if filled else "white",
             "edgecolor": LINE_COLOUR,
             "linewidth": min(0.8, points / 10),
-            "linestyle": "--" if depth == limit and not words.is_leaf(node) else "-",
+            "linestyle": "--" if depth == limit and not labels.is_leaf(node) else "-",
         }
         drawn = _Box(
             text, (x, y), bbox=box, ha="center", va="center", size=points, color=TEXT_COLOUR, in_layout=False, **style
@@ -153,8 +153,8 @@ def plot_tree(
     return boxes
 
 
-def _depth_to_draw(words: NodeLabels, max_depth: int | None) -> int:
-    n_boxes = np.bincount(words.tree.compute_node_depths() - 1).cumsum()
+def _depth_to_draw(labels: NodeLabels, max_depth: int | None) -> int:
+    n_boxes = np.bincount(labels.tree.compute_node_depths() - 1).cumsum()
     if max_depth is None:
         return min(_LEVELS_BY_DEFAULT, int(n_boxes.searchsorted(_BOXES_BY_DEFAULT, "right"))) - 1
     if n_boxes[min(max_depth, len(n_boxes) - 1)] > _MAX_BOXES:
@@ -165,14 +165,14 @@ def _depth_to_draw(words: NodeLabels, max_depth: int | None) -> int:
     return max_depth
 
 
-def _content(words: NodeLabels, node: int, details: LabelOptions, with_class: bool) -> tuple[list[str], list[str]]:
+def _content(labels: NodeLabels, node: int, details: LabelOptions, with_class: bool) -> tuple[list[str], list[str]]:
     """Give the lines of the node's split condition, and those of its statistics."""
-    facts = [shortened(fact, 4 * _LETTERS_PER_LINE) for fact in words.facts(node, details, with_class=with_class)]
+    facts = [shortened(fact, 4 * _LETTERS_PER_LINE) for fact in labels.facts(node, details, with_class=with_class)]
     facts = [f"#{node}"] * bool(details.node_ids) + facts
-    if words.is_leaf(node):
+    if labels.is_leaf(node):
         return [], facts
-    test = words.test(node, 0, lambda cut: round(cut, details.precision), _MAX_CATEGORIES)
-    name, test = shortened(words.column(node)), shortened("≤" + test[2:] if test.startswith("<=") else test, 160)
+    test = labels.test(node, 0, lambda cut: round(cut, details.precision), _MAX_CATEGORIES)
+    name, test = shortened(labels.column(node)), shortened("≤" + test[2:] if test.startswith("<=") else test, 160)
     is_short = len(name) + len(test) < _LETTERS_PER_LINE
     return [f"{name} {test}"] if is_short else [name, *_wrapped(test)], facts
 

@@ -120,14 +120,14 @@ class BaseTreeModel(GrowthParameters, MultiOutputMixin, Estimator):
 
     @property
     def feature_importances_(self) -> Floats:
-        """Each column's share of the decrease in impurity, averaged over the trees."""
-        fitted, (source, shares) = self._fitted_trees(), vars(self).get("_importances", (None, None))
+        """Each column's fraction of the decrease in impurity, averaged over the trees."""
+        fitted, (source, fractions) = self._fitted_trees(), vars(self).get("_importances", (None, None))
         if source is not fitted:
             total = np.zeros(self.n_features_in_)
             for tree in range(fitted.trees.n_trees):
                 total += _normalised(fitted.select(tree, tree + 1).impurity_decreases(self.n_features_in_))
-            _, shares = self._importances = fitted, _normalised(total)
-        return shares.copy()
+            _, fractions = self._importances = fitted, _normalised(total)
+        return fractions.copy()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name not in _DERIVED}
@@ -175,7 +175,7 @@ class TreeClassifierMixin(ClassifierMixin, BaseTreeModel):
         if self.n_outputs_ == 1:
             return self.classes_.take(means[:, 0] > 0.5 if self.n_classes_ == 2 else means.argmax(axis=1))
         pairs = zip(self.classes_, self._probabilities(means), strict=True)
-        return np.stack([classes[shares.argmax(axis=1)] for classes, shares in pairs], axis=1)
+        return np.stack([classes[fractions.argmax(axis=1)] for classes, fractions in pairs], axis=1)
 
     @shared_docs(TREE_ENTRIES)
     def predict_log_proba(self, X: Any) -> Any:
@@ -190,9 +190,9 @@ class TreeClassifierMixin(ClassifierMixin, BaseTreeModel):
         ndarray of shape (n_samples, n_classes), or a list of those for several outputs
             The columns are in the order of `classes_`.
         """
-        shares = self.predict_proba(X)
+        fractions = self.predict_proba(X)
         with np.errstate(divide="ignore"):
-            return [np.log(output) for output in shares] if self.n_outputs_ > 1 else np.log(shares)
+            return [np.log(output) for output in fractions] if self.n_outputs_ > 1 else np.log(fractions)
 
 
 def _check_counts(y: Array) -> None:

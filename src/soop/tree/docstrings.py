@@ -4,16 +4,16 @@ TREE_ENTRIES = """
 max_depth : int, default=None
     The greatest number of splits between the root and a leaf. None sets no limit.
 min_samples_split : int or float, default=2
-    A node with fewer rows is not split. A float is a share of the training rows, rounded up.
+    A node with fewer rows is not split. A float is a fraction of the training rows, rounded up.
 min_samples_leaf : int or float, default=1
-    The fewest rows that each child of a split must get. A float is a share of the training rows, rounded up.
+    The fewest rows that each child of a split must get. A float is a fraction of the training rows, rounded up.
 min_weight_fraction_leaf : float, default=0.0
-    The least share of the total sample weight that each child of a split must get.
+    The least fraction of the total sample weight that each child of a split must get.
 max_leaf_nodes : int, default=None
     If set, a tree grows best-first, always making the split that lowers its impurity most, until it has this many
     leaves.
 min_impurity_decrease : float, default=0.0
-    A split is made only if it lowers the node's impurity, times the node's share of the total weight, by at least
+    A split is made only if it lowers the node's impurity, times the node's fraction of the total weight, by at least
     this much.
 ccp_alpha : float, default=0.0
     The price of a leaf in minimal cost-complexity pruning. A grown tree is cut back to the subtree with the lowest
@@ -41,7 +41,7 @@ n_outputs_ : int
 n_classes_ : int or ndarray of shape (n_outputs,)
     The number of classes, for each output if there are several.
 feature_importances_ : ndarray of shape (n_features_in_,)
-    Each feature's share of the decrease in impurity. It favours features with many distinct values, which
+    Each feature's fraction of the decrease in impurity. It favours features with many distinct values, which
     permutation importance does not.
 is_categorical_ : ndarray of shape (n_features_in_,) or None
     Which features are categorical, or None if none is.
@@ -90,7 +90,7 @@ impurity : bool, default=True
 node_ids : bool, default=False
     Show each node's number.
 proportion : bool, default=False
-    Show rows and class weights as shares rather than as counts.
+    Show rows and class weights as fractions rather than as counts.
 rounded : bool, default=False
     Round the corners of the boxes.
 precision : int, default=3
@@ -104,6 +104,6 @@ def max_features_entry(default: str) -> str:
     """The entry for `max_features`, whose default differs between the estimators."""
     return f"""
 max_features : int, float, {{"sqrt", "log2"}} or None, default={default}
-    How many features are drawn as candidates at each node: a count, a share, that function of their number, or with
+    How many features are drawn as candidates at each node: a count, a fraction, that function of their number, or with
     None all. More are drawn if none of them can split the node.
 """

@@ -128,11 +128,11 @@ class NodeLabels:
         more = [f"{len(listed) - len(names)} more"] if len(listed) > len(names) else []
         return f"{'in' if side == listed_side else 'not in'} {{{', '.join(names + more)}}}"
 
-    def value(self, node: int, *, as_shares: bool = False) -> Array:
-        """`[output, class]` for a classifier, with weights unless `as_shares`. `[output]` for a regressor."""
+    def value(self, node: int, *, as_fractions: bool = False) -> Array:
+        """`[output, class]` for a classifier, with weights unless `as_fractions`. `[output]` for a regressor."""
         if not self._classifies:
             return self._values[node, :, 0]
-        return self._values[node] * (1 if as_shares else self.tree.weighted_n_node_samples[node])
+        return self._values[node] * (1 if as_fractions else self.tree.weighted_n_node_samples[node])
 
     def winner(self, node: int) -> int:
         return int(self._values[node, 0].argmax())
@@ -143,7 +143,7 @@ class NodeLabels:
             facts[self._criterion] = str(round(float(tree.impurity[node]), digits) + 0.0)
         n_rows = int(tree.n_node_samples[node])
         facts["samples"] = f"{100 * n_rows / tree.n_node_samples[0]:.1f}%" if options.proportion else str(n_rows)
-        value = self.value(node, as_shares=options.proportion).round(digits)
+        value = self.value(node, as_fractions=options.proportion).round(digits)
         if self._classifies and not options.proportion and value.max() < 2**53 and (value == value.round()).all():
             value = value.astype(np.int64)
         facts["value"] = str((value[0] if len(value) == 1 else value).tolist())

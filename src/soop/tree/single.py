@@ -223,7 +223,7 @@ class BaseDecisionTree(BaseTreeModel):
 class DecisionTreeClassifier(TreeClassifierMixin, BaseDecisionTree):
     """A CART decision tree for classification.
 
-    Each node takes the split that lowers its impurity most, and each leaf predicts the class shares of its training
+    Each node takes the split that lowers its impurity most, and each leaf predicts the class fractions of its training
     rows. The input may be dense or sparse, and may have missing values and categories.
 
     Parameters
@@ -281,7 +281,7 @@ class DecisionTreeClassifier(TreeClassifierMixin, BaseDecisionTree):
 
     @shared_docs(TREE_ENTRIES)
     def predict_proba(self, X: Any, check_input: bool = True) -> Any:
-        """Predict class probabilities: the classes' shares of the training weight in each row's leaf.
+        """Predict class probabilities: the classes' fractions of the training weight in each row's leaf.
 
         Parameters
         ----------

@@ -17,9 +17,9 @@ MAX_CELLS = 2**27  # classes times categories
 @jit_entry
 def _add_dense_rows(block: FloatTable, labels: Int32s, weights: Floats, totals: FloatTable) -> None:
     for index in range(len(block)):
-        row, line, weight = span(block)[index], span(totals)[span(labels)[index]], span(weights)[index]
+        row, sums, weight = span(block)[index], span(totals)[span(labels)[index]], span(weights)[index]
         for column in range(len(row)):
-            line[column] += weight * row[column]
+            sums[column] += weight * row[column]
 
 
 @jit_entry

@@ -54,13 +54,17 @@ def _add_deviations(block: FloatTable, labels: Int32s, weights: Floats, centres:
     part = sums.shape[1] // 3
     for index in range(len(block)):
         row, weight = span(block)[index], span(weights)[index]
-        centre, line = span(centres)[span(labels)[index]], span(sums)[span(labels)[index]]
+        centre, class_sums = span(centres)[span(labels)[index]], span(sums)[span(labels)[index]]
         for first in range(0, len(row), LANES):
             values = load_doubles(row, first)
             deviations = where(values == values, values - load(centre, first, LANES), 0.0)
-            store(line, first, load(line, first, LANES) + where(values == values, weight, 0.0))
-            store(line, part + first, load(line, part + first, LANES) + weight * deviations)
-            store(line, 2 * part + first, load(line, 2 * part + first, LANES) + weight * deviations * deviations)
+            store(class_sums, first, load(class_sums, first, LANES) + where(values == values, weight, 0.0))
+            store(class_sums, part + first, load(class_sums, part + first, LANES) + weight * deviations)
+            store(
+                class_sums,
+                2 * part + first,
+                load(class_sums, 2 * part + first, LANES) + weight * deviations * deviations,
+            )
 
 
 def _block_moments(block: FloatTable, labels: Int32s, weights: Floats, n_classes: int) -> Moments:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import issparse
 
 from soop.engine.boosting.communicator import LOCAL
-from soop.engine.boosting.gradients import Objective, Samples
+from soop.engine.boosting.gradients import BoostingObjective, Samples
 from soop.engine.boosting.leaves import leaf_quantiles, leaf_value
 from soop.engine.boosting.loop import Booster, join_rounds
 from soop.engine.boosting.quantiles import group_quantiles
@@ -65,7 +65,7 @@ class ClassicBooster(Booster):
         params: ClassicParams,
         n_threads: int,
     ) -> None:
-        self.objective = Objective(loss, samples, scores, LOCAL, in_pairs=False, with_losses=True)
+        self.objective = BoostingObjective(loss, samples, scores, LOCAL, in_pairs=False, with_losses=True)
         self.pool, self.params = SpinPool(1, 0), params
         self._X = X.tocsr() if issparse(X) else np.ascontiguousarray(X, np.float64)
         self._training_rows = np.flatnonzero(samples.roles == TRAINING)
@@ -123,7 +123,7 @@ class ClassicBooster(Booster):
         return (roles == TRAINING) * (1.0 if weights is None else weights)
 
     def _draw_bag(self, round_number: int) -> None:
-        """Draw exactly the share `subsample` of the training rows, without replacement."""
+        """Draw exactly the fraction `subsample` of the training rows, without replacement."""
         objective, rows, seed = self.objective, self._training_rows, seed_for(self.params.seed, Purpose.BAG)
         keys, last = row_keys(seed + round_number, rows), max(1, int(self.params.subsample * len(rows))) - 1
         objective.samples.roles[rows] = keys > np.partition(keys, last)[last]  # TRAINING is 0 and OUT_OF_BAG is 1.

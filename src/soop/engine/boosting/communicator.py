@@ -27,7 +27,7 @@ class Communicator:
         """The number in the whole table of each of this worker's rows."""
         return np.arange(n_rows)
 
-    def allreduce(self, part: Array, merge: ReduceOp) -> Array:
+    def allreduce(self, part: Array, op: ReduceOp) -> Array:
         """Combine every worker's `part` in a fixed order. All workers must make the same sequence of calls."""
         return part
 

@@ -96,7 +96,7 @@ class GradientState(Struct):
         call_at(self.kernel_address, (self.loss_address, self, self.chunk_addresses[thread_id], thread_id, start, stop))
 
 
-class Objective:
+class BoostingObjective:
     """After `update`, `state` has the derivatives, and `sum_bounds[output]` bounds any sum over its `pairs`."""
 
     def __init__(

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from soop.engine.boosting.gradients import Objective
+from soop.engine.boosting.gradients import BoostingObjective
 from soop.engine.boosting.quantiles import group_quantiles
 from soop.engine.boosting.sampling import TRAINING
 from soop.model.trees.nodes import FEATURE_SHIFT, Nodes
@@ -27,7 +27,9 @@ def leaf_value(newton: float, learning_rate: float, has_exponential_tails: bool)
     return min(max(step, -limit), limit)
 
 
-def leaf_quantiles(objective: Objective, leaves: Int32s, n_nodes: int, quantile: float, interpolate: bool) -> Floats:
+def leaf_quantiles(
+    objective: BoostingObjective, leaves: Int32s, n_nodes: int, quantile: float, interpolate: bool
+) -> Floats:
     """For each node, that quantile of the residuals of the training rows whose leaf it is."""
     (targets, _, roles), weights = objective.samples, objective.unequal_weights()
     groups = np.where(roles == TRAINING, leaves, np.int32(-1))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from soop.engine.boosting.gradients import Objective
+from soop.engine.boosting.gradients import BoostingObjective
 from soop.model.trees.nodes import CATEGORY_LIST, CATEGORY_MASK, NODE, Nodes
 from soop.model.trees.trees import Trees
 from soop.runtime.arrays import Int32s
@@ -12,7 +12,7 @@ from soop.runtime.parallel.spin_pool import SpinPool, WorkerLoop
 
 
 class Booster:
-    objective: Objective
+    objective: BoostingObjective
     pool: SpinPool
     worker_loop: WorkerLoop | None = None
 

@@ -53,21 +53,21 @@ def group_quantiles(
     _count_digits(keys, groups, int_weights, np.empty(len(keys), np.int32), len(keys), totals[0], 0, 0, totals)
     totals = comm.allreduce(totals[:, 0], np.add)
     if interpolate and weights is None:
-        shares, positions = np.modf(quantile * (totals - 1))
+        fractions, positions = np.modf(quantile * (totals - 1))
         lower, surpluses = select(comm, keys, groups, np.minimum(positions.astype(np.int64) + 1, totals))
-        shares[(surpluses > 0) | (totals == 0)] = 0
+        fractions[(surpluses > 0) | (totals == 0)] = 0
     else:
         ranks = np.clip(np.ceil(quantile * totals * (1 - _TIE_SLACK)).astype(np.int64), 1, totals)
         lower, surpluses = select(comm, keys, groups, ranks, int_weights)
         below = ranks + surpluses
-        shares = 0.5 * interpolate * ((below <= quantile * totals * (1 + _TIE_SLACK)) & (below < totals))
+        fractions = 0.5 * interpolate * ((below <= quantile * totals * (1 + _TIE_SLACK)) & (below < totals))
     upper = lower
-    if shares.any():
+    if fractions.any():
         upper = np.full(n_groups, _HIGHEST)
         _find_next(keys, groups, lower, upper)
-        upper = np.where(shares > 0, comm.allreduce(upper, np.minimum), lower)
+        upper = np.where(fractions > 0, comm.allreduce(upper, np.minimum), lower)
     low, high = (_sortable(np.where(totals > 0, ends, 0)).view(np.float64) for ends in (lower, upper))
-    return low * (1 - shares) + high * shares
+    return low * (1 - fractions) + high * fractions
 
 
 def _sortable(bits: Ints) -> Ints:

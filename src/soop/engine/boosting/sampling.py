@@ -57,7 +57,7 @@ def draw_sample(comm: Communicator, roles: Bytes, size: int, seed: int) -> Ints:
 def hold_out(comm: Communicator, roles: Bytes, strata: Array | None, n_strata: int, size: float, seed: int) -> None:
     """Turn some training rows into validation rows, in proportion over the strata.
 
-    A float `size` is a share and an int is a count. Every stratum keeps a training row.
+    A float `size` is a fraction and an int is a count. Every stratum keeps a training row.
     """
     groups = np.zeros(len(roles), np.int32) if strata is None else strata.astype(np.int32)
     is_training = roles == TRAINING

@@ -26,10 +26,10 @@ _DOWNDATE_WORK = 2**28  # entries of the factor that one round may rotate, in ab
 
 
 @inline
-def soft_threshold(value: float, slope: float, curvature: float, l1: float) -> float:
+def soft_threshold(value: float, slope: float, hessian: float, l1: float) -> float:
     """Return the minimum along one coordinate, given its value and the two derivatives of the quadratic there."""
-    unpenalized = curvature * value - slope
-    return (max(unpenalized - l1, 0.0) + min(unpenalized + l1, 0.0)) / curvature if curvature > 0.0 else value
+    unpenalized = hessian * value - slope
+    return (max(unpenalized - l1, 0.0) + min(unpenalized + l1, 0.0)) / hessian if hessian > 0.0 else value
 
 
 class _ActiveSet(Struct):

@@ -93,9 +93,9 @@ class _Model(Struct):
         if old != 0.0 or abs(slope) > l1:
             if self.diagonal[output, column] == 0.0:
                 self.diagonal[output, column] = self.l2[column] + self.second_derivative(output, column)
-            curvature = self.diagonal[output, column]
-            self.parameters[output, column] = new = soft_threshold(old, slope, curvature, l1)
-            self.decrease += l1 * (abs(old) - abs(new)) - (new - old) * (slope + curvature * (new - old) / 2)
+            hessian = self.diagonal[output, column]
+            self.parameters[output, column] = new = soft_threshold(old, slope, hessian, l1)
+            self.decrease += l1 * (abs(old) - abs(new)) - (new - old) * (slope + hessian * (new - old) / 2)
             self.move(output, column, new - old)
         return len(self.columns.data_of(column))
 

@@ -36,7 +36,7 @@ _MOMENTUM = 0.35  # it saves a quarter of the sweeps on text, where 0.65 diverge
 _MAX_NEWTON_STEPS = 100
 
 # The columns of `records` in the SVM's dual, and in the other two.
-_TARGET, _LOWER, _UPPER, _RIDGE, _INVERSE_CURVATURE, _BETA, _LAST_STEP = range(7)
+_TARGET, _LOWER, _UPPER, _RIDGE, _INVERSE_HESSIAN, _BETA, _LAST_STEP = range(7)
 _LABEL, _COST, _SQUARED_NORM, _P, _LOGIT, _ENTROPY = range(6)
 
 
@@ -145,7 +145,7 @@ class _SvmDual(_Dual):
         gap = loss - beta * (error - ridge * beta / 2) + epsilon * abs(beta)
         if self.is_checking_gap:
             return gap, violation
-        inverse = record[_INVERSE_CURVATURE]
+        inverse = record[_INVERSE_HESSIAN]
         new, threshold = beta + descent * inverse + self.momentum * record[_LAST_STEP], epsilon * inverse
         new = max(new - threshold, 0.0) + min(new + threshold, 0.0)
         record[_BETA] = new = min(max(new, record[_LOWER]), record[_UPPER])
@@ -163,21 +163,21 @@ class _LogisticDual(_Dual):
     @inline
     def update(self, row: int) -> tuple[float, float]:
         record = self.records[row]
-        sign, cost, curvature = record[_LABEL], record[_COST], record[_COST] * record[_SQUARED_NORM]
+        sign, cost, hessian = record[_LABEL], record[_COST], record[_COST] * record[_SQUARED_NORM]
         margin, logit, old = sign * self.score(row, self.parameters), record[_LOGIT], record[_P]
         loss = max(-margin, 0.0) + math.log1p(math.exp(-abs(margin)))
         gap = cost * (loss + old * margin - record[_ENTROPY])
         if self.is_checking_gap:
             return gap, 0.0
-        # Newton's method solves `logit + curvature * p = target`. It is convex for p <= 1/2, so p may stand for 1 - p.
-        target = curvature * old - margin
-        is_flipped = target > curvature / 2
+        # Newton's method solves `logit + hessian * p = target`. It is convex for p <= 1/2, so p may stand for 1 - p.
+        target = hessian * old - margin
+        is_flipped = target > hessian / 2
         if is_flipped:
-            target, logit = curvature - target, -logit
-        logit = min(max(logit, target - curvature), 0.0, target)
+            target, logit = hessian - target, -logit
+        logit = min(max(logit, target - hessian), 0.0, target)
         for _ in range(_MAX_NEWTON_STEPS):
             p = 1.0 / (1.0 + math.exp(-logit))
-            change = (logit + curvature * p - target) / (1.0 + curvature * p * (1.0 - p))
+            change = (logit + hessian * p - target) / (1.0 + hessian * p * (1.0 - p))
             logit = min(logit - change, 0.0)
             if abs(change) < 0.01:
                 break
@@ -185,7 +185,7 @@ class _LogisticDual(_Dual):
         entropy = -math.log1p(-p) - p * logit
         record[_LOGIT], record[_P] = (-logit, 1.0 - p) if is_flipped else (logit, p)
         step = record[_P] - old
-        self.value += cost * (entropy - record[_ENTROPY] - step * (margin + curvature * step / 2))
+        self.value += cost * (entropy - record[_ENTROPY] - step * (margin + hessian * step / 2))
         record[_ENTROPY] = entropy
         self.add_row(row, sign * cost * step, self.parameters)
         return gap, 0.0
@@ -211,7 +211,7 @@ class _CrammerSingerDual(_Dual):
     @inline
     def update(self, row: int) -> tuple[float, float]:
         record, scores, values = self.records[row], self.scores, self.X.data_of(row)
-        p, cost, curvature = record[_P:], record[_COST], record[_COST] * record[_SQUARED_NORM]
+        p, cost, hessian = record[_P:], record[_COST], record[_COST] * record[_SQUARED_NORM]
         self.compute_scores(row, int(record[_LABEL]))
         highest, highest_up, lowest_down, mean = -np.inf, -np.inf, np.inf, 0.0
         for label in range(len(scores)):
@@ -227,15 +227,15 @@ class _CrammerSingerDual(_Dual):
         while count < previous_count:  # Michelot's projection onto the simplex
             previous_count, count, total = count, 0, -1.0
             for label in range(len(scores)):
-                free = p[label] + (scores[label] - highest) / curvature
+                free = p[label] + (scores[label] - highest) / hessian
                 count, total = count + (free > threshold), total + choose(free > threshold, free, 0.0)
             threshold = total / count
         for label in range(len(scores)):
-            new = max(p[label] + (scores[label] - highest) / curvature - threshold, 0.0)
+            new = max(p[label] + (scores[label] - highest) / hessian - threshold, 0.0)
             new = 1.0 if new and count == 1 else new
             step, p[label] = new - p[label], new
             if step != 0.0:
-                self.value += cost * step * (scores[label] - highest - curvature * step / 2)
+                self.value += cost * step * (scores[label] - highest - hessian * step / 2)
                 self.parameters[len(self.parameters) - 1, label] -= cost * step * self.squared_scaling
                 for entry in range(len(values)):
                     self.parameters[self.X.position(row, entry), label] -= cost * step * values[entry]
@@ -281,7 +281,7 @@ def _svm_dual(objective: Objective, costs: Floats, norms: Floats, **fields: Any)
         records[:, _LOWER], records[:, _UPPER] = np.where(targets > 0, 0.0, -bounds), np.where(targets > 0, bounds, 0.0)
     if not objective.is_nonsmooth:
         records[:, _RIDGE] = loss.smoothing / np.where(costs > 0, costs, 1.0)
-    records[:, _INVERSE_CURVATURE] = 1 / (norms + records[:, _RIDGE])
+    records[:, _INVERSE_HESSIAN] = 1 / (norms + records[:, _RIDGE])
     return _SvmDual(records=records, parameters=objective.zeros()[0], epsilon=getattr(loss, "epsilon", 0.0), **fields)
 
 

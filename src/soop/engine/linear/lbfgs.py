@@ -32,7 +32,7 @@ def _recursion_loop(left: FloatTable, right: FloatTable, rho: Floats, alpha: Flo
         add_scaled(span(q), -alpha[slot], span(right)[slot])
 
 
-class _History:
+class _CorrectionPairs:
     """The last few steps ``s`` and changes of the gradient ``y``, with ``rho = 1 / (s @ y)``."""
 
     def __init__(self, size: int) -> None:
@@ -76,7 +76,7 @@ def _is_converged(objective: Objective, point: Point, decreases: list[float], rt
 
 def lbfgs_steps(objective: Objective, start: FloatTable, rtol: float, *, is_newton: bool = False) -> Iterator[Step]:
     """Yield after each iteration. `is_newton` gives every step a full Hessian, whatever that costs."""
-    point, history = objective.at(start), _History(start.size)
+    point, history = objective.at(start), _CorrectionPairs(start.size)
     negligible, is_stalled = objective.negligible_value(rtol), False
     decreases: list[float] = []
     while True:

@@ -17,7 +17,7 @@ _MAX_TRIALS = 60
 _ARMIJO = 1e-4
 
 
-class Trial(NamedTuple):
+class LinePoint(NamedTuple):
     length: float
     value: float
     slope: float
@@ -29,18 +29,18 @@ class Descent(NamedTuple):
     is_stalled: bool  # rounding errors allow no further progress
 
 
-def along(objective: Objective, start: FloatTable, direction: FloatTable) -> Callable[[float], Trial]:
+def along(objective: Objective, start: FloatTable, direction: FloatTable) -> Callable[[float], LinePoint]:
     """Return the objective, without its L1 term, on the line through the last two points at which it was evaluated."""
     batch, scores, penalty_gradient = objective.batch, objective.previous_scores, objective.l2 * start
     moves = batch.scores - scores
     penalty, penalty_slope = float(np.vdot(penalty_gradient, start)) / 2, float(np.vdot(penalty_gradient, direction))
     curvature = float(np.vdot(objective.l2 * direction, direction))
 
-    def trial(length: float) -> Trial:
+    def trial(length: float) -> LinePoint:
         np.add(np.multiply(moves, length, batch.scores), scores, batch.scores)
         value = evaluate(objective.loss, batch, 0, len(batch.targets), True)
         value += penalty + length * (penalty_slope + length * curvature / 2)
-        return Trial(length, value, float(np.vdot(batch.gradients, moves)) + penalty_slope + length * curvature)
+        return LinePoint(length, value, float(np.vdot(batch.gradients, moves)) + penalty_slope + length * curvature)
 
     return trial
 
@@ -51,8 +51,8 @@ def descend(objective: Objective, start: Point, direction: FloatTable, slope_rat
     if slope < 0:
         point, length = objective.at(start.parameters + direction), 1.0
         origin, whole = (
-            Trial(0.0, start.value, slope),
-            Trial(1.0, point.value, float(np.vdot(point.gradient, direction))),
+            LinePoint(0.0, start.value, slope),
+            LinePoint(1.0, point.value, float(np.vdot(point.gradient, direction))),
         )
         if not _is_acceptable(origin, whole, slope_ratio):
             length = _search(along(objective, start.parameters, direction), origin, whole, slope_ratio)
@@ -61,7 +61,7 @@ def descend(objective: Objective, start: Point, direction: FloatTable, slope_rat
     return Descent(point, decrease, point.value >= start.value and (decrease <= 1e-9 * point.value or not length))
 
 
-def _is_acceptable(origin: Trial, trial: Trial, slope_ratio: float) -> bool:
+def _is_acceptable(origin: LinePoint, trial: LinePoint, slope_ratio: float) -> bool:
     if -origin.slope <= 1e-14 * origin.value and trial.value <= origin.value * (1 + 1e-14):
         return True  # the values differ by rounding errors alone
     # On a convex function a slope that is still negative proves descent, however noisy the values are.
@@ -69,9 +69,9 @@ def _is_acceptable(origin: Trial, trial: Trial, slope_ratio: float) -> bool:
     return descends and abs(trial.slope) <= -slope_ratio * origin.slope
 
 
-def _search(line: Callable[[float], Trial], origin: Trial, trial: Trial, slope_ratio: float) -> float:
+def _search(line: Callable[[float], LinePoint], origin: LinePoint, trial: LinePoint, slope_ratio: float) -> float:
     """Return the length of the step, with `line` last evaluated there."""
-    low, high = origin, Trial(math.inf, math.inf, math.inf)
+    low, high = origin, LinePoint(math.inf, math.inf, math.inf)
     for _ in range(_MAX_TRIALS):
         low, high = (trial, high) if trial.slope < 0 else (low, trial)
         trial = line(3 * low.length if high.length == math.inf else _interpolate(low, high))
@@ -80,7 +80,7 @@ def _search(line: Callable[[float], Trial], origin: Trial, trial: Trial, slope_r
     return line(low.length).length
 
 
-def _interpolate(low: Trial, high: Trial) -> float:
+def _interpolate(low: LinePoint, high: LinePoint) -> float:
     """Return the minimum of the cubic through both trials, kept away from the ends."""
     width = high.length - low.length
     d1 = low.slope + high.slope - 3 * (high.value - low.value) / width if width else math.nan

@@ -132,7 +132,7 @@ class LinearMatrix(ComputedMatrix):
 
 @inline
 def value_cost(points: Points, n_terms: float) -> float:
-    """Estimate the cost of a kernel value in float64. Sparse lines are scattered, and direct terms take more work."""
+    """Estimate the cost of a kernel value in float64. Sparse tiles are scattered, and direct terms take more work."""
     return _LINK_COST + _COLUMN_COST * (3 if points.is_sparse or points.is_direct else 1) * n_terms
 
 

@@ -38,14 +38,14 @@ def solve_all_pairs(fit: FitState, kernel: AnyKernel, options: SolverOptions) ->
     total, unit = (None, " steps") if len(fit.results) == 1 else (len(fit.results), " pairs")
     with progress_bar("SVM", total, unit, shown=options.verbose) as advance:
         reports = (advance, _ignore) if total is None else (_ignore, advance)
-        scheduler = _Scheduler(fit, kernel, options, *reports)
+        scheduler = _PairScheduler(fit, kernel, options, *reports)
         if scheduler.n_workers == 1:
             scheduler.work(0)
         else:
             run_tasks(scheduler.work, scheduler.n_workers, options.n_threads)
 
 
-class _Scheduler:
+class _PairScheduler:
     """A task's part of the kernel cache affects the order of its sums, so it must not depend on the thread count."""
 
     def __init__(

@@ -8,7 +8,7 @@ import sklearn  # its metrics load on first use, which spares a new process 0.4 
 from sklearn.base import is_classifier
 
 from soop.engine.boosting.adaboost.rounds import Algorithm, Learner, boost
-from soop.engine.boosting.adaboost.trees import TreeLearner
+from soop.engine.boosting.adaboost.trees import CartLearner
 from soop.ensemble.clones import CloneEnsemble
 from soop.ensemble.docstrings import ADABOOST_ENTRIES, ENSEMBLE_ENTRIES
 from soop.ensemble.members import member_seeds
@@ -86,8 +86,8 @@ class BaseAdaBoost(CloneEnsemble):
         """Return the values, or the indices of the classes, that one member predicts."""
         raise NotImplementedError
 
-    def _tree_learner(self, data: TrainingSet) -> TreeLearner:
-        return TreeLearner(data.X, self._n_categories(), data.targets, data.params, self.estimator_.ccp_alpha)
+    def _tree_learner(self, data: TrainingSet) -> CartLearner:
+        return CartLearner(data.X, self._n_categories(), data.targets, data.params, self.estimator_.ccp_alpha)
 
     def _member_classes(self) -> Array | None:
         return getattr(self, "classes_", None)

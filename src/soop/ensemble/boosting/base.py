@@ -120,7 +120,7 @@ class Boosting(Estimator):
 
     @property
     def feature_importances_(self) -> Floats:
-        """Each column's share of the gain of all splits."""
+        """Each column's fraction of the gain of all splits."""
         check_fitted(self)
         sources = self._model.sources(self.n_features_in_)
         gains = np.bincount(sources, self._model.fitted.impurity_decreases(len(sources)))

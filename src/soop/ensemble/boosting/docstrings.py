@@ -14,7 +14,7 @@ random_state : int, RandomState or None, default=None
 n_trees_per_iteration_ : int
     The number of trees in a round: one for each class if there are more than two, and otherwise 1.
 feature_importances_ : ndarray of shape (n_features_in_,)
-    Each column's share of the gain of all splits.
+    Each column's fraction of the gain of all splits.
 is_categorical_ : ndarray of shape (n_features_in_,) or None
     A read-only mask of the categorical columns, or None if there are none.
 """
@@ -33,7 +33,7 @@ min_samples_leaf : int, default=20
 l2_regularization : float, default=0.0
     The L2 penalty on the leaves' values. It is added to each leaf's sum of Hessians.
 max_features : float, default=1.0
-    The share of the columns, drawn anew for each node, among which a split is sought.
+    The fraction of the columns, drawn anew for each node, among which a split is sought.
 max_bins : int, default=255
     The largest number of bins for a column's values, from 2 to 255. Missing values have one more.
 monotonic_cst : array-like of shape (n_features,), dict or None, default=None
@@ -49,7 +49,7 @@ scoring : str, callable or None, default="loss"
     The score for early stopping: "loss", the name of a scikit-learn scorer, a function ``scorer(estimator, X, y)``, or
     None for the estimator's `score`. Only "loss" works on a cluster.
 validation_fraction : float, int or None, default=0.1
-    The share, or with an int the number, of rows held out for early stopping. None watches the training score.
+    The fraction, or with an int the number, of rows held out for early stopping. None watches the training score.
 n_iter_no_change : int, default=10
     Early stopping ends the fit when this many rounds have not beaten the score before them by ``tol``.
 tol : float, default=1e-7
@@ -75,30 +75,31 @@ CLASSIC = """
 n_estimators : int, default=100
     The largest number of rounds.
 subsample : float, default=1.0
-    The share of the training rows, drawn without replacement, from which each round learns.
+    The fraction of the training rows, drawn without replacement, from which each round learns.
 criterion : {"squared_error", "friedman_mse"}, default="deprecated"
     Deprecated, as in scikit-learn, and setting it warns. Trees always minimise the squared error of the gradients.
 min_samples_split : int or float, default=2
-    The smallest number of rows in a node that is split. A float is a share of the training rows.
+    The smallest number of rows in a node that is split. A float is a fraction of the training rows.
 min_samples_leaf : int or float, default=1
-    The smallest number of rows in a leaf. A float is a share of the training rows.
+    The smallest number of rows in a leaf. A float is a fraction of the training rows.
 min_weight_fraction_leaf : float, default=0.0
-    The smallest share of the total weight in a leaf.
+    The smallest fraction of the total weight in a leaf.
 max_depth : int or None, default=3
     The largest number of splits between the root and a leaf, or None for no limit.
 min_impurity_decrease : float, default=0.0
-    The smallest decrease in impurity, times the node's share of the weight, that a split must bring.
+    The smallest decrease in impurity, times the node's fraction of the weight, that a split must bring.
 init : estimator, "zero" or None, default=None
     The source of the scores before the first round. None is the best constant. An estimator is cloned and fitted, and
     in a classifier it needs ``predict_proba``.
 max_features : {"sqrt", "log2"}, int, float or None, default=None
-    The number of columns, drawn anew for each node, among which a split is sought. A float is a share, and None is all.
+    The number of columns, drawn anew for each node, among which a split is sought. A float is a fraction of them,
+    and None is all.
 verbose : int, default=0
     1 prints the loss after ever fewer rounds, and 2 after every round.
 max_leaf_nodes : int or None, default=None
     The largest number of leaves in a tree, which then grows best first. None is no limit.
 validation_fraction : float, default=0.1
-    The share of the rows held out for early stopping, if ``n_iter_no_change`` is set.
+    The fraction of the rows held out for early stopping, if ``n_iter_no_change`` is set.
 n_iter_no_change : int or None, default=None
     Stop when the validation loss beats none of this many earlier rounds by ``tol``. None never stops early.
 tol : float, default=1e-4

@@ -30,7 +30,7 @@ class EarlyStopping:
         self.prints = estimator.verbose > 1 and booster.objective.comm.is_local
         self._by_loss = estimator.scoring == "loss"
         self._score: Callable[[int], float] = (
-            (lambda role: -booster.objective.mean_loss(role)) if self._by_loss else _Scorer(estimator, booster)
+            (lambda role: -booster.objective.mean_loss(role)) if self._by_loss else _RoundScorer(estimator, booster)
         )
 
     def begin(self) -> None:
@@ -54,7 +54,7 @@ class EarlyStopping:
             scores.append(self._score(role))
 
 
-class _Scorer:
+class _RoundScorer:
     """Calls a scikit-learn scorer on a shallow copy of the unfinished estimator."""
 
     def __init__(self, estimator: Any, booster: HistBooster) -> None:

@@ -10,8 +10,8 @@ from sklearn.base import is_classifier
 from soop.engine.boosting.communicator import LOCAL, Communicator, global_count
 from soop.engine.boosting.gradients import Samples
 from soop.engine.boosting.hist.booster import HistBooster
-from soop.engine.boosting.hist.dataset import Dataset, build_dataset
-from soop.engine.boosting.hist.params import MAX_ROWS, TreeParams
+from soop.engine.boosting.hist.dataset import HistDataset, build_dataset
+from soop.engine.boosting.hist.params import MAX_ROWS, HistTreeParams
 from soop.engine.boosting.sampling import ABSENT, TRAINING, VALIDATION, initial_roles
 from soop.ensemble.boosting.base import Boosting
 from soop.ensemble.boosting.constraints import MAX_INTERACTING, interaction_groups, monotonic_directions
@@ -213,17 +213,17 @@ class BaseHistGradientBoosting(Boosting):
 
     def _build_dataset(
         self, parts: list[Array], n_categories: Ints, samples: Samples, seed: int, **more: Any
-    ) -> Dataset:
+    ) -> HistDataset:
         more |= {"n_outputs": self.n_trees_per_iteration_, "max_bins": self.max_bins, "n_threads": thread_count()}
         return build_dataset(parts, n_categories, samples, seed=seed, **more)
 
-    def _tree_params(self) -> TreeParams:
+    def _tree_params(self) -> HistTreeParams:
         directions = monotonic_directions(self)
         if self.linear_leaves and directions.any():
             raise ValueError("linear_leaves cannot keep to monotonic_cst: use one or the other.")
         if self.linear_leaves and self._loss.leaf_quantile is not None:
             raise ValueError(f"linear_leaves needs a loss with a Hessian, which loss={self.loss!r} lacks.")
-        return TreeParams(
+        return HistTreeParams(
             learning_rate=self.learning_rate,
             max_leaf_nodes=min(self.max_leaf_nodes or MAX_ROWS, MAX_ROWS),
             max_depth=min(self.max_depth or MAX_ROWS, MAX_ROWS),

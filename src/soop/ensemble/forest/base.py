@@ -331,8 +331,8 @@ class ForestClassifier(TreeClassifierMixin, SupervisedForest):
             raise ValueError(
                 "The type of target cannot be used to compute OOB estimates: each output needs two classes."
             )
-        shares = self._probabilities(means)
-        self.oob_decision_function_ = shares if self.n_outputs_ == 1 else np.stack(shares, axis=2)
+        probabilities = self._probabilities(means)
+        self.oob_decision_function_ = probabilities if self.n_outputs_ == 1 else np.stack(probabilities, axis=2)
         return self.oob_decision_function_.argmax(axis=1).reshape(len(means), -1), sklearn.metrics.accuracy_score
 
 

@@ -4,7 +4,7 @@ FOREST_ENTRIES = """
 n_estimators : int, default=100
     The number of trees. More trees take longer, and do not overfit.
 max_samples : int or float, default=None
-    How many rows each tree draws with ``bootstrap=True``: a count, a share of the total sample weight, or with None
+    How many rows each tree draws with ``bootstrap=True``: a count, a fraction of the total sample weight, or with None
     as many as there are.
 oob_score : bool or callable, default=False
     Score each row by the trees that did not draw it, which needs ``bootstrap=True``. True uses accuracy or R², and a

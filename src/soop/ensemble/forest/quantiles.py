@@ -29,7 +29,7 @@ class TrainingRows(NamedTuple):
     parts: list[Array]  # a dense matrix, or the values, columns and row starts of a CSR matrix
     targets: FloatTable  # [output, row]
     weights: Floats
-    reached: FloatTable  # [output, level in _GRID]: the share of held-out targets below the raw quantile
+    reached: FloatTable  # [output, level in _GRID]: the fraction of held-out targets below the raw quantile
 
     def matrix(self, n_features: int) -> Any:
         shape = (len(self.weights), n_features)
@@ -117,7 +117,10 @@ def _calibrate(forest: Any, X: Any, targets: FloatTable, weights: Floats) -> Flo
         random_state=int(forest._seeds[0]),
         **dict.fromkeys(("keep_rows", "oob_score", "warm_start", "verbose"), False),
     )
-    n_held_out, shares = min(n_rows, _MAX_HELD_OUT_ROWS), np.minimum(weights / np.median(weights), _PRIOR_ROWS)
+    n_held_out, relative_weights = (
+        min(n_rows, _MAX_HELD_OUT_ROWS),
+        np.minimum(weights / np.median(weights), _PRIOR_ROWS),
+    )
     folds = np.array_split(generator.permutation(n_rows)[:n_held_out], -(-_FOLDS * n_held_out // n_rows))
     counts = np.zeros((len(targets), len(_GRID) + 1))
     for held_out in folds:
@@ -131,5 +134,5 @@ def _calibrate(forest: Any, X: Any, targets: FloatTable, weights: Floats) -> Flo
             neighbours = find_neighbours(small._trees.trees, known, y[rest], weights[rest], forest.n_jobs)
             found, actual = neighbour_quantiles(neighbours, unknown, _GRID, forest.n_jobs), y[held_out, None]
             places = generator.integers((found < actual).sum(axis=1), (found <= actual).sum(axis=1), endpoint=True)
-            histogram += np.bincount(places, shares[held_out], len(histogram))
+            histogram += np.bincount(places, relative_weights[held_out], len(histogram))
     return (counts.cumsum(axis=1)[:, :-1] + _PRIOR_ROWS * _GRID) / (counts.sum(axis=1, keepdims=True) + _PRIOR_ROWS)

@@ -139,8 +139,10 @@ def _interpolate(
             level = ((passed + masses[row] / 2) * effective_size + 0.5) / (effective_size + 1)
             target = neighbours.targets[row]
             while n_found < len(levels) and levels[n_found] <= level:
-                share = (levels[n_found] - last_level) / (level - last_level)
-                found[n_found] = target if last_level < 0 else min(target, last_target + share * (target - last_target))
+                fraction = (levels[n_found] - last_level) / (level - last_level)
+                found[n_found] = (
+                    target if last_level < 0 else min(target, last_target + fraction * (target - last_target))
+                )
                 n_found += 1
             passed, masses[row], last_level, last_target = passed + masses[row], 0.0, level, target
     for index in range(n_found, len(levels)):

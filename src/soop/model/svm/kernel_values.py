@@ -1,6 +1,6 @@
 """The hot loop of training and prediction: the kernel values between some sources and one tile.
 
-For a kernel of dot products, each entry of a group costs one load of a line and four multiply-adds, whether the data
+For a kernel of dot products, each entry of a group costs one load of a vector and four multiply-adds, whether the data
 are dense or one-hot. The loop is compiled for each kernel class and precision, and is called by its address, so the
 solver around it is compiled only once for all kernels.
 """
@@ -18,7 +18,7 @@ from soop.runtime.jit.intrinsics import prefetch
 from soop.runtime.linalg.symmetric import mirror_rows
 from soop.runtime.simd import Vector, convert, multiply_add, store
 
-_CHUNK = 112  # So many columns' lines stay in the first-level cache while a strip of sources passes over them.
+_CHUNK = 112  # So many columns stay in the first-level cache while a strip of sources passes over them.
 
 _addresses: dict[tuple[Any, type], int] = {}
 
@@ -45,7 +45,7 @@ def make_sources(points: Points, capacity: int, dtype: type) -> Sources:
 
 @helper
 def fill_table(sources: Sources, count: int, tiles: Tiles, tile: int, thread_id: int, out: Array, stride: int) -> None:
-    """Write a line of kernel values for each of the first `count` sources, `stride` apart."""
+    """Write a vector of kernel values for each of the first `count` sources, `stride` apart."""
     tiles.open(tile, thread_id)
     for start in range(0, count, STRIP):
         evaluate(sources, start, min(start + STRIP, count), tiles, tile, thread_id, out[start * stride :], stride)
@@ -70,8 +70,8 @@ def add_sums(sources: Sources, weights: Floats, tiles: Tiles, tile: int, thread_
         evaluate(sources, start, stop, tiles, tile, thread_id, strip, lanes)
         total = tiles.broadcast(0.0)
         for source in range(stop - start):
-            total = multiply_add(tiles.line(strip, source * lanes), weights[start + source], total)
-        store(sums, tile * lanes, tiles.line(sums, tile * lanes) + convert(total, np.float64))
+            total = multiply_add(tiles.vector_at(strip, source * lanes), weights[start + source], total)
+        store(sums, tile * lanes, tiles.vector_at(sums, tile * lanes) + convert(total, np.float64))
     tiles.close(tile, thread_id)
 
 
@@ -79,7 +79,7 @@ def add_sums(sources: Sources, weights: Floats, tiles: Tiles, tile: int, thread_
 def evaluate(
     sources: Sources, start: int, stop: int, tiles: Tiles, tile: int, thread_id: int, out: Array, stride: int
 ) -> None:
-    """Write the kernel values of the sources from `start` to `stop` as lines of `out`, `stride` apart.
+    """Write the kernel values of the sources from `start` to `stop` as vectors of `out`, `stride` apart.
 
     `start` must begin a group, `out` must have room for the whole last group, and the thread must have opened the tile.
     """
@@ -104,14 +104,14 @@ def _evaluate(
     else:
         _sum_dense(block, False, False)
     for source in range(stop - start):
-        store(out, source * stride, kernel.link(tiles.line(out, source * stride)))
+        store(out, source * stride, kernel.link(tiles.vector_at(out, source * stride)))
 
 
 @inline
 def _sum_dense(block: Any, is_direct: bool, is_wide: bool) -> None:
     """Write the arguments of the link. Wide points are summed a chunk of columns at a time."""
     kernel, sources, start, stop, tiles, tile, out, stride = block
-    values, offsets, lanes, lines = sources.values, sources.offsets, tiles.lanes, tiles.lines_at(tile)
+    values, offsets, lanes, packed = sources.values, sources.offsets, tiles.lanes, tiles.packed_at(tile)
     n_chunks = -(-sources.points.n_columns // _CHUNK) if is_wide else 1
     for chunk in range(n_chunks):
         for source in range(start, stop, GROUP):
@@ -122,17 +122,17 @@ def _sum_dense(block: Any, is_direct: bool, is_wide: bool) -> None:
                 first, last = first + chunk * _CHUNK, min(first + (chunk + 1) * _CHUNK, last)
             sum0 = sum1 = sum2 = sum3 = tiles.broadcast(0.0)
             if chunk:
-                sum0, sum1 = tiles.line(sums, 0), tiles.line(sums, stride)
-                sum2, sum3 = tiles.line(sums, 2 * stride), tiles.line(sums, 3 * stride)
+                sum0, sum1 = tiles.vector_at(sums, 0), tiles.vector_at(sums, stride)
+                sum2, sum3 = tiles.vector_at(sums, 2 * stride), tiles.vector_at(sums, 3 * stride)
             for entry in range(first, last):
                 if is_wide:
                     prefetch(values, GROUP * (entry + ahead))
                     prefetch(sources.columns, entry + ahead)
-                line = tiles.line(lines, sources.columns[entry] * lanes)
-                sum0 = _add(kernel, sum0, line, tiles.broadcast(values[GROUP * entry]), is_direct)
-                sum1 = _add(kernel, sum1, line, tiles.broadcast(values[GROUP * entry + 1]), is_direct)
-                sum2 = _add(kernel, sum2, line, tiles.broadcast(values[GROUP * entry + 2]), is_direct)
-                sum3 = _add(kernel, sum3, line, tiles.broadcast(values[GROUP * entry + 3]), is_direct)
+                vector = tiles.vector_at(packed, sources.columns[entry] * lanes)
+                sum0 = _add(kernel, sum0, vector, tiles.broadcast(values[GROUP * entry]), is_direct)
+                sum1 = _add(kernel, sum1, vector, tiles.broadcast(values[GROUP * entry + 1]), is_direct)
+                sum2 = _add(kernel, sum2, vector, tiles.broadcast(values[GROUP * entry + 2]), is_direct)
+                sum3 = _add(kernel, sum3, vector, tiles.broadcast(values[GROUP * entry + 3]), is_direct)
             if chunk == n_chunks - 1:
                 sum0 = _finish(kernel, sum0, offsets[source], tiles, tile, is_direct)
                 sum1 = _finish(kernel, sum1, offsets[source + 1], tiles, tile, is_direct)
@@ -147,16 +147,16 @@ def _sum_dense(block: Any, is_direct: bool, is_wide: bool) -> None:
 @inline
 def _sum_sparse(kernel: Any, sources: Sources, source: int, tiles: Tiles, thread_id: int) -> Vector:
     """Sum the terms of the direct columns, and the cross terms of the source's other columns."""
-    lines, total = tiles.lines_at(thread_id), tiles.broadcast(0.0)
+    packed, total = tiles.packed_at(thread_id), tiles.broadcast(0.0)
     first, last = sources.starts[source], sources.starts[source + 1]
     for column in range(sources.points.n_direct):
         is_stored = first < last and sources.columns[first] == column
-        line = tiles.line(lines, tiles.line_number(column, thread_id) * tiles.lanes)
-        total += kernel.term(line, tiles.broadcast(sources.values[first] if is_stored else 0.0))
+        vector = tiles.vector_at(packed, tiles.slot_of(column, thread_id) * tiles.lanes)
+        total += kernel.term(vector, tiles.broadcast(sources.values[first] if is_stored else 0.0))
         first += is_stored
     for entry in range(first, last):
-        line = tiles.line(lines, tiles.line_number(sources.columns[entry], thread_id) * tiles.lanes)
-        total = kernel.add_cross_term(total, line, tiles.broadcast(sources.values[entry]))
+        vector = tiles.vector_at(packed, tiles.slot_of(sources.columns[entry], thread_id) * tiles.lanes)
+        total = kernel.add_cross_term(total, vector, tiles.broadcast(sources.values[entry]))
     return total
 
 
@@ -170,4 +170,4 @@ def _finish(kernel: Any, total: Vector, offset: float, tiles: Tiles, tile: int, 
     """Turn a sum into the link's argument. The offsets come last, or every term would be rounded at their size."""
     if is_direct:
         return total * kernel.factor
-    return multiply_add(total, kernel.factor, tiles.line(tiles.offsets, tile * tiles.lanes) + offset)
+    return multiply_add(total, kernel.factor, tiles.vector_at(tiles.offsets, tile * tiles.lanes) + offset)

@@ -166,10 +166,10 @@ def _sum_outputs(sources: Sources, coef: Coefficients, tiles: Tiles, rows: Ints,
             stop = min(start + STRIP, sources.count)
             evaluate(sources, start, stop, tiles, tile, 0, strip, lanes)
             for source in range(start, stop):
-                values = tiles.line(strip, (source - start) * lanes)
+                values = tiles.vector_at(strip, (source - start) * lanes)
                 for entry in range(coef.indptr[source], coef.indptr[source + 1]):
                     position = coef.indices[entry] * lanes
-                    store(totals, position, multiply_add(values, coef.data[entry], tiles.line(totals, position)))
+                    store(totals, position, multiply_add(values, coef.data[entry], tiles.vector_at(totals, position)))
         tiles.close(tile, 0)
         for lane in range(min(lanes, len(rows) - tile * lanes)):
             row = sums[tile * lanes + lane]

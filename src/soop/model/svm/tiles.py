@@ -1,6 +1,6 @@
 """The two packed layouts of points from which kernel values are computed, as in a matrix multiplication.
 
-A *tile* is a few dozen points stored by column. Each column is a *line*, which is as wide as a few vector registers.
+A *tile* is a few dozen points stored by column. Each column is one SIMD vector, as wide as a few registers.
 The points on the other side are the *sources*. They are stored in groups of four, and a group lists only the columns in
 which one of its points is not zero.
 """
@@ -17,13 +17,13 @@ from soop.runtime.jit.numba_compat import HAS_AVX512
 from soop.runtime.jit.struct import Struct
 from soop.runtime.simd import Vector, load, splat
 
-_LINE_BYTES = 256 if HAS_AVX512 else 64  # Four lines of sums must stay in registers.
-_FLOAT32_LANES, _FLOAT64_LANES = _LINE_BYTES // 4, _LINE_BYTES // 8
+_VECTOR_BYTES = 256 if HAS_AVX512 else 64  # Four vectors of sums must stay in registers.
+_FLOAT32_LANES, _FLOAT64_LANES = _VECTOR_BYTES // 4, _VECTOR_BYTES // 8
 MAX_TILE = 64
 GROUP = 4
 STRIP = 32  # The number of sources whose kernel values with one tile are held at a time.
-# With more sparse columns than this, lines are looked up. That costs a third more, but keeps a tile small.
-_MAX_FIXED_LINES = 2**14
+# With more sparse columns than this, slots are looked up. That costs a third more, but keeps a tile small.
+_MAX_FIXED_SLOTS = 2**14
 
 
 def padded(count: int) -> int:
@@ -90,7 +90,7 @@ class Tiles(Struct):
     """The points ``rows[:count]``.
 
     Dense tiles are all packed beforehand. A sparse tile is scattered into a thread's buffer by `open`, and erased by
-    `close`. Of very many columns, only the direct ones and those that the tile uses get a line. The others share line
+    `close`. Of very many columns, only the direct ones and those that the tile uses get a slot. The others share slot
     0, which is all zeros.
     """
 
@@ -98,14 +98,14 @@ class Tiles(Struct):
     lanes: int
     count: int = 0
     rows: Ints
-    lines: Floats
-    n_lines: int  # In one tile.
-    line_numbers: Int32Table = np.empty((0, 0), np.int32)  # (n_threads, n_columns), if lines are looked up.
+    packed: Floats
+    n_slots: int  # In one tile. Each holds a column.
+    slots: Int32Table = np.empty((0, 0), np.int32)  # (n_threads, n_columns), if slots are looked up.
     offsets: Floats
-    strips: Floats  # A buffer of STRIP lines for each thread.
+    strips: Floats  # A buffer of STRIP vectors for each thread.
 
     @inline
-    def line(self, values: Array, start: int) -> Vector:
+    def vector_at(self, values: Array, start: int) -> Vector:
         return load(values, start, _FLOAT64_LANES)
 
     @inline
@@ -121,14 +121,14 @@ class Tiles(Struct):
         return self.strips[thread_id * STRIP * self.lanes : (thread_id + 1) * STRIP * self.lanes]
 
     @inline
-    def lines_at(self, index: int) -> Array:
-        """Return the lines of a dense tile, given its number, or of a sparse one, given the thread's."""
-        length = self.n_lines * self.lanes
-        return self.lines[index * length : (index + 1) * length]
+    def packed_at(self, index: int) -> Array:
+        """Return the columns of a dense tile, given its number, or of a sparse one, given the thread's."""
+        length = self.n_slots * self.lanes
+        return self.packed[index * length : (index + 1) * length]
 
     @inline
-    def line_number(self, column: int, thread_id: int) -> int:
-        return self.line_numbers[thread_id, column] if len(self.line_numbers) else column
+    def slot_of(self, column: int, thread_id: int) -> int:
+        return self.slots[thread_id, column] if len(self.slots) else column
 
     @inline
     def pack(self, rows: Ints) -> None:
@@ -145,17 +145,17 @@ class Tiles(Struct):
             own[lane] = rows[min(tile * lanes + lane, len(rows) - 1)]
             self.offsets[tile * lanes + lane] = points.offsets[own[lane]]
         if not points.is_sparse:
-            lines, dense = self.lines_at(tile), points.dense
+            packed, dense = self.packed_at(tile), points.dense
             for lane in range(0, lanes, GROUP):
                 four = dense[own[lane]], dense[own[lane + 1]], dense[own[lane + 2]], dense[own[lane + 3]]
                 for column in range(points.n_columns):
                     for member in range(GROUP):
-                        lines[column * lanes + lane + member] = four[member][column]
+                        packed[column * lanes + lane + member] = four[member][column]
 
     @inline
     def open(self, tile: int, thread_id: int) -> None:
-        if len(self.line_numbers):
-            self._number_lines(tile, thread_id, False)
+        if len(self.slots):
+            self._assign_slots(tile, thread_id, False)
         if self.points.is_sparse:
             self._scatter(tile, thread_id, False)
 
@@ -163,12 +163,12 @@ class Tiles(Struct):
     def close(self, tile: int, thread_id: int) -> None:
         if self.points.is_sparse:
             self._scatter(tile, thread_id, True)
-        if len(self.line_numbers):
-            self._number_lines(tile, thread_id, True)
+        if len(self.slots):
+            self._assign_slots(tile, thread_id, True)
 
     @helper
-    def _number_lines(self, tile: int, thread_id: int, erase: bool) -> None:
-        numbers, n_direct = self.line_numbers[thread_id], self.points.n_direct
+    def _assign_slots(self, tile: int, thread_id: int, erase: bool) -> None:
+        numbers, n_direct = self.slots[thread_id], self.points.n_direct
         n_used = 1 + n_direct
         for lane in range(min(self.lanes, self.count - tile * self.lanes)):
             columns = self.points.csr.indices_of(self.rows[tile * self.lanes + lane])
@@ -180,21 +180,21 @@ class Tiles(Struct):
 
     @helper
     def _scatter(self, tile: int, thread_id: int, erase: bool) -> None:
-        csr, lanes, lines = self.points.csr, self.lanes, self.lines_at(thread_id)
+        csr, lanes, packed = self.points.csr, self.lanes, self.packed_at(thread_id)
         for lane in range(min(lanes, self.count - tile * lanes)):
             row = self.rows[tile * lanes + lane]
             for stored in range(csr.indptr[row], csr.indptr[row + 1]):
-                number = self.line_number(csr.indices[stored], thread_id)
-                lines[number * lanes + lane] = 0.0 if erase else csr.data[stored]
+                number = self.slot_of(csr.indices[stored], thread_id)
+                packed[number * lanes + lane] = 0.0 if erase else csr.data[stored]
 
 
 class Float32Tiles(Tiles):
-    lines: Float32s
+    packed: Float32s
     offsets: Float32s
     strips: Float32s
 
     @inline
-    def line(self, values: Array, start: int) -> Vector:
+    def vector_at(self, values: Array, start: int) -> Vector:
         return load(values, start, _FLOAT32_LANES)
 
     @inline
@@ -208,13 +208,13 @@ def make_tiles(points: Points, capacity: int, dtype: type, n_threads: int = 1) -
     fields: dict[str, Any] = {"points": points, "lanes": lanes, "rows": np.empty(size, np.int64)}
     fields |= {"offsets": np.empty(size, dtype), "strips": aligned(n_threads * STRIP * lanes, dtype)}
     if not points.is_sparse:
-        return kind(**fields, lines=aligned(size * n_columns, dtype), n_lines=n_columns)
-    n_lines = n_columns
-    if n_columns > _MAX_FIXED_LINES:
-        n_lines = 1 + min(n_columns, points.n_direct + lanes * longest_row(points))
-        fields["line_numbers"] = np.zeros((n_threads, n_columns), np.int32)
-        fields["line_numbers"][:, : points.n_direct] = np.arange(1, points.n_direct + 1)
-    return kind(**fields, lines=aligned(n_threads * lanes * n_lines, dtype, np.zeros), n_lines=n_lines)
+        return kind(**fields, packed=aligned(size * n_columns, dtype), n_slots=n_columns)
+    n_slots = n_columns
+    if n_columns > _MAX_FIXED_SLOTS:
+        n_slots = 1 + min(n_columns, points.n_direct + lanes * longest_row(points))
+        fields["slots"] = np.zeros((n_threads, n_columns), np.int32)
+        fields["slots"][:, : points.n_direct] = np.arange(1, points.n_direct + 1)
+    return kind(**fields, packed=aligned(n_threads * lanes * n_slots, dtype, np.zeros), n_slots=n_slots)
 
 
 def longest_row(points: Points) -> int:

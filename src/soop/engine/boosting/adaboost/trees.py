@@ -18,7 +18,7 @@ from soop.runtime.arrays import Floats, Ints
 from soop.runtime.parallel.threads import thread_count
 
 
-class TreeLearner:
+class CartLearner:
     """Its methods `on_weights` and `on_draws` are learners for `rounds.boost`. `X` is a float matrix, dense or CSC."""
 
     def __init__(

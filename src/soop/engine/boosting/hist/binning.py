@@ -27,7 +27,7 @@ _TASK_BLOCKS = 8
 
 
 class BinMapper(NamedTuple):
-    """The bins of each column. Each category of a categorical column has a bin of its current."""
+    """The bins of each column. Each category of a categorical column has a bin of its own."""
 
     edges: FloatTable
     n_bins: Ints  # including the bin of missing values
@@ -132,16 +132,16 @@ def _assign_bins(
 
 @jit_entry
 def _place_edges(sorted_values: Floats, row_weights: Ints, max_bins: int, edges: Floats) -> int:
-    """Return the number of edges. A value that outweighs a bin gets its current, and the rest share the other bins."""
+    """Return the number of edges. A value that outweighs a bin gets its own, and the rest share the other bins."""
     values, value_weights = span(sorted_values), span(row_weights)
     n_values = _merge_equal(values, value_weights)
     cap, weight_left = _weight_cap(value_weights[:n_values], max_bins)
-    n_edges, weight, two_shares = 0, 0, 2 * weight_left // max_bins
+    n_edges, weight, twice_bin_weight = 0, 0, 2 * weight_left // max_bins
     for index in range(n_values - 1):
         current, following = min(value_weights[index], cap), min(value_weights[index + 1], cap)
         weight += current
         if (
-            2 * weight + following > two_shares
+            2 * weight + following > twice_bin_weight
             or max(current, following) >= cap
             or n_values - index <= max_bins - n_edges
         ):
@@ -149,7 +149,7 @@ def _place_edges(sorted_values: Floats, row_weights: Ints, max_bins: int, edges:
             n_edges, weight_left, weight = n_edges + 1, weight_left - weight, 0
             if n_edges == max_bins - 1:
                 break
-            two_shares = 2 * weight_left // (max_bins - n_edges)
+            twice_bin_weight = 2 * weight_left // (max_bins - n_edges)
     return n_edges
 
 
@@ -176,10 +176,10 @@ def _weight_cap(value_weights: Ints, max_bins: int) -> tuple[int, int]:
         for index in range(len(value_weights)):
             light += value_weights[index] * (value_weights[index] < cap)
             n_heavy += value_weights[index] >= cap
-        share = light // max(1, max_bins - n_heavy) + 1
-        if share >= cap or n_heavy >= max_bins or light == 0:
+        bin_weight = light // max(1, max_bins - n_heavy) + 1
+        if bin_weight >= cap or n_heavy >= max_bins or light == 0:
             return cap, light + n_heavy * cap
-        cap = share
+        cap = bin_weight
 
 
 @inline

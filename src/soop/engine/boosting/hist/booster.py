@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from soop.engine.boosting.communicator import LOCAL, Communicator, global_count
-from soop.engine.boosting.gradients import Objective, Samples, baseline_scores, count_gradient_tasks
-from soop.engine.boosting.hist.dataset import Dataset
+from soop.engine.boosting.gradients import BoostingObjective, Samples, baseline_scores, count_gradient_tasks
+from soop.engine.boosting.hist.dataset import HistDataset
 from soop.engine.boosting.hist.learner import GrownTree, TreeLearner, count_tiles
 from soop.engine.boosting.hist.linear_tree import LANES, MAX_TERMS, LinearLeafFitter
-from soop.engine.boosting.hist.params import MAX_ROWS, TreeParams
+from soop.engine.boosting.hist.params import MAX_ROWS, HistTreeParams
 from soop.engine.boosting.leaves import leaf_quantiles, make_monotonic
 from soop.engine.boosting.loop import Booster, join_rounds
 from soop.engine.boosting.sampling import TRAINING
@@ -31,10 +31,10 @@ class HistBooster(Booster):
 
     def __init__(
         self,
-        dataset: Dataset,
+        dataset: HistDataset,
         samples: Samples,
         loss: Loss,
-        params: TreeParams,
+        params: HistTreeParams,
         *,
         n_threads: int,
         with_losses: bool,
@@ -55,7 +55,7 @@ class HistBooster(Booster):
         by_trees = comm.is_local and 1 < n_threads <= n_outputs / 2 and work <= _MAX_WORK_FOR_WHOLE_TREES
         if not by_trees:
             n_threads = max(1, min(n_threads, work // _WORK_PER_THREAD))
-        self.objective = objective = Objective(
+        self.objective = objective = BoostingObjective(
             loss, samples, scores, comm, in_pairs=True, with_losses=with_losses, n_threads=n_threads
         )
         max_tasks = count_gradient_tasks(n_rows * (n_outputs + LANES), n_threads) + count_tiles(n_rows, n_threads)
@@ -109,7 +109,7 @@ class HistBooster(Booster):
         return BoostedTrees(fitted, self._baseline, linear, self.dataset.target_encoding)
 
 
-def _complete(params: TreeParams, dataset: Dataset, samples: Samples, loss: Loss, comm: Communicator) -> None:
+def _complete(params: HistTreeParams, dataset: HistDataset, samples: Samples, loss: Loss, comm: Communicator) -> None:
     n_rows = global_count(comm, len(samples.roles))
     if n_rows >= MAX_ROWS:
         raise ValueError(f"Histogram boosting takes fewer than {MAX_ROWS:,} rows, not {n_rows:,}.")

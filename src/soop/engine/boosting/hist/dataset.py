@@ -16,7 +16,7 @@ from soop.model.trees.target_encoding import TargetEncoding
 from soop.runtime.arrays import Array, Bools, ByteTable, FloatTable, Ints
 
 
-class Dataset(NamedTuple):
+class HistDataset(NamedTuple):
     """Fits only read it, so any number can share one. If it has a target encoding, their training rows must agree."""
 
     parts: Sequence[Array]  # The table is the rows of these matrices, one after the other.
@@ -44,7 +44,7 @@ def build_dataset(
     n_threads: int,
     comm: Communicator = LOCAL,
     earlier: BoostedTrees | None = None,
-) -> Dataset:
+) -> HistDataset:
     """`n_categories` is -1 for a numeric column. `earlier` is the model that a warm start continues."""
     n_training = global_count(comm, int(np.count_nonzero(samples.roles == TRAINING)))
     is_encoded = needs_target_encoding(n_categories, n_training, max_bins)
@@ -66,6 +66,6 @@ def build_dataset(
         encoded_mapper, encoded_bins = binned([encoded], np.full(encoded.shape[1], -1))
         mapper = BinMapper(*map(np.concatenate, zip(mapper, encoded_mapper, strict=True)))
         bins, columns = np.concatenate([bins, encoded_bins]), np.r_[columns, encoding.sources]
-    return Dataset(
+    return HistDataset(
         parts, bundle_features(mapper, bins, n_threads), columns, n_categories[columns] < 0, encoding, encoded
     )

@@ -6,7 +6,7 @@ each tile of rows or each group of features.
 
 from soop.engine.boosting.gradients import GradientState
 from soop.engine.boosting.hist.bundling import BinnedData
-from soop.engine.boosting.hist.feature_sampler import FeatureSampler
+from soop.engine.boosting.hist.feature_filter import FeatureFilter
 from soop.engine.boosting.hist.histogram import (
     BUNDLE_WORDS,
     HistogramBuilder,
@@ -17,7 +17,7 @@ from soop.engine.boosting.hist.histogram import (
 )
 from soop.engine.boosting.hist.params import NONE
 from soop.engine.boosting.hist.partition import HELD_OUT, IN_BAG, DataPartition
-from soop.engine.boosting.hist.splitting import Splitter, is_better
+from soop.engine.boosting.hist.splitting import HistSplitter, is_better
 from soop.engine.boosting.hist.tree import GrowingTree
 from soop.runtime.arrays import ByteTable, Int32s, Ints
 from soop.runtime.heap import MaxHeap
@@ -49,8 +49,8 @@ class TreeGrower(Struct):
     partition: DataPartition
     builder: HistogramBuilder
     histograms: HistogramPool
-    splitter: Splitter
-    sampler: FeatureSampler
+    splitter: HistSplitter
+    features: FeatureFilter
     leaves: LeafSplits
     splittable: MaxHeap  # leaves by the gain of their best split
     queue: TaskQueue
@@ -137,9 +137,9 @@ def _build_histograms(grower: TreeGrower) -> None:
         return
     n_rows = tree.n_rows(leaves.smaller)
     leaves.is_row_wise = n_rows > grower.max_column_wise_rows and not _builds_larger(leaves)
-    grower.sampler.sample(tree, leaves.smaller, grower.round_number, grower.output, leaves.is_allowed[0])
+    grower.features.allow(tree, leaves.smaller, grower.round_number, grower.output, leaves.is_allowed[0])
     if leaves.larger != NONE:
-        grower.sampler.sample(tree, leaves.larger, grower.round_number, grower.output, leaves.is_allowed[1])
+        grower.features.allow(tree, leaves.larger, grower.round_number, grower.output, leaves.is_allowed[1])
     steps = _BUILD_HISTOGRAMS | _FIND_SPLITS if grower.is_local else _BUILD_HISTOGRAMS
     if grower.partition.is_replicated:
         _run(grower, _PARTITION | steps, n_tiles)

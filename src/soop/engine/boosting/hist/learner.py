@@ -5,15 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from soop.engine.boosting.gradients import Objective
+from soop.engine.boosting.gradients import BoostingObjective
 from soop.engine.boosting.hist.bundling import BinnedData
-from soop.engine.boosting.hist.dataset import Dataset
-from soop.engine.boosting.hist.feature_sampler import FeatureSampler
+from soop.engine.boosting.hist.dataset import HistDataset
+from soop.engine.boosting.hist.feature_filter import FeatureFilter
 from soop.engine.boosting.hist.grower import LeafSplits, TreeGrower, grow
 from soop.engine.boosting.hist.histogram import BUNDLE_WORDS, HistogramBuilder, HistogramPool
-from soop.engine.boosting.hist.params import MAX_ROWS, NONE, Quantizer, TreeParams
+from soop.engine.boosting.hist.params import MAX_ROWS, NONE, HistTreeParams, Quantizer
 from soop.engine.boosting.hist.partition import MAX_TILE_ROWS, DataPartition
-from soop.engine.boosting.hist.splitting import Splitter
+from soop.engine.boosting.hist.splitting import HistSplitter
 from soop.engine.boosting.hist.tree import NODE_STATS, SPLIT, GrowingTree
 from soop.engine.boosting.sampling import Purpose, seed_for
 from soop.model.trees.bins import N_BINS
@@ -38,7 +38,9 @@ class GrownTree(NamedTuple):
 class TreeLearner:
     """Grows one tree at a time on all the threads of `pool`."""
 
-    def __init__(self, dataset: Dataset, params: TreeParams, objective: Objective, pool: SpinPool) -> None:
+    def __init__(
+        self, dataset: HistDataset, params: HistTreeParams, objective: BoostingObjective, pool: SpinPool
+    ) -> None:
         self._objective, self._pool = objective, pool
         self.grower = _new_grower(dataset, params, objective, pool)
 
@@ -80,7 +82,9 @@ def _group_starts(data: BinnedData, n_threads: int) -> list[int]:
     return [*sorted(start for start in starts if start < n_bundles), n_bundles]
 
 
-def _new_grower(dataset: Dataset, params: TreeParams, objective: Objective, pool: SpinPool) -> TreeGrower:
+def _new_grower(
+    dataset: HistDataset, params: HistTreeParams, objective: BoostingObjective, pool: SpinPool
+) -> TreeGrower:
     data, n_threads, n_nodes, is_local = dataset.binned, pool.n_threads, params.max_nodes, objective.comm.is_local
     (n_features, n_rows), n_bundles, group_starts = (
         data.bins.shape,
@@ -96,7 +100,7 @@ def _new_grower(dataset: Dataset, params: TreeParams, objective: Objective, pool
     keeps_leaves = params.linear_leaves or objective.loss.leaf_quantile is not None
     cells = aligned((n_threads, (data.band_width if is_wide else n_bundles) * BUNDLE_WORDS), np.int64, np.zeros)
     scratch = aligned((n_threads, 3 * BUNDLE_WORDS), np.int64, np.zeros)
-    sampler_seed = seed_for(params.seed, Purpose.FEATURES)
+    filter_seed = seed_for(params.seed, Purpose.FEATURES)
     return TreeGrower(
         data=data,
         gradients=objective.state,
@@ -104,7 +108,7 @@ def _new_grower(dataset: Dataset, params: TreeParams, objective: Objective, pool
         partition=partition,
         builder=HistogramBuilder(data=data, partition=partition, quantizer=quantizer, cells=cells, scratch=scratch),
         histograms=_new_pool(n_nodes, int(data.histogram_offsets[-1])),
-        splitter=Splitter(
+        splitter=HistSplitter(
             data=data,
             params=params,
             quantizer=quantizer,
@@ -113,7 +117,7 @@ def _new_grower(dataset: Dataset, params: TreeParams, objective: Objective, pool
             cells=scratch,
             keys=np.empty((n_threads, 2 * N_BINS)),
         ),
-        sampler=FeatureSampler(columns=dataset.columns, path=np.empty(n_features + 1, np.int64), seed=sampler_seed),
+        features=FeatureFilter(columns=dataset.columns, path=np.empty(n_features + 1, np.int64), seed=filter_seed),
         leaves=LeafSplits(is_allowed=np.empty((2, n_features), np.uint8)),
         splittable=new_heap(n_nodes // 2 + 1),
         queue=pool.queue,
@@ -126,7 +130,7 @@ def _new_grower(dataset: Dataset, params: TreeParams, objective: Objective, pool
 
 
 def _new_partition(
-    params: TreeParams, objective: Objective, n_tiles: int, n_threads: int, is_replicated: bool
+    params: HistTreeParams, objective: BoostingObjective, n_tiles: int, n_threads: int, is_replicated: bool
 ) -> DataPartition:
     roles = objective.samples.roles
     tile_rows = len(roles) if is_replicated else max(1, -(-len(roles) // n_tiles))
@@ -143,7 +147,7 @@ def _new_partition(
     )
 
 
-def _new_tree(data: BinnedData, params: TreeParams, quantizer: Quantizer) -> GrowingTree:
+def _new_tree(data: BinnedData, params: HistTreeParams, quantizer: Quantizer) -> GrowingTree:
     n_nodes = params.max_nodes
     return GrowingTree(
         params=params,

@@ -11,8 +11,8 @@ towards that column's overall trend, and the other slopes towards 0.
 
 import numpy as np
 
-from soop.engine.boosting.gradients import GradientState, Objective, count_gradient_tasks
-from soop.engine.boosting.hist.params import TreeParams, scale_for_sum
+from soop.engine.boosting.gradients import BoostingObjective, GradientState, count_gradient_tasks
+from soop.engine.boosting.hist.params import HistTreeParams, scale_for_sum
 from soop.engine.boosting.sampling import TRAINING
 from soop.model.trees.linear import NO_COLUMN, LinearLeaves, add_leaves
 from soop.model.trees.nodes import FEATURE_SHIFT, Nodes
@@ -37,7 +37,7 @@ class LinearTree(Struct):
     X: FloatTable
     is_numeric: Bools
     state: GradientState
-    params: TreeParams
+    params: HistTreeParams
     # By node and lane:
     columns: Int32Table  # NO_COLUMN after the last term
     middles: FloatTable
@@ -55,7 +55,7 @@ class LinearLeafFitter:
     """Fits one tree at a time on all the threads of `pool`."""
 
     def __init__(
-        self, X: FloatTable, is_numeric: Bools, params: TreeParams, objective: Objective, pool: SpinPool
+        self, X: FloatTable, is_numeric: Bools, params: HistTreeParams, objective: BoostingObjective, pool: SpinPool
     ) -> None:
         self._objective, self._pool = objective, pool
         n_tasks = count_gradient_tasks(LANES * len(X), pool.n_threads)

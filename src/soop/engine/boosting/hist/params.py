@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from soop.engine.boosting.gradients import FIXED_BITS, Objective
+from soop.engine.boosting.gradients import FIXED_BITS, BoostingObjective
 from soop.runtime.arrays import ByteTable, Int8s
 from soop.runtime.fixed_point import power_of_two
 from soop.runtime.jit.decorators import inline
@@ -13,7 +13,7 @@ NONE = -1
 MAX_ROWS = 2**30  # With more, a packed sum has too few bits left for the Hessian.
 
 
-class TreeParams(Struct):
+class HistTreeParams(Struct):
     """The estimator's parameters of the same names. MAX_ROWS stands for no limit."""
 
     learning_rate: float
@@ -49,7 +49,7 @@ class Quantizer(Struct):
     hessian_unit: float = 1.0  # The integer that stands for a true Hessian of 1.
     step_scale: float = 1.0  # Takes a ratio of an integer gradient and Hessian to a true Newton step.
 
-    def rescale(self, objective: Objective, output: int) -> None:
+    def rescale(self, objective: BoostingObjective, output: int) -> None:
         """Choose the finest scales at which no sum of this output can overflow."""
         gradient_bound, hessian_bound = objective.sum_bounds[output]
         gradient_scale = self.gradient_scale = scale_for_sum(gradient_bound)

@@ -15,7 +15,7 @@ import numpy as np
 
 from soop.engine.boosting.hist.bundling import LANES, BinnedData
 from soop.engine.boosting.hist.histogram import BUNDLE_WORDS, cumulate, sums_through, total_sums
-from soop.engine.boosting.hist.params import Quantizer, TreeParams
+from soop.engine.boosting.hist.params import HistTreeParams, Quantizer
 from soop.engine.boosting.hist.tree import Splits
 from soop.model.trees.bins import N_BINS
 from soop.runtime import simd
@@ -29,11 +29,11 @@ from soop.runtime.simd import Vector, lane_numbers, load, maximum, minimum, spla
 _MIN_CATEGORY_ROWS = 10  # Counted in rows of average Hessian. Rarer categories stay together.
 
 
-class Splitter(Struct):
+class HistSplitter(Struct):
     """Each task improves its own candidate splits, so threads need no locks. `leaf` is a record of `NodeStats`."""
 
     data: BinnedData
-    params: TreeParams
+    params: HistTreeParams
     quantizer: Quantizer
     candidates: Splits
     goes_right: ByteTable  # [candidate, bin], for a categorical split

@@ -29,7 +29,7 @@ def needs_target_encoding(n_categories: Ints, n_rows: int, max_bins: int) -> Boo
 def encode_targets(
     codes: dict[int, Array], n_categories: Ints, samples: Samples, n_outputs: int, seed: int, comm: Communicator
 ) -> tuple[TargetEncoding, FloatTable]:
-    """Encode each column of `codes` by a category's weight, and its mean target or its share of each class.
+    """Encode each column of `codes` by a category's weight, and its mean target or its fraction of each class.
 
     Return the model's lookup tables, and the rows' values as a table [row, encoded feature].
     """

@@ -6,7 +6,7 @@ import numpy as np
 
 from soop.engine.boosting.gradients import FIXED_BITS
 from soop.engine.boosting.hist.bundling import BinnedData
-from soop.engine.boosting.hist.params import NONE, Quantizer, TreeParams
+from soop.engine.boosting.hist.params import NONE, HistTreeParams, Quantizer
 from soop.engine.boosting.leaves import leaf_value
 from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, Nodes, set_categories
 from soop.runtime.arrays import Array, ByteTable, FloatTable, Int32s
@@ -27,7 +27,7 @@ NodeStats: TypeAlias = Annotated[Array, NODE_STATS, 1]
 
 
 class GrowingTree(Struct):
-    params: TreeParams
+    params: HistTreeParams
     quantizer: Quantizer
     stats: NodeStats
     splits: Splits  # by node: the split that it has made, or the best that it could make

@@ -9,13 +9,13 @@ from soop.runtime.jit.struct import Struct
 from soop.runtime.random import keyed_bits, keyed_uniform
 
 
-class FeatureSampler(Struct):
+class FeatureFilter(Struct):
     columns: Ints  # by feature: the table's column from which it comes
     path: Ints  # room for the distinct columns that a leaf's ancestors split on
     seed: int
 
     @helper
-    def sample(self, tree: GrowingTree, leaf: int, round_number: int, output: int, is_allowed: Bytes) -> None:
+    def allow(self, tree: GrowingTree, leaf: int, round_number: int, output: int, is_allowed: Bytes) -> None:
         """Fill `is_allowed`, which has an entry for each feature."""
         params, can_split = tree.params, tree.can_split(leaf)
         for feature in range(len(is_allowed)):
@@ -24,7 +24,7 @@ class FeatureSampler(Struct):
             self._restrict_interactions(tree, leaf, is_allowed)
         if can_split and params.max_features < 1:
             seed = keyed_bits(keyed_bits(keyed_bits(self.seed, round_number), output), leaf)
-            _keep_random_share(is_allowed, params.max_features, seed)
+            _keep_random_fraction(is_allowed, params.max_features, seed)
 
     @inline
     def _restrict_interactions(self, tree: GrowingTree, leaf: int, is_allowed: Bytes) -> None:
@@ -52,12 +52,12 @@ class FeatureSampler(Struct):
 
 
 @inline
-def _keep_random_share(is_allowed: Bytes, share: float, seed: int) -> None:
+def _keep_random_fraction(is_allowed: Bytes, fraction: float, seed: int) -> None:
     """Selection sampling (Knuth's Algorithm S), which keeps an exact number."""
     n_left = 0
     for feature in range(len(is_allowed)):
         n_left += is_allowed[feature]
-    n_wanted = math.ceil(share * n_left)
+    n_wanted = math.ceil(fraction * n_left)
     for feature in range(len(is_allowed)):
         if is_allowed[feature]:
             is_allowed[feature] = keyed_uniform(seed, feature) * n_left < n_wanted
