@@ -135,7 +135,8 @@ class ElasticNet(LeastSquaresRegressor):
             fit = problem.result(np.concatenate([solution.parameters for solution in solutions]))
         self._set_fitted(fit, X, matrix, y, flat_coef=len(gaps) == 1, flat_intercept=is_flat)
         counts, mean_gaps = [solution.n_iterations for solution in solutions], np.divide(gaps, total)
-        self.n_iter_, self.dual_gap_ = (counts[0], mean_gaps[0]) if len(gaps) == 1 else (counts, mean_gaps)
+        self.n_iter_: Any = counts[0] if len(gaps) == 1 else counts
+        self.dual_gap_: Any = mean_gaps[0] if len(gaps) == 1 else mean_gaps
         if not all(solution.is_converged for solution in solutions):
             warn_caller(  # Programs filter scikit-learn's warning by its first words.
                 "Objective did not converge. You might want to increase the number of iterations. "
@@ -250,4 +251,4 @@ class Lasso(ElasticNet):
     [1.5, 0.0]
     """
 
-    l1_ratio: ClassVar[float] = 1.0
+    l1_ratio: ClassVar[float] = 1.0  # type: ignore[misc]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -144,7 +144,7 @@ class KernelSVM(Estimator):
         """Call ``method(machine, X, *more)``, with `X` checked or, for a callable kernel, turned into its values."""
         machine = self._fitted()
         if self._training_rows is not None:
-            blocks = prediction_values(self.kernel, X, self._training_rows, self._cache_bytes())
+            blocks = prediction_values(cast(PythonKernel, self.kernel), X, self._training_rows, self._cache_bytes())
             return np.concatenate([method(machine, block, *more) for block in blocks])
         if machine.kernel is None and getattr(X, "shape", ())[1:] != (self.n_features_in_,):
             check_finite(self, as_matrix(self, X, "csr"))  # scikit-learn reports a NaN before a wrong width.

@@ -199,7 +199,7 @@ class HistGradientBoostingRegressor(BoostedRegressor, BaseHistGradientBoosting):
 
     def _named_loss(self) -> Loss:
         if self.loss != "quantile":
-            return _REGRESSION_LOSSES[self.loss]()
+            return _REGRESSION_LOSSES[str(self.loss)]()
         if self.quantile is None or not 0 < self.quantile < 1:
             raise ValueError(f"loss='quantile' needs a quantile above 0 and below 1, not {self.quantile}.")
         return Pinball(quantile=self.quantile)
