@@ -23,7 +23,7 @@ from soop.auto.problem import Problem
 from soop.auto.search.clock import Clock, running_clock
 from soop.auto.search.executor import Executor
 from soop.auto.search.history import History
-from soop.auto.search.portfolio import FAMILIES, VOTING
+from soop.auto.search.portfolio import DEFAULT_FAMILIES, FAMILIES, VOTING
 from soop.auto.search.progress import SearchProgress
 from soop.auto.search.scheduler import ignore_convergence_warnings
 from soop.auto.search.trials import LeaderboardRow
@@ -222,7 +222,7 @@ class BaseAuto(Estimator):
         if is_refit or (self.warm_start and hasattr(self, "members_")):
             self._require_history("continue its search")
             earlier = self._histories
-        families = [self.models] if isinstance(self.models, str) else list(self.models or FAMILIES)
+        families = [self.models] if isinstance(self.models, str) else list(self.models or DEFAULT_FAMILIES)
         if set(families) == {VOTING}:
             raise ValueError("Voting combines other families, so models must name some beside it.")
         for name, value in self.get_params().items():
@@ -256,7 +256,9 @@ class BaseAuto(Estimator):
                 plan = plan_fit(dataset, problem, self._test_table(inputs.X_test, names), kept, split)
                 if plan.suspects:
                     progress.say(f"Warning: {plan.warnings()[-1]}")
-                studies = Studies(plan, new_study, clock, progress, survives_interrupt=self.on_interrupt == "keep")
+                studies = Studies(
+                    problem, plan, new_study, clock, progress, survives_interrupt=self.on_interrupt == "keep"
+                )
                 return plan, studies.run(self.trials)
 
             with progress.bar, ignore_convergence_warnings(), one_blas_thread():

@@ -23,7 +23,7 @@ from soop.runtime.arrays import Array, Floats, Ints
 
 _PROBED_ROWS = 1000
 _MIN_SAMPLE_ROWS = 5000  # a table is never sampled down to fewer, however short the time
-_LONG_TEXT = 20  # characters; a column of longer cells is free text, which turns into many columns
+_LONG_TEXT = 20  # characters; a column of longer cells is free text, which costs as much as a cell for two of them
 
 
 class FitInputs(NamedTuple):
@@ -121,7 +121,7 @@ def with_columns(dataset: Dataset, changes: Mapping[str, tuple[str, str]]) -> Da
 
 def split_notes(dataset: Dataset, problem: Problem) -> list[str]:
     """What the user should know about the split."""
-    notes, duplicates, (kind, _, train, holdout, _) = [], dataset.duplicates, dataset.split
+    notes, duplicates, (kind, _, train, holdout, *_) = [], dataset.duplicates, dataset.split
     if duplicates is not None and can_keep_together(duplicates, dataset.groups, is_timed=dataset.order is not None):
         found = counted(len(duplicates) - duplicates.max() - 1, "duplicate row")
         notes.append(f"Found {found}; duplicates stay on the same side of every split.")
@@ -167,7 +167,7 @@ def _cells_per_row(X: Any, problem: Problem) -> float:
     probe = take_rows(X, np.arange(0, len(X), 1 + len(X) // _PROBED_ROWS))
     probe = probe.table if isinstance(probe, TypedTable) else arrow_table(probe)
     lengths = [pc.mean(pc.utf8_length(values)).as_py() or 0 for values in probe.columns if is_text(values)]
-    n_cells = 2 + probe.num_columns + sum(length for length in lengths if length > _LONG_TEXT)
+    n_cells = 2 + probe.num_columns + sum(length / 2 for length in lengths if length > _LONG_TEXT)
     return n_cells * max(1, problem.n_classes / 4)
 
 

@@ -12,6 +12,8 @@ import numpy as np
 
 from soop.auto.dataset import Dataset, with_columns
 from soop.auto.ensemble.members import Route
+from soop.auto.features.text import score_names
+from soop.auto.problem import Problem
 from soop.auto.search.clock import Clock, running_clock
 from soop.auto.search.progress import SearchProgress
 from soop.auto.study import Study
@@ -29,10 +31,18 @@ NewStudy = Callable[[Dataset, Clock, ColumnEncoder | None], Study]
 
 class Studies:
     def __init__(
-        self, plan: Plan, new_study: NewStudy, clock: Clock, progress: SearchProgress, *, survives_interrupt: bool
+        self,
+        problem: Problem,
+        plan: Plan,
+        new_study: NewStudy,
+        clock: Clock,
+        progress: SearchProgress,
+        *,
+        survives_interrupt: bool,
     ) -> None:
         self._plan, self._new_study, self._clock, self._progress = plan, new_study, clock, progress
         self._survives_interrupt, self._interrupted = survives_interrupt, False
+        self._score_names = score_names(problem)
 
     def run(self, n_trials: int | None) -> Study:
         """Return the headline's study, with the members of both uses and with every score in its assessment."""
@@ -45,7 +55,7 @@ class Studies:
         notes = _plan_notes(plan)
         self._say(notes)
 
-        encoder = _shared_encoder(plan) if is_routed else None
+        encoder = _shared_encoder(plan, self._score_names) if is_routed else None
         share = (1 - other_share) * (1 - comparison_share)
         headline, others = self._study(dataset, self._encoder_for(plan.headline, encoder), share, n_trials), []
         if plan.other is not None and (is_routed or not self._interrupted):
@@ -53,6 +63,9 @@ class Studies:
             share = other_share / (other_share + comparison_share)
             others.append(self._companion(plan.other.dataset, other_encoder, share, refits=is_routed))
         if encoder is not None and routed_by is not None:
+            # Each study fitted text models of its own. Their scores are on one scale, so the headline's serve both.
+            fitted = zip(encoder.features_, headline.encoder.features_, strict=True)
+            encoder.features_ = [shared._replace(ngrams=own.ngrams) for shared, own in fitted]
             route = _route(encoder, routed_by, dataset, is_entity=plan.entity is not None)
             sides = (headline, plan.headline.is_known), (others[0], not plan.headline.is_known)
             headline.encoder, headline.members = (
@@ -86,7 +99,7 @@ class Studies:
             return encoder
         blind = copy(encoder)
         blind.features_ = [
-            each._replace(terms=[]) if each.column.name == self._plan.entity else each for each in encoder.features_
+            each.without_categories() if each.column.name == self._plan.entity else each for each in encoder.features_
         ]
         return blind
 
@@ -151,12 +164,12 @@ def _plan_notes(plan: Plan) -> list[str]:
     return notes
 
 
-def _shared_encoder(plan: Plan) -> ColumnEncoder:
+def _shared_encoder(plan: Plan, score_names: list[str]) -> ColumnEncoder:
     """One encoder for both uses. It learns from rows that neither scores, but it knows every category."""
     assert plan.other is not None
     known, new = (use.dataset for use in sorted((plan.headline, plan.other), key=lambda use: not use.is_known))
     encoder, common = ColumnEncoder(), np.intersect1d(known.split.train, new.split.train)
-    encoder.learn(known.typed.take(common), known.columns)
+    encoder.learn(known.typed.take(common), known.columns, score_names)
     encoder = encoder.widened(known.typed)
     # A linear model needs a column for each entity that it will know.
     encoder.scaling_ = learn_scaling(encoder.codes(known.typed.take(known.split.train)), encoder.roles())

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Sequence
+from copy import copy
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from soop.auto.ensemble.members import Member, unfitted_member, vote
 from soop.auto.ensemble.out_of_fold import by_row, predict_folds, random_half, remaining_splits
 from soop.auto.ensemble.refit import Refit
 from soop.auto.features.factory import PreprocessorFactory
+from soop.auto.features.text import TextModels, score_names
 from soop.auto.problem import EncodedRows, Fold, Problem
 from soop.auto.search.budget import Budget, affordable_folds
 from soop.auto.search.clock import Clock
@@ -54,13 +56,15 @@ class Study:
         families = self._start.families() if self._start and is_refit else families
         self._families, self._clock, self._executor = families, clock, executor
         self.notes, self.interrupted = dataset.notes + split_notes(dataset, problem), False
-        self.encoder = self.search_encoder = encoder or ColumnEncoder()
+        self.encoder = self.search_encoder = copy(encoder) or ColumnEncoder()
         self._shares_encoder, typed = encoder is not None, dataset.typed.take(split.train)
-        codes = encoder.codes(typed) if encoder else self.encoder.learn(typed, dataset.columns)
+        codes = encoder.codes(typed) if encoder else self.encoder.learn(typed, dataset.columns, score_names(problem))
         self._train, n_threads = self._rows(split.train, codes), executor.n_threads()
-        self.n_folds = affordable_folds(clock.limit, len(split.folds), codes.shape, problem.n_classes, n_threads)
+        self.n_folds = affordable_folds(clock.limit, split, codes.shape, problem.n_classes, n_threads)
         self.n_folds = len(split.folds) if dataset.has_chosen_folds else self.n_folds
-        validator = CrossValidator(problem, self._train, split.folds[: self.n_folds])
+        text, folds = TextModels(problem, self.encoder, typed, self._train), split.folds[: self.n_folds]
+        text.fit(split.units[split.train])
+        validator = CrossValidator(problem, self._train, folds, text.fold_scores(folds, split.units[split.train]))
         budget = Budget(clock, validator.folds, len(dataset.y), n_threads, has_booster=BOOSTER.family in families)
         self.search = Scheduler(validator, PreprocessorFactory(self.encoder, codes), budget, families, executor)
 
@@ -231,10 +235,13 @@ class Study:
         split, n_train = self.dataset.split, len(self._train.y)
         others = np.delete(np.arange(len(self.dataset.y)), split.train)
         holdout = self.dataset.typed.take(others)
-        self.encoder = encoder = self.encoder if self._shares_encoder else self.encoder.widened(holdout)
+        encoder = copy(self.encoder) if self._shares_encoder else self.encoder.widened(holdout)
         codes = np.empty((len(self.dataset.y), self._train.codes.shape[1]), order="F")
         codes[:n_train], codes[n_train:] = self._train.codes, encoder.codes(holdout)
-        rows = self._rows(np.r_[split.train, others], codes)
+        rows = self._rows(order := np.r_[split.train, others], codes)
+        if any(features.ngrams for features in encoder.features_):
+            TextModels(self.problem, encoder, self.dataset.typed.take(order), rows).fit(split.units[order])
+        self.encoder = encoder
         refit.run(Fold(self.problem, rows, None), encoder.n_categories())
 
     def _closing_notes(self, refit: Refit) -> list[str]:

@@ -99,6 +99,11 @@ class Features(NamedTuple):
         unseen = values.filter(np.isnan(category_codes(values, self.terms)))
         return self._replace(terms=self.terms + _categories(unseen))
 
+    def without_categories(self) -> "Features":
+        """A copy that has the same features, but to which every category is new."""
+        parts = tuple(part._replace(categories=[]) if part.categories else part for part in self.parts)
+        return self._replace(terms=[], parts=parts)
+
     def write(self, values: Values, out: FloatTable) -> None:
         """Fill `out`, which has a column for each of `names`. The encoder writes columns of numbers itself."""
         n_own = len(self._own_roles())

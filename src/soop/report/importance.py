@@ -47,7 +47,9 @@ class ColumnExplainer:
             if sample is None:
                 raise ValueError("there are too many columns to shuffle them all")
             by_forest = sample.forest_importances
-            names = sorted(names, key=lambda name: -by_forest[self._indices[name]].sum())[:most]
+            # The forest is not given the scores of text, so it would underrate those columns.
+            names.sort(key=lambda name: (self._features[name].ngrams is None, -by_forest[self._indices[name]].sum()))
+            names = names[:most]
         rows_per_column = self._n_timed * n_calls / len(names)
         n_rows = int(np.clip(rows_per_column / _MIN_REPEATS, self._n_timed, len(self._y)))
         result = permutation_importance(

@@ -71,18 +71,22 @@ class TreeSample:
         self._weights: Weights = dataset.weights
         self._codes = self._encoder.codes(self._encoder.convert(dataset.table, warn=False))
         self._sources = [(features, role) for features in self._encoder.features_ for role in features.roles()]
-        self._kept = np.arange(len(self._sources))
+        self._categories = [own for features in self._encoder.features_ for own in features.categories()]
+        # The text models have learned from these very rows, so a tree must not be shown their scores.
+        is_score = np.array(self._encoder.roles()) == "score"
+        self._codes[:, is_score], self._kept = 0, np.flatnonzero(~is_score)
         if len(self._kept) > _MAX_COLUMNS:
-            self._kept = np.sort(np.argsort(-self.forest_importances, kind="stable")[:_MAX_COLUMNS])
+            best = np.argsort(-self.forest_importances[self._kept], kind="stable")[:_MAX_COLUMNS]
+            self._kept = self._kept[np.sort(best)]
         self._table = self._named(self._codes)
 
     def _named(self, codes: FloatTable) -> pd.DataFrame:
         """Put the names of categories in place of their codes, so that the rules of a tree can show them."""
         columns = {}
         for place in self._kept.tolist():
-            values, (features, role) = codes[:, place], self._sources[place]
-            if role == "category":
-                values = pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), features.terms)
+            values, categories = codes[:, place], self._categories[place]
+            if categories is not None:
+                values = pd.Categorical.from_codes(np.nan_to_num(values, nan=-1).astype(int), categories)
             columns[place] = values
         return pd.DataFrame(columns)
 
@@ -102,7 +106,8 @@ class TreeSample:
     def depths(self, rare_class: int | None) -> DepthFacts:
         """With a rare class, accuracy would favour a tree that never predicts it, so the model's metric is used."""
         searched, y, metric = self._split.train, self._y, METRICS[self._model.metric_]
-        folds = [(searched[learning], searched[validating]) for learning, validating in self._split.folds]
+        needed = self._split.folds[: self._split.n_needed_folds]
+        folds = [(searched[learning], searched[validating]) for learning, validating in needed]
         tree, scoring = self._tree(max_depth=_MAX_DEPTH), None
         if rare_class is not None:
             n_classes = len(np.unique(y))

@@ -104,6 +104,7 @@ CLASSES = {
     "TreeView": "soop.auto.features.preprocessors:TreePreprocessor",
     "ScaledView": "soop.auto.features.preprocessors:ScaledPreprocessor",
     "ViewPairs": "soop.auto.features.preprocessors:Pairs",
+    "ViewGroupMean": "soop.auto.features.preprocessors:GroupMean",
     "ViewCross": "soop.auto.features.preprocessors:Cross",
     "AutoConformal": "soop.auto.ensemble.conformal:Conformal",
     "AutoErrorModel": "soop.auto.ensemble.conformal:ErrorModel",

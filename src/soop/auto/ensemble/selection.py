@@ -13,19 +13,33 @@ from soop.runtime.arrays import Array
 
 Blend = dict[Trial, float]
 
-_N_PICKS = 16
-_MAX_MEMBERS = 6
+_N_PICKS = 20
+_MAX_Z_SCORE = 2.5  # a trial whose loss exceeds the best by fewer standard errors is tied with it
+_MAX_TIED_RATIO = 3.0
+_ROWS_PER_PICK = 5  # of the effective number of rows, (sum of losses) ** 2 / (sum of squared losses)
 
 
-def select_blend(problem: Problem, rows: EncodedRows, trials: list[Trial]) -> Blend:
-    """The weights, largest first. Few picks and few members keep the blend from overfitting the validation rows."""
+def select_blend(problem: Problem, rows: EncodedRows, trials: list[Trial], max_members: int) -> Blend:
+    """The weights, largest first. `trials` come best first.
+
+    Two things keep the blend from overfitting the validation rows. It starts from the trials that are tied with the
+    best, at one pick each. And where a few rows hold nearly all the loss, as with nearly separable classes, there are
+    few further picks, since the trial that got those rows right was mostly lucky.
+    """
     values, row_losses = _row_values(problem, rows, trials)
-    counts, total = np.zeros(len(trials)), np.zeros(values.shape[1], np.float32)
-    best_loss, best_counts = np.inf, np.eye(len(trials))[0]
-    for n_picks in range(1, _N_PICKS + 1):
-        eligible = np.flatnonzero(counts) if np.count_nonzero(counts) == _MAX_MEMBERS else np.arange(len(trials))
-        terms = row_losses((total + values[eligible]) / np.float32(n_picks))
-        losses = (terms if rows.weights is None else terms * rows.weights.astype(np.float32)).sum(axis=1)
+    weights = np.float32(1) if rows.weights is None else rows.weights.astype(np.float32)
+    leading = (row_losses(values[: max_members // 2 + 1]) * weights).astype(np.float64)
+    excess = leading - leading[0]
+    is_tied = excess.mean(axis=1) * len(rows.y) ** 0.5 < _MAX_Z_SCORE * excess.std(axis=1)
+    # A trial that is far worse on a few rows has a large standard error, and would pass for tied.
+    is_tied &= leading.sum(axis=1) <= _MAX_TIED_RATIO * leading[0].sum()
+    tied = np.union1d(np.flatnonzero(is_tied), [0])
+    effective_rows = leading[tied].sum() ** 2 / max((leading[tied].sum(axis=0) ** 2).sum(), np.finfo(float).tiny)
+    counts, total = np.bincount(tied, minlength=len(trials)), values[tied].sum(axis=0)
+    best_loss, best_counts = (row_losses(total / np.float32(len(tied))) * weights).sum(), counts.copy()
+    for _ in range(min(_N_PICKS, 1 + int(effective_rows / _ROWS_PER_PICK))):
+        eligible = np.flatnonzero(counts) if np.count_nonzero(counts) == max_members else np.arange(len(trials))
+        losses = (row_losses((total + values[eligible]) / np.float32(counts.sum() + 1)) * weights).sum(axis=1)
         pick = eligible[losses.argmin()]
         counts[pick] += 1
         total += values[pick]

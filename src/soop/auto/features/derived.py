@@ -1,22 +1,28 @@
 """Chooses the derived columns that are worth a trial, from the first booster's importances and residuals."""
 
+from functools import cache
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
-from soop.auto.features.preprocessors import OPERATIONS, Pairs, combination_keys
+from soop.auto.features.preprocessors import OPERATIONS, GroupMean, Pairs, combination_keys, learn_group_mean
 from soop.runtime.arrays import Bools, Floats, FloatTable, Ints
 
-_MAX_PAIRED, _MAX_CROSSED, _MAX_CROSSES = 6, 10, 6
+_MAX_PAIRED, _MAX_CROSSED, _MAX_CROSSES, _MAX_WITH_TRIPLES = 6, 10, 6, 20
+_MAX_GROUPED, _MAX_GROUPS, _MIN_GROUPS = 4, 2, 8
+_MAX_DATES = 5
 _SAMPLE_ROWS = 20_000
 _MIN_DISTINCT_VALUES = 10
 _MIN_Z_SCORE = 3.0
 _MAX_CLASSES = 6  # the booster target-encodes a cross once for each class
 
 
-def choose_pairs(codes: FloatTable, is_number: Bools, importances: Floats) -> Pairs:
-    """Differences, sums and ratios of the most important numeric columns, which let a tree split obliquely."""
+def choose_pairs(codes: FloatTable, is_number: Bools, dates: Ints, importances: Floats) -> Pairs:
+    """Differences, sums and ratios of the most important numeric columns, which let a tree split obliquely.
+
+    The days between the columns `dates` are always among them, since a duration may matter where neither end does.
+    """
     sample = codes[:: 1 + len(codes) // _SAMPLE_ROWS]
     spreads: dict[int, float] = {}
     is_positive: dict[int, bool] = {}
@@ -27,8 +33,12 @@ def choose_pairs(codes: FloatTable, is_number: Bools, importances: Floats) -> Pa
                 spread := np.subtract(*np.quantile(values, [0.9, 0.1]))
             ):
                 spreads[column], is_positive[column] = spread, values.min() > 0
-    recipes, factors = [], []
+    durations = list(combinations(dates[:_MAX_DATES].tolist(), 2))
+    recipes = [(OPERATIONS.index(np.subtract), first, second) for first, second in durations]
+    factors = [1.0] * len(recipes)
     for first, second in combinations(spreads, 2):
+        if (first, second) in durations or (second, first) in durations:
+            continue
         ratio = spreads[first] / spreads[second]
         factor = 1.0 if 0.5 < ratio < 2 else ratio  # Columns of similar spread probably have the same unit.
         for index, operation in enumerate(OPERATIONS):
@@ -38,22 +48,44 @@ def choose_pairs(codes: FloatTable, is_number: Bools, importances: Floats) -> Pa
     return Pairs(np.array(recipes, np.int64).reshape(-1, 3), np.array(factors, np.float64))
 
 
-def choose_crosses(codes: FloatTable, residuals: FloatTable, is_categorical: Bools, importances: Floats) -> list[Ints]:
-    """The columns and pairs of columns within whose combinations the out-of-fold residuals are correlated."""
+def choose_group_means(codes: FloatTable, is_number: Bools, n_categories: Ints, importances: Floats) -> list[GroupMean]:
+    """The most important numbers against the most important categories, such as an area against its suburb's mean."""
+    order = np.argsort(-importances, kind="stable").tolist()
+    numbers = [column for column in order if is_number[column]][:_MAX_GROUPED]
+    groups = [column for column in order if _MIN_GROUPS <= n_categories[column] <= len(codes) / 2][:_MAX_GROUPS]
+    return [learn_group_mean(codes, column, group) for group in groups for column in numbers]
+
+
+def choose_crosses(
+    codes: FloatTable, residuals: FloatTable, is_categorical: Bools, importances: Floats, *, with_triples: bool
+) -> list[Ints]:
+    """The sets of columns within whose combinations the out-of-fold residuals are correlated.
+
+    They are single numeric columns and pairs. `with_triples` allows more of them, and adds a third column to the best.
+    """
     if residuals.shape[1] > _MAX_CLASSES:
         return []
     step = 1 + len(codes) // (2 * _SAMPLE_ROWS)
     codes, residuals = np.asfortranarray(codes[::step]), residuals[::step] - residuals[::step].mean(axis=0)
     residuals /= np.abs(residuals).max() or 1.0
-    top = np.argsort(-importances, kind="stable")[:_MAX_CROSSED].tolist()
-    choices = [
-        np.array(each) for each in (*([column] for column in top if not is_categorical[column]), *combinations(top, 2))
-    ]
-    z_scores = np.array(
-        [_residual_z_score(pd.factorize(combination_keys(codes, each))[0], residuals) for each in choices]
-    )
-    best = np.argsort(-z_scores, kind="stable")[:_MAX_CROSSES]
-    return [choices[index] for index in best if z_scores[index] > _MIN_Z_SCORE]
+    top = [each for each in np.argsort(-importances, kind="stable")[:_MAX_CROSSED].tolist() if importances[each] > 0]
+
+    @cache
+    def z_score(columns: tuple[int, ...]) -> float:
+        return _residual_z_score(pd.factorize(combination_keys(codes, np.array(columns)))[0], residuals)
+
+    def best(choices: list[tuple[int, ...]], most: int) -> list[tuple[int, ...]]:
+        """Choices with the same score group the rows alike, as when one column determines another."""
+        distinct = {round(z_score(each), 6): each for each in reversed(choices) if z_score(each) > _MIN_Z_SCORE}
+        return [distinct[score] for score in sorted(distinct, reverse=True)[:most]]
+
+    choices: list[tuple[int, ...]] = [(column,) for column in top if not is_categorical[column]]
+    choices += combinations(top, 2)
+    chosen = best(choices, _MAX_CROSSES)
+    if with_triples:
+        triples = sorted({tuple(sorted({*each, third})) for each in chosen if len(each) == 2 for third in top})
+        chosen = best(list(dict.fromkeys([*chosen, *choices, *triples])), _MAX_WITH_TRIPLES)
+    return [np.array(each) for each in chosen]
 
 
 def _residual_z_score(categories: Ints, residuals: FloatTable) -> float:

@@ -5,7 +5,7 @@ from typing import cast
 import numpy as np
 
 from soop.auto.ensemble.members import Member
-from soop.auto.features.derived import choose_crosses, choose_pairs
+from soop.auto.features.derived import choose_crosses, choose_group_means, choose_pairs
 from soop.auto.features.preprocessors import (
     NO_PAIRS,
     Preprocessor,
@@ -16,6 +16,7 @@ from soop.auto.features.preprocessors import (
     quantile_maps,
 )
 from soop.auto.problem import EncodedRows
+from soop.auto.search.portfolio import DERIVED
 from soop.columns.encoder import ColumnEncoder
 from soop.runtime.arrays import Floats, FloatTable
 
@@ -45,6 +46,8 @@ class PreprocessorFactory:
 
     def canonical_name(self, name: str) -> str:
         """A name such as "pairs and crosses" without the parts that would add nothing on this table."""
+        if "triples" in name and not self._adds_anything("triples"):
+            name = name.replace("triples", "crosses")
         parts = [part for part in name.split(" and ") if self._adds_anything(part)]
         return " and ".join(parts) or ("scaled" if "stretched" in name else "codes")
 
@@ -54,26 +57,40 @@ class PreprocessorFactory:
         return self._preprocessors[name]
 
     def _adds_anything(self, part: str) -> bool:
-        if part in ("pairs", "crosses"):
-            return self._importances is not None and self.get(part).width() > self._plain.width()
+        if part in DERIVED:
+            lesser = "crosses" if part == "triples" else "codes"
+            return self._importances is not None and self.get(part).width() > self.get(lesser).width()
         if part == "one-hot":
             return bool(self._encoder.categorical_.any()) and self._encoder.scaling_.width() <= _MAX_ONE_HOT
         return part != "stretched" or self._importances is not None
 
     def _build(self, name: str) -> Preprocessor:
         encoder, codes, importances = self._encoder, self._codes, self._importances
-        if name == "pairs and crosses":
-            paired, crossed = (
-                cast(TreePreprocessor, self.get("pairs")),
-                cast(TreePreprocessor, self.get("crosses")),
-            )
-            return paired._replace(crosses=crossed.crosses)
-        if name == "pairs" and importances is not None:
-            return self._plain._replace(pairs=choose_pairs(codes, np.array(encoder.roles()) == "number", importances))
-        if name == "crosses" and importances is not None and self._residuals is not None:
-            chosen = choose_crosses(*self._residuals, encoder.categorical_, importances)
-            return self._plain._replace(crosses=[learn_cross(codes, columns) for columns in chosen])
+        if (parts := name.split(" and "))[0] in DERIVED:
+            if len(parts) == 1:
+                return self._derived(name)
+            own = [cast(TreePreprocessor, self.get(part)) for part in parts]
+            crosses = [cross for each in own for cross in each.crosses]
+            return TreePreprocessor(self._plain.n_categories, own[0].pairs, crosses, own[-1].group_means)
         scaling, weights = encoder.scaling_, np.ones(encoder.scaling_.width())
         if "stretched" in name and importances is not None:
             weights = importance_weights(scaling, importances)
         return ScaledPreprocessor(scaling, quantile_maps(scaling, codes) if "normalised" in name else {}, weights)
+
+    def _derived(self, kind: str) -> TreePreprocessor:
+        encoder, codes, importances, plain = self._encoder, self._codes, self._importances, self._plain
+        if importances is None or self._residuals is None:
+            return plain
+        is_number = np.array(encoder.roles()) == "number"
+        if kind == "pairs":
+            # The first feature of a date is its time in days.
+            starts = np.cumsum([0, *(len(each.roles()) for each in encoder.features_)])[:-1]
+            dates = starts[[each.column.kind == "date" for each in encoder.features_]]
+            return plain._replace(pairs=choose_pairs(codes, is_number, dates, importances))
+        if kind == "groups":
+            means = choose_group_means(codes, is_number, plain.n_categories, importances)
+            return plain._replace(group_means=tuple(means))
+        # A text model's scores differ between the folds, so their values cannot be categories.
+        importances = np.where(np.array(encoder.roles()) == "score", 0.0, importances)
+        chosen = choose_crosses(*self._residuals, encoder.categorical_, importances, with_triples=kind == "triples")
+        return plain._replace(crosses=[learn_cross(codes, columns) for columns in chosen])

@@ -8,6 +8,7 @@ from scipy.special import ndtri
 
 from soop.auto.validation.splits import mix_bits
 from soop.columns.scaling import Scaling
+from soop.model.trees.target_encoding import category_ids
 from soop.runtime.arrays import Floats, FloatTable, Ints, IntTable, UInt64s
 from soop.storage.checks import lies_within, require
 
@@ -26,10 +27,18 @@ class Pairs(NamedTuple):
 
 
 class Cross(NamedTuple):
-    """A feature cross: a derived column with a category for each combination of the values of one or two columns."""
+    """A feature cross: a derived column with a category for each combination of the values of up to three columns."""
 
     columns: Ints
     keys: UInt64s  # the hash of each category
+
+
+class GroupMean(NamedTuple):
+    """Two derived columns: the mean of a numeric column in the row's category, and the row's own value minus that."""
+
+    column: int
+    group: int  # the categorical column
+    means: Floats  # by category code; NaN for a category that has no value
 
 
 NO_PAIRS = Pairs(np.empty((0, 3), np.int64), np.empty(0))
@@ -47,20 +56,31 @@ def learn_cross(codes: FloatTable, columns: Ints) -> Cross:
     return Cross(columns, pd.unique(combination_keys(codes, columns)))
 
 
+def learn_group_mean(codes: FloatTable, column: int, group: int) -> GroupMean:
+    both = codes[:, [column, group]]
+    values, categories = both[~np.isnan(both).any(axis=1)].T
+    counts = np.bincount(categories := categories.astype(np.int64))
+    shares = np.bincount(categories, values / counts[categories])  # Dividing first keeps the sums finite.
+    return GroupMean(column, group, np.where(counts > 0, shares, np.nan))
+
+
 class TreePreprocessor(NamedTuple):
-    """The encoder's columns, followed by pairs and crosses. A category that it does not know becomes missing."""
+    """The encoder's columns, followed by pairs, crosses and group means. An unknown category becomes missing."""
 
     n_categories: Ints  # for each of the encoder's columns; -1 for a numeric one
     pairs: Pairs
     crosses: list[Cross]
+    group_means: tuple[GroupMean, ...] = ()
 
     def output_categories(self) -> Ints:
         """The number of categories in each output column; -1 for a numeric one."""
         crossed = np.array([len(cross.keys) for cross in self.crosses], np.int64)
-        return np.r_[self.n_categories, np.full(len(self.pairs.factors), -1), crossed]
+        return np.r_[
+            self.n_categories, np.full(len(self.pairs.factors), -1), crossed, np.full(2 * len(self.group_means), -1)
+        ]
 
     def width(self) -> int:
-        return len(self.n_categories) + len(self.pairs.factors) + len(self.crosses)
+        return len(self.n_categories) + len(self.pairs.factors) + len(self.crosses) + 2 * len(self.group_means)
 
     def apply(self, codes: FloatTable) -> FloatTable:
         out, start = np.empty((len(codes), self.width()), order="F"), codes.shape[1]
@@ -74,17 +94,26 @@ class TreePreprocessor(NamedTuple):
         for index, cross in enumerate(self.crosses, start + len(self.pairs.factors)):
             categories = pd.Index(cross.keys).get_indexer(combination_keys(out, cross.columns))
             out[:, index] = np.where(categories < 0, np.nan, categories)
+        for index, (column, group, means) in enumerate(self.group_means):
+            place = self.width() - 2 * (len(self.group_means) - index)
+            out[:, place] = np.r_[np.nan, means][category_ids(out[:, group], len(means) + 1)]
+            with np.errstate(over="ignore"):
+                deviations = out[:, column] - out[:, place]
+            out[:, place + 1] = np.where(np.isfinite(deviations), deviations, np.nan)
         return out
 
     def with_all_categories(self, codes: FloatTable, n_categories: Ints) -> "TreePreprocessor":
         """A copy that knows every category in these rows."""
-        return TreePreprocessor(n_categories, self.pairs, [learn_cross(codes, cross.columns) for cross in self.crosses])
+        crosses = [learn_cross(codes, cross.columns) for cross in self.crosses]
+        group_means = tuple(learn_group_mean(codes, column, group) for column, group, _ in self.group_means)
+        return TreePreprocessor(n_categories, self.pairs, crosses, group_means)
 
     def check(self, n_columns: int) -> None:
         recipes, factors = self.pairs
         has_shape = len(self.n_categories) == n_columns and recipes.shape == (len(factors), 3)
         require(has_shape, _DAMAGED)
-        sources = np.concatenate([recipes[:, 1:].ravel(), *(cross.columns for cross in self.crosses)])
+        grouped = [each[:2] for each in self.group_means]
+        sources = np.concatenate([recipes[:, 1:].ravel(), *(cross.columns for cross in self.crosses), *grouped])
         is_sound = lies_within(sources, n_columns) and lies_within(recipes[:, 0], len(OPERATIONS))
         require(is_sound and all(pd.Index(cross.keys).is_unique for cross in self.crosses), _DAMAGED)
 

@@ -13,10 +13,14 @@ from soop.auto.search.candidates import Candidate
 from soop.auto.search.clock import Clock
 from soop.auto.search.portfolio import BOOSTER, Learner
 from soop.auto.search.trials import Trial, TrialPlan
+from soop.auto.validation.splits import Split
 
-# These are shares of the time limit: for one trial, and for the whole search before the refit.
+# These are the shares of the time limit for one trial.
 _UNPROVEN_SHARE, _PROMISING_SHARE, _BOOSTER_SHARE = 0.02, 0.08, 0.15
-_MIN_SEARCH_SHARE, _MAX_SEARCH_SHARE = 0.33, 0.7
+_SPARE_FOLD_SHARE = 0.03  # a booster's trial may take this much on more folds than it needs
+# Past each of these shares, the search ends unless that many times the refit's seconds are left. The refit spends them
+# on lower learning rates.
+_REFIT_RESERVES = ((0.33, 2.0), (0.7, 5.0), (0.85, math.inf))
 
 _CELLS_PER_SECOND = 1_000_000  # on a larger table for each second of the limit, a booster stops far too early
 _MIN_TRIAL_ROWS = 500
@@ -32,9 +36,16 @@ def affordable_rows(limit: float, cells_per_row: float) -> float:
     return max(limit, 1) * _CELLS_PER_SECOND / cells_per_row
 
 
-def affordable_folds(limit: float, n_folds: int, shape: tuple[int, ...], n_classes: int, n_threads: int) -> int:
-    """The number of folds. A few on which a booster converges tell more than many on which it is cut short."""
+def affordable_folds(limit: float, split: Split, shape: tuple[int, ...], n_classes: int, n_threads: int) -> int:
+    """The number of folds. A few on which a booster converges tell more than many on which it is cut short.
+
+    With time for plenty of trials, it is more than the split needs, which makes the choice of the blend less noisy.
+    """
     seconds = _guessed_cost(BOOSTER, n_classes, n_threads) * shape[0] * (shape[1] + _ROW_OVERHEAD) / 1e6
+    n_folds = min(split.n_needed_folds, len(split.folds))
+    spare = [n for n in (2, 4, 6) if n_folds < n <= len(split.folds) and n * seconds <= _SPARE_FOLD_SHARE * limit]
+    if spare and math.isfinite(limit):
+        return max(spare)
     affordable = (n for n in (n_folds, 4) if n <= n_folds and n * seconds <= 2 * _BOOSTER_SHARE * limit)
     return next(affordable, min(n_folds, 2))
 
@@ -42,6 +53,11 @@ def affordable_folds(limit: float, n_folds: int, shape: tuple[int, ...], n_class
 def _guessed_cost(learner: Learner, n_classes: int, n_threads: int) -> float:
     grows_with_classes = n_classes > 2 and learner.family in ("boosting", "linear")
     return learner.cost * (n_classes / 2 if grows_with_classes else 1) / math.sqrt(n_threads)
+
+
+def affordable_members(limit: float) -> int:
+    """The most members in a blend. Each must be refitted, and each slows prediction."""
+    return 6 if limit < 15 else 10 if 100 <= limit < math.inf else 8
 
 
 def refit_rounds(trial: Trial, n_rows: float) -> float:
@@ -70,7 +86,8 @@ class Budget:
         """Whether the search should stop and leave the remaining time to the refit."""
         share = self.clock.elapsed() / self.clock.limit
         needed = max(sum(map(self.refit_seconds, trials)) for trials in assign_to_workers(blend, n_workers))
-        return share > _MAX_SEARCH_SHARE or (share > _MIN_SEARCH_SHARE and self.clock.left() < 2 * needed)
+        left = self.clock.left() / max(needed, 1e-9)
+        return any(share > start and left < reserve for start, reserve in _REFIT_RESERVES)
 
     def plan(
         self, candidate: Candidate, preprocessor: Preprocessor, *, is_promising: bool, is_required: bool

@@ -13,6 +13,9 @@ from soop.runtime.arrays import FloatTable
 
 Settings = dict[str, Any]
 
+# The kinds of derived columns. A booster's input may join several, as in "pairs and crosses".
+DERIVED = ("pairs", "crosses", "triples", "groups")
+
 _MAX_CATEGORIES = 32  # with more, exact trees treat a column's codes, which are ranks by frequency, as numbers
 _MAX_LEAVES = 20_000  # in a tree of a forest, which bounds the model's size
 
@@ -128,7 +131,7 @@ BOOSTER = Learner(
         "columns": (0.1, 0.2, 0.35, 0.5, 0.75, 1.0),
         "rows": (0.5, 0.8, 1.0),
         "linear": (False, True),
-        "input": ("codes", "pairs", "crosses", "pairs and crosses", "one-hot"),
+        "input": ("codes", *DERIVED, "one-hot"),
     },
     {"rate": 0.1, "leaves": 32, "depth": None, "leaf_rows": 10, "l2": 1.0, "columns": 0.35, "rows": 1.0}
     | {"linear": False, "input": "codes"},
@@ -222,3 +225,5 @@ LEARNERS = (
 )
 VOTING = "voting"  # this family has no learner; it allows the others to be blended
 FAMILIES = (BASELINE.family, *dict.fromkeys(learner.family for learner in LEARNERS), VOTING)
+# Beside forests and boosters, these two take time and almost never get any weight.
+DEFAULT_FAMILIES = tuple(family for family in FAMILIES if family not in ("bagging", "adaboost"))

@@ -12,7 +12,7 @@ import numpy as np
 from soop.auto.ensemble.selection import Blend
 from soop.auto.problem import Problem
 from soop.auto.search.candidates import Candidate
-from soop.auto.search.portfolio import BOOSTER, Learner, Settings
+from soop.auto.search.portfolio import BOOSTER, DERIVED, Learner, Settings
 from soop.auto.search.trials import Trial
 from soop.runtime.arrays import Array
 
@@ -28,8 +28,10 @@ _OPENING: tuple[tuple[str, Settings], ...] = (
     ("histogram boosting", {"input": "pairs"}),
     ("histogram boosting", {"leaves": 128, "l2": 5.0}),
     ("extra trees", {}),
+    ("histogram boosting", {"input": "triples"}),
     ("histogram boosting", {"depth": 4, "columns": 0.5}),
     ("histogram boosting", {"linear": True}),
+    ("histogram boosting", {"input": "groups"}),
     ("histogram boosting", {"input": "one-hot"}),
     ("kernel SVM", {"input": "scaled"}),
     ("kernel SVM", {"C": 3.0, "gamma": 0.25}),
@@ -129,6 +131,9 @@ class Sampler:
         names, generator, changes = list(space), self._generator, {}
         for index in generator.permutation(len(names))[: 1 + generator.binomial(len(names) - 1, 0.3)]:
             values, current = space[names[index]], parent.settings[names[index]]
+            if parent.learner is BOOSTER and names[index] == "input":
+                changes["input"] = _toggled(current, values[generator.integers(len(values))])
+                continue
             moved = values.index(current) + generator.choice([-2, -1, -1, 1, 1, 2])
             is_ordered = not isinstance(current, str | bool)
             changes[names[index]] = values[np.clip(moved, 0, len(values) - 1) if is_ordered else moved % len(values)]
@@ -136,9 +141,18 @@ class Sampler:
 
 
 def _apply_change(candidate: Candidate, change: Settings) -> Candidate:
-    if change.get("input") == "pairs" and candidate.settings["input"] == "crosses":
-        change = {"input": "pairs and crosses"}
+    if candidate.learner is BOOSTER and "input" in change:
+        change = change | {"input": _toggled(candidate.settings["input"], change["input"])}
     return candidate.changed(**change)
+
+
+def _toggled(name: str, part: str) -> str:
+    """A booster's input with one kind of derived columns added or removed. Any other part replaces the input."""
+    if part not in DERIVED:
+        return part
+    parts = set(name.split(" and ")) ^ {part}
+    parts -= {"crosses": {"triples"}, "triples": {"crosses"}}.get(part, set())  # Triples include the crosses.
+    return " and ".join(each for each in DERIVED if each in parts) or "codes"
 
 
 def _target_transforms(problem: Problem, y: Array) -> tuple[str, ...]:

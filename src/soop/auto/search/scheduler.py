@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from soop.auto.ensemble.objective import best_for_metric, blend_for_metric
 from soop.auto.ensemble.selection import Blend, select_blend
 from soop.auto.features.factory import PreprocessorFactory
-from soop.auto.search.budget import Budget
+from soop.auto.search.budget import Budget, affordable_members
 from soop.auto.search.candidates import Candidate, CandidateKey
 from soop.auto.search.executor import Executor
 from soop.auto.search.history import Start
@@ -24,11 +24,11 @@ from soop.runtime.arrays import Array, FloatTable
 
 ONLY_CLASSES = "skipped: it predicts only classes"
 
-_PATIENCE = 20  # the search ends after this many tuning trials without a gain
+_PATIENCE = 60  # the search ends after this many tuning trials without a gain
 _MIN_GAIN = 0.05  # a relative gain below this, divided by the square root of the validation rows, is noise
 _MAX_REPEATS = 200  # this many proposals in a row that were tried before or are too slow exhaust the space
 _LOADING_SECONDS = 0.7  # a learner's first trial may spend these on loading compiled code
-_N_KEPT = 4  # this many best trials keep their models, beside each learner's best and those in the blend
+_N_KEPT = 12  # this many best trials keep their models, beside each learner's best and those in the blend
 _MAX_BOOSTED_CLASSES = 20  # a booster grows a tree for each class, so with more classes it may be unaffordable
 
 
@@ -246,7 +246,8 @@ class Scheduler:
         fitted = sorted((each for each in self.trials if each.members), key=lambda each: each.loss)
         eligible = [each for each in fitted if each.row.family in self._families] or fitted
         best = min(eligible, key=lambda each: self._metric_loss(each.row))
-        blend = select_blend(self.problem, self.validator.rows, eligible) if VOTING in self._families else {best: 1.0}
+        rows, max_members = self.validator.rows, affordable_members(self.budget.clock.limit)
+        blend = select_blend(self.problem, rows, eligible, max_members) if VOTING in self._families else {best: 1.0}
         if blend != self.blend:
             predictions = _blended(blend)
             self.blend, self.row = blend, self._row_of(blend, predictions)

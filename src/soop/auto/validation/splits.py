@@ -19,8 +19,9 @@ N_FOLDS = 6
 _MIN_UNITS = 3
 _MIN_ROWS = 5  # a smaller table has no holdout
 _MAX_HOLDOUT_ROWS, _MAX_VALIDATION_ROWS = 30_000, 25_000
-_ENOUGH_VALIDATION_ROWS = 7_000  # these tell models apart, so further folds would only take time
+_ENOUGH_VALIDATION_ROWS = 7_000  # these tell models apart, so further folds are for spare time
 _ENOUGH_VALIDATION_UNITS = 200
+_MAX_ROWS_FOR_SPARE_FOLDS = 500_000
 _TIME_SHARE = 0.2  # of the rows are the holdout of a split by time, since a shorter horizon is easier to predict
 _MAX_UNIT_SHARE = 0.4  # a group with more of the rows is needed for training
 _MIN_UNITS_TO_SHARE = 4  # a class with fewer rows is not forced into the holdout
@@ -37,6 +38,7 @@ class Split(NamedTuple):
     train: Ints
     holdout: Ints  # some rows may be in neither part; the final model learns from them too
     folds: list[tuple[Ints, Ints]]  # the training and the validation rows of each fold, as positions in `train`
+    n_needed_folds: int = N_FOLDS  # the search uses further ones only if it has time to spare
 
 
 def find_duplicates(table: pa.Table) -> Ints | None:
@@ -122,9 +124,10 @@ def split_rows(
         has_rows = np.count_nonzero(parts < n_folds) >= _ENOUGH_VALIDATION_ROWS
         return bool(has_rows) and n_folds * len(order) / n_parts >= _ENOUGH_VALIDATION_UNITS
 
-    n_folds = next(filter(are_enough, (1, 2, 4)), N_FOLDS)
+    n_needed = next(filter(are_enough, (1, 2, 4)), N_FOLDS)
+    n_folds = N_FOLDS if len(train) <= _MAX_ROWS_FOR_SPARE_FOLDS else n_needed
     folds = [_fold(parts != part, parts == part) for part in range(min(n_folds, n_parts))]
-    return Split(kind, units, train, np.flatnonzero(is_holdout[units]), folds)
+    return Split(kind, units, train, np.flatnonzero(is_holdout[units]), folds, n_needed)
 
 
 def intersect_splits(by_time: Split, by_group: Split) -> Split | None:

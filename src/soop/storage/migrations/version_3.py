@@ -111,6 +111,8 @@ def _migrate_steering(records: list[Record], arrays: list[Array]) -> None:
         fields["exportable"] = False
     for fields in fields_of(records, "AutoCalibration"):
         fields["shift"] = 0.0
+    for fields in fields_of(records, "TreeView"):
+        fields["group_means"] = {"tuple": []}
 
 
 def _migrate_runs(records: list[Record], arrays: list[Array]) -> None:
