@@ -13,7 +13,7 @@ from soop.auto import dataset
 from soop.auto.search import clock
 from soop.auto.search.boosters import _Watch
 from soop.auto.search.candidates import Candidate
-from soop.auto.search.portfolio import LEARNERS
+from soop.auto.search.portfolio import DEFAULT_FAMILIES, LEARNERS
 from soop.runtime.parallel.threads import checkpoint
 
 
@@ -51,7 +51,7 @@ def test_the_limit_holds_and_what_it_rules_out_is_listed(time, limit, per_row):
     assert not model.notes_
     assert {member.n_rows for member in model.members_} == {500}
     board = model.leaderboard_
-    assert set(board.learner) >= {learner.name for learner in LEARNERS}
+    assert set(board.learner) >= {learner.name for learner in LEARNERS if learner.family in DEFAULT_FAMILIES}
     assert board.note.str.contains("time ran out|too slow").any() == (limit == 60)
 
 

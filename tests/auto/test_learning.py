@@ -10,7 +10,11 @@ import soop
 from soop import AutoClassifier, AutoRegressor
 from soop.auto.ensemble.calibration import calibrate
 from soop.auto.ensemble.selection import select_blend
+from soop.auto.features.derived import choose_crosses
+from soop.auto.features.preprocessors import NO_PAIRS, TreePreprocessor, learn_group_mean
 from soop.auto.problem import EncodedRows, Problem
+from soop.auto.search.budget import affordable_folds
+from soop.auto.validation.splits import Split
 from soop.ensemble.boosting import hist_base
 from soop.tree import builder
 
@@ -59,9 +63,50 @@ def test_a_refund_among_the_holdout_rows_does_not_wreck_a_log_target():
 def test_a_blend_weighs_members_with_independent_errors():
     errors, _ = normal(4000)
     trials = [type("Trial", (), {"predictions": own[:, None]})() for own in (errors * [1, 2, 30]).T]
-    weights = select_blend(Problem(0, "rmse", 1, 0), EncodedRows(None, np.zeros(4000), None), trials)
+    weights = select_blend(Problem(0, "rmse", 1, 0), EncodedRows(None, np.zeros(4000), None), trials, 6)
     assert list(weights) == trials[:2]
     assert list(weights.values()) == pytest.approx([0.8, 0.2], abs=0.04)
+
+
+def test_a_blend_does_not_trust_the_trial_that_was_lucky_on_a_few_rows():
+    right = np.full((4, 5000), 1 - 1e-6)
+    right[:, :3] = [[0.6, 0.6, 0.6], [0.3, 0.6, 0.6], [0.6, 0.6, 0.2], [1e-5, 1e-5, 0.5]]
+    trials = [type("Trial", (), {"predictions": np.c_[own, 1 - own]})() for own in right]
+    weights = select_blend(Problem(2, "log_loss", 1, 0), EncodedRows(None, np.zeros(5000, int), None), trials, 8)
+    assert list(weights) == trials[:3]
+    assert weights[trials[0]] <= 0.5
+
+
+def test_spare_time_buys_more_folds():
+    split = Split("random", None, None, None, [None] * 6, n_needed_folds=1)
+    n_folds = [affordable_folds(limit, split, (60_000, 20), 2, 1) for limit in (5, 60, 300, np.inf)]
+    assert n_folds == [1, 2, 6, 1]
+
+
+def test_three_categories_that_matter_only_together_are_crossed():
+    generator = np.random.default_rng(0)
+    codes = generator.integers(8, size=(4000, 5)).astype(float)
+    residuals = generator.normal(size=(8, 8, 8))[tuple(codes[:, [0, 2, 3]].astype(int).T)] + generator.normal(size=4000)
+    for with_triples in (False, True):
+        chosen = choose_crosses(codes, residuals[:, None], np.ones(5, bool), np.ones(5), with_triples=with_triples)
+        assert (chosen[0].tolist() == [0, 2, 3]) == with_triples
+
+
+def test_a_number_is_compared_with_the_mean_of_its_category():
+    codes = np.array([[1.0, 0], [3, 0], [np.nan, 0], [np.nan, 1], [7, 2], [9, np.nan]])
+    preprocessor = TreePreprocessor(np.array([-1, 4]), NO_PAIRS, [], (learn_group_mean(codes, 0, 1),))
+    derived = preprocessor.apply(np.r_[codes, [[5, 3]]])[:, 2:]
+    missing = [np.nan, np.nan]
+    assert_array_equal(derived, [[2, -1], [2, 1], [2, np.nan], missing, [7, 0], missing, missing])
+
+
+def test_the_days_between_two_dates_are_found():
+    generator = np.random.default_rng(0)
+    start, days = pd.Timestamp("2001") + pd.to_timedelta(generator.integers(9000, size=600), "D"), np.arange(600) % 9
+    X = pd.DataFrame({"ordered": start, "shipped": start + pd.to_timedelta(days, "D")})
+    model = AutoRegressor(models="boosting", trials=4, split="random").fit(X, days + generator.normal(size=600) / 10)
+    assert "pairs" in model.leaderboard_.settings[0]
+    assert model.assessment_.score < 0.3 * model.assessment_.baseline
 
 
 def test_calibration_undoes_overconfidence():

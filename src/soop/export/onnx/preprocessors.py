@@ -36,6 +36,10 @@ def _for_trees(preprocessor: TreePreprocessor, codes: Tensor) -> Tensor:
         derived = known.columns([first]).op(_OPERATORS[OPERATIONS[operation]], known.columns([second]) * factor)
         parts.append(derived.finite_or(np.nan))
     parts += [_crossed(cross, known) for cross in preprocessor.crosses]
+    for column, group, means in preprocessor.group_means:
+        categories = known.columns([group]).filled(-1.0).cast(INT64)
+        mean = (categories + np.int64(1)).take_from(np.r_[np.nan, means, np.full(int(limits[group]), np.nan)])
+        parts += [mean, (known.columns([column]) - mean).finite_or(np.nan)]
     if len(limits) + len(parts) - 1 != preprocessor.width():
         raise NotExportableError("there is no converter for one of its derived columns")
     return concat(parts)
