@@ -74,7 +74,7 @@ def test_a_blend_does_not_trust_the_trial_that_was_lucky_on_a_few_rows():
     trials = [type("Trial", (), {"predictions": np.c_[own, 1 - own]})() for own in right]
     weights = select_blend(Problem(2, "log_loss", 1, 0), EncodedRows(None, np.zeros(5000, int), None), trials, 8)
     assert list(weights) == trials[:3]
-    assert weights[trials[0]] <= 0.5
+    assert weights[trials[0]] <= 0.6
 
 
 def test_spare_time_buys_more_folds():

@@ -38,6 +38,8 @@ def table(kind, rows):
         return pd.DataFrame({"size": numbers[:, 1], "shop": pd.Categorical(rows * 7 % 300)})
     if kind == "days":
         return pd.DataFrame({"size": numbers[:, 1], "day": pd.Timestamp("2020-01-01") + pd.to_timedelta(rows * 2, "D")})
+    if kind == "codes":
+        return pd.DataFrame({"size": numbers[:, 1], "cabin": [f"{'ABC'[row % 3]}/{row}" for row in rows]})
     assert kind == "raw"
     notes = [
         f"the {colour} one came {'late' if row % 2 else 'early'} in box {row} today"
@@ -163,6 +165,7 @@ SAMPLES = {
     "column-encoder": (ColumnEncoder({"note": "text"}, output="scaled"), "raw", "two"),
     "auto-classifier": (soop.AutoClassifier(models="linear", trials=1), "raw", "three"),
     "auto-regressor": (soop.AutoRegressor(models="tree", trials=1), "frame", "amount"),
+    "auto-with-codes": (soop.AutoRegressor(models="linear", trials=1, kinds={"cabin": "category"}), "codes", "amount"),
     "auto-with-new-columns": (soop.AutoRegressor(models="tree", trials=1), "frame", "amount"),
     "auto-with-time": (soop.AutoRegressor(models="linear", trials=1), "days", "trend"),
     "run": (None, "raw", "three"),

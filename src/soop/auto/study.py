@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable, Sequence
 from copy import copy
+from functools import partial
 
 import numpy as np
 
@@ -64,7 +65,8 @@ class Study:
         self.n_folds = len(split.folds) if dataset.has_chosen_folds else self.n_folds
         text, folds = TextModels(problem, self.encoder, typed, self._train), split.folds[: self.n_folds]
         text.fit(split.units[split.train])
-        validator = CrossValidator(problem, self._train, folds, text.fold_scores(folds, split.units[split.train]))
+        self._fold_scores = partial(text.fold_scores, units=split.units[split.train])
+        validator = CrossValidator(problem, self._train, folds, self._fold_scores(folds))
         budget = Budget(clock, validator.folds, len(dataset.y), n_threads, has_booster=BOOSTER.family in families)
         self.search = Scheduler(validator, PreprocessorFactory(self.encoder, codes), budget, families, executor)
 
@@ -204,7 +206,7 @@ class Study:
         if len(unused := np.delete(np.arange(len(dataset.y)), np.r_[split.train, split.holdout])):
             self.out_of_fold[unused] = vote(self.fold_members, self.encoder.codes(dataset.typed.take(unused)))
         if splits := remaining_splits(split.folds[: self.n_folds], split.units[split.train], self.problem.seed):
-            folds = CrossValidator(self.problem, self._train, splits).folds
+            folds = CrossValidator(self.problem, self._train, splits, self._fold_scores(splits)).folds
             predictions = predict_folds(search.blend, search.validator.folds, folds, self._clock)
             self.out_of_fold[split.train[np.concatenate([rows for _, rows in splits])]] = np.concatenate(predictions)
 

@@ -13,10 +13,11 @@ from soop.runtime.arrays import Array
 
 Blend = dict[Trial, float]
 
-_N_PICKS = 20
+_N_PICKS, _FEW_PICKS = 20, 2
 _MAX_Z_SCORE = 2.5  # a trial whose loss exceeds the best by fewer standard errors is tied with it
-_MAX_TIED_RATIO = 3.0
-_ROWS_PER_PICK = 5  # of the effective number of rows, (sum of losses) ** 2 / (sum of squared losses)
+_MAX_TIED_RATIO, _MAX_LUCKY_RATIO = 1.1, 3.0  # to the best loss; the second holds where it is concentrated
+# The loss is concentrated if its effective rows, (sum of losses) ** 2 / (sum of squares), are below both of these.
+_FEW_ROWS, _FEW_SHARE = 20, 0.01
 
 
 def select_blend(problem: Problem, rows: EncodedRows, trials: list[Trial], max_members: int) -> Blend:
@@ -29,15 +30,16 @@ def select_blend(problem: Problem, rows: EncodedRows, trials: list[Trial], max_m
     values, row_losses = _row_values(problem, rows, trials)
     weights = np.float32(1) if rows.weights is None else rows.weights.astype(np.float32)
     leading = (row_losses(values[: max_members // 2 + 1]) * weights).astype(np.float64)
+    effective_rows = leading[0].sum() ** 2 / max((leading[0] ** 2).sum(), np.finfo(float).tiny)
+    is_concentrated = effective_rows < min(_FEW_ROWS, _FEW_SHARE * len(rows.y))
     excess = leading - leading[0]
     is_tied = excess.mean(axis=1) * len(rows.y) ** 0.5 < _MAX_Z_SCORE * excess.std(axis=1)
     # A trial that is far worse on a few rows has a large standard error, and would pass for tied.
-    is_tied &= leading.sum(axis=1) <= _MAX_TIED_RATIO * leading[0].sum()
+    is_tied &= leading.sum(axis=1) <= (_MAX_LUCKY_RATIO if is_concentrated else _MAX_TIED_RATIO) * leading[0].sum()
     tied = np.union1d(np.flatnonzero(is_tied), [0])
-    effective_rows = leading[tied].sum() ** 2 / max((leading[tied].sum(axis=0) ** 2).sum(), np.finfo(float).tiny)
     counts, total = np.bincount(tied, minlength=len(trials)), values[tied].sum(axis=0)
     best_loss, best_counts = (row_losses(total / np.float32(len(tied))) * weights).sum(), counts.copy()
-    for _ in range(min(_N_PICKS, 1 + int(effective_rows / _ROWS_PER_PICK))):
+    for _ in range(_FEW_PICKS if is_concentrated and len(tied) > 1 else _N_PICKS):
         eligible = np.flatnonzero(counts) if np.count_nonzero(counts) == max_members else np.arange(len(trials))
         losses = (row_losses((total + values[eligible]) / np.float32(counts.sum() + 1)) * weights).sum(axis=1)
         pick = eligible[losses.argmin()]

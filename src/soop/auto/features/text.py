@@ -60,7 +60,7 @@ class TextModels:
         self._problem, self._encoder, self._rows = problem, encoder, rows
         self._names = score_names(problem)
         self._columns = np.flatnonzero(np.array(encoder.roles()) == "score")
-        max_buckets = min(_MAX_BUCKETS, _MAX_COEFFICIENTS // len(self._names))
+        max_buckets = min(_MAX_BUCKETS, _MAX_COEFFICIENTS // max(1, len(self._names)))
         cells = {index: whole_array(typed[index]) for index, each in enumerate(encoder.features_) if each.ngrams}
         self._vectors = {index: Vectorizer.learn(own, _run_length(own), max_buckets) for index, own in cells.items()}
 
