@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from soop.auto.dataset import Dataset, split_notes
-from soop.auto.ensemble.conformal import Conformal, fit_conformal
+from soop.auto.ensemble.conformal import Conformal, averaging_gain, fit_conformal
 from soop.auto.ensemble.members import Member, unfitted_member, vote
 from soop.auto.ensemble.out_of_fold import by_row, predict_folds, random_half, remaining_splits
 from soop.auto.ensemble.refit import Refit
@@ -32,6 +32,7 @@ from soop.columns.encoder import ColumnEncoder
 from soop.runtime.arrays import FloatTable, Ints
 
 _BACKTEST_SHARE = 0.4  # of the time after a search by time, for the model that is scored on the holdout
+_COMPARED_ROWS = 500  # of the holdout, on which the folds' models are compared with their mean
 _OF_POSITIVE_CLASS = ("precision", "recall", "f1")
 
 
@@ -195,8 +196,19 @@ class Study:
             rows, codes = np.r_[rows, split.holdout], np.r_[codes, self._holdout_codes]
         units, is_nonnegative = split.units[rows], bool(dataset.y.min() >= 0)
         halves = units <= np.median(units) if split.kind == "time" else random_half(units, self.problem.seed)
-        predictions = self.out_of_fold[rows, 0]
-        self.conformals = [fit_conformal(self._rows(rows, codes), predictions, halves, is_nonnegative=is_nonnegative)]
+        scored, predictions, gain = self._rows(rows, codes), self.out_of_fold[rows, 0], self._averaging_gain()
+        self.conformals = [fit_conformal(scored, predictions, halves, gain, is_nonnegative=is_nonnegative)]
+
+    def _averaging_gain(self) -> float:
+        split, blend = self.dataset.split, self.search.blend
+        if split.kind == "time" or not len(split.holdout):
+            return 1.0
+        some = slice(None, None, 1 + len(split.holdout) // _COMPARED_ROWS)
+        by_fold = [
+            vote([trial.members[fold]._replace(weight=weight) for trial, weight in blend.items()], self._holdout_codes[some])
+            for fold in range(self.n_folds)
+        ]
+        return averaging_gain(self.dataset.y[split.holdout[some]], np.hstack(by_fold).T)
 
     def _complete_out_of_fold(self) -> None:
         """Predict the rows that are in no fold. In time, and with the user's own folds, such rows stay NaN."""

@@ -69,9 +69,27 @@ class Conformal(NamedTuple):
             check_member(booster, classifies=False, n_columns=1 + len(columns))
 
 
-def fit_conformal(rows: EncodedRows, predictions: Floats, is_first_half: Bools, *, is_nonnegative: bool) -> Conformal:
-    """`predictions` are out of fold. The two halves must be as independent as a new row is of these."""
-    errors, sizes, error_models = rows.y - predictions, np.ones(len(predictions)), []
+def averaging_gain(y: Floats, by_fold: FloatTable) -> float:
+    """The size of the errors of the folds' mean prediction, relative to those of one fold. `by_fold` is (n_folds, n_rows).
+
+    An out-of-fold error is that of a single fold's model. The final model learns from the rows of all the folds, so it
+    is about as good as their mean, and intervals that ignored this would be too wide on a small table.
+    """
+    single, averaged = np.abs(y - by_fold).mean(axis=0), np.abs(y - by_fold.mean(axis=0))
+    if not single.any():
+        return 1.0
+    sizes = single + np.median(single[single > 0])  # so that a few large errors do not decide it
+    return float((averaged / sizes).sum() / (single / sizes).sum())
+
+
+def fit_conformal(
+    rows: EncodedRows, predictions: Floats, is_first_half: Bools, gain: float = 1.0, *, is_nonnegative: bool
+) -> Conformal:
+    """`predictions` are out of fold, and `gain` is from `averaging_gain`.
+
+    The two halves of the rows must be as independent of each other as a new row is of them.
+    """
+    errors, sizes, error_models = gain * (rows.y - predictions), np.ones(len(predictions)), []
     halves = np.flatnonzero(is_first_half), np.flatnonzero(~is_first_half)
     if min(map(len, halves)) >= _MIN_ROWS and errors.any():
         typical = np.median(np.abs(errors[errors != 0]))
