@@ -17,16 +17,17 @@ import pandas as pd
 from sklearn.model_selection import KFold
 
 from soop import AutoRegressor
+from soop.runtime.arrays import Floats
 
 COVERAGES = (0.5, 0.8, 0.9, 0.95)
 _MAX_TRAINING_ROWS, _SMALL_TABLE = 8000, 2000
 
 
-def interval_score(low, high, y):
+def interval_score(low: Floats, high: Floats, y: Floats) -> float:
     return np.mean(high - low + 20 * (np.maximum(low - y, 0) + np.maximum(y - high, 0)))
 
 
-def measure(X, y, trials):
+def measure(X: pd.DataFrame, y: Floats, trials: int) -> dict[str | float, float]:
     splits = list(KFold(5 if len(y) < _SMALL_TABLE else 2, shuffle=True, random_state=0).split(X))
     truths, predictions, intervals = [], [], []
     for training, test in splits if len(y) < _SMALL_TABLE else splits[:1]:
@@ -43,7 +44,7 @@ def measure(X, y, trials):
     return {"test rows": len(y), **dict(zip(COVERAGES, shares, strict=True)), "score": ratio}
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--trials", type=int, default=4)
@@ -55,7 +56,9 @@ def main():
         if is_independent and entry["name"] in (arguments.tables or [entry["name"]]):
             table = pd.read_parquet(arguments.folder / entry["file"])
             result = measure(table.drop(columns=entry["target"]), table[entry["target"]].to_numpy(), arguments.trials)
-            print(entry["name"], *(f"{name}: {round(value, 3)}" for name, value in result.items()), sep="  ", flush=True)
+            print(
+                entry["name"], *(f"{name}: {round(value, 3)}" for name, value in result.items()), sep="  ", flush=True
+            )
 
 
 if __name__ == "__main__":

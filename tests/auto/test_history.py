@@ -48,6 +48,14 @@ def test_a_warm_start_adds_trials_and_keeps_the_earlier_ones(saved, runs):
     assert len(trials_of(saved.set_params(warm_start=False).fit(*table()))) == 3
 
 
+def test_a_short_limit_does_not_make_a_warm_start_worse(saved):
+    before, recipe = saved.assessment_.score, {key for key, weight in trials_of(saved).items() if weight}
+    saved.set_params(warm_start=True, trials=None, time_limit=1e-4).fit(*table())
+    assert any(note.startswith("The time limit is") for note in saved.notes_)
+    assert recipe <= trials_of(saved).keys()
+    assert saved.assessment_.score < 1.2 * before
+
+
 def test_a_warm_start_on_other_rows_keeps_no_score_of_the_earlier_rows(saved):
     X, y = table(1)
     saved.set_params(warm_start=True, trials=2).fit(X, 1000 * y)
@@ -61,7 +69,7 @@ def test_a_refit_fits_the_same_recipe_to_new_rows(saved, runs):
     assert {key: weight for key, weight in trials_of(saved).items() if weight} == pytest.approx(recipe)
     assert len(runs) <= 2 + len(recipe)
     assert (saved.n_rows_, len(saved.oof_predictions_)) == (400, 400)
-    X, y = table(2, ("Jeju",))
+    X, y = table(2, ("Seoul", "Busan", "Jeju"))
     assert np.abs(saved.predict(X) - y).mean() < 0.7
     assert saved.predict_interval(X).shape == (300, 2)
 

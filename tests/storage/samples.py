@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.model_selection import KFold
 
 import soop
 from soop import ensemble, linear_model, naive_bayes, svm, tree
@@ -168,6 +169,7 @@ SAMPLES = {
     "auto-with-codes": (soop.AutoRegressor(models="linear", trials=1, kinds={"cabin": "category"}), "codes", "amount"),
     "auto-with-new-columns": (soop.AutoRegressor(models="tree", trials=1), "frame", "amount"),
     "auto-with-time": (soop.AutoRegressor(models="linear", trials=1), "days", "trend"),
+    "auto-with-splitter": (soop.AutoRegressor(models="linear", trials=1, cv=KFold(2)), "numbers", "amount"),
     "run": (None, "raw", "three"),
 }
 

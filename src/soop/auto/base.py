@@ -22,7 +22,7 @@ from soop.auto.explain import explain_codes
 from soop.auto.problem import Problem
 from soop.auto.search.clock import Clock, running_clock
 from soop.auto.search.executor import Executor
-from soop.auto.search.history import History
+from soop.auto.search.history import History, least_time_limit
 from soop.auto.search.portfolio import DEFAULT_FAMILIES, FAMILIES, VOTING
 from soop.auto.search.progress import SearchProgress
 from soop.auto.search.scheduler import ignore_convergence_warnings
@@ -233,7 +233,8 @@ class BaseAuto(Estimator):
                 )
         if self.split == "random" and (inputs.groups is not None or inputs.order is not None):
             raise ValueError('split="random" does not go with groups or an order.')
-        with running_clock(math.inf if self.trials else self.time_limit) as clock:
+        limit = math.inf if self.trials else max(self.time_limit, 0.0 if is_refit else least_time_limit(earlier))
+        with running_clock(limit) as clock:
             X = checked_input(self, inputs.X, reset=True)
             y, problem = self._read_target(inputs.y, len(X))
             problem = with_scorer(problem, self.metric, getattr(self, "classes_", None), y, inputs.sample_weight)
@@ -243,14 +244,20 @@ class BaseAuto(Estimator):
             if not isinstance(cv, int | None):  # The splitter says what the structure is, so none is looked for.
                 cv, split = Splitter(cv, inputs), "random"
                 inputs = inputs._replace(order=np.arange(len(y))) if cv.is_in_time and inputs.order is None else inputs
-            progress = SearchProgress(self.trials, self.time_limit, shown=bool(self.verbose))
+            progress = SearchProgress(self.trials, limit, shown=bool(self.verbose))
 
             def new_study(dataset: Dataset, own_clock: Clock, encoder: ColumnEncoder | None) -> Study:
                 dataset = dataset if cv is None else with_folds(dataset, problem, cv)
                 return Study(problem, dataset, families, own_clock, executor, encoder, earlier, is_refit=is_refit)
 
             def run_studies() -> tuple[Plan, Study]:
-                dataset = prepare_dataset(inputs, problem, kinds, clock.limit)
+                # A search that goes on does not get a smaller sample of the rows than it had.
+                sizing_limit = limit if is_refit else max(limit, sum(each.limit for each in earlier))
+                dataset = prepare_dataset(inputs, problem, kinds, sizing_limit)
+                if self.time_limit < limit < math.inf:
+                    dataset.notes.append(
+                        f"The time limit is {limit:.3g} s, which fitting the earlier model again needs."
+                    )
                 names = [column.name for column in dataset.columns]
                 kept = [Names(names).find(name, "X") for name in np.atleast_1d(self.keep or []).tolist()]
                 plan = plan_fit(dataset, problem, self._test_table(inputs.X_test, names), kept, split)

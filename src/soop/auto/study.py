@@ -88,7 +88,9 @@ class Study:
         may_shrink = {BASELINE.family, VOTING} <= set(self._families) and not (self._start and self._start.is_refit)
         if self.dataset.groups is not None and may_shrink:
             self._shrink(self.dataset.groups)
-        self.histories = [History.of(self.dataset.scope, self._checksum, search.trials, search.blend)]
+        self.histories = [
+            History.of(self.dataset.scope, self._checksum, self._clock.limit, search.trials, search.blend)
+        ]
         reason = "interrupted" if self.interrupted else "the trials ran out" if n_trials else "the time ran out"
         self.leaderboard = search.leaderboard(reason)
         requested = [row for row in self.leaderboard if row.family in self._families]
@@ -196,8 +198,10 @@ class Study:
             rows, codes = np.r_[rows, split.holdout], np.r_[codes, self._holdout_codes]
         units, is_nonnegative = split.units[rows], bool(dataset.y.min() >= 0)
         halves = units <= np.median(units) if split.kind == "time" else random_half(units, self.problem.seed)
-        scored, predictions, gain = self._rows(rows, codes), self.out_of_fold[rows, 0], self._averaging_gain()
-        self.conformals = [fit_conformal(scored, predictions, halves, gain, is_nonnegative=is_nonnegative)]
+        # The holdout's predictions are a mean over the folds already.
+        gains = np.where(np.arange(len(rows)) < is_validated.sum(), self._averaging_gain(), 1.0)
+        scored, predictions = self._rows(rows, codes), self.out_of_fold[rows, 0]
+        self.conformals = [fit_conformal(scored, predictions, halves, gains, is_nonnegative=is_nonnegative)]
 
     def _averaging_gain(self) -> float:
         split, blend = self.dataset.split, self.search.blend
@@ -205,7 +209,10 @@ class Study:
             return 1.0
         some = slice(None, None, 1 + len(split.holdout) // _COMPARED_ROWS)
         by_fold = [
-            vote([trial.members[fold]._replace(weight=weight) for trial, weight in blend.items()], self._holdout_codes[some])
+            vote(
+                [trial.members[fold]._replace(weight=weight) for trial, weight in blend.items()],
+                self._holdout_codes[some],
+            )
             for fold in range(self.n_folds)
         ]
         return averaging_gain(self.dataset.y[split.holdout[some]], np.hstack(by_fold).T)
@@ -266,8 +273,11 @@ class Study:
             reason = "the fit was stopped"
         if not self.search.n_completed() and set(self._families) - {BASELINE.family, VOTING}:
             notes.append("No learner finished, so this is the baseline, which predicts a constant.")
-        if self._start and not self._start.is_refit and self.search.n_completed() == self.search.n_repeated:
-            notes.append("No new trial finished. The earlier search's best trials run first, so allow more time.")
+        is_continued = self._start is not None and not self._start.is_refit
+        if is_continued and clock.has_limit and self.search.n_completed() == self.search.n_inherited:
+            notes.append(
+                "No new trial finished. The earlier search's best trials run first, so a longer limit may help."
+            )
         return notes + refit.notes(len(self.dataset.y), reason)
 
     def _rows(self, rows: Ints, codes: FloatTable) -> EncodedRows:

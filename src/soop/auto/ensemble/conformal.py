@@ -70,7 +70,7 @@ class Conformal(NamedTuple):
 
 
 def averaging_gain(y: Floats, by_fold: FloatTable) -> float:
-    """The size of the errors of the folds' mean prediction, relative to those of one fold. `by_fold` is (n_folds, n_rows).
+    """The error of the folds' mean prediction, relative to that of one fold. `by_fold` is (n_folds, n_rows).
 
     An out-of-fold error is that of a single fold's model. The final model learns from the rows of all the folds, so it
     is about as good as their mean, and intervals that ignored this would be too wide on a small table.
@@ -83,13 +83,13 @@ def averaging_gain(y: Floats, by_fold: FloatTable) -> float:
 
 
 def fit_conformal(
-    rows: EncodedRows, predictions: Floats, is_first_half: Bools, gain: float = 1.0, *, is_nonnegative: bool
+    rows: EncodedRows, predictions: Floats, is_first_half: Bools, gains: Floats | float = 1.0, *, is_nonnegative: bool
 ) -> Conformal:
-    """`predictions` are out of fold, and `gain` is from `averaging_gain`.
+    """`predictions` are out of fold, and their errors are multiplied by `gains`; see `averaging_gain`.
 
     The two halves of the rows must be as independent of each other as a new row is of them.
     """
-    errors, sizes, error_models = gain * (rows.y - predictions), np.ones(len(predictions)), []
+    errors, sizes, error_models = gains * (rows.y - predictions), np.ones(len(predictions)), []
     halves = np.flatnonzero(is_first_half), np.flatnonzero(~is_first_half)
     if min(map(len, halves)) >= _MIN_ROWS and errors.any():
         typical = np.median(np.abs(errors[errors != 0]))

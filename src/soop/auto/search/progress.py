@@ -37,7 +37,10 @@ class SearchProgress:
         metric, row, clock = search.problem.metric, search.row, search.budget.clock
         text = f"trial {search.n_completed()}: best so far {METRICS[metric].title} {row.scores[metric]:.5g}"
         self.bar.n = min(
-            clock.elapsed() / clock.limit * self.bar.total if clock.has_limit else search.n_completed(), self.bar.total
+            clock.elapsed() / clock.limit * self.bar.total
+            if clock.has_limit
+            else search.n_completed() - search.n_inherited,
+            self.bar.total,
         )
         self.bar.set_description_str(f"{text} ({row.model})")
         if self.bar.disable and search.n_without_gain == 0 and clock.elapsed() >= self._next_line_at:

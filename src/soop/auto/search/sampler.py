@@ -97,9 +97,10 @@ class Sampler:
 
     def adapted(self, candidate: Candidate) -> Candidate:
         """A candidate from an earlier search, with a transformation that suits this target."""
-        if candidate.settings.get("target", "plain") not in self._targets:
-            return candidate.changed(target=self._targets[0])
-        return candidate
+        target = candidate.settings.get("target", "plain")
+        if target == "plain" and self._targets == ("plain",):
+            return candidate
+        return candidate.changed(target=target if target in self._targets else self._targets[0])
 
     def _may_improve(self, best: Trial) -> bool:
         losses = [trial.loss for learner in self._learners if (trial := self._search.best_of(learner))]

@@ -14,7 +14,7 @@ from soop.auto.features.factory import PreprocessorFactory
 from soop.auto.search.budget import Budget, affordable_members
 from soop.auto.search.candidates import Candidate, CandidateKey
 from soop.auto.search.executor import Executor
-from soop.auto.search.history import Start
+from soop.auto.search.history import Start, TrialRecord
 from soop.auto.search.portfolio import BASELINE, BOOSTER, LEARNERS, VOTING, Learner
 from soop.auto.search.sampler import Sampler
 from soop.auto.search.speculation import TOO_SLOW, PendingTrial, TrialQueue
@@ -41,7 +41,7 @@ class Scheduler:
     """
 
     row: LeaderboardRow  # of the blend
-    n_repeated = 0  # trials of an earlier search
+    n_inherited = 0  # of `n_completed`, from an earlier search
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ class Scheduler:
         self.n_without_gain, self._loss_to_beat = 0, math.inf
         self._tried: set[CandidateKey] = set()
         self._recipe: Blend = {}  # the trials of an earlier search that have run again, with their weights in it
-        self._is_repeating = False
+        self._repeating: TrialRecord | None = None
 
     def run(
         self, y: Array, n_trials: int | None, report: Callable[["Scheduler"], None], start: Start | None = None
@@ -94,7 +94,7 @@ class Scheduler:
 
     def _repeat(self, start: Start, sampler: Sampler, y: Array, report: Callable[["Scheduler"], None]) -> None:
         """Take over an earlier search's trials. The time limit cancels none of those that run again."""
-        self._is_repeating, self._recipe = True, {self.trials[0]: start.history.trials[0].row.weight}
+        self._recipe = {self.trials[0]: start.history.trials[0].row.weight}
         for record, runs_again in start.steps(self._families):
             candidate = record.candidate()
             if not runs_again:
@@ -102,23 +102,18 @@ class Scheduler:
                 self._append(record.as_trial())
                 continue
             candidate = self._canonical(candidate if start.is_refit and y.min() >= 0 else sampler.adapted(candidate))
+            self._repeating = record
             for pending in self._run_candidate(candidate, sampler, 0):
                 if isinstance(pending.outcome, Trial):
                     self._recipe[pending.outcome] = record.row.weight
                 self._record(pending)
                 report(self)
-        self._is_repeating, recipe, self._recipe = False, self._recipe, {}
-        self.n_repeated = self.n_completed()
+        self._repeating, recipe, self._recipe = None, self._recipe, {}
+        self.n_inherited = self.n_completed()
         if start.is_refit:
             self._learners = []  # None is listed as skipped.
-            if total := sum(recipe.values()):
-                self.choose(
-                    {
-                        each: recipe[each] / total
-                        for each in sorted(recipe, key=lambda each: -recipe[each])
-                        if recipe[each]
-                    }
-                )
+            if chosen := sorted(filter(recipe.get, recipe), key=lambda each: -recipe[each]):
+                self.choose({each: recipe[each] / sum(recipe.values()) for each in chosen})
 
     def best_of(self, learner: Learner) -> Trial | None:
         own = [trial for trial in self.trials if trial.candidate.learner is learner and trial.members]
@@ -156,7 +151,7 @@ class Scheduler:
         return any(trial.candidate.learner is learner for trial in self.trials)
 
     def _is_required(self, learner: Learner) -> bool:
-        if self._is_repeating:
+        if self._repeating:
             return True
         return not self.n_completed() if self._has_row(self._main_learner) else learner is self._main_learner
 
@@ -207,6 +202,10 @@ class Scheduler:
     def _plan(self, candidate: Candidate) -> PendingTrial | None:
         """None if the candidate is too slow, or if the cheaper version that the time allows has been tried."""
         preprocessor = self._factory.get(candidate.settings["input"])
+        if self._repeating:
+            return PendingTrial(
+                candidate, self._repeating.plan(candidate, self.budget.clock.limit), preprocessor, math.inf
+            )
         is_promising = len(self._learners) < 3 or self.is_promising(candidate.learner)
         is_required = self._is_required(candidate.learner)
         plan = self.budget.plan(candidate, preprocessor, is_promising=is_promising, is_required=is_required)
