@@ -80,6 +80,18 @@ def test_offsets_and_units_cost_neither_digits_nor_iterations():
     assert moved.n_iter_ <= 2
 
 
+@pytest.mark.parametrize("has_intercept", [True, False])
+def test_a_column_with_a_huge_offset_neither_ends_nor_stalls_the_fit(has_intercept):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(100, 1500)) * (random.random((100, 1500)) < 0.05)
+    X[:, 0] += 1e6
+    y = X[:, :20].sum(axis=1) + random.normal(size=100)
+    for form in (np.asarray, csr_array):
+        model = Lasso(0.01, fit_intercept=has_intercept).fit(form(X), y)
+        assert model.n_iter_ < 30
+        assert abs((y - model.predict(X)) @ X[:, 1:]).max() / 100 < 0.0101
+
+
 def test_a_warm_start_continues_and_must_fit_the_columns(method):
     X, y, _ = table(30, 40)
     model = ElasticNet(1.0, warm_start=True, tol=1e-9).fit(X, y)

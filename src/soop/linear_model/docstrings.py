@@ -70,7 +70,7 @@ max_iter : int, default=1000
     The most iterations. One iteration solves the problem on a working set of columns.
 tol : float, default=1e-4
     The fit ends when `dual_gap_` is at most `tol` times the mean square of the centered target, and no single
-    coefficient would move the predictions by more than `tol` times what the most important column adds to them.
+    coefficient would still move by more than about `tol`, relative to the largest one and to the residuals.
 warm_start : bool, default=False
     Whether to start from the present `coef_`, which saves time along a series of penalties.
 random_state : int, RandomState instance or None, default=None

@@ -32,8 +32,10 @@ _CHEAP_GRAM = 12  # passes; working sets seldom need fewer
 _MIN_NEW_COLUMNS = 100
 _MIN_SWEEPS, _MAX_SWEEPS = 30, 200  # what coordinate descent is expected to need at least, and may take in an iteration
 _INNER_TOL = 0.03  # relative to the largest step at the start of the iteration
+_ITERATION_COST = 1e5  # nanoseconds
 _WORK_PER_CALL = 2**25  # entries
 _ROUNDING = 1e-15
+_CONSTANT_SPREAD = 1e-12  # relative to its mean; the rounding of that mean leaves so much of a constant column
 
 
 class ElasticNetParams(Struct):
@@ -49,7 +51,7 @@ class _Optimality(NamedTuple):
 
     gap: float
     largest_step: float
-    largest_coef: float
+    step_unit: float  # the largest coefficient, or the root of twice the objective if that is smaller
 
 
 @jit_entry
@@ -81,7 +83,7 @@ def _measure(
         gap = min(gap, l1_term - product - coef_squares / 2 + excess_squares / l2 / 2)
     elif not l1:  # Without a penalty no dual point is at hand, so this is only an estimate.
         gap = step_squares / 2
-    return max(gap, 0.0), largest_step, largest_coef
+    return max(gap, 0.0), largest_step, min(largest_coef, math.sqrt(squares + coef_squares + 2 * l1_term))
 
 
 class _Columns(Struct):
@@ -103,7 +105,7 @@ def _find_norms(columns: _Columns) -> None:
             squares, stored_weight = squares + (values[entry] - mean * root) ** 2, stored_weight + root * root
         if len(values) < len(columns.roots):
             squares += mean * mean * max(columns.total_weight - stored_weight, 0.0)
-        columns.norms[line] = squares if squares > columns.total_weight * (10 * _ROUNDING * mean) ** 2 else 0.0
+        columns.norms[line] = squares
 
 
 @jit_entry
@@ -137,6 +139,10 @@ def _columns_of(problem: LeastSquares) -> _Columns:
     design, matrix = problem.design, problem.design.matrix
     if isinstance(matrix, SparseMatrix):
         csc, means = matrix.as_scipy.tocsc(), problem.means
+        counts = np.diff(csc.indptr)
+        if (is_full := counts == design.n_rows).any():  # Only these can have an offset, which would cost digits.
+            csc.data -= (means * is_full).repeat(counts)
+            means = means * ~is_full
         if design.is_weighted:
             csc.data *= problem.roots[csc.indices]
         lines = Compressed.from_scipy(csc)
@@ -145,6 +151,7 @@ def _columns_of(problem: LeastSquares) -> _Columns:
     total, norms = float(design.weights.sum()), np.empty(design.n_columns)
     columns = _Columns(lines=lines, means=means, roots=problem.roots, total_weight=total, norms=norms)
     _find_norms(columns)
+    norms[norms <= total * (_CONSTANT_SPREAD * problem.means) ** 2] = 0.0
     return columns
 
 
@@ -205,7 +212,7 @@ class ElasticNetSolver:
                 correlations = self._problem.correlate(residuals[None])[0]
                 squares = float((residuals * weights) @ residuals)
             state = _Optimality(*_measure(params, coef, correlations, self._norms, squares, steps))
-            is_near = state.gap <= params.tol * total and state.largest_step <= params.tol * state.largest_coef
+            is_near = state.gap <= params.tol * total and state.largest_step <= params.tol * state.step_unit
             is_converged = is_near or is_stalled or state.largest_step <= _ROUNDING * math.sqrt(total)
             if is_converged or n_iterations == params.max_iter:
                 return Solution(coef[None], n_iterations, is_converged), state.gap
@@ -263,7 +270,7 @@ class ElasticNetSolver:
             checkpoint()
             count, is_done = _sweep(self._params, lines, order, coef, scaled, tol, _MAX_SWEEPS - n_sweeps)
             n_sweeps += count
-        self._descent_cost += n_sweeps * self._sweep_cost(columns)
+        self._descent_cost += _ITERATION_COST + n_sweeps * self._sweep_cost(columns)
         return coef, np.divide(scaled, lines.roots, out=scaled, where=lines.roots > 0)
 
     def _solve_on_gram(
