@@ -158,3 +158,12 @@ def test_a_part_that_rows_share_is_a_category_as_well_as_a_number():
 def test_job_titles_are_both_a_category_and_a_text(kind):
     titles = [f"{level} {field}x officer" for level in ("aa", "bb", "cc", "dd", "ee", "ff") for field in "uvwxyz"] * 3
     assert {"category", "score"} <= set(encoded(titles, kind).roles())
+
+
+def test_names_and_codes_that_seldom_repeat_are_not_identifiers():
+    words = [first + second for first in "bcdfg" for second in "aeiou"]
+    names = [f"{first} {second}" for first in words for second in words]
+    codes = [f"{'ABC'[row % 3]}/{row % 618}/{'PS'[row % 2]}" for row in range(625)]
+    files = [f"{['cat', 'dog'][row % 2]}_{row}" for row in range(625)]  # This must stay out: it spells the label.
+    columns = infer_types(pd.DataFrame({"product": names, "cabin": codes, "file": files})).columns
+    assert [column.kind for column in columns] == ["text", "category", "identifier"]

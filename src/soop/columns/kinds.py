@@ -22,6 +22,7 @@ from soop.columns.formats import (
     mask_missing,
     read_as,
 )
+from soop.columns.parts import has_code_category
 from soop.columns.spelling import Names, counted, quoted
 from soop.runtime.arrays import FloatTable
 
@@ -33,6 +34,7 @@ COUNTS_ROWS = "counts the rows"  # the reason for an identifier that may be a ti
 
 _FEW_VALUES = 10
 _NEARLY_ALL = 0.95
+_MANY_NAMES = 500  # so many names, as of products, share enough words to learn from
 _TEXT_SAMPLE, _SAMPLED_CHARACTERS = 500, 500
 # Chinese and Japanese have no spaces, and about two characters to a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\s\u3040-\u30ff\u3400-\u9fff]+")
@@ -212,6 +214,9 @@ def _infer_words(name: str, cells: Values, n_distinct: int) -> Column:
         if n_distinct > _FEW_VALUES and n_words >= (2.5 if share > 0.3 else 6):
             return Column(name, "text", f"{n_words:.0f} words to a cell, {counted(n_distinct, 'distinct cell')}")
         are_numbered = n_distinct > 3 and all(re.search(r"\d", cell) for cell in sample)
-        if share >= _NEARLY_ALL and (n_distinct > _FEW_VALUES or are_numbered):
+        if share >= _NEARLY_ALL and n_distinct >= _MANY_NAMES and n_words >= 1.5 and not are_numbered:
+            return Column(name, "text", f"short names, {counted(n_distinct, 'distinct cell')}")
+        is_shared_code = _NEARLY_ALL <= share < 1 and has_code_category(present)
+        if share >= _NEARLY_ALL and (n_distinct > _FEW_VALUES or are_numbered) and not is_shared_code:
             return Column(name, "identifier", "short, and different from row to row")
     return Column(name, "category", f"{n_distinct:,} {'category' if n_distinct == 1 else 'categories'}")

@@ -62,6 +62,13 @@ def code_parts(values: Values) -> list[Part]:
     return parts if len({part.position for part in parts}) > 1 else []
 
 
+def has_code_category(values: Values) -> bool:
+    """Whether these are codes of three parts or more, of which one is a category of few values."""
+    parts = code_parts(values)
+    has_few = any(part.categories and len(part.categories) <= MANY_CATEGORIES for part in parts)
+    return has_few and len({part.position for part in parts}) > 2
+
+
 def whole_cell(values: Values) -> list[Part]:
     """Short text that repeats, such as job titles, is a category too."""
     is_short = (pc.mean(pc.utf8_length(values)).as_py() or 0) <= _MAX_CATEGORY_LENGTH
