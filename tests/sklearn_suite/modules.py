@@ -33,6 +33,7 @@ MODULES = {
 # These take long and fit only scikit-learn's own models, so they say nothing about soop.
 DESELECTED = {
     "test_lbfgs_solver_consistency",
+    "test_linear_models_cv_fit_with_loky",
     "test_ridge_gcv_vs_ridge_loo_cv",
     "test_regularization_limits_ridge_gcv",
     "test_regularization_limits_ridge_classifier_gcv",
