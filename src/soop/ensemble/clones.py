@@ -39,13 +39,13 @@ _CLASSIFIERS, _REGRESSORS = (DecisionTreeClassifier, ExtraTreeClassifier), (Deci
 
 
 @with_parameters
-class _Parameters:
+class _CloneParameters:
     estimator: Any = parameter(has_methods("fit", "predict") | NONE, default=None, kw_only=False)
     random_state: Any = parameter(SEED, default=None)
     verbose: int = parameter(VERBOSITY, default=0)
 
 
-class CloneEnsemble(_Parameters, MemberViews, MetaEstimatorMixin, Estimator):
+class CloneEnsemble(_CloneParameters, MemberViews, MetaEstimatorMixin, Estimator):
     _allows_nd: ClassVar[bool] = False
     _trees: FittedTrees | None
     _members: list[Any]

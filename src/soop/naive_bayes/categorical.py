@@ -30,7 +30,7 @@ from soop.storage.checks import check_floats, check_types
 
 
 @with_parameters
-class _Parameters(DiscreteNaiveBayes):
+class _CategoricalParameters(DiscreteNaiveBayes):
     alpha: float = parameter(real(0), default=1.0)
     min_categories: Any = parameter(whole(1) | ARRAY | NONE, default=None)
 
@@ -60,7 +60,7 @@ class _StackedTable(NamedTuple):
 
 
 @shared_docs(NAIVE_BAYES_ENTRIES)
-class CategoricalNB(_Parameters):
+class CategoricalNB(_CategoricalParameters):
     """Naive Bayes for categories: integers from 0, or the text and category columns of a data frame.
 
     Parameters

@@ -37,7 +37,7 @@ _THREADED_VALUES = 100_000  # in a smaller matrix, threads would mostly wait for
 
 
 @with_parameters
-class _Parameters:
+class _LinearSvmParameters:
     C: float = parameter(_POSITIVE, default=1.0)
     dual: bool | str = parameter(FLAG | one_of("auto"), default="auto")
     tol: float = parameter(_POSITIVE, default=1e-4)
@@ -78,7 +78,7 @@ def _fit(model: Any, design: Design, objective_for: Callable[[int], Objective], 
 
 @shared_docs(ENTRIES, CLASSIFIER_ENTRIES, SVM_ENTRIES)
 @with_parameters
-class LinearSVC(_Parameters, LinearClassifier):
+class LinearSVC(_LinearSvmParameters, LinearClassifier):
     """A linear support vector classifier.
 
     It minimizes ``C * sum(sample_weight * loss)`` plus ``sum(coef**2) / 2`` or ``sum(abs(coef))``.
@@ -185,7 +185,7 @@ class LinearSVC(_Parameters, LinearClassifier):
 
 @shared_docs(ENTRIES, SVM_ENTRIES)
 @with_parameters
-class LinearSVR(_Parameters, LinearRegressor):
+class LinearSVR(_LinearSvmParameters, LinearRegressor):
     """A linear support vector regressor.
 
     It minimizes ``C * sum(sample_weight * loss) + sum(coef**2) / 2``.

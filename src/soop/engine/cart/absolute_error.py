@@ -28,7 +28,7 @@ _MAX_CACHED_SAMPLES = 2**14  # the links of a larger node are prefetched
 _PREFETCH_DISTANCE = 24
 
 
-class AbsoluteError(VarianceCriterion):
+class AbsoluteErrorCriterion(VarianceCriterion):
     """It inherits the channels of squared error, whose means put categories in order."""
 
     merging = STORED

@@ -60,7 +60,7 @@ class Subsamples(Struct):
 def max_draws(n_rows: int) -> int:
     """The most weighted draws that are made.
 
-    `max_samples` can be a share of the total weight, which has no bound. More draws than this would cost time and
+    `max_samples` can be a fraction of the total weight, which has no bound. More draws than this would cost time and
     memory only to bring the counts still closer to the weights.
     """
     return max(100_000, 16 * n_rows)

@@ -128,7 +128,7 @@ def _excess(splitter: Splitter, channel: int, slot: int) -> float:
 
 @helper
 def _reliability(splitter: Splitter, n_slots: int) -> float:
-    """The share of the variance between categories that chance cannot explain.
+    """The fraction of the variance between categories that chance cannot explain.
 
     That variance is a sum of products of two samples' deviations within a category. A sample times itself is what
     memorising gains. The other products average zero if the feature is noise, so what counts is their sum less two

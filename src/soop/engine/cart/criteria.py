@@ -2,39 +2,39 @@
 
 import math
 
-from soop.engine.cart.absolute_error import AbsoluteError
+from soop.engine.cart.absolute_error import AbsoluteErrorCriterion
 from soop.engine.cart.criterion import Criterion, DivergenceCriterion, VarianceCriterion
 
 
-class Gini(VarianceCriterion):
-    """Σ p (1 - p) over the shares p of the classes."""
+class GiniCriterion(VarianceCriterion):
+    """Σ p (1 - p) over the fractions p of the classes."""
 
     is_classification = True
 
 
-class Entropy(DivergenceCriterion):
-    """-Σ p log₂ p over the shares p of the classes."""
+class EntropyCriterion(DivergenceCriterion):
+    """-Σ p log₂ p over the fractions p of the classes."""
 
     is_classification = True
     impurity_unit = math.log(2)
 
 
-class SquaredError(VarianceCriterion):
+class SquaredErrorCriterion(VarianceCriterion):
     """The mean of (y - m)², where m is the node's mean."""
 
 
-class Poisson(DivergenceCriterion):
+class PoissonCriterion(DivergenceCriterion):
     """The mean of y log(y / m), where m is the node's mean. A mean of zero has no finite loss on new data."""
 
     requires_positive_sums = True
 
 
 CRITERIA: dict[str, type[Criterion]] = {
-    "gini": Gini,
-    "entropy": Entropy,
-    "log_loss": Entropy,
-    "squared_error": SquaredError,
-    "friedman_mse": SquaredError,  # Friedman's score puts the splits of one output in the same order
-    "absolute_error": AbsoluteError,
-    "poisson": Poisson,
+    "gini": GiniCriterion,
+    "entropy": EntropyCriterion,
+    "log_loss": EntropyCriterion,
+    "squared_error": SquaredErrorCriterion,
+    "friedman_mse": SquaredErrorCriterion,  # Friedman's score puts the splits of one output in the same order
+    "absolute_error": AbsoluteErrorCriterion,
+    "poisson": PoissonCriterion,
 }

@@ -251,7 +251,7 @@ class DivergenceCriterion(ConvexCriterion):
 class ClassImpurity(ConvexCriterion):
     """The base of a new classification criterion, whose impurity is the sum of ``impurity(p)`` over the classes.
 
-    `impurity` takes a vector of class shares. It must be concave, and zero at 0 and at 1.
+    `impurity` takes a vector of class fractions. It must be concave, and zero at 0 and at 1.
     """
 
     is_classification = True

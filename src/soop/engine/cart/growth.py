@@ -170,8 +170,8 @@ def _use_best_split(growth: Growth, record: Any) -> None:
     """Split the node that was just popped, or make it a leaf if its best split is not good enough."""
     splitter, writer, params = growth.splitter, growth.writer, growth.splitter.params
     node, best, cost = splitter.node, splitter.best, splitter.totals.cost
-    share = (best.gain + splitter.tolerance()) / cost if cost > 0 else 0.0
-    impurity_decrease = share * node.impurity * (node.weight / growth.tree_weight)
+    fraction = (best.gain + splitter.tolerance()) / cost if cost > 0 else 0.0
+    impurity_decrease = fraction * node.impurity * (node.weight / growth.tree_weight)
     if best.gain == NO_GAIN or impurity_decrease < params.min_impurity_decrease:
         writer.write_leaf(record.index, splitter)
         return

@@ -45,12 +45,12 @@ def _estimate_work(n_samples: int, depth: int, params: TreeParams) -> int:
 
 
 @dataclass
-class _Part:
+class _TreePart:
     """A subtree that one thread grows, less the subtrees that are stolen from it."""
 
     subtree: Subtree | None  # None for the root's part, and once growth has begun
     index: int = 0  # of its root: in the part that it was stolen from, and later in the whole tree
-    stolen: list["_Part"] = field(default_factory=list)
+    stolen: list["_TreePart"] = field(default_factory=list)
     trees: Trees = field(init=False)
     table: NodeTable = field(init=False)
 
@@ -59,7 +59,7 @@ class _PartQueue:
     """The parts that wait for a thread."""
 
     def __init__(self, n_threads: int) -> None:
-        self.waiting: SimpleQueue[_Part | None] = SimpleQueue()
+        self.waiting: SimpleQueue[_TreePart | None] = SimpleQueue()
         self._lock = threading.Lock()
         self._n_threads, self._n_unfinished = n_threads, 1
 
@@ -70,7 +70,7 @@ class _PartQueue:
             self._n_unfinished += is_idle
         return is_idle
 
-    def parts(self, first: _Part | None) -> Iterator[_Part]:
+    def parts(self, first: _TreePart | None) -> Iterator[_TreePart]:
         """The parts for one thread, until all are finished."""
         part = first or self._next()
         while part is not None:
@@ -82,7 +82,7 @@ class _PartQueue:
                         self.waiting.put(None)
             part = self._next()
 
-    def _next(self) -> _Part | None:
+    def _next(self) -> _TreePart | None:
         while True:
             try:
                 return self.waiting.get(timeout=_POLL_SECONDS)
@@ -104,7 +104,7 @@ class ParallelBuilder(CartBuilder):
 
     def grow_one(self, seed: int, rows: RowWeights = None, features: Array | None = None) -> tuple[Trees, NodeTable]:
         self.begin([seed], rows, features)
-        root, builders, queue = _Part(None), [self, *self._others], _PartQueue(len(self._others) + 1)
+        root, builders, queue = _TreePart(None), [self, *self._others], _PartQueue(len(self._others) + 1)
 
         def work(thread_id: int) -> None:
             for part in queue.parts(root if thread_id == 0 else None):
@@ -113,7 +113,7 @@ class ParallelBuilder(CartBuilder):
         run_tasks(work, len(builders), len(builders))
         return _join_parts(root)
 
-    def _grow_part(self, builder: CartBuilder, part: _Part, queue: _PartQueue) -> None:
+    def _grow_part(self, builder: CartBuilder, part: _TreePart, queue: _PartQueue) -> None:
         if part.subtree is not None:
             builder.begin_subtree(part.subtree)
             part.subtree = None
@@ -121,13 +121,13 @@ class ParallelBuilder(CartBuilder):
             work = _estimate_work(*builder.oldest_node(), self._growth.splitter.params)
             if work >= _MIN_STOLEN_WORK and queue.reserve_thread():
                 subtree = builder.steal_subtree()
-                part.stolen.append(_Part(subtree, int(subtree.record["index"][0])))
+                part.stolen.append(_TreePart(subtree, int(subtree.record["index"][0])))
                 queue.waiting.put(part.stolen[-1])
         trees, table = builder.to_trees()
         part.trees, part.table = trees, NodeTable(*(column.copy() for column in table))
 
 
-def _join_parts(root: _Part) -> tuple[Trees, NodeTable]:
+def _join_parts(root: _TreePart) -> tuple[Trees, NodeTable]:
     """Copy each part's root into the blank that it left, and its other nodes to the end of the tree."""
     parts, pending = [], [root]
     while pending:

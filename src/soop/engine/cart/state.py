@@ -88,7 +88,7 @@ class Totals(Struct):
 
     weight: float = 0.0
     cost: float = 0.0  # which is also the gain of a perfect split
-    min_mean: float = 0.0  # the share of the rarest class
+    min_mean: float = 0.0  # the fraction of the rarest class
     max_square: float = 0.0  # the greatest squared length of one sample's channels, per unit of its weight
 
     weight_scale: float = 0.0  # fixed-point units per unit of weight

@@ -39,7 +39,7 @@ class TreeWriter(Struct):
 
     @inline
     def _scalar_value(self, splitter: Splitter) -> float:
-        """The node's value where that is one number: a regressor's prediction, or the share of the second class."""
+        """The node's value where that is one number: a regressor's prediction, or the fraction of the second class."""
         node = splitter.node
         value = 1.0 if self.n_classes else node.values[0]
         if self.n_classes == 2:

@@ -73,7 +73,7 @@ class PendingBagging(NamedTuple):
 
 
 @with_parameters
-class _Parameters(CloneEnsemble):
+class _BaggingParameters(CloneEnsemble):
     n_estimators: int = parameter(whole(1), default=10, kw_only=False)
     max_samples: float | None = parameter(whole(1) | fraction("(]") | NONE, default=None)
     max_features: float = parameter(whole(1) | fraction("(]"), default=1.0)
@@ -84,7 +84,7 @@ class _Parameters(CloneEnsemble):
     n_jobs: int | None = parameter(JOBS, default=None)
 
 
-class BaseBagging(_Parameters):
+class BaseBagging(_BaggingParameters):
     _draws: list[RowDraws]
     _n_outputs: int
 

@@ -17,7 +17,7 @@ from soop.engine.losses.classification import Binomial, Exponential, Multinomial
 from soop.engine.losses.regression import AbsoluteError, Huber, Pinball, SquaredError
 from soop.ensemble.boosting.base import BoostedClassifier, BoostedRegressor, Boosting
 from soop.ensemble.boosting.docstrings import BOOSTING, CLASSIC
-from soop.ensemble.boosting.history import DERIVED, History, Monitor
+from soop.ensemble.boosting.history import DERIVED, Monitor, RoundHistory
 from soop.ensemble.boosting.losses import LOSS_OBJECT
 from soop.ensemble.boosting.members import (
     TREE_PARAMETERS,
@@ -61,7 +61,7 @@ def _require_two_classes(samples: Samples) -> None:
 
 
 @with_parameters
-class _Parameters(GrowthParameters):
+class _BoostingParameters(GrowthParameters):
     learning_rate: float = parameter(real(0.0), default=0.1)
     n_estimators: int = parameter(whole(1), default=100)
     subsample: float = parameter(real(0.0, 1.0, "(]"), default=1.0)
@@ -74,7 +74,7 @@ class _Parameters(GrowthParameters):
     tol: float = parameter(real(0.0), default=1e-4)
 
 
-class BaseGradientBoosting(_Parameters, Boosting):
+class BaseGradientBoosting(_BoostingParameters, Boosting):
     _sparse: ClassVar[Literal["csr"]] = "csr"
     _rates: Floats  # the learning rate of each round
     _growths: list[tuple[int, dict[str, Any]]]  # each fit's first round, and the parameters that shaped its trees
@@ -125,7 +125,7 @@ class BaseGradientBoosting(_Parameters, Boosting):
         params = ClassicParams(tree, self.learning_rate, self.subsample, self.ccp_alpha, huber_quantile, self._seed)
         n_categories = None if self._schema is None else self._schema.n_categories
         booster = ClassicBooster(X, n_categories, samples, self._loss, scores.T.copy(), params, thread_count())
-        history = History(self, booster, baseline, monitor)
+        history = RoundHistory(self, booster, baseline, monitor)
         earlier = [growth for growth in self._growths if growth[0] < history.rounds.start] if self._continues() else []
         self._growths = [*earlier, (history.rounds.start, {name: getattr(self, name) for name in TREE_PARAMETERS})]
         booster.boost(history.rounds, history.should_stop)

@@ -19,7 +19,7 @@ DERIVED = ("_estimators", "_node_numbers")  # what the estimator derives from it
 Monitor = Callable[[int, Any, dict[str, Any]], bool]
 
 
-class History:
+class RoundHistory:
     """A warm start continues the estimator's own lists."""
 
     def __init__(self, estimator: Any, booster: ClassicBooster, baseline: Floats, monitor: Monitor | None) -> None:

@@ -20,20 +20,28 @@ from soop.ensemble.named import NamedMembers, fit_named, is_dropped
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import input_names
-from soop.estimator.parameters import ARRAY, JOBS, NONE, VERBOSITY, instance_of
+from soop.estimator.parameters import (
+    ARRAY,
+    JOBS,
+    NONE,
+    VERBOSITY,
+    instance_of,
+    parameter,
+    with_parameters,
+)
 from soop.runtime.arrays import Array, Floats
 from soop.storage.checks import check_member, check_types, count_classes, lies_within, require
 
-VOTING_RULES = {
-    "estimators": instance_of(list, "a list"),
-    "weights": ARRAY | NONE,
-    "n_jobs": JOBS,
-    "verbose": VERBOSITY,
-}
 documented = shared_docs(ENSEMBLE_ENTRIES, VOTING_ENTRIES)
 
 
+@with_parameters
 class BaseVoting(TransformerMixin, NamedMembers):
+    estimators: Any = parameter(instance_of(list, "a list"), kw_only=False)
+    weights: Any = parameter(ARRAY | NONE, default=None)
+    n_jobs: int | None = parameter(JOBS, default=None)
+    verbose: bool = parameter(VERBOSITY, default=False)
+
     __metadata_request__fit: ClassVar = {"sample_weight": UNUSED}
 
     @fitting

@@ -1,6 +1,6 @@
 """The voting classifier and regressor."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from sklearn.base import (
@@ -10,8 +10,13 @@ from sklearn.base import (
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from soop.ensemble.voting.base import VOTING_RULES, BaseVoting, documented
-from soop.estimator.parameters import FLAG, keep_parameters, one_of
+from soop.ensemble.voting.base import BaseVoting, documented
+from soop.estimator.parameters import (
+    FLAG,
+    one_of,
+    parameter,
+    with_parameters,
+)
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.runtime.arrays import Array, Floats, FloatTable
 
@@ -23,6 +28,7 @@ def _is_soft(ensemble: "VotingClassifier") -> bool:
 
 
 @documented
+@with_parameters
 class VotingClassifier(ClassifierMixin, BaseVoting):
     """A weighted majority vote of named classifiers, or the weighted mean of their probabilities.
 
@@ -62,19 +68,8 @@ class VotingClassifier(ClassifierMixin, BaseVoting):
     ['yes']
     """
 
-    _rules: ClassVar = VOTING_RULES | {"voting": one_of("hard", "soft"), "flatten_transform": FLAG}
-
-    def __init__(
-        self,
-        estimators: Any,
-        *,
-        voting: str = "hard",
-        weights: Any = None,
-        n_jobs: int | None = None,
-        flatten_transform: bool = True,
-        verbose: bool = False,
-    ) -> None:
-        keep_parameters(self, locals())
+    voting: str = parameter(one_of("hard", "soft"), default="hard")
+    flatten_transform: bool = parameter(FLAG, default=True)
 
     def _read_target(self, y: Any, n_rows: int) -> Array:
         if np.ndim(y) == 2 and y.shape[1] > 1:
@@ -212,13 +207,6 @@ class VotingRegressor(RegressorMixin, BaseVoting):
     >>> model.fit([[0], [1], [2]], [0, 10, 20]).predict([[4]]).round(6).tolist()
     [30.0]
     """
-
-    _rules: ClassVar = VOTING_RULES
-
-    def __init__(
-        self, estimators: Any, *, weights: Any = None, n_jobs: int | None = None, verbose: bool = False
-    ) -> None:
-        keep_parameters(self, locals())
 
     def _read_target(self, y: Any, n_rows: int) -> Array:
         return regression_target(self, y, n_rows)
