@@ -103,3 +103,9 @@ def test_the_classic_booster_follows_the_link_and_leaves_the_loss_unchanged():
 def test_refusals(loss, y, message):
     with pytest.raises(ValueError, match=message):
         HistGradientBoostingRegressor(loss).fit(X, y)
+
+
+@pytest.mark.parametrize("delta", [0.0, -1.0, float("nan")])
+def test_a_huber_loss_that_could_learn_nothing_is_refused(delta):
+    with pytest.raises(ValueError, match="needs a delta above 0"):
+        HistGradientBoostingRegressor(loss=Huber(delta=delta)).fit([[0], [1]], [0, 1])

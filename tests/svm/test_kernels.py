@@ -12,7 +12,7 @@ from sklearn.metrics.pairwise import chi2_kernel, laplacian_kernel
 
 import soop
 from soop import svm
-from soop.model.svm.kernels import KERNELS
+from soop.model.svm.kernels import KERNELS, KernelFunction
 from tests.svm.reference import classes, dense, sparse_classes
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -65,3 +65,8 @@ def test_the_documented_recipe_adds_a_kernel(request, tmp_path):
         assert_array_equal(model.predict(form), expected > 0)
     soop.save(model, tmp_path / "model.soop")
     assert_array_equal(soop.load(tmp_path / "model.soop").predict(form), expected > 0)
+
+
+def test_a_kernel_in_plain_python_is_told_to_use_inline():
+    with pytest.raises(TypeError, match=r"Plain\.term must be decorated"):
+        type("Plain", (KernelFunction,), {"term": lambda self, x, z: x * z})

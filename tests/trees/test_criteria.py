@@ -9,6 +9,7 @@ import pytest
 from scipy.sparse import csc_matrix
 
 from soop.engine.cart.criteria import CRITERIA
+from soop.engine.cart.criterion import ClassImpurity
 from soop.tree import DecisionTreeRegressor
 from tests.trees.reference import CLASS_IMPURITIES, check_tree, new_tree, random_table, random_target, random_weights
 
@@ -57,3 +58,8 @@ def test_a_criterion_under_a_new_name_grows_the_same_tree(monkeypatch, name, n_o
     original, renamed = (new_tree(name).set_params(criterion=key).fit(X, y, weights).tree_ for key in (name, "renamed"))
     for array in ("threshold", "impurity", "value"):
         np.testing.assert_array_equal(getattr(renamed, array), getattr(original, array))
+
+
+def test_a_criterion_in_plain_python_is_told_to_use_inline():
+    with pytest.raises(TypeError, match=r"Plain\.impurity must be decorated"):
+        type("Plain", (ClassImpurity,), {"impurity": lambda self, p: p * (1 - p)})

@@ -21,6 +21,7 @@ from soop.engine.cart.sum_left import sum_few_cuts
 from soop.engine.cart.vectors import LANES, first_lanes, load_floats
 from soop.model.trees.statistics import MERGE_ENTROPY, MERGE_VARIANCE, STORED
 from soop.runtime.arrays import FloatTable
+from soop.runtime.jit.checks import require_compiled
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.struct import Struct
 from soop.runtime.simd import Vector, lane_sum, load, log, maximum, minimum, multiply_add, splat, square_root, where
@@ -51,6 +52,7 @@ class Criterion(Struct):
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
+        require_compiled(cls, "impurity", "init_node", "gains", "channel_gain")
         has_code = inspect.get_annotations(cls) or any(hasattr(value, "py_func") for value in vars(cls).values())
         if not has_code and len(cls.__bases__) == 1:
             del cls._numba_type_  # so it shares its parent's machine code, which takes many seconds to compile

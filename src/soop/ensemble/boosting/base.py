@@ -11,6 +11,7 @@ from soop.engine.boosting.communicator import Communicator
 from soop.engine.boosting.gradients import Samples
 from soop.engine.boosting.sampling import hold_out
 from soop.engine.losses.base import Loss
+from soop.engine.losses.regression import Huber
 from soop.ensemble.boosting.losses import from_sklearn
 from soop.estimator.base import Estimator
 from soop.estimator.docstrings import shared_docs
@@ -61,6 +62,8 @@ class Boosting(Estimator):
             raise ValueError(f"{type(loss).__name__} is not a loss for {problem}.")
         if loss.leaf_quantile is not None and not 0 < loss.leaf_quantile < 1:
             raise ValueError(f"{loss!r} needs a quantile above 0 and below 1.")
+        if isinstance(loss, Huber) and not loss.delta > 0:
+            raise ValueError(f"{loss!r} needs a delta above 0.")
         return loss
 
     def _hold_out(self, samples: Samples, size: float, comm: Communicator) -> None:

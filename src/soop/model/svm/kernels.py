@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from soop.runtime.arrays import Floats
+from soop.runtime.jit.checks import require_compiled
 from soop.runtime.jit.decorators import inline
 from soop.runtime.jit.struct import Struct
 from soop.runtime.simd import Vector, by_precision, exp, maximum, minimum, multiply_add, reinterpret
@@ -67,6 +68,10 @@ class KernelFunction(Struct):
     allows_centring = False  # Whether the kernel stays the same if a vector is subtracted from all rows.
     max_float32_norm = -1.0  # float32 may be used if no point has a larger norm.
     max_expanded_norm = -1.0  # Dense points are summed directly if one has a larger norm.
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        require_compiled(cls, "term", "link")
 
     @staticmethod
     def split_gamma(gamma: float) -> tuple[float, float]:
