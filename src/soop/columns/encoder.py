@@ -248,7 +248,7 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
             return None
         records: RecordEncoder | None = vars(self).get("_records")
         if records is None or records.features is not self.features_:
-            records = vars(self)["_records"] = RecordEncoder(self.features_, self.n_rows_)
+            records = self.__dict__["_records"] = RecordEncoder(self.features_, self.n_rows_)
         return records.codes(X)
 
     def __getstate__(self) -> dict[str, Any]:

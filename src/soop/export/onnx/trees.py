@@ -67,7 +67,7 @@ def leaf_sums(trees: Trees, X: Tensor, values: Floats, outputs: Ints, n_outputs:
 def _category_sets(trees: Trees, splits: Ints) -> Floats:
     """The sets of the categorical splits, each closed by NaN."""
     starts = trees.starts[trees.owners(splits), CATEGORIES].tolist()
-    parts = []
+    parts: list[Any] = []
     for split, start in zip(splits.tolist(), starts, strict=True):
         parts += [right_categories(trees.nodes, split, trees.categories[start:]), [np.nan]]
     return np.concatenate(parts) + 1.0
