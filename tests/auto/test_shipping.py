@@ -17,11 +17,13 @@ from soop.auto.features.preprocessors import (
     ScaledPreprocessor,
     TreePreprocessor,
     learn_cross,
+    learn_group_mean,
     quantile_maps,
 )
 from soop.auto.problem import EncodedRows, Fold, Problem
 from soop.auto.search.candidates import Candidate
 from soop.auto.search.portfolio import BASELINE, BOOSTER, LEARNERS
+from soop.columns.encoder import ColumnEncoder
 from soop.columns.frames import as_known_frame
 from soop.export.onnx.graph import DOUBLE, INT64, Graph, Port, Tensor
 from soop.export.onnx.preprocessors import _float_bits
@@ -54,7 +56,8 @@ def searched(n_classes):
     plain, scaling = TreePreprocessor(encoder.n_categories(), NO_PAIRS, []), encoder.scaling_
     derived = plain._replace(
         pairs=Pairs(np.array([[0, 0, 1], [1, 0, 1], [2, 0, 1]]), np.array([1.0, 3.0, 0.3])),
-        crosses=[learn_cross(codes, np.array(columns)) for columns in ([1], [1, 2])],
+        crosses=[learn_cross(codes, np.array(columns)) for columns in ([1], [1, 2], [1, 2, 10])],
+        group_means=(learn_group_mean(codes, 0, 2),),
     )
     scaled = ScaledPreprocessor(scaling, quantile_maps(scaling, codes), np.linspace(0.5, 2, scaling.width()))
     candidates = [(Candidate(one, one.start), plain if one.start["input"] == "codes" else scaled) for one in LEARNERS]
@@ -185,6 +188,21 @@ def test_a_record_gets_the_codes_warnings_and_errors_of_a_frame(column):
         assert outcome(model.predict_proba, changed) == outcome(model.predict_proba, as_known_frame(changed)), cell
     del record[column]
     assert outcome(model.predict_proba, record) == outcome(model.predict_proba, pd.DataFrame([record]))
+
+
+@TASKS
+def test_one_row_is_predicted_as_it_is_among_many(n_classes):
+    X, model = pd.concat([table(n_classes, seed)[0][:20] for seed in (0, 1)]), searched(n_classes)
+    alone = np.concatenate([scores(model, record) for record in X.to_dict("records")])
+    np.testing.assert_allclose(alone, scores(model, X), rtol=1e-10)
+
+
+def test_a_record_with_a_time_zone_is_read_in_utc():
+    X = pd.DataFrame({"day": pd.date_range("2023-12-25", periods=60, freq="5h", tz="Asia/Seoul")})
+    encoder = ColumnEncoder().fit(X)
+    np.testing.assert_array_equal(
+        np.vstack([encoder.record_codes({"day": day}) for day in X.day]), encoder.transform(X)
+    )
 
 
 def test_a_run_reads_a_record_as_it_reads_a_frame(tmp_path):

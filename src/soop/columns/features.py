@@ -1,5 +1,8 @@
 """The features of each kind of column: what is learned from training rows, and how values become numbers."""
 
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +28,12 @@ _DATE_PARTS = {
     "hour": pc.hour,
 }
 _CYCLE_DAYS = {"year": 400, "month": 400, "day of year": 400, "day": 62}
+_PARTS_OF_ONE_DATE: dict[str, Callable[[datetime], float]] = {
+    "time": lambda moment: (moment - datetime(1970, 1, 1)) // timedelta(microseconds=1) / _DAY,
+    "day of year": lambda moment: moment.timetuple().tm_yday,
+    "weekday": datetime.weekday,
+    **{name: attrgetter(name) for name in ("year", "month", "day", "hour")},
+}
 _CYCLES = ("month", "weekday", "hour")
 _TEXT_SIZES = ("length", "digits")
 _VOCABULARY_BYTES = 2**22  # of text; beyond it, tokens are chosen from a sample of the rows
@@ -112,6 +121,10 @@ class Features(NamedTuple):
             write_parts(self.parts, values, out[:, n_own:])
         if self.ngrams:
             out[:, n_own + len(self.parts) :] = self.ngrams.scores(whole_array(values))
+
+    def date_codes(self, moment: datetime) -> list[float]:
+        """What `write` gives for one date without a time zone, in a fraction of the time."""
+        return [_PARTS_OF_ONE_DATE[part](moment) for part in self.terms]
 
     def _write_own(self, values: Values, out: FloatTable) -> None:
         if self.column.kind == "category":

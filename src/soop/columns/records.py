@@ -6,7 +6,7 @@ also words every error.
 
 import math
 import re
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from typing import Any
 
 import numpy as np
@@ -24,8 +24,7 @@ from soop.runtime.arrays import FloatTable
 _INTEGERS = {int, np.int64, np.int32}
 _NUMBERS = {float, np.float64, np.float32, *_INTEGERS}
 _LABELS = {str, np.str_, bool, np.bool_, *_INTEGERS}
-_DATES = {date, datetime, pd.Timestamp}
-_CELLS = {type(None), *_NUMBERS, *_LABELS, *_DATES}
+_CELLS = {type(None), *_NUMBERS, *_LABELS, date, datetime, pd.Timestamp}
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d)?", re.ASCII)
 
 
@@ -48,9 +47,10 @@ class RecordEncoder:
                     out[0, start] = _number(cell, column.format)
                 elif column.kind == "category":
                     out[0, start] = self._category(cell, column.name, categories, counts)
-                if column.kind == "date" or features.reads_spelling():
-                    cells = pa.array([_date(cell) if column.kind == "date" else cell])
-                    features.write(convert_column(plain(cells), column), out[:, start:stop])
+                elif column.kind == "date":
+                    out[0, start:stop] = np.nan if cell is None else features.date_codes(_date(cell, column.format))
+                if features.reads_spelling():
+                    features.write(convert_column(plain(pa.array([cell])), column), out[:, start:stop])
                 start = stop
         except (KeyError, TypeError, ValueError, OverflowError):
             return None
@@ -81,9 +81,11 @@ def _number(cell: Any, format: Format) -> float:
     raise TypeError
 
 
-def _date(cell: Any) -> Any:
-    if type(cell) is str and _ISO_DATE.fullmatch(cell):
-        return datetime.fromisoformat(cell)
-    if cell is None or type(cell) in _DATES:
-        return cell
-    raise TypeError
+def _date(cell: Any, format: Format) -> datetime:
+    """Return the moment in UTC. A time zone that has appeared or disappeared needs the general path's warning."""
+    is_iso = type(cell) is date or (type(cell) is str and _ISO_DATE.fullmatch(cell))
+    moment = datetime.fromisoformat(str(cell)) if is_iso else cell
+    if not isinstance(moment, datetime) or (moment.tzinfo is None) == bool(format.unit):
+        raise TypeError
+    moment = moment.to_pydatetime(warn=False) if isinstance(moment, pd.Timestamp) else moment
+    return moment.astimezone(UTC).replace(tzinfo=None) if format.unit else moment

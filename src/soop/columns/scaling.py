@@ -51,6 +51,11 @@ class Scaling(NamedTuple):
             values = codes[:, sources.astype(np.int64)]
             out[:, block] = (np.where(np.isnan(values), fills, values) - centres) / spreads
         start = len(self.scaled)
+        if len(codes) == 1 and self.marks:  # For one row, the loop's calls would take longer than the learner.
+            sources, marks = zip(*self.marks, strict=True)
+            values, marked = codes[0, sources].repeat(list(map(len, marks))), np.concatenate(marks)
+            out[0, start:] = (values == marked) | (np.isnan(values) & np.isnan(marked))
+            return out
         for source, marked in self.marks:
             values = codes[:, source]
             positions = np.minimum(np.searchsorted(marked, values), len(marked) - 1)

@@ -40,7 +40,9 @@ class Calibration(NamedTuple):
             return predictions
         if len(prior) == 1:
             return predictions * self.scale + self.shift
-        return softmax(self.scale * np.log(predictions) + self.prior_power * np.log(prior), axis=1)
+        logits = self.scale * np.log(predictions) + self.prior_power * np.log(prior)
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))  # For one row, SciPy's softmax takes twice as long.
+        return odds / odds.sum(axis=1, keepdims=True)
 
 
 def calibrate(y: Array, probabilities: FloatTable, weights: Weights, prior: Floats) -> Calibration:

@@ -52,6 +52,12 @@ def combination_keys(codes: FloatTable, columns: Ints) -> UInt64s:
     return keys
 
 
+def _positions(known: UInt64s, keys: UInt64s) -> Floats:
+    """The position of each key among the known ones, or NaN. For one key, a scan is quicker than a hash table."""
+    found = np.append(np.flatnonzero(known == keys), -1)[:1] if len(keys) == 1 else pd.Index(known).get_indexer(keys)
+    return np.where(found < 0, np.nan, found)
+
+
 def learn_cross(codes: FloatTable, columns: Ints) -> Cross:
     return Cross(columns, pd.unique(combination_keys(codes, columns)))
 
@@ -85,18 +91,18 @@ class TreePreprocessor(NamedTuple):
     def apply(self, codes: FloatTable) -> FloatTable:
         out, start = np.empty((len(codes), self.width()), order="F"), codes.shape[1]
         out[:, :start] = codes
-        for column in np.flatnonzero(self.n_categories >= 0):
-            out[out[:, column] >= self.n_categories[column], column] = np.nan
+        limits = np.where(self.n_categories >= 0, self.n_categories, np.nan)
+        np.copyto(out[:, :start], np.nan, where=codes >= limits)
+        paired = out[:, start : start + len(self.pairs.factors)]
         with np.errstate(all="ignore"):
-            for index, ((operation, first, second), factor) in enumerate(zip(*self.pairs, strict=True), start):
-                values = OPERATIONS[operation](out[:, first], factor * out[:, second])
-                out[:, index] = np.where(np.isfinite(values), values, np.nan)
+            for index, (operation, first, second) in enumerate(self.pairs.recipes.tolist()):
+                paired[:, index] = OPERATIONS[operation](out[:, first], self.pairs.factors[index] * out[:, second])
+        np.copyto(paired, np.nan, where=np.isinf(paired))
         for index, cross in enumerate(self.crosses, start + len(self.pairs.factors)):
-            categories = pd.Index(cross.keys).get_indexer(combination_keys(out, cross.columns))
-            out[:, index] = np.where(categories < 0, np.nan, categories)
+            out[:, index] = _positions(cross.keys, combination_keys(out, cross.columns))
         for index, (column, group, means) in enumerate(self.group_means):
             place = self.width() - 2 * (len(self.group_means) - index)
-            out[:, place] = np.r_[np.nan, means][category_ids(out[:, group], len(means) + 1)]
+            out[:, place] = np.append(np.nan, means)[category_ids(out[:, group], len(means) + 1)]
             with np.errstate(over="ignore"):
                 deviations = out[:, column] - out[:, place]
             out[:, place + 1] = np.where(np.isfinite(deviations), deviations, np.nan)

@@ -45,7 +45,8 @@ def add_linear_predictions(trees: Trees, linear: LinearLeaves, X: Array, sums: F
         leaves += trees.starts[:-1, NODES, None].astype(np.int32)
         add_leaves(trees.nodes, linear, rows, leaves, trees.output_columns, sums[start:stop])
 
-    run_blocks(add_block, len(X), max(1, _WALKS_PER_BLOCK // max(trees.n_trees, X.shape[1])), thread_count())
+    block_rows = max(1, _WALKS_PER_BLOCK // max(trees.n_trees, X.shape[1]))
+    run_blocks(add_block, len(X), block_rows, thread_count() if len(X) > block_rows else 1)
 
 
 def add_leaves(
