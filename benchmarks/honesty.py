@@ -49,8 +49,8 @@ def measure(frame: pd.DataFrame, entry: dict[str, Any], limits: dict[str, Any], 
         found.metric, model.decision_, actual, predictions, None, units, in_time="time" in entry
     )
     agrees = "yes" if found.low <= real <= found.high else "within noise" if low <= found.score <= high else "**no**"
-    reported = f"{found.score:,.4g} ({found.low:,.4g} to {found.high:,.4g})"
-    cells = entry["name"], f"{found.metric} {found.scope}", reported, f"{real:,.4g} ({low:,.4g} to {high:,.4g})", agrees
+    reported = f"{found.score:,.6g} ({found.low:,.6g} to {found.high:,.6g})"
+    cells = entry["name"], f"{found.metric} {found.scope}", reported, f"{real:,.6g} ({low:,.6g} to {high:,.6g})", agrees
     return f"| {' | '.join(cells)} |"
 
 

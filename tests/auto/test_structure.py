@@ -120,6 +120,15 @@ def test_a_test_table_settles_whether_times_follow():
     assert AutoRegressor(**QUICK).fit(X[::2], y[::2], X_test=X[1::2]).split_ == "random"
 
 
+def test_a_row_counter_that_the_test_table_continues_is_learned_from():
+    X, y = days()
+    table = X.assign(d=np.arange(500), y=y)
+    run = soop.train(table[:400], "y", test=table[400:].drop(columns="y"), **QUICK)
+    assert run.summary["split"] == "time"
+    assert rmse(run, table[400:], y[400:]) < 2
+    assert soop.train(table[:400], "y", **QUICK).predict(X[["x"]]).shape == (500,)
+
+
 def test_a_panel_is_scored_on_new_and_on_known_entities_at_later_times():
     X, y = shops(1500)
     X["d"], y = pd.date_range("2020-01-01", periods=150).repeat(10), y + np.arange(1500) / 25

@@ -14,6 +14,7 @@ from soop.auto.validation.assessment import RANDOM_SCOPE
 from soop.auto.validation.metrics import Weights
 from soop.auto.validation.splits import Split, can_keep_together, find_duplicates, sample_rows, split_rows
 from soop.columns.arrow import Values, arrow_table, floats, is_date, is_text
+from soop.columns.formats import NUMBER, TEXT
 from soop.columns.kinds import Column, convert_column, infer_columns
 from soop.columns.spelling import counted, listed
 from soop.columns.typed_table import TypedTable, infer_types
@@ -112,7 +113,8 @@ def with_columns(dataset: Dataset, changes: Mapping[str, tuple[str, str]]) -> Da
 
     def changed(column: Column) -> Column:
         kind, reason = changes.get(column.name, (column.kind, column.reason))
-        return column._replace(reason=reason) if kind == column.kind else Column(column.name, kind, reason)
+        format = column.format if kind == column.kind else NUMBER if kind == "number" else TEXT
+        return Column(column.name, kind, reason, format)
 
     columns = list(map(changed, dataset.columns))
     typed = TypedTable.of(dataset.table, columns)
@@ -126,12 +128,12 @@ def split_notes(dataset: Dataset, problem: Problem) -> list[str]:
         found = counted(len(duplicates) - duplicates.max() - 1, "duplicate row")
         notes.append(f"Found {found}; duplicates stay on the same side of every split.")
     if problem.n_classes and kind != "random" and len(holdout):
-        cause = "occurs in too few groups" if kind == "group" else "occurs in only a part of the time"
+        cause = "too few groups" if kind == "group" else "only a part of the time"
         for part, rows in (("training", train), ("holdout", holdout)):
             if n_absent := len(np.setdiff1d(dataset.y, dataset.y[rows])):
                 notes.append(
                     f"The {part} rows lack {n_absent:,} of the {problem.n_classes:,} classes, so the score says little "
-                    f"about {'it' if n_absent == 1 else 'them'}: such a class {cause} to be on both sides."
+                    f"about {'it' if n_absent == 1 else 'them'}: such a class occurs in {cause}."
                 )
     return notes
 

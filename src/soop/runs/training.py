@@ -233,7 +233,7 @@ def _fit_run(
     features = TypedTable.of(table.typed.table, given)
     model = TableModel.from_predictors(
         [_new_predictor(options, table, name, target, log) for name, target in targets.items()],
-        {name: table.typed.formats[name] for name in features.used().column_names},
+        {name: table.typed.formats[name] for name in features.table.column_names},
         (earlier and is_refit and earlier.identifier(table)) or identifier_column(options, table),
         options.reading.na,
         list(table.typed.formats),

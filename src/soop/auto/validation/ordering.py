@@ -61,11 +61,14 @@ def time_candidates(probe: Probe, dataset: Dataset, excluded: Collection[int]) -
     indices = sorted(set(np.flatnonzero(is_timed).tolist()) - {*excluded, *probe.ignored})
     orders = [order_of(probe, index) for index in sorted(indices, key=lambda each: (~is_date[each], -in_order[each]))]
     orders = [order for order in orders if len(np.unique(order.values)) >= MIN_TIMES]
-    if orders or _is_sorted_by_target(probe):
-        return orders
-    counters = (column.name for column in dataset.columns if column.reason == COUNTS_ROWS)
-    whole = (name for name in counters if is_number(dataset.table[name]) and not dataset.table[name].null_count)
-    return [Order(name, floats(dataset.table[name]), is_date=False) for name in whole]
+    return orders or row_counters(probe, dataset)
+
+
+def row_counters(probe: Probe, dataset: Dataset) -> list[Order]:
+    """The identifiers that count the rows and are not named like identifiers."""
+    counters = [column.name for column in dataset.columns if column.reason == COUNTS_ROWS]
+    whole = [name for name in counters if is_number(dataset.table[name]) and not dataset.table[name].null_count]
+    return [Order(name, floats(dataset.table[name]), False) for name in whole if not _is_sorted_by_target(probe)]
 
 
 def find_order(probe: Probe, candidates: list[Order]) -> Order | None:

@@ -15,10 +15,10 @@ from soop.auto.dataset import Dataset, Order, with_columns, with_split
 from soop.auto.problem import Problem
 from soop.auto.validation.entities import Entity, find_entity, repeating_columns
 from soop.auto.validation.leaks import Leak, presence_leaks, value_leaks
-from soop.auto.validation.ordering import find_order, follows, order_of, time_candidates
+from soop.auto.validation.ordering import find_order, follows, order_of, row_counters, time_candidates
 from soop.auto.validation.probe import Probe, cell_values
 from soop.auto.validation.splits import intersect_splits
-from soop.columns.arrow import whole_array
+from soop.columns.arrow import floats, is_number, whole_array
 from soop.columns.kinds import ENTITY, ORDERS_ROWS, convert_column
 from soop.columns.spelling import listed
 from soop.runtime.arrays import Floats, FloatTable, Ints
@@ -84,6 +84,10 @@ class _TestTable:
         values: FloatTable = cell_values(pa.table({"values": own}))
         return values[len(own) - len(self._table) :, 0]
 
+    def continues(self, counter: Order) -> bool:
+        has_numbers = counter.name in self._table.column_names and is_number(self._table[counter.name])
+        return has_numbers and follows(counter.values, floats(self._table[counter.name]))
+
     def lacks(self, index: int, training: Floats) -> bool:
         """Whether the column is absent, empty or one placeholder, although in training it is not."""
         if index in self.absent or len(values := self.values(index)) < _MIN_TEST_ROWS:
@@ -130,6 +134,8 @@ def plan_fit(dataset: Dataset, problem: Problem, X_test: pa.Table | None, keep: 
     changes = {name: ("dropped", f"{LEAKS}: {reason}") for name, reason in leaks.items()}
     if plan.entity is not None:
         changes[plan.entity] = ("category", ENTITY)
+    if plan.order is not None and plan.order not in names and test is not None:
+        changes[plan.order] = ("number", ORDERS_ROWS)  # A counter that the test table continues may carry a trend.
     for index, column in enumerate(probe.columns):
         if column.name == time and column.kind == "date" and not np.isnan(probe.values[:, index]).any():
             changes.setdefault(column.name, ("date", ORDERS_ROWS))
@@ -183,7 +189,8 @@ def _find_structure(
         numbers = [index for index, column in enumerate(probe.columns) if column.kind == "number"]
         numbers = [index for index in numbers if index not in excluded]
         later = [index for index in numbers if follows(probe.values[:, index], test.values(index))]
-        order = find_order(probe, [order_of(probe, index) for index in later])
+        counters = [each for each in row_counters(probe, dataset) if test.continues(each)]
+        order = find_order(probe, [order_of(probe, index) for index in later] + counters)
     if entity is not None and order is not None:
         # Where entities come and go, the latest rows are already those of new ones.
         is_implied = _new_share(entity.codes, with_split(dataset, probe.problem, order=order)) >= _NEW_SHARE
