@@ -88,7 +88,7 @@ def test_three_categories_that_matter_only_together_are_crossed():
     codes = generator.integers(8, size=(4000, 5)).astype(float)
     residuals = generator.normal(size=(8, 8, 8))[tuple(codes[:, [0, 2, 3]].astype(int).T)] + generator.normal(size=4000)
     for with_triples in (False, True):
-        chosen = choose_crosses(codes, residuals[:, None], np.ones(5, bool), np.ones(5), with_triples=with_triples)
+        chosen = choose_crosses(codes, residuals[:, None], np.full(5, 8), np.ones(5), with_triples=with_triples)
         assert (chosen[0].tolist() == [0, 2, 3]) == with_triples
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from soop.auto.problem import EncodedRows, Problem
 from soop.auto.search.trials import Trial
-from soop.runtime.arrays import Array
+from soop.runtime.arrays import Array, Ints
 
 Blend = dict[Trial, float]
 
@@ -37,16 +37,25 @@ def select_blend(problem: Problem, rows: EncodedRows, trials: list[Trial], max_m
     # A trial that is far worse on a few rows has a large standard error, and would pass for tied.
     is_tied &= leading.sum(axis=1) <= (_MAX_LUCKY_RATIO if is_concentrated else _MAX_TIED_RATIO) * leading[0].sum()
     tied = np.union1d(np.flatnonzero(is_tied), [0])
-    counts, total = np.bincount(tied, minlength=len(trials)), values[tied].sum(axis=0)
-    best_loss, best_counts = (row_losses(total / np.float32(len(tied))) * weights).sum(), counts.copy()
-    for _ in range(_FEW_PICKS if is_concentrated and len(tied) > 1 else _N_PICKS):
-        eligible = np.flatnonzero(counts) if np.count_nonzero(counts) == max_members else np.arange(len(trials))
-        losses = (row_losses((total + values[eligible]) / np.float32(counts.sum() + 1)) * weights).sum(axis=1)
-        pick = eligible[losses.argmin()]
-        counts[pick] += 1
-        total += values[pick]
-        if losses.min() < best_loss * (1 - 1e-5):
-            best_loss, best_counts = losses.min(), counts.copy()
+
+    def grown(start: Ints, n_picks: int) -> tuple[float, Ints]:
+        """The lowest loss on the way from one pick for each of `start`, and the counts of picks that gave it."""
+        counts, total = np.bincount(start, minlength=len(trials)), values[start].sum(axis=0)
+        best = (row_losses(total / np.float32(len(start))) * weights).sum(), counts.copy()
+        for _ in range(n_picks):
+            eligible = np.flatnonzero(counts) if np.count_nonzero(counts) == max_members else np.arange(len(trials))
+            losses = (row_losses((total + values[eligible]) / np.float32(counts.sum() + 1)) * weights).sum(axis=1)
+            pick = eligible[losses.argmin()]
+            counts[pick] += 1
+            total += values[pick]
+            if losses.min() < best[0] * (1 - 1e-5):
+                best = losses.min(), counts.copy()
+        return best
+
+    is_lucky = is_concentrated and len(tied) > 1
+    loss, best_counts = grown(tied, _FEW_PICKS if is_lucky else _N_PICKS)
+    if len(tied) > 1 and not is_lucky and loss > leading[0].sum():  # The tied trials only dilute the best.
+        _, best_counts = grown(tied[:1], _N_PICKS)
     order = np.argsort(-best_counts, kind="stable")
     return {trials[index]: float(best_counts[index] / best_counts.sum()) for index in order if best_counts[index]}
 

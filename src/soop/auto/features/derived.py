@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 
 from soop.auto.features.preprocessors import OPERATIONS, GroupMean, Pairs, combination_keys, learn_group_mean
+from soop.columns.parts import MANY_CATEGORIES
 from soop.runtime.arrays import Bools, Floats, FloatTable, Ints
 
-_MAX_PAIRED, _MAX_CROSSED, _MAX_CROSSES, _MAX_WITH_TRIPLES = 6, 10, 6, 20
+_MAX_PAIRED, _MAX_CROSSED, _MAX_CROSSES, _MAX_WITH_TRIPLES = 6, 10, 6, 36
 _MAX_GROUPED, _MAX_GROUPS, _MIN_GROUPS = 4, 2, 8
 _MAX_DATES = 5
 _SAMPLE_ROWS = 20_000
 _MIN_DISTINCT_VALUES = 10
 _MIN_Z_SCORE = 3.0
+_MIN_SPARSE_Z_SCORE = 0.0  # for columns of many categories, whose combinations recur too seldom for a firm test
 _MAX_CLASSES = 6  # the booster target-encodes a cross once for each class
 
 
@@ -57,7 +59,7 @@ def choose_group_means(codes: FloatTable, is_number: Bools, n_categories: Ints, 
 
 
 def choose_crosses(
-    codes: FloatTable, residuals: FloatTable, is_categorical: Bools, importances: Floats, *, with_triples: bool
+    codes: FloatTable, residuals: FloatTable, n_categories: Ints, importances: Floats, *, with_triples: bool
 ) -> list[Ints]:
     """The sets of columns within whose combinations the out-of-fold residuals are correlated.
 
@@ -74,12 +76,16 @@ def choose_crosses(
     def z_score(columns: tuple[int, ...]) -> float:
         return _residual_z_score(pd.factorize(combination_keys(codes, np.array(columns)))[0], residuals)
 
+    def is_worth_trying(columns: tuple[int, ...]) -> bool:
+        is_sparse = with_triples and (n_categories[list(columns)] > MANY_CATEGORIES).all()
+        return z_score(columns) > (_MIN_SPARSE_Z_SCORE if is_sparse else _MIN_Z_SCORE)
+
     def best(choices: list[tuple[int, ...]], most: int) -> list[tuple[int, ...]]:
         """Choices with the same score group the rows alike, as when one column determines another."""
-        distinct = {round(z_score(each), 6): each for each in reversed(choices) if z_score(each) > _MIN_Z_SCORE}
+        distinct = {round(z_score(each), 6): each for each in reversed(choices) if is_worth_trying(each)}
         return [distinct[score] for score in sorted(distinct, reverse=True)[:most]]
 
-    choices: list[tuple[int, ...]] = [(column,) for column in top if not is_categorical[column]]
+    choices: list[tuple[int, ...]] = [(column,) for column in top if n_categories[column] < 0]
     choices += combinations(top, 2)
     chosen = best(choices, _MAX_CROSSES)
     if with_triples:

@@ -21,6 +21,7 @@ from soop.columns.encoder import ColumnEncoder
 from soop.runtime.arrays import Floats, FloatTable
 
 _MAX_ONE_HOT = 200  # a booster is offered one-hot input only up to this many columns
+_CROSSED_CELLS, _MIN_CROSSES = 1_000_000, 10  # a long table gets fewer crosses, which bounds the model's size
 
 
 class PreprocessorFactory:
@@ -92,5 +93,6 @@ class PreprocessorFactory:
             return plain._replace(group_means=tuple(means))
         # A text model's scores differ between the folds, so their values cannot be categories.
         importances = np.where(np.array(encoder.roles()) == "score", 0.0, importances)
-        chosen = choose_crosses(*self._residuals, encoder.categorical_, importances, with_triples=kind == "triples")
-        return plain._replace(crosses=[learn_cross(codes, columns) for columns in chosen])
+        chosen = choose_crosses(*self._residuals, plain.n_categories, importances, with_triples=kind == "triples")
+        crosses = [learn_cross(codes, columns) for columns in chosen[: max(_MIN_CROSSES, _CROSSED_CELLS // len(codes))]]
+        return plain._replace(crosses=crosses)
