@@ -30,7 +30,7 @@ def for_kernel(values: Array, dtype: Any = np.float64) -> Array:
     """Return `values` as the one array type that kernels are compiled for, copying only if necessary."""
     values = np.ascontiguousarray(values, dtype)
     view = values.view() if values.flags.aligned else values.copy()
-    view.setflags(False)  # Not writeable. This spelling is the quickest, which shows when one row is predicted.
+    view.setflags(False)  # type: ignore[call-arg]  # The quickest way to say write=False, which counts for one row.
     return view
 
 
