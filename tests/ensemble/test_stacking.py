@@ -63,6 +63,11 @@ def test_text_reaches_the_members_and_the_final_estimator(frame, tmp_path):
         soop.to_sklearn(stack)
 
 
+def test_a_linear_final_estimator_names_the_text_column_that_it_cannot_take():
+    with pytest.raises(ValueError, match="town"):
+        StackingRegressor(REGRESSORS[:1], passthrough=True).fit(pd.DataFrame({"town": list("abc") * 30}), AMOUNTS)
+
+
 def test_multilabel_probabilities_are_those_of_presence():
     stack = StackingClassifier([("tree", TREE)], TREE).fit(X, X[:, :2] > 0)
     assert_array_equal(stack.predict_proba(X) > 0.5, stack.predict(X))

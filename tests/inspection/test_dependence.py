@@ -49,9 +49,12 @@ def test_each_curve_is_the_prediction_with_the_features_replaced(name, n_classes
         assert_allclose(partial_dependence(same, rows, ["town", "a"], **options).average, found.average, atol=1e-12)
 
 
-def test_recursion_follows_categories_missing_values_and_weights():
+@pytest.mark.parametrize("signs", [[1], [1, -1]])
+def test_recursion_follows_categories_missing_values_and_weights(signs, monkeypatch):
+    monkeypatch.setattr("soop.model.explain.dependence._NODES_PER_TASK", 1)
     frame, y = table()
-    model = RandomForestRegressor(3, max_depth=7, random_state=0).fit(frame, np.c_[y, -y], 1 + np.arange(300) % 3)
+    model = RandomForestRegressor(3, max_depth=7, random_state=0)
+    model.fit(frame, np.outer(y, signs).squeeze(), 1 + np.arange(300) % 3)
     found = partial_dependence(model, frame, ["a", "town"], custom_values={"a": [0.0, np.nan]})
 
     def mean(tree, node, point):
@@ -70,7 +73,7 @@ def test_recursion_follows_categories_missing_values_and_weights():
 
     points = [{0: a, 3: town} for a, town in product(*found.grid_values)]
     expected = np.mean([[mean(member.tree_, 0, point) for point in points] for member in model], axis=0)
-    assert_allclose(found.average.reshape(2, -1), expected.T)
+    assert_allclose(found.average.reshape(len(signs), -1), expected.T)
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -145,9 +148,11 @@ def test_text_categories_and_dates_in_pandas_and_polars():
     for form in (frame, frame.astype({"town": "category"}), pl.from_pandas(frame)):
         for method in ("recursion", "brute"):
             assert partial_dependence(model, form, "town", method=method).average.round(9).tolist() == [[2, 1, 3]]
-    found = partial_dependence(model.fit(frame, np.arange(30)), frame, "day", grid_resolution=2, percentiles=(0, 1))
-    assert found.grid_values[0].tolist() == days.to_numpy()[[0, -1]].tolist()
-    assert found.average[0, 0] < 5 < 25 < found.average[0, 1]
+    zoned = frame.assign(day=days.tz_localize("UTC").tz_convert("Asia/Seoul"))
+    for form in (frame, zoned, pl.from_pandas(frame)):
+        found = partial_dependence(model.fit(form, np.arange(30)), form, "day", grid_resolution=2, percentiles=(0, 1))
+        assert found.grid_values[0].tolist() == days.to_numpy()[[0, -1]].tolist()
+        assert found.average[0, 0] < 5 < 25 < found.average[0, 1]
 
 
 def test_the_display_draws_text_as_labelled_bars():

@@ -156,8 +156,8 @@ def partial_dependence(
     if not columns or len(set(columns)) < len(columns):
         raise ValueError(f"features must name at least one column, and none twice. Got {features!r}.")
     is_categorical = grid.categorical_mask(categorical_features, names, X)
-    if np.shape(known := getattr(estimator, "is_categorical_", None)) == is_categorical.shape:
-        is_categorical |= np.asarray(known, bool)
+    if (known := getattr(estimator, "is_categorical_", None)) is not None and len(known) == X.shape[1]:
+        is_categorical |= known
     options: dict[str, Any] = {"percentiles": percentiles, "resolution": grid_resolution}
     axes = [
         custom[column]
@@ -228,7 +228,8 @@ def _by_recursion(estimator: Any, X: Any, columns: list[int], axes: list[Array])
         model = boosted_trees(estimator)
         if not isinstance(estimator._init, str | None):
             warn_caller("Using recursion method with a non-constant init predictor, whose part is left out.")
-    return model.scale * average_sums(model.trees, model.leaf_covers, *_points(model, X, columns, axes))
+    (seen, points), n_jobs = _points(model, X, columns, axes), getattr(estimator, "n_jobs", None)
+    return model.scale * average_sums(model.trees, model.leaf_covers, seen, points, n_jobs)
 
 
 def _points(model: TreeSum, X: Any, columns: list[int], axes: list[Array]) -> tuple[Ints, FloatTable]:

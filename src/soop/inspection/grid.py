@@ -67,8 +67,11 @@ def categorical_mask(categorical_features: Any, names: list[Any], X: Any) -> Boo
 
 def sorted_column(X: Any, column: int) -> tuple[Array, bool]:
     """Return the column's values in order, and whether any are missing. Those that are not numbers come only once."""
-    if is_frame(X):
-        values = np.asarray(X.iloc[:, column] if is_pandas_dataframe(X) else X.to_series(column))
+    if is_pandas_dataframe(X):
+        series = X.iloc[:, column]
+        values = np.asarray(series.dt.tz_convert(None) if isinstance(series.dtype, pd.DatetimeTZDtype) else series)
+    elif is_frame(X):
+        values = np.asarray(X.to_series(column))
     else:
         values = X[:, [column]].toarray()[:, 0] if sparse.issparse(X) else X[:, column]
     if has_missing := bool((is_missing := pd.isna(values)).any()):
@@ -145,11 +148,14 @@ def set_column(table: Any, column: int, values: Array) -> Any:
         old = table.to_series(column)
         if old.dtype.is_numeric():
             return table.with_columns(type(old)(old.name, values))
-        return table.with_columns(type(old)(old.name, np.where(pd.isna(values), None, values).tolist(), old.dtype))
+        cells = pd.Series(values, dtype=object).where(pd.notna(values), None).tolist()
+        return table.with_columns(type(old)(old.name, cells, old.dtype))
     dtype = table.dtypes.iloc[column]
     if isinstance(dtype, pd.CategoricalDtype):  # a custom value may be a new category
         unseen = pd.Index(pd.unique(values)).dropna().difference(dtype.categories)
         dtype = pd.CategoricalDtype(dtype.categories.append(unseen), dtype.ordered) if len(unseen) else dtype
+    elif isinstance(dtype, pd.DatetimeTZDtype):  # the grid is in UTC
+        values = pd.to_datetime(values, utc=True).tz_convert(dtype.tz)
     elif dtype.kind in "iub" and values.dtype.kind not in "iub":
         dtype = None
     table.isetitem(column, pd.Series(values, table.index, dtype))

@@ -8,6 +8,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from soop.ensemble.stacking.base import STACK_METHODS, BaseStacking, documented, final_has
+from soop.estimator.inputs import numeric_matrix
 from soop.estimator.parameters import one_of, parameter, with_parameters
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.linear_model import LogisticRegression, Ridge
@@ -200,7 +201,8 @@ class StackingRegressor(RegressorMixin, BaseStacking):
     def _default_final(self, stacked: Any = None, y: Array | None = None, weights: Floats | None = None) -> Any:
         if stacked is None:
             return Ridge()
-        return Ridge(float(sklearn.linear_model.RidgeCV().fit(stacked, y, sample_weight=weights).alpha_))
+        matrix = numeric_matrix(Ridge(), stacked, reset=True)  # its error names a column of text
+        return Ridge(float(sklearn.linear_model.RidgeCV().fit(matrix, y, sample_weight=weights).alpha_))
 
     def _read_target(self, y: Any, n_rows: int) -> Array:
         return regression_target(self, y, n_rows)

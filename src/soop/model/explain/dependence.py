@@ -17,11 +17,15 @@ from soop.model.trees.nodes import FEATURE_SHIFT, side_of
 from soop.model.trees.trees import CATEGORIES, NODES, VECTORS
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints, IntTable
 from soop.runtime.jit.decorators import helper, inline, jit_entry
+from soop.runtime.jit.intrinsics import choose
 from soop.runtime.jit.span import width_of
 from soop.runtime.jit.struct import Struct
-from soop.runtime.parallel.threads import checkpoint
+from soop.runtime.parallel.threads import checkpoint, run_blocks, thread_count
 
 _WORK_PER_CALL = 10_000_000
+_NODES_PER_TASK = 50_000
+# Sums over a subtree: its leaves' covers, their values times those, and its splits on features of interest.
+_COVER, _TOTAL, _N_DIVIDING = range(3)
 
 
 class _Descent(Struct):
@@ -34,7 +38,7 @@ class _Descent(Struct):
     rows: FloatTable  # (n_columns, n_rows), or empty
     row_order: Ints
     leaf_covers: Floats  # empty if there are rows
-    covers: Floats  # of the nodes of the current tree
+    subtrees: FloatTable  # for each node of the current tree, the three sums below
     # (n_rows or 1, n_outputs * (n_points + 1)). Each output's last entry collects what several points share, so that
     # a leaf takes one addition: what all points share if there are rows, and otherwise those of the pending range.
     sums: FloatTable
@@ -44,18 +48,30 @@ class _Descent(Struct):
     shares: Floats  # the factor of each node on the stack
 
 
-def average_sums(model: WeightedTrees, leaf_covers: Array, columns: Ints, points: FloatTable) -> FloatTable:
+def average_sums(
+    model: WeightedTrees, leaf_covers: Array, columns: Ints, points: FloatTable, n_jobs: int | None
+) -> FloatTable:
     """Return the mean of the trees' sums under their training weights, with shape (n_outputs, n_points)."""
-    return _descend_all(model, columns, points, np.empty((0, 0)), leaf_covers.astype(np.float64))[0]
+    n_trees, covers = model.trees.n_trees, leaf_covers.astype(np.float64)
+
+    def descend_block(first: int, stop: int) -> FloatTable:
+        return _descend_all(model, range(first, stop), columns, points, np.empty((0, 0)), covers)[0]
+
+    # The blocks do not depend on the threads, so neither does the order of the additions.
+    block = max(1, n_trees * _NODES_PER_TASK // (len(model.trees.nodes) + 2 * n_trees * points.shape[1]))
+    return np.sum(run_blocks(descend_block, n_trees, block, thread_count(n_jobs) if block < n_trees else 1), axis=0)
 
 
 def individual_sums(model: WeightedTrees, X: Array, columns: Ints, points: FloatTable) -> Array:
     """Return the trees' sums for each row with `columns` set to each point, as (n_rows, n_outputs, n_points)."""
-    return _descend_all(model, columns, points, np.ascontiguousarray(X.T, np.float64), np.empty(0))
+    rows = np.ascontiguousarray(X.T, np.float64)
+    return _descend_all(model, range(model.trees.n_trees), columns, points, rows, np.empty(0))
 
 
-def _descend_all(model: WeightedTrees, columns: Ints, points: FloatTable, rows: FloatTable, covers: Floats) -> Array:
-    n_points, n_rows, n_trees = points.shape[1], rows.shape[1], model.trees.n_trees
+def _descend_all(
+    model: WeightedTrees, chosen: range, columns: Ints, points: FloatTable, rows: FloatTable, covers: Floats
+) -> Array:
+    n_points, n_rows = points.shape[1], rows.shape[1]
     max_nodes, slots = int(np.diff(model.trees.starts[:, NODES]).max()), np.full(len(model.sources), -1)
     slots[columns] = np.arange(len(columns))
     descent = _Descent(
@@ -66,34 +82,37 @@ def _descend_all(model: WeightedTrees, columns: Ints, points: FloatTable, rows: 
         rows=rows,
         row_order=np.arange(n_rows),
         leaf_covers=covers,
-        covers=np.empty(max_nodes),
+        subtrees=np.zeros((0 if n_rows else max_nodes, 3)),
         sums=np.zeros((max(n_rows, 1), model.n_outputs * (n_points + 1))),
         stack=np.empty((max_nodes // 2 + 2, 5), np.int64),
         shares=np.empty(max_nodes // 2 + 2),
     )
     trees_per_call = max(1, _WORK_PER_CALL // (max_nodes + (n_rows + 16) * n_points))
-    for first in range(0, n_trees, trees_per_call):
+    for first in chosen[::trees_per_call]:
         checkpoint()
-        _descend(descent, first, min(n_trees, first + trees_per_call))
+        _descend(descent, first, min(chosen.stop, first + trees_per_call))
     sums = descent.sums.reshape(-1, model.n_outputs, n_points + 1)
     return sums[..., :-1] + sums[..., -1:]
 
 
 @jit_entry
 def _descend(descent: _Descent, first_tree: int, stop_tree: int) -> None:
-    trees, stack, has_rows = descent.model.trees, descent.stack, len(descent.rows) > 0
+    trees, stack, subtrees, has_rows = descent.model.trees, descent.stack, descent.subtrees, len(descent.rows) > 0
+    takes_means = not has_rows and width_of(trees.vectors) == 1
     for tree in range(first_tree, stop_tree):
         nodes = trees.nodes[trees.starts[tree, NODES] : trees.starts[tree + 1, NODES]]
         if not has_rows:
-            _sum_covers(descent, tree)
+            _sum_subtrees(descent, tree)
         size = _push(descent, 0, 0, 0, len(descent.point_order), 0, len(descent.row_order), descent.model.weights[tree])
         while size:
             size -= 1
             index, start, stop, share = stack[size, 0], stack[size, 1], stack[size, 2], descent.shares[size]
             first_row, stop_row, node = stack[size, 3], stack[size, 4], nodes[index]
             left, feature = index + np.int64(node.jump), np.int64(node.test >> FEATURE_SHIFT)
-            if left == index:
-                _add_leaf(descent, tree, node.value, share, start, stop, descent.row_order[first_row:stop_row])
+            is_constant = takes_means and subtrees[index, _N_DIVIDING] == 0  # such a subtree acts as one leaf
+            if is_constant or left == index:
+                value = subtrees[index, _TOTAL] / subtrees[index, _COVER] if is_constant else node.value
+                _add_leaf(descent, tree, value, share, start, stop, descent.row_order[first_row:stop_row])
             elif descent.slots[feature] >= 0:
                 _spread_pending(descent, tree)
                 values = descent.points[descent.slots[feature]]
@@ -110,8 +129,8 @@ def _descend(descent: _Descent, first_tree: int, stop_tree: int) -> None:
                 if first_row < middle:
                     size = _push(descent, size, left, start, stop, first_row, middle, share)
             else:
-                left_share = share * (descent.covers[left] / descent.covers[index])
-                right_share = share * (descent.covers[left + 1] / descent.covers[index])
+                left_share = share * (subtrees[left, _COVER] / subtrees[index, _COVER])
+                right_share = share * (subtrees[left + 1, _COVER] / subtrees[index, _COVER])
                 size = _push(descent, size, left + 1, start, stop, first_row, stop_row, right_share)
                 size = _push(descent, size, left, start, stop, first_row, stop_row, left_share)
         _spread_pending(descent, tree)
@@ -128,15 +147,20 @@ def _push(
 
 
 @helper
-def _sum_covers(descent: _Descent, tree: int) -> None:
+def _sum_subtrees(descent: _Descent, tree: int) -> None:
     """Each tree has one leaf more than it has splits, which tells where its leaves end in `leaf_covers`."""
-    trees, covers = descent.model.trees, descent.covers
+    trees, subtrees = descent.model.trees, descent.subtrees
     root, stop = trees.starts[tree, NODES], trees.starts[tree + 1, NODES]
     leaf = (stop + tree + 1) // 2
     for index in range(stop - root - 1, -1, -1):
-        left = index + np.int64(trees.nodes[root + index].jump)
-        leaf -= left == index
-        covers[index] = descent.leaf_covers[leaf] if left == index else covers[left] + covers[left + 1]
+        node = trees.nodes[root + index]
+        is_leaf, first = node.jump == 0, index + np.int64(node.jump)
+        leaf -= is_leaf
+        own, left, right = subtrees[index], subtrees[first], subtrees[first + 1 - is_leaf]
+        cover, divides = descent.leaf_covers[leaf], descent.slots[np.int64(node.test >> FEATURE_SHIFT)] >= 0
+        own[_COVER] = choose(is_leaf, cover, left[_COVER] + right[_COVER])
+        own[_TOTAL] = choose(is_leaf, cover * node.value, left[_TOTAL] + right[_TOTAL])
+        own[_N_DIVIDING] = choose(is_leaf, 0.0, left[_N_DIVIDING] + right[_N_DIVIDING] + divides)
 
 
 @helper
