@@ -55,7 +55,7 @@ def test_recursion_follows_categories_missing_values_and_weights(signs, monkeypa
     frame, y = table()
     model = RandomForestRegressor(3, max_depth=7, random_state=0)
     model.fit(frame, np.outer(y, signs).squeeze(), 1 + np.arange(300) % 3)
-    found = partial_dependence(model, frame, ["a", "town"], custom_values={"a": [0.0, np.nan]})
+    found = partial_dependence(model, frame, ["a", "town"], custom_values={"a": [0.0, np.nan]}, method="recursion")
 
     def mean(tree, node, point):
         left, right, feature = tree.children_left[node], tree.children_right[node], tree.feature[node]

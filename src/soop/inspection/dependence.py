@@ -54,7 +54,8 @@ custom_values : dict, default=None
 method : {"auto", "recursion", "brute"}, default="auto"
     "brute" averages the predictions for the rows of `X`. "recursion" weights the branches of each tree by their
     training rows instead. It is for gradient boosting, `DecisionTreeRegressor` and `RandomForestRegressor`, and "auto"
-    takes it for those unless there are sample weights, individual curves or an `init` estimator.
+    takes it for those unless there are sample weights, individual curves or an `init` estimator. From scikit-learn
+    1.10 on, it also avoids recursion for a feature that the model takes as categorical.
 """
 
 # The models for which scikit-learn has recursion. They are matched by name, which covers both libraries.
@@ -149,7 +150,6 @@ def partial_dependence(
     if len(percentiles) != 2 or not 0 <= percentiles[0] < percentiles[1] <= 1:
         raise ValueError(f"percentiles must be two rising numbers from 0 to 1. Got {percentiles!r}.")
     _check_estimator(estimator, response_method)
-    is_recursion = _uses_recursion(estimator, method, kind, response_method, is_weighted=sample_weight is not None)
     X = grid.as_table(X)
     weights, names = row_weights(sample_weight, X.shape[0]), grid.names_of(X, feature_names)
     columns, custom = grid.find_columns(features, names, X), grid.custom_grids(custom_values, names, X)
@@ -158,6 +158,8 @@ def partial_dependence(
     is_categorical = grid.categorical_mask(categorical_features, names, X)
     if (known := getattr(estimator, "is_categorical_", None)) is not None and len(known) == X.shape[1]:
         is_categorical |= known
+        method = "brute" if method == "auto" and known[columns].any() and not grid.FOLLOWS_1_9 else method
+    is_recursion = _uses_recursion(estimator, method, kind, response_method, is_weighted=sample_weight is not None)
     options: dict[str, Any] = {"percentiles": percentiles, "resolution": grid_resolution}
     axes = [
         custom[column]

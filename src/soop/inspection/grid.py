@@ -8,10 +8,14 @@ import numpy as np
 import pandas as pd
 from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse
+from sklearn import __version__ as sklearn_version
 from sklearn.utils import check_array
 
 from soop.columns.frames import as_known_frame, is_frame
 from soop.runtime.arrays import Array, Bools, Floats
+
+# The grid and the choice of method changed in scikit-learn 1.10. A curve follows the version that is installed.
+FOLLOWS_1_9 = sklearn_version.startswith("1.9")
 
 
 def as_table(X: Any) -> Any:
@@ -86,8 +90,9 @@ def sorted_column(X: Any, column: int) -> tuple[Array, bool]:
 
 
 def quantiles(ascending: Array, levels: Any) -> Floats:
-    """Return the quantiles at Cunnane's plotting positions, which are those that scikit-learn takes."""
-    positions = np.clip((len(ascending) + 0.2) * np.asarray(levels) - 0.6, 0, len(ascending) - 1)
+    """Return the quantiles that scikit-learn takes: NumPy's linear ones, or in 1.9 those of Cunnane."""
+    last, levels = len(ascending) - 1, np.asarray(levels)
+    positions = np.clip((last + 1.2) * levels - 0.6, 0, last) if FOLLOWS_1_9 else last * levels
     below, above = (ascending[round_to(positions).astype(int)].astype(np.float64) for round_to in (np.floor, np.ceil))
     return below + positions % 1 * (above - below)
 
