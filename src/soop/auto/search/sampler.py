@@ -160,7 +160,8 @@ def _target_transforms(problem: Problem, y: Array) -> tuple[str, ...]:
     """The transformations of the target that are worth trying, starting with the default."""
     if problem.metric == "rmsle":
         return ("log",)
-    if problem.metric == "mape" and y.min() > 0:  # An error in the logarithm is a relative error.
+    # An error in the logarithm is a relative error, and a deviance needs predictions above 0.
+    if (problem.metric == "mape" or problem.metric.endswith("deviance")) and y.min() >= 0:
         return ("log", "root", "plain")
     if problem.n_classes or y.min() < 0 or y.min() == y.max():
         return ("plain",)
