@@ -4,7 +4,7 @@ import pytest
 
 import soop
 from soop import AutoRegressor
-from soop.auto.ensemble.conformal import fit_conformal
+from soop.auto.ensemble.conformal import averaging_gain, fit_conformal
 from soop.auto.problem import EncodedRows
 
 
@@ -48,6 +48,12 @@ def test_few_rows_cover_on_average():
         conformal = fit_conformal(rows, np.zeros(19), np.arange(19) < 9, is_nonnegative=False)
         rates.append(holds(conformal.intervals(rows.codes[:1], np.zeros(1), 0.8), generator.standard_t(3, 500)).mean())
     assert np.mean(rates) == pytest.approx(0.8, abs=0.015)
+
+
+def test_errors_shrink_only_as_far_as_the_folds_disagree():
+    y, noise = np.zeros(500), np.random.default_rng(0).normal(size=(4, 500))
+    assert averaging_gain(y, np.tile(noise[0], (4, 1))) == pytest.approx(1)
+    assert averaging_gain(y, noise) == pytest.approx(0.5, abs=0.05)
 
 
 def test_a_skewed_target_gets_a_longer_upper_side_and_no_negative_end():

@@ -48,6 +48,15 @@ def test_out_of_fold_predictions_line_up_with_the_training_table(soop):
     assert np.mean([mine[1] == row[-1] for mine, row in zip(written, rows, strict=True)]) > 0.9
 
 
+def test_out_of_fold_rows_are_numbered_if_they_have_no_identifier(soop):
+    soop.write("days.csv", "day amount", [[i // 2, i % 7 + i / 9] for i in range(80)])
+    soop.train("days.csv --target amount --order day")
+    written = pd.read_csv("runs/1/oof_predictions.csv")
+    assert written.row.tolist() == list(range(1, 81))
+    assert written.amount.isna()[[0, 79]].tolist() == [True, False]
+    pd.testing.assert_frame_equal(library.load("runs/1").oof_predictions, written, check_dtype=False)
+
+
 def test_resuming_takes_the_earlier_options_and_adds_trials(soop):
     assert "no run" in soop.fails("train train.csv --resume")
     soop.train("train.csv --target label --metric auc --drop kind")

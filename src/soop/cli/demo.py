@@ -2,6 +2,7 @@
 
 import tempfile
 from pathlib import Path
+from typing import cast
 
 from sklearn.datasets import load_breast_cancer
 from sklearn.model_selection import train_test_split
@@ -9,6 +10,7 @@ from sklearn.model_selection import train_test_split
 import soop
 from soop.runs import Run
 from soop.runs.folder import RUN_FILES, Destination, check_run_folder
+from soop.runs.new_run import NewRun
 
 
 def demo(out: Destination, overwrite: bool) -> Run:
@@ -24,7 +26,7 @@ def demo(out: Destination, overwrite: bool) -> Run:
             part.sort_index().to_csv(path, index=False)
         print("\n$ soop train train.csv --target diagnosis --test test.csv --time 5")
         run = soop.train(training, "diagnosis", test=test, time=5, verbose=True)
-        run._facts = run._facts._replace(command="soop demo")  # the tables will be gone when the report is read
+        cast(NewRun, run).set_command("soop demo")  # the tables will be gone when the report is read
         print(f"\n$ soop evaluate {run.save(out, overwrite=overwrite)} test.csv")
         soop.evaluate(run, test, verbose=True)
     return run

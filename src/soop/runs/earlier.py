@@ -60,7 +60,7 @@ class EarlierRun(NamedTuple):
         return cls.open(resume, is_refit=False)
 
     def is_in(self, out: Any) -> bool:
-        folders = [Path(each).expanduser().resolve() for each in (self.path, out) if is_path(each)]
+        folders = [Path(each).expanduser().resolve() for each in (self.path, out) if each and is_path(each)]
         return len(folders) == 2 and folders[0] == folders[1]
 
     def completed(self, options: TrainOptions) -> TrainOptions:

@@ -65,6 +65,10 @@ class NewRun(Run):
         frame = self._out_of_fold_table(as_typed=False).to_pandas()
         return frame.set_axis(table.index) if isinstance(table := self._options.table, pd.DataFrame) else frame
 
+    def set_command(self, command: str) -> None:
+        """Replace the command that the report gives for repeating the run."""
+        self._facts = self._facts._replace(command=command)
+
     def report(self) -> str:
         parts = OptionalParts(interrupted=self.interrupted)
         page = make_report(self._facts, list(zip(self.model.predictors_, self._fit_inputs, strict=True)), parts)
@@ -110,7 +114,10 @@ class NewRun(Run):
 
     def _out_of_fold_table(self, *, as_typed: bool) -> pa.Table:
         """A row for each row of the training table. One with no target, or with no prediction, has missing values."""
-        columns = {name: self._rows.identifier[name] for name in self._rows.identifier.column_names}
+        columns: dict[str, Any] = {name: self._rows.identifier[name] for name in self._rows.identifier.column_names}
+        if not columns:  # A row with no prediction would be an empty line, which readers of CSV skip.
+            name = "row number" if "row" in self._rows.has_target else "row"
+            columns[name] = np.arange(1, len(next(iter(self._rows.has_target.values()))) + 1)
         for predictor in self.model.predictors_:
             has_target, scores = self._rows.has_target[predictor.target], predictor.model.oof_predictions_
             scores = scores.reshape(len(scores), -1)

@@ -207,7 +207,7 @@ def run_training(
         with dask_client(scheduler, log) as client:
             run, missing_value_notes = _fit_run(options, earlier, log, on_cluster=client is not None)
             if earlier:
-                run._facts = run._facts._replace(command=earlier.command(given))
+                run.set_command(earlier.command(given))
             folder = run._write(out, overwrite=overwrite) if out else None  # before the slow closing of the client
         if folder:
             predict_command = command_line(["soop", "predict", str(folder), "TABLE"])

@@ -49,7 +49,7 @@ def remaining_splits(splits: Splits, units: Ints, seed: int) -> Splits:
 
 def predict_folds(blend: Blend, searched: list[Fold], folds: list[Fold], clock: Clock) -> list[FloatTable]:
     """Fit the blend to each of the new `folds`, and predict its validation rows. NaN means that no member fitted."""
-    allowed, row_shares = _TIME_SHARE * clock.limit, {}
+    allowed, row_shares = _TIME_SHARE * clock.limit, dict[Trial, float]()
     for trial in blend:
         if (seconds := _seconds(trial, searched, folds)) <= allowed or not row_shares:
             row_shares[trial], allowed = min(1.0, allowed / max(seconds, 1e-9)), allowed - seconds
