@@ -45,6 +45,11 @@ def test_a_number_of_trials_gives_the_model_of_one_machine(client, tmp_path):
     assert_same(soop.load(tmp_path / "model.soop"), spread)
 
 
+def test_a_warm_start_gives_the_model_of_one_machine(client):
+    spread, local = (AutoRegressor(models=QUICK, trials=2, warm_start=True).fit(X, y) for _ in range(2))
+    assert_same(soop.distributed.fit(spread, X, y), local.fit(X, y))
+
+
 def test_ctrl_c_keeps_the_best_so_far(client, monkeypatch):
     after_trial(monkeypatch, 3, _thread.interrupt_main)
     model = soop.distributed.fit(AutoRegressor(models=QUICK, on_interrupt="keep"), X, y)
