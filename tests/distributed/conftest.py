@@ -1,4 +1,6 @@
 import pickle
+from contextlib import ExitStack
+from functools import cache
 from itertools import cycle, pairwise
 
 import dask
@@ -18,12 +20,15 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group("dask"))
 
 
-@pytest.fixture(scope="session")
-def cluster():
-    """Three one-thread processes on loopback. A worker that is killed comes back, as a new process."""
-    with (
-        # Or the cluster gives up on a worker that is slow to come back, or is killed twice in a short time.
-        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
+_running = ExitStack()
+
+
+@cache
+def _start_cluster():
+    # Or the cluster gives up on a worker that is slow to come back, or is killed twice in a short time.
+    _running.enter_context(dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}))
+    _running.callback(_start_cluster.cache_clear)
+    return _running.enter_context(
         distributed.LocalCluster(
             n_workers=3,
             threads_per_worker=1,
@@ -33,9 +38,21 @@ def cluster():
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
             memory_limit=0,
             silence_logs=50,
-        ) as cluster,
-    ):
-        yield cluster
+        )
+    )
+
+
+@pytest.fixture
+def cluster():
+    """Three one-thread processes on loopback. A worker that is killed comes back, as a new process."""
+    return _start_cluster()
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item, nextitem):
+    """The scheduler allocates in the background, which would disturb the later tests that look for leaks."""
+    if nextitem is None or nextitem.path.parent != item.path.parent:
+        _running.close()
 
 
 @pytest.fixture

@@ -111,7 +111,7 @@ def test_bad_input_names_its_cause_and_changes_nothing(spread):
         pd.DataFrame(X).add_prefix("x"),
     )
     words = frame.astype(object)
-    words.iloc[700, 1] = "many"
+    words.iloc[600:, 1] = "many"
     for estimator, arguments, message in [
         (Regressor(), (X, Y), "must be a Dask array or data frame"),
         (Regressor(), (table, None), "y is None"),

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from soop import AutoClassifier, AutoRegressor
 from soop.auto.validation.metrics import CLASSIFICATION, REGRESSION
 
-_REFUSALS = ("only one class", "two rows with a weight", "A split by", "never negative")
+_REFUSALS = ("only one class", "two rows with a weight", "A split by", "never negative", "never 0")
 
 
 def _frame(random, n_rows):

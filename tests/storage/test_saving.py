@@ -196,8 +196,8 @@ def test_what_cannot_be_stored_is_named(model, message, path):
 
 def test_a_model_that_would_not_load_is_not_saved(path):
     model = deepcopy(fitted("ridge"))
-    model.coef_ = model.coef_[:-1]
-    with pytest.raises(ValueError, match="would not load again: in Ridge, coef_"):
+    model.intercept_ = np.zeros(7)
+    with pytest.raises(ValueError, match="would not load again: in Ridge, intercept_"):
         soop.save(model, path)
     model.coef_ = model
     with pytest.raises(ValueError, match="contains itself"):
