@@ -266,7 +266,7 @@ def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
         vector = VectorType(typing.unify_types(types.unliteral(chosen), types.unliteral(otherwise)), mask.lanes)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        choices = (_broadcast(context, builder, args[i], signature.args[i], vector) for i in (1, 2))
+        choices = (_broadcast(context, builder, args[i], signature.args[i], vector) for i in (1, 2))  # type: ignore[arg-type]
         return builder.select(args[0], *choices)
 
     return vector and (vector(mask, chosen, otherwise), generate)
