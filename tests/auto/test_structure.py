@@ -80,6 +80,12 @@ def test_measurements_grades_and_idle_dates_are_not_structure():
     assert (model.split_, model.entity_, model.order_) == ("random", None, None)
 
 
+def test_a_sensor_with_a_jagged_effect_is_no_entity():
+    generator = np.random.default_rng(0)
+    X = pd.DataFrame({"sensor": generator.normal(50, 8, 1500).round(), "x": generator.normal(size=1500)})
+    assert AutoRegressor(**QUICK).fit(X, 3 * (X.sensor % 2) + X.x + generator.normal(size=1500)).entity_ is None
+
+
 def test_few_groups_do_not_vouch_for_a_model_of_noise():
     generator, groups = np.random.default_rng(3), np.repeat(np.arange(20), 20)
     X = generator.normal(size=(20, 5))[groups] + 0.1 * generator.normal(size=(400, 5))

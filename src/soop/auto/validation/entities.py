@@ -23,6 +23,7 @@ _MIN_REPEATED_SHARE, _MAX_ENTITY_SHARE = 0.3, 0.3  # of the rows
 _MAX_SCREENED, _MAX_PROBED, _SCREENED_FEATURES = 40, 3, 20
 _MIN_EXPLAINED, _MIN_SHARE_OF_OTHERS = 0.01, 0.05  # of the target's variance, and of the other columns'
 _MIN_ROUGHNESS = 0.55
+_MIN_LOG_SPREAD, _MAX_COUNT_ROUGHNESS = 0.7, 0.4
 _ATTRIBUTE_SHARE = 0.98  # a column with this share of its variance between entities is an attribute of them
 _MIN_SAMPLED_ENTITIES = 60
 _NEIGHBOURS = (1, 1, 1, 0, 1, 1, 1)
@@ -52,10 +53,18 @@ def repeating_columns(probe: Probe) -> dict[int, Ints]:
         counts = np.bincount(pd.factorize(values)[0] + 1)[1:]
         repeated = counts[counts > 1]
         repeats = len(repeated) >= _MIN_ENTITIES and repeated.sum() >= _MIN_REPEATED_SHARE * len(values)
-        if repeats and counts.max() <= _MAX_ENTITY_SHARE * len(values):
+        is_spread = repeats and counts.max() <= _MAX_ENTITY_SHARE * len(values)
+        if is_spread and not (column.kind == "number" and _has_density(values)):
             found[index] = len(repeated)
     most = sorted(found, key=lambda index: -found[index])[:_MAX_SCREENED]
     return {index: entity_codes(probe.values[:, index]) for index in most}
+
+
+def _has_density(values: Floats) -> bool:
+    """Whether the counts of the values, in order, trace a curve such as a bell, as those of a measurement do."""
+    counts = np.unique(values[~np.isnan(values)], return_counts=True)[1]
+    logs = np.log(counts)
+    return bool(logs.std() > _MIN_LOG_SPREAD and np.mean(np.diff(logs) ** 2) / 2 < _MAX_COUNT_ROUGHNESS * logs.var())
 
 
 def find_entity(probe: Probe, candidates: Mapping[int, Ints], required: Mapping[int, float]) -> Entity | None:

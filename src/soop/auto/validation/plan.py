@@ -137,7 +137,7 @@ def plan_fit(dataset: Dataset, problem: Problem, X_test: pa.Table | None, keep: 
     if plan.order is not None and plan.order not in names and test is not None:
         changes[plan.order] = ("number", ORDERS_ROWS)  # A counter that the test table continues may carry a trend.
     for index, column in enumerate(probe.columns):
-        if column.name == time and column.kind == "date" and not np.isnan(probe.values[:, index]).any():
+        if column.name == time and column.kind == "date" and np.isnan(probe.values[:, index]).mean() < 0.5:
             changes.setdefault(column.name, ("date", ORDERS_ROWS))
     headline = plan.headline._replace(dataset=with_columns(plan.headline.dataset, changes))
     other = plan.other and plan.other._replace(dataset=with_columns(plan.other.dataset, changes))
