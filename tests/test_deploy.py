@@ -6,7 +6,7 @@ import sys
 import pandas as pd
 import pytest
 
-from soop.columns.errors import ColumnWarning
+from soop.columns.errors import DriftWarning
 from tests.test_docs import blocks
 
 ONLY_ONNXRUNTIME = """
@@ -29,5 +29,5 @@ def test_from_a_table_to_a_process_with_only_onnxruntime(tmp_path, monkeypatch):
     rows, model = pd.DataFrame([names["record"], {"tenure": 60}]), names["run"].model
     assert model.predict(rows).tolist() == ["yes", "no"]
     assert served.stdout == f"['yes', 'no'] {model.predict_proba(rows)[:, 1].round(6).tolist()}\n", served.stderr
-    with pytest.warns(ColumnWarning, match=drift.partition("ColumnWarning: ")[2].strip()):
+    with pytest.warns(DriftWarning, match=drift.partition("DriftWarning: ")[2].strip()):
         exec(drift, names)

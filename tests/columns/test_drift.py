@@ -4,11 +4,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from sklearn.pipeline import make_pipeline
 
 import soop
 from soop.columns.drift import Summary
 from soop.columns.encoder import ColumnEncoder
-from soop.columns.errors import ColumnWarning
+from soop.columns.errors import ColumnWarning, DriftWarning
+from soop.inspection import partial_dependence
+from soop.linear_model import Ridge
 
 
 def customers(n_rows, seed):
@@ -27,7 +30,7 @@ def customers(n_rows, seed):
 def messages(encoder, X):
     with warnings.catch_warnings(record=True, action="always") as caught:
         encoder.transform(X)
-    assert all(each.category is ColumnWarning for each in caught)
+    assert all(each.category is (DriftWarning if "drift" in str(each.message) else ColumnWarning) for each in caught)
     return [str(each.message) for each in caught]
 
 
@@ -71,6 +74,13 @@ def test_small_batches_raise_no_alarm_but_add_up(encoder):
 
 def test_unseen_categories_and_empty_columns_get_one_message(encoder):
     assert len(messages(encoder, customers(200, 1).assign(plan="gold", spend=np.nan))) == 2
+
+
+@pytest.mark.filterwarnings("error")
+def test_partial_dependence_raises_no_alarm():
+    X = customers(100, 0)[["tenure", "refund"]]
+    model = make_pipeline(ColumnEncoder(), Ridge()).fit(X, X.tenure)
+    assert (np.diff(partial_dependence(model, X, "tenure", grid_resolution=3).average) > 0).all()
 
 
 def test_a_summary_gives_back_its_distribution_and_merges():

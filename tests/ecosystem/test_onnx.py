@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from sklearn.base import is_classifier
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -15,7 +15,7 @@ from sklearn.preprocessing import StandardScaler
 import soop
 from soop import ensemble, linear_model, losses, naive_bayes, svm, tree
 from soop.export.onnx import models
-from tests.ecosystem.families import TREES, each, fitted, mixed, new, numbers, scores
+from tests.ecosystem.families import TREES, UNSUPERVISED, each, fitted, mixed, new, numbers, scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::soop.columns.errors.ColumnWarning")
 
@@ -57,6 +57,12 @@ def test_categories_and_missing_values(name, n_towns):
     assert_same(new(name).fit(X, y), mixed(name, seed=1, n_towns=n_towns + 1)[0])
 
 
+@pytest.mark.parametrize("name", UNSUPERVISED)
+def test_estimators_without_a_target(name):
+    X = mixed("SVC")[0]
+    assert_same(clone(UNSUPERVISED[name]).fit(X), mixed("SVC", seed=1, n_towns=6)[0])
+
+
 SOFT = [("a", ensemble.HistGradientBoostingClassifier(max_iter=3)), ("b", naive_bayes.GaussianNB())]
 
 
@@ -84,6 +90,7 @@ SOFT = [("a", ensemble.HistGradientBoostingClassifier(max_iter=3)), ("b", naive_
         ensemble.StackingClassifier([*SOFT, ("c", svm.LinearSVC()), ("d", linear_model.Ridge())], passthrough=True),
         ensemble.StackingClassifier(SOFT, tree.DecisionTreeClassifier(), stack_method="predict"),
         make_pipeline(StandardScaler(), svm.SVC()),
+        make_pipeline(ensemble.RandomTreesEmbedding(3, random_state=0), linear_model.LogisticRegression()),
     ],
     ids=lambda model: type(model).__name__,
 )

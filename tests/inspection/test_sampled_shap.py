@@ -6,8 +6,10 @@ import polars as pl
 import pytest
 from scipy.sparse import csr_array
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
 
 from soop import ensemble, linear_model, svm, tree
+from soop.columns.encoder import ColumnEncoder
 from soop.inspection import shap_values
 from soop.inspection.sampled_shap import sampled_values
 from tests.ecosystem.families import each, fitted, mixed, numbers
@@ -97,6 +99,14 @@ def test_a_hard_vote_and_a_model_from_another_library():
     np.testing.assert_allclose(total(shap_values(vote, X[:4])), np.eye(3)[vote.predict(X[:4])], atol=1e-12)
     other = KNeighborsRegressor().fit(X, y)
     np.testing.assert_allclose(total(shap_values(other, X[:4].tolist())), other.predict(X[:4]), atol=1e-12)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_outlier_detector_and_a_pipeline_that_watches_for_drift():
+    X, y = mixed("SVR")
+    for model in (ensemble.IsolationForest(n_estimators=5), make_pipeline(ColumnEncoder(output="scaled"), svm.SVR())):
+        result = shap_values(model.fit(X, y), X[:3], background=X)
+        np.testing.assert_allclose(total(result), raw_prediction(model, X[:3]), atol=1e-9)
 
 
 def test_linear_values_are_those_of_the_sampler_and_sparse_rows_give_the_same():

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from soop.columns.arrow import Values, distinct
 from soop.columns.drift import Comparison
-from soop.columns.errors import ColumnWarning
+from soop.columns.errors import ColumnWarning, DriftWarning
 from soop.columns.formats import MISSING_VALUES
 from soop.columns.spelling import category_key, listed, quoted
 from soop.runtime.arrays import Floats, Ints
@@ -147,6 +147,9 @@ class ValueCounts:
         )
 
     def messages(self) -> list[str]:
+        return list(map(str, self._warnings()))
+
+    def _warnings(self) -> list[ColumnWarning]:
         messages, reported = [], {name for name, count in self.n_present.items() if not count}
         if self.n_rows >= _FEW and (empty := [name for name, count in self.n_present.items() if not count]):
             messages.append(f"the model needs {listed(empty)}, but no row has a value there")
@@ -162,14 +165,14 @@ class ValueCounts:
                 )
         drifts = {name: each.message(name) for name, each in self.comparisons.items() if name not in reported}
         drifted = [name for name, message in drifts.items() if message]
-        messages += [str(drifts[name]) for name in drifted[:_MAX_DRIFTS]]
+        moved = [drifts[name] for name in drifted[:_MAX_DRIFTS]]
         if len(drifted) > _MAX_DRIFTS:
-            messages.append(f"drift was also found in {listed(drifted[_MAX_DRIFTS:])}")
-        return messages
+            moved.append(f"drift was also found in {listed(drifted[_MAX_DRIFTS:])}")
+        return [*map(ColumnWarning, messages), *map(DriftWarning, moved)]
 
     def warn(self) -> None:
-        for message in self.messages():
-            warnings.warn(message, ColumnWarning, stacklevel=2)
+        for warning in self._warnings():
+            warnings.warn(warning, stacklevel=2)
 
 
 def _is_missing(value: Any) -> bool:

@@ -7,3 +7,7 @@ class ColumnError(ValueError):
 
 class ColumnWarning(UserWarning):
     """A column can be read, but differs from the training data in a way that may spoil the predictions."""
+
+
+class DriftWarning(ColumnWarning):
+    """A batch's values of a column lie far from where they lay in training."""

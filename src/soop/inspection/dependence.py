@@ -4,6 +4,7 @@ The curve of one row alone is its individual conditional expectation.
 """
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any
@@ -15,6 +16,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
+from soop.columns.errors import DriftWarning
 from soop.ensemble.boosting.base import Boosting
 from soop.ensemble.delegation import take_rows
 from soop.ensemble.forest.estimators import RandomForestRegressor
@@ -296,6 +298,7 @@ def _predict_grid(
         checkpoint()
         for column, value in zip(columns, point, strict=True):
             table = grid.set_column(table, column, value.repeat(X.shape[0]))
-        outputs = respond(table)
+        with warnings.catch_warnings(action="ignore", category=DriftWarning):  # The column is constant on purpose.
+            outputs = respond(table)
         by_point.append(np.average(outputs, 0, weights) if is_mean else outputs.copy())  # it may be a view of the table
     return np.array(by_point).T

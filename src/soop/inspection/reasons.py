@@ -44,7 +44,7 @@ def _cell(column: Values, row: int) -> str | None:
     cell = plain(column.slice(row, 1))
     if cell.null_count:
         return None
-    if cell.type == pa.float64():
-        return f"{cell[0].as_py():.10g}"
+    if cell.type == pa.float64() and not (number := cell[0].as_py()).is_integer():
+        return f"{number:.7g}" if abs(number) < 1e6 else f"{number:.1f}"
     text = as_text(cell)[0].as_py()
     return text if len(text) <= _MAX_CHARACTERS else text[: _MAX_CHARACTERS - 3] + "..."

@@ -1,6 +1,7 @@
 """SHAP values: each column's contribution to each prediction."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -13,6 +14,7 @@ from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
+from soop.columns.errors import ColumnWarning
 from soop.columns.frames import as_known_frame, is_frame
 from soop.ensemble.bagging.base import BaseBagging
 from soop.ensemble.boosting.base import Boosting
@@ -207,7 +209,8 @@ def _sampled(
     reference = _as_own_background(matrix) if background is None else matrix[n_rows:]
     n_permutations = n_permutations or default_permutations(n_columns)
     work = partial(sampled_values, predict, matrix[:n_rows], reference, np.arange(n_columns), n_permutations)
-    return _with_threads(work, n_jobs)
+    with warnings.catch_warnings(action="ignore", category=ColumnWarning):  # The mixed rows are unusual on purpose.
+        return _with_threads(work, n_jobs)
 
 
 def _as_matrix(tables: list[Any]) -> tuple[Any, Callable[[FloatTable], Any]]:

@@ -22,6 +22,8 @@ Converter = Callable[[Any, Table, trees.Convert], Outputs]
 _FAMILIES: dict[str, Converter] = {
     **dict.fromkeys(("DecisionTree", "ExtraTree", "RandomForest", "ExtraTrees"), trees.forest),
     **dict.fromkeys(("GradientBoosting", "HistGradientBoosting"), trees.booster),
+    "IsolationForest": trees.isolation_forest,
+    "RandomTreesEmbedding": trees.embedding,
     "AdaBoost": ensembles.adaboost,
     "Bagging": ensembles.bagging,
     "Voting": ensembles.voting,

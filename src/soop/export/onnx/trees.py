@@ -15,7 +15,7 @@ from soop.model.trees.boosted import BoostedTrees
 from soop.model.trees.linear import NO_COLUMN
 from soop.model.trees.nodes import FEATURE_SHIFT, MISSING_RIGHT, THRESHOLD, right_categories
 from soop.model.trees.trees import CATEGORIES, NODES, Trees
-from soop.runtime.arrays import Floats, Ints
+from soop.runtime.arrays import Array, Floats, Ints
 
 Convert = Callable[[Any, Table], Outputs]
 
@@ -73,7 +73,7 @@ def _category_sets(trees: Trees, splits: Ints) -> Floats:
     return np.concatenate(parts) + 1.0
 
 
-def by_tree(trees: Trees, X: Tensor, values: Floats) -> Tensor:
+def by_tree(trees: Trees, X: Tensor, values: Array) -> Tensor:
     """Return the value of each row's leaf, with a column for each tree."""
     return leaf_sums(trees, X, values, np.arange(trees.n_trees), trees.n_trees)
 
@@ -107,6 +107,20 @@ def forest(model: Any, table: Table, convert: Convert) -> Outputs:
     if is_classifier(model) and model.n_outputs_ > 1:
         raise NotExportableError("it predicts several labels for each row; fit one classifier for each")
     return mean_of_trees(model, model._fitted_trees().trees, table)
+
+
+def isolation_forest(model: Any, table: Table, convert: Convert) -> Outputs:
+    lengths = model._relative_path_lengths()
+    sums = boosted_scores(lengths, tree_matrix(model, lengths.fitted.trees, table))
+    scores = -float(model.offset_) - (sums * (-np.log(2) / len(model))).op("Exp")
+    return Outputs(None, (scores >= 0).cast(INT64), scores)
+
+
+def embedding(model: Any, table: Table, convert: Convert) -> Outputs:
+    """The code is dense, since the operators take no sparse tensors."""
+    trees, (leaves, owners, _) = model._fitted_trees().trees, model._leaves()
+    reached = by_tree(trees, tree_matrix(model, trees, table), np.sort(leaves))
+    return Outputs(reached.columns(owners).equals(leaves.astype(np.float64)).cast())
 
 
 def boosted_scores(model: BoostedTrees, X: Tensor) -> Tensor:

@@ -5,8 +5,7 @@ found to matter: thresholds and their neighbours, categories, support vectors, p
 """
 
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -84,12 +83,9 @@ def _feed(series: Series, column: Column) -> Array:
     return np.asarray(series.numbers(column.format), np.float64)
 
 
-@contextmanager
-def _without_column_warnings() -> Iterator[None]:
+def _without_column_warnings() -> Any:
     """Probes are unlike the training rows on purpose."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ColumnWarning)
-        yield
+    return warnings.catch_warnings(action="ignore", category=ColumnWarning)
 
 
 def output_shape(model: Any, name: str, inputs: Inputs) -> tuple[int, ...]:
