@@ -125,7 +125,7 @@ def test_bad_input_names_its_cause_and_changes_nothing(spread):
         (Regressor(loss="poisson"), (table, Y), "non-negative y"),
         (Classifier(class_weight={0: 0, 1: 0}), (table, Y > 0), "at least one non-zero"),
         (Regressor(early_stopping=True, scoring="r2"), (table, Y), "needs scoring='loss'"),
-        (Regressor(categorical_features=None), (spread(words, CUTS), Y), "many"),  # on one worker, while two wait
+        (Regressor(categorical_features=None), (spread(words, CUTS), Y), "hold numbers"),  # on one worker only
         (Regressor(), (spread(frame, CUTS), spread(pd.Series(Y)[::-1], CUTS)), "different orders"),
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
