@@ -3,7 +3,8 @@
     python -m benchmarks.sklearn_examples SDIST [--only PATTERN] [--ways renamed accel] [--timeout 300]
 
 `SDIST` is the source distribution of the installed scikit-learn. Every example that imports one of the six mirrored
-modules and downloads nothing is run in a new process, so the times include imports and plotting.
+modules and downloads nothing is run in a new process, so the times include imports and plotting. They are
+CPU seconds, which count every thread and so give soop no credit for using more cores.
 """
 
 import argparse
@@ -12,7 +13,6 @@ import re
 import subprocess
 import sys
 import tarfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -47,12 +47,16 @@ def examples(sdist: Path) -> Iterator[tuple[str, str]]:
                     yield found[1], source
 
 
+def _children_seconds() -> float:
+    return os.times().children_user + os.times().children_system
+
+
 def run(source: str, way: str, timeout: float) -> float | str:
-    """Return the seconds that the example took, or the last line of its error."""
+    """Return the CPU seconds that the example took, or the last line of its error."""
     with TemporaryDirectory() as folder:
         Path(folder, "example.py").write_text(renamed(source) if way == "renamed" else source, "utf-8")
         command = [sys.executable, *(["-m", "soop.accel"] if way == "accel" else []), "example.py"]
-        environment, start = os.environ | {"MPLBACKEND": "agg"}, time.perf_counter()
+        environment, start = os.environ | {"MPLBACKEND": "agg"}, _children_seconds()
         try:
             result = subprocess.run(
                 command, cwd=folder, env=environment, capture_output=True, text=True, timeout=timeout
@@ -61,7 +65,7 @@ def run(source: str, way: str, timeout: float) -> float | str:
             return f"over {timeout:g} s"
         if result.returncode:
             return "".join(re.findall(r"^[\w.]*(?:Error|Exception)\b.*", result.stderr, re.MULTILINE)[-1:]) or "failed"
-        return time.perf_counter() - start
+        return _children_seconds() - start
 
 
 def main() -> None:
