@@ -161,5 +161,5 @@ def test_the_display_draws_text_as_labelled_bars():
     display = PartialDependenceDisplay.from_estimator(model, frame, ["$_$", "size"], ax=figure.subplots())
     figure.draw_without_rendering()
     assert [label.get_text() for label in display.axes_[0, 0].get_xticklabels()] == [r"\$x^\$", "a", "missing"]
-    assert [bar.get_height() for bar in display.axes_[0, 0].patches] == [1, 2, 3]
+    assert_allclose([bar.get_height() for bar in display.axes_[0, 0].patches], [1, 2, 3])
     assert_allclose(display.lines_[0, 1].get_ydata(), 2)
