@@ -149,7 +149,7 @@ class TreeSample:
         return full
 
     def _branch(self, tree: Any, labels: NodeLabels, node: int, subject: str, condition: str) -> Branch:
-        value, sizes = labels.value(node, as_shares=True), labels.tree.weighted_n_node_samples
+        value, sizes = labels.value(node, as_fractions=True), labels.tree.weighted_n_node_samples
         children = () if labels.is_leaf(node) else (labels.lefts[node], labels.rights[node])
         branches = [
             self._branch(tree, labels, child, *self._condition(labels, node, side))
