@@ -33,8 +33,9 @@ class AllReduce:
         self._rank, self._neighbour = rank, rank ^ 1 if rank < 2 * n_extra else None
         self._is_extra = self._neighbour is not None and rank % 2 == 1
         ranks = [*range(0, 2 * n_extra, 2), *range(2 * n_extra, size)]
-        steps = range(0 if self._is_extra else n_regular.bit_length() - 1)
-        self._partners = [ranks[ranks.index(rank) ^ 1 << step] for step in steps]
+        self._partners: list[int] = []
+        if not self._is_extra:
+            self._partners = [ranks[ranks.index(rank) ^ 1 << step] for step in range(n_regular.bit_length() - 1)]
 
     @property
     def peers(self) -> list[int]:

@@ -30,8 +30,10 @@ def sentinel_notes(columns: Mapping[str, Values]) -> list[str]:
 
 def _sentinels(numbers: Floats) -> list[str]:
     numbers = numbers[np.isfinite(numbers)]
+    if not len(numbers):
+        return []
     found = []
-    for extreme in (numbers.min(), numbers.max()) if len(numbers) else ():
+    for extreme in (numbers.min(), numbers.max()):
         is_extreme = numbers == extreme
         if extreme == 0 or not max(2, 0.002 * len(numbers)) <= is_extreme.sum() < len(numbers):
             continue

@@ -110,7 +110,9 @@ def _choose_sheet(workbook: Any, wanted: str | int | None) -> tuple[Any, list[st
 
 def _rows(sheet: Any, with_decimals: set[int]) -> Iterator[Row]:
     """The rows as text. Each column in which a stored number has decimals is added to `with_decimals`."""
-    for line, cells in enumerate(sheet.iter_rows() if sheet.height else (), 1):
+    if not sheet.height:
+        return
+    for line, cells in enumerate(sheet.iter_rows(), 1):
         with_decimals.update(index for index, cell in enumerate(cells) if type(cell) is float and cell % 1)
         yield Row(line, [cell if type(cell) is str else _text(cell) for cell in cells])
 
