@@ -10,7 +10,7 @@ from soop.auto.features.preprocessors import OPERATIONS, GroupMean, Pairs, combi
 from soop.columns.parts import MANY_CATEGORIES
 from soop.runtime.arrays import Bools, Floats, FloatTable, Ints
 
-_MAX_PAIRED, _MAX_CROSSED, _MAX_CROSSES, _MAX_WITH_TRIPLES = 6, 10, 6, 36
+_MAX_PAIRED, _MAX_CROSSED, _MAX_CROSSES, _MAX_WITH_TRIPLES = 6, 10, 6, 22
 _MAX_GROUPED, _MAX_GROUPS, _MIN_GROUPS = 4, 2, 8
 _MAX_DATES = 5
 _SAMPLE_ROWS = 20_000
