@@ -20,6 +20,9 @@ from soop.runtime.arrays import Array, Floats, Ints
 Convert = Callable[[Any, Table], Outputs]
 
 _BRANCH_LEQ, _BRANCH_MEMBER = 0, 6
+# onnxruntime 1.23 takes a root for a leaf if its children, a leaf and a split, have the same number. With two unused
+# leaves at the start, the leaf's number is always the greater.
+_UNUSED_LEAVES = 2
 _EPSILON, _TINY = float(np.finfo(np.float64).eps), float(np.finfo(np.float64).tiny)
 
 
@@ -34,7 +37,7 @@ def leaf_sums(trees: Trees, X: Tensor, values: Floats, outputs: Ints, n_outputs:
     is_split = ~is_leaf
     is_split[roots] = True
     splits, split_numbers = np.flatnonzero(is_split), np.cumsum(is_split) - 1
-    numbers = np.where(is_leaf, np.cumsum(is_leaf) - 1, split_numbers)
+    numbers = np.where(is_leaf, np.cumsum(is_leaf) - 1 + _UNUSED_LEAVES, split_numbers)
     tests, has_children = nodes["test"][splits].astype(np.int64), ~is_leaf[splits]
     is_categorical, features = has_children & (tests & THRESHOLD == 0), tests >> FEATURE_SHIFT
     left = splits + nodes["jump"][splits]
@@ -58,8 +61,8 @@ def leaf_sums(trees: Trees, X: Tensor, values: Floats, outputs: Ints, n_outputs:
         nodes_trueleafs=is_leaf[true].astype(np.int64),
         nodes_falsenodeids=numbers[false],
         nodes_falseleafs=is_leaf[false].astype(np.int64),
-        leaf_targetids=outputs[trees.owners(np.flatnonzero(is_leaf))].astype(np.int64),
-        leaf_weights=np.asarray(values, np.float64),
+        leaf_targetids=np.pad(outputs[trees.owners(np.flatnonzero(is_leaf))].astype(np.int64), (_UNUSED_LEAVES, 0)),
+        leaf_weights=np.pad(np.asarray(values, np.float64), (_UNUSED_LEAVES, 0)),
         **sets,
     )
 
