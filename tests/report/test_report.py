@@ -235,3 +235,11 @@ def test_thresholds_give_the_counts_at_each_level():
     expected = [(0.9, 1 / 6, 1, 1 / 3), (0.7, 2 / 6, 1 / 2, 1 / 3), (0.6, 3 / 6, 2 / 3, 2 / 3), (0.3, 4 / 6, 3 / 4, 1)]
     np.testing.assert_allclose([row[:4] for row in rows], expected)
     assert [row.is_used for row in rows] == [False, True, False, False]
+
+
+def test_explained_rows_are_numbered_as_in_a_table_with_missing_targets(facts_of):
+    x = np.random.default_rng(0).normal(size=200)
+    frame = pd.DataFrame({"x": x, "가격": np.where(np.arange(200) % 2, (x + np.sin(np.arange(200))).round(3), np.nan)})
+    explained = facts_of(frame, QUICK).explained
+    assert len(explained) == 3
+    assert [row.actual for row in explained] == [frame["가격"][row.number - 1] for row in explained]

@@ -1,7 +1,7 @@
 """Collects the facts of the report from finished searches, within about a tenth of the time that those took."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 from soop.auto.dataset import FitInputs
 from soop.auto.table_model import Predictor
@@ -11,6 +11,7 @@ from soop.report.parts import OptionalParts
 from soop.report.reasons import explained_rows
 from soop.report.summaries import count_trials, leading_rows
 from soop.report.trees import TreeSample
+from soop.runtime.arrays import Ints
 
 _MEASURING_SHARE, _MIN_SECONDS, _MAX_SECONDS = 0.04, 0.4, 20.0  # drawing takes the rest of the tenth
 _RUN_SECONDS_PER_DRAWN = 20  # each such stretch of the run allows one more target's pictures
@@ -18,15 +19,20 @@ _MIN_DRAWN, _MAX_DRAWN = 3, 8
 _MIN_ROWS = 5  # pictures of a smaller holdout would show only noise
 
 
-def gather(fits: Sequence[tuple[Predictor, FitInputs]], run_seconds: float, parts: OptionalParts) -> list[TargetFacts]:
-    """Each predictor comes with the inputs of its fit, in which `X` is a `TypedTable`."""
+class TargetFit(NamedTuple):
+    predictor: Predictor
+    inputs: FitInputs  # in which `X` is a `TypedTable`
+    table_rows: Ints  # the position of each of those rows in the training table, where some may have no target
+
+
+def gather(fits: Sequence[TargetFit], run_seconds: float, parts: OptionalParts) -> list[TargetFacts]:
     n_drawn = min(len(fits), _MAX_DRAWN, max(_MIN_DRAWN, int(run_seconds / _RUN_SECONDS_PER_DRAWN)))
     seconds = min(max(_MEASURING_SHARE * run_seconds, _MIN_SECONDS), _MAX_SECONDS) / n_drawn
-    chapters = [_search_facts(predictor) for predictor, _ in fits]
-    for place, (predictor, inputs) in enumerate(fits[:n_drawn]):
+    chapters = [_search_facts(fit.predictor) for fit in fits]
+    for place, fit in enumerate(fits[:n_drawn]):
         if chapters[place].assessment.n_rows >= _MIN_ROWS:
             n_effects = 4 if len(fits) == 1 else 2
-            chapters[place] = _add_explanations(chapters[place], predictor.model, inputs, seconds, n_effects, parts)
+            chapters[place] = _add_explanations(chapters[place], fit, seconds, n_effects, parts)
     return chapters
 
 
@@ -68,10 +74,10 @@ def _holdout_predictions(predictor: Predictor) -> HoldoutPredictions | None:
 
 
 def _add_explanations(
-    chapter: TargetFacts, model: Any, inputs: FitInputs, seconds: float, n_effects: int, parts: OptionalParts
+    chapter: TargetFacts, fit: TargetFit, seconds: float, n_effects: int, parts: OptionalParts
 ) -> TargetFacts:
-    chapter = chapter._replace(is_drawn=True)
-    if sample := parts.make("The trees", TreeSample, model, inputs, 0.2 * seconds):
+    chapter, model = chapter._replace(is_drawn=True), fit.predictor.model
+    if sample := parts.make("The trees", TreeSample, model, fit.inputs, 0.2 * seconds):
         chapter = chapter._replace(
             tree=parts.make("The small tree", sample.small_tree),
             depths=parts.make("The depth curve", sample.depths, chapter.holdout and chapter.holdout.rare_class()),
@@ -82,5 +88,6 @@ def _add_explanations(
         chapter = chapter._replace(importances=importances, effects=effects)
     if explainer:
         affordable = explainer.n_predictions(0.15 * seconds)
-        chapter = chapter._replace(explained=parts.make("The reasons", explained_rows, model, affordable))
+        explained = parts.make("The reasons", explained_rows, model, fit.table_rows, affordable)
+        chapter = chapter._replace(explained=explained)
     return chapter

@@ -6,8 +6,6 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 import soop
-from soop.auto.dataset import FitInputs
-from soop.auto.table_model import Predictor
 from soop.auto.validation.assessment import RANDOM_SCOPE
 from soop.auto.validation.metrics import METRICS
 from soop.auto.validation.plan import LEAKS
@@ -15,14 +13,14 @@ from soop.columns.kinds import USED_KINDS
 from soop.columns.spelling import counted
 from soop.report import summaries
 from soop.report.facts import RunFacts, TargetFacts
-from soop.report.gathering import gather
+from soop.report.gathering import TargetFit, gather
 from soop.report.parts import OptionalParts
 from soop.tree.node_labels import class_colours, one_line
 
 _MAX_CHAPTERS = 30  # further targets get only their line at the top
 
 
-def make_report(run: RunFacts, fits: Sequence[tuple[Predictor, FitInputs]], parts: OptionalParts) -> str:
+def make_report(run: RunFacts, fits: Sequence[TargetFit], parts: OptionalParts) -> str:
     return render(run, gather(fits, run.seconds, parts), parts)
 
 

@@ -9,12 +9,13 @@ from soop.auto.explain import explain_codes
 from soop.inspection.reasons import top_reasons
 from soop.inspection.sampled_shap import default_permutations
 from soop.report.facts import ExplainedRow
+from soop.runtime.arrays import Ints
 
 _QUANTILES = (0.98, 0.5, 0.02)
 _MIN_PERMUTATIONS, _MIN_PREDICTIONS = 8, 10_000
 
 
-def explained_rows(model: Any, n_predictions: float) -> list[ExplainedRow]:
+def explained_rows(model: Any, table_rows: Ints, n_predictions: float) -> list[ExplainedRow]:
     """Explain a high, a middling and a low prediction with about `n_predictions`, or none if that is far too few."""
     holdout, encoder = model.holdout_, model.holdout_.model.encoder_
     per_permutation = 2 * len(encoder.features_) * len(_QUANTILES)
@@ -33,5 +34,6 @@ def explained_rows(model: Any, n_predictions: float) -> list[ExplainedRow]:
         output = 0 if classes is None else int(classes[place])
         score, base = float(scores[row, output]), float(np.ravel(explained.base_values[place])[output])
         predicted = score if classes is None else output
-        found.append(ExplainedRow(int(holdout.rows[row]) + 1, holdout.y[row].item(), predicted, score, base, reasons))
+        number = int(table_rows[holdout.rows[row]]) + 1
+        found.append(ExplainedRow(number, holdout.y[row].item(), predicted, score, base, reasons))
     return found

@@ -14,6 +14,7 @@ from soop.auto.dataset import FitInputs
 from soop.auto.table_model import TableModel
 from soop.columns.arrow import arrow_table
 from soop.report.facts import RunFacts
+from soop.report.gathering import TargetFit
 from soop.report.notebook import Page
 from soop.report.page import make_report
 from soop.report.parts import OptionalParts
@@ -71,7 +72,11 @@ class NewRun(Run):
 
     def report(self) -> str:
         parts = OptionalParts(interrupted=self.interrupted)
-        page = make_report(self._facts, list(zip(self.model.predictors_, self._fit_inputs, strict=True)), parts)
+        fits = [
+            TargetFit(predictor, inputs, np.flatnonzero(self._rows.has_target[predictor.target]))
+            for predictor, inputs in zip(self.model.predictors_, self._fit_inputs, strict=True)
+        ]
+        page = make_report(self._facts, fits, parts)
         self.interrupted = parts.interrupted
         self._log.notes(files.REPORT, parts.failures)
         return Page(page)
