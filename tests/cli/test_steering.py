@@ -68,6 +68,13 @@ def test_resuming_takes_the_earlier_options_and_adds_trials(soop):
     assert "and not 'x'" in soop.fails("train train.csv --resume runs/1 --target x")
 
 
+def test_resuming_needs_the_test_table_that_the_earlier_run_had(soop):
+    soop.train("train.csv --target label --test test.csv")
+    assert "give --test again" in soop.fails("train train.csv --resume --out runs/1")
+    assert Path("runs/1/predictions.csv").exists()
+    soop("train train.csv --resume --out runs/1 --test test.csv")
+
+
 def test_refit_repeats_the_recipe_on_a_new_table(soop):
     soop.train("train.csv --target label --metric auc --drop kind")
     rows = [[x := i * 37 % 101, "no" if x > 50 else "yes", i % 3] for i in range(80)]

@@ -32,7 +32,7 @@ def stored_options(options: TrainOptions) -> dict[str, Any]:
     given = _given(options)
     plain = {name: value for name, value in given.items() if isinstance(value, str | int | float | tuple)}
     reading = {name: value for name, value in asdict(options.reading).items() if value}
-    return {name: value for name, value in plain.items() if name not in _NOT_STORED} | {"reading": reading}
+    return plain | {"reading": reading, "had_test": options.test is not None}
 
 
 class EarlierRun(NamedTuple):
@@ -65,6 +65,10 @@ class EarlierRun(NamedTuple):
 
     def completed(self, options: TrainOptions) -> TrainOptions:
         """Take each option that was not given from the earlier run."""
+        if self.model.options_.get("had_test") and options.test is None and not self.is_refit:
+            raise ValueError(
+                "the earlier run had a test table, which helped to choose its split and its columns; give --test again"
+            )
         given = set(_given(options)).union(*(names for names in _ALTERNATIVES if names & _given(options).keys()))
         given |= {"reading", *(("drop", "id") if self.is_refit else ())}  # the new table need not have those columns
         stored, known = self.model.options_, {each.name for each in fields(Options)}
