@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import make_scorer, mean_absolute_error, mean_squared_error
 
 import soop
 from soop import AutoClassifier, AutoRegressor
@@ -60,6 +61,23 @@ def test_a_warm_start_on_other_rows_keeps_no_score_of_the_earlier_rows(saved):
     X, y = table(1)
     saved.set_params(warm_start=True, trials=2).fit(X, 1000 * y)
     assert saved.leaderboard_.validation.min() > 100
+
+
+def test_a_warm_start_keeps_no_score_of_other_cells_or_of_another_scorer():
+    X, y = table()
+    model = AutoRegressor(models="linear", trials=3, warm_start=True).fit(X, y)
+    assert model.set_params(trials=1).fit(X.assign(a=X.b[::-1].to_numpy()), y).leaderboard_.r2.max() < 0.1
+    model = AutoRegressor(models="linear", trials=3, warm_start=True)
+    model.set_params(metric=make_scorer(mean_absolute_error, greater_is_better=False)).fit(X, 100 * y)
+    model.set_params(metric=make_scorer(mean_squared_error, greater_is_better=False), trials=1).fit(X, 100 * y)
+    assert model.leaderboard_.validation.max() < -1000
+
+
+def test_a_refit_learns_from_no_column_that_was_left_out():
+    X, y = table()
+    model = AutoRegressor(models="linear", trials=1).fit(X.assign(flag=0, user_id=7 * X.index + 500), y)
+    model.refit(X.assign(flag=X.index % 2, user_id=X.index % 5), y)
+    assert [each.column.name for each in model.encoder_.features_] == ["a", "b", "town"]
 
 
 def test_a_refit_fits_the_same_recipe_to_new_rows(saved, runs):

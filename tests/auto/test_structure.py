@@ -8,6 +8,7 @@ from sklearn.datasets import load_iris
 
 import soop
 from soop import AutoClassifier, AutoRegressor
+from soop.auto.study import Study
 from soop.auto.validation.leaks import LeakWarning
 from soop.runs import RunWarning
 
@@ -48,6 +49,24 @@ def test_entities_are_found_and_the_model_serves_known_and_new_ones(spelled, tmp
     assert (model.split_, model.entity_, new.scope) == ("group", "가게", "for new values of '가게'")
     assert new.low < rmse(model, later[~is_known], y_later[~is_known]) < min(new.high, 3.4)
     assert seen.low < rmse(model, later[is_known], y_later[is_known]) < min(seen.high, 1.2)
+    assert not recwarn.list
+
+
+def test_both_uses_are_scored_with_the_threshold_that_the_model_has(monkeypatch):
+    studies, run = [], Study.run
+    monkeypatch.setattr(Study, "run", lambda self, *args, **named: studies.append(self) or run(self, *args, **named))
+    X, y = shops()
+    model = AutoClassifier(metric="f1", **QUICK).fit(X, y + 3 * X.price > 1, groups=X["가게"])
+    (seen,), (_, study) = model.assessment_.alternatives, studies
+    truth = study.dataset.y[study.dataset.split.holdout]
+    assert seen.score == model.score_predictions(truth, study.holdout_predictions)
+
+
+def test_a_new_entity_in_one_record_raises_no_warning(recwarn):
+    X, y = shops(n_shops=10)
+    model = AutoRegressor(**QUICK).fit(X, y, groups=X["가게"])
+    assert model.entity_ == "가게"
+    model.predict({"가게": 999, "price": 0.0})
     assert not recwarn.list
 
 

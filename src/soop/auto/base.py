@@ -38,7 +38,7 @@ from soop.auto.validation.plan import Plan, plan_fit
 from soop.columns.arrow import arrow_table
 from soop.columns.encoder import ColumnEncoder, checked_input, checked_table
 from soop.columns.frames import as_known_frame, is_frame
-from soop.columns.kinds import USED_KINDS
+from soop.columns.kinds import COUNTS_ROWS, USED_KINDS
 from soop.columns.spelling import Names, listed
 from soop.columns.typed_table import TypedTable
 from soop.estimator.base import Estimator
@@ -206,15 +206,17 @@ class BaseAuto(Estimator):
             raise ValueError(FROM_OLD_FILE.format(purpose))
 
     def _recipe_kinds(self, X: Any) -> dict[str, str] | None:
-        """The kinds for a refit: a column that was used is read as before, and a new one is left out."""
+        """The kinds for a refit: a column that was used is read as before, and any other is left out."""
         if isinstance(X, TypedTable):  # `soop.refit` has typed it so.
             return None
         earlier = {each.name: each.kind for each in self.encoder_.columns_}
         names = arrow_table(X[:1]).column_names
         if missing := [name for name, kind in earlier.items() if kind in USED_KINDS and name not in names]:
             raise ValueError(f"X has no column {listed(missing)}, which the model needs.")
-        kinds = {name: earlier.get(name, "dropped") for name in names}
-        return {name: kind for name, kind in kinds.items() if kind in (*USED_KINDS, "dropped")}
+        # A row counter is inferred again, so that it can still be found to be the time.
+        counters = {each.name for each in self.encoder_.columns_ if each.reason == COUNTS_ROWS}
+        kinds = {name: earlier.get(name, "dropped") for name in names if name not in counters}
+        return {name: "dropped" if kind == "constant" else kind for name, kind in kinds.items()}
 
     @fitting
     def _fit(self, inputs: FitInputs, executor: Executor, *, is_refit: bool = False) -> Self:

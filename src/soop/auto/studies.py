@@ -17,6 +17,7 @@ from soop.auto.problem import Problem
 from soop.auto.search.clock import Clock, running_clock
 from soop.auto.search.progress import SearchProgress
 from soop.auto.study import Study
+from soop.auto.validation.metrics import Decision
 from soop.auto.validation.plan import Plan, Use
 from soop.columns.encoder import ColumnEncoder
 from soop.columns.scaling import learn_scaling
@@ -61,7 +62,8 @@ class Studies:
         if plan.other is not None and (is_routed or not self._interrupted):
             other_encoder = self._encoder_for(plan.other, encoder)
             share = other_share / (other_share + comparison_share)
-            others.append(self._companion(plan.other.dataset, other_encoder, share, refits=is_routed))
+            decision = headline.decision if is_routed else None  # The model has one threshold for both routes.
+            others.append(self._companion(plan.other.dataset, other_encoder, share, decision, refits=is_routed))
         if encoder is not None and routed_by is not None:
             # Each study fitted text models of its own. Their scores are on one scale, so the headline's serve both.
             fitted = zip(encoder.features_, headline.encoder.features_, strict=True)
@@ -84,7 +86,7 @@ class Studies:
         if is_compared and not self._interrupted:
             without = with_columns(dataset, dict.fromkeys(plan.suspects, ("dropped", "it may leak the target")))
             without = without._replace(scope=f"without {listed(list(plan.suspects))}")
-            others.append(self._companion(without, None, 1.0, refits=False))
+            others.append(self._companion(without, None, 1.0, None, refits=False))
 
         headline.histories += [history for other in others for history in other.histories]
         alternatives = tuple(other.assessment for other in others if other.assessment.n_rows)
@@ -109,6 +111,7 @@ class Studies:
         encoder: ColumnEncoder | None,
         share: float,
         n_trials: int | None,
+        decision: Decision | None = None,
         *,
         refits: bool = True,
     ) -> Study:
@@ -124,21 +127,24 @@ class Studies:
                 survives_interrupt=self._survives_interrupt,
                 refits=refits,
                 is_headline=is_headline,
+                decision=decision,
             )
         self._interrupted |= study.interrupted
         return study
 
-    def _companion(self, dataset: Dataset, encoder: ColumnEncoder | None, share: float, *, refits: bool) -> Study:
+    def _companion(
+        self, dataset: Dataset, encoder: ColumnEncoder | None, share: float, decision: Decision | None, *, refits: bool
+    ) -> Study:
         """After Ctrl-C it runs one trial, since without it the model could not predict the rows of its route."""
         if not self._interrupted:
             self._progress.restart(f"Searching again, for the score {dataset.scope}.")
             try:
-                return self._study(dataset._replace(notes=[]), encoder, share, self._n_trials, refits=refits)
+                return self._study(dataset._replace(notes=[]), encoder, share, self._n_trials, decision, refits=refits)
             except KeyboardInterrupt:
                 if not self._survives_interrupt:
                     raise
                 self._interrupted = True
-        return self._study(dataset._replace(notes=[]), encoder, share, 1, refits=False)
+        return self._study(dataset._replace(notes=[]), encoder, share, 1, decision, refits=False)
 
     def _overrun_notes(self) -> list[str]:
         clock = self._clock

@@ -53,14 +53,14 @@ class Study:
     ) -> None:
         """An `encoder` is given if studies share it. It has not learned from the holdout, and it stays as it is."""
         self.problem, self.dataset, split = problem, dataset, dataset.split
-        self._checksum = _checksum(problem, dataset)
-        self._start = find_start(earlier, dataset.scope, self._checksum, is_refit=is_refit)
-        families = self._start.families() if self._start and is_refit else families
-        self._families, self._clock, self._executor = families, clock, executor
+        self._clock, self._executor = clock, executor
         self.notes, self.interrupted = dataset.notes + split_notes(dataset, problem), False
         self.encoder = self.search_encoder = copy(encoder) or ColumnEncoder()
         self._shares_encoder, typed = encoder is not None, dataset.typed.take(split.train)
         codes = encoder.codes(typed) if encoder else self.encoder.learn(typed, dataset.columns, score_names(problem))
+        self._checksum = _checksum(problem, dataset, codes)
+        self._start = find_start(earlier, dataset.scope, self._checksum, is_refit=is_refit)
+        self._families = families = self._start.families() if self._start and is_refit else families
         self._train, n_threads = self._rows(split.train, codes), executor.n_threads()
         self.n_folds = affordable_folds(clock.limit, split, codes.shape, problem.n_classes, n_threads)
         self.n_folds = len(split.folds) if dataset.has_chosen_folds else self.n_folds
@@ -79,8 +79,10 @@ class Study:
         survives_interrupt: bool,
         refits: bool,
         is_headline: bool,
+        decision: Decision | None,
     ) -> None:
-        search, self._survives_interrupt = self.search, survives_interrupt
+        """A `decision` is given if the blend will be delivered with that one, so that it is scored with it too."""
+        search, self._survives_interrupt, self._given_decision = self.search, survives_interrupt, decision
         for note in self.notes:
             progress.say(note)
 
@@ -146,7 +148,7 @@ class Study:
         search, dataset, problem = self.search, self.dataset, self.problem
         split, metric = dataset.split, problem.metric
         default, (_, y, weights) = problem.default_decision(), search.validator.rows
-        self.decision = default.tuned(metric, y, search.predictions(), weights)
+        self.decision = self._given_decision or default.tuned(metric, y, search.predictions(), weights)
         self.assessment = Assessment(metric, scope=dataset.scope)
         if not len(split.holdout):
             return
@@ -285,8 +287,11 @@ class Study:
         return EncodedRows(codes, self.dataset.y[rows], None if weights is None else weights[rows])
 
 
-def _checksum(problem: Problem, dataset: Dataset) -> int:
+def _checksum(problem: Problem, dataset: Dataset, codes: FloatTable) -> int:
     """The same for two studies whose trials can be compared."""
-    description = repr((problem.metric, problem.positive, problem.threshold, dataset.typed.column_names)).encode()
-    arrays = dataset.y, dataset.split.holdout, () if dataset.weights is None else dataset.weights
-    return zlib.crc32(b"".join([description, *(np.asarray(each, np.float64).tobytes() for each in arrays)]))
+    scorer, split = problem.scorer and problem.scorer.function, dataset.split
+    description = problem.metric, scorer, problem.positive, problem.threshold, dataset.typed.column_names
+    checksum, weights = zlib.crc32(repr(description).encode()), () if dataset.weights is None else dataset.weights
+    for values in (dataset.y, weights, split.holdout, *(rows for _, rows in split.folds), *codes.T):
+        checksum = zlib.crc32(np.asarray(values, np.float64).tobytes(), checksum)
+    return checksum

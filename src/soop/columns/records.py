@@ -17,7 +17,7 @@ from soop.columns.arrow import plain, trim
 from soop.columns.categories import CategoryEncoder, Factorized, ValueCounts
 from soop.columns.features import Features
 from soop.columns.formats import MISSING_CELLS, Format
-from soop.columns.kinds import convert_column
+from soop.columns.kinds import ENTITY, Column, convert_column
 from soop.columns.numbers import SURELY_DECIMAL_POINT, WHOLE_NUMBER
 from soop.runtime.arrays import FloatTable
 
@@ -46,7 +46,7 @@ class RecordEncoder:
                 if column.kind == "number":
                     out[0, start] = _number(cell, column.format)
                 elif column.kind == "category":
-                    out[0, start] = self._category(cell, column.name, categories, counts)
+                    out[0, start] = self._category(cell, column, categories, counts)
                 elif column.kind == "date":
                     out[0, start:stop] = np.nan if cell is None else features.date_codes(_date(cell, column.format))
                 if features.reads_spelling():
@@ -57,16 +57,17 @@ class RecordEncoder:
         counts.warn()
         return out
 
-    def _category(self, cell: Any, name: str, categories: CategoryEncoder, counts: ValueCounts) -> float:
+    def _category(self, cell: Any, column: Column, categories: CategoryEncoder, counts: ValueCounts) -> float:
         if cell is not None and type(cell) not in _LABELS:
             raise TypeError
         if cell is None or (text := trim(str(cell))) in MISSING_CELLS:
             return np.nan
         if text in categories.codes:
             return categories.codes[text]
-        column = Factorized([text], np.zeros(1, np.int64))
-        codes = categories.encode(column)
-        counts.count_unseen(name, column, codes, len(categories.codes), self._n_fitted_rows)
+        cells = Factorized([text], np.zeros(1, np.int64))
+        codes = categories.encode(cells)
+        if column.reason != ENTITY:
+            counts.count_unseen(column.name, cells, codes, len(categories.codes), self._n_fitted_rows)
         return codes[0]
 
 
