@@ -9,7 +9,8 @@ from soop.model.ngrams import Vectorizer
 
 def text_models() -> None:
     _, vectors = Vectorizer.learn(pa.array(["a b", "a c"]), 2, 100)
-    solve_ridges(vectors, *np.ones((2, 2, 1), np.float32), 1, 0)
+    ones = np.ones((2, 1), np.float32)
+    solve_ridges(vectors, ones, ones, 1, 0)
 
 
 STEPS = [text_models]

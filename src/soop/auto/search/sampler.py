@@ -85,7 +85,8 @@ class Sampler:
         if not bests:
             return None
         leader = min(bests, key=lambda trial: trial.loss)
-        odds = {best: 0.05 for best in bests if self._search.is_promising(best.candidate.learner)}
+        # The small odds matter once the neighbours of every promising trial have been tried.
+        odds = {best: 0.05 if self._search.is_promising(best.candidate.learner) else 0.01 for best in bests}
         odds[leader] = 0.2
         for trial, weight in self._search.blend.items():
             if best := self._search.best_of(trial.candidate.learner):
