@@ -25,7 +25,7 @@ from soop.auto.search.executor import Executor
 from soop.auto.search.history import History, least_time_limit
 from soop.auto.search.portfolio import DEFAULT_FAMILIES, FAMILIES, VOTING
 from soop.auto.search.progress import SearchProgress
-from soop.auto.search.scheduler import ignore_convergence_warnings
+from soop.auto.search.scheduler import ignore_learner_warnings
 from soop.auto.search.trials import LeaderboardRow
 from soop.auto.steering import CV, with_scorer
 from soop.auto.studies import Studies
@@ -270,7 +270,7 @@ class BaseAuto(Estimator):
                 )
                 return plan, studies.run(self.trials)
 
-            with progress.bar, ignore_convergence_warnings(), one_blas_thread():
+            with progress.bar, ignore_learner_warnings(), one_blas_thread():
                 plan, study = self._within_n_jobs(run_studies)
                 self.entity_, self.order_ = plan.entity, plan.order
                 self.suspects_, self.leaks_ = list(plan.suspects), list(plan.leaks)

@@ -15,7 +15,7 @@ from distributed import Client, Future, get_worker
 from soop.auto.dataset import FitInputs
 from soop.auto.search.clock import Clock, running_clock
 from soop.auto.search.executor import Executor, Key, Work
-from soop.auto.search.scheduler import ignore_convergence_warnings
+from soop.auto.search.scheduler import ignore_learner_warnings
 from soop.distributed.cluster import gather, wait_for, worker_threads
 from soop.distributed.partitions import as_single_futures, is_collection, large_graphs, sent
 from soop.distributed.tasks import on_worker
@@ -134,7 +134,7 @@ def _run_on_worker(work: Work, n_threads: int, limit: float, elapsed: float, top
     with (
         running_clock(limit, elapsed) as clock,
         _reporting_pauses(clock, partial(get_worker().log_event, topic)),
-        ignore_convergence_warnings(),
+        ignore_learner_warnings(),
         one_blas_thread(),
     ):
         return on_worker(n_threads, work, shared, clock)

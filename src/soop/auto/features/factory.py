@@ -13,6 +13,7 @@ from soop.auto.features.preprocessors import (
     TreePreprocessor,
     importance_weights,
     learn_cross,
+    learn_limits,
     quantile_maps,
 )
 from soop.auto.problem import EncodedRows
@@ -76,7 +77,8 @@ class PreprocessorFactory:
         scaling, weights = encoder.scaling_, np.ones(encoder.scaling_.width())
         if "stretched" in name and importances is not None:
             weights = importance_weights(scaling, importances)
-        return ScaledPreprocessor(scaling, quantile_maps(scaling, codes) if "normalised" in name else {}, weights)
+        maps = quantile_maps(scaling, codes) if "normalised" in name else {}
+        return ScaledPreprocessor(scaling, maps, weights, learn_limits(scaling, codes))
 
     def _derived(self, kind: str) -> TreePreprocessor:
         encoder, codes, importances, plain = self._encoder, self._codes, self._importances, self._plain

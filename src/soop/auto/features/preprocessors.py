@@ -16,6 +16,7 @@ OPERATIONS = (np.subtract, np.add, np.divide)
 _DAMAGED = "a member's preprocessor is damaged"
 _N_KNOTS = 33
 _KNOT_ROWS = 20_000
+_NEARLY_ALL = 0.9  # a column is nearly constant if this share of its rows has one value
 MAX_DEVIATIONS = 1e6  # standardised values are clipped to this, so that an SVM's squared distances cannot overflow
 
 
@@ -132,6 +133,7 @@ class ScaledPreprocessor(NamedTuple):
         int, FloatTable
     ]  # by column, (2, n_knots): the knots of a piecewise linear map and their images
     column_weights: Floats
+    limits: FloatTable | None = None  # (2, n_scaled), from `learn_limits`; None clips only to MAX_DEVIATIONS
 
     def output_categories(self) -> Ints:
         return np.full(self.width(), -1)
@@ -143,22 +145,44 @@ class ScaledPreprocessor(NamedTuple):
         with np.errstate(over="ignore"):
             out = self.scaling.apply(codes)
         numbers = out[:, : len(self.scaling.scaled)]
-        np.clip(numbers, -MAX_DEVIATIONS, MAX_DEVIATIONS, out=numbers)
+        low, high = (-MAX_DEVIATIONS, MAX_DEVIATIONS) if self.limits is None else self.limits
+        np.clip(numbers, low, high, out=numbers)
         for column, (knots, images) in self.quantile_maps.items():
             out[:, column] = np.interp(out[:, column], knots, images)
         out *= self.column_weights
         return out
 
     def with_all_categories(self, codes: FloatTable, n_categories: Ints) -> "ScaledPreprocessor":
-        return self
+        """A copy whose limits suit these rows. The one-hot columns stay."""
+        return self._replace(limits=learn_limits(self.scaling, codes))
 
     def check(self, n_columns: int) -> None:
         is_sound = self.scaling.is_sound(n_columns)
         are_maps = all(0 <= column < self.width() and len(knots) == 2 for column, knots in self.quantile_maps.items())
+        require(self.limits is None or self.limits.shape == (2, len(self.scaling.scaled)), _DAMAGED)
         require(is_sound and are_maps and len(self.column_weights) == self.width(), _DAMAGED)
 
 
 Preprocessor = TreePreprocessor | ScaledPreprocessor
+
+
+def learn_limits(scaling: Scaling, codes: FloatTable) -> FloatTable:
+    """The lowest and the highest standardised value that a learner is given for each numeric column.
+
+    The slope of a nearly constant column rests on a few rows, so it is followed for at most the width of their range
+    beyond them. Any other column may carry a trend, and is left free.
+    """
+    limits = np.repeat([[-MAX_DEVIATIONS], [MAX_DEVIATIONS]], len(scaling.scaled), axis=1)
+    for column, (source, fill, centre, spread) in enumerate(scaling.scaled):
+        values = codes[:, source]
+        # A missing value becomes `fill`, which is the median, and so the usual value of a nearly constant column.
+        others = values[(values < fill) | (values > fill)]
+        if len(others) <= (1 - _NEARLY_ALL) * len(values):
+            with np.errstate(over="ignore"):
+                ends = (np.array([others.min(initial=fill), others.max(initial=fill)]) - centre) / spread
+            low, high = np.clip(ends, -MAX_DEVIATIONS, MAX_DEVIATIONS)
+            limits[:, column] = np.clip([2 * low - high, 2 * high - low], -MAX_DEVIATIONS, MAX_DEVIATIONS)
+    return limits
 
 
 def quantile_maps(scaling: Scaling, codes: FloatTable) -> dict[int, FloatTable]:

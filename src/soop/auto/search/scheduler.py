@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
 
 import numpy as np
@@ -20,6 +21,7 @@ from soop.auto.search.sampler import Sampler
 from soop.auto.search.speculation import TOO_SLOW, PendingTrial, TrialQueue
 from soop.auto.search.trials import CrossValidator, LeaderboardRow, Trial, TrialPlan, reported_metrics
 from soop.auto.validation.metrics import METRICS
+from soop.columns.errors import ColumnWarning
 from soop.runtime.arrays import Array, FloatTable
 
 ONLY_CLASSES = "skipped: it predicts only classes"
@@ -288,6 +290,10 @@ def _blended(blend: Blend) -> FloatTable:
     return np.sum([weight * trial.predictions for trial, weight in blend.items()], axis=0)
 
 
-def ignore_convergence_warnings() -> "warnings.catch_warnings[None]":
-    """A solver that stops early shows in its trial's score, and the user cannot change its settings."""
-    return warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+@contextmanager
+def ignore_learner_warnings() -> Iterator[None]:
+    """A solver that stops early, or a category that a fold lacks, shows in the score, and the user can do nothing."""
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        # A learner's columns are numbered, whereas a warning about the user's table quotes a name.
+        warnings.filterwarnings("ignore", r"\d+% of the values of \d+ were not seen", ColumnWarning)
+        yield

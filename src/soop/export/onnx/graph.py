@@ -192,7 +192,7 @@ class Tensor:
         """Replace NaN and the infinities."""
         return (self.op("Abs") < np.inf).choose(self, value)
 
-    def clip(self, low: float, high: float) -> "Tensor":
+    def clip(self, low: Any, high: Any) -> "Tensor":
         """Like ``np.clip``, it keeps NaN, which the standard does not promise of its own operator."""
         return (self < low).choose(low, (self > high).choose(high, self))
 

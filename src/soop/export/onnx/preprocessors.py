@@ -75,7 +75,10 @@ def _float_bits(values: Tensor) -> Tensor:
 
 
 def _scaled(preprocessor: ScaledPreprocessor, codes: Tensor) -> Tensor:
-    columns = scaled(preprocessor.scaling, codes).clip(-MAX_DEVIATIONS, MAX_DEVIATIONS)
+    limits = np.repeat([[-MAX_DEVIATIONS], [MAX_DEVIATIONS]], preprocessor.width(), axis=1)
+    if preprocessor.limits is not None:
+        limits[:, : len(preprocessor.scaling.scaled)] = preprocessor.limits
+    columns = scaled(preprocessor.scaling, codes).clip(limits[0], limits[1])
     if maps := preprocessor.quantile_maps:
         order = np.arange(preprocessor.width())
         order[list(maps)] = len(order) + np.arange(len(maps))

@@ -113,6 +113,8 @@ def _migrate_steering(records: list[Record], arrays: list[Array]) -> None:
         fields["shift"] = 0.0
     for fields in fields_of(records, "TreeView"):
         fields["group_means"] = {"tuple": []}
+    for fields in fields_of(records, "ScaledView"):
+        fields["limits"] = None
 
 
 def _migrate_runs(records: list[Record], arrays: list[Array]) -> None:
