@@ -56,7 +56,7 @@ def test_both_uses_are_scored_with_the_threshold_that_the_model_has(monkeypatch)
     studies, run = [], Study.run
     monkeypatch.setattr(Study, "run", lambda self, *args, **named: studies.append(self) or run(self, *args, **named))
     X, y = shops()
-    model = AutoClassifier(metric="f1", **QUICK).fit(X, y + 3 * X.price > 1, groups=X["가게"])
+    model = AutoClassifier(metric="f1", **QUICK).fit(X, y + 3 * X.price > 3, groups=X["가게"])
     (seen,), (_, study) = model.assessment_.alternatives, studies
     truth = study.dataset.y[study.dataset.split.holdout]
     assert seen.score == model.score_predictions(truth, study.holdout_predictions)
