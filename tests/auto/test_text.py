@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import warnings
 from collections import Counter
 
 import numpy as np
@@ -167,3 +168,18 @@ def test_names_and_codes_that_seldom_repeat_are_not_identifiers():
     files = [f"{['cat', 'dog'][row % 2]}_{row}" for row in range(625)]  # This must stay out: it spells the label.
     columns = infer_types(pd.DataFrame({"product": names, "cabin": codes, "file": files})).columns
     assert [column.kind for column in columns] == ["text", "category", "identifier"]
+
+
+def test_both_routes_of_a_table_with_entities_use_the_text(tmp_path):
+    X, y = reviews(1200)
+    generator = np.random.default_rng(0)
+    writers = generator.integers(80, size=1200)
+    X["writer_id"] = [f"w{writer}" for writer in writers]
+    amounts = 2 * y + generator.normal(size=80)[writers]
+    model = AutoRegressor(models="linear", trials=1).fit(X[:1000], amounts[:1000])
+    assert {member.route.is_known for member in model.members_} == {False, True}
+    soop.save(model, tmp_path / "model.soop")
+    for rows in (X[1000:], X[1000:].assign(writer_id=["new", None] * 100)):
+        with warnings.catch_warnings(action="ignore"):  # The new writer is reported.
+            predictions = soop.load(tmp_path / "model.soop").predict(rows)
+        assert predictions[y[1000:] == 1].mean() - predictions[y[1000:] == 0].mean() > 1.3
