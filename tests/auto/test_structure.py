@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.datasets import load_iris
+from sklearn.model_selection import GroupKFold
 
 import soop
 from soop import AutoClassifier, AutoRegressor
@@ -216,3 +217,19 @@ def test_an_identifier_is_recognised_despite_a_few_repeats():
     serial[:3], scattered[:3] = serial[3:6], scattered[3:6]
     model = AutoClassifier(**QUICK).fit(X.assign(claim=serial, policy_no=scattered, income=scattered), y)
     assert [column.kind for column in model.encoder_.columns_[2:]] == ["identifier", "identifier", "number"]
+
+
+def test_group_folds_do_not_widen_the_intervals_of_known_groups():
+    X, y = shops()
+    model = AutoRegressor(**QUICK, cv=GroupKFold(3)).fit(X, y, groups=X["가게"])
+    known, new = np.ptp(model.predict_interval(pd.DataFrame({"가게": [100, 999], "price": 0.0})), axis=1)
+    assert known < 4.5 < 7 < new
+
+
+def test_a_refit_keeps_the_time_that_only_the_test_table_showed():
+    X, _ = days()
+    y = X.x + np.random.default_rng(1).normal(size=len(X))
+    assert AutoRegressor(**QUICK).fit(X, y).order_ is None
+    model = AutoRegressor(**QUICK).fit(X[:400], y[:400], X_test=X[400:]).refit(X, y)
+    assert model.order_ == "d"
+    assert model.assessment_.periods

@@ -249,7 +249,9 @@ class BaseAuto(Estimator):
             progress = SearchProgress(self.trials, limit, shown=bool(self.verbose))
 
             def new_study(dataset: Dataset, own_clock: Clock, encoder: ColumnEncoder | None) -> Study:
-                dataset = dataset if cv is None else with_folds(dataset, problem, cv)
+                # Folds of whole groups would tune the blend for known groups, and its intervals, on new ones.
+                is_for_known = isinstance(cv, Splitter) and inputs.groups is not None and dataset.groups is None
+                dataset = dataset if cv is None or is_for_known else with_folds(dataset, problem, cv)
                 return Study(problem, dataset, families, own_clock, executor, encoder, earlier, is_refit=is_refit)
 
             def run_studies() -> tuple[Plan, Study]:
@@ -262,7 +264,8 @@ class BaseAuto(Estimator):
                     )
                 names = [column.name for column in dataset.columns]
                 kept = [Names(names).find(name, "X") for name in np.atleast_1d(self.keep or []).tolist()]
-                plan = plan_fit(dataset, problem, self._test_table(inputs.X_test, names), kept, split)
+                found = (self.entity_, self.order_) if is_refit else (None, None)
+                plan = plan_fit(dataset, problem, self._test_table(inputs.X_test, names), kept, split, found)
                 if plan.suspects:
                     progress.say(f"Warning: {plan.warnings()[-1]}")
                 studies = Studies(

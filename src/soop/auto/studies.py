@@ -165,8 +165,7 @@ def _plan_notes(plan: Plan) -> list[str]:
     if plan.entity is not None:
         notes.append(f"Rows with the same {plan.entity!r} are alike, so new and seen values are scored apart.")
     if plan.order is not None:
-        cause = "the test table follows the training rows" if plan.follows_test else "later rows are harder to predict"
-        notes.append(f"Splitting by time, on {plan.order!r}, because {cause}.")
+        notes.append(f"Splitting by time, on {plan.order!r}, because {plan.order_cause}.")
     return notes
 
 

@@ -15,7 +15,7 @@ from soop.auto.dataset import Dataset, Order, with_columns, with_split
 from soop.auto.problem import Problem
 from soop.auto.validation.entities import Entity, find_entity, repeating_columns
 from soop.auto.validation.leaks import Leak, presence_leaks, value_leaks
-from soop.auto.validation.ordering import find_order, follows, order_of, row_counters, time_candidates
+from soop.auto.validation.ordering import MIN_TIMES, find_order, follows, order_of, row_counters, time_candidates
 from soop.auto.validation.probe import Probe, cell_values
 from soop.auto.validation.splits import intersect_splits
 from soop.columns.arrow import floats, is_number, whole_array
@@ -31,6 +31,8 @@ _LACKING_SHARE = 0.1  # a test table lacks a column if it has less than this sha
 _NEW_SHARE = 0.5  # of the scored rows; with more of new entities, a score is one for new entities
 _MAX_SURPRISE = 0.1  # a test table may have this share of new entities beyond what the holdout has
 _EQUAL_SHARE, _MINOR_SHARE = 0.5, 0.2  # of the time, for the use that is not the headline
+
+Found = tuple[str | None, str | None]  # the names of the column of entities and of the column of times
 
 
 class MissingColumns(ValueError):
@@ -55,7 +57,7 @@ class Plan(NamedTuple):
     other_share: float = 0.0  # of the time
     entity: str | None = None  # the column of entities
     order: str | None = None  # the column of times, if it was found and not given
-    follows_test: bool = False  # whether it was the test table that showed the times
+    order_cause: str = ""  # what showed that the times matter
     suspects: Mapping[str, str] = MappingProxyType({})  # the reason for each column that may leak, and stays
     leaks: Mapping[str, str] = MappingProxyType({})  # the reason for each that was left out
 
@@ -99,8 +101,13 @@ class _TestTable:
         return bool(n_expected >= _MIN_TEST_ROWS / 2 and len(values) - counts.max() < _LACKING_SHARE * n_expected)
 
 
-def plan_fit(dataset: Dataset, problem: Problem, X_test: pa.Table | None, keep: Collection[str], split: str) -> Plan:
-    """`split` is "auto" or "random". Groups or an order that came with `dataset` overrule the search for them."""
+def plan_fit(
+    dataset: Dataset, problem: Problem, X_test: pa.Table | None, keep: Collection[str], split: str, earlier: Found
+) -> Plan:
+    """`split` is "auto" or "random". Groups or an order that came with `dataset` overrule the search for them.
+
+    A refit keeps the `earlier` entities and times, which a test table that it no longer has may have shown.
+    """
     if not dataset.typed.num_columns:
         return Plan(Use(dataset))
     probe = Probe(dataset, problem)
@@ -111,9 +118,11 @@ def plan_fit(dataset: Dataset, problem: Problem, X_test: pa.Table | None, keep: 
     if dataset.groups is not None:
         entity = _given_entity(probe, dataset.groups) if dataset.order is None else None
     elif split == "auto" and dataset.order is None:
-        entity, order, is_new = _find_structure(probe, dataset, test)
+        entity, order, is_new = _find_structure(probe, dataset, test, earlier)
     probe.ignored = set()
-    plan = _uses(dataset, probe, entity, order, is_new)._replace(follows_test=test is not None)
+    plan = _uses(dataset, probe, entity, order, is_new)
+    cause = "the earlier fit did" if plan.order == earlier[1] else "later rows are harder to predict"
+    plan = plan._replace(order_cause=cause if test is None else "the test table follows the training rows")
 
     names = [column.name for column in probe.columns]
     time = plan.order or (dataset.order and dataset.order.name)
@@ -161,16 +170,20 @@ def _given_entity(probe: Probe, groups: Ints) -> Entity | None:
 
 
 def _find_structure(
-    probe: Probe, dataset: Dataset, test: _TestTable | None
+    probe: Probe, dataset: Dataset, test: _TestTable | None, earlier: Found
 ) -> tuple[Entity | None, Order | None, bool | None]:
     """The entities, the times, and whether the test table's rows are new in these. That is None with no test table."""
+    indices = {column.name: index for index, column in enumerate(probe.columns)}
+    kept_entity, kept_order = (indices.get(name) if name and test is None else None for name in earlier)
     order = None
+    if kept_order is not None and len(np.unique(probe.values[:, kept_order])) >= MIN_TIMES:
+        order = order_of(probe, kept_order)
     if test is not None:
         dates = (index for index, column in enumerate(probe.columns) if column.kind == "date")
         continued = (index for index in dates if follows(probe.values[:, index], test.values(index)))
         order = next((order_of(probe, index) for index in continued), None)
     if len(probe.y) < _MIN_ROWS:
-        return None, order, True
+        return None, order, None if test is None else True
 
     candidates, surprises = repeating_columns(probe), {}
     if test is not None:
@@ -180,11 +193,15 @@ def _find_structure(
             is_unseen = ~np.isin(values, probe.values[:, index]) & ~np.isnan(values)
             surprises[index] = is_unseen.mean() - _new_share(codes, held) if len(values) else 0.0
     # If most of the test table's entities are new, that settles it, even where the probe sees no gap.
-    entity = find_entity(probe, candidates, {index: 1.0 for index, share in surprises.items() if share >= _NEW_SHARE})
+    required = {index: 1.0 for index, share in surprises.items() if share >= _NEW_SHARE}
+    if kept_entity is not None and kept_entity in candidates:
+        entity: Entity | None = Entity(kept_entity, candidates[kept_entity], np.nan)
+    else:
+        entity = find_entity(probe, candidates, required)
 
     excluded = [] if entity is None else [entity.column]
     if test is None:
-        order = find_order(probe, time_candidates(probe, dataset, excluded))
+        order = order or find_order(probe, time_candidates(probe, dataset, excluded))
     elif order is None:
         numbers = [index for index, column in enumerate(probe.columns) if column.kind == "number"]
         numbers = [index for index in numbers if index not in excluded]
