@@ -115,6 +115,7 @@ def test_few_groups_do_not_vouch_for_a_model_of_noise():
     assert model.fit(X, X[:, 0] + X[:, 1] / 2, groups=groups).assessment_.score < 0.05
 
 
+@pytest.mark.filterwarnings("error::soop.columns.errors.DriftWarning")  # Later times are what the model is for.
 @pytest.mark.parametrize("time", ["date", "shuffled date", "number", "counter"])
 def test_time_is_found_and_scored_on_forward_windows(time):
     X, y = days()

@@ -14,7 +14,7 @@ from soop.columns.categories import CategoryEncoder, Factorized, ValueCounts
 from soop.columns.drift import MIN_ROWS, Summary, sampled_rows
 from soop.columns.features import Features, learn_features
 from soop.columns.frames import as_known_frame, is_frame
-from soop.columns.kinds import ENTITY, USED_KINDS, Column
+from soop.columns.kinds import ENTITY, ORDERS_ROWS, USED_KINDS, Column
 from soop.columns.records import RecordEncoder
 from soop.columns.scaling import Scaling, learn_scaling
 from soop.columns.spelling import listed
@@ -200,8 +200,9 @@ class ColumnEncoder(TransformerMixin, BaseEstimator):
                 cells = Factorized.of(values)
                 codes = CategoryEncoder(terms).encode(cells)
                 counts.count_unseen(column.name, cells, codes, len(terms), self.n_rows_)
-            # Dates move on by their nature, and free text has no one distribution.
-            if compare and len(rows) and self.summary_ is not None and column.kind in ("number", "category"):
+            # Dates and other times move on by their nature, and free text has no one distribution.
+            is_comparable = column.kind in ("number", "category") and column.reason != ORDERS_ROWS
+            if compare and len(rows) and self.summary_ is not None and is_comparable:
                 if column.kind == "number":
                     sample = floats(values.take(rows))
                 else:  # An unseen category is not a missing value here, so it takes a code that no category has.

@@ -29,7 +29,7 @@ from soop.runtime.arrays import FloatTable
 USED_KINDS = ("number", "category", "date", "text")
 KINDS = (*USED_KINDS, "identifier", "constant", "dropped")
 ENTITY = "it names the entity that a row belongs to"  # the reason for a category in which new values are expected
-ORDERS_ROWS = "it orders the rows in time"  # the reason for a date whose later values are to be predicted
+ORDERS_ROWS = "it orders the rows in time"  # the reason for a column whose later values are to be predicted
 COUNTS_ROWS = "counts the rows"  # the reason for an identifier that may be a time
 
 _FEW_VALUES = 10

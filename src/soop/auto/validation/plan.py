@@ -146,8 +146,8 @@ def plan_fit(
     if plan.order is not None and plan.order not in names and test is not None:
         changes[plan.order] = ("number", ORDERS_ROWS)  # A counter that the test table continues may carry a trend.
     for index, column in enumerate(probe.columns):
-        if column.name == time and column.kind == "date" and np.isnan(probe.values[:, index]).mean() < 0.5:
-            changes.setdefault(column.name, ("date", ORDERS_ROWS))
+        if column.name == time and column.kind in ("date", "number") and np.isnan(probe.values[:, index]).mean() < 0.5:
+            changes.setdefault(column.name, (column.kind, ORDERS_ROWS))
     headline = plan.headline._replace(dataset=with_columns(plan.headline.dataset, changes))
     other = plan.other and plan.other._replace(dataset=with_columns(plan.other.dataset, changes))
     return plan._replace(headline=headline, other=other, suspects=suspects, leaks=leaks)
