@@ -76,7 +76,8 @@ def test_every_public_estimator_can_be_saved():
 
 
 def test_every_class_has_a_sample_and_every_estimator_a_check():
-    missing = CLASSES.keys() - layout_of(map(fitted, SAMPLES)).keys()
+    in_older_files = {name for version in VERSIONS[:-1] for name in read(folder_of(version) / "layout.json")}
+    missing = CLASSES.keys() - layout_of(map(fitted, SAMPLES)).keys() - in_older_files
     assert not missing, f"Add a model with {missing} to tests/storage/samples.py, and run {COMMAND}."
     estimators = [name for name in CLASSES if issubclass(named_class(name), BaseEstimator)]
     assert not [name for name in estimators if not hasattr(named_class(name), "_check_loaded")]

@@ -5,20 +5,13 @@ from soop.storage.encoding import Record, fields_of
 
 
 def migrate(records: list[Record], arrays: list[Array]) -> None:
-    _migrate_trees(records, arrays)
     _migrate_ensembles(records, arrays)
-    _migrate_boosting(records, arrays)
     _migrate_svm(records, arrays)
     _migrate_naive_bayes(records, arrays)
-    _migrate_linear(records, arrays)
     _migrate_columns(records, arrays)
     _migrate_search(records, arrays)
     _migrate_steering(records, arrays)
     _migrate_runs(records, arrays)
-
-
-def _migrate_trees(records: list[Record], arrays: list[Array]) -> None:
-    """Nothing has changed."""
 
 
 def _migrate_ensembles(records: list[Record], arrays: list[Array]) -> None:
@@ -30,10 +23,6 @@ def _migrate_ensembles(records: list[Record], arrays: list[Array]) -> None:
         fields["categories"], fields["has_categories"] = fields.pop("levels"), fields.pop("has_levels")
     for fields in fields_of(records, "BoostedTrees"):
         fields["target_encoding"] = fields.pop("statistics")
-
-
-def _migrate_boosting(records: list[Record], arrays: list[Array]) -> None:
-    """Nothing has changed."""
 
 
 def _migrate_svm(records: list[Record], arrays: list[Array]) -> None:
@@ -51,10 +40,6 @@ def _migrate_naive_bayes(records: list[Record], arrays: list[Array]) -> None:
     for fields in fields_of(records, "BernoulliNB", "CategoricalNB", "ComplementNB", "MultinomialNB"):
         for name in ("_statistics", "_weights", "_offsets", "_table"):
             fields.pop(name, None)
-
-
-def _migrate_linear(records: list[Record], arrays: list[Array]) -> None:
-    """Nothing has changed."""
 
 
 def _migrate_columns(records: list[Record], arrays: list[Array]) -> None:
