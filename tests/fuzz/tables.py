@@ -18,7 +18,7 @@ from soop.tables import TableError, TableWarning, csv_parser, delimited, read_ta
 from soop.tables.options import Options
 from soop.tables.reading import read_cells
 from soop.tables.values import type_cells
-from tests.tables.twins import NAMES, NUMBERS, Style, number_text, pick, random_columns, random_style, twin, typed
+from tests.tables.dialects import NAMES, NUMBERS, Style, number_text, pick, random_columns, random_style, twin, typed
 from tests.tables.workbooks import serial, write_workbook
 
 TITLES = ["Sales by region", "2023 annual survey, final", "Exported on 2024-03-05", "월별 판매 현황", "Unit: 1,000"]

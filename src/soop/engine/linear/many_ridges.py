@@ -55,17 +55,20 @@ def solve_ridges(X: csr_array, targets: Float32Table, costs: Float32Table, n_pas
     product is about 1 or less, as for TF-IDF vectors, a handful of passes is enough.
     """
     (n_rows, n_columns), n_models = X.shape, targets.shape[1]
-    matrix = X.indptr.astype(np.int64), X.indices.astype(np.int32, copy=False), X.data.astype(np.float32, copy=False)
+    indptr, indices = X.indptr.astype(np.int64), X.indices.astype(np.int32, copy=False)
+    values = X.data.astype(np.float32, copy=False)
     solution, generator = np.empty((n_columns, n_models), np.float32), np.random.default_rng(seed)
     orders = [generator.permutation(np.flatnonzero(costs.any(axis=1))) for _ in range(n_passes)]
     for first in range(0, n_models, _LANES):
         n_lanes = min(_LANES, n_models - first)
         by_row = np.zeros((3, n_rows, _LANES), np.float32)  # the targets, the costs and the dual variables
         by_row[:2, :, :n_lanes] = targets[:, first : first + n_lanes], costs[:, first : first + n_lanes]
+        lane_targets, lane_costs, duals = by_row.reshape(3, -1)
         coefficients = aligned((n_columns, _LANES), np.float32, np.zeros)
         for order in orders:
             for start in range(0, len(order), _BLOCK_ROWS):
                 checkpoint()
-                _update_rows(*matrix, order[start : start + _BLOCK_ROWS], *by_row.reshape(3, -1), coefficients.ravel())
+                rows = order[start : start + _BLOCK_ROWS]
+                _update_rows(indptr, indices, values, rows, lane_targets, lane_costs, duals, coefficients.ravel())
         solution[:, first : first + n_lanes] = coefficients[:, :n_lanes]
     return solution
