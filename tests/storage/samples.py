@@ -178,7 +178,7 @@ SAMPLES = {
 def fitted(name):
     """Shared between tests, so not to be changed."""
     model, table_kind, target_kind = SAMPLES[name]
-    n_rows = 300 if table_kind in ("levels", "days") else N_ROWS
+    n_rows = 300 if table_kind in ("levels", "days", "codes") else N_ROWS
     X, y = table(table_kind, range(n_rows)), target(target_kind, n_rows)
     if model is None:
         return _trained_by_command(X.assign(grade=y))

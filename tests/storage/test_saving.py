@@ -64,6 +64,9 @@ def test_answers_are_the_same_to_the_bit(name, reloaded):
         expected = bits(answers(model, name, rows))
         assert expected
         assert all(bits(answers(each, name, rows)) == expected for each in copies)
+    if name == "auto-with-splitter":  # a file holds only the description of a splitter
+        assert repr(model.cv) in repr(copies[0].cv)
+        copies[0].set_params(cv=model.cv)
     assert (type(copies[0]), repr(copies[0])) == (type(model), repr(model))
 
 
@@ -78,7 +81,12 @@ def test_using_or_reloading_a_model_does_not_change_its_file(name, reloaded, pat
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize("name", SAMPLES)
+def test_an_unfitted_search_is_refused_rather_than_saved_without_its_splitter(path):
+    with pytest.raises(ValueError, match=r"AutoRegressor\.cv, which is .*KFold"):
+        soop.save(clone(fitted("auto-with-splitter")), path)
+
+
+@pytest.mark.parametrize("name", sorted(SAMPLES.keys() - {"auto-with-splitter"}))
 def test_an_unfitted_estimator_keeps_its_parameters(name, reloaded):
     model = clone(fitted(name))
     assert repr(reloaded(model)) == repr(model)
