@@ -53,9 +53,8 @@ def test_the_earliest_rows_of_a_time_split_have_none(cv):
 )
 def test_the_folds_are_those_of_cv(cv, tmp_path):
     X, _ = table()
-    blocks = np.arange(300) // 100
     groups = np.arange(300) // 10 if isinstance(cv, GroupKFold) else None
-    model = AutoRegressor(models="baseline", trials=1, cv=cv).fit(X, 10.0**blocks + X[:, 0], groups=groups)
+    model = AutoRegressor(models="baseline", trials=1, cv=cv).fit(X, X[:, 0], groups=groups)
     soop.save(model, tmp_path / "model.soop")
     assert soop.load(tmp_path / "model.soop").n_folds_ == 3
     searched = np.delete(np.arange(300), model.holdout_.rows)

@@ -178,6 +178,8 @@ def test_both_routes_of_a_table_with_entities_use_the_text(tmp_path):
     amounts = 2 * y + generator.normal(size=80)[writers]
     model = AutoRegressor(models="linear", trials=1).fit(X[:1000], amounts[:1000])
     assert {member.route.is_known for member in model.members_} == {False, True}
+    scores = model.encoder_.summary_.percentiles[:, np.array(model.encoder_.roles()) == "score"]
+    assert scores.std(axis=0).min() > 0.01
     soop.save(model, tmp_path / "model.soop")
     for rows in (X[1000:], X[1000:].assign(writer_id=["new", None] * 100)):
         with warnings.catch_warnings(action="ignore"):  # The new writer is reported.

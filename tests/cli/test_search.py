@@ -48,7 +48,7 @@ def test_the_positive_class_and_its_threshold_reach_every_output(soop):
     assert 0.1 < float(evaluated.partition("  F1")[2].split()[0]) < 0.4
 
 
-def test_weights_and_groups_are_not_features(soop):
+def test_weights_and_groups_that_the_test_table_lacks_are_not_features(soop):
     rows = [[i % 7 + 0.5, f"shop {i % 20}", 100 if i % 3 else 1, 10.5 if i % 3 else 0.5] for i in range(120)]
     soop.write("t.csv", "x shop w y", [*rows, [1, "shop 1", 1, ""]])
     out = soop.train("t.csv --target y --task regression --weight W --group shop --test test.csv --out run")

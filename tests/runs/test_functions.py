@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from sklearn.metrics import get_scorer
 
 import soop
 from soop.cli import main
@@ -114,3 +115,23 @@ def test_inspect_table(frame):
 def test_a_categorical_dtype_is_kept(frame):
     frame = frame.assign(floor=pd.Categorical(frame.id % 5))
     assert soop.inspect_table(frame).loc["floor", "kind"] == "category"
+
+
+@pytest.mark.filterwarnings("ignore::soop.runs.RunWarning")
+@pytest.mark.parametrize(("name", "are_labels"), [("roc_auc", False), ("accuracy", True)])
+def test_a_scorer_object_gets_the_submission_that_it_scores(frame, name, are_labels):
+    frame = frame.assign(y=frame.y.astype(int))
+    files = {"test": frame.drop(columns="y"), "sample_submission": frame[["id"]].assign(y=0)}
+    run = soop.train(frame, "y", metric=get_scorer(name), models="linear", trials=1, **files)
+    assert run.submission.y.astype(float).isin([0, 1]).all() == are_labels
+
+
+def test_drift_is_found_in_a_column_that_only_a_later_target_uses():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame({"x": random.normal(size=400), "a": random.random(400) < 0.5, "b": random.normal(size=400)})
+    table["refund"] = np.where(table.a, random.normal(size=400), np.nan)
+    with pytest.warns(RunWarning):
+        run = soop.train(table, ["a", "b"], **QUICK)
+    assert [each.model.leaks_ for each in run.model.predictors_] == [["refund"], []]
+    with pytest.warns(RunWarning, match="'refund' has drifted"):
+        soop.predict(run, table.assign(refund=table.refund + 50))

@@ -3,11 +3,11 @@
 import math
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
 from numbers import Integral
 from textwrap import shorten
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -30,11 +30,11 @@ from soop.auto.search.trials import LeaderboardRow
 from soop.auto.steering import CV, with_scorer
 from soop.auto.studies import Studies
 from soop.auto.study import Study
-from soop.auto.validation.assessment import Assessment, Holdout
+from soop.auto.validation.assessment import NEW_SCOPE, UNNAMED_TIME, Assessment, Holdout
 from soop.auto.validation.chosen_folds import Splitter, with_folds
 from soop.auto.validation.leaks import LeakWarning
 from soop.auto.validation.metrics import METRICS, Decision, Weights
-from soop.auto.validation.plan import Plan, plan_fit
+from soop.auto.validation.plan import Plan, Structure, plan_fit
 from soop.columns.arrow import arrow_table
 from soop.columns.encoder import ColumnEncoder, checked_input, checked_table
 from soop.columns.frames import as_known_frame, is_frame
@@ -45,7 +45,20 @@ from soop.estimator.base import Estimator
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.inputs import check_fitted
-from soop.estimator.parameters import DICT, FLAG, JOBS, NONE, SEED, VERBOSITY, Rule, one_of, real, whole
+from soop.estimator.parameters import (
+    DICT,
+    FLAG,
+    JOBS,
+    NONE,
+    SEED,
+    VERBOSITY,
+    Rule,
+    one_of,
+    parameter,
+    real,
+    whole,
+    with_parameters,
+)
 from soop.inspection.shap import ShapValues
 from soop.runtime.arrays import Array, FloatTable
 from soop.runtime.linalg.blas import one_blas_thread
@@ -65,22 +78,8 @@ _NAMES = Rule(
 FROM_OLD_FILE = "This model was saved by soop 0.2.0 or earlier, which did not keep enough to {}. Train a new one."
 
 
-class BaseAuto(Estimator):
-    _rules: ClassVar[dict[str, Rule]] = {
-        "time_limit": real(0.0, brackets="()"),
-        "trials": whole(1) | NONE,
-        "models": _FAMILY | _FAMILY_LIST | NONE,
-        "kinds": DICT | NONE,
-        "split": one_of("auto", "random"),
-        "keep": _NAMES | NONE,
-        "exportable": FLAG,
-        "cv": CV,
-        "warm_start": FLAG,
-        "on_interrupt": one_of("raise", "keep"),
-        "random_state": SEED,
-        "n_jobs": JOBS,
-        "verbose": VERBOSITY,
-    }
+class _Results(Estimator):
+    """The fitted attributes. Declared beside the parameters, they would be parameters to a type checker."""
 
     metric_: str
     assessment_: Assessment
@@ -101,6 +100,24 @@ class BaseAuto(Estimator):
     _out_of_fold: FloatTable | None  # a file from before version 3 lacks these three
     _conformals: list[Conformal]
     _histories: list[History]
+
+
+@with_parameters
+class BaseAuto(_Results):
+    time_limit: float = parameter(real(0.0, brackets="()"), default=60)
+    metric: str | Callable[..., float] | None = parameter(NONE, default=None)  # each task has its own rule
+    trials: int | None = parameter(whole(1) | NONE, default=None)
+    models: str | Sequence[str] | None = parameter(_FAMILY | _FAMILY_LIST | NONE, default=None)
+    kinds: Mapping[str, str] | None = parameter(DICT | NONE, default=None)
+    split: str = parameter(one_of("auto", "random"), default="auto")
+    keep: str | Sequence[str] | None = parameter(_NAMES | NONE, default=None)
+    exportable: bool = parameter(FLAG, default=False)
+    cv: Any = parameter(CV, default=None)
+    warm_start: bool = parameter(FLAG, default=False)
+    on_interrupt: str = parameter(one_of("raise", "keep"), default="raise")
+    random_state: Any = parameter(SEED, default=0)
+    n_jobs: int | None = parameter(JOBS, default=None)
+    verbose: int = parameter(VERBOSITY, default=0)
 
     @property
     def leaderboard_(self) -> Any:
@@ -190,7 +207,8 @@ class BaseAuto(Estimator):
             The class labels, or the numbers, to predict.
         $sample_weight
         groups, order, X_test : array-like, default=None
-            As in ``fit``.
+            As in ``fit``. Entities and times that are columns of ``X`` are kept. Any other ``groups`` or ``order``
+            that the fit had must be given again.
 
         Returns
         -------
@@ -198,12 +216,26 @@ class BaseAuto(Estimator):
             This estimator, fitted to the new rows.
         """
         self._require_history("refit")
+        self._require_same_split(groups, order)
         return self._fit(FitInputs(X, y, sample_weight, groups, order, X_test), Executor(), is_refit=True)
 
     def _require_history(self, purpose: str) -> None:
         check_fitted(self)
         if not self._histories:
             raise ValueError(FROM_OLD_FILE.format(purpose))
+
+    def _structure(self) -> Structure:
+        return Structure.of(self.entity_, self.order_, [each.scope for each in self._histories])
+
+    def _require_same_split(self, groups: Any, order: Any) -> None:
+        """A recipe suits the split that it was chosen on, and the model keeps no values for the rows."""
+        scope = self._histories[0].scope
+        had_groups = self.entity_ is None and scope.startswith(NEW_SCOPE)
+        is_ordered_by_cv = not isinstance(self.cv, Integral | None) and scope.endswith(UNNAMED_TIME)
+        had_order = self.split_ == "time" and self.order_ is None and not is_ordered_by_cv
+        for name, values, was_given in (("groups", groups, had_groups), ("order", order, had_order)):
+            if was_given and values is None:
+                raise ValueError(f"The model was fitted with {name}=, so refit needs {name}= for the new rows too.")
 
     def _recipe_kinds(self, X: Any) -> dict[str, str] | None:
         """The kinds for a refit: a column that was used is read as before, and any other is left out."""
@@ -224,6 +256,7 @@ class BaseAuto(Estimator):
         if is_refit or (self.warm_start and hasattr(self, "members_")):
             self._require_history("continue its search")
             earlier = self._histories
+        structure = self._structure() if is_refit else None
         families = [self.models] if isinstance(self.models, str) else list(self.models or DEFAULT_FAMILIES)
         if set(families) == {VOTING}:
             raise ValueError("Voting combines other families, so models must name some beside it.")
@@ -243,15 +276,13 @@ class BaseAuto(Estimator):
             problem = problem._replace(is_exportable=self.exportable)
             kinds, split, cv = self._recipe_kinds(X) if is_refit else self.kinds, self.split, self.cv
             inputs = inputs._replace(X=X, y=y)
-            if not isinstance(cv, int | None):  # The splitter says what the structure is, so none is looked for.
-                cv, split = Splitter(cv, inputs), "random"
+            if not isinstance(cv, int | None):
+                cv = Splitter(cv, inputs)
                 inputs = inputs._replace(order=np.arange(len(y))) if cv.is_in_time and inputs.order is None else inputs
             progress = SearchProgress(self.trials, limit, shown=bool(self.verbose))
 
             def new_study(dataset: Dataset, own_clock: Clock, encoder: ColumnEncoder | None) -> Study:
-                # Folds of whole groups would tune the blend for known groups, and its intervals, on new ones.
-                is_for_known = isinstance(cv, Splitter) and inputs.groups is not None and dataset.groups is None
-                dataset = dataset if cv is None or is_for_known else with_folds(dataset, problem, cv)
+                dataset = with_folds(dataset, problem, cv) if isinstance(cv, int) else dataset
                 return Study(problem, dataset, families, own_clock, executor, encoder, earlier, is_refit=is_refit)
 
             def run_studies() -> tuple[Plan, Study]:
@@ -264,8 +295,8 @@ class BaseAuto(Estimator):
                     )
                 names = [column.name for column in dataset.columns]
                 kept = [Names(names).find(name, "X") for name in np.atleast_1d(self.keep or []).tolist()]
-                found = (self.entity_, self.order_) if is_refit else (None, None)
-                plan = plan_fit(dataset, problem, self._test_table(inputs.X_test, names), kept, split, found)
+                plan = plan_fit(dataset, problem, self._test_table(inputs.X_test, names), kept, split, structure)
+                plan = cv.applied_to(plan, problem) if isinstance(cv, Splitter) else plan
                 if plan.suspects:
                     progress.say(f"Warning: {plan.warnings()[-1]}")
                 studies = Studies(

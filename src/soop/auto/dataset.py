@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from soop.auto.problem import Problem, reweighted
 from soop.auto.search.budget import affordable_rows
-from soop.auto.validation.assessment import RANDOM_SCOPE
+from soop.auto.validation.assessment import NEW_SCOPE, RANDOM_SCOPE, UNNAMED_TIME
 from soop.auto.validation.metrics import Weights
 from soop.auto.validation.splits import Split, can_keep_together, find_duplicates, sample_rows, split_rows
 from soop.columns.arrow import Values, arrow_table, floats, is_date, is_text
@@ -61,6 +61,7 @@ class Dataset(NamedTuple):
     order: Order | None
     scope: str  # what a score on the holdout is a score of
     has_chosen_folds: bool = False  # by the `cv` parameter, so all are used and none is added
+    group_name: str | None = None  # of the groups that were given, if they have one
 
 
 def prepare_dataset(inputs: FitInputs, problem: Problem, kinds: Mapping[str, str] | None, limit: float) -> Dataset:
@@ -96,8 +97,10 @@ def prepare_dataset(inputs: FitInputs, problem: Problem, kinds: Mapping[str, str
     order = order and order._replace(name=_name_of(inputs.order))
     duplicates = find_duplicates(typed) if typed.num_columns else None
     split = _split(y, rows, problem, duplicates, groups, order)
-    scope = _scope(groups, _name_of(inputs.groups), order)
-    return Dataset(rows, table, columns, typed, y, weights, split, notes, duplicates, groups, order, scope)
+    scope = _scope(groups, name := _name_of(inputs.groups), order)
+    return Dataset(
+        rows, table, columns, typed, y, weights, split, notes, duplicates, groups, order, scope, group_name=name
+    )
 
 
 def with_split(dataset: Dataset, problem: Problem, groups: Ints | None = None, order: Order | None = None) -> Dataset:
@@ -148,10 +151,10 @@ def _split(
 
 
 def _scope(groups: Ints | None, group_name: str | None, order: Order | None) -> str:
-    new = f"for new values of {group_name!r}" if group_name else "for new groups"
+    new = f"{NEW_SCOPE} values of {group_name!r}" if group_name else f"{NEW_SCOPE} groups"
     if order is None:
         return RANDOM_SCOPE if groups is None else new
-    later = f"a later {order.name!r}" if order.name else "a later time"
+    later = f"a later {order.name!r}" if order.name else UNNAMED_TIME
     return f"for {later}" if groups is None else f"{new}, at {later}"
 
 

@@ -1,7 +1,7 @@
 """`AutoClassifier` and `AutoRegressor`."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,13 +16,14 @@ from soop.columns.spelling import listed
 from soop.estimator.arguments import check_arguments
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.inputs import check_fitted
-from soop.estimator.parameters import NONE, instance_of, keep_parameters, real
+from soop.estimator.parameters import NONE, instance_of, parameter, real, with_parameters
 from soop.estimator.seeds import seed_from
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.runtime.arrays import Array, Floats, FloatTable
 
 
 @shared_docs(ENTRIES)
+@with_parameters
 class AutoClassifier(ClassifierMixin, BaseAuto):
     """Find a classifier for a raw table within a time limit.
 
@@ -110,37 +111,11 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
     True
     """
 
-    _rules: ClassVar = BaseAuto._rules | {
-        "metric": metric_rule(CLASSIFICATION, for_classes=True),
-        "threshold": THRESHOLD | NONE,
-        "false_positive_cost": COST | NONE,
-        "false_negative_cost": COST | NONE,
-        "positive": instance_of((str, int, float, np.generic), "a label") | NONE,
-    }
-
-    def __init__(
-        self,
-        *,
-        time_limit: float = 60,
-        metric: str | Callable[..., float] | None = None,
-        trials: int | None = None,
-        models: str | Sequence[str] | None = None,
-        positive: Any = None,
-        threshold: float | None = None,
-        false_positive_cost: float | None = None,
-        false_negative_cost: float | None = None,
-        kinds: Mapping[str, str] | None = None,
-        split: str = "auto",
-        keep: str | Sequence[str] | None = None,
-        exportable: bool = False,
-        cv: Any = None,
-        warm_start: bool = False,
-        on_interrupt: str = "raise",
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        keep_parameters(self, locals())
+    metric: str | Callable[..., float] | None = parameter(metric_rule(CLASSIFICATION, for_classes=True), default=None)
+    positive: Any = parameter(instance_of((str, int, float, np.generic), "a label") | NONE, default=None)
+    threshold: float | None = parameter(THRESHOLD | NONE, default=None)
+    false_positive_cost: float | None = parameter(COST | NONE, default=None)
+    false_negative_cost: float | None = parameter(COST | NONE, default=None)
 
     def _read_target(self, y: Any, n_rows: int) -> tuple[Array, Problem]:
         self.classes_, codes = encode_classes(target_array(self, y, n_rows))
@@ -210,6 +185,7 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
 
 
 @shared_docs(ENTRIES)
+@with_parameters
 class AutoRegressor(RegressorMixin, BaseAuto):
     """Find a regressor for a raw table within a time limit.
 
@@ -280,27 +256,7 @@ class AutoRegressor(RegressorMixin, BaseAuto):
     True
     """
 
-    _rules: ClassVar = BaseAuto._rules | {"metric": metric_rule(REGRESSION, for_classes=False)}
-
-    def __init__(
-        self,
-        *,
-        time_limit: float = 60,
-        metric: str | Callable[..., float] | None = None,
-        trials: int | None = None,
-        models: str | Sequence[str] | None = None,
-        kinds: Mapping[str, str] | None = None,
-        split: str = "auto",
-        keep: str | Sequence[str] | None = None,
-        exportable: bool = False,
-        cv: Any = None,
-        warm_start: bool = False,
-        on_interrupt: str = "raise",
-        random_state: Any = 0,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-    ) -> None:
-        keep_parameters(self, locals())
+    metric: str | Callable[..., float] | None = parameter(metric_rule(REGRESSION, for_classes=False), default=None)
 
     def _read_target(self, y: Any, n_rows: int) -> tuple[Array, Problem]:
         y, metric = regression_target(self, y, n_rows), metric_name(self.metric or "rmse")

@@ -45,6 +45,10 @@ class EncodedRows(NamedTuple):
     y: Array  # class indices or numbers
     weights: Weights
 
+    def targets(self, n_outputs: int) -> Array:
+        """`y` in the shape of the predictions: one column of numbers, or an indicator for each class."""
+        return self.y[:, None] if n_outputs == 1 else self.y[:, None] == np.arange(n_outputs)
+
     def take(self, rows: Array) -> "EncodedRows":
         codes = self.codes.T.take(rows, axis=1).T  # Transposing keeps the result in Fortran order.
         return EncodedRows(codes, self.y[rows], None if self.weights is None else self.weights[rows])

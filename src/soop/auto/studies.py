@@ -65,9 +65,7 @@ class Studies:
             decision = headline.decision if is_routed else None  # The model has one threshold for both routes.
             others.append(self._companion(plan.other.dataset, other_encoder, share, decision, refits=is_routed))
         if encoder is not None and routed_by is not None:
-            # Each study fitted text models of its own. Their scores are on one scale, so the headline's serve both.
-            fitted = zip(encoder.features_, headline.encoder.features_, strict=True)
-            encoder.features_ = [shared._replace(ngrams=own.ngrams) for shared, own in fitted]
+            _take_text_models(encoder, headline.encoder)
             route = _route(encoder, routed_by, dataset, is_entity=plan.entity is not None)
             sides = (headline, plan.headline.is_known), (others[0], not plan.headline.is_known)
             headline.encoder, headline.members = (
@@ -117,6 +115,8 @@ class Studies:
     ) -> Study:
         """Run a study in that share of the time that is left. What it does not use is left for the next."""
         is_headline = dataset is self._plan.headline.dataset
+        # The only study of a fit carries on the fit's clock, with the preparation counted as spent. Its budget then
+        # follows from the user's limit, and not from how long the preparation took. Any other starts a clock at zero.
         spent = self._clock.elapsed() if share == 1 and is_headline else 0.0
         limit = spent + max(share * self._clock.left(), _MIN_SECONDS)
         with running_clock(self._clock.limit if spent else limit, spent) as clock:
@@ -179,6 +179,21 @@ def _shared_encoder(plan: Plan, score_names: list[str]) -> ColumnEncoder:
     # A linear model needs a column for each entity that it will know.
     encoder.scaling_ = learn_scaling(encoder.codes(known.typed.take(known.split.train)), encoder.roles())
     return encoder
+
+
+def _take_text_models(shared: ColumnEncoder, headline: ColumnEncoder) -> None:
+    """Each study fitted text models of its own. Their scores are on one scale, so the headline's serve both."""
+    pairs = zip(shared.features_, headline.features_, strict=True)
+    shared.features_ = [each._replace(ngrams=own.ngrams) for each, own in pairs]
+    # The shared encoder was summarised before there were any scores.
+    summary, fitted = shared.summary_, headline.summary_
+    assert summary is not None
+    assert fitted is not None
+    has_scores = np.array([each.ngrams is not None for each in shared.features_])[summary.sources]
+    shared.summary_ = summary._replace(
+        percentiles=np.where(has_scores, fitted.percentiles, summary.percentiles),
+        missing_codes=np.where(has_scores, fitted.missing_codes, summary.missing_codes),
+    )
 
 
 def _route(encoder: ColumnEncoder, name: str, dataset: Dataset, *, is_entity: bool) -> Route:

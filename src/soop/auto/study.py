@@ -23,7 +23,7 @@ from soop.auto.search.portfolio import BASELINE, BOOSTER, VOTING
 from soop.auto.search.progress import SearchProgress
 from soop.auto.search.scheduler import ONLY_CLASSES, Scheduler
 from soop.auto.search.trials import CrossValidator
-from soop.auto.validation.assessment import Assessment
+from soop.auto.validation.assessment import CV_SCOPE, Assessment
 from soop.auto.validation.intervals import confidence_interval, forecast_interval
 from soop.auto.validation.metrics import Decision
 from soop.auto.validation.periods import Window, score_periods
@@ -112,9 +112,10 @@ class Study:
             progress.bar.set_description_str("fitting to all rows")
             self._completes(lambda: self._refit(refit))
         self.members = refit.members()
-        for note in self._closing_notes(refit) if refits else []:
-            self.notes.append(note)
-            progress.say(note)
+        if refits:
+            for note in self._closing_notes(refit):
+                self.notes.append(note)
+                progress.say(note)
 
     def _completes(self, step: Callable[[], None]) -> bool:
         """Run a step, and return whether it finished. Ctrl-C ends only the step if there is a model to keep."""
@@ -174,6 +175,9 @@ class Study:
             )
             self.assessment = self.assessment._replace(naive=naive, periods=periods)
             ends += forecast_interval(metric, value, [period.score for period in periods])
+        if dataset.scope == CV_SCOPE:  # The groups are unknown, so only the folds show how much they differ.
+            in_folds = [score(rows, own) for _, rows, own, _ in self._windows()]
+            ends += forecast_interval(metric, value, [*in_folds, value])
         if in_time and dataset.groups is not None:
             ends += confidence_interval(*arguments, dataset.groups[split.holdout], in_time=False)
         low, high = float(np.fmin.reduce(ends)), float(np.fmax.reduce(ends))
@@ -243,7 +247,7 @@ class Study:
         return score
 
     def _windows(self) -> list[Window]:
-        """The folds of a split by time, from the earliest to the latest."""
+        """The folds with their predictions. In a split by time they run from the earliest to the latest."""
         train, folds = self.dataset.split.train, self.dataset.split.folds[: self.n_folds]
         ends = np.cumsum([len(later) for _, later in folds])[:-1]
         parts = (np.split(each, ends) for each in (self.search.predictions(), self.search.trials[0].predictions))

@@ -176,7 +176,7 @@ def _add_search(parser: argparse.ArgumentParser) -> None:
     add("--weight", metavar="COLUMN", help="a column of row weights")
     add("--group", metavar="COLUMN", help="keep rows with the same value on the same side of every split")
     add("--order", metavar="COLUMN", help="dates or numbers: validate models on rows later than their training rows")
-    add("--split", choices=("auto", "random"), default="auto", help="random: do not look for entities and times")
+    add("--split", choices=("auto", "random"), help="random: do not look for entities and times")
     add("--keep", action="append", default=[], metavar="COLUMN", help="learn from it although it leaks the target")
     add("--exportable", action="store_true", help="use only what `soop export` can write, so no free text")
     add("--cv", type=_count, metavar="N", help="the number of folds (default: up to 6, by the rows and the time)")
@@ -187,7 +187,7 @@ def _add_search(parser: argparse.ArgumentParser) -> None:
         metavar="RUN",
         help="continue a run's search, with its options (default: the run in --out, or else the latest in runs)",
     )
-    add("--seed", type=_seed, default=0, metavar="N", help="the seed of the splits and learners (default: 0)")
+    add("--seed", type=_seed, metavar="N", help="the seed of the splits and learners (default: 0)")
     add("--scheduler", metavar="ADDRESS", help="share the trials among the workers of this Dask scheduler")
 
 

@@ -146,6 +146,17 @@ class ValueCounts:
             self.comparisons | other.comparisons | summed,
         )
 
+    def with_columns_of(self, other: "ValueCounts") -> "ValueCounts":
+        """Join the counts of the same rows. A column that both have is not counted twice."""
+        return ValueCounts(
+            self.n_rows,
+            Counter({**other.n_present, **self.n_present}),
+            Counter({**other.n_unseen, **self.n_unseen}),
+            other.examples | self.examples,
+            other.with_rare_categories | self.with_rare_categories,
+            other.comparisons | self.comparisons,
+        )
+
     def messages(self) -> list[str]:
         return list(map(str, self._warnings()))
 

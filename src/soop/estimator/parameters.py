@@ -118,11 +118,6 @@ def with_parameters(cls: Kind) -> Kind:
     return cls
 
 
-def keep_parameters(estimator: Any, arguments: dict[str, Any]) -> None:
-    """Store every parameter unchanged. Called with ``locals()``, this is the whole body of an ``__init__``."""
-    vars(estimator).update({name: arguments[name] for name in estimator._rules})
-
-
 def as_python_value(value: Any) -> Any:
     """Convert a NumPy scalar, whose arithmetic would overflow or round in its own narrow type."""
     return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value

@@ -22,8 +22,8 @@ _MAY_BE_CODE = ("metric", "cv")
 _ALTERNATIVES = (
     {"time", "trials"},
     {"threshold", "false_positive_cost", "false_negative_cost"},
-    {"group", "order", "split"},
 )
+_DECIDE_THE_HOLDOUT = {"seed": 0, "split": "auto", "group": None, "order": None}  # with their defaults
 _READING_OF_ANY_FILE = ("na", "decimal", "dates", "no_header")  # the others describe the layout of one file
 
 
@@ -69,6 +69,7 @@ class EarlierRun(NamedTuple):
             raise ValueError(
                 "the earlier run had a test table, which helped to choose its split and its columns; give --test again"
             )
+        self._require_same_holdout(options)
         given = set(_given(options)).union(*(names for names in _ALTERNATIVES if names & _given(options).keys()))
         given |= {"reading", *(("drop", "id") if self.is_refit else ())}  # the new table need not have those columns
         stored, known = self.model.options_, {each.name for each in fields(Options)}
@@ -79,6 +80,16 @@ class EarlierRun(NamedTuple):
         }
         taken = {each.name: stored[each.name] for each in fields(options) if each.name in stored.keys() - given}
         return replace(options, **taken, reading=replace(options.reading, **reading))
+
+    def _require_same_holdout(self, options: TrainOptions) -> None:
+        for name, default in _DECIDE_THE_HOLDOUT.items():
+            value, before = getattr(options, name), self.model.options_.get(name, default)
+            if value is not None and (before is None or Names([str(before)]).get(str(value)) is None):
+                had = f"no --{name}" if before is None else command_line([f"--{name}", str(before)])
+                raise ValueError(
+                    f"the earlier run had {had}, and {command_line([f'--{name}', str(value)])} would put rows that it "
+                    "learned from in the holdout; leave that out, or train without --resume"
+                )
 
     def command(self, given: TrainOptions) -> str:
         path = self.path or "RUN"

@@ -1,11 +1,10 @@
 """`soop export`."""
 
 from pathlib import Path
-from typing import Any
 
 from soop.columns.spelling import listed
 from soop.export.onnx.convert import require_onnx, to_onnx
-from soop.runs.folder import LEADERBOARD, MODEL, REPORT, SUMMARY, check_outputs
+from soop.runs.folder import check_outputs, model_inputs
 from soop.runs.log import Log
 from soop.runs.scoring import open_model
 from soop.storage.atomic import atomic_write
@@ -18,8 +17,7 @@ def export(model: str, *, onnx: str, target: str | None, overwrite: bool, verbos
     except ModuleNotFoundError as error:
         raise ValueError(str(error)) from None
     log, path = Log(verbose), Path(onnx).expanduser()
-    inputs: list[Any] = [model, *(Path(model, name) for name in (MODEL, LEADERBOARD, SUMMARY, REPORT))]
-    check_outputs([path], inputs, overwrite=overwrite, option="--onnx")
+    check_outputs([path], model_inputs(model), overwrite=overwrite, option="--onnx")
     proto = to_onnx(open_model(model, None, log), target=target)
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path) as file:

@@ -29,6 +29,12 @@ def model_file(path: Path) -> Path:
     raise ValueError(f"{path} is not a run's folder, because it has no {MODEL}; {hint}")
 
 
+def model_inputs(model: Any) -> list[Any]:
+    """What no output may replace: the model, and the files of its run other than its predictions of a test table."""
+    names = [name for name in RUN_FILES if name not in (PREDICTIONS, SUBMISSION)] if is_path(model) else []
+    return [model, *(Path(model, name) for name in names)]
+
+
 def latest_run(parent: Path = _RUNS) -> Path | None:
     models = sorted(parent.glob(f"*/{MODEL}"), key=lambda model: model.stat().st_mtime)
     return models[-1].parent if models else None

@@ -89,7 +89,7 @@ def _log_periods(log: Log, found: Assessment) -> None:
 
 def run_summary(options: TrainOptions, predictors: Sequence[Predictor]) -> dict[str, Any]:
     return model_summary(predictors) | {
-        "seed": options.seed,
+        "seed": options.seed or 0,
         "time_limit": None if options.trials else options.time_limit(),
         "trials": options.trials,
         "versions": {"soop": soop.__version__, "python": platform.python_version()}

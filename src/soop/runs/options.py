@@ -63,11 +63,11 @@ class TrainOptions:
     weight: str | None = None
     group: str | None = None
     order: str | None = None
-    split: str = "auto"
+    split: str | None = None  # this and `seed` are None unless given, so that `--resume` can tell
     keep: Sequence[str] = ()
     exportable: bool = False
     cv: Any = None
-    seed: int = 0
+    seed: int | None = None
     test: Any = None
     proba: bool = False
     sample_submission: Any = None
@@ -106,9 +106,9 @@ class TrainOptions:
             threshold=(self.threshold, THRESHOLD | NONE),
             false_positive_cost=(self.false_positive_cost, COST | NONE),
             false_negative_cost=(self.false_negative_cost, COST | NONE),
-            split=(self.split, one_of("auto", "random")),
+            split=(self.split, one_of("auto", "random") | NONE),
             cv=(self.cv, CV),
-            seed=(self.seed, whole(0, 2**32 - 1)),
+            seed=(self.seed, whole(0, 2**32 - 1) | NONE),
             submit=(self.submit, one_of("labels", "probabilities") | NONE),
             threads=(self.threads, whole(1) | NONE),
         )

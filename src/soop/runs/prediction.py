@@ -13,7 +13,7 @@ from soop.columns.spelling import Names
 from soop.estimator.arguments import check_arguments, with_python_scalars
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.parameters import NONE, real
-from soop.runs.folder import LEADERBOARD, MODEL, OUT_OF_FOLD, PREDICTIONS, REPORT, SUMMARY, Destination, check_outputs
+from soop.runs.folder import PREDICTIONS, Destination, check_outputs, model_inputs
 from soop.runs.log import Log
 from soop.runs.options import SHARED_DOCS, is_path, reading_options
 from soop.runs.parquet_folder import predict_folder
@@ -97,9 +97,7 @@ def predict(
     job = _PredictionJob(opened, reading_options(reading), id, proba, explain, verbose, interval)
     if proba and not any(predictor.has_probabilities() for predictor in job.model.predictors_):
         raise ValueError("--proba needs a model that gives the probabilities of classes")
-    inputs = [table, model]
-    if is_path(model):
-        inputs += [Path(model, name) for name in (MODEL, LEADERBOARD, SUMMARY, REPORT, OUT_OF_FOLD)]
+    inputs = [table, *model_inputs(model)]
     if is_path(table) and (source := Path(table).expanduser()).is_dir():
         if not out:
             raise ValueError(f"{table} is a folder, so give `out`, the folder for its predictions")

@@ -5,7 +5,8 @@ import pyarrow.compute as pc
 
 from soop.columns.arrow import Values, floats, is_date, is_number, is_text
 from soop.columns.kinds import USED_KINDS, Column
-from soop.runs.inputs import TrainingTable, find_columns
+from soop.columns.spelling import Names
+from soop.runs.inputs import TrainingTable, find_columns, table_cells
 from soop.runs.log import Log
 from soop.runs.options import TrainOptions
 
@@ -13,7 +14,7 @@ from soop.runs.options import TrainOptions
 def assign_roles(options: TrainOptions, table: TrainingTable) -> TrainingTable:
     """Put the exact names of the weight, group and order columns into `options`.
 
-    The weight and the group are dropped from the features, unless another option gives them a kind.
+    The weight is dropped from the features, unless another option gives it a kind. So is a group that cannot be used.
     """
     for option in ("weight", "group", "order"):
         if wanted := getattr(options, option):
@@ -26,7 +27,9 @@ def assign_roles(options: TrainOptions, table: TrainingTable) -> TrainingTable:
     options.keep = tuple(find_columns(options.keep, table.cells))
     if unused := set(options.keep) - {column.name for column in table.columns if column.kind in USED_KINDS}:
         raise ValueError(f"--keep restores a leak, but {min(unused)!r} is not a feature; see --number and --category")
-    reasons = {options.group: "it groups the rows", options.weight: "it holds the row weights"}
+    reasons = {options.weight: "it holds the row weights"}
+    if options.group and not _can_learn_from_group(options, options.group):
+        reasons.setdefault(options.group, "it groups the rows")
     features = find_columns([*options.number, *options.category, *options.date, *options.text], table.cells)
 
     def with_role(column: Column) -> Column:
@@ -34,6 +37,14 @@ def assign_roles(options: TrainOptions, table: TrainingTable) -> TrainingTable:
         return column._replace(kind="dropped", reason=reasons[column.name]) if is_dropped else column
 
     return table._replace(columns=list(map(with_role, table.columns)))
+
+
+def _can_learn_from_group(options: TrainOptions, name: str) -> bool:
+    """With an order too there is no search for known groups. A test table must have the column."""
+    if options.order or options.test is None:
+        return not options.order
+    test = table_cells(options.test, "the test table", options.reading)
+    return not options.reading.no_header and Names(test.table.column_names).get(name) is not None
 
 
 def identifier_column(options: TrainOptions, table: TrainingTable) -> str | None:

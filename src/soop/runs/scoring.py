@@ -107,8 +107,12 @@ class TableScorer:
 
     def scores(self, features: pa.Table) -> list[FloatTable]:
         # An Auto model would warn of each batch. The user needs one message about the whole table.
-        if encoder := self.model.predictors_[0].encoder():
-            self.findings.counts += encoder.count_values(encoder.convert(features, warn=False))
+        counts = ValueCounts(len(features))
+        for encoder in filter(None, (predictor.encoder() for predictor in self.model.predictors_)):
+            # Targets differ in their columns, since one may leak only one of them.
+            if any(each.column.name not in counts.n_present for each in encoder.features_):
+                counts = counts.with_columns_of(encoder.count_values(encoder.convert(features, warn=False)))
+        self.findings.counts += counts
         return [predictor.scores(features, warn=False) for predictor in self.model.predictors_]
 
     def predictions(

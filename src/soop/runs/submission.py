@@ -1,11 +1,14 @@
 """The test table of a run, and what goes into its submission: labels, probabilities or numbers."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from soop.auto.table_model import TableModel
+from soop.auto.table_model import Predictor, TableModel
+from soop.auto.targets import Target
 from soop.auto.validation.metrics import METRICS
+from soop.auto.validation.scorers import Scorer
 from soop.columns.arrow import Values
 from soop.columns.spelling import Names, listed
 from soop.runs.commands import command_line
@@ -46,7 +49,7 @@ class TestTable(NamedTuple):
         return columns
 
 
-def read_test_table(options: TrainOptions, model: TableModel, log: Log) -> TestTable:
+def read_test_table(options: TrainOptions, model: TableModel, targets: dict[str, Target], log: Log) -> TestTable:
     """Read the test table and the sample submission, so that their faults show before any time goes on training."""
     scorer = TableScorer(model, options.reading)
     cells = scorer.with_training_names(table_cells(options.test, "the test table", scorer.reading))
@@ -63,7 +66,10 @@ def read_test_table(options: TrainOptions, model: TableModel, log: Log) -> TestT
     sample = sample if is_path(sample) else frame_cells(sample, "the sample submission")
     submission = read_submission(sample, cells, labels, model.key_)
     log.notes(submission.sample.source, submission.sample.notes + submission.notes)
-    choices = {name: _submits_probabilities(options, submission, name, labels[name], log) for name in labels}
+    choices = {
+        each.target: _submits_probabilities(options, submission, each, targets[each.target], log)
+        for each in model.predictors_
+    }
     return TestTable(cells, features, scorer, submission, choices)
 
 
@@ -74,10 +80,20 @@ def lacking_columns(cells: Cells, missing: list[str]) -> ValueError:
     )
 
 
+def _metric_of_probabilities(metric: Any, target: Target) -> str | None:
+    """The metric's title, if it scores probabilities. A scorer object is tried on the target to find that out."""
+    if not callable(metric):
+        return METRICS[metric].title if metric in METRICS and METRICS[metric].needs_probabilities else None
+    classes, y = np.unique(np.asarray(target.values.drop_null()), return_inverse=True)
+    scorer = Scorer.checked(metric, repr(metric), classes, y, is_weighted=False)
+    return "the scorer" if scorer.needs_probabilities else None
+
+
 def _submits_probabilities(
-    options: TrainOptions, submission: Submission, target: str, labels: list[str] | None, log: Log
+    options: TrainOptions, submission: Submission, predictor: Predictor, truth: Target, log: Log
 ) -> bool:
     """Choose between probabilities and labels, and log the choice with its reason."""
+    target, labels = predictor.target, predictor.labels
     if labels is None:
         if options.submit:
             raise ValueError(f"--submit needs a target with classes, but {target!r} is a regression target; see --task")
@@ -86,8 +102,8 @@ def _submits_probabilities(
         chosen, reason = options.submit == "probabilities", "as asked"
     elif submission.asks_for_probabilities(target, labels):
         chosen, reason = True, "as the sample does (--submit overrides this)"
-    elif options.metric in METRICS and METRICS[options.metric].needs_probabilities and len(labels) == 2:
-        chosen, reason = True, f"as {METRICS[options.metric].title} needs (--submit overrides this)"
+    elif len(labels) == 2 and (title := _metric_of_probabilities(predictor.model.metric, truth)):
+        chosen, reason = True, f"as {title} needs (--submit overrides this)"
     else:
         chosen, reason = False, "because nothing calls for probabilities (--submit overrides this)"
     if not chosen:

@@ -65,12 +65,12 @@ def train(
     weight: str | None = None,
     group: str | None = None,
     order: str | None = None,
-    split: str = "auto",
+    split: str | None = None,
     keep: Columns = (),
     exportable: bool = False,
     cv: Any = None,
     resume: Any = None,
-    seed: int = 0,
+    seed: int | None = None,
     test: Any = None,
     proba: bool = False,
     sample_submission: Any = None,
@@ -118,12 +118,13 @@ def train(
     weight : str, default=None
         A column of row weights, which apply to fitting and to the scores.
     group : str, default=None
-        A column whose equal values stay on the same side of every split.
+        A column whose equal values stay on the same side of every split. The model still learns what a known value
+        tells it, unless `drop` names the column too, `test` lacks it, or there is an `order`.
     order : str, default=None
         A column of dates or numbers. Models are validated on rows later than those they were fitted to.
-    split : {"auto", "random"}, default="auto"
+    split : {"auto", "random"}, default=None
         Without `group` and `order`, "auto" looks for entities that repeat and for a column of times, in the training
-        table and in `test`. "random" treats the rows as independent.
+        table and in `test`. "random" treats the rows as independent. None means "auto".
     keep : str or list of str, default=()
         Columns to learn from even if they leak the target.
     exportable : bool, default=False
@@ -133,8 +134,9 @@ def train(
     resume : Run, path or True, default=None
         A run whose search to continue, for `time` more seconds or `trials` more trials. Options that are not given are
         taken from it. True means the run in `out`, which is then replaced, or else the latest in ``runs``.
-    seed : int, default=0
-        The seed of the splits and of the learners.
+        `seed`, `split`, `group` and `order` cannot change.
+    seed : int, default=None
+        The seed of the splits and of the learners. None means 0.
     test : path or data frame, default=None
         A table to predict. The result is `Run.predictions`.
     proba : bool, default=False
@@ -243,7 +245,7 @@ def _fit_run(
         model.predictors_ = [
             each._replace(model=earlier.estimator(each.target, each.model)) for each in model.predictors_
         ]
-    test = None if options.test is None else read_test_table(options, model, log)
+    test = None if options.test is None else read_test_table(options, model, targets, log)
     parameters = fit_parameters(options, table, log)
     names = {"groups": options.group, "order": options.order}
 
@@ -326,12 +328,12 @@ def _new_predictor(options: TrainOptions, table: TrainingTable, name: str, targe
         metric=options.metric,
         trials=options.trials,
         models=list(options.models) or None,
-        split=options.split,
+        split=options.split or "auto",
         keep=list(options.keep) or None,
         exportable=options.exportable,
         cv=options.cv,
         on_interrupt="keep",
-        random_state=options.seed,
+        random_state=options.seed or 0,
         verbose=int(log.verbose),
     )
     costs = {name: getattr(options, name) for name in ("threshold", "false_positive_cost", "false_negative_cost")}

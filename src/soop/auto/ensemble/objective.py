@@ -10,6 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from soop.auto.ensemble.selection import blended
 from soop.auto.problem import EncodedRows, Problem
 from soop.auto.search.trials import Trial
 from soop.runtime.arrays import FloatTable
@@ -28,7 +29,7 @@ def blend_for_metric(
         return blend
     trials = list(dict.fromkeys([*blend, *trials[:_MAX_NEW_TRIALS]]))
     for _ in range(_MAX_MOVES):
-        current = np.sum([weight * trial.predictions for trial, weight in blend.items()], axis=0)
+        current = blended(blend)
         loss = _loss_function(problem, rows, current)
         moves = [(trial, share) for trial in trials for share in _SHARES]
         losses = [loss(current + share * (trial.predictions - current), slice(None)) for trial, share in moves]

@@ -9,7 +9,7 @@ import numpy as np
 
 from soop.auto.problem import EncodedRows, Problem
 from soop.auto.search.trials import Trial
-from soop.runtime.arrays import Array, Ints
+from soop.runtime.arrays import Array, FloatTable, Ints
 
 Blend = dict[Trial, float]
 
@@ -18,6 +18,11 @@ _MAX_Z_SCORE = 2.5  # a trial whose loss exceeds the best by fewer standard erro
 _MAX_TIED_RATIO, _MAX_LUCKY_RATIO = 1.1, 3.0  # to the best loss; the second holds where it is concentrated
 # The loss is concentrated if its effective rows, (sum of losses) ** 2 / (sum of squares), are below both of these.
 _FEW_ROWS, _FEW_SHARE = 20, 0.01
+
+
+def blended(blend: Blend) -> FloatTable:
+    """The blend's out-of-fold predictions."""
+    return np.sum([weight * trial.predictions for trial, weight in blend.items()], axis=0)
 
 
 def select_blend(problem: Problem, rows: EncodedRows, trials: list[Trial], max_members: int) -> Blend:

@@ -43,7 +43,7 @@ class PreprocessorFactory:
         if gains.any() and self._importances is None:
             self._importances = gains + 1e-3 * gains.mean()
             n_outputs = predictions.shape[1]
-            truth = validation.y[:, None] if n_outputs == 1 else validation.y[:, None] == np.arange(n_outputs)
+            truth = validation.targets(n_outputs)
             self._residuals = validation.codes, (truth - predictions)[:, int(n_outputs == 2) :]
 
     def canonical_name(self, name: str) -> str:

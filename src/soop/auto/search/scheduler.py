@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from soop.auto.ensemble.objective import best_for_metric, blend_for_metric
-from soop.auto.ensemble.selection import Blend, select_blend
+from soop.auto.ensemble.selection import Blend, blended, select_blend
 from soop.auto.features.factory import PreprocessorFactory
 from soop.auto.search.budget import Budget, affordable_members
 from soop.auto.search.candidates import Candidate, CandidateKey
@@ -136,7 +136,7 @@ class Scheduler:
 
     def predictions(self) -> FloatTable:
         """The out-of-fold predictions of the blend, for `validator.rows`."""
-        return _blended(self.blend)
+        return blended(self.blend)
 
     def leaderboard(self, reason: str) -> list[LeaderboardRow]:
         """All trials, best first. A learner that was never reached is listed as skipped for this `reason`."""
@@ -250,7 +250,7 @@ class Scheduler:
         rows, max_members = self.validator.rows, affordable_members(self.budget.clock.limit)
         blend = select_blend(self.problem, rows, eligible, max_members) if VOTING in self._families else {best: 1.0}
         if blend != self.blend:
-            predictions = _blended(blend)
+            predictions = blended(blend)
             self.blend, self.row = blend, self._row_of(blend, predictions)
             if (loss := self.validator.loss(predictions)) < self._loss_to_beat:
                 self._loss_to_beat, self.n_without_gain = loss * (1 - _MIN_GAIN / len(predictions) ** 0.5), 0
@@ -275,7 +275,7 @@ class Scheduler:
 
     def choose(self, blend: Blend) -> None:
         if blend != self.blend:
-            self.blend, self.row = blend, self._row_of(blend, _blended(blend))
+            self.blend, self.row = blend, self._row_of(blend, blended(blend))
 
     def _row_of(self, blend: Blend, predictions: FloatTable) -> LeaderboardRow:
         if len(blend) == 1:
@@ -284,10 +284,6 @@ class Scheduler:
         row = LeaderboardRow(VOTING, VOTING, VOTING, {}, seconds=sum(each.row.seconds for each in blend), note=note)
         in_sample = np.sum([weight * trial.in_sample for trial, weight in blend.items()], axis=0)
         return self.validator.with_scores(row, predictions, in_sample)
-
-
-def _blended(blend: Blend) -> FloatTable:
-    return np.sum([weight * trial.predictions for trial, weight in blend.items()], axis=0)
 
 
 @contextmanager

@@ -8,6 +8,9 @@ from soop.auto.validation.metrics import METRICS, Weights
 from soop.runtime.arrays import Array, FloatTable, Ints
 
 RANDOM_SCOPE = "for rows like those in the table"
+# A model's file keeps the scopes, and a refit reads from these parts of them how the rows were split.
+NEW_SCOPE, SEEN_SCOPE, WITHIN_SCOPE, UNNAMED_TIME = "for new", "for values of", "within the range of", "a later time"
+CV_SCOPE = "for rows like those that cv holds out"
 
 
 class Baseline(NamedTuple):

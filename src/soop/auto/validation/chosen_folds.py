@@ -1,4 +1,8 @@
-"""The `cv` parameter: the user's folds take the place of the search's, and the holdout stays outside all of them."""
+"""The `cv` parameter: the user's folds take the place of the search's, and the holdout stays outside all of them.
+
+The folds may follow groups that no column shows. The usual holdout would then flatter the model, so where the probe
+finds the folds much harder than the usual ones, the holdout is taken from them.
+"""
 
 from typing import Any
 
@@ -7,8 +11,15 @@ from sklearn.model_selection import PredefinedSplit, TimeSeriesSplit
 
 from soop.auto.dataset import Dataset, FitInputs, take_rows
 from soop.auto.problem import Problem
+from soop.auto.validation.assessment import CV_SCOPE
+from soop.auto.validation.entities import material_ratio
+from soop.auto.validation.plan import Plan
+from soop.auto.validation.probe import PROBE_ROWS, Probe, error_ratio
 from soop.auto.validation.splits import Splits, random_draws
 from soop.runtime.arrays import Array, Ints
+
+_PROBED_FOLDS, _N_PARTS = 8, 5
+_ENOUGH_SHARE = 0.75  # of the usual holdout's rows; small folds are joined until they have this many
 
 
 class Splitter:
@@ -24,6 +35,32 @@ class Splitter:
         self._splits = _checked(cv.split(inputs.X, inputs.y, inputs.groups) if hasattr(cv, "split") else cv, n_rows)
         self.is_in_time = _go_forward(self._splits, np.arange(n_rows))
 
+    def applied_to(self, plan: Plan, problem: Problem) -> Plan:
+        """The plan with these folds. A use that was found to need a split by time keeps its forward windows."""
+
+        def with_own_folds(dataset: Dataset) -> Dataset:
+            if plan.order is None or dataset.order is None:
+                return with_folds(dataset, problem, self)
+            note = f"cv does not go forward in time, so the search {dataset.scope} uses forward windows instead."
+            return dataset._replace(notes=[*dataset.notes, note])
+
+        dataset, inputs = plan.headline.dataset, self._inputs
+        # Groups, an order and a test table of known entities each say what the score must be a score of.
+        is_settled = inputs.groups is not None or dataset.order is not None or (plan.entity and plan.headline.is_known)
+        if not is_settled and dataset.typed.num_columns and len(dataset.split.holdout):
+            splits = self._among(dataset.rows, self._splits)
+            if _are_harder(splits, dataset, problem):
+                dataset = _with_holdout_from(splits, dataset, problem)
+        # Folds of whole groups would tune the blend for known groups, and its intervals, on new ones.
+        if plan.other is not None and not (plan.entity and plan.other.is_known):
+            plan = plan._replace(other=plan.other._replace(dataset=with_own_folds(plan.other.dataset)))
+        return plan._replace(
+            headline=plan.headline._replace(dataset=dataset if dataset.has_chosen_folds else with_own_folds(dataset)),
+        )
+
+    def _among(self, rows: Ints, splits: Splits) -> Splits:
+        return _restricted(splits, rows, len(self._inputs.y))
+
     def folds(self, dataset: Dataset) -> Splits:
         """The folds as positions in the dataset's training rows. In time, the latest comes first."""
         train, inputs, splits = dataset.split.train, self._inputs, self._splits
@@ -33,10 +70,7 @@ class Splitter:
             groups = None if inputs.groups is None else np.asarray(inputs.groups)[in_order]
             pairs = self._cv.split(take_rows(inputs.X, in_order), inputs.y[in_order], groups)
             splits = [(in_order[a], in_order[b]) for a, b in _checked(pairs, len(rows))]
-        positions = np.full(len(inputs.y), -1)
-        positions[rows] = np.arange(len(rows))
-        folds = [(positions[a][positions[a] >= 0], positions[b][positions[b] >= 0]) for a, b in splits]
-        if not (folds := [fold for fold in folds if all(map(len, fold))]):
+        if not (folds := self._among(rows, splits)):
             raise ValueError("cv has no fold with training and validation rows outside the holdout.")
         if dataset.order is None:
             return folds
@@ -48,6 +82,53 @@ class Splitter:
 def with_folds(dataset: Dataset, problem: Problem, cv: Splitter | int) -> Dataset:
     folds = cv.folds(dataset) if isinstance(cv, Splitter) else _own_folds(dataset, problem, cv)
     return dataset._replace(split=dataset.split._replace(folds=folds), has_chosen_folds=True)
+
+
+def _restricted(splits: Splits, rows: Ints, n_rows: int) -> Splits:
+    """The folds as positions in `rows`, without any that is left with an empty side."""
+    positions = np.full(n_rows, -1)
+    positions[rows] = np.arange(len(rows))
+    folds = [(positions[a][positions[a] >= 0], positions[b][positions[b] >= 0]) for a, b in splits]
+    return [fold for fold in folds if all(map(len, fold))]
+
+
+def _are_harder(splits: Splits, dataset: Dataset, problem: Problem) -> bool:
+    """Whether the probe predicts the same rows much worse in these folds than in folds of the dataset's own units."""
+    probe = Probe(dataset, problem)
+    rows = np.flatnonzero(probe.is_first & (probe.draws < PROBE_ROWS / len(probe.y)))
+    if not (folds := _restricted(splits[:_PROBED_FOLDS], rows, len(probe.y))):
+        return False
+    targets, places = probe.targets(rows), np.arange(len(rows))
+    X, masks = probe.features(rows, targets), [(np.isin(places, a), np.isin(places, b)) for a, b in folds]
+    scored = np.concatenate([places[mask] for _, mask in masks])
+    held_out = targets[scored] - np.concatenate(probe.predict(X, targets, masks))
+    parts = (_N_PARTS * random_draws(dataset.split.units[rows], problem.seed + 2)).astype(np.int64)
+    usual = probe.out_of_fold(X, targets, parts)[scored]
+    # The gap must hold from fold to fold, if there are enough folds to tell.
+    by_fold = np.repeat(np.arange(len(masks)), [mask.sum() for _, mask in masks])
+    blocks = by_fold if len(masks) > 2 else scored % _PROBED_FOLDS
+    return error_ratio((held_out**2).sum(axis=1), (usual**2).sum(axis=1), blocks) >= material_ratio(problem)
+
+
+def _with_holdout_from(splits: Splits, dataset: Dataset, problem: Problem) -> Dataset:
+    """Hold out the validation rows of the first folds that leave every class in training, if there are any."""
+    strata, n_rows = problem.strata(dataset.y), len(dataset.y)
+    train, holdout, n_classes = np.arange(n_rows), np.arange(0), len(np.unique(strata))
+    for training, validation in splits:
+        if len(np.unique(strata[rest := np.intersect1d(train, training)])) == n_classes:
+            train, holdout = rest, np.union1d(holdout, validation)
+        if len(holdout) >= _ENOUGH_SHARE * len(dataset.split.holdout):
+            break
+    if len(holdout) < 2:
+        return dataset
+    if not (folds := _restricted(splits, train, n_rows)):
+        # No fold can be spared, so half of the held rows validate. The scored models still learn from none of them.
+        training, validation, holdout = train, holdout[::2], holdout[1::2]
+        train = np.union1d(training, validation)
+        folds = _restricted([(training, validation)], train, n_rows)
+    split = dataset.split._replace(kind="group", train=train, holdout=holdout, folds=folds)
+    note = "The folds of cv are much harder to predict than the usual holdout, so the holdout is taken from them."
+    return dataset._replace(split=split, scope=CV_SCOPE, notes=[*dataset.notes, note], has_chosen_folds=True)
 
 
 def _own_folds(dataset: Dataset, problem: Problem, n_folds: int) -> Splits:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import convolve1d
 
+from soop.auto.problem import Problem
 from soop.auto.validation.probe import PROBE_ROWS, Probe, error_ratio, standardised
 from soop.runtime.arrays import Floats, FloatTable, Ints
 
@@ -34,6 +35,11 @@ class Entity(NamedTuple):
     column: int  # its index among the probe's columns
     codes: Ints  # of each row; a row with no value is an entity of its own
     ratio: float  # the probe's error for new entities over that for seen ones
+
+
+def material_ratio(problem: Problem) -> float:
+    """The least growth of the probe's error that shows a split to be harder."""
+    return _MATERIAL_RATIO_OF_CLASSES if problem.n_classes else _MATERIAL_RATIO
 
 
 def entity_codes(values: Floats) -> Ints:
@@ -99,7 +105,7 @@ def _material_ratio(probe: Probe, index: int) -> float:
     sizes = np.bincount(pd.factorize(probe.values[:, index])[0] + 1)[1:]
     if sizes.std() > sizes.mean():
         return _LONG_TAIL_RATIO
-    return _MATERIAL_RATIO_OF_CLASSES if probe.problem.n_classes else _MATERIAL_RATIO
+    return material_ratio(probe.problem)
 
 
 def _sample(probe: Probe, codes: Ints) -> tuple[Ints, Ints]:

@@ -64,7 +64,9 @@ class Leak(NamedTuple):
 def presence_leaks(probe: Probe, rows: Ints, units: Ints) -> dict[int, Leak]:
     """The columns in which having a value marks one outcome. `units` has the split unit of every row."""
     outcomes, units, leaks = _outcomes(probe, rows), units[rows], {}
-    for index in np.flatnonzero(np.isnan(probe.values).any(axis=0)).tolist() if outcomes.any() else []:
+    if not outcomes.any():
+        return {}
+    for index in np.flatnonzero(np.isnan(probe.values).any(axis=0)).tolist():
         is_present = ~np.isnan(probe.values[rows, index])
         if _marks(is_present, outcomes, units, *_ONE_OUTCOME):
             leaks[index] = Leak("it is filled in for only one outcome", is_after_outcome=True)

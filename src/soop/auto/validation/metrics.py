@@ -51,8 +51,9 @@ def _one_vs_rest(area: Callable[[Floats, Floats], float]) -> Callable[..., float
         present = np.flatnonzero(np.bincount(y))
         if len(present) < 2:
             return np.nan
+        scored_classes = present[1:] if probabilities.shape[1] == 2 else present
         areas = []
-        for code in present[1:] if probabilities.shape[1] == 2 else present:
+        for code in scored_classes:
             distinct, ranks = np.unique(probabilities[:, code], return_inverse=True)
             areas.append(area(*np.bincount(2 * ranks + (y == code), weights, 2 * len(distinct)).reshape(-1, 2).T))
         return float(np.mean(areas))

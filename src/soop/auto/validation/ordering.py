@@ -15,7 +15,7 @@ from soop.columns.arrow import floats, is_number
 from soop.columns.kinds import COUNTS_ROWS
 from soop.runtime.arrays import Floats
 
-MIN_TIMES = 6
+_MIN_TIMES = 6
 _MATERIAL_RATIO = 1.15  # of squared errors
 _MAX_PROBED = 2
 _MAX_MISSING_SHARE = 0.05
@@ -39,7 +39,7 @@ def follows(times: Floats, test_times: Floats) -> bool:
     times, later = times[~np.isnan(times)], test_times[~np.isnan(test_times)]
     if not len(times) or not len(later) or later.max() <= times.max():
         return False
-    return bool((later >= times.max()).mean() >= _MIN_LATER_SHARE) and len(np.unique(times)) >= MIN_TIMES
+    return bool((later >= times.max()).mean() >= _MIN_LATER_SHARE) and len(np.unique(times)) >= _MIN_TIMES
 
 
 def time_candidates(probe: Probe, dataset: Dataset, excluded: Collection[int]) -> list[Order]:
@@ -60,7 +60,7 @@ def time_candidates(probe: Probe, dataset: Dataset, excluded: Collection[int]) -
             is_timed[index] |= _is_steady(values[:, index])
     indices = sorted(set(np.flatnonzero(is_timed).tolist()) - {*excluded, *probe.ignored})
     orders = [order_of(probe, index) for index in sorted(indices, key=lambda each: (~is_date[each], -in_order[each]))]
-    orders = [order for order in orders if len(np.unique(order.values)) >= MIN_TIMES]
+    orders = [order for order in orders if len(np.unique(order.values)) >= _MIN_TIMES]
     return orders or row_counters(probe, dataset)
 
 

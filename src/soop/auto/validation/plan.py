@@ -13,9 +13,10 @@ import pyarrow as pa
 
 from soop.auto.dataset import Dataset, Order, with_columns, with_split
 from soop.auto.problem import Problem
-from soop.auto.validation.entities import Entity, find_entity, repeating_columns
+from soop.auto.validation.assessment import NEW_SCOPE, SEEN_SCOPE, WITHIN_SCOPE
+from soop.auto.validation.entities import Entity, entity_codes, find_entity, repeating_columns
 from soop.auto.validation.leaks import Leak, presence_leaks, value_leaks
-from soop.auto.validation.ordering import MIN_TIMES, find_order, follows, order_of, row_counters, time_candidates
+from soop.auto.validation.ordering import find_order, follows, order_of, row_counters, time_candidates
 from soop.auto.validation.probe import Probe, cell_values
 from soop.auto.validation.splits import intersect_splits
 from soop.columns.arrow import floats, is_number, whole_array
@@ -31,8 +32,6 @@ _LACKING_SHARE = 0.1  # a test table lacks a column if it has less than this sha
 _NEW_SHARE = 0.5  # of the scored rows; with more of new entities, a score is one for new entities
 _MAX_SURPRISE = 0.1  # a test table may have this share of new entities beyond what the holdout has
 _EQUAL_SHARE, _MINOR_SHARE = 0.5, 0.2  # of the time, for the use that is not the headline
-
-Found = tuple[str | None, str | None]  # the names of the column of entities and of the column of times
 
 
 class MissingColumns(ValueError):
@@ -70,6 +69,21 @@ class Plan(NamedTuple):
         return [text.format(listed(list(own)), "; ".join(dict.fromkeys(own.values()))) for own, text in kinds if own]
 
 
+class Structure(NamedTuple):
+    """The columns of entities and times of an earlier fit. A refit keeps them, since each use has its own recipe."""
+
+    entity: str | None
+    order: str | None
+    is_new: bool | None  # as from `_find_structure`
+
+    @classmethod
+    def of(cls, entity: str | None, order: str | None, scopes: list[str]) -> "Structure":
+        """`scopes` are those of the fit's studies, starting with the headline's."""
+        if entity is not None:
+            return cls(entity, order, False if scopes[0].startswith(SEEN_SCOPE) else None)
+        return cls(None, order, None if any(scope.startswith(WITHIN_SCOPE) for scope in scopes) else True)
+
+
 class _TestTable:
     """The rows that will be predicted, as the probe's numbers. A column that they lack is missing throughout."""
 
@@ -102,12 +116,14 @@ class _TestTable:
 
 
 def plan_fit(
-    dataset: Dataset, problem: Problem, X_test: pa.Table | None, keep: Collection[str], split: str, earlier: Found
+    dataset: Dataset,
+    problem: Problem,
+    X_test: pa.Table | None,
+    keep: Collection[str],
+    split: str,
+    earlier: Structure | None = None,
 ) -> Plan:
-    """`split` is "auto" or "random". Groups or an order that came with `dataset` overrule the search for them.
-
-    A refit keeps the `earlier` entities and times, which a test table that it no longer has may have shown.
-    """
+    """`split` is "auto" or "random". Groups or an order that came with `dataset` overrule the search for them."""
     if not dataset.typed.num_columns:
         return Plan(Use(dataset))
     probe = Probe(dataset, problem)
@@ -116,13 +132,16 @@ def plan_fit(
     probe.ignored = set(presence_leaks(probe, dataset.split.train, dataset.split.units))
     entity, order, is_new = None, None, None
     if dataset.groups is not None:
-        entity = _given_entity(probe, dataset.groups) if dataset.order is None else None
+        entity = _given_entity(probe, dataset.groups, dataset.group_name) if dataset.order is None else None
     elif split == "auto" and dataset.order is None:
-        entity, order, is_new = _find_structure(probe, dataset, test, earlier)
+        if earlier is not None and (earlier.entity or earlier.order):
+            entity, order, is_new = _kept_structure(probe, dataset, test, earlier)
+        else:
+            entity, order, is_new = _find_structure(probe, dataset, test)
     probe.ignored = set()
     plan = _uses(dataset, probe, entity, order, is_new)
-    cause = "the earlier fit did" if plan.order == earlier[1] else "later rows are harder to predict"
-    plan = plan._replace(order_cause=cause if test is None else "the test table follows the training rows")
+    cause = "later rows are harder to predict" if test is None else "the test table follows the training rows"
+    plan = plan._replace(order_cause="the earlier fit did" if earlier and earlier.order else cause)
 
     names = [column.name for column in probe.columns]
     time = plan.order or (dataset.order and dataset.order.name)
@@ -161,23 +180,51 @@ def _find_leaks(probe: Probe, dataset: Dataset, structural: list[int]) -> dict[i
     return {index: found[index] for index in sorted(found) if index not in structural}
 
 
-def _given_entity(probe: Probe, groups: Ints) -> Entity | None:
-    """The column of the table that holds the groups, if there is one."""
-    for index, codes in repeating_columns(probe).items():
+def _given_entity(probe: Probe, groups: Ints, name: str | None) -> Entity | None:
+    """The column of the table that holds the groups, if there is one. One with their name need not look like ids."""
+    candidates, do_repeat = repeating_columns(probe), 2 * len(np.unique(groups)) <= len(groups)
+    for index, column in enumerate(probe.columns):
+        if column.name == name and column.kind != "date" and do_repeat:
+            candidates = {index: entity_codes(probe.values[:, index])} | candidates
+    for index, codes in candidates.items():
         if len(np.unique(codes * (groups.max() + 1) + groups)) == codes.max() + 1 == len(np.unique(groups)):
             return Entity(index, codes, np.nan)
     return None
 
 
+def _kept_structure(
+    probe: Probe, dataset: Dataset, test: _TestTable | None, earlier: Structure
+) -> tuple[Entity | None, Order | None, bool | None]:
+    """The earlier structure in the new rows. A test table can still tell whether its entities are new."""
+    indices = {column.name: index for index, column in enumerate(probe.columns)}
+    entity, order, is_new = None, None, earlier.is_new
+    if earlier.order is not None and earlier.order in indices:
+        order = order_of(probe, indices[earlier.order])
+    elif earlier.order is not None:
+        order = next((each for each in row_counters(probe, dataset) if each.name == earlier.order), None)
+        if order is None:
+            raise ValueError(f"The model was split by time on {earlier.order!r}, which does not count the new rows.")
+    if earlier.entity is not None:
+        index = indices[earlier.entity]
+        entity = Entity(index, entity_codes(probe.values[:, index]), np.nan)
+        if test is not None:
+            held = dataset if order is None else with_split(dataset, probe.problem, order=order)
+            is_new = _surprise(probe, test, index, entity.codes, held) > _MAX_SURPRISE
+    return entity, order, is_new
+
+
+def _surprise(probe: Probe, test: _TestTable, index: int, codes: Ints, held: Dataset) -> float:
+    """The share of the test table's rows that have a new value in this column, beyond that of the holdout."""
+    values = test.values(index)
+    is_unseen = ~np.isin(values, probe.values[:, index]) & ~np.isnan(values)
+    return float(is_unseen.mean()) - _new_share(codes, held) if len(values) else 0.0
+
+
 def _find_structure(
-    probe: Probe, dataset: Dataset, test: _TestTable | None, earlier: Found
+    probe: Probe, dataset: Dataset, test: _TestTable | None
 ) -> tuple[Entity | None, Order | None, bool | None]:
     """The entities, the times, and whether the test table's rows are new in these. That is None with no test table."""
-    indices = {column.name: index for index, column in enumerate(probe.columns)}
-    kept_entity, kept_order = (indices.get(name) if name and test is None else None for name in earlier)
     order = None
-    if kept_order is not None and len(np.unique(probe.values[:, kept_order])) >= MIN_TIMES:
-        order = order_of(probe, kept_order)
     if test is not None:
         dates = (index for index, column in enumerate(probe.columns) if column.kind == "date")
         continued = (index for index in dates if follows(probe.values[:, index], test.values(index)))
@@ -188,20 +235,14 @@ def _find_structure(
     candidates, surprises = repeating_columns(probe), {}
     if test is not None:
         held = dataset if order is None else with_split(dataset, probe.problem, order=order)
-        for index, codes in candidates.items():
-            values = test.values(index)
-            is_unseen = ~np.isin(values, probe.values[:, index]) & ~np.isnan(values)
-            surprises[index] = is_unseen.mean() - _new_share(codes, held) if len(values) else 0.0
+        surprises = {index: _surprise(probe, test, index, codes, held) for index, codes in candidates.items()}
     # If most of the test table's entities are new, that settles it, even where the probe sees no gap.
     required = {index: 1.0 for index, share in surprises.items() if share >= _NEW_SHARE}
-    if kept_entity is not None and kept_entity in candidates:
-        entity: Entity | None = Entity(kept_entity, candidates[kept_entity], np.nan)
-    else:
-        entity = find_entity(probe, candidates, required)
+    entity = find_entity(probe, candidates, required)
 
     excluded = [] if entity is None else [entity.column]
     if test is None:
-        order = order or find_order(probe, time_candidates(probe, dataset, excluded))
+        order = find_order(probe, time_candidates(probe, dataset, excluded))
     elif order is None:
         numbers = [index for index, column in enumerate(probe.columns) if column.kind == "number"]
         numbers = [index for index in numbers if index not in excluded]
@@ -230,16 +271,16 @@ def _uses(dataset: Dataset, probe: Probe, entity: Entity | None, order: Order | 
     if entity is None:
         if is_new:
             return Plan(Use(timed, is_known=False), order=order_name)
-        within = dataset._replace(scope=f"within the range of {order_name!r} seen in training")
+        within = dataset._replace(scope=f"{WITHIN_SCOPE} {order_name!r} seen in training")
         return Plan(Use(timed, is_known=False), Use(within), _EQUAL_SHARE, order=order_name)
 
     name = probe.columns[entity.column].name
-    new = with_split(dataset, problem, groups=entity.codes)._replace(scope=f"for new values of {name!r}")
+    new = with_split(dataset, problem, groups=entity.codes)._replace(scope=f"{NEW_SCOPE} values of {name!r}")
     seen = timed if dataset.groups is None else with_split(dataset, problem)
     train, holdout = seen.split.train, seen.split.holdout
     seen = seen._replace(
         split=seen.split._replace(holdout=holdout[np.isin(entity.codes[holdout], entity.codes[train])]),
-        scope=f"for values of {name!r} seen in training",
+        scope=f"{SEEN_SCOPE} {name!r} seen in training",
     )
     if order is not None:
         seen = seen._replace(scope=f"{seen.scope}, at a later {order_name!r}")

@@ -17,7 +17,7 @@ _NEGLIGIBLE = 0.05
 def trusted_share(rows: EncodedRows, predictions: FloatTable, constants: FloatTable, groups: Ints) -> float:
     """The share of the vote that the blend keeps. `constants` are the baseline's predictions for the same rows."""
     n_outputs, weights = predictions.shape[1], 1.0 if rows.weights is None else rows.weights
-    truth = rows.y[:, None] if n_outputs == 1 else rows.y[:, None] == np.arange(n_outputs)
+    truth = rows.targets(n_outputs)
     size = np.abs(truth - constants).max() or 1.0
     departures, errors = (predictions - constants) / size, (truth - constants) / size
     products = np.bincount(groups, weights * (departures * errors).sum(axis=1))
