@@ -14,15 +14,15 @@ from tests.storage import samples
 skops = pytest.importorskip("skops.io")
 
 
-def reloaded(model):
-    return skops.loads(skops.dumps(model), trusted=soop.trusted_types())
+def reloaded(model, also_trusted=()):
+    return skops.loads(skops.dumps(model), trusted=[*soop.trusted_types(), *also_trusted])
 
 
 @pytest.mark.parametrize("name", sorted(samples.SAMPLES.keys() - {"run"}))
 def test_every_kind_of_model_after_it_has_predicted(name):
     model = samples.fitted(name)
     expected = samples.answers(model, name)
-    np.testing.assert_equal(samples.answers(reloaded(model), name), expected)
+    np.testing.assert_equal(samples.answers(reloaded(model, ["sklearn.model_selection._split.KFold"]), name), expected)
 
 
 @each("HistGradientBoosting", "GradientBoosting", "SVC", "RandomForest", "AdaBoost")

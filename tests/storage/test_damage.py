@@ -95,8 +95,8 @@ def test_only_listed_classes_are_built(name, path):
 
 def test_an_unknown_class_from_another_release_points_to_that_release(path):
     parts = sample_parts("ridge")
-    parts.records[-1]["class"], parts.document["soop"] = "Lasso", "99.0"
-    with pytest.raises(ValueError, match=r"needs a newer soop: it was saved by soop 99\.0.*'Lasso'"):
+    parts.records[-1]["class"], parts.document["soop"] = "FutureRegressor", "99.0"
+    with pytest.raises(ValueError, match=r"needs a newer soop: it was saved by soop 99\.0.*'FutureRegressor'"):
         soop.load(parts.write(path))
 
 

@@ -6,7 +6,9 @@ _OTHERS = (
     "numpy.dtype",  # scikit-learn's encoders and imputers keep one as an attribute
     "scipy.sparse._csr.csr_array",
     "scipy.sparse._csr.csr_matrix",
-    "soop.naive_bayes.counts._LogOdds",  # a cache, which a model file leaves out
+    # These two are caches, which a model file leaves out.
+    "soop.naive_bayes.categorical._StackedTable",
+    "soop.naive_bayes.counts._LogOdds",
 )
 
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import sklearn
 from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse
-from sklearn import __version__ as sklearn_version
 from sklearn.utils import check_array
 
 from soop.columns.frames import as_known_frame, is_frame
 from soop.runtime.arrays import Array, Bools, Floats
 
 # The grid and the choice of method changed in scikit-learn 1.10. A curve follows the version that is installed.
-FOLLOWS_1_9 = sklearn_version.startswith("1.9")
+FOLLOWS_1_9 = sklearn.__version__.startswith("1.9")
 
 
 def as_table(X: Any) -> Any:
