@@ -234,3 +234,12 @@ def test_a_refit_keeps_the_time_that_only_the_test_table_showed():
     model = AutoRegressor(**QUICK).fit(X[:400], y[:400], X_test=X[400:]).refit(X, y)
     assert model.order_ == "d"
     assert model.assessment_.periods
+
+
+def test_a_warning_about_a_column_points_at_the_caller():
+    X, y = shops(90)
+    X["kind"] = np.resize(["a", "b", "c"], len(X))
+    model = AutoRegressor(**QUICK).fit(X, y)
+    with pytest.warns(UserWarning, match="kind") as caught:
+        model.predict(X.assign(kind="z"))
+    assert {each.filename for each in caught} == {__file__}

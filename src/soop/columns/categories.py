@@ -1,6 +1,5 @@
 """The category encoder that all estimators share, and the count of values that it does not know."""
 
-import warnings
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -18,6 +17,7 @@ from soop.columns.errors import ColumnWarning, DriftWarning
 from soop.columns.formats import MISSING_VALUES
 from soop.columns.spelling import category_key, listed, quoted
 from soop.runtime.arrays import Floats, Ints
+from soop.runtime.warning import warn_caller
 
 _MANY_UNSEEN, _NEARLY_ALL_UNSEEN = 0.2, 0.95  # shares of a column's values
 _ROWS_PER_RARE_CATEGORY = 10
@@ -183,7 +183,7 @@ class ValueCounts:
 
     def warn(self) -> None:
         for warning in self._warnings():
-            warnings.warn(warning, stacklevel=2)
+            warn_caller(warning)
 
 
 def _is_missing(value: Any) -> bool:

@@ -5,7 +5,6 @@
 """
 
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from datetime import date
 from typing import NamedTuple
@@ -20,6 +19,7 @@ from soop.columns.errors import ColumnError, ColumnWarning
 from soop.columns.numbers import are_codes, parse_numbers, plain_numbers
 from soop.columns.spelling import counted, quoted
 from soop.runtime.arrays import Array, Ints
+from soop.runtime.warning import warn_caller
 
 MISSING_CELLS = ("", "?", "#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
 # These mean missing only among numbers and dates. Among words, each may be a category.
@@ -159,7 +159,7 @@ def check_reading(
     if known.type == "date" and n_read and found.unit != known.unit:
         had, has = ("a", "none") if known.unit else ("no", "one")
         message = f"the dates in {name!r} had {had} time zone in training, but here have {has}"
-        warnings.warn(f"{message}; those without one are taken to be in UTC", ColumnWarning, stacklevel=2)
+        warn_caller(f"{message}; those without one are taken to be in UTC", ColumnWarning)
 
 
 def date_format(dates: Values, last_year: int = LAST_SHORT_YEAR) -> Format:

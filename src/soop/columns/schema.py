@@ -1,6 +1,5 @@
 """The schema of a plain estimator: which columns are categorical, and how the others are written."""
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
@@ -17,6 +16,7 @@ from soop.columns.frames import is_frame
 from soop.columns.series import Series, series_of
 from soop.columns.spelling import counted, quoted
 from soop.runtime.arrays import Array, Bools, Ints
+from soop.runtime.warning import warn_caller
 
 _FEW_ROWS = 16  # up to here, one conversion to objects is quicker than fetching each column
 
@@ -139,11 +139,10 @@ def _format(series: Series, *, may_be_categorical: bool) -> Format | None:
             ) from None
         return NUMBER
     if len(reading.unread):
-        warnings.warn(
+        warn_caller(
             f"column {series.name!r} holds {reading.format.type}s, so {counted(len(reading.unread), 'cell')} such as "
             f"{quoted(cells[reading.unread[0]].as_py())} will count as missing; the category dtype keeps them",
             ColumnWarning,
-            stacklevel=2,
         )
     return reading.format
 

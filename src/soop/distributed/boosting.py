@@ -33,9 +33,9 @@ from soop.engine.boosting.gradients import Samples
 from soop.engine.boosting.sampling import VALIDATION, initial_roles
 from soop.estimator.fitting import fitting
 from soop.estimator.targets import encode_classes, regression_target, target_array
-from soop.estimator.warning import warn_caller
 from soop.runtime.arrays import Array, Floats
 from soop.runtime.parallel.threads import run_tasks, thread_count
+from soop.runtime.warning import warn_caller
 
 TRAFFIC_TOPIC = "soop-traffic"  # each worker logs a Dask event with what it sent during a fit
 _ROWS_WORTH_SPREADING, _MAX_IMBALANCE = 1_000_000, 1.75

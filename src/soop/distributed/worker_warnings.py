@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeAlias
 
-from soop.estimator.warning import warn_caller
+from soop.runtime.warning import warn_caller
 
 CaughtWarnings: TypeAlias = list[tuple[str, type[Warning]]]
 

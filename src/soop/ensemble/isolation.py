@@ -46,7 +46,6 @@ from soop.estimator.parameters import (
     with_parameters,
 )
 from soop.estimator.tables import CATEGORICAL_FEATURES, prediction_table, training_table
-from soop.estimator.warning import warn_caller
 from soop.model.trees.boosted import BoostedTrees
 from soop.model.trees.new_categories import with_new_categories_as_missing
 from soop.model.trees.nodes import FEATURE_SHIFT
@@ -56,6 +55,7 @@ from soop.model.trees.trees import NODES
 from soop.runtime.arrays import Array, Bools, Floats, Ints, read_only
 from soop.runtime.parallel.threads import thread_count
 from soop.runtime.progress import progress_bar
+from soop.runtime.warning import warn_caller
 from soop.storage.checks import check_draws, check_types, lies_within, require
 from soop.tree.docstrings import TREE_ENTRIES
 from soop.tree.params import tree_params

@@ -9,8 +9,8 @@ import numpy as np
 
 from soop.estimator.inputs import check_fitted
 from soop.estimator.seeds import seed_from
-from soop.estimator.warning import warn_caller
 from soop.runtime.arrays import Ints
+from soop.runtime.warning import warn_caller
 from soop.tree.single import BaseDecisionTree
 
 

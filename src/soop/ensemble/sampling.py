@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from soop.engine.cart.bootstrap import extreme_weight_factors
-from soop.estimator.warning import warn_caller
 from soop.runtime.arrays import Array, Floats, FloatTable
+from soop.runtime.warning import warn_caller
 
 
 def count_draws(max_samples: Any, n_rows: int, weights: Floats | None) -> int:

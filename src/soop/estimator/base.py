@@ -9,8 +9,8 @@ from sklearn.exceptions import InconsistentVersionWarning
 
 import soop
 from soop.estimator.parameters import Rule
-from soop.estimator.warning import warn_caller
 from soop.runtime.arrays import Array
+from soop.runtime.warning import warn_caller
 
 # The page of the manual for each part of soop. The first prefix that matches an estimator's module decides.
 _PAGES = {

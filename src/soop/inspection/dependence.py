@@ -23,7 +23,6 @@ from soop.ensemble.forest.estimators import RandomForestRegressor
 from soop.estimator.arguments import check_arguments, with_python_scalars
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.parameters import ARRAY, DICT, NONE, has_methods, one_of, whole
-from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.inspection import grid
 from soop.inspection.tree_sums import NotTreeSumError, TreeSum, boosted_trees, tree_sum
@@ -31,6 +30,7 @@ from soop.model.explain.dependence import average_sums, individual_sums
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 from soop.runtime.memory import require_memory
 from soop.runtime.parallel.threads import checkpoint, run_blocks, thread_count
+from soop.runtime.warning import warn_caller
 from soop.tree.single import DecisionTreeRegressor
 
 DEPENDENCE_ENTRIES = """

@@ -17,12 +17,12 @@ from soop.estimator.inputs import check_finite, check_fitted
 from soop.estimator.matrices import as_rows, linear_scores
 from soop.estimator.parameters import DICT, NONE, one_of
 from soop.estimator.targets import encode_classes, target_array
-from soop.estimator.warning import warn_caller
 from soop.estimator.weights import balancing_weights
 from soop.linear_model.docstrings import ENTRIES
 from soop.model.linear.decisions import best_classes
 from soop.model.linear.matrix import Matrix, SparseMatrix
 from soop.runtime.arrays import Array, Floats, FloatTable, Int32s
+from soop.runtime.warning import warn_caller
 from soop.storage.checks import check_types, count_classes, require
 
 CLASS_WEIGHT = DICT | one_of("balanced") | NONE

@@ -22,11 +22,11 @@ from soop.estimator.parameters import (
     with_parameters,
 )
 from soop.estimator.seeds import seed_from
-from soop.estimator.warning import warn_caller
 from soop.linear_model.base import as_sparse
 from soop.linear_model.docstrings import ELASTIC_NET_ENTRIES, ENTRIES, LEAST_SQUARES_ENTRIES
 from soop.linear_model.least_squares import LeastSquaresRegressor
 from soop.runtime.arrays import FloatTable
+from soop.runtime.warning import warn_caller
 
 _GRAM_RTOL = 1e-4  # A given Gram matrix may have been summed in float32.
 _DEFAULT_MAX_ITER = 1000

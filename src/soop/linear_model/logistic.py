@@ -27,13 +27,13 @@ from soop.estimator.parameters import (
     with_parameters,
 )
 from soop.estimator.seeds import seed_from
-from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.linear_model.base import CLASS_WEIGHT, LinearClassifier, coef_dtype
 from soop.linear_model.callbacks import callback_metadata, iteration_callback
 from soop.linear_model.docstrings import CLASSIFIER_ENTRIES, ENTRIES
 from soop.model.linear.decisions import probabilities
 from soop.runtime.arrays import Array, FloatTable
+from soop.runtime.warning import warn_caller
 
 _L2_SOLVERS = ("lbfgs", "newton-cg", "newton-cholesky", "sag")
 _METHODS: dict[str, Method] = {name: name for name in get_args(Method)}

@@ -30,13 +30,13 @@ from soop.estimator.parameters import (
     with_parameters,
 )
 from soop.estimator.targets import encode_classes, target_array
-from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.model.linear.decisions import best_classes, probabilities
 from soop.model.linear.matrix import Matrix, for_kernel
 from soop.naive_bayes.docstrings import NAIVE_BAYES_ENTRIES
 from soop.runtime.arrays import Array, Floats, FloatTable, Int32s
 from soop.runtime.memory import require_memory
+from soop.runtime.warning import warn_caller
 from soop.storage.checks import check_floats, check_types, count_classes
 
 _MIN_ALPHA = 1e-10

@@ -25,12 +25,12 @@ from soop.estimator.parameters import (
     whole,
     with_parameters,
 )
-from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.model.svm.centring import column_medians, stays_sparse
 from soop.model.svm.kernels import KERNELS, KernelParams
 from soop.model.svm.machine import KernelMachine
 from soop.runtime.arrays import Array, Floats, Int32s, read_only
+from soop.runtime.warning import warn_caller
 from soop.storage.checks import check_floats, check_types, count_classes, lies_within, require
 from soop.svm.callables import PythonKernel, prediction_values, training_values
 

@@ -24,13 +24,13 @@ from soop.estimator.parameters import (
 )
 from soop.estimator.seeds import seed_from
 from soop.estimator.targets import regression_target
-from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.linear_model.base import CLASS_WEIGHT, LinearClassifier, LinearRegressor
 from soop.linear_model.docstrings import CLASSIFIER_ENTRIES, ENTRIES, SVM_ENTRIES
 from soop.runtime.arrays import FloatTable
 from soop.runtime.parallel.threads import run_tasks, thread_count
 from soop.runtime.progress import progress_bar
+from soop.runtime.warning import warn_caller
 
 _POSITIVE = real(0, brackets="()")
 _THREADED_VALUES = 100_000  # in a smaller matrix, threads would mostly wait for the interpreter

@@ -20,13 +20,13 @@ from soop.estimator.parameters import (
     whole,
     with_parameters,
 )
-from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.model.trees.statistics import join_fitted
 from soop.model.voting.trees import predictions_by_tree, voting_trees
 from soop.runtime.arrays import Array, Floats
 from soop.runtime.parallel.threads import checkpoint
 from soop.runtime.progress import progress_bar
+from soop.runtime.warning import warn_caller
 from soop.storage.checks import check_types
 from soop.tree.builder import TrainingSet
 

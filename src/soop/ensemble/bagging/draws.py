@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from soop.engine.cart.bootstrap import Bootstrap, new_bootstrap
-from soop.estimator.warning import warn_caller
 from soop.estimator.weights import row_weights
 from soop.runtime.arrays import Array, Floats, Ints, read_only
+from soop.runtime.warning import warn_caller
 
 _ROWS_KEY, _COLUMNS_KEY = 1, 2
 

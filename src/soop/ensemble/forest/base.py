@@ -31,7 +31,6 @@ from soop.estimator.parameters import (
     with_parameters,
 )
 from soop.estimator.seeds import seed_from
-from soop.estimator.warning import warn_caller
 from soop.estimator.weights import balancing_weights
 from soop.model.trees.new_categories import with_new_categories_as_missing
 from soop.model.trees.numbering import Numbering, number_nodes
@@ -40,6 +39,7 @@ from soop.model.trees.statistics import FittedTrees, join_fitted
 from soop.model.trees.trees import NODES
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 from soop.runtime.progress import progress_bar
+from soop.runtime.warning import warn_caller
 from soop.storage.checks import check_draws, check_types, require
 from soop.tree.base import (
     CLASS_WEIGHT,
