@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
 from sklearn import metrics
@@ -157,3 +158,12 @@ def test_a_threshold_needs_two_classes_and_no_costs():
         AutoClassifier(threshold=0.2, false_negative_cost=3).fit(X, y)
     with pytest.raises(ValueError, match="has 3 classes"):
         AutoClassifier(threshold=0.2).fit(X, np.arange(60) % 3)
+
+
+def test_quadratic_kappa_refuses_classes_that_sorting_may_misorder():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    model, grades = AutoClassifier(metric="quadratic_kappa", **QUICK), pd.qcut(X[:, 0], 3, ["low", "mid", "high"])
+    for y in (grades, pd.Series(grades), list(grades), grades.rename_categories([2, 3, 1])):
+        with pytest.raises(ValueError, match="as numbers"):
+            model.fit(X, y)
+    assert model.fit(X, pd.Series(grades.rename_categories(list("abc")))).classes_.tolist() == list("abc")

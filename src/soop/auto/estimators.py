@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from soop.auto.base import FROM_OLD_FILE, BaseAuto
 from soop.auto.docstrings import ENTRIES
 from soop.auto.problem import Problem
-from soop.auto.steering import COST, THRESHOLD, chosen_threshold, metric_rule
+from soop.auto.steering import COST, THRESHOLD, check_class_order, chosen_threshold, metric_rule
 from soop.auto.validation.metrics import CLASSIFICATION, REGRESSION, metric_name
 from soop.columns.spelling import listed
 from soop.estimator.arguments import check_arguments
@@ -129,6 +129,8 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
         positive = 1 if self.positive is None else labels.index(self.positive)
         threshold = chosen_threshold(self.threshold, self.false_positive_cost, self.false_negative_cost, len(labels))
         metric = metric_name(self.metric or "log_loss")
+        if metric == "quadratic_kappa":
+            check_class_order(y, labels)
         return codes, Problem(len(labels), metric, positive, seed_from(self.random_state), threshold)
 
     @property

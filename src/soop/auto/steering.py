@@ -9,6 +9,7 @@ from sklearn.metrics import get_scorer
 from soop.auto.problem import Problem
 from soop.auto.validation.metrics import CLASSIFICATION, METRICS, REGRESSION, SCORER, is_for_classes, metric_name
 from soop.auto.validation.scorers import Scorer
+from soop.columns.spelling import listed
 from soop.estimator.parameters import NONE, Rule, real, whole
 from soop.runtime.arrays import Array
 from soop.storage.unsaved import Unsaved
@@ -44,6 +45,20 @@ def chosen_threshold(
         has = f"{n_classes} classes" if n_classes else "numbers"
         raise ValueError(f"A threshold or the costs of errors need two classes, but the target has {has}.")
     return 1 / (1 + (false_negative_cost or 1) / (false_positive_cost or 1)) if has_costs else threshold
+
+
+def check_class_order(y: Any, labels: list[Any]) -> None:
+    """Quadratic kappa takes the sorted labels as the scale, so refuse a target whose own order may be another."""
+    dtype = y.dtypes.iloc[0] if hasattr(y, "iloc") and y.ndim == 2 else getattr(y, "dtype", None)
+    if getattr(dtype, "ordered", False):
+        is_scale = [each for each in getattr(dtype, "categories", ()) if each in labels] in (labels, labels[::-1])
+    else:
+        is_scale = not isinstance(labels[0], str | bytes)
+    if len(labels) > 2 and not is_scale:
+        raise ValueError(
+            f"Quadratic kappa depends on the order of the classes, and would take them as sorted: "
+            f"{listed(list(map(str, labels)))}. Give the target as numbers in the order that you mean, such as 0, 1, 2."
+        )
 
 
 def with_scorer(problem: Problem, metric: Any, classes: Array | None, y: Array, sample_weight: Any) -> Problem:
