@@ -243,3 +243,17 @@ def test_explained_rows_are_numbered_as_in_a_table_with_missing_targets(facts_of
     explained = facts_of(frame, QUICK).explained
     assert len(explained) == 3
     assert [row.actual for row in explained] == [frame["가격"][row.number - 1] for row in explained]
+
+
+@pytest.mark.parametrize(("metric", "title"), [("recall", "recall"), ("auc", "AUC"), ("mae", "MAE")])
+def test_a_chosen_metric_leads_although_no_class_is_rare(metric, title, monkeypatch):
+    monkeypatch.setenv("SOOP_DEBUG", "1")
+    generator = np.random.default_rng(0)
+    frame = pd.DataFrame(generator.normal(size=(400, 2)), columns=["a", "b"])
+    y = frame.a + generator.normal(size=400)
+    frame["y"] = y if metric == "mae" else np.where(y > 0.5, "yes", "no")
+    run = soop.train(frame, "y", metric=metric, models="linear", trials=1)
+    page = words(run.report())
+    assert f"never seen, its {title} was {summaries.format_number(run.score)}" in page
+    assert f" {title} " in page.split("How deep should")[1]
+    assert all((part in page) == (metric != "mae") for part in ("Precision-recall curve", "Thresholds.", "yes, so yes"))

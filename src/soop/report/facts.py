@@ -37,6 +37,19 @@ class HoldoutPredictions(NamedTuple):
     probabilities: FloatTable | None = None
     positive: int | None = None  # of two classes
     threshold: float | None = None
+    chosen_metric: str | None = None  # None if the user left it to the default
+
+    def leads_with_metric(self) -> bool:
+        """Whether the page speaks in the model's metric, and not in accuracy or R²."""
+        return self.chosen_metric not in (None, "accuracy") or self.rare_class() is not None
+
+    def featured_class(self) -> int | None:
+        """The class that gets a precision-recall curve and a table of thresholds, and whose share the rules show."""
+        rare = self.rare_class()
+        if self.positive is None or self.chosen_metric in (None, "log_loss") or self.positive not in self.actual:
+            return rare
+        is_about_positive = self.chosen_metric in ("precision", "recall", "f1", "average_precision")
+        return self.positive if is_about_positive or rare is None else rare
 
     def rare_class(self) -> int | None:
         """The rarest class of these rows, if it is so rare that accuracy says little about it."""

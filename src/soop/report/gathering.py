@@ -65,12 +65,12 @@ def _holdout_predictions(predictor: Predictor) -> HoldoutPredictions | None:
     model = predictor.model
     if (rows := model.holdout_) is None:
         return None
+    chosen = None if model.metric is None else model.metric_
     if predictor.labels is None:
-        return HoldoutPredictions(rows.y, rows.predictions[:, 0], rows.weights)
+        return HoldoutPredictions(rows.y, rows.predictions[:, 0], rows.weights, chosen_metric=chosen)
     positive = model.positive_ if len(predictor.labels) == 2 else None
-    return HoldoutPredictions(
-        rows.y, model.decision_.classes(rows.predictions), rows.weights, rows.predictions, positive, model.threshold_
-    )
+    predicted = model.decision_.classes(rows.predictions)
+    return HoldoutPredictions(rows.y, predicted, rows.weights, rows.predictions, positive, model.threshold_, chosen)
 
 
 def _add_explanations(
@@ -80,7 +80,7 @@ def _add_explanations(
     if sample := parts.make("The trees", TreeSample, model, fit.inputs, 0.2 * seconds):
         chapter = chapter._replace(
             tree=parts.make("The small tree", sample.small_tree),
-            depths=parts.make("The depth curve", sample.depths, chapter.holdout and chapter.holdout.rare_class()),
+            depths=parts.make("The depth curve", sample.depths, chapter.holdout),
         )
     explainer = parts.make("The importances", ColumnExplainer, model)
     if explainer and (importances := parts.make("The importances", explainer.importances, sample, 0.65 * seconds)):

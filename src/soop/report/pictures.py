@@ -54,8 +54,8 @@ def draw(chapter: TargetFacts, parts: OptionalParts) -> dict[str, Markup]:
         add("confusion", 2.9 if len(labels) < 4 else 4.0, _confusion, holdout, labels)
         if holdout.actual.min() < holdout.actual.max():
             add("roc", 3.2, _roc, holdout, labels)
-        if (rare := holdout.rare_class()) is not None:
-            add("precision-recall", 3.2, _precision_recall, holdout, labels, rare)
+        if (featured := holdout.featured_class()) is not None:
+            add("precision-recall", 3.2, _precision_recall, holdout, labels, featured)
         add("calibration", 3.2, _calibration, holdout, labels)
     elif holdout:
         add("predictions", 3.3, _predictions, holdout)

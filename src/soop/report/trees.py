@@ -17,7 +17,7 @@ from soop.auto.validation.metrics import METRICS, Weights
 from soop.auto.validation.probe import cell_values
 from soop.ensemble import RandomForestClassifier, RandomForestRegressor
 from soop.inspection import depth_curve
-from soop.report.facts import Branch, DepthFacts, SmallTree
+from soop.report.facts import Branch, DepthFacts, HoldoutPredictions, SmallTree
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from soop.tree.node_labels import NodeLabels
@@ -103,18 +103,19 @@ class TreeSample:
         quick = forest(12, max_depth=8, max_features=n_tried, min_samples_leaf=5, random_state=0)
         return quick.fit(self._codes, self._y, self._weights).feature_importances_
 
-    def depths(self, rare_class: int | None) -> DepthFacts:
-        """With a rare class, accuracy would favour a tree that never predicts it, so the model's metric is used."""
+    def depths(self, holdout: HoldoutPredictions | None) -> DepthFacts:
+        """In the model's metric if the user chose it, or if accuracy would favour never predicting a rare class."""
         searched, y, metric = self._split.train, self._y, METRICS[self._model.metric_]
         needed = self._split.folds[: self._split.n_needed_folds]
         folds = [(searched[learning], searched[validating]) for learning, validating in needed]
         tree, scoring = self._tree(max_depth=_MAX_DEPTH), None
-        if rare_class is not None:
-            n_classes = len(np.unique(y))
-            folds = [fold for fold in folds if len(np.unique(y[fold[0]])) == n_classes and rare_class in y[fold[1]]]
-            if not folds:
-                raise ValueError("the rare class has too few rows")
-            scoring = make_scorer(self._tree_score, response_method="predict_proba")
+        if holdout is not None and holdout.leads_with_metric():
+            if self._n_classes:
+                n_classes, featured = len(np.unique(y)), holdout.featured_class()
+                folds = [fold for fold in folds if len(np.unique(y[fold[0]])) == n_classes]
+                if not (folds := [fold for fold in folds if featured is None or featured in y[fold[1]]]):
+                    raise ValueError("a class has too few rows")
+            scoring = make_scorer(self._tree_score, response_method="predict_proba" if self._n_classes else "predict")
         curve = depth_curve(tree, self._table, y, cv=folds, scoring=scoring, sample_weight=self._weights)
         if scoring is not None:
             sign = 1 if metric.higher_is_better else -1
@@ -122,12 +123,17 @@ class TreeSample:
             curve = curve._replace(metric=metric.title, **scores)
         return DepthFacts(curve, len(searched))
 
-    def _tree_score(self, y: Array, shares: Array, sample_weight: Weights = None) -> float:
-        """The model's metric, as a number to maximise. A little of the prior keeps a pure leaf's log loss finite."""
+    def _tree_score(self, y: Array, outputs: Array, sample_weight: Weights = None) -> float:
+        """The model's metric, as a number to maximise."""
+        predictions = self._probabilities(outputs) if self._n_classes else outputs[:, None]
+        return -METRICS[self._model.metric_].loss(self._model.score_predictions(y, predictions, sample_weight))
+
+    def _probabilities(self, shares: Array) -> FloatTable:
+        """A little of the prior keeps a pure leaf's log loss finite."""
         totals = np.bincount(self._y, self._weights, self._n_classes)
-        probabilities = np.tile(_SMOOTHING * (totals + 0.5) / (totals + 0.5).sum(), (len(y), 1))
+        probabilities = np.tile(_SMOOTHING * (totals + 0.5) / (totals + 0.5).sum(), (len(shares), 1))
         probabilities[:, totals > 0] += (1 - _SMOOTHING) * (shares if shares.ndim > 1 else np.c_[1 - shares, shares])
-        return -METRICS[self._model.metric_].loss(self._model.score_predictions(y, probabilities, sample_weight))
+        return probabilities
 
     def small_tree(self) -> SmallTree:
         tree = self._tree(**_SMALL).fit(self._table, self._y, self._weights)
