@@ -243,3 +243,14 @@ def test_a_warning_about_a_column_points_at_the_caller():
     with pytest.warns(UserWarning, match="kind") as caught:
         model.predict(X.assign(kind="z"))
     assert {each.filename for each in caught} == {__file__}
+
+
+@pytest.mark.parametrize(("slope", "order"), [(0.0, None), (0.02, "date")])
+def test_a_trend_is_found_beside_a_strong_entity(slope, order):
+    X, y = shops()
+    day = np.arange(len(X)) // 2
+    X["date"] = pd.Timestamp("2021-01-01") + pd.to_timedelta(day, "D")
+    y += 8 * np.random.default_rng(1).normal(size=999)[X["가게"]] + slope * day
+    model = AutoRegressor(**QUICK).fit(X, y)
+    assert (model.entity_, model.order_) == ("가게", order)
+    assert model.assessment_.n_rows >= 60  # A fifth of the shops in a fifth of the time would be 32 rows.

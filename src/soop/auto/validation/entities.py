@@ -28,6 +28,7 @@ _MIN_LOG_SPREAD, _MAX_COUNT_ROUGHNESS = 0.7, 0.4
 _ATTRIBUTE_SHARE = 0.98  # a column with this share of its variance between entities is an attribute of them
 _MIN_SAMPLED_ENTITIES = 60
 _NEIGHBOURS = (1, 1, 1, 0, 1, 1, 1)
+_CLIPPED_SHARE = 0.01  # of the targets at each end, so that no outlier decides a comparison
 _N_FOLDS, _N_ROW_PARTS = 3, 4
 
 
@@ -175,6 +176,18 @@ def _ratios(probe: Probe, index: int, rows: Ints, codes: Ints) -> tuple[float, f
         sums = convolve1d(_sums(ranks, np.c_[new, np.ones(len(new))]), _NEIGHBOURS, axis=0, mode="constant")[ranks]
         new_errors = min(new_errors, np.square(new - sums[:, :-1] / (sums[:, -1:] + 1)).sum(axis=1), key=np.sum)
     return max(by_others, error_ratio(new_errors, np.square(corrected).sum(axis=1), codes)), by_others
+
+
+def targets_within(probe: Probe, entity: Entity, rows: Ints) -> FloatTable:
+    """The probe's targets, less the mean of each row's entity.
+
+    Numbers are clipped and not ranked, since ranks would squeeze a trend in the highest and the lowest entities.
+    """
+    codes, targets = entity.codes[rows], probe.targets(rows)
+    if not probe.problem.n_classes:
+        y = probe.y[rows]
+        targets = standardised(np.clip(y, *np.quantile(y, [_CLIPPED_SHARE, 1 - _CLIPPED_SHARE]))[:, None])
+    return targets - _sums(codes, targets)[codes] / np.bincount(codes)[codes, None]
 
 
 def _sums(codes: Ints, table: FloatTable) -> FloatTable:

@@ -10,6 +10,7 @@ from collections.abc import Collection
 import numpy as np
 
 from soop.auto.dataset import Dataset, Order
+from soop.auto.validation.entities import Entity, targets_within
 from soop.auto.validation.probe import PROBE_ROWS, Probe, error_ratio
 from soop.columns.arrow import floats, is_number
 from soop.columns.kinds import COUNTS_ROWS
@@ -17,6 +18,8 @@ from soop.runtime.arrays import Floats
 
 _MIN_TIMES = 6
 _MATERIAL_RATIO = 1.15  # of squared errors
+_PLAIN_RATIO, _MIN_PLAIN_ROWS = 1.6, 200  # within entities, such a ratio on so many rows needs no test
+_MIN_PLAIN_ERROR = 0.02  # of the target's variance
 _MAX_PROBED = 2
 _MAX_MISSING_SHARE = 0.05
 _MIN_SORTED_SHARE, _MIN_RUN_SHARE = 0.98, 0.8  # of the steps from one row to the next
@@ -71,8 +74,10 @@ def row_counters(probe: Probe, dataset: Dataset) -> list[Order]:
     return [Order(name, floats(dataset.table[name]), False) for name in whole if not _is_sorted_by_target(probe)]
 
 
-def find_order(probe: Probe, candidates: list[Order]) -> Order | None:
-    return next((order for order in candidates[:_MAX_PROBED] if _ratio(probe, order) >= _MATERIAL_RATIO), None)
+def find_order(probe: Probe, candidates: list[Order], entity: Entity | None = None) -> Order | None:
+    """With `entity`, time is judged within the entities, whose differences can drown a trend in the probe's errors."""
+    probed = candidates[:_MAX_PROBED]
+    return next((order for order in probed if _ratio(probe, order, entity) >= _MATERIAL_RATIO), None)
 
 
 def _is_steady(values: Floats) -> bool:
@@ -90,20 +95,26 @@ def _is_sorted_by_target(probe: Probe) -> bool:
     return bool(min((steps > 0).mean(), (steps < 0).mean()) <= 1 - _MIN_SORTED_SHARE and (steps != 0).mean() < 0.9)
 
 
-def _ratio(probe: Probe, order: Order) -> float:
+def _ratio(probe: Probe, order: Order, entity: Entity | None) -> float:
     """The error on three forward windows, over that on the same rows in a random split."""
     rows = np.argsort(order.values, kind="stable")
     if len(rows) > PROBE_ROWS:
         starts = np.linspace(0, len(rows) - _RUN_ROWS, PROBE_ROWS // _RUN_ROWS).astype(np.int64)
         rows = rows[(starts[:, None] + np.arange(_RUN_ROWS)).ravel()]
-    times, targets = order.values[rows], probe.targets(rows)
-    X, places = probe.features(rows, targets), times.searchsorted(times) / len(rows)
+    times = order.values[rows]
+    targets = probe.targets(rows) if entity is None else targets_within(probe, entity, rows)
+    X = probe.features(rows, targets, without=[] if entity is None else [entity.column])
+    places = times.searchsorted(times) / len(rows)
     windows = np.digitize(places, _ORIGINS)
     is_late = windows > 0
     folds = [(windows < window, windows == window) for window in range(1, len(_ORIGINS) + 1)]
     forward = targets[is_late] - np.concatenate(probe.predict(X, targets, folds))
     if not len(forward):
         return 1.0
-    mixed = probe.out_of_fold(X, targets, np.random.default_rng(probe.problem.seed).integers(_N_FOLDS, size=len(rows)))
+    # A generator with the user's seed could repeat the draws that made a simulated table, and hold out its entities.
+    mixed = probe.out_of_fold(X, targets, (probe.draws[rows] * _N_FOLDS).astype(np.int64))
     blocks = np.arange(len(forward)) * _N_BLOCKS // len(forward)
-    return error_ratio(np.square(forward).sum(axis=1), np.square(mixed[is_late]).sum(axis=1), blocks)
+    later, within = np.square(forward).sum(axis=1), np.square(mixed[is_late]).sum(axis=1)
+    # A trend's error grows through each window, so the blocks can differ too much for their test to see a plain gap.
+    is_plain = entity is not None and len(later) >= _MIN_PLAIN_ROWS and later.mean() >= _PLAIN_RATIO * within.mean()
+    return max(error_ratio(later, within, blocks), _PLAIN_RATIO * bool(is_plain and later.mean() >= _MIN_PLAIN_ERROR))

@@ -242,20 +242,30 @@ def _find_structure(
 
     excluded = [] if entity is None else [entity.column]
     if test is None:
-        order = find_order(probe, time_candidates(probe, dataset, excluded))
+        order = _find_time(probe, dataset, time_candidates(probe, dataset, excluded), entity)
     elif order is None:
         numbers = [index for index, column in enumerate(probe.columns) if column.kind == "number"]
         numbers = [index for index in numbers if index not in excluded]
         later = [index for index in numbers if follows(probe.values[:, index], test.values(index))]
         counters = [each for each in row_counters(probe, dataset) if test.continues(each)]
-        order = find_order(probe, [order_of(probe, index) for index in later] + counters)
-    if entity is not None and order is not None:
-        # Where entities come and go, the latest rows are already those of new ones.
-        is_implied = _new_share(entity.codes, with_split(dataset, probe.problem, order=order)) >= _NEW_SHARE
-        entity = None if is_implied else entity
+        order = _find_time(probe, dataset, [order_of(probe, index) for index in later] + counters, entity)
+    if entity is not None and order is not None and _is_implied(entity, order, dataset, probe.problem):
+        entity = None
     if test is None:
         return entity, order, None
     return entity, order, entity is None or bool(surprises[entity.column] > _MAX_SURPRISE)
+
+
+def _find_time(probe: Probe, dataset: Dataset, candidates: list[Order], entity: Entity | None) -> Order | None:
+    if (order := find_order(probe, candidates)) is not None or entity is None:
+        return order
+    order = find_order(probe, candidates, entity)
+    return None if order is None or _is_implied(entity, order, dataset, probe.problem) else order
+
+
+def _is_implied(entity: Entity, order: Order, dataset: Dataset, problem: Problem) -> bool:
+    """Where entities come and go, the latest rows are already those of new ones."""
+    return _new_share(entity.codes, with_split(dataset, problem, order=order)) >= _NEW_SHARE
 
 
 def _new_share(codes: Ints, dataset: Dataset) -> float:

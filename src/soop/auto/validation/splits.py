@@ -23,6 +23,8 @@ _ENOUGH_VALIDATION_ROWS = 7_000  # these tell models apart, so further folds are
 _ENOUGH_VALIDATION_UNITS = 200
 _MAX_ROWS_FOR_SPARE_FOLDS = 500_000
 _TIME_SHARE = 0.2  # of the rows are the holdout of a split by time, since a shorter horizon is easier to predict
+_ENOUGH_HOLDOUT_ROWS = 150  # a split by both group and time holds out more groups until it has this many
+_MAX_HELD_SHARE = 0.35  # of the earlier rows, which the search cannot learn from if their group is held out
 _MAX_UNIT_SHARE = 0.4  # a group with more of the rows is needed for training
 _MIN_UNITS_TO_SHARE = 4  # a class with fewer rows is not forced into the holdout
 _RARE_SHARE = 0.2  # a class is rare if it has less than this share of the mean class's rows
@@ -132,8 +134,27 @@ def split_rows(
 
 def intersect_splits(by_time: Split, by_group: Split) -> Split | None:
     """A split whose scored rows are both later than the training rows and of other groups, if no part is empty."""
-    train, holdout = np.intersect1d(by_time.train, by_group.train), np.intersect1d(by_time.holdout, by_group.holdout)
-    parts, folds = by_group.units[train] % len(by_time.folds), []
+    is_held = np.zeros(by_group.units.max() + 1, bool)
+    is_held[by_group.units[by_group.holdout]] = True
+    groups = by_group.units
+    return _intersect(by_time, groups, _with_more_groups(by_time, groups, is_held)) or _intersect(
+        by_time, groups, is_held
+    )
+
+
+def _with_more_groups(by_time: Split, groups: Ints, is_held: Bools) -> Bools:
+    """A fifth of the groups in a fifth of the time is few rows, so add groups, those with the most late rows first."""
+    late, early = (np.bincount(groups[rows], minlength=len(is_held)) for rows in (by_time.holdout, by_time.train))
+    others = np.flatnonzero(~is_held & (late > 0))
+    others = others[np.argsort(early[others] / late[others], kind="stable")]
+    is_needed = late[is_held].sum() + late[others].cumsum() - late[others] < _ENOUGH_HOLDOUT_ROWS
+    is_spare = early[is_held].sum() + early[others].cumsum() <= _MAX_HELD_SHARE * early.sum()
+    return is_held | np.isin(np.arange(len(is_held)), others[is_needed & is_spare])
+
+
+def _intersect(by_time: Split, groups: Ints, is_held: Bools) -> Split | None:
+    train, holdout = by_time.train[~is_held[groups[by_time.train]]], by_time.holdout[is_held[groups[by_time.holdout]]]
+    parts, folds = groups[train] % len(by_time.folds), []
     for part, (earlier, later) in enumerate(by_time.folds):
         is_earlier, is_later = np.isin(train, by_time.train[earlier]), np.isin(train, by_time.train[later])
         folds.append(_fold(is_earlier & (parts != part), is_later & (parts == part)))
