@@ -11,10 +11,12 @@ from soop.engine.cart.params import TreeParams
 from soop.engine.cart.pruning import prune
 from soop.engine.cart.ranking import rank_columns
 from soop.engine.cart.targets import TreeTargets
+from soop.model.trees.nodes import FEATURE_SHIFT, THRESHOLD, Nodes, threshold_side
 from soop.model.trees.predict import find_leaves
 from soop.model.trees.statistics import FittedTrees
 from soop.model.voting.trees import node_predictions
-from soop.runtime.arrays import Floats, Ints
+from soop.runtime.arrays import Floats, Ints, read_only
+from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.parallel.threads import thread_count
 
 
@@ -56,5 +58,24 @@ class CartLearner:
 
     def _with_predictions(self, grown: FittedTrees) -> tuple[FittedTrees, Floats]:
         fitted = prune(grown, self._ccp_alpha) if self._ccp_alpha else grown
-        by_node = node_predictions(fitted.trees, self._targets.n_classes)
-        return fitted, by_node.take(find_leaves(fitted.trees, self._rows)[0])
+        nodes, by_node = fitted.trees.nodes, node_predictions(fitted.trees, self._targets.n_classes)
+        test = int(nodes["test"][0])
+        if len(nodes) != 3 or not test & THRESHOLD:
+            return fitted, by_node.take(find_leaves(fitted.trees, self._rows)[0])
+        predictions = self._column(test >> FEATURE_SHIFT)
+        _predict_stump(read_only(nodes), by_node[1], by_node[2], predictions)
+        return fitted, predictions
+
+    def _column(self, feature: int) -> Floats:
+        if self._is_dense:
+            return self._X[:, feature].astype(np.float64)
+        column, entries = np.zeros(self._X.shape[0]), slice(*self._X.indptr[feature : feature + 2])
+        column[self._X.indices[entries]] = self._X.data[entries]
+        return column
+
+
+@jit_entry
+def _predict_stump(nodes: Nodes, left: float, right: float, column: Floats) -> None:
+    """Replace each value by the stump's prediction, which is several times faster than the general traversal."""
+    for row in range(len(column)):
+        column[row] = right if threshold_side(nodes[0], column[row]) else left
