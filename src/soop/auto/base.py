@@ -1,7 +1,6 @@
 """What `AutoClassifier` and `AutoRegressor` share: running a study, keeping its results, and predicting."""
 
 import math
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import copy
@@ -63,6 +62,7 @@ from soop.inspection.shap import ShapValues
 from soop.runtime.arrays import Array, FloatTable
 from soop.runtime.linalg.blas import one_blas_thread
 from soop.runtime.parallel.threads import Result, run_tasks, thread_count
+from soop.runtime.warning import warn_caller
 from soop.storage.checks import count_classes, require
 from soop.storage.unsaved import Unsaved
 
@@ -310,7 +310,7 @@ class BaseAuto(_Results):
                 self.suspects_, self.leaks_ = list(plan.suspects), list(plan.leaks)
                 self._keep_results(study, len(y))
         for message in plan.warnings():
-            warnings.warn(message, LeakWarning, stacklevel=4)
+            warn_caller(message, LeakWarning)
         return self
 
     def _test_table(self, X_test: Any, names: list[str]) -> pa.Table | None:

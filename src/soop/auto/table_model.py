@@ -1,6 +1,5 @@
 """The model that `soop.train` saves: a fitted search for each target, and how the training table was written."""
 
-import warnings
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
@@ -21,6 +20,7 @@ from soop.columns.spelling import Names, listed
 from soop.estimator.base import Estimator
 from soop.inspection.shap import ShapValues, shap_values
 from soop.runtime.arrays import Array, FloatTable
+from soop.runtime.warning import warn_caller
 from soop.storage.checks import check_member, require
 from soop.tables.cells import Cells
 from soop.tables.frames import frame_cells
@@ -269,7 +269,7 @@ class TableModel(Estimator):
     def _frame_features(self, X: Any) -> pa.Table:
         typed = self.read_features(frame_cells(X, "X"), self.reading(Options()))
         for note in typed.notes:
-            warnings.warn(f"X: {note}", TableWarning, stacklevel=3)
+            warn_caller(f"X: {note}", TableWarning)
         return typed.table
 
     @property
