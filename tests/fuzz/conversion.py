@@ -7,6 +7,7 @@ from sklearn.base import is_classifier
 from soop import to_sklearn
 from soop.export.copies import ConversionError
 from soop.export.internals import HAS_CATEGORICAL_TREES
+from soop.svm import OneClassSVM
 from tests.ecosystem.families import ESTIMATORS, TREES, new
 
 CHOICES = {
@@ -36,6 +37,12 @@ def model_and_target(random, name, n_rows):
 
 
 def assert_same(model, sk_model, X):
+    if isinstance(model, OneClassSVM):  # rounding decides the label of a row that lies on the boundary
+        distances = model.decision_function(X)
+        np.testing.assert_allclose(sk_model.decision_function(X), distances, rtol=1e-4, atol=1e-4)
+        is_clear = np.abs(distances) > 1e-9
+        np.testing.assert_array_equal(sk_model.predict(X)[is_clear], model.predict(X)[is_clear])
+        return
     for method in ("predict_proba", "decision_function") if is_classifier(model) else ("predict",):
         if hasattr(model, method) and not (method == "decision_function" and hasattr(model, "break_ties")):
             ours, theirs = getattr(model, method)(X), getattr(sk_model, method)(X)
