@@ -78,7 +78,7 @@ def _elastic_nets(name: str, data: Callable[[], Data], alpha: float) -> Iterator
         path = f"linear_model.{model}"
         peers = {
             "scikit-learn": imported(f"sklearn.{path}", alpha=alpha),
-            "intelex": imported(f"sklearnex.{path}", alpha=alpha),
+            "intelex": imported(f"daal4py.sklearn.{path}", alpha=alpha),  # sklearnex has no class of its own
         }
         ours = imported(f"soop.{path}", alpha=alpha)
         yield Workload(f"{model}, {name}", data, ours, peers, (SPARSE_FIT,), elastic_net_objective)
