@@ -1,5 +1,6 @@
 import threading
 import time
+import weakref
 
 import joblib
 import pytest
@@ -85,3 +86,18 @@ def test_threads_are_reused():
     for _ in range(500):
         run_tasks(lambda index: index, 2, 2)
     assert threading.active_count() <= before + 1
+
+
+def test_a_worker_that_has_not_started_keeps_nothing_alive(monkeypatch):
+    class Memory:
+        pass
+
+    pool = threads._Pool()
+    monkeypatch.setattr(pool, "_serve", lambda: None)  # so the request stays in the queue
+    monkeypatch.setattr(threads, "_pool", lambda: pool)
+    argument = Memory()
+    results = run_tasks(lambda _, argument=argument: Memory(), 2, 2)
+    references = [weakref.ref(item) for item in (argument, *results)]
+    del argument, results
+    assert [reference() for reference in references] == [None] * 3
+    pool._requests.get_nowait()()  # the late worker finds nothing to do

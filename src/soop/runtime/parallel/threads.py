@@ -169,6 +169,12 @@ class _Job:
         with self._workers_changed:
             return self._workers_changed.wait_for(lambda: not self._n_workers, seconds)
 
+    def take_results(self) -> list[Any]:
+        """Also drop the task, or a worker that has not started yet would keep its arrays in memory."""
+        results, self.results = self.results, []
+        del self.task
+        return results
+
 
 def run_tasks(task: Callable[[int], Result], n_tasks: int, n_threads: int) -> list[Result]:
     """Return ``[task(i) for i in range(n_tasks)]``, with the tasks started in order on up to `n_threads` threads.
@@ -188,7 +194,7 @@ def run_tasks(task: Callable[[int], Result], n_tasks: int, n_threads: int) -> li
     if job.error is not None:
         job.wait_for_workers(_GRACE_SECONDS)  # not for ever: a worker may be in the compiler
         raise job.error
-    return job.results
+    return job.take_results()
 
 
 def run_blocks(task: Callable[[int, int], Result], n_items: int, block: int, n_threads: int) -> list[Result]:
