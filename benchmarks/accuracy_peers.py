@@ -12,6 +12,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import joblib
 import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_transformer
@@ -90,7 +91,8 @@ def autogluon(task: Task, presets: str = "medium_quality") -> Any:
     rows: dict[str, Any] = {"train_data": table}
     if held is not None:
         rows = {"train_data": table[~held], "tuning_data": table[held], "use_bag_holdout": presets == "best_quality"}
-    return task.predictions(model.fit(**rows, presets=presets, time_limit=task.seconds), task.X_test)
+    model.fit(**rows, presets=presets, time_limit=task.seconds, num_cpus=joblib.cpu_count())
+    return task.predictions(model, task.X_test)
 
 
 def tfidf(task: Task) -> Any:
