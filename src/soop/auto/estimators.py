@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 from sklearn.base import ClassifierMixin, RegressorMixin
 
-from soop.auto.base import FROM_OLD_FILE, BaseAuto
+from soop.auto.base import BaseAuto
 from soop.auto.docstrings import ENTRIES
+from soop.auto.fitted import FROM_OLD_FILE
 from soop.auto.problem import Problem
 from soop.auto.steering import COST, THRESHOLD, check_class_order, chosen_threshold, metric_rule
 from soop.auto.validation.metrics import CLASSIFICATION, REGRESSION, metric_name
