@@ -1,6 +1,7 @@
-"""`soop.read_table` against `pandas.read_csv` on a generated CSV: `python -m benchmarks.reading --megabytes 1000`.
+"""`soop.read_table` against `pandas.read_csv` and polars on generated files: `python -m benchmarks.reading [--write]`.
 
-Each reading has a process of its own, whose peak memory is given beside the time. Not for Windows.
+Each reading has a process of its own, which first reads a file of a few rows, so that loading code is not timed. Not
+for Windows.
 """
 
 import argparse
@@ -9,61 +10,79 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from soop.tables import read_table
+from benchmarks import report
 
-READERS = {"soop": read_table, "pandas": pd.read_csv}
+READERS = {"soop": "read_table", "pandas": "read_csv", "polars": "read_csv"}
 
-_BLOCK_ROWS = 100_000
+Columns = dict[str, Any]
 
 
-def write_csv(path: Path, megabytes: int) -> None:
+def mixed(generator: np.random.Generator, n_rows: int) -> Columns:
     """An identifier, eight columns of decimals, five of whole numbers and four of categories."""
-    generator = np.random.default_rng(0)
     levels = pa.array(["red", "green", "blue", "dark yellow", "Seoul"])
-    with path.open("wb") as file:
-        start = 0
-        while file.tell() < megabytes * 10**6:
-            columns = {"id": np.arange(start, start + _BLOCK_ROWS)}
-            columns |= {f"x{i}": np.round(100 * generator.normal(size=_BLOCK_ROWS), 4) for i in range(8)}
-            columns |= {f"n{i}": generator.integers(0, 10 ** (i + 1), _BLOCK_ROWS) for i in range(5)}
-            columns |= {f"c{i}": levels.take(generator.integers(0, len(levels), _BLOCK_ROWS)) for i in range(4)}
-            style = pyarrow.csv.WriteOptions(include_header=not start, quoting_style="none")
-            pyarrow.csv.write_csv(pa.table(columns), file, style)
-            start += _BLOCK_ROWS
+    columns: Columns = {"id": np.arange(n_rows)}
+    columns |= {f"x{i}": np.round(100 * generator.normal(size=n_rows), 4) for i in range(8)}
+    columns |= {f"n{i}": generator.integers(0, 10 ** (i + 1), n_rows) for i in range(5)}
+    return columns | {f"c{i}": levels.take(generator.integers(0, len(levels), n_rows)) for i in range(4)}
 
 
-def read_once(reader: str, path: Path) -> tuple[float, float, tuple[int, int]]:
+FILES: dict[str, Callable[[np.random.Generator], Columns]] = {
+    "2M x 18, mixed": lambda generator: mixed(generator, 2_000_000),
+    "20k x 18, mixed": lambda generator: mixed(generator, 20_000),
+    "200k x 20, 17 digits": lambda generator: {f"x{i}": generator.normal(size=200_000) for i in range(20)},
+    "1k x 10,000": lambda generator: {f"x{i}": generator.normal(size=1000).round(4) for i in range(10_000)},
+}
+
+
+def write_csv(name: str, path: Path) -> None:
+    table = pa.table(FILES[name](np.random.default_rng(0)))
+    pyarrow.csv.write_csv(table, path, pyarrow.csv.WriteOptions(quoting_style="none"))
+    path.with_suffix(".first").write_text("a,b,c\n1,2.5,x\n2,3.5,y\n")
+
+
+def read_once(library: str, path: Path) -> tuple[float, float]:
+    """Return the seconds and the process's peak bytes."""
+    read = getattr(import_module(library), READERS[library])
+    read(path.with_suffix(".first"))
     start = time.perf_counter()
-    frame = READERS[reader](path)
+    read(path)
     seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return seconds, peak, frame.shape
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=int, default=100)
-    parser.add_argument("--file", type=Path, help="a CSV to read instead, which is generated if it does not exist")
+    parser.add_argument("--write", action="store_true", help="put the table into docs/performance.md")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        path = arguments.file or Path(folder, "table.csv")
-        if not path.exists():
-            write_csv(path, arguments.megabytes)
-        with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-            rounds = [{name: pool.submit(read_once, name, path).result() for name in READERS} for _ in range(3)]
-        print(f"{path.stat().st_size / 10**6:,.0f} MB, median of three")
-    for name in READERS:
-        seconds, peaks, shapes = zip(*(results[name] for results in rounds), strict=True)
-        print(f"{name:7} {statistics.median(seconds):6.2f} s {statistics.median(peaks) / 10**6:7,.0f} MB  {shapes[0]}")
+    lines = report.heading("File", "Size", *READERS, "Against pandas")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool,
+    ):
+        path = Path(folder, "table.csv")
+        for name in FILES:
+            pool.submit(write_csv, name, path).result()  # a child's peak memory starts from its parent's
+            rounds = [[pool.submit(read_once, library, path).result() for library in READERS] for _ in range(3)]
+            medians = [
+                [statistics.median(each) for each in zip(*own, strict=True)] for own in zip(*rounds, strict=True)
+            ]
+            cells = [f"{1000 * seconds:,.0f} ms, {peak / 1e6:,.0f} MB" for seconds, peak in medians]
+            ratio = medians[1][0] / medians[0][0]
+            lines.append(report.row(name, f"{path.stat().st_size / 1e6:,.0f} MB", *cells, f"{ratio:.2f}x"))
+    print(text := "\n".join([*lines, ""]))
+    if arguments.write:
+        report.write("reading", text)
 
 
 if __name__ == "__main__":

@@ -149,7 +149,7 @@ def check_parser_against_the_csv_module(random):
     lines += [reader.line_num + 1 for _ in reader]
     assert csv_parser.parse_rows(content, separator) == list(zip(lines, rows, strict=False)), content
     with saved(random, content):
-        parsed = csv_parser.parse_table(content, 0, separator, ["a", "b", "c"], csv_parser.Expected(), 3)
+        parsed = csv_parser.parse_table(content, 0, separator, ["a", "b", "c"], 3)
     assert (parsed.lines + 1).tolist() == lines, content
     assert [list(row.values()) for row in parsed.table.to_pylist()] == [[*row, ""][:3] for row in rows], content
 
@@ -220,7 +220,7 @@ def saved(random, content):
         tempfile.TemporaryDirectory() as folder,
         warnings.catch_warnings(action="ignore", category=TableWarning),
         patch.object(delimited, "LARGE_BYTES", pick(random, [0, delimited.LARGE_BYTES])),
-        patch.multiple(csv_parser, _LEAST_BLOCK_BYTES=pick(random, [9, 300, 2**22]), _BYTES_PER_COLUMN=0),
+        patch.multiple(csv_parser, _BLOCK_BYTES=pick(random, [9, 300, 2**22]), _BYTES_PER_COLUMN=0),
     ):
         Path(folder, "table").write_bytes(content)
         yield Path(folder, "table")

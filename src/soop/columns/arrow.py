@@ -1,6 +1,6 @@
 """Columns as Arrow arrays of four plain types: int64, float64, timestamp and string."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -17,6 +17,8 @@ TIMESTAMP = pa.timestamp("us")
 _BLOCK_CELLS = 2**20
 _NUMBER_DTYPES = tuple(map(np.dtype, ("float64", "float32", "int64", "int32")))
 _NUMBER_TYPES = (pa.int64().id, pa.float64().id)
+_TEXT_TYPES = (pa.string().id, pa.large_string().id)
+_ASCII_LETTERS = {r"\pL": "A-Za-z", r"\p{Ll}": "a-z", r"\p{Lo}": ""}
 _PADDING = " \t\r\n\0\u00a0\u2007\u202f\u200b\u3000\ufeff"
 
 
@@ -84,7 +86,7 @@ def plain(values: Values) -> Values:
 
 
 def is_text(values: Values) -> bool:
-    return pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+    return values.type.id in _TEXT_TYPES
 
 
 def is_number(values: Values) -> bool:
@@ -119,8 +121,26 @@ def trimmed(text: Values) -> Values:
     return pc.utf8_trim(text, _PADDING)
 
 
+def may_be_padded_or_in(text: pa.Array, words: Sequence[str]) -> Bools:
+    """Whether a cell's first or last byte could belong to padding, or its first byte starts one of the words."""
+    _, offset_buffer, content = text.buffers()
+    width = np.int32 if text.type == pa.string() else np.int64
+    offsets = np.frombuffer(offset_buffer, width, len(text) + 1, text.offset * np.dtype(width).itemsize)
+    if offsets[0] == offsets[-1]:
+        return np.ones(len(text), bool)
+    is_first, is_last, content = np.zeros(256, bool), np.zeros(256, bool), np.frombuffer(content, np.uint8)
+    is_first[[word.encode(errors="replace")[0] for word in (*_PADDING, *words) if word]] = True
+    is_last[[character.encode()[-1] for character in _PADDING]] = True
+    firsts, lasts = content.take(offsets[:-1], mode="clip"), content.take(offsets[1:] - 1, mode="clip")
+    return is_first.take(firsts) | is_last.take(lasts) | (offsets[:-1] == offsets[1:])
+
+
 def trim(cell: str) -> str:
     return cell.strip(_PADDING)
+
+
+def trim_all(cells: list[str]) -> list[str]:
+    return [cell.strip(_PADDING) for cell in cells]
 
 
 def flags(values: Values) -> Bools:
@@ -132,7 +152,13 @@ def matches(text: Values, pattern: str) -> Bools:
 
 
 def groups(text: Values, pattern: str) -> dict[str, Values]:
-    """The named groups of a regular expression; null where the cell does not match."""
+    """The named groups of a regular expression; null where the cell does not match.
+
+    Classes such as ``\\pL`` must stand in brackets. RE2 takes milliseconds to compile them, which ASCII text is spared.
+    """
+    if r"\p" in pattern and pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        for letters, ascii_letters in _ASCII_LETTERS.items():
+            pattern = pattern.replace(letters, ascii_letters)
     found = pc.extract_regex(text, pattern)
     return dict(zip(found.type.names, found.flatten(), strict=True))
 

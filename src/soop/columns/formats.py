@@ -13,7 +13,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from soop.columns.arrow import TIMESTAMP, Values, as_text, distinct, is_date, matches, trim, trimmed, without
+from soop.columns.arrow import (
+    TIMESTAMP,
+    Values,
+    as_text,
+    distinct,
+    is_date,
+    matches,
+    may_be_padded_or_in,
+    trim,
+    trimmed,
+    without,
+)
 from soop.columns.dates import LAST_SHORT_YEAR, has_time_zone, parse_dates, parse_durations, plain_dates
 from soop.columns.errors import ColumnError, ColumnWarning
 from soop.columns.numbers import are_codes, parse_numbers, plain_numbers
@@ -61,8 +72,15 @@ class Reading(NamedTuple):
 
 def mask_missing(cells: Values, missing: Sequence[str] = MISSING_CELLS) -> Values:
     """The cells without padding, and with null for those that mean missing."""
+    words = pa.array(missing, cells.type)
+    if len(cells) > _LARGE:  # most columns are clean, and a look at two bytes of each cell shows that far sooner
+        if isinstance(cells, pa.ChunkedArray):
+            return pa.chunked_array([mask_missing(chunk, missing) for chunk in cells.chunks], cells.type)
+        doubtful = cells.filter(may_be_padded_or_in(cells, missing))
+        if trimmed(doubtful).equals(doubtful) and not pc.any(pc.is_in(doubtful, words)).as_py():
+            return cells
     cells = trimmed(cells)
-    return without(cells, pc.is_in(cells, pa.array(missing, cells.type)))
+    return without(cells, pc.is_in(cells, words))
 
 
 def guess_readings(
@@ -73,7 +91,7 @@ def guess_readings(
     `tolerance` is the share of cells that may be something else.
     """
     if not missing and "number" in types and (numbers := plain_numbers(cells)) is not None:
-        return [_plain_reading(numbers, "")]
+        return [plain_reading(numbers)]
     missing = (*MISSING_VALUES, *missing)
     sample = [trim(cell[:_LONGEST_VALUE]) for cell in _sample(cells) if cell is not None]
     sample = [cell for cell in sample if cell not in missing]
@@ -176,7 +194,7 @@ def unread_by_all(readings: list[Reading]) -> Ints:
     return unread
 
 
-def _plain_reading(numbers: Values, unit: str) -> Reading:
+def plain_reading(numbers: Values, unit: str = "") -> Reading:
     return Reading(Format("number", "point" if numbers.type == pa.float64() else "", unit), numbers)
 
 
@@ -184,7 +202,7 @@ def _readings(cells: Values, name: str, known: Format | None) -> list[Reading]:
     """The readings as one type. `known` is None while that type is only a guess."""
     unit = None if known is None else known.unit
     if name == "number" and (numbers := plain_numbers(cells)) is not None:
-        return [_plain_reading(numbers, unit or "")]
+        return [plain_reading(numbers, unit or "")]
     if name == "date" and (dates := plain_dates(cells)) is not None:
         return [Reading(date_format(dates), dates)]
     spellings, counts, indices = distinct(cells)

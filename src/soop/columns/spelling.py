@@ -3,6 +3,7 @@
 import difflib
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 _SHORT_WORDS = {"no", "ok", "on", "ja", "si"}
 
@@ -36,9 +37,13 @@ class Names:
 
     def __init__(self, names: Iterable[str]) -> None:
         self._names = dict.fromkeys(names)
-        self._by_key: dict[str, list[str]] = {}
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[str]]:
+        by_key: dict[str, list[str]] = {}
         for name in self._names:
-            self._by_key.setdefault(name_key(name), []).append(name)
+            by_key.setdefault(name_key(name), []).append(name)
+        return by_key
 
     def get(self, wanted: str) -> str | None:
         if wanted in self._names:

@@ -3,4 +3,6 @@
 from soop.tables.options import TableError, TableWarning
 from soop.tables.reading import read_table
 
+KERNEL_FAMILY = "the CSV parser"
+
 __all__ = ["TableError", "TableWarning", "read_table"]

@@ -8,7 +8,7 @@ from typing import NamedTuple, SupportsInt
 import numpy as np
 import pyarrow as pa
 
-from soop.columns.arrow import trim
+from soop.columns.arrow import trim, trim_all
 from soop.columns.spelling import quoted
 from soop.runtime.arrays import Bools, Ints
 
@@ -20,7 +20,7 @@ class Row(NamedTuple):
     cells: list[str]
 
     def n_filled(self) -> int:
-        return sum(map(bool, map(trim, self.cells)))
+        return len(self.cells) - trim_all(self.cells).count("")
 
     def is_uneven(self, width: int) -> bool:
         """Whether it holds something, and has too few cells or more than empty ones past the last column."""
@@ -50,6 +50,8 @@ class Cells:
     header: list[str] | None = None  # as typed
     stored_decimals: frozenset[str] = frozenset()  # columns in which a workbook's own numbers became text
     uneven: dict[int, list[str]] = field(default_factory=dict)  # by line, the rows that were padded or cut to fit
+    # The lines that hold something that the table does not show: cells past its last column, or a word such as NA.
+    not_empty: Ints = field(default_factory=lambda: np.empty(0, np.int64))
 
     def place(self, row: SupportsInt) -> str:
         return f"{'line' if self.dialect else 'row'} {self.lines[int(row)]:,}"

@@ -6,20 +6,21 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 
+import numpy as np
 from charset_normalizer import from_bytes
 
 from soop.columns.formats import MISSING_VALUES
-from soop.columns.numbers import PLAIN_NUMBER, SURELY_DECIMAL_POINT, WHOLE_NUMBER
+from soop.columns.numbers import PLAIN_NUMBER
 from soop.columns.spelling import name_key, quoted
 from soop.tables.cells import Cells, Dialect, Row
-from soop.tables.csv_parser import Expected, line_end, parse_rows, parse_table, row_end
+from soop.tables.csv_parser import line_end, parse_rows, parse_table, row_end
 from soop.tables.header import HEAD_ROWS, find_layout, head_of
 from soop.tables.options import Options, TableError
 
-LARGE_BYTES = 4 * 2**20  # from here on, bare numbers are not kept as text first
+LARGE_BYTES = 2**16  # in a smaller file, numbers are kept as text first, so that notes quote them as typed
 
-_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp949", "cp1252"]
-_HEAD_BYTES, _FEWEST_HEAD_ROWS = 2**17, 40
+_ENCODINGS = ["utf_8", "utf_16", "cp949", "cp1252"]  # ASCII is UTF-8, and listing it would decode the file twice
+_HEAD_BYTES, _MORE_HEAD_ROWS = 2**16, 8  # long rows end the head early, a few rows past these bytes
 _SEPARATORS = "\t;|,"  # on a tie the first wins, since cells are likeliest to hold commas
 _OTHER_FORMATS = {
     rb'\s*(\[\s*)?(\{\s*"|[{\[] *[\r\n])': "JSON, not a table; save it as CSV or Parquet",
@@ -45,18 +46,22 @@ def read_delimited(source: str, raw: bytes, options: Options, verbatim: Sequence
     separator = options.separator or (declared[1].decode() if declared else _best_separator(text, split_by, options))
     head = head_of(split_by(separator)[1 if declared else 0 :], options)
     layout = find_layout(head, options)
-    body = [row for row in head if row.line > layout.last_line]
-    expected = Expected()
-    if body and len(text) >= LARGE_BYTES and verbatim is not None:
-        expected = _expected(layout.names, body, verbatim, (*MISSING_VALUES, *options.na))
+    names, convertible = layout.names, set()
+    if len(text) >= LARGE_BYTES and verbatim is not None:
+        as_typed = set(map(name_key, verbatim))
+        convertible = {name for name in names if not as_typed or name_key(name) not in as_typed}
     n_breaks = sum(cell.count("\n") for row in head if row.line == layout.last_line for cell in row.cells)
     first_line, position = layout.last_line + n_breaks + 1, 0
     for _ in range(first_line - 1):
         position = line_end(text, position)
-    table, lines, odd_rows = parse_table(text, position, separator, layout.names, expected, len(layout.names))
+    parsed = parse_table(text, position, separator, names, len(names), convertible, (*MISSING_VALUES, *options.na))
     dialect = Dialect(encoding, separator, "\r\n" if start[: line_end(start, 0)].endswith(b"\r\n") else "\n")
-    uneven = {row.line + first_line: row.cells for row in odd_rows if row.is_uneven(len(layout.names))}
-    return Cells(source, table, lines[:-1] + first_line, notes + layout.notes, dialect, layout.header, uneven=uneven)
+    uneven = {row.line + first_line: row.cells for row in parsed.odd_rows if row.is_uneven(len(names))}
+    lines = parsed.lines[:-1] + first_line
+    not_empty = np.r_[lines[parsed.has_missing_word], list(uneven)].astype(np.int64)
+    return Cells(
+        source, parsed.table, lines, notes + layout.notes, dialect, layout.header, uneven=uneven, not_empty=not_empty
+    )
 
 
 def _decoded(raw: bytes, encoding: str | None) -> tuple[bytes, str, list[str]]:
@@ -70,7 +75,7 @@ def _decoded(raw: bytes, encoding: str | None) -> tuple[bytes, str, list[str]]:
     match = from_bytes(raw, steps=1, chunk_size=1, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
     if match is None:
         raise TableError("it is not text in UTF-8, UTF-16, CP949 or CP1252; if it is text, give its --encoding")
-    if match.encoding in ("ascii", "utf_8"):
+    if match.encoding == "utf_8":
         return raw.removeprefix(codecs.BOM_UTF8), "utf-8-sig" if match.bom else "utf-8", []
     text, encoding = str(match), match.encoding.replace("_", "-")
     if match.bom or not (found := re.search(r"[^\0-\x7f].{0,40}", text)):
@@ -82,12 +87,13 @@ def _decoded(raw: bytes, encoding: str | None) -> tuple[bytes, str, list[str]]:
 
 def _head_end(text: bytes, header_line: int) -> int:
     """The end of the first rows, which are enough to find the separator and the header."""
-    end = 0
+    end = n_more = 0
     for n_lines, line in enumerate(re.finditer(rb"[^\r\n]+", text), 1 - header_line):
         end = line.end()
-        if n_lines >= (_FEWEST_HEAD_ROWS if end > _HEAD_BYTES else HEAD_ROWS):
+        n_more += n_lines > 0 and end > _HEAD_BYTES
+        if n_lines >= HEAD_ROWS or n_more >= _MORE_HEAD_ROWS:
             break
-    return row_end(text, 0, end)
+    return row_end(text, end)
 
 
 def _best_separator(text: bytes, split_by: Callable[[str], list[Row]], options: Options) -> str:
@@ -102,7 +108,8 @@ def _best_separator(text: bytes, split_by: Callable[[str], list[Row]], options: 
     def n_even_rows(separator: str) -> int:
         # A quote that is left open shows that a quoted cell was split, unless this is a TSV that quotes nothing.
         is_split = re.compile(r'"[^"]*').fullmatch
-        widths = Counter(len(cells) for cells in rows(separator) if separator == "\t" or not any(map(is_split, cells)))
+        may_be_split = separator != "\t" and text.find(b'"', 0, end) >= 0
+        widths = Counter(len(cells) for cells in rows(separator) if not (may_be_split and any(map(is_split, cells))))
         n_single = widths.pop(1, 0)
         return max(widths.values(), default=0) if 4 * widths.total() >= n_single else 0
 
@@ -115,18 +122,3 @@ def _best_separator(text: bytes, split_by: Callable[[str], list[Row]], options: 
     is_even = len(spaced) > 2 and len(set(map(len, spaced))) == 1 and len(spaced[0]) > 1
     has_numbers = any(all(map(PLAIN_NUMBER.fullmatch, column)) for column in zip(*spaced[1:], strict=False))
     return " " if is_even and has_numbers else ","
-
-
-def _expected(names: list[str], body: list[Row], verbatim: Sequence[str], missing: Sequence[str]) -> Expected:
-    """The first column is never parsed as decimals, since it has the labels of totals and the text of footnotes."""
-    as_typed = set(map(name_key, verbatim))
-    decimals, integers = set(), set()
-    for index, name in enumerate(names):
-        if name_key(name) not in as_typed:
-            cells = {row.cells[index] for row in body if index < len(row.cells)}
-            present = cells.difference(missing)
-            if all(map(WHOLE_NUMBER.fullmatch, cells)):
-                integers.add(name)
-            elif all(map(PLAIN_NUMBER.fullmatch, present)) and any(map(SURELY_DECIMAL_POINT.fullmatch, present)):
-                decimals.add(name)
-    return Expected(decimals - {names[0]}, integers, missing)

@@ -6,13 +6,15 @@ A row that holds anything is left out only on proof, and with a note. Any other 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from soop.columns.arrow import Values, as_text, flags, floats, is_text, matches, trim, trimmed
+from soop.columns.arrow import Values, as_text, flags, floats, is_number, is_text, matches, trim, trimmed
 from soop.columns.formats import MISSING_VALUES, guess_readings
+from soop.columns.numbers import PLAIN_NUMBER
 from soop.columns.spelling import counted, quoted
 from soop.runtime.arrays import Bools, Floats, Ints
 from soop.tables.cells import Cells, Row
@@ -33,7 +35,7 @@ def keep_data(cells: Cells, options: Options) -> Cells:
     width = cells.table.num_columns
     cells = _without_empty_columns(cells)
     is_empty = _rows_equal_to(cells.table, [""] * cells.table.num_columns)
-    is_empty[np.searchsorted(cells.lines, list(cells.uneven))] = False  # their cells may lie past the last column
+    is_empty[np.searchsorted(cells.lines, cells.not_empty)] = False
     below_empty = cells.lines[1:][is_empty[:-1] & ~is_empty[1:]]
     cells = cells.without_rows(is_empty)
     if not options.keep_rows:
@@ -51,7 +53,7 @@ def keep_data(cells: Cells, options: Options) -> Cells:
 def _left_out(cells: Cells, rows: Bools, what: str, option: str = " (--keep-rows keeps it)") -> Cells:
     if rows.any():
         first, more = int(rows.argmax()), f" and {rows.sum() - 1:,} more" if rows.sum() > 1 else ""
-        shown = Row(0, _row(cells.table, first)).shown()
+        shown = Row(0, list(_cells(cells.table, first))).shown()
         cells.notes.append(f"left out {cells.place(first)}{more} as {what}{option}: {shown}")
     return cells.without_rows(rows)
 
@@ -76,8 +78,8 @@ def _without_empty_columns(cells: Cells) -> Cells:
     header = cells.header
     kept = [
         index
-        for index, values in enumerate(cells.table.columns)
-        if (header and trim(header[index]).strip(",;")) or not is_text(values) or _holds_something(values)
+        for index in range(cells.table.num_columns)
+        if (header and trim(header[index]).strip(",;")) or _holds_something(cells.table[index])
     ]
     if header is None and kept:  # columns without names are known by their positions, which must not shift
         kept = list(range(kept[-1] + 1))
@@ -85,13 +87,17 @@ def _without_empty_columns(cells: Cells) -> Cells:
 
 
 def _holds_something(cells: Values) -> bool:
-    return any(matches(part, r"[^\s,;]").any() for part in (cells.slice(0, _SAMPLE), cells))
+    return not is_text(cells) or any(matches(part, r"[^\s,;]").any() for part in (cells.slice(0, _SAMPLE), cells))
 
 
 def _rows_equal_to(table: pa.Table, wanted: list[str]) -> Bools:
     equal = np.ones(len(table), bool)
-    for values, cell in sorted(zip(table.columns, map(trim, wanted), strict=True), key=lambda pair: is_text(pair[0])):
-        if not is_text(values):
+    is_costly = [is_text(column) for column in table.schema]
+    for index in sorted(range(len(wanted)), key=is_costly.__getitem__):
+        values, cell = table[index], trim(wanted[index])
+        if is_number(values) and PLAIN_NUMBER.fullmatch(cell):
+            equal &= floats(values) == float(cell)
+        elif not is_text(values):
             equal &= not cell and values.null_count > 0 and flags(values.is_null())
         else:
             rows = np.flatnonzero(equal)
@@ -101,8 +107,10 @@ def _rows_equal_to(table: pa.Table, wanted: list[str]) -> Bools:
     return equal
 
 
-def _row(table: pa.Table, row: int) -> list[str]:
-    return ["" if (cell := values[row].as_py()) is None else trim(str(cell)) for values in table.columns]
+def _cells(table: pa.Table, row: int) -> Iterator[str]:
+    """The cells of a row as text, one at a time, since a wide row is seldom needed whole."""
+    for values in table.itercolumns():
+        yield "" if (cell := values[row].as_py()) is None else trim(str(cell))
 
 
 def _holds_values(values: Values) -> bool:
@@ -121,14 +129,14 @@ def _footnotes(cells: Cells, below_empty: Ints) -> Bools:
     table, n_rows = cells.table, len(cells.table)
     start = n_rows
     while start > max(1, n_rows - _MOST_FOOTNOTES) and table.num_columns > 1:
-        first, *rest = _row(table, start - 1)
-        is_short = len(cells.uneven.get(cells.lines[start - 1], [first, *rest])) <= len(rest)
+        first = next(rest := _cells(table, start - 1))
+        is_short = len(cells.uneven.get(cells.lines[start - 1], table.schema)) < table.num_columns
         if not first or looks_like_value(first) or any(map(looks_like_value if is_short else bool, rest)):
             break
         start -= 1
     records = table.column(0).slice(0, start) if start < n_rows else None
     for row in range(start, n_rows):
-        first = _row(table, row)[0]
+        first = next(_cells(table, row))
         mark = _FOOTNOTE_MARK.match(first)
         is_marked = mark and not pc.any(pc.starts_with(as_text(records), mark[0])).as_py()
         is_set_apart = cells.lines[row] in below_empty and 2 * len(below_empty) <= start
@@ -139,8 +147,8 @@ def _footnotes(cells: Cells, below_empty: Ints) -> Bools:
 
 def _number_columns(table: pa.Table, row: int) -> Iterator[Floats]:
     """The first columns in which a row has a number, with 0 for every other cell."""
-    columns = [values for values, cell in zip(table.columns, _row(table, row), strict=True) if looks_like_value(cell)]
-    for values in columns[:_MOST_SUMMED_COLUMNS]:
+    pairs = zip(table.itercolumns(), _cells(table, row), strict=True)
+    for values in islice((values for values, cell in pairs if looks_like_value(cell)), _MOST_SUMMED_COLUMNS):
         if is_text(values) and (readings := guess_readings(values, ("number",), tolerance=0.5)):
             values = readings[0].values
         if not is_text(values):
@@ -149,10 +157,10 @@ def _number_columns(table: pa.Table, row: int) -> Iterator[Floats]:
 
 def _is_total(table: pa.Table, row: int) -> bool:
     """Whether a row adds up the others: in one column if it is labelled so, and otherwise in all of two or more."""
-    cells = _row(table, row)
+    cells = _cells(table.select([index for index, column in enumerate(table.schema) if is_text(column)]), row)
     words = [cell.strip(":*() ") for cell in cells if cell not in MISSING_VALUES and not looks_like_value(cell)]
     is_labelled, is_mean = (any(map(label.fullmatch, words)) for label in (_TOTAL, _MEAN))
-    is_bare = len(table) > 5 and row > 0 and (len(words) == 1 or not (words or cells[0]))
+    is_bare = len(table) > 5 and row > 0 and (len(words) == 1 or not (words or next(_cells(table, row))))
     if not (is_labelled or is_bare or (is_mean and len(words) == 1)):
         return False
     summary = np.mean if is_mean and not is_labelled else np.sum
@@ -163,7 +171,7 @@ def _is_total(table: pa.Table, row: int) -> bool:
 
 def _labelled_rows(table: pa.Table) -> dict[str, Bools]:
     """For each of the first columns that has labels such as Subtotal, the rows that have them."""
-    columns = zip(table.column_names[:3], table.columns, strict=False)
+    columns = zip(table.column_names[:3], table.itercolumns(), strict=False)
     found = {name: flags(pc.is_in(values, pa.array(_SUBTOTALS))) for name, values in columns if is_text(values)}
     return {name: rows for name, rows in found.items() if rows.any()}
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from soop.columns.arrow import trim
+from soop.columns.arrow import trim, trim_all
 from soop.columns.formats import MISSING_VALUES
 from soop.columns.spelling import counted
 from soop.tables.cells import Row
@@ -40,7 +40,9 @@ def looks_like_value(cell: str) -> bool:
 
 def head_of(rows: Iterable[Row], options: Options) -> list[Row]:
     """The first rows that are not empty: enough to find the header."""
-    return list(islice((row for row in rows if row.line >= (options.header or 0) and row.n_filled()), HEAD_ROWS))
+    return list(
+        islice((row for row in rows if row.line >= (options.header or 0) and any(map(trim, row.cells))), HEAD_ROWS)
+    )
 
 
 def find_layout(head: list[Row], options: Options) -> Layout:
@@ -51,7 +53,7 @@ def find_layout(head: list[Row], options: Options) -> Layout:
     if options.no_header:
         width = statistics.mode(len(row.cells) for row in head)
         return Layout([f"column{index + 1}" for index in range(width)], None, head[0].line - 1, [])
-    body = _Body([Row(row.line, [trim(cell) for cell in row.cells]) for row in head], options)
+    body = _Body([Row(row.line, trim_all(row.cells)) for row in head], options)
     index = 0 if options.header else body.header_index()
     stop = index + 1
     limit = stop if options.keep_rows else min(len(head) - 1, stop + _MOST_UNIT_ROWS)

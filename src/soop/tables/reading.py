@@ -113,10 +113,9 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> Any:
     attributes = {"encoding": cells.dialect and cells.dialect.encoding, "notes": cells.notes + typed.notes}
     for note in cells.notes + typed.notes:
         warnings.warn(f"{cells.source}: {note}", TableWarning, stacklevel=2)
-    table = pa.table(
-        {name: typed.table[name] if name in as_typed else _booleans(typed.table[name]) for name in typed.formats}
-    )
-    del cells, typed  # so that each column's memory is free once it is converted
+    columns = zip(typed.formats, typed.table.columns, strict=True)
+    table = pa.table({name: values if name in as_typed else _booleans(values) for name, values in columns})
+    del cells, typed, columns  # so that each column's memory is free once it is converted
     frame = table.to_pandas(self_destruct=True, use_threads=thread_count() > 1)
     frame.attrs = attributes
     return frame
@@ -127,8 +126,9 @@ def _booleans(values: Values) -> Values:
     if not is_text(values) or not set(values.slice(0, 10).to_pylist()) <= {*_BOOLEANS, *MISSING_VALUES, None}:
         return values
     cells = mask_missing(values, MISSING_VALUES)
-    is_boolean = pc.all(pc.is_in(cells.drop_null(), pa.array(_BOOLEANS))).as_py()
-    return pc.starts_with(cells, "t", ignore_case=True) if is_boolean else values
+    indices = pc.index_in(cells, pa.array(_BOOLEANS))
+    is_boolean = indices.null_count == cells.null_count < len(cells)
+    return pc.less(indices, _BOOLEANS.index("False")) if is_boolean else values
 
 
 def read_cells(path: str | os.PathLike[str], options: Options, verbatim: Sequence[str] | None = None) -> Cells:

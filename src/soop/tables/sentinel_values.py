@@ -1,11 +1,11 @@
 """Spots numbers such as -999 that stand for a missing value. They are only reported, since they may be real."""
 
 import re
-from collections.abc import Mapping
 
 import numpy as np
+import pyarrow as pa
 
-from soop.columns.arrow import Values, floats, is_number
+from soop.columns.arrow import is_number, number_blocks
 from soop.columns.spelling import counted, listed
 from soop.runtime.arrays import Floats
 
@@ -13,14 +13,20 @@ _USUAL = re.compile(r"-?9{2,}(\.9+)?|-[1-9]00+|-?(7{3,}|8{3,})")
 _SAMPLE = 20_000
 
 
-def sentinel_notes(columns: Mapping[str, Values]) -> list[str]:
+def sentinel_notes(table: pa.Table) -> list[str]:
+    if len(table) < 10:
+        return []
+    table = table.select([index for index, column in enumerate(table.schema) if is_number(column)])
+    if len(table) > 2 * _SAMPLE:  # batch by batch, since `Table.take` would join all rows first
+        step = len(table) // _SAMPLE
+        table = pa.Table.from_batches([rows.take(np.arange(0, len(rows), step)) for rows in table.to_batches()])
     names_by_value: dict[str, list[str]] = {}
-    for name, values in columns.items():
-        if is_number(values) and len(values) >= 10:
-            if len(values) > 2 * _SAMPLE:
-                values = values.take(np.arange(0, len(values), len(values) // _SAMPLE))
-            for value in _sentinels(floats(values)):
-                names_by_value.setdefault(value, []).append(name)
+    for indices, block in number_blocks(table, list(range(table.num_columns))):
+        numbers = np.where(np.isfinite(block), block, np.nan)
+        n_repeats = [np.count_nonzero(numbers == pick.reduce(numbers), axis=0) for pick in (np.fmin, np.fmax)]
+        for column in np.flatnonzero(np.maximum(*n_repeats) > 1):
+            for value in _sentinels(numbers[:, column]):
+                names_by_value.setdefault(value, []).append(table.field(indices[column]).name)
     return [
         f"{value} is common and far from the other values in {counted(len(names), 'column')} ({listed(names)}); "
         f"if it means missing, give --na {value}"
@@ -30,8 +36,6 @@ def sentinel_notes(columns: Mapping[str, Values]) -> list[str]:
 
 def _sentinels(numbers: Floats) -> list[str]:
     numbers = numbers[np.isfinite(numbers)]
-    if not len(numbers):
-        return []
     found = []
     for extreme in (numbers.min(), numbers.max()):
         is_extreme = numbers == extreme

@@ -34,6 +34,7 @@ from soop.columns.formats import (
     guess_readings,
     known_readings,
     mask_missing,
+    plain_reading,
     unread_by_all,
 )
 from soop.columns.spelling import Names, counted, quoted
@@ -67,7 +68,7 @@ def type_cells(cells: Cells, options: Options, known: Mapping[str, Format] | Non
     def read(index: int) -> _Found:
         if names[index] in as_typed and is_text(columns[index]):
             return _Found([Reading(TEXT, mask_missing(columns[index], ("", *options.na)))])
-        return _read_column(cells, names[index], options, known.get(names[index]))
+        return _read_column(cells, names[index], columns[index], options, known.get(names[index]))
 
     found = run_tasks(read, len(names), thread_count() if len(cells.table) > _THREADED_ROWS else 1)
     styles = {
@@ -86,18 +87,20 @@ def type_cells(cells: Cells, options: Options, known: Mapping[str, Format] | Non
         if len(reading.unread):
             notes.append(_unread_note(cells, name, reading))
         values[name] = _without_numbers(reading.values, options)
-        formats[name] = reading.format._replace(style=reading.format.style or _shared_style(reading.format, styles))
-    return Typed(pa.table(values), formats, notes + ([] if known else sentinel_notes(values)))
+        own = reading.format
+        formats[name] = own if own.style else own._replace(style=_shared_style(own, styles))
+    table = pa.table(values)
+    return Typed(table, formats, notes + ([] if known else sentinel_notes(table)))
 
 
-def _read_column(table: Cells, name: str, options: Options, known: Format | None) -> _Found:
-    cells = table.table[name]
+def _read_column(table: Cells, name: str, cells: Values, options: Options, known: Format | None) -> _Found:
     if not is_text(cells):
-        own = date_format(cells) if is_date(cells) else TEXT
         if is_number(cells):
-            own = Format("number", "point" if cells.type == pa.float64() else "")
-        if own == TEXT or known is None or known.type == own.type:
-            return _Found([Reading(own, cells.cast(TIMESTAMP) if is_date(cells) else cells)])
+            own = plain_reading(cells)
+        else:
+            own = Reading(date_format(cells), cells.cast(TIMESTAMP)) if is_date(cells) else Reading(TEXT, cells)
+        if known is None or own.format.type in ("text", known.type):
+            return _Found([own])
         cells = as_text(cells)
     if known is not None and known.type != "text":
         return _read_known(table, name, cells, options, known)
@@ -146,12 +149,12 @@ def _choose_reading(
     known: Format | None,
 ) -> Reading:
     """Choose among a column's readings by the options, the training file or the other columns, or else ask."""
-    first, column = readings[0], cells.table[name]
-    kind = first.format.type
-    by_style = {reading.format.style: reading for reading in readings}
-    asked, trained = options.decimal if kind == "number" else options.dates, known.style if known else ""
+    first = readings[0]
     if len(readings) == 1:
         return first
+    kind, column = first.format.type, cells.table[name]
+    by_style = {reading.format.style: reading for reading in readings}
+    asked, trained = options.decimal if kind == "number" else options.dates, known.style if known else ""
     only_points = kind == "number" and not matches(column, ",").any()
     if only_points and name in cells.stored_decimals:
         return by_style["point"]
@@ -199,7 +202,7 @@ def _unread_note(cells: Cells, name: str, reading: Reading) -> str:
 
 def _without_numbers(values: Values, options: Options) -> Values:
     """`--na -200` also stands for -200.0 and -200,0."""
-    if is_number(values):
+    if options.na and is_number(values):
         for cell in options.na:
             with suppress(ValueError):
                 number = float(cell.replace(",", "."))
