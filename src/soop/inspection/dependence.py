@@ -23,6 +23,7 @@ from soop.ensemble.forest.estimators import RandomForestRegressor
 from soop.estimator.arguments import check_arguments, with_python_scalars
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.parameters import ARRAY, DICT, NONE, has_methods, one_of, whole
+from soop.estimator.sklearn_compat import AVERAGES_CATEGORIES_BY_BRUTE_FORCE
 from soop.estimator.weights import row_weights
 from soop.inspection import grid
 from soop.inspection.tree_sums import NotTreeSumError, TreeSum, boosted_trees, tree_sum
@@ -160,7 +161,8 @@ def partial_dependence(
     is_categorical = grid.categorical_mask(categorical_features, names, X)
     if (known := getattr(estimator, "is_categorical_", None)) is not None and len(known) == X.shape[1]:
         is_categorical |= known
-        method = "brute" if method == "auto" and known[columns].any() and not grid.FOLLOWS_1_9 else method
+        if method == "auto" and known[columns].any() and AVERAGES_CATEGORIES_BY_BRUTE_FORCE:
+            method = "brute"
     is_recursion = _uses_recursion(estimator, method, kind, response_method, is_weighted=sample_weight is not None)
     options: dict[str, Any] = {"percentiles": percentiles, "resolution": grid_resolution}
     axes = [

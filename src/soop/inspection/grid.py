@@ -6,16 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import sklearn
 from narwhals.dependencies import is_pandas_dataframe
 from scipy import sparse
 from sklearn.utils import check_array
 
 from soop.columns.frames import as_known_frame, is_frame
+from soop.estimator.sklearn_compat import HAS_LINEAR_GRID_QUANTILES
 from soop.runtime.arrays import Array, Bools, Floats
-
-# The grid and the choice of method changed in scikit-learn 1.10. A curve follows the version that is installed.
-FOLLOWS_1_9 = sklearn.__version__.startswith("1.9")
 
 
 def as_table(X: Any) -> Any:
@@ -90,9 +87,9 @@ def sorted_column(X: Any, column: int) -> tuple[Array, bool]:
 
 
 def quantiles(ascending: Array, levels: Any) -> Floats:
-    """Return the quantiles that scikit-learn takes: NumPy's linear ones, or in 1.9 those of Cunnane."""
+    """Return the quantiles that scikit-learn takes: NumPy's linear ones, or before 1.10 those of Cunnane."""
     last, levels = len(ascending) - 1, np.asarray(levels)
-    positions = np.clip((last + 1.2) * levels - 0.6, 0, last) if FOLLOWS_1_9 else last * levels
+    positions = last * levels if HAS_LINEAR_GRID_QUANTILES else np.clip((last + 1.2) * levels - 0.6, 0, last)
     below, above = (ascending[round_to(positions).astype(int)].astype(np.float64) for round_to in (np.floor, np.ceil))
     return below + positions % 1 * (above - below)
 

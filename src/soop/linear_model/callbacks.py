@@ -5,19 +5,17 @@ from contextlib import contextmanager
 from typing import Any
 
 from sklearn import get_config
-from sklearn.callback import CallbackSupportMixin
 from sklearn.utils.metadata_routing import process_routing
 
 from soop.engine.linear.solve import Callback
+from soop.estimator.sklearn_compat import ROUTES_TO_CALLBACKS
 from soop.runtime.arrays import Array, FloatTable
 from soop.runtime.progress import progress_bar
-
-_ROUTES_TO_CALLBACKS = hasattr(CallbackSupportMixin, "get_metadata_routing")  # since scikit-learn 1.10
 
 
 def callback_metadata(estimator: Any, sample_weight: Any, others: dict[str, Any]) -> tuple[Any, Any]:
     """Return the metadata that callbacks receive when a task begins, and when it ends."""
-    if _ROUTES_TO_CALLBACKS and get_config()["enable_metadata_routing"]:
+    if ROUTES_TO_CALLBACKS and get_config()["enable_metadata_routing"]:
         routed = process_routing(estimator, "fit", sample_weight=sample_weight, **others)["callback"]
         return routed["on_fit_task_begin"], routed["on_fit_task_end"]
     if others:

@@ -1,4 +1,4 @@
-"""Every use of Numba's private API, so that a new version of Numba means checking this one module.
+"""Every use of Numba's private API and every difference between its versions, so that a new one means checking here.
 
 It changes how Numba drives LLVM in two ways.
 
@@ -15,6 +15,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
+from llvmlite.binding import llvm_version_info
 from numba.core import cgutils, config, event, types
 from numba.core.caching import NullCache
 from numba.core.codegen import JITCodeLibrary
@@ -27,6 +28,7 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, inf
 
 __all__ = [
     "HAS_AVX512",
+    "HAS_VECTOR_COMPRESS",
     "AbstractTemplate",
     "AttributeTemplate",
     "Helper",
@@ -45,6 +47,7 @@ __all__ = [
 ]
 
 HAS_AVX512 = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+HAS_VECTOR_COMPRESS = llvm_version_info[0] >= 19  # Numba 0.61 has LLVM 15
 
 _OPTIONS = {"nopython": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True, "fastmath": False}
 
@@ -57,12 +60,12 @@ def package_setting(module_name: str, name: str, default: Any) -> Any:
 class _EntryLibrary(JITCodeLibrary):
     has_short_loops = False
 
-    def add_llvm_module(self, module: Any) -> None:
+    def add_ir_module(self, module: Any) -> None:
         if self.has_short_loops:
             for function in module.functions:
                 if not function.is_declaration:
-                    function.add_function_attribute("optsize")
-        super().add_llvm_module(module)
+                    function.attributes.add("optsize")
+        super().add_ir_module(module)
 
 
 class _HelperLibrary(_EntryLibrary):
