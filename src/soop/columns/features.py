@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from soop.columns.arrow import Values, distinct, floats, matches, whole_array
+from soop.columns.arrow import TIMESTAMP, Values, distinct, floats, matches, whole_array
 from soop.columns.categories import category_codes, learn_categories
 from soop.columns.kinds import ORDERS_ROWS, Column
 from soop.columns.parts import MANY_CATEGORIES, MAX_PARTS, WHOLE, Part, code_parts, whole_cell, write_parts
@@ -18,6 +18,7 @@ from soop.model.ngrams import NgramModel
 from soop.runtime.arrays import FloatTable
 
 _DAY = 86_400e6  # microseconds
+# These take dates with no time zone. For any zone, even UTC, Arrow needs a database that Windows may lack.
 _DATE_PARTS = {
     "time": lambda dates: pc.divide(dates.cast(pa.int64()).cast(pa.float64(), safe=False), _DAY),
     "year": pc.year,
@@ -131,7 +132,7 @@ class Features(NamedTuple):
             out[:, 0] = category_codes(values, self.terms)
         elif self.column.kind == "date":
             for index, part in enumerate(self.terms):
-                out[:, index] = floats(_DATE_PARTS[part](values))
+                out[:, index] = floats(_DATE_PARTS[part](values.cast(TIMESTAMP)))
         else:
             words, typed_words, word_counts = _count_words(values)
             growth = floats(pc.utf8_length(words)) - floats(pc.utf8_length(typed_words))
@@ -148,8 +149,9 @@ def learn_features(column: Column, values: Values, most_tokens: int, score_names
     if column.kind == "category":
         terms = _categories(values)
     elif column.kind == "date":
+        dates = values.cast(TIMESTAMP)
         terms = [
-            name for name, part in _DATE_PARTS.items() if name == "time" or pc.count_distinct(part(values)).as_py() > 1
+            name for name, part in _DATE_PARTS.items() if name == "time" or pc.count_distinct(part(dates)).as_py() > 1
         ]
         # Until a cycle has come round again, its part only stands in for the time, and misleads about later dates.
         span = np.ptp(floats(_DATE_PARTS["time"](values.drop_null()))) if column.reason == ORDERS_ROWS else np.inf

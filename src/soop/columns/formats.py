@@ -182,7 +182,8 @@ def check_reading(
 
 def date_format(dates: Values, last_year: int = LAST_SHORT_YEAR) -> Format:
     """The format of timestamps. Two-digit years in later rows are read in the century centred on these dates."""
-    if extremes := [moment.as_py() for moment in pc.min_max(pc.year(dates)).values() if moment.is_valid]:
+    years = pc.year(dates.cast(TIMESTAMP))  # with a time zone, even UTC, Arrow needs a database that Windows may lack
+    if extremes := [moment.as_py() for moment in pc.min_max(years).values() if moment.is_valid]:
         last_year = int(np.clip(extremes, last_year - 99, last_year).mean()) + 50
     return Format("date", unit="UTC" if dates.type.tz else "", last_year=last_year)
 
