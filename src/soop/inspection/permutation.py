@@ -168,7 +168,7 @@ def _draw_permutations(n_rows: int, max_samples: float, n_repeats: int, random_s
     for _ in range(n_repeats):
         generator.shuffle(step)
         permutations.append(permutations[-1][step])
-    return rows, permutations[1:]
+    return rows.astype(np.int64, copy=False), permutations[1:]  # RandomState's integers have 32 bits on Windows
 
 
 def _as_trees(estimator: Any, scoring: Any, *, required: bool) -> TreeSum | None:
