@@ -107,10 +107,10 @@ def test_no_output_replaces_an_input(soop, earlier, line):
     assert contents("run") == earlier
 
 
-@pytest.mark.skipif(os.name == "nt", reason="Windows has no handler for SIGTERM")
-def test_sigterm_while_writing_keeps_the_model_and_no_draft(soop, monkeypatch):
-    monkeypatch.setattr(new_run.NewRun, "_write_table", lambda *_: signal.raise_signal(signal.SIGTERM))
-    assert main(AGAIN.split()) == 143
+def test_a_request_to_stop_while_writing_keeps_the_model_and_no_draft(soop, monkeypatch):
+    stop = signal.SIGBREAK if os.name == "nt" else signal.SIGTERM
+    monkeypatch.setattr(new_run.NewRun, "_write_table", lambda *_: signal.raise_signal(stop))
+    assert main(AGAIN.split()) == 128 + stop
     assert sorted(os.listdir("run")) == ["model.soop", "summary.json"]
 
 

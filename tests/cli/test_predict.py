@@ -122,7 +122,7 @@ def test_models_saved_from_python(soop, model):
     frame = read_table("train.csv")
     save(model.fit(frame[["x", "kind"]], frame.label), "model.soop")
     soop("predict model.soop test.csv --out out.csv")
-    assert Path("out.csv").read_text().split() == ["prediction", "yes", "no", "yes"]
+    assert Path("out.csv").read_text("utf-8").split() == ["prediction", "yes", "no", "yes"]
     assert "accuracy 1.0000" in " ".join(soop("evaluate model.soop train.csv --target label").split())
 
 

@@ -12,7 +12,7 @@ FIXTURES = Path(__file__).parents[1] / "storage" / "fixtures"
 
 
 def summary(folder):
-    return json.loads(Path(folder, "summary.json").read_text())
+    return json.loads(Path(folder, "summary.json").read_text("utf-8"))
 
 
 def test_metrics_thresholds_and_folds(soop):

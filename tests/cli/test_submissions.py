@@ -48,7 +48,7 @@ def test_a_formula_is_not_neutralised(soop):
     soop.write("test.csv", "id x kind", [["=1+1", 90, "a"]])
     soop.write("sample.csv", "id label", [["=1+1", "no"]])
     soop.train(f"train.csv --target label {SUBMIT}")
-    assert Path("run/submission.csv").read_text() == "id,label\n=1+1,yes\n"
+    assert Path("run/submission.csv").read_text("utf-8") == "id,label\n=1+1,yes\n"
 
 
 def test_a_column_for_each_class_and_a_key_that_the_test_file_lacks(soop):
@@ -76,4 +76,4 @@ def test_a_sample_with_no_header(soop):
     soop.write("test.csv", "id x kind", [[1, 90, "a"], [2, 5, "b"], [3, 80, "a"]])
     soop.write("sample.csv", "", [[key, "no"] for key in (3, 2, 1)])
     soop.train(f"train.csv --target label {SUBMIT}")
-    assert Path("run/submission.csv").read_text() == "3,yes\n2,no\n1,yes\n"
+    assert Path("run/submission.csv").read_text("utf-8") == "3,yes\n2,no\n1,yes\n"

@@ -118,7 +118,7 @@ def test_eight_callers_at_once_and_a_forked_child_get_the_same_results(set_cores
     expected = list(map(fingerprint, names))
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(fingerprint, np.repeat(names, 2).tolist())) == np.repeat(expected, 2).tolist()
-    if "fork" in multiprocessing.get_all_start_methods():
+    if sys.platform == "linux":  # Windows has no fork, and macOS's own libraries do not survive one
         with multiprocessing.get_context("fork").Pool(1) as child:
             assert child.map_async(fingerprint, names).get(timeout=300) == expected
 

@@ -75,7 +75,8 @@ def test_the_command_repeats_the_run(runs, monkeypatch):
     assert (first == again).all()
 
 
-def test_the_command_keeps_every_option_as_it_was_typed():
+def test_the_command_keeps_every_option_as_it_was_typed(monkeypatch):
+    monkeypatch.setattr(commands, "_quote_for_powershell", commands._quote_for_posix)  # which shlex reads
     typed = ["train", "a $b.csv", "--target=-y", "--target", "`x`; 'z'", "--na=-", "--na", "", "--no-header"]
     typed += ["--time", "0.00001", "--separator", "\t", "--threads", "1", "--seed", "3", "--sample-submission", "*"]
     arguments = build_parser().parse_args(typed)
@@ -199,8 +200,15 @@ def test_shares_are_not_rounded_to_all_or_none():
 
 
 def test_powershell_takes_every_word_as_text():
-    words = ["--target", "a&b $(x)", "it's \u2019"]
-    assert list(map(commands._quote_for_powershell, words)) == ["--target", "'a&b $(x)'", "'it''s \u2019\u2019'"]
+    words = ["--target", "a&b $(x)", "it's \u2019 5%", "\u201c;x", "a b\\"]
+    quoted = ["--target", "'a&b $(x)'", "'it''s \u2019\u2019 5%'", "'\u201c;x'", "'a b\\'"]
+    assert list(map(commands._quote_for_powershell, words)) == quoted
+
+
+def test_everyday_words_are_quoted_as_cmd_reads_them_too():
+    words = ["C:\\자료\\train.csv", "my table.csv", "tree,linear", "--na=-9.5", "R&D"]
+    quoted = ["C:\\자료\\train.csv", '"my table.csv"', '"tree,linear"', '"--na=-9.5"', '"R&D"']
+    assert list(map(commands._quote_for_powershell, words)) == quoted
 
 
 def test_the_first_lines_say_what_the_score_is_of(monkeypatch):

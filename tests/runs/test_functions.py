@@ -65,7 +65,7 @@ def test_frames_files_and_the_command_give_the_same_run(frame, monkeypatch):
         run = soop.train(table, "y", test=table, proba=True, out=name, **QUICK)
         assert sorted(os.listdir(run.folder)) == sorted(os.listdir("command"))
         assert Path(name, "predictions.csv").read_bytes() == Path("command/predictions.csv").read_bytes()
-        assert run.summary == json.loads(Path("command/summary.json").read_text())
+        assert run.summary == json.loads(Path("command/summary.json").read_text("utf-8"))
     with pytest.raises(ValueError, match="give --overwrite"):
         run.save("command")
 

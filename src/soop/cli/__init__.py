@@ -1,6 +1,7 @@
 """The `soop` command: it parses its arguments, calls a public function, and turns errors into an exit status."""
 
 import difflib
+import errno
 import io
 import os
 import signal
@@ -15,9 +16,17 @@ from typing import Any
 
 from soop.cli.arguments import build_parser
 from soop.cli.parser import print_error
-from soop.runs.log import Log
+from soop.runs.log import Log, failure_reason
 
-_THREAD_VARIABLES = ("SOOP_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_THREAD_VARIABLES = (
+    "SOOP_NUM_THREADS",
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
+# Windows cannot deliver SIGTERM. There, a program is asked to stop by Ctrl-Break.
+_STOP_SIGNAL = getattr(signal, "SIGBREAK", signal.SIGTERM)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -33,17 +42,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(options["threads"])))
     signals: list[int] = []
     try:
-        with _sigterm_as_interrupt(signals), warnings.catch_warnings():
+        with _stop_as_interrupt(signals), warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: Log(verbose=True).warn(str(message))
             _run_verb(options)
         sys.stdout.flush()
     except KeyboardInterrupt as error:
         print_error("interrupted", error)
         return 128 + (signals[0] if signals else signal.SIGINT)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python reports it again at exit
-        return 141
     except (OSError, ValueError, MemoryError) as error:
+        if _is_broken_pipe(error):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python reports it again at exit
+            return 141
         if os.environ.get("SOOP_DEBUG"):
             raise
         print_error(_describe(error), error)
@@ -62,8 +71,8 @@ def _run_verb(options: dict[str, Any]) -> None:
 
 
 @contextmanager
-def _sigterm_as_interrupt(received: list[int]) -> Iterator[None]:
-    """Treat SIGTERM as Ctrl-C, so that drafts are removed and the best model so far is kept."""
+def _stop_as_interrupt(received: list[int]) -> Iterator[None]:
+    """Treat a request to stop as Ctrl-C, so that drafts are removed and the best model so far is kept."""
 
     def interrupt(number: int, _: Any) -> None:
         received.append(number)
@@ -72,17 +81,27 @@ def _sigterm_as_interrupt(received: list[int]) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():  # only that thread may set a handler
         yield
         return
-    previous = signal.signal(signal.SIGTERM, interrupt)
+    previous = signal.signal(_STOP_SIGNAL, interrupt)
     try:
         yield
     finally:
-        signal.signal(signal.SIGTERM, previous)
+        signal.signal(_STOP_SIGNAL, previous)
+
+
+def _is_broken_pipe(error: Exception) -> bool:
+    """Windows reports a pipe that nobody reads as an invalid argument, which it then is for every later write too."""
+    if isinstance(error, OSError) and error.errno == errno.EINVAL:
+        try:
+            print(flush=True)
+        except OSError:
+            return True
+    return isinstance(error, BrokenPipeError)
 
 
 def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename and error.strerror:
         hint = _similar_file_hint(Path(error.filename)) if isinstance(error, FileNotFoundError) else ""
-        return f"{error.filename}: {error.strerror.lower()}{hint}"
+        return f"{error.filename}: {failure_reason(error)}{hint}"
     return f"out of memory: {error}" if isinstance(error, MemoryError) else str(error)
 
 

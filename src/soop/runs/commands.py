@@ -1,4 +1,4 @@
-"""Commands for the user to copy, quoted for a POSIX shell or, on Windows, for PowerShell."""
+"""Commands for the user to copy, quoted for a POSIX shell or, on Windows, for PowerShell and if possible for cmd."""
 
 import os
 import re
@@ -53,5 +53,12 @@ def _quote_for_posix(word: str) -> str:
 
 
 def _quote_for_powershell(word: str) -> str:
-    """Use single quotes, inside which only quotes are special. They are doubled, and so are the curly ones."""
-    return word if re.fullmatch(r"[\w-]+", word) else "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
+    """Prefer what cmd reads too: no quotes, or double ones round a word in which neither shell expands anything.
+
+    Inside single quotes, which only PowerShell knows, only quotes are special. They are doubled, even the curly ones.
+    """
+    if re.fullmatch(r"[\w-]+|\w[\w.:/\\-]*", word):
+        return word
+    if re.fullmatch(r'[^$`%!"\u201c-\u201e]*', word) and not word.endswith("\\"):
+        return f'"{word}"'
+    return "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"

@@ -7,8 +7,9 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
+from soop.runs.log import failure_reason
 from soop.runs.options import FilePath, is_path
-from soop.storage.atomic import draft_folder, remove_abandoned_drafts, replace_files
+from soop.storage.atomic import draft_folder, remove_abandoned_drafts, replace_files, try_writing
 
 MODEL, LEADERBOARD, SUMMARY, REPORT = "model.soop", "leaderboard.csv", "summary.json", "report.html"
 PREDICTIONS, SUBMISSION, OUT_OF_FOLD = "predictions.csv", "submission.csv", "oof_predictions.csv"
@@ -63,15 +64,24 @@ def check_outputs(outputs: Sequence[Path], inputs: Iterable[Any], *, overwrite: 
 
 
 def check_run_folder(out: Destination, names: Iterable[str], inputs: Sequence[Any], *, overwrite: bool) -> None:
-    """Check that the named files can be written to `out`. This runs before the search, and again after it."""
+    """Check that the named files can be written to `out`, so that a search is not run in vain."""
     folder = _RUNS if out is True else Path(out).expanduser()
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not nearest.is_dir():
-        raise ValueError(f"{nearest} is a file, so the run cannot be written into it; choose another --out")
-    if not os.access(nearest, os.W_OK):
-        raise ValueError(f"{nearest} cannot be written to; choose another --out")
+    _check_writable(folder)
     if out is not True:
         check_outputs([folder / name for name in names], inputs, overwrite=overwrite)
+
+
+def _check_writable(folder: Path) -> None:
+    whole = Path(os.path.realpath(folder))
+    nearest = next((path for path in (whole, *whole.parents) if os.path.exists(path)), None)
+    if nearest is None:
+        raise ValueError(f"{folder} cannot be written to, because there is no {whole.anchor}; choose another --out")
+    if not nearest.is_dir():
+        raise ValueError(f"{nearest} is a file, so the run cannot be written into it; choose another --out")
+    try:
+        try_writing(nearest, whole.relative_to(nearest))
+    except OSError as error:
+        raise ValueError(f"{folder} cannot be written to ({failure_reason(error)}); choose another --out") from error
 
 
 def write_run_folder(
@@ -94,7 +104,9 @@ def write_run_folder(
                 _write_draft(write, draft / name, folder / name)
             if is_interrupted():
                 return _keep_without_replacing(draft, folder, "interrupted")
-            check_run_folder(folder, writers, inputs, overwrite=overwrite)
+            check_outputs(
+                [folder / name for name in writers], inputs, overwrite=overwrite
+            )  # others may have come since
             # An earlier run's predictions would pass for the new model's, so they go too, unless they are inputs.
             kept = {path.name for path in inputs_among([folder / name for name in RUN_FILES], inputs)}
             names = RUN_FILES if (folder / MODEL).exists() else writers

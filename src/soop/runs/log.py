@@ -12,6 +12,8 @@ from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
+_IS_WINDOWS = os.name == "nt"
+_MAX_WINDOWS_PATH = 248  # of a folder, unless long paths are enabled; a file may have 12 characters more
 
 
 class RunWarning(UserWarning):
@@ -31,7 +33,7 @@ class Log:
 
     def info(self, *lines: str) -> None:
         if self.verbose:
-            print("\n".join(map(printable, lines)), flush=True)
+            print("\n".join(map(_for_stdout, lines)), flush=True)
 
     def notes(self, source: str, notes: Iterable[str]) -> None:
         for note in notes:
@@ -44,15 +46,15 @@ class Log:
     def banner(self, *lines: str) -> None:
         """Give a warning that must not be missed: between two rules, and in red on a terminal."""
         if self.verbose:
-            is_coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.name != "nt"
+            is_coloured = not _IS_WINDOWS and sys.stdout.isatty() and not os.environ.get("NO_COLOR")
             start, stop = ("\x1b[1;31m", "\x1b[0m") if is_coloured else ("", "")
             rule = "!" * min(shutil.get_terminal_size().columns - 1, 100)
-            print(start + "\n".join(["", rule, *map(printable, lines), rule]) + stop, flush=True)
+            print(start + "\n".join(["", rule, *map(_for_stdout, lines), rule]) + stop, flush=True)
         self._record(" ".join(map(str.strip, lines)))
 
     def table(self, rows: Sequence[Sequence[str]], right_aligned: Container[int] = ()) -> None:
         """Print columns that line up, also where they hold wide characters such as Hangul."""
-        rows = [list(map(printable, row)) for row in rows]
+        rows = [list(map(_for_stdout, row)) for row in rows]
         widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
         for row in rows:
             padding = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
@@ -91,6 +93,22 @@ def truncate(text: str, max_width: int) -> str:
 
 def printable(text: str) -> str:
     return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)
+
+
+def failure_reason(error: OSError) -> str:
+    """Say why a file could not be used. Windows' own words hide the two commonest causes."""
+    reason, path = (error.strerror or str(error)).lower().rstrip("."), str(error.filename)
+    if _IS_WINDOWS and isinstance(error, PermissionError) and os.path.isfile(path):
+        return f"{reason}; if a program such as Excel has it open, close it"
+    if _IS_WINDOWS and isinstance(error, FileNotFoundError) and len(os.path.abspath(path)) >= _MAX_WINDOWS_PATH:
+        return f"{reason}; the path may be too long for Windows"
+    return reason
+
+
+def _for_stdout(text: str) -> str:
+    """Escape what stdout cannot encode too. On Windows, a pipe or a file has the local code page, such as CP949."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return printable(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _width(text: str) -> int:

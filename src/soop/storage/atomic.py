@@ -38,8 +38,9 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     draft = final.with_name(_draft_name())
     try:
         with open(draft, "xb") as file:
-            with suppress(OSError):
-                shutil.copymode(final, draft)
+            if os.name == "posix":  # Windows has only a read-only flag, with which the draft could not be removed
+                with suppress(OSError):
+                    shutil.copymode(final, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -66,6 +67,17 @@ def draft_folder(folder: Path) -> Iterator[Path]:
         if is_new:
             with suppress(OSError):  # this fails unless it is empty
                 folder.rmdir()
+
+
+def try_writing(existing: Path, new: Path) -> None:
+    """Raise the `OSError` that writing files to a draft of the folder ``existing / new`` would, and leave no trace.
+
+    Only an attempt can tell. On Windows, `os.access` ignores a folder's ACL, and a name may be reserved or too long.
+    """
+    with draft_folder(existing) as draft:
+        (draft / new).mkdir(parents=True, exist_ok=True)
+        # As long a path as that of a file's draft in a folder's draft, with room for a run's number.
+        (draft / new / f"{_draft_name()}-00000").touch()
 
 
 def replace_files(draft: Path, folder: Path, names: Sequence[str | Path]) -> None:
