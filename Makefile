@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 KERNEL_TESTS := $(addprefix tests/,runtime trees boosting ensemble losses svm linear naive_bayes inspection fuzz)
 
-.PHONY: demo test test-bounds test-generic fuzz lint docs pictures benchmark sklearn-examples
+.PHONY: demo test test-bounds test-generic test-arm test-windows fuzz lint docs pictures benchmark sklearn-examples
 
 demo: $(VENV)/.ready
 	$(BIN)/soop demo
@@ -20,6 +20,10 @@ test-bounds test-generic: export SOOP_CACHE_DIR = $(abspath $(VENV))/kernels-$@
 test-bounds test-generic: $(VENV)/.ready-test
 	$(BIN)/soop warmup
 	$(BIN)/pytest -q -n 2 $(KERNEL_TESTS)
+
+# A wheel on an Arm Python under qemu, or on a Windows one under Wine. ARGS go to pytest.
+test-arm test-windows: test-%: $(VENV)/.ready-platforms
+	PATH="$(abspath $(BIN)):$$PATH" tests/platforms/$* $(VENV)/$* $(ARGS)
 
 fuzz: $(VENV)/.ready-test
 	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m tests.fuzz --seconds 1200 $(ARGS)

@@ -42,13 +42,26 @@ def digests(folder):
     return {path.name: hashlib.sha256(path.read_bytes()).hexdigest()[:16] for path in folder.glob("*.soop")}
 
 
-def make_fixtures(*, release):
+def add_samples(folder):
+    """Save each sample that the folder lacks, and record its answers."""
     import numpy as np
 
     import soop
+    from tests.storage.samples import SAMPLES, answers, fitted
+
+    expected = read(folder / "expected.json")
+    for name in SAMPLES.keys() - expected.keys():
+        model = fitted(name)
+        soop.save(model, folder / f"{name}.soop")
+        results = answers(model, name) | {key: getattr(model, key) for key in ATTRIBUTES if hasattr(model, key)}
+        expected[name] = {key: np.asarray(result).tolist() for key, result in results.items()}
+    write(folder / "expected.json", expected)
+
+
+def make_fixtures(*, release):
     from soop.storage.migrations import current_version
     from tests.storage.layout import layout_of
-    from tests.storage.samples import SAMPLES, answers, fitted
+    from tests.storage.samples import SAMPLES, fitted
 
     folder, layout = folder_of(current_version()), layout_of(map(fitted, SAMPLES))
     is_released = (folder / "released.json").exists()
@@ -56,13 +69,7 @@ def make_fixtures(*, release):
         (draft := Path(scratch, folder.name)).mkdir()
         if is_released:
             shutil.copytree(folder, draft, dirs_exist_ok=True)
-        expected = read(draft / "expected.json")
-        for name in SAMPLES.keys() - expected.keys():
-            model = fitted(name)
-            soop.save(model, draft / f"{name}.soop")
-            results = answers(model, name) | {key: getattr(model, key) for key in ATTRIBUTES if hasattr(model, key)}
-            expected[name] = {key: np.asarray(result).tolist() for key, result in results.items()}
-        write(draft / "expected.json", expected)
+        add_samples(draft)
         write(draft / "layout.json", layout | read(draft / "layout.json"))
         shutil.rmtree(folder, ignore_errors=True)
         shutil.copytree(draft, folder)

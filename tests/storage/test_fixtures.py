@@ -22,17 +22,22 @@ KEPT = [(version, name) for version in VERSIONS for name in read(folder_of(versi
 COMMAND = "`python tests/storage/make_fixtures.py`"
 
 
-@pytest.mark.parametrize(("version", "name"), KEPT)
-def test_a_kept_file_gives_its_answers(version, name, tmp_path):
-    model = soop.load(folder_of(version) / f"{name}.soop")
+def check_answers(folder, name):
+    """Load a sample, compare its answers with those recorded beside it, and return it."""
+    model = soop.load(folder / f"{name}.soop")
     results = answers(model, name)
-    for key, expected in read(folder_of(version) / "expected.json")[name].items():
+    for key, expected in read(folder / "expected.json")[name].items():
         result = np.asarray(results[key] if key in results else getattr(model, key))
         if result.dtype.kind == "f":  # the last digits depend on the CPU
             np.testing.assert_allclose(result, expected, rtol=1e-9, atol=1e-12, err_msg=key)
         else:
             assert result.tolist() == expected, key
-    soop.save(model, tmp_path / "again.soop")
+    return model
+
+
+@pytest.mark.parametrize(("version", "name"), KEPT)
+def test_a_kept_file_gives_its_answers(version, name, tmp_path):
+    soop.save(check_answers(folder_of(version), name), tmp_path / "again.soop")
 
 
 @pytest.mark.parametrize("version", VERSIONS)
