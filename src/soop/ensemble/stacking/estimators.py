@@ -3,10 +3,10 @@
 from typing import Any
 
 import numpy as np
-import sklearn  # its linear models load on first use
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
+from soop.engine.linear.leave_one_out import best_alpha
 from soop.ensemble.stacking.base import STACK_METHODS, BaseStacking, documented, final_has
 from soop.estimator.inputs import numeric_matrix
 from soop.estimator.parameters import one_of, parameter, with_parameters
@@ -14,6 +14,8 @@ from soop.estimator.targets import encode_classes, regression_target, target_arr
 from soop.linear_model import LogisticRegression, Ridge
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.storage.checks import check_types, count_classes, lies_within, require
+
+_ALPHAS = (0.1, 1.0, 10.0)  # those of scikit-learn's RidgeCV
 
 
 @documented
@@ -199,10 +201,10 @@ class StackingRegressor(RegressorMixin, BaseStacking):
     """
 
     def _default_final(self, stacked: Any = None, y: Array | None = None, weights: Floats | None = None) -> Any:
-        if stacked is None:
+        if stacked is None or y is None:
             return Ridge()
         matrix = numeric_matrix(Ridge(), stacked, reset=True)  # its error names a column of text
-        return Ridge(float(sklearn.linear_model.RidgeCV().fit(matrix, y, sample_weight=weights).alpha_))
+        return Ridge(best_alpha(matrix, y, weights, _ALPHAS))
 
     def _read_target(self, y: Any, n_rows: int) -> Array:
         return regression_target(self, y, n_rows)
