@@ -5,6 +5,7 @@ from scipy.sparse import csr_array
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 
+from soop.engine.linear.leave_one_out import best_alpha
 from soop.linear_model import LinearRegression, Ridge
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -109,3 +110,28 @@ def test_a_line_extrapolates_a_trend():
     years = np.linspace(1957, 2015, 300)[:, None]
     prices, before = 800 - 0.4 * years[:, 0], years[:, 0] < 2000
     np.testing.assert_allclose(LinearRegression().fit(years[before], prices[before]).predict(years), prices, atol=1e-9)
+
+
+@pytest.mark.parametrize("alpha", [1e-12, 1e-4, 1.0, 1e4])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_wide_positive_ridge_reaches_the_minimum(alpha, seed):
+    random = np.random.default_rng(seed)
+    X, y = random.normal(size=(20, 70)) * 10 ** random.uniform(-2, 1, 70), random.normal(size=20)
+    X[:, 0], X[1], X[:, 2] = 0, X[0], X[:, 1]
+    A, b = np.r_[X, np.sqrt(alpha) * np.eye(70)], np.r_[y, np.zeros(70)]
+    coef = Ridge(alpha, positive=True, fit_intercept=False).fit(X, y).coef_
+    assert coef.min() >= 0
+    assert np.linalg.norm(A @ coef - b) == pytest.approx(nnls(A, b, maxiter=10**4)[1], rel=1e-8, abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_leave_one_out_picks_the_penalty_that_refitting_does(seed):
+    random = np.random.default_rng(seed)
+    X, weights, alphas = random.normal(size=(12, 3 + seed)), random.uniform(0.2, 3, 12), (0.1, 1.0, 10.0)
+    y = X[:, 0] + 5 + random.normal(size=12) * seed / 10
+
+    def error(alpha):
+        fits = (Ridge(alpha).fit(X, y, weights * (np.arange(12) != row)) for row in range(12))
+        return weights @ (np.array([fit.predict(X)[row] for row, fit in enumerate(fits)]) - y) ** 2
+
+    assert best_alpha(X, y, weights, alphas) == min(alphas, key=error)

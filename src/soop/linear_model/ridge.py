@@ -51,6 +51,9 @@ class _RidgeModel(LeastSquaresModel):
         if self.positive and self.solver not in ("auto", "lbfgs"):
             raise ValueError(f"solver='{self.solver}' does not support positive fitting. Use 'auto' or 'lbfgs'.")
         alphas, solver = self._alphas(len(problem.targets)), self.solver
+        if solver == "auto" and self.positive and (fit := problem.non_negative_by_dual(alphas)):
+            self.solver_, self.n_iter_ = "cholesky", None
+            return fit
         if solver == "auto":
             is_too_wide = self.positive and problem.design.n_columns > _MAX_POSITIVE_COLUMNS
             is_direct = suits_direct_solver(problem) and not is_too_wide

@@ -17,7 +17,7 @@ from soop.engine.linear.active_set import minimize_quadratic
 from soop.engine.linear.cholesky import damped_cholesky, solve_factored
 from soop.engine.linear.design import Design
 from soop.engine.linear.gram import blas_gram, gram
-from soop.engine.linear.nnls import nnls
+from soop.engine.linear.nnls import nnls, non_negative_ridge
 from soop.model.linear.matrix import NotFiniteError, SparseMatrix
 from soop.runtime.arrays import Floats, FloatTable
 from soop.runtime.linalg.conjugate_gradient import Operator
@@ -28,6 +28,7 @@ from soop.runtime.memory import require_memory
 _WELL_CONDITIONED = 1e-6  # above it, they leave ten digits without refinement
 _SINGULAR = 1e-14  # below it, rounding errors hide the smallest eigenvalue
 _MAX_REFINEMENTS = 3
+_MAX_DUAL_ROWS = 2000  # each Newton step factors a matrix of that order
 _MAX_ACTIVE_SET_COLUMNS = 2000  # compiled code factors their Gram matrix in a tenth of a second
 
 
@@ -236,6 +237,14 @@ class LeastSquares:
         singular_values = np.zeros(min(self.design.n_rows, self.design.n_columns))
         singular_values[: len(root)] = svdvals(root * norms)
         return self.result(coef, len(root), singular_values)
+
+    def non_negative_by_dual(self, alphas: Floats) -> LeastSquaresFit | None:
+        """Solve a wide, dense problem with ``coef >= 0``. Return None for any other, or if a penalty is too weak."""
+        if not self.is_wide or self.design.is_sparse or self.design.n_rows > _MAX_DUAL_ROWS:
+            return None
+        A = self.dense()
+        rows = [non_negative_ridge(A, *pair) for pair in zip(self.targets * self.roots, alphas, strict=True)]
+        return None if any(row is None for row in rows) else self.result(np.array(rows))
 
     def non_negative(self, alphas: Floats) -> LeastSquaresFit:
         """Solve with ``coef >= 0``, on the Gram matrix of the columns unless that is singular or too large."""

@@ -1,11 +1,19 @@
-"""Non-negative least squares by the active-set method of Lawson and Hanson (1974, chapter 23)."""
+"""Non-negative least squares on the matrix itself, for problems whose Gram matrix is singular or too large.
+
+Without a penalty the method is the active-set one of Lawson and Hanson (1974, chapter 23). With one it is Newton's
+method on the dual (Mangasarian, "A finite Newton method for classification", 2002).
+"""
 
 import numpy as np
 from scipy import linalg, optimize
 
+from soop.engine.linear.cholesky import damped_cholesky, solve_factored
 from soop.runtime.arrays import Floats, FloatTable
 from soop.runtime.linalg import lapack
 from soop.runtime.parallel.threads import checkpoint
+
+_LEAST_RELATIVE_ALPHA = 1e-9
+_MAX_NEWTON_STEPS = 100
 
 
 def nnls(A: FloatTable, b: Floats) -> Floats:
@@ -42,3 +50,38 @@ def nnls(A: FloatTable, b: Floats) -> Floats:
             Q, R = linalg.qr_delete(Q, R, place, which="col", overwrite_qr=True, check_finite=False)
         x[support] = free
     return x
+
+
+def non_negative_ridge(A: FloatTable, b: Floats, alpha: float) -> Floats | None:
+    """Return the ``x >= 0`` that minimizes ``norm(A @ x - b)**2 + alpha * norm(x)**2``, for a wide `A`.
+
+    It is ``max(u @ A, 0)`` for the ``u`` that minimizes ``(alpha * u @ u + x @ x) / 2 - b @ u``. That dual is piecewise
+    quadratic and has a variable for each row, and a full Newton step that stays in one piece ends at its minimum.
+    Return None if `alpha` is too small beside the columns for the steps to be accurate.
+    """
+    if alpha <= _LEAST_RELATIVE_ALPHA * np.einsum("ij,ij->i", A, A).max():
+        return None
+    dual, scores = np.zeros(len(A)), np.zeros(A.shape[1])
+    is_free = b @ A > 0
+    hessian = (free := A[:, is_free]) @ free.T + alpha * np.eye(len(A))
+    for _ in range(_MAX_NEWTON_STEPS):
+        checkpoint()
+        step = solve_factored(damped_cholesky(hessian, 0.0), (b - alpha * dual - A @ np.maximum(scores, 0))[None])[0]
+        changes = step @ A
+        if np.array_equal(scores + changes > 0, is_free):
+            return np.maximum(scores + changes, 0)
+        length = _step_length(scores, changes, (alpha * dual - b) @ step, alpha * step @ step)
+        dual, scores = dual + length * step, scores + length * changes
+        moved = np.flatnonzero((scores > 0) != is_free)
+        is_free[moved] ^= True
+        hessian += (A[:, moved] * np.where(is_free[moved], 1, -1)) @ A[:, moved].T
+    return None
+
+
+def _step_length(scores: Floats, changes: Floats, slope: float, curvature: float) -> float:
+    """Return the length, up to 1, at which the dual is least, given the derivatives of its terms without ``x``."""
+
+    def derivative(length: float) -> float:
+        return slope + length * curvature + np.maximum(scores + length * changes, 0) @ changes
+
+    return optimize.brentq(derivative, 0, 1) if derivative(0) < 0 < derivative(1) else 1.0

@@ -23,6 +23,7 @@ Method: TypeAlias = Literal["auto", "primal", "dual", "newton-cholesky", "newton
 
 _COSTLY_HESSIAN = 30  # passes
 _MAX_ROW_SPACE_ROWS = 1500  # their Gram matrix costs about 80 passes
+_FEWEST_LBFGS_PASSES = 40  # even an easy wide problem takes about so many
 _MAX_NEWTON_VALUES = 2**21
 
 
@@ -111,8 +112,8 @@ def _try_shortcuts(progress: _Progress, objective: Objective, rtol: float, setti
         cost = design.row_space_cost(objective.n_outputs) / settings.n_problems
         if wants_dual and cost >= 16:
             progress.run(dual_cd_steps(objective, start, rtol, settings.seed), 2 * cost)
-        elif not objective.is_svm and method == "auto" and cost >= 8:
-            progress.run(lbfgs_steps(objective, start, rtol), max(3, cost / 8))
+        elif not objective.is_svm and method == "auto" and cost >= _FEWEST_LBFGS_PASSES:
+            progress.run(lbfgs_steps(objective, start, rtol), cost / 8)
         if progress.is_finished:
             return objective
         space, design = design.in_row_space(penalty.l2)
