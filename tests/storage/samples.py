@@ -166,6 +166,7 @@ SAMPLES = {
     "column-encoder": (ColumnEncoder({"note": "text"}, output="scaled"), "raw", "two"),
     "auto-classifier": (soop.AutoClassifier(models="linear", trials=1), "raw", "three"),
     "auto-regressor": (soop.AutoRegressor(models="tree", trials=1), "frame", "amount"),
+    "auto-network": (soop.AutoClassifier(models="network", trials=1), "frame", "three"),
     "auto-with-codes": (soop.AutoRegressor(models="linear", trials=1, kinds={"cabin": "category"}), "codes", "amount"),
     "auto-with-new-columns": (soop.AutoRegressor(models="tree", trials=1), "frame", "amount"),
     "auto-with-time": (soop.AutoRegressor(models="linear", trials=1), "days", "trend"),

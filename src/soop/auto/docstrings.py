@@ -8,9 +8,9 @@ time_limit : float, default=60
 trials : int, default=None
     Run this many trials, however long they take, and ignore ``time_limit``. The result then repeats to the bit.
 models : str or list of str, default=None
-    The families to choose from: "baseline", "bayes", "linear", "tree", "boosting", "forest", "svm", "bagging",
-    "adaboost" and "voting". None means all but "bagging" and "adaboost", which seldom improve the blend. Without
-    "voting" the result is a single model.
+    The families to choose from: "baseline", "bayes", "linear", "tree", "boosting", "forest", "svm", "network",
+    "bagging", "adaboost" and "voting". None means all but "bagging" and "adaboost", which seldom improve the blend.
+    Without "voting" the result is a single model.
 kinds : dict of str to str, default=None
     Overrides the inferred type of the named columns, with "number", "category", "date", "text", "identifier" or
     "dropped".

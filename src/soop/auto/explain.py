@@ -19,6 +19,7 @@ from soop.columns.kinds import USED_KINDS
 from soop.inspection.sampled_shap import default_permutations, sampled_values
 from soop.inspection.shap import ShapValues, as_shap_values, tree_values
 from soop.inspection.tree_sums import NotTreeSumError, TreeSum, boosted_sum, tree_sum
+from soop.model.network import Network
 from soop.model.trees.boosted import BoostedTrees
 from soop.runtime.arrays import FloatTable, Ints
 
@@ -67,6 +68,8 @@ def _background(encoder: ColumnEncoder, n_rows: int) -> FloatTable:
 def _as_tree_sum(member: Member, sources: Ints) -> TreeSum | None:
     """Return the member's trees over the user's columns, if its prediction is an affine function of their sum."""
     learner, preprocessor = member.learner, member.preprocessor
+    if isinstance(learner, Network):
+        return None
     if member.link is not None:
         is_affine = member.link.power == 1
     else:

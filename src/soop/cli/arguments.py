@@ -167,7 +167,7 @@ def _add_search(parser: argparse.ArgumentParser) -> None:
     add(
         "--models",
         metavar="FAMILY,...",
-        help="only these of: bayes, linear, tree, boosting, forest, bagging, adaboost, svm, voting",
+        help="only these of: bayes, linear, tree, boosting, forest, bagging, adaboost, svm, network, voting",
     )
     add("--positive", metavar="LABEL", help="of two classes, the one that precision, recall and F1 are about")
     add("--threshold", type=_share, metavar="P", help="predict the positive class above this probability")

@@ -98,6 +98,7 @@ CLASSES = {
     "AutoClassifier": "soop.auto:AutoClassifier",
     "AutoRegressor": "soop.auto:AutoRegressor",
     "AutoMember": "soop.auto.ensemble.members:Member",
+    "Network": "soop.model.network:Network",
     "AutoLink": "soop.auto.ensemble.members:Link",
     "AutoCalibration": "soop.auto.ensemble.calibration:Calibration",
     "AutoDecision": "soop.auto.validation.metrics:Decision",

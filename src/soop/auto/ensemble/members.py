@@ -9,6 +9,7 @@ from scipy.special import expit, softmax
 from soop.auto.ensemble.calibration import Calibration
 from soop.auto.features.preprocessors import Preprocessor
 from soop.auto.problem import EncodedRows, Problem
+from soop.model.network import Network
 from soop.model.trees.boosted import BoostedTrees
 from soop.runtime.arrays import Array, Bools, Floats, FloatTable, Ints
 from soop.runtime.parallel.threads import checkpoint
@@ -101,7 +102,7 @@ class Member(NamedTuple):
     ----------
     preprocessor : TreePreprocessor or ScaledPreprocessor
         Turns the encoder's output into the learner's input.
-    learner : estimator, BoostedTrees or None
+    learner : estimator, BoostedTrees, Network or None
         The fitted model. With None, the member predicts ``prior``.
     prior : ndarray of shape (n_outputs,)
         The frequency of each class, or the best constant prediction of a number.
@@ -133,7 +134,7 @@ class Member(NamedTuple):
         """The probability of each class, or one column of numbers, for rows that have been preprocessed."""
         if self.learner is None:
             return np.tile(self.prior, (len(X), 1))
-        if isinstance(self.learner, BoostedTrees):
+        if isinstance(self.learner, BoostedTrees | Network):
             return self.from_scores(self.learner.scores(X))
         if self.link is not None:
             return self.from_scores(self.learner.predict(X)[:, None])
@@ -145,7 +146,7 @@ class Member(NamedTuple):
         return self.from_probabilities(self.learner.predict_proba(X))
 
     def from_scores(self, scores: FloatTable) -> FloatTable:
-        """The same from a booster's raw scores or a regressor's outputs."""
+        """The same from the raw scores of a booster or a network, or from a regressor's outputs."""
         if self.link is not None:
             return self.calibration.apply(self.link.inverse(scores), self.prior)
         return self.from_probabilities(softmax(scores, axis=1) if scores.shape[1] > 1 else expit(scores * [-1, 1]))
@@ -176,6 +177,9 @@ class Member(NamedTuple):
         if isinstance(learner, BoostedTrees):
             learner.check(self.preprocessor.width())
             require(len(learner.baseline) == (n_classes if n_classes > 2 else 1), "a member's trees are for others")
+        elif isinstance(learner, Network):
+            require(learner.is_sound(self.preprocessor.width()), "a member's network is damaged")
+            require(len(learner.layers[-1]) == max(1, n_classes), "a member's network is for other classes")
         else:
             methods = ["predict_proba"] * (classifies and not isinstance(learner, SVC))
             check_member(learner, classifies=classifies, n_columns=self.preprocessor.width(), methods=methods)

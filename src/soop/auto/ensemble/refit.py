@@ -37,7 +37,7 @@ class _RefitPlan(NamedTuple):
     candidate: Candidate
     preprocessor: Preprocessor
     n_rows: int
-    n_rounds: int  # 0 unless the learner is a booster
+    n_rounds: int  # 0 unless the learner is a booster or a network
     calibration: Calibration
     seconds: float  # an estimate
 
@@ -151,6 +151,8 @@ class Refit:
         n_rounds = round(refit_rounds(trial, n_rows) * slowdown)
         if candidate.learner is BOOSTER:
             candidate = candidate.changed(rounds=max(1, n_rounds), rate=candidate.settings["rate"] / slowdown)
+        elif n_rounds:
+            candidate = candidate.changed(rounds=n_rounds)
         seconds = self._budget.refit_seconds(trial) * slowdown
         return _RefitPlan(candidate, preprocessor, n_rows, n_rounds, trial.members[0].calibration, seconds)
 

@@ -11,7 +11,7 @@ from soop.auto.features.preprocessors import Preprocessor
 from soop.auto.problem import Fold
 from soop.auto.search.candidates import Candidate
 from soop.auto.search.clock import Clock
-from soop.auto.search.portfolio import BOOSTER, Learner
+from soop.auto.search.portfolio import BOOSTER, NETWORK, Learner
 from soop.auto.search.trials import Trial, TrialPlan
 from soop.auto.validation.splits import Split
 
@@ -26,6 +26,8 @@ _CELLS_PER_SECOND = 1_000_000  # on a larger table for each second of the limit,
 _MIN_TRIAL_ROWS = 500
 _REFERENCE_ROWS = 10_000  # the number of rows at which `Learner.cost` holds
 _ROW_OVERHEAD = 10  # a row costs this many cells beside its columns
+_NETWORK_ROW_OVERHEAD = 200  # its hidden layers cost as much as this many columns
+_NETWORK_SHARE = 0.15
 _MAX_CELLS = 100_000_000  # in the matrix that one learner is given
 _REQUIRED_ROUNDS = 10  # the booster of a required trial runs at least these, however late it is
 _MAX_BOOSTER_SHORTFALL = 30  # a booster that needs this many times its seconds would stop after a round or two
@@ -62,6 +64,8 @@ def affordable_members(limit: float) -> int:
 
 def refit_rounds(trial: Trial, n_rows: float) -> float:
     """The rounds for a refit on `n_rows` rows. With more rows, a booster overfits later."""
+    if trial.candidate.learner is NETWORK:  # Its rounds are shares of a schedule that grows with the rows.
+        return trial.n_rounds
     return trial.n_rounds * 1.1 * (n_rows / trial.n_rows) ** 0.3
 
 
@@ -97,6 +101,8 @@ class Budget:
         max_rows = min(learner.max_rows, max(_REFERENCE_ROWS, _MAX_CELLS / width))
         if not self.clock.has_limit:
             return TrialPlan(candidate, max_rows)
+        if learner is NETWORK:
+            return self._plan_network(candidate, width, max_rows, is_required=is_required)
         share = _BOOSTER_SHARE if learner is BOOSTER else _PROMISING_SHARE if is_promising else _UNPROVEN_SHARE
         seconds = min(limit * (share if self._has_booster else 2 * share), self.clock.left() / 3)
         n_rows = self._n_rows
@@ -116,6 +122,17 @@ class Budget:
             is_affordable = self._seconds(candidate, width, n_rows) <= 2 * seconds
         return plan if is_affordable or is_required else None
 
+    def _plan_network(
+        self, candidate: Candidate, width: int, max_rows: float, *, is_required: bool
+    ) -> TrialPlan | None:
+        """A network that is too slow gets fewer steps, since fewer rows would save little."""
+        seconds = min(self.clock.limit * _NETWORK_SHARE * (1 if self._has_booster else 2), self.clock.left() / 3)
+        for length in [each for each in NETWORK.space["length"][::-1] if each <= candidate.settings["length"]]:
+            plan = TrialPlan(candidate.changed(length=length), max_rows, 1.5 * seconds)
+            if self._seconds(plan.candidate, width, min(self._n_rows, max_rows)) <= seconds:
+                return plan
+        return plan if is_required else None
+
     def record(self, trial: Trial) -> None:
         """Update the learner's cost from a finished trial."""
         work = self._work(trial.candidate, trial.members[0].preprocessor.width(), trial.n_rows)
@@ -134,5 +151,9 @@ class Budget:
     def _work(self, candidate: Candidate, width: int, n_rows: float) -> float:
         """The work of all folds together, in millions of cells."""
         effective_rows = _REFERENCE_ROWS * (n_rows / _REFERENCE_ROWS) ** candidate.learner.cost_exponent
+        if candidate.learner is NETWORK:
+            size = candidate.settings["width"] / NETWORK.start["width"]
+            cells = candidate.settings["length"] * size * (width + size * _NETWORK_ROW_OVERHEAD)
+            return self._n_folds * cells * effective_rows / 1e6
         work = self._n_folds * (width + _ROW_OVERHEAD) * effective_rows / 1e6
         return work * 0.1 / candidate.settings["rate"] if candidate.learner is BOOSTER else work

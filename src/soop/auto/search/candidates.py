@@ -8,7 +8,9 @@ from soop.auto.ensemble.members import Member, learner_targets, unfitted_member
 from soop.auto.features.preprocessors import Preprocessor
 from soop.auto.problem import Fold
 from soop.auto.search.boosters import fit_booster
-from soop.auto.search.portfolio import BOOSTER, Learner, LearnerInput, Settings
+from soop.auto.search.networks import fit_network
+from soop.auto.search.portfolio import BASELINE, NETWORK, Learner, LearnerInput, Settings
+from soop.engine.network.training import N_ROUNDS
 from soop.runtime.arrays import FloatTable
 from soop.tree.base import BaseTreeModel
 
@@ -42,11 +44,15 @@ class Candidate(NamedTuple):
         return _POWERS[self.settings.get("target", "plain")]
 
     def fit(self, fold: Fold, preprocessor: Preprocessor, is_late: Callable[[], bool] = lambda: False) -> FitResult:
-        """A booster calls `is_late` after each round, and if so stops with the rounds that it has."""
+        """A booster or a network calls `is_late` after each round, and if so stops with the rounds that it has."""
         rows, build = fold.training, self.learner.build
         member = unfitted_member(fold.problem, rows, preprocessor, self.power())
-        if rows.y.min() == rows.y.max() or (build is None and self.learner is not BOOSTER):
+        if rows.y.min() == rows.y.max() or self.learner is BASELINE:
             return FitResult(member, member.predict(fold.validation.codes) if fold.validation else None)
+        if self.learner is NETWORK:
+            member, n_run = fit_network(member, fold, self.settings, is_late)
+            predictions = member.predict(fold.matrices(preprocessor)[1]) if fold.validation else None
+            return FitResult(member, predictions, n_run, n_run < N_ROUNDS and is_late())
         if build is None:
             return FitResult(*fit_booster(member, fold, self.settings, is_late))
         X, *others = fold.matrices(preprocessor)

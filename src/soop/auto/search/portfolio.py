@@ -137,6 +137,24 @@ BOOSTER = Learner(
     | {"linear": False, "input": "codes"},
     cost=0.4,
 )
+NETWORK = Learner(
+    "neural network",
+    "network",
+    None,
+    {
+        "length": (0.25, 0.5, 1, 2, 4, 8),
+        "width": (64, 128, 256),
+        "rate": (0.0025, 0.005, 0.01, 0.02),
+        "decay": (0.25, 0.5, 1.0, 2.0, 4.0, 8.0),
+        "dropout": (0.0, 0.05, 0.15, 0.3, 0.45),
+        "frequency": (0.03, 0.1, 0.3, 1.0, 3.0),
+        "input": ("scaled", "stretched", "normalised", "normalised and stretched"),
+    },
+    {"length": 1, "width": 128, "rate": 0.01, "decay": 2.0, "dropout": 0.15, "frequency": 0.3}
+    | {"input": "normalised and stretched"},
+    cost=0.5,
+    cost_exponent=0.6,
+)
 # The cheapest learners come first.
 LEARNERS = (
     Learner(
@@ -188,6 +206,7 @@ LEARNERS = (
         cost_exponent=1.8,
         max_rows=30_000,
     ),
+    NETWORK,
     Learner(
         "random forest",
         "forest",

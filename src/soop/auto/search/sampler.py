@@ -28,6 +28,7 @@ _OPENING: tuple[tuple[str, Settings], ...] = (
     ("histogram boosting", {"input": "pairs"}),
     ("histogram boosting", {"input": "triples"}),
     ("histogram boosting", {"leaves": 128, "l2": 5.0}),
+    ("neural network", {}),
     ("extra trees", {}),
     ("histogram boosting", {"depth": 4, "columns": 0.5}),
     ("histogram boosting", {"linear": True}),

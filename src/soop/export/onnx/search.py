@@ -10,9 +10,11 @@ from soop.auto.ensemble.members import MARGIN_ODDS, MAX_LOG_ODDS, Link, Member, 
 from soop.export.onnx.columns import encoded
 from soop.export.onnx.graph import Outputs, Tensor, total, two_class_probabilities
 from soop.export.onnx.inputs import Table
+from soop.export.onnx.network import network_scores
 from soop.export.onnx.preprocessors import preprocessed
 from soop.export.onnx.svm import decision_values, pair_members
 from soop.export.onnx.trees import Convert, boosted_scores
+from soop.model.network import Network
 from soop.model.trees.boosted import BoostedTrees
 from soop.svm import SVC
 
@@ -44,6 +46,9 @@ def _predicted(member: Member, X: Tensor, convert: Convert) -> Tensor:
         outputs = boosted_scores(learner, X)
         if member.link is None:
             outputs = two_class_probabilities(outputs) if n_classes == 2 else outputs.softmax()
+    elif isinstance(learner, Network):
+        outputs = network_scores(learner, X)
+        outputs = outputs.softmax() if member.link is None else outputs
     elif isinstance(learner, SVC):
         outputs = _pairwise_coupling(decision_values(learner, table), n_classes)
     else:

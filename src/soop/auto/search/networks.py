@@ -1,0 +1,39 @@
+"""The neural network for the search: sized by the fold's rows, and stopped by its validation rows or by the clock."""
+
+import zlib
+from collections.abc import Callable
+from typing import cast
+
+import numpy as np
+
+from soop.auto.ensemble.members import Member, learner_targets
+from soop.auto.features.preprocessors import ScaledPreprocessor
+from soop.auto.problem import Fold
+from soop.auto.search.portfolio import Settings
+from soop.engine.network.training import N_ROUNDS, Examples, NetworkParams, train_network
+
+_STEPS = 15  # times the square root of the rows, at a `length` of 1
+
+
+def fit_network(member: Member, fold: Fold, settings: Settings, is_late: Callable[[], bool]) -> tuple[Member, int]:
+    """Return the member and the number of rounds run. Without validation rows, `settings` may say when to stop."""
+    preprocessor, sets = cast(ScaledPreprocessor, member.preprocessor), []
+    for X, rows in zip(fold.matrices(preprocessor), filter(None, [fold.training, fold.validation]), strict=True):
+        targets = learner_targets(member, rows.y)[:, None]
+        sets.append(Examples(X, targets if member.link else targets == np.arange(len(member.classes)), rows.weights))
+    params = NetworkParams(
+        settings["width"],
+        round(settings["length"] * _STEPS * len(fold.training.y) ** 0.5),
+        settings["rate"],
+        settings["decay"],
+        settings["dropout"],
+        settings["frequency"],
+        # Networks that start differently blend better, so the seed differs between folds and between settings.
+        seed=zlib.crc32(
+            repr((fold.problem.seed, sorted(settings.items()))).encode(), zlib.crc32(fold.training.y.tobytes())
+        ),
+        n_rounds=settings.get("rounds", N_ROUNDS),
+    )
+    validation = sets[1] if fold.validation else None
+    network, n_run = train_network(sets[0], validation, preprocessor.column_weights, params, is_late)
+    return member._replace(learner=network), n_run
