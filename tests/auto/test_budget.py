@@ -24,11 +24,12 @@ def table(n_rows):
 
 @pytest.fixture
 def time(monkeypatch):
-    """A fit takes `per_row` seconds a row, and a round of boosting a hundredth of that."""
+    """A fit takes `per_row` seconds a row, and a round of boosting a hundredth of that. A network takes more."""
     time, fit, should_stop = SimpleNamespace(now=0.0, per_row=0.0), Candidate.fit, _Watch.should_stop
 
     def slow_fit(candidate, fold, *more):
-        time.now += time.per_row * len(fold.training.y) * bool(candidate.learner.build)
+        passes = 2 * candidate.settings.get("length", 0) or bool(candidate.learner.build)
+        time.now += time.per_row * len(fold.training.y) * passes
         time.n_rows = len(fold.training.y)
         return fit(candidate, fold, *more)
 
