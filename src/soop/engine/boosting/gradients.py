@@ -16,7 +16,7 @@ from soop.engine.boosting.sampling import ABSENT, OUT_OF_BAG, TRAINING, VALIDATI
 from soop.engine.losses.base import LANES, Loss, LossBatch
 from soop.runtime import simd
 from soop.runtime.arrays import Array, Bytes, Float32Table, Floats, FloatTable, Ints, IntTable
-from soop.runtime.fixed_point import power_of_two, to_fixed
+from soop.runtime.fixed_point import to_fixed
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.indirect import call_at, kernel_address, struct_address
 from soop.runtime.jit.struct import Struct
@@ -82,6 +82,8 @@ class GradientState(Struct):
     scales: Floats  # powers of two that bring every weighted gradient, Hessian and loss below 1
     resolution: float  # the integer that stands for 1 in `sums`
     with_losses: bool
+    n_global_rows: int
+    totals: Ints  # the `sums` of all threads and workers at the last update
     # By thread, over the rows that it has computed since the last update:
     maxima: FloatTable
     sums: IntTable
@@ -95,9 +97,15 @@ class GradientState(Struct):
         """Compute some rows' gradients. The call is indirect, so the caller is not compiled again for each loss."""
         call_at(self.kernel_address, (self.loss_address, self, self.chunk_addresses[thread_id], thread_id, start, stop))
 
+    @inline
+    def sum_bounds(self, output: int) -> tuple[float, float]:
+        """No sum of an output's gradients in `pairs`, or of its Hessians, is larger, even after rounding."""
+        totals, n_rows = self.totals[_N_LOSSES + 2 * output :], self.n_global_rows
+        return (totals[0] + n_rows) / self.resolution, (totals[1] + n_rows) / self.resolution
+
 
 class BoostingObjective:
-    """After `update`, `state` has the derivatives, and `sum_bounds[output]` bounds any sum over its `pairs`."""
+    """After `update`, `state` has the derivatives and `mean_loss` the losses."""
 
     def __init__(
         self,
@@ -130,12 +138,15 @@ class BoostingObjective:
             scales=np.full(3, 0.5),
             resolution=2.0 ** min(FIXED_BITS - 1, 62 - self.n_global_rows.bit_length()),
             with_losses=with_losses,
+            n_global_rows=self.n_global_rows,
+            totals=np.zeros(_N_LOSSES + 2 * n_outputs, np.int64),
             maxima=np.zeros((n_threads, _PADDING)),
             sums=np.zeros((n_threads, _N_LOSSES + 2 * n_outputs + _PADDING), np.int64),
             chunk_addresses=np.array([struct_address(chunk) for chunk in self._chunks]),
             loss_address=struct_address(loss),
         )
         self.state.kernel_address = kernel_address(_compute_gradients, loss, self.state, self._chunks[0], 0, 0, 0)
+        self._maxima, self._losses = np.zeros(3), np.zeros(_N_LOSSES)
         self.has_fresh_gradients = False  # A booster sets this if it has called `state.compute` on every row.
         self.weigh_roles()
 
@@ -150,7 +161,7 @@ class BoostingObjective:
 
     def mean_loss(self, role: int) -> float:
         weight = self._role_weights[role]
-        return self._losses[role] / weight if weight else math.nan
+        return self._losses.item(role) / weight if weight else math.nan
 
     def update(self, pool: SpinPool) -> None:
         """Bring the derivatives and the losses up to date with the scores.
@@ -159,32 +170,26 @@ class BoostingObjective:
         """
         state = self.state
         while True:
-            maxima, sums = self._compute(pool)
-            if not max(maxima[_GRADIENT], maxima[_HESSIAN]) < math.inf:
+            if not self.has_fresh_gradients:
+                self._compute(pool)
+            self.has_fresh_gradients = False
+            _gather_threads(state, self._maxima)
+            if not self.comm.is_local:
+                self._maxima[:] = self.comm.allreduce(self._maxima.copy(), np.maximum)
+                state.totals[:] = self.comm.allreduce(state.totals.copy(), np.add)
+            if not max(self._maxima.item(_GRADIENT), self._maxima.item(_HESSIAN)) < math.inf:
                 raise ValueError("Boosting has overflowed: lower learning_rate, or rescale y or sample_weight.")
-            scales = [power_of_two(-((math.frexp(largest)[1] + 2) // 4 * 4 + 1)) for largest in maxima]
-            if scales == state.scales.tolist():
-                break
-            state.scales[:] = scales
-        resolution, is_finite = state.resolution, maxima[_LOSS] < math.inf
-        self._losses = [total / resolution / scales[_LOSS] if is_finite else math.inf for total in sums[:_N_LOSSES]]
-        bounds = [(total + self.n_global_rows) / resolution for total in sums[_N_LOSSES:]]
-        self.sum_bounds = list(zip(bounds[::2], bounds[1::2], strict=True))
+            if _fit_scales(state, self._maxima, self._losses):
+                return
 
-    def _compute(self, pool: SpinPool) -> tuple[list[float], list[int]]:
-        state, n_rows = self.state, self.scores.shape[1]
+    def _compute(self, pool: SpinPool) -> None:
+        n_rows, n_tasks = self.scores.shape[1], count_gradient_tasks(self.scores.size, pool.n_threads)
 
         def compute_rows(task: int, thread_id: int) -> None:
             start, stop = task * n_rows // n_tasks, (task + 1) * n_rows // n_tasks
-            _compute_gradients(self.loss, state, self._chunks[thread_id], thread_id, start, stop)
+            _compute_gradients(self.loss, self.state, self._chunks[thread_id], thread_id, start, stop)
 
-        if not self.has_fresh_gradients:
-            n_tasks = count_gradient_tasks(self.scores.size, pool.n_threads)
-            pool.map(compute_rows, n_tasks)
-        self.has_fresh_gradients = False
-        maxima, sums = np.zeros(3), np.zeros(_N_LOSSES + 2 * len(self.scores), np.int64)
-        _gather_threads(state, maxima, sums)
-        return self.comm.allreduce(maxima, np.maximum).tolist(), self.comm.allreduce(sums, np.add).tolist()
+        pool.map(compute_rows, n_tasks)
 
 
 def count_gradient_tasks(n_values: int, n_threads: int) -> int:
@@ -218,12 +223,30 @@ def _new_chunk(n_outputs: int) -> LossBatch:
 
 
 @jit_entry
-def _gather_threads(state: GradientState, maxima: Floats, sums: Ints) -> None:
-    for thread_id in range(len(state.maxima)):
-        for index in range(len(maxima)):
+def _gather_threads(state: GradientState, maxima: Floats) -> None:
+    """Move the threads' maxima into `maxima`, and their sums into `state.totals`."""
+    for index in range(len(maxima)):
+        maxima[index] = 0.0
+        for thread_id in range(len(state.maxima)):
             maxima[index], state.maxima[thread_id, index] = max(maxima[index], state.maxima[thread_id, index]), 0.0
-        for index in range(len(sums)):
-            sums[index], state.sums[thread_id, index] = sums[index] + state.sums[thread_id, index], 0
+    for index in range(len(state.totals)):
+        state.totals[index] = 0
+        for thread_id in range(len(state.sums)):
+            state.totals[index], state.sums[thread_id, index] = state.totals[index] + state.sums[thread_id, index], 0
+
+
+@jit_entry
+def _fit_scales(state: GradientState, maxima: Floats, losses: Floats) -> bool:
+    """Set the scales that suit `maxima`. If they were in use already, return True, with each role's total loss."""
+    are_same = True
+    for index in range(len(maxima)):
+        exponent = (math.frexp(maxima[index])[1] + 2) // 4 * 4 + 1  # Steps of 16 make changes rare.
+        scale = math.ldexp(1.0, max(-1022, min(-exponent, 1023)))
+        are_same, state.scales[index] = are_same and scale == state.scales[index], scale
+    for role in range(len(losses)):
+        total = state.totals[role] / state.resolution / state.scales[_LOSS]
+        losses[role] = total if maxima[_LOSS] < math.inf else math.inf
+    return are_same
 
 
 @jit_entry

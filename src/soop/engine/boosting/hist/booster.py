@@ -82,18 +82,16 @@ class HistBooster(Booster):
 
     def _add_tree(self, round_number: int, output: int, thread_id: int) -> tuple[GrownTree, LinearLeaves | None]:
         learner, objective, params = self._learners[thread_id], self.objective, self._params
-        tree, leaves = learner.grow(round_number, output), learner.grower.leaf_of_row
+        nodes, leaves, linear = learner.grow(round_number, output), learner.grower.leaf_of_row, None
         if self._linear_fitters:
-            return tree, self._linear_fitters[thread_id].fit(tree.nodes, leaves, output)
-        if (quantile := objective.loss.leaf_quantile) is not None:
-            values = params.learning_rate * leaf_quantiles(
-                objective, leaves, len(tree.nodes), quantile, interpolate=True
-            )
+            linear = self._linear_fitters[thread_id].fit(nodes, leaves, output)
+        elif (quantile := objective.loss.leaf_quantile) is not None:
+            values = params.learning_rate * leaf_quantiles(objective, leaves, len(nodes), quantile, interpolate=True)
             if params.is_monotonic:
-                values = make_monotonic(tree.nodes, values, tree.totals[:, 1], params.monotonic_cst)
-            np.copyto(tree.nodes["value"], values, where=tree.nodes["jump"] == 0)
+                values = make_monotonic(nodes, values, learner.grower.tree.totals[:, 1], params.monotonic_cst)
+            np.copyto(nodes["value"], values, where=nodes["jump"] == 0)
             objective.scores[output] += values[leaves]
-        return tree, None
+        return learner.copy_tree(nodes), linear
 
     def model(self, n_rounds: int | None = None) -> BoostedTrees:
         """The model with all of this booster's rounds so far, or with its first `n_rounds`."""
@@ -132,7 +130,7 @@ def _typical_weight(samples: Samples, comm: Communicator) -> float:
 def _as_fitted(grown: list[GrownTree], n_outputs: int) -> FittedTrees:
     """A node's weight is its Hessian, which makes a split's decrease in impurity equal to its gain."""
     trees = join_rounds([tree.nodes for tree in grown], [tree.categories for tree in grown], n_outputs)
-    n_rows, hessians = np.concatenate([np.empty((0, 2)), *(tree.totals for tree in grown)]).T
+    n_rows, hessians = np.frombuffer(b"".join(tree.totals for tree in grown)).reshape(-1, 2).T
     table = NodeTable(n_rows, hessians, np.zeros(len(n_rows)), np.zeros((len(n_rows), 1)))
     return with_statistics(trees, Impurity(MERGE_VARIANCE), table)
 

@@ -4,7 +4,8 @@ A histogram costs one store for each row and feature. Features with few bins the
 a mixed-radix number. Such a *bundle* is accumulated once, and its features' histograms are marginal sums of the
 bundle's. Unlike in LightGBM's exclusive feature bundling, the features need not be sparse.
 
-Bundles are stored row by row, in *bands* of up to 32, whose histograms fit in the cache together.
+Bundles are stored row by row, in *bands* of up to 64. A row of a band is then about one cache line, and the
+band's histograms fit in the second-level cache together.
 """
 
 import numpy as np
@@ -17,7 +18,7 @@ from soop.runtime.jit.struct import Struct
 from soop.runtime.parallel.threads import run_blocks
 
 LANES = 8
-_BAND_BUNDLES = 32
+_BAND_BUNDLES = 64
 _MIN_ROWS_PER_BIN = 48  # With fewer, taking a bundle's marginal sums costs more than bundling saves.
 _CHUNK_ROWS = 256
 _TASK_VALUES = 2**20
@@ -60,7 +61,7 @@ def bundle_features(mapper: BinMapper, bins: ByteTable, n_threads: int) -> Binne
     data = BinnedData(
         **mapper._asdict(),
         bins=bins,
-        bands=np.zeros((n_bands, n_rows * band_width + 3), np.uint8),  # They are read four bytes at a time.
+        bands=np.zeros((n_bands, n_rows * band_width), np.uint8),
         band_width=band_width,
         min_bins=min_bins,
         place_values=place_values,

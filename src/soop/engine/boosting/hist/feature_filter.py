@@ -6,7 +6,7 @@ from soop.engine.boosting.hist.tree import GrowingTree
 from soop.runtime.arrays import Bytes, Ints
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.struct import Struct
-from soop.runtime.random import keyed_bits, keyed_uniform
+from soop.runtime.random import keyed_bits
 
 
 class FeatureFilter(Struct):
@@ -60,5 +60,5 @@ def _keep_random_fraction(is_allowed: Bytes, fraction: float, seed: int) -> None
     n_wanted = math.ceil(fraction * n_left)
     for feature in range(len(is_allowed)):
         if is_allowed[feature]:
-            is_allowed[feature] = keyed_uniform(seed, feature) * n_left < n_wanted
+            is_allowed[feature] = (keyed_bits(seed, feature) >> 31) * n_left >> 32 < n_wanted  # 32 random bits
             n_left, n_wanted = n_left - 1, n_wanted - is_allowed[feature]

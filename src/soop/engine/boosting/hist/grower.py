@@ -66,6 +66,12 @@ class TreeGrower(Struct):
 
 
 @jit_entry
+def begin_tree(grower: TreeGrower, round_number: int, output: int) -> None:
+    grower.round_number, grower.output, grower.tree.n_nodes = round_number, output, 0
+    grower.tree.quantizer.rescale(grower.gradients, output)
+
+
+@jit_entry
 def grow(grower: TreeGrower, thread_id: int, batch: int) -> int:
     """On the main thread, `_grow`. On any other, the `SpinPool`'s worker loop. One entry compiles their tasks once."""
     if thread_id == MAIN_THREAD:
@@ -78,8 +84,8 @@ def grow(grower: TreeGrower, thread_id: int, batch: int) -> int:
 
 
 @inline
-def _grow(grower: TreeGrower) -> bool:
-    """Grow the tree, and return whether it is complete.
+def _grow(grower: TreeGrower) -> int:
+    """Grow the tree, and return its number of nodes once it is complete, or else 0.
 
     It pauses after building histograms if Python must sum them over a cluster, or is due to look for Ctrl-C.
     """
@@ -92,10 +98,10 @@ def _grow(grower: TreeGrower) -> bool:
         if splittable.size == 0 or tree.n_nodes >= tree.params.max_nodes:
             tree.write(grower.data)
             _run(grower, _UPDATE_SCORES, len(grower.partition.indices))
-            return True
+            return tree.n_nodes
         _split_leaf(grower, splittable.pop())
         _build_histograms(grower)
-    return False
+    return 0
 
 
 @inline

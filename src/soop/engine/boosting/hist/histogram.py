@@ -186,13 +186,15 @@ def _add_cell(cells: Ints, word: int, cell: Vector) -> None:
 
 @inline
 def _add_row(cells: Ints, bins: Bytes, n_bundles: int, cell: Vector) -> None:
-    while True:
+    while n_bundles >= 4:
         four_bins = convert(reinterpret(load(bins, 0, 4), np.uint32), np.int64)[0]
         for byte in range(4):
             _add_cell(pinned(cells[2 * (four_bins >> 8 * byte & 255) :]), byte * BUNDLE_WORDS, cell)
-            if byte + 1 == n_bundles:
-                return
         cells, bins, n_bundles = pinned(cells[4 * BUNDLE_WORDS :]), bins[4:], n_bundles - 4
+    for byte in range(3):
+        if byte == n_bundles:
+            return
+        _add_cell(pinned(cells[2 * np.int64(bins[byte]) :]), byte * BUNDLE_WORDS, cell)
 
 
 @inline

@@ -9,7 +9,7 @@ from soop.engine.boosting.gradients import BoostingObjective
 from soop.engine.boosting.hist.bundling import BinnedData
 from soop.engine.boosting.hist.dataset import HistDataset
 from soop.engine.boosting.hist.feature_filter import FeatureFilter
-from soop.engine.boosting.hist.grower import LeafSplits, TreeGrower, grow
+from soop.engine.boosting.hist.grower import LeafSplits, TreeGrower, begin_tree, grow
 from soop.engine.boosting.hist.histogram import BUNDLE_WORDS, HistogramBuilder, HistogramPool
 from soop.engine.boosting.hist.params import MAX_ROWS, NONE, HistTreeParams, Quantizer
 from soop.engine.boosting.hist.partition import MAX_TILE_ROWS, DataPartition
@@ -18,7 +18,7 @@ from soop.engine.boosting.hist.tree import NODE_STATS, SPLIT, GrowingTree
 from soop.engine.boosting.sampling import Purpose, seed_for
 from soop.model.trees.bins import N_BINS
 from soop.model.trees.nodes import NODE, Nodes
-from soop.runtime.arrays import FloatTable, Int32s, aligned
+from soop.runtime.arrays import aligned
 from soop.runtime.heap import new_heap
 from soop.runtime.parallel.spin_pool import MAIN_THREAD, SpinPool
 
@@ -30,9 +30,11 @@ _PADDING = 64  # It keeps different threads' rows of a table on different cache 
 
 
 class GrownTree(NamedTuple):
-    nodes: Nodes
-    categories: Int32s
-    totals: FloatTable  # [node]: its number of rows and its Hessian
+    """Copies of the arrays of a `GrowingTree`. NumPy copies and joins small arrays of records several times slower."""
+
+    nodes: bytes
+    categories: bytes
+    totals: bytes
 
 
 class TreeLearner:
@@ -43,22 +45,28 @@ class TreeLearner:
     ) -> None:
         self._objective, self._pool = objective, pool
         self.grower = _new_grower(dataset, params, objective, pool)
+        self._updates_gradients = self.grower.updates_gradients
 
     def worker_loop(self, thread_id: int, last_batch: int) -> int:
         return grow(self.grower, thread_id, last_batch)
 
-    def grow(self, round_number: int, output: int) -> GrownTree:
-        grower, tree, objective = self.grower, self.grower.tree, self._objective
-        tree.quantizer.rescale(objective, output)
-        grower.round_number, grower.output, tree.n_nodes = round_number, output, 0
-        while not grow(grower, MAIN_THREAD, 0):
+    def grow(self, round_number: int, output: int) -> Nodes:
+        """The nodes are valid until the next call."""
+        grower = self.grower
+        begin_tree(grower, round_number, output)
+        while not (n_nodes := grow(grower, MAIN_THREAD, 0)):
             self._pool.check()
-            if not objective.comm.is_local:
+            if not self._objective.comm.is_local:
                 self._allreduce_histograms()
             grower.work, grower.must_pause = 0, False
-        objective.has_fresh_gradients, n_nodes = grower.updates_gradients, tree.n_nodes
-        parts = tree.nodes[:n_nodes], tree.categories[: tree.n_categories], tree.totals[:n_nodes]
-        return GrownTree(*(part.copy() for part in parts))
+        self._objective.has_fresh_gradients = self._updates_gradients
+        return grower.tree.nodes[:n_nodes]
+
+    def copy_tree(self, nodes: Nodes) -> GrownTree:
+        """Keep the tree whose nodes `grow` has just returned."""
+        tree = self.grower.tree
+        categories = tree.categories[: tree.n_categories].tobytes() if len(tree.categories) else b""
+        return GrownTree(nodes.tobytes(), categories, tree.totals[: len(nodes)].tobytes())
 
     def _allreduce_histograms(self) -> None:
         leaves = self.grower.leaves

@@ -11,7 +11,7 @@ towards that column's overall trend, and the other slopes towards 0.
 
 import numpy as np
 
-from soop.engine.boosting.gradients import BoostingObjective, GradientState, count_gradient_tasks
+from soop.engine.boosting.gradients import FIXED_BITS, BoostingObjective, GradientState, count_gradient_tasks
 from soop.engine.boosting.hist.params import HistTreeParams, scale_for_sum
 from soop.engine.boosting.sampling import TRAINING
 from soop.model.trees.linear import NO_COLUMN, LinearLeaves, add_leaves
@@ -78,8 +78,7 @@ class LinearLeafFitter:
     def fit(self, nodes: Nodes, leaves: Int32s, output: int) -> LinearLeaves:
         """Fit the slopes, and add the leaves' predictions, constants included, to the scores."""
         objective, pool, tree, ranges = self._objective, self._pool, self._tree, self._ranges
-        tree.output = output
-        tree.gradient_scale, tree.hessian_scale = map(scale_for_sum, objective.sum_bounds[output])
+        _choose_scales(tree, output)
         _follow_paths(tree, nodes)
         extents = np.full((len(ranges), len(nodes), 2 * LANES), -np.inf)
         pool.map(lambda task, _: _find_extents(tree, leaves, *ranges[task], extents[task]), len(ranges))
@@ -97,6 +96,14 @@ class LinearLeafFitter:
 
         pool.map(add_to_scores, len(ranges))
         return linear
+
+
+@jit_entry
+def _choose_scales(tree: LinearTree, output: int) -> None:
+    gradient_bound, hessian_bound = tree.state.sum_bounds(output)
+    tree.output = output
+    tree.gradient_scale = scale_for_sum(gradient_bound, FIXED_BITS)
+    tree.hessian_scale = scale_for_sum(hessian_bound, FIXED_BITS)
 
 
 @jit_entry

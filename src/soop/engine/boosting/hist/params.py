@@ -1,11 +1,10 @@
 """The parameters of histogram trees, and the fixed-point format of their sums."""
 
-import math
 from typing import Any
 
-from soop.engine.boosting.gradients import FIXED_BITS, BoostingObjective
+from soop.engine.boosting.gradients import FIXED_BITS, GradientState
 from soop.runtime.arrays import ByteTable, Int8s
-from soop.runtime.fixed_point import power_of_two
+from soop.runtime.fixed_point import scale_below
 from soop.runtime.jit.decorators import inline
 from soop.runtime.jit.struct import Struct
 
@@ -49,12 +48,13 @@ class Quantizer(Struct):
     hessian_unit: float = 1.0  # The integer that stands for a true Hessian of 1.
     step_scale: float = 1.0  # Takes a ratio of an integer gradient and Hessian to a true Newton step.
 
-    def rescale(self, objective: BoostingObjective, output: int) -> None:
+    @inline
+    def rescale(self, gradients: GradientState, output: int) -> None:
         """Choose the finest scales at which no sum of this output can overflow."""
-        gradient_bound, hessian_bound = objective.sum_bounds[output]
-        gradient_scale = self.gradient_scale = scale_for_sum(gradient_bound)
+        gradient_bound, hessian_bound = gradients.sum_bounds(output)
+        gradient_scale = self.gradient_scale = scale_for_sum(gradient_bound, FIXED_BITS)
         hessian_scale = self.hessian_scale = scale_for_sum(hessian_bound, min(FIXED_BITS, 63 - self.count_bits))
-        gradient_factor, hessian_factor, _ = objective.state.scales.tolist()
+        gradient_factor, hessian_factor = gradients.scales[0], gradients.scales[1]
         self.hessian_unit = hessian_scale * hessian_factor
         self.step_scale = hessian_scale / gradient_scale * (hessian_factor / gradient_factor)
 
@@ -67,6 +67,7 @@ class Quantizer(Struct):
         return packed >> self.count_bits
 
 
-def scale_for_sum(bound: float, bits: int = FIXED_BITS) -> float:
+@inline
+def scale_for_sum(bound: float, bits: int) -> float:
     """The largest power of two that keeps `bound` within `bits` bits, with one to spare for rounding."""
-    return power_of_two(bits - 1 - math.frexp(bound)[1])
+    return scale_below(bound, bits - 1)

@@ -4,9 +4,10 @@ With G and H for the sums of gradients and Hessians, and the L2 penalty λ added
 
     Gl²/Hl + Gr²/Hr - G²/H  =  (Gl·Hr - Gr·Hl)² / (Hl·Hr·(Hl + Hr))  -  G²·λ / (H·(Hl + Hr))
 
-(Chen and Guestrin, "XGBoost: A Scalable Tree Boosting System", 2016). The second form needs one division for each
-threshold, and is exactly 0 where both sides would take the same step. Categories are sorted by their mean gradient
-and then split like numbers (Fisher, "On Grouping for Maximum Homogeneity", 1958).
+(Chen and Guestrin, "XGBoost: A Scalable Tree Boosting System", 2016). The second form is exactly 0 where both
+sides would take the same step. It also shows without a division that a threshold cannot beat the best so far, which
+holds for nearly all. Categories are sorted by their mean gradient and then split like numbers (Fisher, "On Grouping
+for Maximum Homogeneity", 1958).
 """
 
 from typing import Any
@@ -26,6 +27,7 @@ from soop.runtime.jit.intrinsics import bit_count
 from soop.runtime.jit.struct import Struct
 from soop.runtime.simd import Vector, lane_numbers, load, maximum, minimum, splat, where
 
+_BELOW_ROUNDING = 1 - 1e-12
 _MIN_CATEGORY_ROWS = 10  # Counted in rows of average Hessian. Rarer categories stay together.
 
 
@@ -66,13 +68,18 @@ class HistSplitter(Struct):
         min_left = max(min_left, params.min_samples_leaf)
         max_left = min(max_left, quantizer.count(total_packed) - params.min_samples_leaf)
         missing_gradient, missing_packed = histogram[0] * missing_right, histogram[LANES] * missing_right
-        top_scores, top_words = splat(0.0, LANES), splat(0, LANES)
+        if is_monotonic:
+            parent_score, weight = _bounded_gains(leaf, splat(gradient, 1), splat(hessian - l2, 1))[1][0], 1.0
+        else:
+            parent_score, weight = gradient * gradient * l2 / (hessian - l2), hessian
+        min_score = (best.gain * weight + parent_score) * _BELOW_ROUNDING  # A lower one cannot replace `best`.
+        top_scores, top_words, has_contender = splat(0.0, LANES), splat(0, LANES), False
         for word in range(0, len(histogram), 2 * LANES):
             packed = load(histogram, word + LANES, LANES) - missing_packed
             g_left = to_float(load(histogram, word, LANES) - missing_gradient)
             h_left, n_left = to_float(quantizer.hessian(packed)) + l2, quantizer.count(packed)
             g_right, h_right = gradient - g_left, hessian - h_left
-            is_valid = (n_left >= min_left) & (n_left <= max_left) & (minimum(h_left, h_right) >= min_hessian)
+            is_valid = (n_left >= min_left) & (n_left <= max_left)
             if is_monotonic:
                 left_steps, left_gains = _bounded_gains(leaf, g_left, h_left)
                 right_steps, right_gains = _bounded_gains(leaf, g_right, h_right)
@@ -80,14 +87,16 @@ class HistSplitter(Struct):
                 scores = left_gains + right_gains
             else:
                 contrasts = g_left * h_right - g_right * h_left
-                scores = contrasts * contrasts / (h_left * h_right)
-            scores = where(is_valid, scores, 0.0)
+                squares, products = contrasts * contrasts, h_left * h_right
+                if not simd.mask_bits(is_valid & (squares > min_score * products)):
+                    continue
+                scores = squares / products
+            scores, has_contender = where(is_valid & (minimum(h_left, h_right) >= min_hessian), scores, 0.0), True
             top_words, top_scores = where(scores > top_scores, word, top_words), maximum(scores, top_scores)
+        if not has_contender:
+            return False
         top = simd.lane_max(top_scores)
-        if is_monotonic:
-            gain = top - _bounded_gains(leaf, splat(gradient, 1), splat(hessian - l2, 1))[1][0]
-        else:
-            gain = (top - gradient * gradient * l2 / (hessian - l2)) / hessian
+        gain = (top - parent_score) / weight
         if not (top > 0 and is_better(gain, feature, best)):
             return False
         threshold = simd.lane_min(where(top_scores == top, (top_words >> 1) + lane_numbers(LANES), N_BINS))
