@@ -110,7 +110,9 @@ class ClassicBooster(Booster):
             return []
         (parts, statistics, values), self._grown = zip(*self._grown, strict=True), []
         n_outputs = len(self.objective.scores)
-        trees = join_rounds([part.nodes.tobytes() for part in parts], [part.categories.tobytes() for part in parts], n_outputs)
+        trees = join_rounds(
+            [part.nodes.tobytes() for part in parts], [part.categories.tobytes() for part in parts], n_outputs
+        )
         n_rows, weights, impurities = np.concatenate(statistics, axis=1)
         table = NodeTable(n_rows, weights, impurities, np.empty((0, 1)))
         table = with_statistics(trees, self._impurity, table).node_table()

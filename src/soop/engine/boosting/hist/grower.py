@@ -19,7 +19,7 @@ from soop.engine.boosting.hist.params import NONE
 from soop.engine.boosting.hist.partition import HELD_OUT, IN_BAG, DataPartition
 from soop.engine.boosting.hist.splitting import HistSplitter, is_better
 from soop.engine.boosting.hist.tree import GrowingTree
-from soop.runtime.arrays import ByteTable, Int32s, Ints
+from soop.runtime.arrays import Bytes, ByteTable, Int32s, Ints
 from soop.runtime.heap import MaxHeap
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.struct import Struct
@@ -38,6 +38,7 @@ class LeafSplits(Struct):
     smaller: int = NONE  # NONE if neither leaf can be split
     larger: int = NONE
     subtracts: bool = False  # Whether the larger leaf has inherited the parent's histogram.
+    are_partial: bool = False  # Whether their histograms have only the allowed features.
     is_row_wise: bool = False  # Whether the tasks that partition also accumulate the smaller leaf's histogram.
     steps: int = 0  # of the current batch
 
@@ -56,6 +57,7 @@ class TreeGrower(Struct):
     queue: TaskQueue
     group_starts: Ints  # The first bundle of each group of features, followed by the end of the last.
     max_column_wise_rows: int  # A larger leaf's histogram is shared among threads by rows instead of by features.
+    max_partial_rows: int  # The children of a smaller leaf get partial histograms.
     is_local: bool
     leaf_of_row: Int32s  # If it is not empty, it receives each row's leaf and the scores are left alone.
     updates_gradients: bool  # Whether the next round's gradients are computed along with the scores.
@@ -108,6 +110,7 @@ def _grow(grower: TreeGrower) -> int:
 def _init_root(grower: TreeGrower) -> None:
     leaves, grower.splittable.size = grower.leaves, 0
     leaves.parent, leaves.smaller, leaves.larger, leaves.subtracts = NONE, 0, NONE, False
+    leaves.are_partial = len(grower.partition.roles) < grower.max_partial_rows
     grower.tree.add_node(NONE, 0, len(grower.partition.roles))  # Its true sums will come from its histogram.
     grower.histograms.reset()
     grower.histograms.acquire(0, grower.tree.splits)
@@ -121,8 +124,10 @@ def _split_leaf(grower: TreeGrower, parent: int) -> None:
     smaller, larger = (left, left + 1) if tree.n_rows(left) <= tree.n_rows(left + 1) else (left + 1, left)
     leaves.parent, leaves.smaller, leaves.larger = parent, NONE, NONE
     grower.work += 4 * tree.n_rows(parent) + 64 * len(grower.partition.indices)
-    if not tree.can_split(larger):
+    leaves.are_partial = tree.n_rows(parent) < grower.max_partial_rows
+    if leaves.are_partial or not tree.can_split(larger):
         histograms.release(parent)
+    if not tree.can_split(larger):
         return
     leaves.smaller, leaves.larger, leaves.subtracts = smaller, larger, histograms.slots[parent] != NONE
     if leaves.subtracts:
@@ -142,7 +147,7 @@ def _build_histograms(grower: TreeGrower) -> None:
         _run(grower, _PARTITION, n_tiles)
         return
     n_rows = tree.n_rows(leaves.smaller)
-    leaves.is_row_wise = n_rows > grower.max_column_wise_rows and not _builds_larger(leaves)
+    leaves.is_row_wise = n_rows > grower.max_column_wise_rows and not (leaves.are_partial or _builds_larger(leaves))
     grower.features.allow(tree, leaves.smaller, grower.round_number, grower.output, leaves.is_allowed[0])
     if leaves.larger != NONE:
         grower.features.allow(tree, leaves.larger, grower.round_number, grower.output, leaves.is_allowed[1])
@@ -181,8 +186,9 @@ def _keep_best_candidate(grower: TreeGrower, leaf: int, first: int) -> None:
         if is_better(candidates[index].gain, candidates[index].feature, candidates[winner]):
             winner = index
     best = tree.splits[leaf] = candidates[winner]
-    if best.gain == 0:
+    if best.gain == 0 or grower.leaves.are_partial:
         grower.histograms.release(leaf)
+    if best.gain == 0:
         return
     grower.splittable.push(best.gain, leaf)
     if grower.data.is_categorical[best.feature]:
@@ -232,16 +238,28 @@ def _partition_tile(grower: TreeGrower, tile: int, thread_id: int) -> None:
         pairs, width = grower.gradients.pairs[grower.output], grower.data.band_width
         for first in range(0, n_bundles, width):
             cells = builder.cells[thread_id][first * BUNDLE_WORDS :]
-            builder.accumulate(pairs, leaves.smaller, tile, first, min(width, n_bundles - first), cells)
+            builder.accumulate(pairs, leaves.smaller, tile, builder.bundles[first : first + width], cells)
 
 
-@inline
-def _accumulate_group(grower: TreeGrower, leaf: int, group: int, thread_id: int) -> None:
-    builder, first, stop = grower.builder, grower.group_starts[group], grower.group_starts[group + 1]
-    pairs = grower.gradients.pairs[grower.output]
+@helper
+def _accumulate_group(grower: TreeGrower, leaf: int, group: int, bundles: Ints, thread_id: int) -> None:
+    builder, pairs = grower.builder, grower.gradients.pairs[grower.output]
     for tile in range(len(grower.partition.indices)):
         if tile == group or not grower.partition.is_replicated:
-            builder.accumulate(pairs, leaf, tile, first, stop - first, builder.cells[thread_id])
+            builder.accumulate(pairs, leaf, tile, bundles, builder.cells[thread_id])
+
+
+@helper
+def _build_group(grower: TreeGrower, leaf: int, group: int, is_allowed: Bytes, thread_id: int) -> None:
+    """Build a group's part of a leaf's histogram from the leaf's own rows."""
+    builder = grower.builder
+    bundles = builder.bundles[grower.group_starts[group] : grower.group_starts[group + 1]]
+    if grower.leaves.are_partial:
+        bundles = builder.pick_bundles(bundles, is_allowed, leaf == 0, thread_id)
+    _accumulate_group(grower, leaf, group, bundles, thread_id)
+    for index in range(len(bundles)):
+        cells = builder.cells[thread_id][index * BUNDLE_WORDS :]
+        builder.finish_bundle(bundles[index], cells, grower.histograms.of(leaf), thread_id)
 
 
 @inline
@@ -250,16 +268,15 @@ def _process_group(grower: TreeGrower, group: int, steps: int, thread_id: int) -
     leaves, builder, histograms = grower.leaves, grower.builder, grower.histograms
     first, stop, n_groups = grower.group_starts[group], grower.group_starts[group + 1], len(grower.group_starts) - 1
     if steps & _BUILD_HISTOGRAMS and _builds_larger(leaves):
-        _accumulate_group(grower, leaves.larger, group, thread_id)
-        for bundle in range(first, stop):
-            cells = builder.cells[thread_id][(bundle - first) * BUNDLE_WORDS :]
-            builder.finish_bundle(bundle, cells, histograms.of(leaves.larger), thread_id)
-    if steps & _BUILD_HISTOGRAMS and not leaves.is_row_wise:
-        _accumulate_group(grower, leaves.smaller, group, thread_id)
+        _build_group(grower, leaves.larger, group, leaves.is_allowed[1], thread_id)
+    if steps & _BUILD_HISTOGRAMS and leaves.are_partial:
+        _build_group(grower, leaves.smaller, group, leaves.is_allowed[0], thread_id)
+    elif steps & _BUILD_HISTOGRAMS and not leaves.is_row_wise:
+        _accumulate_group(grower, leaves.smaller, group, builder.bundles[first:stop], thread_id)
     for candidate in (group, n_groups + group):
         grower.splitter.candidates[candidate].gain, grower.splitter.candidates[candidate].feature = 0, NONE
     for bundle in range(first, stop):
-        if steps & _BUILD_HISTOGRAMS:
+        if steps & _BUILD_HISTOGRAMS and not leaves.are_partial:
             if leaves.is_row_wise:
                 cells = builder.gather_threads(bundle, thread_id)
             else:

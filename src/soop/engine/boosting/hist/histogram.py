@@ -5,6 +5,9 @@ A cell is a gradient and a packed sum (see `Quantizer`), side by side. `finish_b
 cumulative sums for each feature, stored as eight gradients, eight packed sums and so on, which the splitter reads as
 vectors. Cumulative sums can be subtracted like any others, so the larger child's histogram is its parent's less the
 smaller child's.
+
+Subtraction needs every feature. Under `max_features`, a small leaf is cheaper with a *partial* histogram, which is
+built from its own rows, has only the features that it may split on, and is not kept.
 """
 
 from typing import Any
@@ -77,15 +80,18 @@ class HistogramBuilder(Struct):
     quantizer: Quantizer
     cells: IntTable  # [thread, bundle * BUNDLE_WORDS:]. These and `scratch` are all zero between uses.
     scratch: IntTable  # by thread
+    bundles: Ints  # 0, 1, 2 and so on
+    picked_bundles: IntTable  # by thread
 
     @helper
-    def accumulate(self, pairs: Float32s, node: int, tile: int, first_bundle: int, n_bundles: int, cells: Ints) -> None:
-        """Add a node's rows in one tile to the cells of some bundles of one band."""
+    def accumulate(self, pairs: Float32s, node: int, tile: int, bundles: Ints, cells: Ints) -> None:
+        """Add a node's rows in one tile to some ascending bundles of one band, whose cells follow each other."""
         data, quantizer, width = self.data, self.quantizer, self.data.band_width
         rows, first_row = self.partition.rows(node, tile, IN_BAG), self.partition.first_row(tile)
-        if len(rows) == 0:
+        if len(rows) == 0 or len(bundles) == 0:
             return
-        bins = data.bands[first_bundle // width][first_row * width + first_bundle % width :]
+        first, last = bundles[0], bundles[len(bundles) - 1]
+        bins = data.bands[first // width][first_row * width + first % width :]
         pairs, is_packed = pairs[2 * first_row :], lane_numbers(2)
         scales = where(is_packed == 1, quantizer.hessian_scale, quantizer.gradient_scale)
         floors = where(is_packed == 1, 1 / quantizer.hessian_scale, -np.inf)  # No row's Hessian rounds to zero.
@@ -96,11 +102,27 @@ class HistogramBuilder(Struct):
             if prefetches:
                 coming = np.int64(rows[min(index + _PREFETCH_ROWS, len(rows) - 1)])
                 prefetch(bins, coming * width)
-                prefetch(bins, coming * width + n_bundles - 1)
+                prefetch(bins, coming * width + last - first)
                 prefetch(pairs, 2 * coming)
             row = np.int64(rows[index])
             cell = to_fixed(maximum(convert(load(pairs, 2 * row, 2), np.float64), floors), scales) << shifts | is_packed
-            _add_row(cells, bins[row * width :], n_bundles, cell)
+            if last - first < len(bundles):
+                _add_row(cells, bins[row * width :], len(bundles), cell)
+            else:
+                _add_picked(cells, bins[row * width :], bundles, first, cell)
+
+    @helper
+    def pick_bundles(self, bundles: Ints, is_allowed: Bytes, is_root: bool, thread_id: int) -> Ints:
+        """The bundles that a partial histogram needs. The root's own sums are read from feature 0."""
+        data, picked, n_picked = self.data, self.picked_bundles[thread_id], 0
+        for position in range(len(bundles)):
+            bundle, is_needed = bundles[position], False
+            for index in range(data.bundle_starts[bundle], data.bundle_starts[bundle + 1]):
+                feature = data.bundled_features[index]
+                is_needed |= (is_allowed[feature] != 0) | (is_root & (feature == 0))
+            picked[n_picked] = bundle
+            n_picked += is_needed
+        return picked[:n_picked]
 
     @helper
     def gather_threads(self, bundle: int, thread_id: int) -> Ints:
@@ -159,24 +181,25 @@ def subtract(parent: Ints, child: Ints) -> None:
 @helper
 def cumulate(cells: Ints, histogram: Ints) -> None:
     """Fill a feature's histogram with the cumulative sums of its cells, and clear the cells."""
-    zeros = gradients = packed = splat(0, LANES)
+    zeros = gradients_before = packed_before = splat(0, LANES)
     for word in range(0, len(histogram), 2 * LANES):
         first, second = load(cells, word, LANES), load(cells, word + LANES, LANES)
         store(cells, word, zeros)
         store(cells, word + LANES, zeros)
-        gradients = _prefix_sums(shuffle(first, second, 2 * lane_numbers(LANES)), gradients)
-        packed = _prefix_sums(shuffle(first, second, 2 * lane_numbers(LANES) + 1), packed)
-        store(histogram, word, gradients)
-        store(histogram, word + LANES, packed)
+        gradients = _prefix_sums(shuffle(first, second, 2 * lane_numbers(LANES)))
+        packed = _prefix_sums(shuffle(first, second, 2 * lane_numbers(LANES) + 1))
+        store(histogram, word, gradients_before + gradients)
+        store(histogram, word + LANES, packed_before + packed)
+        # Taking these from the stored sums would make each step wait for a shuffle in the one before.
+        gradients_before, packed_before = gradients_before + gradients[LANES - 1], packed_before + packed[LANES - 1]
 
 
 @inline
-def _prefix_sums(values: Vector, previous: Vector) -> Vector:
+def _prefix_sums(values: Vector) -> Vector:
     zeros, lanes = splat(0, LANES), lane_numbers(LANES)
     values += shuffle(zeros, values, lanes + (LANES - 1))
     values += shuffle(zeros, values, lanes + (LANES - 2))
-    values += shuffle(zeros, values, lanes + (LANES - 4))
-    return values + previous[LANES - 1]
+    return values + shuffle(zeros, values, lanes + (LANES - 4))
 
 
 @inline
@@ -195,6 +218,13 @@ def _add_row(cells: Ints, bins: Bytes, n_bundles: int, cell: Vector) -> None:
         if byte == n_bundles:
             return
         _add_cell(pinned(cells[2 * np.int64(bins[byte]) :]), byte * BUNDLE_WORDS, cell)
+
+
+@inline
+def _add_picked(cells: Ints, bins: Bytes, bundles: Ints, first: int, cell: Vector) -> None:
+    for index in range(len(bundles)):
+        _add_cell(cells, 2 * np.int64(bins[bundles[index] - first]), cell)
+        cells = pinned(cells[BUNDLE_WORDS:])
 
 
 @inline

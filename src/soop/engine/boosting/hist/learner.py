@@ -26,6 +26,8 @@ HISTOGRAM_BYTES = 2**28
 _MIN_TILE_ROWS = 2048
 _MAX_REPLICATED_ROWS_PER_BUNDLE = 1000
 _MIN_ROW_WISE_ROWS = 1500  # For each thread. A row-wise histogram ends in a sum over every thread's cells.
+_ROW_OVERHEAD = 3  # Fetching a row and rounding its gradient costs as much as this many additions to a cell.
+_SMALLER_FRACTION = 0.3  # The smaller child's typical part of a leaf's rows.
 _PADDING = 64  # It keeps different threads' rows of a table on different cache lines.
 
 
@@ -90,6 +92,19 @@ def _group_starts(data: BinnedData, n_threads: int) -> list[int]:
     return [*sorted(start for start in starts if start < n_bundles), n_bundles]
 
 
+def _max_partial_rows(data: BinnedData, max_features: float) -> int:
+    """The size of a leaf below which two partial histograms cost less than a whole one and a subtraction.
+
+    Costs are counted in additions to a cell. Finishing a histogram takes about one for each bin.
+    """
+    fraction = np.mean(1 - (1 - max_features) ** np.diff(data.bundle_starts))  # of the bundles, in a partial one
+    n_bundles, n_bins = len(data.n_bundle_bins), data.n_bundle_bins.sum()
+    row_overhead = _ROW_OVERHEAD * len(data.bands)
+    extra_for_row = fraction * n_bundles + row_overhead - _SMALLER_FRACTION * (n_bundles + row_overhead)
+    saved = max(0.0, 1 - 1.4 * fraction) * n_bins
+    return int(saved / extra_for_row) if extra_for_row > 0 else MAX_ROWS
+
+
 def _new_grower(
     dataset: HistDataset, params: HistTreeParams, objective: BoostingObjective, pool: SpinPool
 ) -> TreeGrower:
@@ -114,7 +129,15 @@ def _new_grower(
         gradients=objective.state,
         tree=_new_tree(data, params, quantizer),
         partition=partition,
-        builder=HistogramBuilder(data=data, partition=partition, quantizer=quantizer, cells=cells, scratch=scratch),
+        builder=HistogramBuilder(
+            data=data,
+            partition=partition,
+            quantizer=quantizer,
+            cells=cells,
+            scratch=scratch,
+            bundles=np.arange(n_bundles),
+            picked_bundles=np.empty((n_threads, data.band_width + _PADDING), np.int64),
+        ),
         histograms=_new_pool(n_nodes, int(data.histogram_offsets[-1])),
         splitter=HistSplitter(
             data=data,
@@ -131,6 +154,7 @@ def _new_grower(
         queue=pool.queue,
         group_starts=np.array(group_starts),
         max_column_wise_rows=MAX_ROWS if is_wide or is_replicated else _MIN_ROW_WISE_ROWS * n_threads,
+        max_partial_rows=_max_partial_rows(data, params.max_features) if is_local else 0,
         is_local=is_local,
         leaf_of_row=np.empty(n_rows if keeps_leaves else 0, np.int32),
         updates_gradients=len(objective.scores) == 1 and not keeps_leaves,
@@ -143,7 +167,7 @@ def _new_partition(
     roles = objective.samples.roles
     tile_rows = len(roles) if is_replicated else max(1, -(-len(roles) // n_tiles))
     return DataPartition(
-        indices=aligned((n_tiles, tile_rows + _PADDING), np.uint16),
+        indices=aligned((n_tiles, tile_rows + _PADDING), np.uint16, np.zeros),
         bounds=np.empty((n_tiles, 4 * params.max_nodes), np.int32),
         scratch=np.empty((n_threads, tile_rows + _PADDING), np.int32),
         tile_rows=tile_rows,

@@ -11,16 +11,22 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from soop.engine.boosting.hist.bundling import LANES
 from soop.engine.boosting.sampling import TRAINING
-from soop.runtime.arrays import Array, Bytes, Int32s, Int32Table, Ints
+from soop.runtime.arrays import Array, Bytes, ByteTable, Int32s, Int32Table, Ints
 from soop.runtime.jit.decorators import helper, inline
+from soop.runtime.jit.intrinsics import bit_count
 from soop.runtime.jit.span import view_as
 from soop.runtime.jit.struct import Struct
 from soop.runtime.random import keyed_bits, keyed_uniform
+from soop.runtime.simd import Vector, load, reinterpret, store
+from soop.runtime.simd.permute import permute_bytes
 
 MAX_TILE_ROWS = 2**16
 # Held-out rows are for validation, out of the bag or without weight. They follow the splits but enter no histogram.
 IN_BAG, HELD_OUT = 0, 2
+# For each mask of eight indices, the order of their bytes that puts the marked indices first.
+_LANE_ORDERS = np.argsort(~np.arange(256)[:, None] >> np.arange(2 * LANES) // 2 & 1, kind="stable").astype(np.uint8)
 
 
 class DataPartition(Struct):
@@ -33,6 +39,7 @@ class DataPartition(Struct):
     subsample: float
     seed: int
     row_numbers: Ints  # They key the draw of the bag, and are empty without subsampling.
+    lane_orders: ByteTable = _LANE_ORDERS
 
     @inline
     def first_row(self, tile: int) -> int:
@@ -70,19 +77,31 @@ class DataPartition(Struct):
     def split(self, node: int, left: int, tile: int, kind: int, bins: Bytes, goes_right: Bytes, thread_id: int) -> None:
         """Divide a node's rows between `left` and `left + 1` by `goes_right[bins[row]]`.
 
-        The partition is stable, so that building a histogram reads memory forwards.
+        The partition is stable, so that building a histogram reads memory forwards. It takes eight rows at a time.
+        Those past the node's end count as going right, which puts them back where they were.
         """
-        rows, right_rows = self.rows(node, tile, kind), view_as(self.scratch[thread_id], np.uint16)
-        bins, n_right = bins[self.first_row(tile) :], 0
-        for index in range(len(rows)):
-            row = rows[index]
-            side: Any = np.int64(goes_right[bins[row]])
-            rows[index - n_right] = right_rows[n_right] = row  # Writing to both sides avoids a branch.
-            n_right += side
-        _copy(right_rows, rows[len(rows) - n_right :])
         parent, children = self.bounds[tile][4 * node + kind :], self.bounds[tile][4 * left + kind :]
+        rows, right_rows = self.indices[tile][parent[0] :], view_as(self.scratch[thread_id], np.uint16)
+        bins, n_rows, n_left, n_right = bins[self.first_row(tile) :], np.int64(parent[1] - parent[0]), 0, 0
+        for first in range(0, n_rows, LANES):
+            sides: Any = 0
+            for lane in range(LANES - 1, -1, -1):
+                sides = 2 * sides + np.int64(goes_right[bins[rows[first + lane]]])
+            sides |= 255 << min(LANES, n_rows - first) & 255
+            block = load(rows, first, LANES)
+            store(rows, n_left, self._compress(block, 255 - sides))
+            store(right_rows, n_right, self._compress(block, sides))
+            n_right += bit_count(sides)
+            n_left = first + LANES - n_right
+        _copy(right_rows, rows[n_left : n_left + n_right])
         children[0], children[5] = parent[0], parent[1]
-        children[1] = children[4] = parent[1] - n_right
+        children[1] = children[4] = parent[0] + n_left
+
+    @inline
+    def _compress(self, indices: Vector, mask: int) -> Vector:
+        """Like `simd.compress`, which is slow without AVX-512."""
+        order = load(self.lane_orders[mask], 0, 16)
+        return reinterpret(permute_bytes(reinterpret(indices, np.uint8), order), np.uint16)
 
     @inline
     def label_rows(self, leaf: int, tile: int, leaves: Int32s) -> None:
