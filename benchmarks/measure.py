@@ -23,7 +23,7 @@ ONE_THREAD = "soop, 1 thread"
 
 _ROUNDS = 3
 _SHORTEST_TIMING = 0.05  # seconds; a quicker call is repeated
-_SLOW, _VERY_SLOW = 3.0, 10.0  # seconds
+_SLOW, _VERY_SLOW = 0.3, 10.0  # seconds
 _WARMING_ROWS = 400
 _REST = 0.03  # seconds, for the last contender's threads to stop spinning
 

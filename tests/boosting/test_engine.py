@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from soop.engine.boosting.communicator import LOCAL
 from soop.engine.boosting.gradients import Samples
 from soop.engine.boosting.hist.binning import bin_rows, find_bins
+from soop.engine.boosting.hist.partition import IN_BAG, DataPartition
 from soop.engine.boosting.quantiles import group_quantiles
 from soop.engine.boosting.sampling import VALIDATION, hold_out, initial_roles
 from soop.ensemble.boosting import GradientBoostingRegressor
@@ -20,6 +21,8 @@ from soop.model.trees.binned_predictor import make_binned_predictor
 from soop.model.trees.nodes import FEATURE_SHIFT, THRESHOLD
 from soop.model.trees.predict import add_predictions, find_leaves
 from soop.model.trees.quickscorer import leaf_masks, row_scorers
+from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.jit.span import span
 
 quick = settings(derandomize=True, deadline=None, max_examples=60)
 
@@ -77,6 +80,37 @@ def test_validation_rows_are_stratified_and_every_class_keeps_a_row():
     labels, roles = np.repeat([0, 1, 2], [899, 100, 1]), np.zeros(1000, np.uint8)
     hold_out(LOCAL, roles, labels, 3, 0.1, seed=0)
     assert np.bincount(labels[roles == VALIDATION], minlength=3).tolist() == [90, 10, 0]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_partition_is_stable_and_leaves_other_nodes_alone(seed):
+    rng = np.random.default_rng(seed)
+    bins, goes_right = rng.integers(0, 256, 300, np.uint8), (rng.random(256) < seed / 4).astype(np.uint8)
+    rows, bounds = rng.permutation(300).astype(np.uint16), np.zeros((1, 12), np.int32)
+    partition = DataPartition(
+        indices=rows[None],
+        bounds=bounds,
+        scratch=np.empty((1, 300), np.int32),
+        tile_rows=300,
+        is_replicated=False,
+        roles=np.zeros(300, np.uint8),
+        subsample=1.0,
+        seed=0,
+        row_numbers=np.empty(0, np.int64),
+    )
+    for size in (*range(18), 200):
+        start, expected = rng.integers(50), rows.copy()
+        own, bounds[0, :2] = expected[start : start + size], (start, start + size)
+        own[:] = own[np.argsort(goes_right[bins[own]], kind="stable")]
+        split_root(partition, bins, goes_right)
+        middle = start + size - int(goes_right[bins[own]].sum())
+        np.testing.assert_array_equal(rows, expected)
+        assert bounds[0, [4, 5, 8, 9]].tolist() == [start, middle, middle, start + size]
+
+
+@jit_entry
+def split_root(partition, bins, goes_right):
+    partition.split(0, 1, 0, IN_BAG, span(bins), span(goes_right), 0)
 
 
 def greedy_tree(X, y, weights, n_leaves, min_rows, l2):

@@ -110,7 +110,7 @@ def test_threads_change_no_bit(estimator, n_classes, is_weighted, n_rows, mixed,
         same_model(fit_on(n_threads, monkeypatch, estimator, *data), alone)
 
 
-@pytest.mark.parametrize("n_columns", [70, 300])
+@pytest.mark.parametrize("n_columns", [130, 400])
 def test_threads_change_no_bit_of_a_wide_table(n_columns, same_model, monkeypatch):
     X, y = make_classification(1500, n_columns, random_state=0)
     X[:, ::3] = X[:, ::3].round()
@@ -124,6 +124,18 @@ def test_running_out_of_histograms_changes_nothing(n_threads, mixed, same_model,
     roomy = clone(estimator).fit(*data)
     monkeypatch.setattr(learner, "HISTOGRAM_BYTES", 0)
     same_model(fit_on(n_threads, monkeypatch, estimator, *data), roomy)
+
+
+@pytest.mark.parametrize(("n_threads", "n_columns", "n_rows"), [(1, 12, 3000), (2, 12, 15_000), (3, 150, 1500)])
+def test_partial_histograms_change_nothing(n_threads, n_columns, n_rows, same_model, monkeypatch):
+    X, y = make_classification(n_rows, n_columns, random_state=0)
+    X[:, ::3] = X[:, ::3] > 0  # These are bundled.
+    models = []
+    for max_rows in (0, n_rows // 4, 2 * n_rows):
+        monkeypatch.setattr(learner, "_max_partial_rows", lambda *_, max_rows=max_rows: max_rows)
+        models.append(fit_on(n_threads, monkeypatch, Classifier(**SHARED, max_features=0.2), X, y))
+    for model in models[1:]:
+        same_model(model, models[0])
 
 
 @pytest.mark.parametrize(

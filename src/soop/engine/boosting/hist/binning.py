@@ -22,6 +22,7 @@ from soop.runtime.parallel.threads import run_blocks
 
 SAMPLE_ROWS = 200_000
 _COLUMNS_AT_ONCE = 8  # That is a cache line of each row.
+_COPIED_ROWS = 4096
 _BLOCK_VALUES = 2**17
 _TASK_BLOCKS = 8
 
@@ -52,12 +53,11 @@ def find_bins(
     drawn = [rows[(rows >= start) & (rows < stop)] - start for start, stop in pairwise(starts)]
 
     def find_edges(start: int, stop: int) -> list[Floats]:
-        pieces = [
-            X[:, start:stop] if len(some) == len(X) else X[some, start:stop]
-            for X, some in zip(parts, drawn, strict=True)
-        ]
         columns = np.empty((stop - start, len(rows)), np.result_type(*{X.dtype for X in parts}))
-        np.concatenate([piece.T for piece in pieces], axis=1, out=columns)
+        for X, some, target in zip(
+            parts, drawn, np.split(columns, np.searchsorted(rows, starts[1:-1]), 1), strict=True
+        ):
+            _copy_rows(X[:, start:stop].T, some, target)
         value_weights = np.broadcast_to(int_weights, (len(columns), len(int_weights)))
         if not comm.is_local:
             columns, value_weights = _allgather(comm, columns, None if weights is None else int_weights)
@@ -90,6 +90,14 @@ def bin_rows(mapper: BinMapper, parts: Sequence[Array], n_threads: int) -> ByteT
         bin_part(X, bins.ravel()[first_row:])
         first_row += len(X)
     return bins
+
+
+def _copy_rows(columns: Array, rows: Ints, target: Array) -> None:
+    """`target[:] = columns[:, rows]`, twice as fast: a few rows at a time, which stay in the cache for every column."""
+    for first in range(0, len(rows), _COPIED_ROWS):
+        some = rows[first : first + _COPIED_ROWS]
+        for column, copy in zip(columns, target[:, first : first + _COPIED_ROWS], strict=True):
+            copy[:] = column[some]
 
 
 def _allgather(comm: Communicator, columns: Array, int_weights: Ints | None) -> tuple[Array, Array]:
