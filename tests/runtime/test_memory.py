@@ -1,3 +1,6 @@
+from types import SimpleNamespace
+
+import psutil
 import pytest
 
 from soop.runtime import memory
@@ -25,3 +28,13 @@ def test_the_limit_of_any_enclosing_cgroup_counts(own, limit_file, limit, is_bou
     monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
     assert (memory.available_memory() == 0) == is_bound
+
+
+@pytest.mark.parametrize(("swap_grows", "free_gb"), [(False, 3), (True, 7)])
+def test_other_programs_do_not_count_where_swap_grows(swap_grows, free_gb, tmp_path, monkeypatch):
+    monkeypatch.setattr(memory, "_SWAP_GROWS", swap_grows)
+    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "none")
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=8e9, available=2e9))
+    monkeypatch.setattr(psutil, "swap_memory", lambda: SimpleNamespace(free=1e9))
+    monkeypatch.setattr(psutil.Process, "memory_info", lambda _: SimpleNamespace(rss=1e9))
+    assert memory.available_memory() == free_gb * 1e9

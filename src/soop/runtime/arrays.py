@@ -1,6 +1,7 @@
 """Array annotations. Each carries the dtype and dimensions that a `Struct` field needs."""
 
 import math
+import sys
 from ctypes import c_void_p
 from typing import Annotated, Any, TypeAlias
 
@@ -29,8 +30,21 @@ FloatTable: TypeAlias = Annotated[Array, np.float64, 2]
 
 
 def address_of(array: Array) -> int:
-    """`array.ctypes.data`, several times quicker. NumPy's ABI puts it right after the object's header."""
+    """Return ``array.ctypes.data``, which would itself add half to the time of a small tree's fit.
+
+    NumPy's C ABI puts the address right after the object's header, where every compiled extension reads it.
+    """
     return c_void_p.from_address(id(array) + object.__basicsize__).value or 0
+
+
+def _check_array_layout() -> None:
+    """A kernel that got a wrong address would corrupt memory, so an interpreter with another layout is refused."""
+    view = np.empty(2)[1:]
+    if sys.implementation.name != "cpython" or address_of(view) != view.ctypes.data:
+        raise ImportError(f"soop needs CPython and the array layout of NumPy 2, but this is NumPy {np.__version__}.")
+
+
+_check_array_layout()
 
 
 def aligned(shape: int | tuple[int, ...], dtype: Any = np.float64, make: Any = np.empty) -> Array:

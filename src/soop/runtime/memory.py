@@ -1,9 +1,11 @@
 """Refuses a job that cannot fit in memory, before the system kills the process for trying."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+_SWAP_GROWS = sys.platform in ("darwin", "win32")
 _ALWAYS_FITS = 2**26  # bytes; asking the system costs more than a small fit does
 _OWN_CGROUPS, _CGROUP_ROOT = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
@@ -22,7 +24,13 @@ def available_memory() -> int:
     """Return the bytes that this process can still take, swap included."""
     import psutil
 
-    free = psutil.virtual_memory().available + psutil.swap_memory().free
+    memory = psutil.virtual_memory()
+    if _SWAP_GROWS:
+        # These systems compress or page out other programs as needed, so what is free now is no bound. Besides,
+        # `swap_memory` fails on a Windows whose performance counters are disabled.
+        free = max(memory.available, memory.total - psutil.Process().memory_info().rss)
+    else:
+        free = memory.available + psutil.swap_memory().free
     for limit_file in _cgroup_limit_files():
         with suppress(OSError, ValueError):  # this cgroup has no limit, or its limit is "max"
             free = min(free, int(limit_file.read_text()) - psutil.Process().memory_info().rss)
@@ -33,7 +41,7 @@ def _cgroup_limit_files() -> Iterator[Path]:
     """Yield the limit files of this process's cgroup and of its ancestors, since Slurm and systemd nest them."""
     if not _OWN_CGROUPS.exists():
         return
-    for line in _OWN_CGROUPS.read_text().splitlines():
+    for line in _OWN_CGROUPS.read_text("utf-8").splitlines():
         _, controllers, name = line.split(":", 2)
         group = Path(name.lstrip("/"))
         for ancestor in (group, *group.parents):

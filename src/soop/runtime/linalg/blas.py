@@ -10,6 +10,8 @@ from typing import Any
 import scipy.linalg  # noqa: F401  (loads SciPy's copy of BLAS, so that it is found too)
 from threadpoolctl import ThreadpoolController
 
+from soop.runtime.parallel.accelerate import SINGLE_THREADED, accelerate_threading
+
 
 class _Limit:
     """The setting is process-wide, so the first caller sets it and the last one to leave restores it."""
@@ -49,7 +51,8 @@ def one_blas_thread() -> Iterator[None]:
                 _set_threads(library, 1)
         _limit.n_holders += 1
     try:
-        yield
+        with accelerate_threading(SINGLE_THREADED):
+            yield
     finally:
         with _limit.lock:
             _limit.n_holders -= 1

@@ -18,6 +18,8 @@ import joblib
 from joblib.parallel import get_active_backend
 from threadpoolctl import ThreadpoolController
 
+from soop.runtime.parallel.accelerate import with_callers_threading
+
 Result = TypeVar("Result")
 
 _MAX_THREADS = 1024
@@ -185,7 +187,7 @@ def run_tasks(task: Callable[[int], Result], n_tasks: int, n_threads: int) -> li
     n_used = max(1, min(n_threads, n_tasks))
     job = _Job(task, n_tasks, threads_per_task=max(1, n_threads // n_used))
     try:
-        with _pool().running(job.run_worker, n_used - 1):
+        with _pool().running(with_callers_threading(job.run_worker), n_used - 1):
             job.work()
             while not isinstance(job.error, KeyboardInterrupt) and not job.wait_for_workers(_WAIT_SECONDS):
                 pass
@@ -217,7 +219,8 @@ def run_interruptibly(work: Callable[[], Result]) -> Result:
         except Exception as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=run, name="soop", daemon=True).start()  # an executor's thread would delay the exit
+    # An executor's thread would delay the exit.
+    threading.Thread(target=with_callers_threading(run), name="soop", daemon=True).start()
     while not wait([outcome], _WAIT_SECONDS).done:
         checkpoint()
     return outcome.result()
