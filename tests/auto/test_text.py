@@ -65,6 +65,18 @@ def test_vectors_match_a_plain_tf_idf(n_characters, monkeypatch):
     assert_allclose(model.scores(pa.array([None], pa.string())), model.scores(pa.array([""])))
 
 
+@pytest.mark.parametrize("n_scores", [1, 3, 37])
+def test_scores_round_each_product_as_every_processor_does(n_scores):
+    cells = pa.array(["red fox ran", "a red hen", "", "the fox and the hen ran"])
+    vectorizer, vectors = Vectorizer.learn(cells, 3, 100)
+    coefficients = np.random.default_rng(0).normal(size=(vectors.shape[1], n_scores)).astype(np.float32)
+    entries = vectors.tocoo()
+    expected = np.zeros((len(cells), n_scores), np.float32)
+    for row, column, value in zip(entries.row, entries.col, entries.data, strict=True):
+        expected[row] += value * coefficients[column]
+    assert_array_equal(vectorizer.products(cells, coefficients), expected)
+
+
 def test_a_very_long_cell_is_cut_even_inside_a_character():
     cell = "한" * ngrams.MAX_CELL_BYTES
     _, vectors = Vectorizer.learn(pa.array([cell, cell + " more"]), 4, 100)

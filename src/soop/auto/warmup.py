@@ -9,7 +9,9 @@ from soop.model.ngrams import Vectorizer
 
 
 def text_models() -> None:
-    _, vectors = Vectorizer.learn(pa.array(["a b", "a c"]), 2, 100)
+    cells = pa.array(["a b", "a c"])
+    vectorizer, vectors = Vectorizer.learn(cells, 2, 100)
+    vectorizer.products(cells, np.ones((vectors.shape[1], 1), np.float32))
     ones = np.ones((2, 1), np.float32)
     solve_ridges(vectors, ones, ones, 1, 0)
 

@@ -139,6 +139,21 @@ def _weigh(columns: Int32s, idf: Float32s, indptr: Int32s, indices: Int32s, coun
         bounds[row + 1] = n_kept
 
 
+@jit_entry
+def _add_products(indptr: Int32s, indices: Int32s, values: Float32s, table: Float32Table, sums: Float32Table) -> None:
+    """Add a CSR matrix times `table` to `sums`.
+
+    SciPy fuses each multiplication with its addition on Arm but not on x86, so a stored model's scores would differ.
+    """
+    bounds = span(indptr)
+    for row in range(len(sums)):
+        own = span(sums)[row]
+        for entry in range(bounds[row], bounds[row + 1]):
+            value, factors = span(values)[entry], span(table)[span(indices)[entry]]
+            for score in range(len(own)):
+                own[score] += value * factors[score]
+
+
 def _blocks(cells: pa.Array) -> list[pa.Array]:
     """Runs of cells of about equal size. A missing cell becomes an empty one."""
     cells = cells.cast(pa.large_string()).fill_null("")
@@ -192,10 +207,13 @@ class Vectorizer(NamedTuple):
 
     def products(self, cells: pa.Array, coefficients: Float32Table) -> Float32Table:
         """The cells' vectors times `coefficients`, computed block by block so that the vectors are never all held."""
-        blocks, columns = _blocks(cells), self._columns()
+        blocks, columns, table = _blocks(cells), self._columns(), read_only(np.ascontiguousarray(coefficients))
 
         def product(index: int) -> Float32Table:
-            return self._weighed(_counts(blocks[index], self.n_characters, self.n_bits), columns) @ coefficients
+            vectors = self._weighed(_counts(blocks[index], self.n_characters, self.n_bits), columns)
+            sums = np.zeros((vectors.shape[0], table.shape[1]), np.float32)
+            _add_products(vectors.indptr, vectors.indices, vectors.data, table, sums)
+            return sums
 
         return np.concatenate(run_tasks(product, len(blocks), thread_count()))
 
