@@ -2,10 +2,10 @@ import gc
 from importlib import import_module
 
 import pytest
-from numba.core.registry import CPUDispatcher
 
 from soop.cli.warmup import warmup_modules
 from soop.runtime.jit.cache import KernelCache
+from soop.runtime.jit.kernel import Kernel
 from tests.faults.learners import make
 
 
@@ -20,19 +20,19 @@ def warmed_up():
     for module in warmup_modules():
         for step in import_module(module).STEPS:
             step()
-    compiled = [one for one in gc.get_objects() if type(one) is CPUDispatcher]
+    compiled = [one for one in gc.get_objects() if type(one) is Kernel]
     return [one for one in compiled if one.py_func.__module__.startswith("soop.")]
 
 
 @pytest.fixture(autouse=True)
 def nothing_compiles(warmed_up, monkeypatch):
-    """Numba turns to the cache for exactly those signatures that this process has not met."""
-    asked, load = [], KernelCache.load_overload
+    """A kernel turns to the cache for exactly those signatures that this process has not met."""
+    asked, load = [], KernelCache.load
 
-    def noting(cache, signature, context):
+    def noting(cache, signature):
         asked.append((cache._function.__qualname__, signature))
-        return load(cache, signature, context)
+        return load(cache, signature)
 
-    monkeypatch.setattr(KernelCache, "load_overload", noting)
+    monkeypatch.setattr(KernelCache, "load", noting)
     yield
     assert not asked

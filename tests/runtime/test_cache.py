@@ -7,6 +7,8 @@ import sys
 import pytest
 
 from soop.runtime.jit.decorators import jit_entry
+from soop.runtime.jit.levels import ALL_LEVELS, best_level
+from soop.runtime.jit.numba_compat import HOST
 
 MAIN = """
 from soop.runtime.jit.decorators import jit_entry
@@ -72,7 +74,7 @@ class Toy:
         """What it printed, and whether it compiled."""
         output, errors = self.start(*args, **variables).communicate()
         assert "Traceback" not in errors
-        assert errors.count("soop: compiling toys") <= 1
+        assert errors.count("soop: compiling") <= 1
         return output.strip(), "compiling" in errors
 
 
@@ -119,6 +121,56 @@ def test_processes_that_compile_at_once(toy):
 def test_nowhere_to_write(toy):
     toy.cache = toy.folder / "toy" / "main.py" / "cache"
     assert toy.run() == ("2 1.5 6", True)
+
+
+LEVEL = best_level(HOST[1])
+needs_level = pytest.mark.skipif(
+    not LEVEL or "NUMBA_CPU_NAME" in os.environ, reason="no wheel has code for this processor"
+)
+FROM_WHEEL = "import pathlib, soop.runtime.jit.cache as cache; cache.PRECOMPILED = pathlib.Path('wheel')\n"
+
+
+def precompile(toy, **variables):
+    assert toy.run(SOOP_BUILD_LEVEL=LEVEL.name, SOOP_CACHE_DIR="wheel", **variables) == ("2 1.5 6", True)
+    return {path.read_bytes() for path in (toy.folder / "wheel" / LEVEL.name).iterdir()}
+
+
+@needs_level
+def test_precompiled_code_is_what_the_machine_would_compile_and_is_never_stale(toy):
+    shipped = precompile(toy)
+    elsewhere = "import numba, numpy, sys; numba.__version__ = numpy.__version__ = sys.version = '9.9.9'\n"
+    imports = "; print('numba.np.linalg' in sys.modules)"  # Loading must not import the compiler.
+    assert toy.run(FROM_WHEEL + elsewhere + SHOW + imports) == ("2 1.5 6\nFalse", False)
+    assert not toy.cache.exists()
+    assert toy.run() == ("2 1.5 6", True)
+    assert {path.read_bytes() for path in toy.cache.iterdir()} == shipped
+    assert toy.run(FROM_WHEEL + SHOW, NUMBA_BOUNDSCHECK="1") == ("2 1.5 6", True)
+    toy.write("constants", "STEP = 2")
+    assert toy.run(FROM_WHEEL + SHOW) == ("3 2.5 6", True)
+
+
+@needs_level
+@pytest.mark.skipif("+bmi2" not in HOST[1], reason="needs x86")
+def test_a_processor_without_one_extension_can_build_a_level_but_does_not_load_it(toy):
+    lesser = {"NUMBA_CPU_FEATURES": HOST[1].replace("+bmi2", "-bmi2")}
+    precompile(toy, **lesser)
+    assert toy.run(FROM_WHEEL + SHOW, **lesser) == ("2 1.5 6", True)
+    assert toy.run(FROM_WHEEL + SHOW) == ("2 1.5 6", False)
+
+
+@needs_level
+def test_code_that_calls_numba_is_loaded_only_under_the_same_version(toy):
+    toy.write("callee", CALLEE.replace("x + STEP", "x + int(math.gamma(x - x + STEP))") + "import math")
+    precompile(toy)
+    assert toy.run(FROM_WHEEL + SHOW) == ("2 1.5 6", False)
+    assert toy.run("import numba; numba.__version__ = '0.99.0'\n" + FROM_WHEEL + SHOW) == ("2 1.5 6", True)
+
+
+def test_a_level_needs_every_one_of_its_features():
+    for level in ALL_LEVELS:
+        features = ",".join(f"+{feature}" for feature in level.features.split())
+        assert level.runs_on(features + ",-other")
+        assert not any(level.runs_on(features.replace(f"+{name}", f"-{name}")) for name in level.features.split())
 
 
 def test_a_closure_is_refused():

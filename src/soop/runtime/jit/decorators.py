@@ -8,8 +8,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, overload
 
-from soop.runtime.jit.cache import KernelCache
-from soop.runtime.jit.numba_compat import Helper, entry_point
+from soop.runtime.jit.kernel import Kernel
+from soop.runtime.jit.numba_compat import Helper
 from soop.runtime.jit.user_code import watched
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -31,7 +31,7 @@ def jit_entry(function: Any = None, /, *, reassociate: bool = False) -> Any:
         return partial(jit_entry, reassociate=reassociate)
     if function.__closure__:
         raise TypeError(f"{function.__qualname__} is a closure, whose values the cache cannot see")
-    return entry_point(function, KernelCache(function), fastmath=reassociate and _REASSOCIATION)
+    return Kernel(function, fastmath=reassociate and _REASSOCIATION)
 
 
 def helper(function: Function) -> Function:

@@ -6,7 +6,7 @@ from numba import typeof, types
 from numba.extending import intrinsic
 
 from soop.runtime.arrays import Array
-from soop.runtime.jit.numba_compat import cgutils, machine_code_address
+from soop.runtime.jit.numba_compat import cgutils
 from soop.runtime.jit.span import SpanType
 from soop.runtime.jit.struct import Struct
 
@@ -18,7 +18,7 @@ def kernel_address(kernel: Any, *arguments: Struct | Array | int) -> int:
     """
     kinds = map(typeof, arguments)
     signature = (SpanType(kind.dtype, kind.ndim) if isinstance(kind, types.Array) else kind for kind in kinds)
-    return machine_code_address(kernel, tuple(signature))
+    return kernel.address(tuple(signature))
 
 
 def struct_address(struct: Struct) -> int:
