@@ -41,7 +41,7 @@ def test_errors():
 
 increment = jit_entry(lambda x: x + 1)
 double = helper(lambda x: 2 * x)
-by_numba = njit(lambda x: double(x) + len([x, x, x]))
+by_numba = njit(lambda x: double(x) + x)
 mixed = inline(lambda x: by_numba(x) + double(x))
 
 
