@@ -76,7 +76,7 @@ def check_nodes_hold_the_rows_that_reach_them(random):
 
 def check_columns_side_by_side_split_as_they_do_in_turn(random):
     tree, X, y, weights = _free_case(random, 2000, random.choice([0, 0, 5, 70]))
-    with patch.multiple(workspace, _SMALL_NODE=0, _SMALL_NODE_FOR_RANDOM_SPLITS=0):
+    with patch.object(workspace, "_SAMPLES_PER_LANE", 0):
         in_turn = clone(tree).fit(X, y, weights)
     _assert_same_trees(tree.fit(X, y, weights), in_turn)
 

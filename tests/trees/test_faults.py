@@ -111,10 +111,10 @@ def test_untidy_sparse_input_is_read_but_not_changed():
     assert DecisionTreeRegressor().fit(csr_matrix((5, 2)), y).predict(csr_matrix((1, 2))) == 2
 
 
-def test_thresholds_of_a_large_table_come_from_the_table_itself(monkeypatch):
+def test_thresholds_come_from_the_table_in_any_layout():
+    """A dense table's values are read in place, and those of a sparse one are stored by rank."""
     X, y = noisy_problem(2000)
-    expected = DecisionTreeClassifier(random_state=0).fit(X, y).tree_.threshold
-    monkeypatch.setattr(ranking, "_SMALL_CELLS", 0)
+    expected = DecisionTreeClassifier(random_state=0).fit(csr_matrix(X), y).tree_.threshold
     for form in (X, np.asfortranarray(X)):
         np.testing.assert_array_equal(DecisionTreeClassifier(random_state=0).fit(form, y).tree_.threshold, expected)
 
@@ -157,7 +157,7 @@ def test_the_least_weight_of_a_leaf_is_exact_for_whole_weights(share, least):
 def test_ranks_of_values_that_differ_only_in_their_last_bits(step):
     places = np.random.default_rng(0).permutation(5000)
     columns = ranking.rank_columns(1 + step * places[:, None], None, 1)
-    np.testing.assert_array_equal(columns.ranks[0].view(np.uint16)[:5000], places)
+    np.testing.assert_array_equal(ranking.unpacked_keys(columns, 0), places)
 
 
 @pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1e-44, 0), (1e-5, -1), (1e38, 0), (1, 1.7e9)])

@@ -6,7 +6,7 @@ and `partition` moves its samples to the children.
 
 The engine's terms:
 
-rank      A value's position among the distinct values of its feature. NaN comes last.
+rank      A value's position among the distinct values of its feature, in one to four bytes. NaN comes last.
 key       The integer that stands for a sample's value in the feature being searched: its rank, its category id or,
           for random splits, the top bits of the value as a float32.
 cut       A threshold on keys. Samples whose key is at most the cut go left.

@@ -51,9 +51,9 @@ class CartBuilder:
         self.impurity = targets.impurity._replace(merging=STORED) if len(params.monotonic_cst) else targets.impurity
         self._criterion = CRITERIA[targets.criterion].create(targets.values, self.impurity.scale)
         self._has_long_steps = columns.n_rows * targets.n_outputs * self._criterion.work_per_sample > _LONG_STEP
-        self._counts = np.empty(columns.n_rows)
         self._all_features = np.arange(len(columns.info), dtype=np.int32)
         splitter, max_leaves = new_splitter(columns, targets, params), min(params.max_leaf_nodes, columns.n_rows)
+        self._counts = splitter.scratch.spare[: columns.n_rows].view(np.float64)  # read only as a tree starts
         n_classes, n_slots = 0 if len(targets.labels) else targets.n_classes, len(splitter.categories.ids)
         self._growth = Growth(
             splitter=splitter,
@@ -93,7 +93,6 @@ class CartBuilder:
         elif isinstance(rows, Subsamples):
             growth.subsamples, node.weight_kind = rows, WHOLE_WEIGHTS
         elif rows is None:
-            self._counts.fill(1.0)
             node.weight_kind = UNIT_WEIGHTS
         elif rows.shape == self._counts.shape and 0 < rows.sum() < np.inf:
             # Only min_weight_fraction_leaf needs to know that weights are whole, so the test is skipped without it.

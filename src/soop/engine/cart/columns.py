@@ -1,12 +1,12 @@
 """`RankedColumns`: the training matrix as integer keys, which any number of trees and threads share."""
 
-from typing import Annotated, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 
 from soop.engine.cart.scratch import low_half
 from soop.engine.cart.vectors import LANES, MAX_KEY, first_lanes
-from soop.runtime.arrays import Array, Bytes, ByteTable, Floats, Int32s, Ints, UInt32s
+from soop.runtime.arrays import Array, Bytes, ByteTable, Floats, Int32s, Ints
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.intrinsics import prefetch
 from soop.runtime.jit.span import view_as
@@ -25,17 +25,18 @@ from soop.runtime.simd import (
     shuffle,
     splat,
     store,
-    take,
     where,
 )
+from soop.runtime.simd.unaligned import take_words
 
 NO_KEY = -(2**31)
 NOT_STORED = -1
-_HALVES = 2 * LANES
+_HALVES, _WORD_BYTES = 2 * LANES, 4 * LANES
 _MAX_FLOAT32 = float(np.finfo(np.float32).max)
 
-# width: the bytes of a key. missing_key: the key of NaN, or NO_KEY. n_ids: the categories plus one for missing, or 0
-# for a numeric feature. first_value: where the feature's distinct values start in `values`, or NOT_STORED.
+# width: the bytes of a key, from 1 to 4. missing_key: the key of NaN, or NO_KEY. n_ids: the categories plus one for
+# missing, or 0 for a numeric feature. first_value: where the feature's distinct values start in `values`, or
+# NOT_STORED.
 COLUMN_INFO = np.dtype([(name, np.int64) for name in ("width", "missing_key", "n_ids", "first_value")])
 ColumnInfo: TypeAlias = Annotated[Array, COLUMN_INFO, 1]
 
@@ -79,7 +80,7 @@ class RankedColumns(Struct):
     n_rows: int
     info: ColumnInfo  # (n_features,)
     ranks: ByteTable  # (n_features, bytes): a row of keys for each dense feature, in its own width
-    words: UInt32s  # the same memory, flat
+    flat_ranks: Bytes  # the same memory
     values: Floats  # the distinct values by rank, feature after feature; the others are read from `source`
     source: Source
     for_random_splits: bool
@@ -95,11 +96,19 @@ class RankedColumns(Struct):
     def gather(self, feature: int, samples: Ints, size: int, keys: Int32s) -> tuple[int, int]:
         """Copy the keys of `size` samples in a dense feature to `keys`, and return the lowest and the highest."""
         ranks, width = self.ranks[feature], self.info[feature].width
-        if width == 1:
-            return _gather(ranks, samples, size, keys)
+        if width == 1:  # each call is compiled for its constant width
+            return _gather(ranks, 1, samples, size, keys)
         if width == 2:
-            return _gather(view_as(ranks, np.uint16), samples, size, keys)
-        return _gather(view_as(ranks, np.int32), samples, size, keys)
+            return _gather(ranks, 2, samples, size, keys)
+        if width == 3:
+            return _gather(ranks, 3, samples, size, keys)
+        return _gather(ranks, 4, samples, size, keys)
+
+
+@inline
+def packed_keys(words: Vector, width: Any) -> Vector:
+    """The keys in the first `width` bytes of each word."""
+    return reinterpret(words & (splat(np.uint32(2**32 - 1), LANES) >> 32 - 8 * width), np.int32)
 
 
 @inline
@@ -117,17 +126,19 @@ def float_of_keys(keys: Vector, last_bit: int) -> Vector:
 
 
 @inline
-def _gather(ranks: Array, samples: Ints, size: int, keys: Int32s) -> tuple[int, int]:
+def _gather(ranks: Bytes, width: int, samples: Ints, size: int, keys: Int32s) -> tuple[int, int]:
     halves = view_as(samples, np.uint32)
     low, high = splat(np.int32(MAX_KEY), LANES), splat(np.int32(0), LANES)
     first = low_half(samples[0])
     are_adjacent = samples[size - 1] - samples[0] == size - 1  # as at the root of every round of boosting
     for i in range(0, size, LANES):  # the samples past the last are valid rows too
         if are_adjacent:
-            block = convert(load(ranks, first + i, LANES), np.int32)
+            packed, places = load(ranks, (first + i) * width, _WORD_BYTES), lane_numbers(_WORD_BYTES)
+            words = reinterpret(shuffle(packed, packed, (places >> 2) * width + (places & 3)), np.uint32)
         else:
             pairs = load(halves, 2 * i, _HALVES)
-            block = convert(take(ranks, shuffle(pairs, pairs, 2 * lane_numbers(LANES))), np.int32)
+            words = take_words(ranks, shuffle(pairs, pairs, 2 * lane_numbers(LANES)), width)
+        block = packed_keys(words, width)
         store(keys, i, block)
         inside = first_lanes(size - i)
         low, high = where(inside, minimum(low, block), low), where(inside, maximum(high, block), high)

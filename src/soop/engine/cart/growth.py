@@ -11,10 +11,10 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from soop.engine.cart.bootstrap import LEFT_KEY, RIGHT_KEY, SHUFFLE_KEY, Bootstrap, Subsamples
-from soop.engine.cart.partition import apply_split, undo_partition
+from soop.engine.cart.partition import apply_split, place_midpoints, undo_partition
 from soop.engine.cart.scratch import low_half
 from soop.engine.cart.splitter import begin_search, continue_search
-from soop.engine.cart.state import ANY_WEIGHTS, NO_GAIN, Splitter
+from soop.engine.cart.state import ANY_WEIGHTS, NO_GAIN, UNIT_WEIGHTS, Splitter
 from soop.engine.cart.writer import TreeWriter
 from soop.model.trees.trees import NODES
 from soop.runtime.arrays import Array, Floats, Int32s, Ints
@@ -68,6 +68,8 @@ def grow(growth: Growth, criterion: Any) -> int:
             _expand_best_leaf(growth)
         elif growth.n_leaves:
             growth.n_leaves = 0
+            if not splitter.params.random_splits:
+                place_midpoints(splitter, writer.nodes[writer.starts[writer.n_trees, NODES] : writer.n_nodes])
             writer.end_tree()
         elif writer.n_trees == len(growth.seeds):
             return FINISHED
@@ -108,7 +110,9 @@ def _collect_samples(growth: Growth) -> int:
         return size
     for index in range(len(growth.samples)):
         node.tree_samples[size] = sample = growth.samples[index]
-        node.tree_weights[size] = weight = growth.row_weights[low_half(sample)]
+        node.tree_weights[size] = weight = (
+            1.0 if node.weight_kind == UNIT_WEIGHTS else growth.row_weights[low_half(sample)]
+        )
         size += weight > 0
     growth.splitter.work_left -= len(growth.samples)
     return size

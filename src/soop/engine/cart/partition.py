@@ -1,15 +1,21 @@
-"""Applies a node's best split: finds its threshold, and partitions the samples between the children."""
+"""Applies a node's best split: partitions the samples between the children, and finds the threshold.
+
+The best threshold lies halfway between the nearest values on either side of the cut. Reading those would miss the cache
+and stall the growth at every split. So a split first holds its *neighbours*, ``below << 32 | above``, which tell where
+the two values are. `place_midpoints` reads them all once the tree is grown, and the misses overlap.
+"""
 
 import math
 
 import numpy as np
 
 from soop.engine.cart.categorical import key_by_side
-from soop.engine.cart.columns import NO_KEY, NOT_STORED
+from soop.engine.cart.columns import NO_KEY, NOT_STORED, RankedColumns
 from soop.engine.cart.scratch import low_half
 from soop.engine.cart.sparse import densify, find_entries
 from soop.engine.cart.state import NOT_KEPT, UNIT_WEIGHTS, Splitter
 from soop.engine.cart.vectors import LANES, MAX_KEY, first_lanes
+from soop.model.trees.nodes import FEATURE_SHIFT, LOW_HALF, THRESHOLD, Nodes
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.intrinsics import bit_count, choose
 from soop.runtime.jit.span import view_as
@@ -18,20 +24,25 @@ from soop.runtime.simd import (
     convert,
     lane_max,
     lane_min,
-    lane_numbers,
     load,
     mask_bits,
     maximum,
     minimum,
+    reinterpret,
     splat,
     store,
     where,
 )
 
+_ONLY_MISSING = LOW_HALF  # as the neighbour above
+
 
 @helper
 def apply_split(splitter: Splitter) -> tuple[int, float, bool]:
-    """Move the left child's samples to the front. Returns their number, the threshold, and whether NaN goes right."""
+    """Move the left child's samples to the front.
+
+    Returns their number, the threshold or the bits of the neighbours, and whether NaN goes right.
+    """
     node, best, columns = splitter.node, splitter.best, splitter.columns
     if best.keys_index != NOT_KEPT:
         splitter.keys_index = best.keys_index
@@ -40,49 +51,72 @@ def apply_split(splitter: Splitter) -> tuple[int, float, bool]:
     else:  # of a dense matrix, only a categorical feature loses its keys
         columns.gather(best.feature, node.samples(), node.size, splitter.keys())
         key_by_side(splitter)
-    has_midpoint = not (columns.info[best.feature].n_ids or splitter.params.random_splits)
-    threshold = _midpoint(splitter) if has_midpoint else best.threshold
-    n_left = _partition(splitter)
+    n_left, below, above = _partition(splitter)
+    threshold = best.threshold if splitter.params.random_splits else _neighbours(splitter, below, above)
     missing_right = 2 * n_left <= node.size if best.missing_key == NO_KEY else best.missing_key > best.cut
     return n_left, threshold, missing_right
 
 
 @inline
-def _midpoint(splitter: Splitter) -> float:
-    """The threshold halfway between the nearest values on either side of the cut."""
-    keys, size = splitter.keys(), splitter.node.size
-    below, above = splat(NO_KEY << 32, LANES), splat(MAX_KEY << 32, LANES)  # (key, position) pairs
-    for i in range(0, size, LANES):
-        block, inside = load(keys, i, LANES), first_lanes(size - i)
-        goes_left, pairs = block <= splitter.best.cut, convert(block, np.int64) << 32 | (lane_numbers(LANES) + i)
-        below = where(inside & goes_left, maximum(below, pairs), below)
-        above = where(inside & ~goes_left, minimum(above, pairs), above)
-    if lane_min(above) >> 32 == splitter.best.missing_key:
-        return math.inf
-    lower, upper = _value_of(splitter, lane_max(below)), _value_of(splitter, lane_min(above))
-    middle = lower / 2 + upper / 2
-    return choose((lower <= middle) & (middle < upper), middle, lower)
+def _neighbours(splitter: Splitter, below: int, above: int) -> float:
+    """From (key, row) pairs. A value is found by its key if the feature's values are stored, and else by its row."""
+    shift = 32 * (splitter.columns.info[splitter.best.feature].first_value != NOT_STORED)
+    upper = choose(above >> 32 == splitter.best.missing_key, _ONLY_MISSING, low_half(above >> shift))
+    return reinterpret(low_half(below >> shift) << 32 | upper, np.float64)
+
+
+@helper
+def place_midpoints(splitter: Splitter, nodes: Nodes) -> None:
+    """Replace the neighbours in the numeric splits of a grown tree by thresholds."""
+    columns, splits, n_splits = splitter.columns, splitter.scratch.pairs, 0
+    for index in range(len(nodes)):
+        splits[n_splits] = index
+        n_splits += nodes[index].test & THRESHOLD
+    for index in range(n_splits):
+        split = nodes[splits[index]]
+        neighbours, feature = reinterpret(split.value, np.int64), split.test >> FEATURE_SHIFT
+        if low_half(neighbours) == _ONLY_MISSING:
+            split.value = math.inf
+        else:
+            lower, upper = (
+                _value_at(columns, feature, neighbours >> 32),
+                _value_at(columns, feature, low_half(neighbours)),
+            )
+            middle = lower / 2 + upper / 2
+            split.value = choose((lower <= middle) & (middle < upper), middle, lower)
+    splitter.work_left -= len(nodes)
 
 
 @inline
-def _value_of(splitter: Splitter, pair: int) -> float:
-    columns, feature = splitter.columns, splitter.best.feature
+def _value_at(columns: RankedColumns, feature: int, place: int) -> float:
     if columns.info[feature].first_value != NOT_STORED:
-        return columns.values[columns.info[feature].first_value + (pair >> 32)]
-    return columns.source.value(low_half(splitter.node.samples()[low_half(pair)]), feature)
+        return columns.values[columns.info[feature].first_value + place]
+    return columns.source.value(place, feature)
 
 
 @inline
-def _partition(splitter: Splitter) -> int:
-    """The partition is stable, so each child's samples stay sorted by class and then by row."""
+def _partition(splitter: Splitter) -> tuple[int, int, int]:
+    """Returns the size of the left child, and the (key, row) pairs that are nearest to the cut on either side.
+
+    The partition is stable, so each child's samples stay sorted by class and then by row.
+    """
     node, keys, cut, size = splitter.node, splitter.keys(), splitter.best.cut, splitter.node.size
     samples, weights, has_weights = node.samples(), node.weights(), node.weight_kind != UNIT_WEIGHTS
     right_samples, right_weights = splitter.scratch.pairs, view_as(splitter.scratch.spare, np.float64)
     # Whole vectors are stored, which overwrites the start of the next node.
-    next_samples, next_weights = load(samples, size, LANES), load(weights, size, LANES)
-    n_left = n_right = 0
+    next_samples, next_weights = (
+        load(samples, size, LANES),
+        load(weights, size, LANES) if has_weights else splat(0.0, LANES),
+    )
+    below, above = splat(NO_KEY << 32, LANES), splat(MAX_KEY << 32, LANES)
+    n_left, n_right, has_midpoint = 0, 0, not splitter.params.random_splits
     for i in range(0, size, LANES):
-        goes_left, block = (load(keys, i, LANES) <= cut) & first_lanes(size - i), load(samples, i, LANES)
+        key_block, block, inside = load(keys, i, LANES), load(samples, i, LANES), first_lanes(size - i)
+        goes_left = (key_block <= cut) & inside
+        if has_midpoint:
+            pairs = convert(key_block, np.int64) << 32 | block & LOW_HALF
+            below = where(goes_left, maximum(below, pairs), below)
+            above = where(inside & ~goes_left, minimum(above, pairs), above)
         store(samples, n_left, compress(block, goes_left))
         store(right_samples, n_right, compress(block, ~goes_left))
         if has_weights:
@@ -98,7 +132,7 @@ def _partition(splitter: Splitter) -> int:
     store(samples, size, next_samples)
     if has_weights:
         store(weights, size, next_weights)
-    return n_left
+    return n_left, lane_max(below), lane_min(above)
 
 
 @helper

@@ -20,9 +20,9 @@ from soop.engine.cart.columns import (
     SparseRanks,
     float_keys,
 )
-from soop.engine.cart.vectors import LANES, MAX_KEY
+from soop.engine.cart.vectors import LANES, MAX_KEY, PADDING
 from soop.model.trees.nodes import MAX_FEATURES
-from soop.runtime.arrays import Array, Bytes, ByteTable, Floats, Ints, IntTable
+from soop.runtime.arrays import Array, Bytes, ByteTable, Floats, Int32s, Ints, IntTable
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.span import span, view_as
 from soop.runtime.memory import require_memory
@@ -37,7 +37,6 @@ _BLOCK_COLUMNS = 8  # of a row-major table: a cache line for each pass over it
 _ROWS_AHEAD = 24
 _MOVES_PER_ROW = 8  # that the insertion sort may make
 _CELLS_PER_THREAD = 20_000
-_SMALL_CELLS = 2**22  # a matrix up to this size has all its distinct values stored
 _MISSING_FLOAT_KEY = MAX_KEY - 2
 _NOT_SPARSE = SparseRanks(indptr=np.empty(0, np.int64), indices=np.empty(0, np.int32), data=np.empty(0, np.int32))
 
@@ -49,23 +48,29 @@ def rank_columns(
 
     `n_categories` is -1 for a numeric feature. The other features hold category codes or NaN.
 
-    The distinct values of a large dense matrix would take twice the memory of its ranks. So the result refers to `X`
+    The distinct values of a dense matrix would take more memory than its ranks. So the result refers to `X`
     instead, which must not change while it is in use.
     """
     if X.shape[0] > _MAX_ROWS or X.shape[1] > MAX_FEATURES:
         raise ValueError(f"Trees take at most {_MAX_ROWS:,} rows and {MAX_FEATURES:,} columns, not {X.shape}.")
     if isinstance(X, np.ndarray):
-        stores_all = X.size <= _SMALL_CELLS and not for_random_splits
-        return _rank_dense(X, n_categories, n_threads, stores_all, for_random_splits)
+        return _rank_dense(X, n_categories, n_threads, stores_all=False, for_random_splits=for_random_splits)
     columns = _rank_dense(np.append(X.data[: X.nnz], 0.0)[:, None], None, 1, stores_all=True, for_random_splits=False)
-    ranks = columns.ranks[0].view(f"u{columns.info['width'][0]}")[: X.nnz].astype(np.int32)
+    ranks = unpacked_keys(columns, 0)[: X.nnz]
     csc = csc_array((ranks, X.indices[: X.nnz], X.indptr), shape=X.shape)
     columns.csc, columns.csr = _sparse_ranks(csc), _sparse_ranks(csc.tocsr())
     columns.n_rows, columns.info = X.shape[0], columns.info.repeat(X.shape[1])
-    columns.ranks, columns.words = np.empty((0, 0), np.uint8), np.empty(0, np.uint32)
+    columns.ranks, columns.flat_ranks = np.empty((0, 0), np.uint8), np.empty(0, np.uint8)
     columns.zero_key = int(np.searchsorted(columns.values, 0.0))
     columns.for_random_splits = True  # since all its values are stored
     return columns
+
+
+def unpacked_keys(columns: RankedColumns, feature: int) -> Int32s:
+    """The key of every row in a dense feature."""
+    width = int(columns.info["width"][feature])
+    words = np.ndarray(columns.n_rows, np.uint32, columns.ranks[feature], strides=(width,))
+    return (words & np.uint32(2 ** (8 * width) - 1)).view(np.int32)
 
 
 def _sparse_ranks(matrix: Any) -> SparseRanks:
@@ -86,10 +91,10 @@ def _rank_dense(
     info = np.zeros(n_columns, COLUMN_INFO)
     if n_categories is not None:
         info["n_ids"] = n_categories + 1
-    widest = 2 if max(n_rows, info["n_ids"].max()) <= 2**16 and not for_random_splits else 4
+    widest = 4 if for_random_splits else _width(max(n_rows, info["n_ids"].max()))
     require_memory(X.size, "ranking the columns")
     # A feature with narrow keys touches only the start of its row, and untouched pages cost nothing.
-    ranks = np.empty((n_columns, ((n_rows + LANES) * widest + 7) & -8), np.uint8)
+    ranks = np.empty((n_columns, (n_rows * widest + PADDING + 7) & -8), np.uint8)
     n_values = np.zeros(n_columns, np.int64)
     # `_rank_few` takes time in the square of the distinct values. This limit keeps that linear in the rows.
     few = min(4 * math.isqrt(n_rows), 4096)
@@ -124,7 +129,7 @@ def _rank_dense(
         n_rows=n_rows,
         info=info,
         ranks=ranks,
-        words=ranks.reshape(-1).view(np.uint32),
+        flat_ranks=ranks.reshape(-1),
         values=np.concatenate(values),
         for_random_splits=for_random_splits,
         source=source,
@@ -155,13 +160,20 @@ def _write(ranks: Bytes, width: int, row: int, rank: int) -> None:
         ranks[row] = rank
     elif width == 2:
         view_as(ranks, np.uint16)[row] = rank
+    elif width == 3:
+        view_as(ranks[3 * row :], np.uint16)[0], ranks[3 * row + 2] = rank, rank >> 16
     else:
         view_as(ranks, np.int32)[row] = rank
 
 
 @inline
+def _width(n_ranks: int) -> int:
+    return 1 if n_ranks <= 2**8 else 2 if n_ranks <= 2**16 else 3 if n_ranks <= 2**24 else 4
+
+
+@inline
 def _describe(info: Any, n_ranks: int, has_missing: bool) -> None:
-    info.width = 1 if n_ranks <= 2**8 else 2 if n_ranks <= 2**16 else 4
+    info.width = _width(n_ranks)
     info.missing_key = n_ranks - 1 if has_missing else NO_KEY
 
 

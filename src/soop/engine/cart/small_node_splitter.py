@@ -1,22 +1,25 @@
 """Searches a small node eight features at a time, one in each SIMD lane.
 
 In a small node the time goes into starting and ending loops, not into the samples. Here eight features share one set
-of loops. The split is the same one that searching them in turn would find.
+of loops: a sorting network orders their keys, and one pass scores all their cuts. The split is the same one that
+searching them in turn would find.
 """
 
 from typing import Any
 
 import numpy as np
 
-from soop.engine.cart.columns import NO_KEY, NOT_STORED
+from soop.engine.cart.columns import NO_KEY, NOT_STORED, packed_keys
 from soop.engine.cart.numerical import keep_if_best, random_cuts
 from soop.engine.cart.scan import allowed_gains, can_beat_best, offer
 from soop.engine.cart.scratch import low_half
+from soop.engine.cart.sorting_network import MAX_SORTED_SAMPLES, POSITION_BITS, SORTED_KEY_LIMIT
 from soop.engine.cart.state import NO_GAIN, Splitter
 from soop.engine.cart.vectors import LANES, MAX_KEY, first_lanes
+from soop.runtime.arrays import Ints
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.intrinsics import choose, trailing_zeros
-from soop.runtime.jit.span import width_of
+from soop.runtime.jit.span import view_as, width_of
 from soop.runtime.simd import (
     Vector,
     convert,
@@ -26,17 +29,20 @@ from soop.runtime.simd import (
     mask_bits,
     maximum,
     minimum,
+    reinterpret,
     shuffle,
     splat,
     store,
     take,
     where,
 )
+from soop.runtime.simd.unaligned import take_words
 
 # The rows of `FeatureLanes.info`. A feature whose keys reach its key limit, read as unsigned, is deferred.
 LANE_FIELDS = 5
 FEATURE, DRAW, _WIDTH, _FIRST_VALUE, _KEY_LIMIT = range(LANE_FIELDS)
 _HALF = LANES // 2
+_ITEM_BYTES = 4 * LANES
 
 
 @inline
@@ -51,18 +57,17 @@ def assign_lane(splitter: Splitter, lane: int, feature: int, draw: int) -> None:
 def _gather(splitter: Splitter, n_lanes: int) -> tuple[Vector, Vector]:
     """Fill the lanes' keys, and return the lowest and the highest of each lane."""
     lanes, columns, samples = splitter.lanes, splitter.columns, splitter.node.samples()
-    words, widths = columns.words, load(lanes.info[_WIDTH], 0, LANES)
-    starts, shifts = load(lanes.info[FEATURE], 0, LANES) * width_of(columns.ranks), widths >> 1
-    masks = convert((1 << (widths << 3)) - 1, np.uint32)
+    widths = convert(load(lanes.info[_WIDTH], 0, LANES), np.uint32)
+    starts = load(lanes.info[FEATURE], 0, LANES) * width_of(columns.ranks)
     low, high = splat(np.int32(MAX_KEY), LANES), splat(np.int32(0), LANES)
     for i in range(splitter.node.size):
-        offsets = starts + (low_half(samples[i]) << shifts)  # in bytes
+        offsets = starts + convert(widths * low_half(samples[i]), np.int64)
         if n_lanes > _HALF:
-            found = take(words, offsets >> 2)
+            words = take_words(columns.flat_ranks, offsets, 1)
         else:
-            half = take(words, shuffle(offsets, offsets, lane_numbers(_HALF)) >> 2)
-            found = shuffle(half, half, lane_numbers(LANES))
-        keys = convert((found >> (convert(offsets & 3, np.uint32) << 3)) & masks, np.int32)
+            half = take_words(columns.flat_ranks, shuffle(offsets, offsets, lane_numbers(_HALF)), 1)
+            words = shuffle(half, half, lane_numbers(LANES))
+        keys = packed_keys(words, widths)
         store(lanes.keys, i * LANES, keys)
         low, high = minimum(low, keys), maximum(high, keys)
     return low, high
@@ -72,7 +77,7 @@ def _gather(splitter: Splitter, n_lanes: int) -> tuple[Vector, Vector]:
 def _score_cuts(splitter: Splitter, criterion: Any, cuts: Vector) -> Vector:
     """The gain of one cut in each lane. Runs are differences of prefix sums, since their own loops would mispredict."""
     totals, candidates, keys = splitter.totals, splitter.candidates, splitter.lanes.keys
-    prefix, series = splitter.lanes.prefix_sums, -1
+    prefix, series, candidates.stride = splitter.lanes.prefix_sums, -1, LANES
     for index in range(totals.n_sums):
         terms, start, stop = splitter.terms_of(0, index)
         if totals.sums[index].series != series:
@@ -84,6 +89,57 @@ def _score_cuts(splitter: Splitter, criterion: Any, cuts: Vector) -> Vector:
                 store(candidates.sum_left(totals.weight_index), 0, total)
         store(candidates.sum_left(index), 0, load(prefix, stop * LANES, LANES) - load(prefix, start * LANES, LANES))
     return allowed_gains(splitter, criterion, 0)
+
+
+@inline
+def _accumulate(splitter: Splitter, terms: Ints, sums: Ints) -> None:
+    """Add up a series in each lane's order. A position is the first byte of its item."""
+    item_bytes, total = view_as(splitter.lanes.items, np.uint8), splat(0, LANES)
+    for i in range(splitter.node.size - 1):
+        block = load(item_bytes, i * _ITEM_BYTES, _ITEM_BYTES)
+        total += take(terms, shuffle(block, block, 4 * lane_numbers(LANES)))
+        store(sums, i * LANES, total)
+
+
+@inline
+def _accumulate_run(splitter: Splitter, start: int, stop: int, sums: Ints) -> None:
+    """Add up the weights of one class, which are the steps of the left weight at its samples."""
+    weights = splitter.candidates.sum_left(splitter.totals.weight_index)
+    total = before = splat(0, LANES)
+    for first in range(0, (splitter.node.size - 1) * LANES, LANES):
+        positions, after = (
+            load(splitter.lanes.items, first, LANES) & MAX_SORTED_SAMPLES - 1,
+            load(weights, first, LANES),
+        )
+        total, before = where(positions - start < stop - start, total + (after - before), total), after
+        store(sums, first, total)
+
+
+@inline
+def _best_cuts(splitter: Splitter, criterion: Any) -> tuple[Vector, Vector]:
+    """The top gain of each lane, and the lowest cut that has it."""
+    totals, candidates, lanes, size = splitter.totals, splitter.candidates, splitter.lanes, splitter.node.size
+    lanes.network.sort(lanes.keys, size, lanes.items)
+    candidates.stride, n_classes = size * LANES, totals.n_channels * totals.has_classes()
+    for index in range(n_classes, totals.n_sums + totals.has_classes()):
+        series = totals.sums[index].series if index < totals.n_sums else 0
+        _accumulate(splitter, splitter.terms.table[series], candidates.sum_left(index))
+    for run in range(n_classes):
+        _accumulate_run(
+            splitter, splitter.terms.edges[0, run], splitter.terms.edges[0, run + 1], candidates.sum_left(run)
+        )
+    top = needed = splat(NO_GAIN, LANES)
+    cuts = keys = load(lanes.items, 0, LANES) >> POSITION_BITS
+    for first in range(0, (size - 1) * LANES, LANES):
+        gains, next_keys = (
+            allowed_gains(splitter, criterion, first),
+            load(lanes.items, first + LANES, LANES) >> POSITION_BITS,
+        )
+        gains = where(keys != next_keys, gains, NO_GAIN)
+        is_better, needed = gains > needed, maximum(gains + splitter.tolerance(), needed)
+        top = where(is_better, gains, top)
+        cuts, keys = where(is_better, keys, cuts), next_keys
+    return top, reinterpret(cuts, np.int32)
 
 
 @inline
@@ -102,8 +158,8 @@ def _offer_best_lane(splitter: Splitter, gains: Vector, cuts: Vector, thresholds
 def search_lanes(splitter: Splitter, criterion: Any, n_lanes: int) -> int:
     """Search the features of the first `n_lanes` lanes.
 
-    Returns a bit for each lane that is deferred to the general search: it has categories, missing values, or float32
-    keys that are all equal.
+    Returns a bit for each lane that is deferred to the general search: it has categories, missing values, keys too
+    large to sort, or float32 keys that are all equal.
     """
     node, lanes, constant_in = splitter.node, splitter.lanes, splitter.sampler.constant_in
     low, high = _gather(splitter, n_lanes)
@@ -112,6 +168,8 @@ def search_lanes(splitter: Splitter, criterion: Any, n_lanes: int) -> int:
     is_deferred = ~is_constant & (convert(high, np.uint32) >= convert(limits, np.uint32))
     if splitter.params.random_splits:
         is_deferred |= is_constant & (first_values == NOT_STORED)
+    else:
+        is_deferred |= ~is_constant & (high >= SORTED_KEY_LIMIT)
     constant, extent = mask_bits(is_constant & ~is_deferred), node.extent()
     for lane in range(n_lanes):
         feature = lanes.info[FEATURE, lane]
@@ -121,19 +179,12 @@ def search_lanes(splitter: Splitter, criterion: Any, n_lanes: int) -> int:
         return mask_bits(is_used & is_deferred)
 
     splitter.sampler.has_candidate = True
-    splitter.min_weight_left, splitter.candidates.stride = splitter.min_weight_leaf, LANES
+    splitter.min_weight_left = splitter.min_weight_leaf
     if splitter.params.random_splits:
         first_values = where(is_active, first_values, NOT_STORED)
         thresholds, cuts = random_cuts(splitter.columns, first_values, low, high, load(lanes.fractions, 0, LANES))
         top = _score_cuts(splitter, criterion, cuts)
     else:
-        top, cuts, thresholds = splat(NO_GAIN, LANES), high, splat(0.0, LANES)
-        for i in range(0, node.size * LANES, LANES):  # each sample's keys are a cut
-            gains = _score_cuts(splitter, criterion, load(lanes.keys, i, LANES))
-            store(lanes.gains, i, gains)
-            top = maximum(gains, top)
-        tied = top - splitter.tolerance()
-        for i in range(0, node.size * LANES, LANES):  # the lowest cut with the top gain
-            cuts = where(load(lanes.gains, i, LANES) >= tied, minimum(cuts, load(lanes.keys, i, LANES)), cuts)
+        (top, cuts), thresholds = _best_cuts(splitter, criterion), splat(0.0, LANES)
     _offer_best_lane(splitter, where(is_active, top, NO_GAIN), cuts, thresholds)
     return mask_bits(is_used & is_deferred)

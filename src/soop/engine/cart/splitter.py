@@ -38,11 +38,11 @@ def continue_search(splitter: Splitter, criterion: Any) -> bool:
     As in scikit-learn, constant features count towards `max_features`, but the search goes on until one is not.
     """
     sampler, features, max_features = splitter.sampler, splitter.sampler.features, splitter.params.max_features
-    is_small = criterion.uses_left_sums() and splitter.node.size <= splitter.lanes.max_samples
     while sampler.n_drawn < len(features) and (sampler.n_counted < max_features or not sampler.has_candidate):
         if splitter.work_left < 0:
             return False
-        if is_small and sampler.n_counted < max_features:
+        n_lanes = min(LANES, _last_allowed_draw(splitter) - sampler.n_drawn)
+        if criterion.uses_left_sums() and splitter.node.size <= n_lanes * splitter.lanes.samples_per_lane:
             _search_next_eight(splitter, criterion)
         else:
             _search_next(splitter, criterion)

@@ -7,7 +7,8 @@ import numpy as np
 from soop.engine.cart.columns import RankedColumns
 from soop.engine.cart.params import TreeParams
 from soop.engine.cart.scratch import Scratch
-from soop.runtime.arrays import Array, Floats, FloatTable, Int32s, Int32Table, Ints, IntTable
+from soop.engine.cart.sorting_network import SortingNetwork
+from soop.runtime.arrays import Array, Floats, FloatTable, Int32s, Int32Table, Ints, IntTable, UInt32s
 from soop.runtime.jit.decorators import inline
 from soop.runtime.jit.struct import Struct
 from soop.runtime.random import Stream
@@ -148,11 +149,12 @@ class FeatureSampler(Struct):
 class FeatureLanes(Struct):
     """Eight features of a small node, one in each SIMD lane."""
 
-    max_samples: int  # of a node that is searched this way; 0 if none may be
+    samples_per_lane: int  # a node is searched this way if it has at most so many for each feature; 0 if none may be
+    network: SortingNetwork
     info: IntTable  # (LANE_FIELDS, 8): see `small_node_splitter`
     fractions: Floats  # (8,): how far along each feature's range its random threshold lies
     keys: Int32s  # (n_samples, 8), flat
-    gains: Floats  # (n_samples, 8), flat
+    items: UInt32s  # (n_samples, 8), flat: the keys with their positions, sorted
     prefix_sums: Ints  # (n_samples + 1, 8), flat
 
 

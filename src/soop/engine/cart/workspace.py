@@ -9,27 +9,31 @@ from soop.engine.cart.params import TreeParams
 from soop.engine.cart.scan import MAX_SUBSETS, MAX_WINDOWS
 from soop.engine.cart.scratch import MAX_DIGIT_BITS, Scratch
 from soop.engine.cart.small_node_splitter import LANE_FIELDS
+from soop.engine.cart.sorting_network import sorting_network
 from soop.engine.cart.sum_left import MAX_BINS
 from soop.engine.cart.targets import TreeTargets
-from soop.engine.cart.vectors import LANES, PADDING
+from soop.engine.cart.vectors import KEY_LANES, LANES, PADDING
 from soop.runtime.arrays import aligned
 from soop.runtime.random import Stream
 
 _EXTRA_SUMS = 3  # beside the channels: the weight, the count and a spare
-_SMALL_NODE = 20  # samples; the small-node splitter takes time in their square
-_SMALL_NODE_FOR_RANDOM_SPLITS = 128
+_SAMPLES_PER_LANE = 24  # eight times this must be at most `MAX_SORTED_SAMPLES`
 
 
 def new_splitter(columns: RankedColumns, targets: TreeTargets, params: TreeParams) -> state.Splitter:
-    n_rows, n_features, n_ids = columns.n_rows + PADDING, len(columns.info), int(columns.info["n_ids"].max())
+    n_rows, n_features, n_ids = (
+        (columns.n_rows + PADDING + KEY_LANES) & -KEY_LANES,
+        len(columns.info),
+        int(columns.info["n_ids"].max()),
+    )
     n_channels = len(targets.values) or targets.n_classes
     n_sums, n_slots, n_cuts = n_channels + _EXTRA_SUMS, 0, 64
     if n_ids:
         n_slots = min(n_ids, max(n_rows // 2, MAX_UNGUARDED_IDS)) + PADDING
         n_cuts = max(n_slots, 2 ** (MAX_EXHAUSTIVE_CATEGORIES - 1))
     terms = _new_terms(n_rows, targets, has_counts=params.min_samples_leaf > 1)
-    n_cuts = max(n_cuts, min(terms.first_free, MAX_BINS)) + PADDING
-    sums_left = np.empty((n_sums + len(targets.values)) * n_cuts, np.int64)
+    n_cuts = max(n_cuts, min(terms.first_free, MAX_BINS), min(n_rows, LANES * _SAMPLES_PER_LANE) * LANES) + PADDING
+    sums_left = aligned((n_sums + len(targets.values)) * n_cuts, np.int64)
     bases = np.empty((MAX_WINDOWS + 1, n_sums), np.int64)
     bases[0] = 0
     return state.Splitter(
@@ -55,18 +59,18 @@ def new_splitter(columns: RankedColumns, targets: TreeTargets, params: TreeParam
             windows=np.empty(len(bases), state.WINDOW), bases=bases, subset_ranges=np.empty((MAX_SUBSETS, 2), np.int64)
         ),
         scratch=Scratch(
-            pairs=np.empty(terms.first_free, np.int64),
-            spare=np.empty(max(n_rows, n_slots), np.int64),
+            pairs=aligned(terms.first_free, np.int64),
+            spare=aligned(max(n_rows, n_slots), np.int64),
             counters=np.empty(2**MAX_DIGIT_BITS, np.int64),
         ),
-        key_buffers=np.empty((2, terms.table.shape[1]), np.int32),
+        key_buffers=aligned((2, terms.table.shape[1]), np.int32),
     )
 
 
 def _new_terms(n_rows: int, targets: TreeTargets, *, has_counts: bool) -> state.Terms:
     n_copies = max(1, len(targets.labels))
     n_terms = n_copies * n_rows
-    table = np.empty((1 + len(targets.values) + has_counts, 3 * n_terms), np.int64)  # two thirds are for subsets
+    table = aligned((1 + len(targets.values) + has_counts, 3 * n_terms), np.int64)  # two thirds are for subsets
     if has_counts:
         table[-1, :n_rows] = 1
     return state.Terms(
@@ -81,14 +85,15 @@ def _new_terms(n_rows: int, targets: TreeTargets, *, has_counts: bool) -> state.
 
 
 def _new_lanes(columns: RankedColumns, targets: TreeTargets, params: TreeParams) -> state.FeatureLanes:
-    size = _SMALL_NODE_FOR_RANDOM_SPLITS if params.random_splits else min(_SMALL_NODE, 2 * params.max_features)
-    memory = aligned((3, (size + LANES + 1) * LANES), np.int64, np.zeros)
+    memory = aligned((3, (_SAMPLES_PER_LANE + 2) * LANES * LANES), np.int64, np.zeros)
+    is_usable = not (columns.is_sparse() or len(params.monotonic_cst) or len(targets.labels))
     return state.FeatureLanes(
-        max_samples=0 if columns.is_sparse() or len(params.monotonic_cst) or len(targets.labels) else size,
+        samples_per_lane=_SAMPLES_PER_LANE if is_usable else 0,
+        network=sorting_network(),
         info=np.zeros((LANE_FIELDS, LANES), np.int64),
         fractions=np.zeros(LANES),
         keys=memory[0].view(np.int32),
-        gains=memory[1].view(np.float64),
+        items=memory[1].view(np.uint32),
         prefix_sums=memory[2],
     )
 
