@@ -11,6 +11,7 @@ from sklearn.datasets import make_classification
 from soop.engine.cart import builder
 from soop.ensemble import RandomForestClassifier
 from soop.model.trees import predict
+from soop.model.trees.traverse import Traversal
 from soop.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from soop.tree import builder as tree_builder
 
@@ -22,8 +23,8 @@ def test_pausing_at_every_step_changes_nothing(monkeypatch, parameters):
     forest = RandomForestClassifier(2, random_state=0, **parameters)
     expected = forest.fit(X[:500], y[:500]).predict_proba(X)
     monkeypatch.setattr(builder, "_WORK_PER_CALL", 7)
-    monkeypatch.setattr(predict, "_STEPS_PER_CALL", 7)
-    monkeypatch.setattr(predict.SCRATCH, "zeros", np.zeros(7000))
+    monkeypatch.setattr(predict.THREAD, "traversal", Traversal(scratch=predict.THREAD.traversal.scratch, step_limit=7))
+    monkeypatch.setattr(predict.THREAD, "zeros", np.zeros(7000))
     np.testing.assert_array_equal(forest.fit(X[:500], y[:500]).predict_proba(X), expected)
     np.testing.assert_array_equal(forest.predict_proba(csr_matrix(X)), expected)
 

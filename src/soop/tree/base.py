@@ -24,10 +24,9 @@ from soop.estimator.parameters import (
 from soop.estimator.tables import prediction_table, training_table
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.estimator.weights import balancing_weights, row_weights
-from soop.model.trees.predict import add_predictions
+from soop.model.trees.predict import mean_predictions
 from soop.model.trees.statistics import FittedTrees
 from soop.runtime.arrays import Array, Bools, Floats, FloatTable, Ints, read_only
-from soop.runtime.memory import require_memory
 from soop.storage.checks import check_types, count_classes, require
 from soop.tree.builder import Cache, TrainingSet
 from soop.tree.docstrings import TREE_ENTRIES
@@ -77,12 +76,7 @@ class BaseTreeModel(GrowthParameters, MultiOutputMixin, Estimator):
 
     def _mean(self, X: Any) -> FloatTable:
         """The mean of the trees' leaf values, for an `X` that `_matrix` has checked."""
-        trees = self._fitted_trees().trees
-        require_memory(8 * X.shape[0] * trees.width, f"predicting {trees.width:,} values for every row")
-        sums = np.zeros((X.shape[0], trees.width))
-        add_predictions(trees, X, sums, getattr(self, "n_jobs", None))
-        sums /= trees.n_trees
-        return sums
+        return mean_predictions(self._fitted_trees().trees, X, getattr(self, "n_jobs", None))
 
     def _output_sizes(self) -> list[int]:
         return np.atleast_1d(getattr(self, "n_classes_", [1] * self.n_outputs_)).tolist()
