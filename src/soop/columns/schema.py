@@ -78,7 +78,7 @@ class Schema:
         """The float matrix, in which a missing value or an unseen category is NaN."""
         matrix = np.empty(table.shape, order="F")
         if len(table) <= _FEW_ROWS and self._reads_like_float and (is_frame(table) or table.dtype.kind not in "Mm"):
-            cells = table.to_numpy(object) if is_pandas_dataframe(table) else table
+            cells = _cells(table) if isinstance(table, pd.DataFrame) else table
             try:
                 for row, values in enumerate(cells.rows() if is_frame(cells) else cells.tolist()):
                     matrix[row] = [
@@ -106,6 +106,13 @@ class Schema:
             raise ValueError("its categories and formats do not describe the same columns")
         for categories in known:
             CategoryEncoder(categories)  # which raises if one cannot be hashed
+
+
+def _cells(frame: pd.DataFrame) -> Array:
+    """The cells as objects. Taking one row is quicker, but serves only if it has not cast them to a common type."""
+    if len(frame) == 1 and (row := frame.iloc[0]).dtype == object:
+        return row.to_numpy()[None]
+    return frame.to_numpy(object)
 
 
 def learn_schema(table: Any, categorical_features: Any) -> Schema:
