@@ -1,3 +1,4 @@
+import weakref
 from itertools import combinations
 from math import comb
 
@@ -136,3 +137,17 @@ def test_bad_input():
         shap_values(DecisionTreeRegressor(), [[0]])
     with pytest.raises(ValueError, match="expecting 1 features"):
         shap_values(DecisionTreeRegressor().fit([[0], [1]], [0, 1]), [[0, 1]])
+
+
+def test_what_is_kept_for_one_row_follows_the_model_and_dies_with_it():
+    X, y = make_regression(60, 4, random_state=0)
+    forest = ensemble.RandomForestRegressor(2, warm_start=True, random_state=0)
+    for n_trees in (2, 3):
+        expected = shap_values(forest.set_params(n_estimators=n_trees).fit(X, y), X[:3])
+        for row in range(3):
+            found = shap_values(forest, X[row : row + 1])
+            np.testing.assert_array_equal(found.values[0], expected.values[row])
+            assert found.base_values[0] == expected.base_values[row]
+    nodes = weakref.ref(forest._trees.trees.nodes)
+    del forest
+    assert nodes() is None

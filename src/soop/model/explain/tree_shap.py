@@ -16,8 +16,11 @@ The values are those of Lundberg et al., "From Local Explanations to Global Unde
 (2020). Passing polynomials down and up follows Yu, Xu, Bifet and Read, "Linear TreeShap" (2022).
 """
 
-from functools import cache
+from copy import copy
+from functools import cache, partial
+from queue import Empty, SimpleQueue
 from typing import Annotated, Any, TypeAlias
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.special import roots_sh_legendre
@@ -150,8 +153,9 @@ def _ratios(t: Any, cover: float, earlier_cover: float) -> tuple[Any, Any]:
 @inline
 def _changes(t: Any, cover: float, earlier_cover: float) -> tuple[Any, Any]:
     """Return the changes that a branch makes to (o - z) / F, for the same two kinds of row."""
-    so_far = (1.0 - earlier_cover) / (earlier_cover * (1.0 - t) + t)
-    return (1.0 - cover) / (cover * (1.0 - t) + t) - so_far, -1.0 / (1.0 - t) - so_far
+    now, before = cover * (1.0 - t) + t, earlier_cover * (1.0 - t) + t
+    inverse = 1.0 / (now * before * (1.0 - t))  # over a common denominator, both take one division
+    return (earlier_cover - cover) * (1.0 - t) * inverse, -now * inverse
 
 
 @cache
@@ -161,6 +165,60 @@ def _quadrature(n_points: int, per_pass: int) -> list[tuple[int, Floats, Floats]
     return [(part.shape[1], *np.pad(part, [(0, 0), (0, _MAX_POINTS - part.shape[1])])) for part in passes]
 
 
+class _Explainer:
+    """All that depends on the model alone. Preparing it takes longer than explaining one row with small trees."""
+
+    def __init__(self, model: WeightedTrees, leaf_covers: Array, n_columns: int) -> None:
+        trees, self.model, self.leaf_covers, self.n_columns = model.trees, model, leaf_covers, n_columns
+        self.covers, self.means = np.empty(len(trees.nodes)), np.zeros(model.n_outputs)
+        heights = np.zeros(len(self.covers), np.int32)
+        self.n_depths = 1 + _compute_covers(model, leaf_covers.astype(np.float64), self.covers, heights, self.means)
+        n_needed = max(1, (min(self.n_depths - 1, n_columns) + 1) // 2)
+        room = _STACK_VALUES // (self.n_depths * (trees.width + 1))
+        n_points = max(1, min(n_needed, _MAX_POINTS, room // _TILE_ROWS))
+        self.passes = _quadrature(n_needed, n_points)
+        self.tile_rows = max(1, min(_TILE_ROWS, room) // _LANES) * _LANES
+        self.work_per_row = len(trees.nodes) * n_points
+        self.spare_tiles: SimpleQueue[_Tile] = SimpleQueue()  # of one row
+
+    def serves(self, model: WeightedTrees, leaf_covers: Array, n_columns: int) -> bool:
+        """Whether it was prepared for these arguments, given that the trees are the same."""
+        own = self.model
+        is_same = own.weights.tobytes() == model.weights.tobytes() and own.sources.tobytes() == model.sources.tobytes()
+        return is_same and self.leaf_covers is leaf_covers and self.n_columns == n_columns
+
+    def explain_row(self, X: Any, result: Array) -> None:
+        try:
+            tile = self.spare_tiles.get_nowait()
+        except Empty:
+            tile = _new_tile(self, 1)
+        self._explain_tile(tile, X, result)
+        self.spare_tiles.put(tile)  # not after an error, which may leave it in the middle of a tree
+
+    def explain_block(self, X: Any, result: Array, start: int, stop: int) -> None:
+        tile = _new_tile(self, min(self.tile_rows, -(-(stop - start) // _LANES) * _LANES))
+        for first in range(start, stop, self.tile_rows):
+            rows = slice(first, min(stop, first + self.tile_rows))
+            self._explain_tile(tile, X[rows], result[rows])
+
+    def _explain_tile(self, tile: _Tile, rows: Any, result: Array) -> None:
+        size, n_trees = len(result), len(self.model.weights)
+        trees_per_call = max(1, n_trees * _WORK_PER_CALL // (self.work_per_row * max(size, _LANES)))
+        tile.values[:, :size] = (rows if isinstance(rows, np.ndarray) else rows.toarray()).T
+        tile.contributions.fill(0)
+        for one_pass in self.passes:
+            if len(self.passes) > 1:
+                tile.n_points, tile.points, tile.point_weights = one_pass
+            for tree in range(0, n_trees, trees_per_call):
+                checkpoint()
+                _explain(tile, tree, min(n_trees, tree + trees_per_call))
+        result[:] = tile.contributions[:, :size].T.reshape(result.shape)
+
+
+# Kept while the trees live, since whoever explains one row tends to explain another.
+_ROW_EXPLAINERS: WeakKeyDictionary[Trees, _Explainer] = WeakKeyDictionary()
+
+
 def shapley_values(
     model: WeightedTrees, leaf_covers: Array, X: Any, n_columns: int, n_jobs: int | None
 ) -> tuple[Array, Floats]:
@@ -168,53 +226,29 @@ def shapley_values(
 
     `X` is a validated matrix, dense or CSR.
     """
-    trees, n_rows = model.trees, X.shape[0]
-    covers, means = np.empty(len(trees.nodes)), np.zeros(model.n_outputs)
-    heights = np.zeros(len(covers), np.int32)
-    n_depths = 1 + _compute_covers(model, leaf_covers.astype(np.float64), covers, heights, means)
-    n_needed = max(1, (min(n_depths - 1, n_columns) + 1) // 2)
-    room = _STACK_VALUES // (n_depths * (trees.width + 1))
-    n_points = max(1, min(n_needed, _MAX_POINTS, room // _TILE_ROWS))
-    passes = _quadrature(n_needed, n_points)
-    tile_rows = 1 if n_rows == 1 else max(1, min(_TILE_ROWS, room) // _LANES) * _LANES
-    work = len(trees.nodes) * max(tile_rows, _LANES) * n_points
-    trees_per_call = max(1, trees.n_trees * _WORK_PER_CALL // work)
+    n_rows, explainer = X.shape[0], _ROW_EXPLAINERS.get(model.trees)
+    if explainer is None or not explainer.serves(model, leaf_covers, n_columns):
+        own = copy(model)
+        own.trees = copy(model.trees)  # an entry that referred to its own key would never be freed
+        explainer = _Explainer(own, leaf_covers, n_columns)
     result = np.empty((n_rows, n_columns, model.n_outputs))
-
-    def explain_block(start: int, stop: int) -> None:
-        n_lanes = min(tile_rows, -(-(stop - start) // _LANES) * _LANES)
-        tile = _new_tile(model, covers, passes[0], n_columns, n_depths, n_lanes)
-        for first_row in range(start, stop, tile_rows):
-            rows = X[first_row : min(stop, first_row + tile_rows)]
-            size = rows.shape[0]
-            tile.values[:, :size] = (rows if isinstance(rows, np.ndarray) else rows.toarray()).T
-            tile.contributions[:] = 0
-            for one_pass in passes:
-                if len(passes) > 1:
-                    tile.n_points, tile.points, tile.point_weights = one_pass
-                for tree in range(0, trees.n_trees, trees_per_call):
-                    checkpoint()
-                    _explain(tile, tree, min(trees.n_trees, tree + trees_per_call))
-            result[first_row : first_row + size] = tile.contributions[:, :size].T.reshape(size, n_columns, -1)
-
-    block_rows = tile_rows * max(1, _WORK_PER_THREAD // work)
-    run_blocks(explain_block, n_rows, block_rows, thread_count(n_jobs) if n_rows > block_rows else 1)
-    return result, means
+    if n_rows == 1:
+        _ROW_EXPLAINERS[model.trees] = explainer
+        explainer.explain_row(X, result)
+    else:
+        block_rows = explainer.tile_rows * max(1, _WORK_PER_THREAD // (explainer.work_per_row * explainer.tile_rows))
+        n_threads = thread_count(n_jobs) if n_rows > block_rows else 1
+        run_blocks(partial(explainer.explain_block, X, result), n_rows, block_rows, n_threads)
+    return result, explainer.means.copy()
 
 
-def _new_tile(
-    model: WeightedTrees,
-    covers: Floats,
-    first_pass: tuple[int, Floats, Floats],
-    n_columns: int,
-    n_depths: int,
-    n_rows: int,
-) -> _Tile:
-    width, (n_points, points, point_weights) = model.trees.width, first_pass
+def _new_tile(explainer: _Explainer, n_rows: int) -> _Tile:
+    model, n_columns, n_depths = explainer.model, explainer.n_columns, explainer.n_depths
+    width, (n_points, points, point_weights) = model.trees.width, explainer.passes[0]
     kind, table, length = (_SingleRow, np.empty, _MAX_POINTS) if n_rows == 1 else (_Tile, aligned, n_points * n_rows)
     return kind(
         model=model,
-        covers=covers,
+        covers=explainer.covers,
         n_points=n_points,
         points=points,
         point_weights=point_weights,
