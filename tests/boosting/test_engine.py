@@ -170,6 +170,22 @@ def test_a_categorical_split_is_the_best_of_all_subsets():
     assert np.mean((model.predict(codes[:, None]) - y) ** 2) == pytest.approx(least)
 
 
+@pytest.mark.parametrize(
+    "parameters", [{}, {"max_depth": 12}, {"max_leaf_nodes": 9}, {"ccp_alpha": 0.01}, {"subsample": 0.5}]
+)
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_the_partition_gives_the_leaves_that_prediction_finds(parameters, n_threads, mixed, monkeypatch):
+    monkeypatch.delenv("SOOP_NUM_THREADS", raising=False)
+    monkeypatch.setattr("soop.runtime.parallel.threads._cores", lambda: n_threads)
+    for name in ("_WORK_PER_THREAD", "_MIN_STOLEN_WORK", "_WORK_BETWEEN_STEALS"):
+        monkeypatch.setattr(f"soop.engine.cart.parallel.{name}", 1000)
+    X, y = mixed(3000)
+    scores = []
+    model = GradientBoostingRegressor(n_estimators=3, random_state=0, **parameters)
+    model.fit(X, y, monitor=lambda _, __, variables: scores.append(variables["raw_predictions"][:, 0].copy()))
+    np.testing.assert_allclose(scores, list(model.staged_predict(X)), rtol=0, atol=1e-12)
+
+
 def hard_rows(trees, X):
     """Rows with values at, just below and just above thresholds, and with codes that are no category."""
     rng, nodes, X = np.random.default_rng(0), trees.nodes, np.array(X[:700])

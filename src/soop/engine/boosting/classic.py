@@ -8,23 +8,21 @@ is stochastic gradient boosting (Friedman, "Stochastic Gradient Boosting", 2002)
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import issparse
 
+from soop.engine.boosting.cart_trees import CartTree, LeafFinder, grow_tree, join_cart_trees
 from soop.engine.boosting.communicator import LOCAL
 from soop.engine.boosting.gradients import BoostingObjective, Samples
 from soop.engine.boosting.leaves import leaf_quantiles, leaf_value
-from soop.engine.boosting.loop import Booster, join_rounds
+from soop.engine.boosting.loop import Booster
 from soop.engine.boosting.quantiles import group_quantiles
 from soop.engine.boosting.sampling import OUT_OF_BAG, TRAINING, Purpose, row_keys, seed_for
 from soop.engine.cart.parallel import new_builder
 from soop.engine.cart.params import TreeParams
-from soop.engine.cart.pruning import prune
 from soop.engine.cart.ranking import rank_columns
 from soop.engine.cart.targets import TreeTargets
 from soop.engine.losses.base import Loss
 from soop.engine.losses.regression import Huber, SquaredError
-from soop.model.trees.predict import find_leaves
-from soop.model.trees.statistics import STORED, FittedTrees, NodeTable, with_statistics
+from soop.model.trees.statistics import STORED, FittedTrees, with_statistics
 from soop.model.trees.trees import Trees
 from soop.runtime.arrays import Floats, FloatTable, Int32s, Ints
 from soop.runtime.jit.decorators import jit_entry
@@ -34,7 +32,6 @@ from soop.runtime.parallel.spin_pool import SpinPool
 from soop.runtime.parallel.threads import run_tasks
 
 _VALUES_PER_THREAD = 20_000  # rows times columns in a round
-_MIN_ROWS_FOR_THREADS = 40_000
 
 
 class ClassicParams(NamedTuple):
@@ -44,12 +41,6 @@ class ClassicParams(NamedTuple):
     ccp_alpha: float
     huber_quantile: float | None  # If it is given, each round sets Huber's delta to this quantile of the errors.
     seed: int
-
-
-class _GradientTree(NamedTuple):
-    trees: Trees
-    statistics: FloatTable  # [3, node]: the number of rows, the weight and the impurity
-    values: Floats  # by node: what it adds to a score
 
 
 class ClassicBooster(Booster):
@@ -67,7 +58,7 @@ class ClassicBooster(Booster):
     ) -> None:
         self.objective = BoostingObjective(loss, samples, scores, LOCAL, in_pairs=False, with_losses=True)
         self.pool, self.params = SpinPool(1, 0), params
-        self._X = X.tocsr() if issparse(X) else np.ascontiguousarray(X, np.float64)
+        self._leaves = LeafFinder(X)
         self._training_rows = np.flatnonzero(samples.roles == TRAINING)
         self._weights = self._bag_weights()
         self._is_weighted = params.subsample < 1 or not (self._weights == 1).all()
@@ -78,8 +69,7 @@ class ClassicBooster(Booster):
             (new_builder(columns, targets, params.tree, n_threads // n_builders), targets.values[0])
             for targets in all_targets
         ]
-        self._impurity = self._builders[0][0].impurity
-        self._grown: list[_GradientTree] = []
+        self._grown: list[tuple[CartTree, Floats]] = []  # each tree, with what its nodes add to a score
         self.first_out_of_bag_loss = np.nan
 
     def add_round(self, round_number: int) -> None:
@@ -91,16 +81,13 @@ class ClassicBooster(Booster):
         seeds = row_keys(params.seed, round_number * n_outputs + np.arange(n_outputs))
         idle = list(self._builders)
 
-        def add_tree(output: int) -> _GradientTree:
+        def add_tree(output: int) -> tuple[CartTree, Floats]:
             builder, targets = idle.pop()
             np.negative(objective.state.gradients[output], out=targets)
-            trees, table = builder.grow_one(seeds[output], self._weights if self._is_weighted else None)
-            if params.ccp_alpha:
-                pruned = prune(with_statistics(trees, self._impurity, table), params.ccp_alpha)
-                trees, table = pruned.trees, pruned.node_table()
-            statistics = np.array(table[:3], np.float64)
+            tree = grow_tree(builder, seeds[output], self._weights if self._is_weighted else None, params.ccp_alpha)
+            leaves = self._leaves.find(tree, builder)
             idle.append((builder, targets))
-            return _GradientTree(trees, statistics, self._update_leaves(trees, output))
+            return tree, self._update_leaves(tree.trees, leaves, output)
 
         self._grown += run_tasks(add_tree, n_outputs, len(idle)) if n_outputs > 1 else [add_tree(0)]
 
@@ -108,17 +95,13 @@ class ClassicBooster(Booster):
         """The trees since the last call, joined into one item, or no item. Impurities are those of the gradients."""
         if not self._grown:
             return []
-        (parts, statistics, values), self._grown = zip(*self._grown, strict=True), []
-        n_outputs = len(self.objective.scores)
-        trees = join_rounds(
-            [part.nodes.tobytes() for part in parts], [part.categories.tobytes() for part in parts], n_outputs
-        )
-        n_rows, weights, impurities = np.concatenate(statistics, axis=1)
-        table = NodeTable(n_rows, weights, impurities, np.empty((0, 1)))
-        table = with_statistics(trees, self._impurity, table).node_table()
+        (parts, values), self._grown = zip(*self._grown, strict=True), []
+        fitted = join_cart_trees(parts)
+        trees, table = fitted.trees, fitted.node_table()
+        trees.output_columns = np.arange(len(parts)) % len(self.objective.scores)
         np.copyto(trees.nodes["value"], np.concatenate(values), where=trees.nodes["jump"] == 0)
         table = table._replace(values=table.values * self.params.learning_rate)
-        return [with_statistics(trees, self._impurity._replace(merging=STORED), table)]
+        return [with_statistics(trees, fitted.impurity._replace(merging=STORED), table)]
 
     def _bag_weights(self) -> Floats:
         _, weights, roles = self.objective.samples
@@ -141,10 +124,9 @@ class ClassicBooster(Booster):
         self.objective.loss.delta = group_quantiles(LOCAL, errors, weights, groups, 1, quantile, interpolate=False)[0]
         self.objective.update(self.pool)
 
-    def _update_leaves(self, trees: Trees, output: int) -> Floats:
+    def _update_leaves(self, trees: Trees, leaves: Int32s, output: int) -> Floats:
         """Add each leaf's best step to its rows' scores, and return the steps by node."""
         objective, loss, n_nodes = self.objective, self.objective.loss, len(trees.nodes)
-        leaves = find_leaves(trees, self._X, n_jobs=None if len(self._weights) > _MIN_ROWS_FOR_THREADS else 1)[0]
         gradients, hessians = objective.state.gradients[output], objective.state.hessians[output]
         if type(loss) is SquaredError:
             steps = trees.nodes["value"].copy()

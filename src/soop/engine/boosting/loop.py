@@ -1,12 +1,8 @@
-"""The boosting loop, and the joining of its trees into one model."""
+"""The boosting loop."""
 
-from collections.abc import Callable, Sequence
-
-import numpy as np
+from collections.abc import Callable
 
 from soop.engine.boosting.gradients import BoostingObjective
-from soop.model.trees.nodes import CATEGORY_LIST, CATEGORY_MASK, NODE
-from soop.model.trees.trees import Trees
 from soop.runtime.parallel.spin_pool import SpinPool, WorkerLoop
 
 
@@ -42,19 +38,3 @@ class Booster:
                         break
 
         self.pool.run(add_rounds, self.worker_loop)
-
-
-def join_rounds(nodes: Sequence[bytes], categories: Sequence[bytes], n_outputs: int) -> Trees:
-    """Join whole rounds of trees, each given by the bytes of its nodes and of its lists of categories."""
-    joined, lists = np.frombuffer(bytearray().join(nodes), NODE), np.frombuffer(bytearray().join(categories), np.int32)
-    sizes = np.zeros((len(nodes) + 1, 3), np.int64)
-    sizes[1:, 0], sizes[1:, 1] = list(map(len, nodes)), list(map(len, categories))
-    sizes[:, :2] //= joined.itemsize, lists.itemsize
-    return Trees(
-        nodes=joined,
-        categories=lists,
-        vectors=np.empty((0, 1)),
-        starts=sizes.cumsum(axis=0),
-        output_columns=np.arange(len(nodes)) % n_outputs,
-        has_categories=bool((joined["test"] & (CATEGORY_MASK | CATEGORY_LIST)).any()),
-    )

@@ -128,6 +128,10 @@ class CartBuilder:
     def to_trees(self) -> tuple[Trees, NodeTable]:
         return self._growth.writer.to_trees()
 
+    def partitioned_samples(self) -> Ints:
+        """Starts with the last tree's samples, leaf after leaf from left to right."""
+        return self._growth.splitter.node.tree_samples
+
     def oldest_node(self) -> tuple[int, int]:
         """The size and the depth of the node that `steal_subtree` would take. The size is 0 if there is none."""
         stack = self._growth.stack

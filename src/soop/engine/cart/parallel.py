@@ -21,7 +21,7 @@ from soop.engine.cart.targets import TreeTargets
 from soop.model.trees.nodes import CATEGORY_LIST, NODE
 from soop.model.trees.statistics import FittedTrees, NodeTable, join_fitted, with_statistics
 from soop.model.trees.trees import Trees
-from soop.runtime.arrays import Array
+from soop.runtime.arrays import Array, Ints
 from soop.runtime.parallel.threads import checkpoint, run_tasks
 
 # In visits of a sample.
@@ -49,6 +49,8 @@ class _TreePart:
     """A subtree that one thread grows, less the subtrees that are stolen from it."""
 
     subtree: Subtree | None  # None for the root's part, and once growth has begun
+    start: int  # Its own samples' extent among the tree's. A stolen subtree takes the end of it.
+    stop: int
     index: int = 0  # of its root: in the part that it was stolen from, and later in the whole tree
     stolen: list["_TreePart"] = field(default_factory=list)
     trees: Trees = field(init=False)
@@ -96,6 +98,7 @@ class ParallelBuilder(CartBuilder):
     def __init__(self, columns: RankedColumns, targets: TreeTargets, params: TreeParams, n_threads: int) -> None:
         super().__init__(columns, targets, params)
         self._others = [CartBuilder(columns, targets, params) for _ in range(n_threads - 1)]
+        self._partitioned = np.empty(columns.n_rows, np.int64)
 
     def grow(self, seeds: Seeds, rows: RowWeights = None, features: Array | None = None) -> FittedTrees:
         of_trees = [Subsamples(rows=own[None]) for own in rows.rows] if isinstance(rows, Subsamples) else repeat(rows)
@@ -104,7 +107,8 @@ class ParallelBuilder(CartBuilder):
 
     def grow_one(self, seed: int, rows: RowWeights = None, features: Array | None = None) -> tuple[Trees, NodeTable]:
         self.begin([seed], rows, features)
-        root, builders, queue = _TreePart(None), [self, *self._others], _PartQueue(len(self._others) + 1)
+        root = _TreePart(None, 0, len(self._partitioned))
+        builders, queue = [self, *self._others], _PartQueue(len(self._others) + 1)
 
         def work(thread_id: int) -> None:
             for part in queue.parts(root if thread_id == 0 else None):
@@ -112,6 +116,9 @@ class ParallelBuilder(CartBuilder):
 
         run_tasks(work, len(builders), len(builders))
         return _join_parts(root)
+
+    def partitioned_samples(self) -> Ints:
+        return self._partitioned
 
     def _grow_part(self, builder: CartBuilder, part: _TreePart, queue: _PartQueue) -> None:
         if part.subtree is not None:
@@ -121,8 +128,11 @@ class ParallelBuilder(CartBuilder):
             work = _estimate_work(*builder.oldest_node(), self._growth.splitter.params)
             if work >= _MIN_STOLEN_WORK and queue.reserve_thread():
                 subtree = builder.steal_subtree()
-                part.stolen.append(_TreePart(subtree, int(subtree.record["index"][0])))
+                start = part.start + int(subtree.record["start"][0])
+                part.stolen.append(_TreePart(subtree, start, part.stop, int(subtree.record["index"][0])))
+                part.stop = start
                 queue.waiting.put(part.stolen[-1])
+        self._partitioned[part.start : part.stop] = CartBuilder.partitioned_samples(builder)[: part.stop - part.start]
         trees, table = builder.to_trees()
         part.trees, part.table = trees, NodeTable(*(column.copy() for column in table))
 

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 
 from soop.engine.boosting.adaboost.rounds import Algorithm, Learner, boost
 from soop.engine.boosting.adaboost.trees import CartLearner
+from soop.engine.boosting.cart_trees import join_cart_trees
 from soop.ensemble.clones import CloneEnsemble
 from soop.ensemble.docstrings import ADABOOST_ENTRIES, ENSEMBLE_ENTRIES
 from soop.ensemble.members import member_seeds
@@ -21,7 +22,6 @@ from soop.estimator.parameters import (
     with_parameters,
 )
 from soop.estimator.weights import row_weights
-from soop.model.trees.statistics import join_fitted
 from soop.model.voting.trees import predictions_by_tree, voting_trees
 from soop.runtime.arrays import Array, Floats
 from soop.runtime.parallel.threads import checkpoint
@@ -71,7 +71,7 @@ class BaseAdaBoost(CloneEnsemble):
         self.estimator_weights_, self.estimator_errors_ = rounds.alphas, rounds.errors
         self._seeds = seeds[: len(rounds.members)]
         if self._grows_trees():
-            self._trees = join_fitted(rounds.members)
+            self._trees = join_cart_trees(rounds.members)
             self._voting_trees = voting_trees(self._trees.trees, getattr(self, "n_classes_", 0))
         else:
             self._members = rounds.members

@@ -18,10 +18,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from soop.runtime.arrays import Bools, Floats, Ints
+from soop.runtime.arrays import Bytes, Floats, Ints
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.parallel.threads import checkpoint
+from soop.runtime.simd import lane_sum, load_until, splat, store_until, where
 
+_LANES = 8
 _MIN_WEIGHT = float(np.finfo(np.float64).eps)  # a weight that underflowed to 0 could never grow again
 
 # From a seed and the rows' weights to a fitted member and its prediction for each row.
@@ -78,10 +80,11 @@ def boost(
 class Samme:
     def __init__(self, labels: Ints, n_classes: int) -> None:
         self.chance_error = 1 - 1 / n_classes
-        self._labels, self._is_wrong = labels.astype(np.float64), np.empty(len(labels), np.bool_)
+        self._labels, self._is_wrong = labels.astype(np.float64), np.empty(len(labels), np.uint8)
 
     def error(self, predictions: Floats, weights: Floats) -> float:
-        return _weighted_error(np.not_equal(predictions, self._labels, out=self._is_wrong), weights)
+        np.not_equal(predictions, self._labels, out=self._is_wrong.view(np.bool_))
+        return _weighted_error(self._is_wrong, weights)
 
     def reweigh(self, weights: Floats, alpha: float) -> float:
         return _boost_wrong_rows(self._is_wrong, weights, alpha)
@@ -120,19 +123,25 @@ def _normalise(weights: Floats, total: float, floors: Floats) -> None:
         weights[row] = max(weights[row] / total, floors[row])
 
 
-@jit_entry(reassociate=True)
-def _weighted_error(is_wrong: Bools, weights: Floats) -> float:
-    wrong = right = 0.0
-    for row in range(len(weights)):
-        wrong += weights[row] if is_wrong[row] else 0.0
-        right += 0.0 if is_wrong[row] else weights[row]
-    return wrong / (wrong + right)
+@jit_entry
+def _weighted_error(is_wrong: Bytes, weights: Floats) -> float:
+    """Explicit lanes fix the order of these sums, so that they are the same on every processor."""
+    wrong = right = splat(0.0, _LANES)
+    for row in range(0, len(weights), _LANES):
+        mask, some = (
+            load_until(is_wrong, row, len(weights), _LANES) != 0,
+            load_until(weights, row, len(weights), _LANES),
+        )
+        wrong, right = wrong + where(mask, some, 0.0), right + where(mask, 0.0, some)
+    return lane_sum(wrong) / (lane_sum(wrong) + lane_sum(right))
 
 
-@jit_entry(reassociate=True)
-def _boost_wrong_rows(is_wrong: Bools, weights: Floats, alpha: float) -> float:
-    factor, total = math.exp(alpha), 0.0
-    for row in range(len(weights)):
-        weights[row] *= factor if is_wrong[row] else 1.0
-        total += weights[row]
-    return total
+@jit_entry
+def _boost_wrong_rows(is_wrong: Bytes, weights: Floats, alpha: float) -> float:
+    factor, totals = math.exp(alpha), splat(0.0, _LANES)
+    for row in range(0, len(weights), _LANES):
+        factors = where(load_until(is_wrong, row, len(weights), _LANES) != 0, factor, 1.0)
+        boosted = load_until(weights, row, len(weights), _LANES) * factors
+        store_until(weights, row, len(weights), boosted)
+        totals += boosted
+    return lane_sum(totals)

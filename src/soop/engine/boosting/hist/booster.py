@@ -11,12 +11,14 @@ from soop.engine.boosting.hist.learner import GrownTree, TreeLearner, count_tile
 from soop.engine.boosting.hist.linear_tree import LANES, MAX_TERMS, LinearLeafFitter
 from soop.engine.boosting.hist.params import MAX_ROWS, HistTreeParams
 from soop.engine.boosting.leaves import leaf_quantiles, make_monotonic
-from soop.engine.boosting.loop import Booster, join_rounds
+from soop.engine.boosting.loop import Booster
 from soop.engine.boosting.sampling import TRAINING
 from soop.engine.losses.base import Loss
 from soop.model.trees.boosted import BoostedTrees
 from soop.model.trees.linear import NO_COLUMN, LinearLeaves
+from soop.model.trees.nodes import CATEGORY_LIST, CATEGORY_MASK, NODE
 from soop.model.trees.statistics import MERGE_VARIANCE, FittedTrees, Impurity, NodeTable, join_fitted, with_statistics
+from soop.model.trees.trees import Trees
 from soop.runtime.jit.struct import used_by_threads
 from soop.runtime.memory import require_memory
 from soop.runtime.parallel.spin_pool import MAIN_THREAD, SpinPool
@@ -129,10 +131,26 @@ def _typical_weight(samples: Samples, comm: Communicator) -> float:
 
 def _as_fitted(grown: list[GrownTree], n_outputs: int) -> FittedTrees:
     """A node's weight is its Hessian, which makes a split's decrease in impurity equal to its gain."""
-    trees = join_rounds([tree.nodes for tree in grown], [tree.categories for tree in grown], n_outputs)
+    trees = _join_rounds([tree.nodes for tree in grown], [tree.categories for tree in grown], n_outputs)
     n_rows, hessians = np.frombuffer(b"".join(tree.totals for tree in grown)).reshape(-1, 2).T
     table = NodeTable(n_rows, hessians, np.zeros(len(n_rows)), np.zeros((len(n_rows), 1)))
     return with_statistics(trees, Impurity(MERGE_VARIANCE), table)
+
+
+def _join_rounds(nodes: list[bytes], categories: list[bytes], n_outputs: int) -> Trees:
+    """Join whole rounds of trees, each given by the bytes of its nodes and of its lists of categories."""
+    joined, lists = np.frombuffer(bytearray().join(nodes), NODE), np.frombuffer(bytearray().join(categories), np.int32)
+    sizes = np.zeros((len(nodes) + 1, 3), np.int64)
+    sizes[1:, 0], sizes[1:, 1] = list(map(len, nodes)), list(map(len, categories))
+    sizes[:, :2] //= joined.itemsize, lists.itemsize
+    return Trees(
+        nodes=joined,
+        categories=lists,
+        vectors=np.empty((0, 1)),
+        starts=sizes.cumsum(axis=0),
+        output_columns=np.arange(len(nodes)) % n_outputs,
+        has_categories=bool((joined["test"] & (CATEGORY_MASK | CATEGORY_LIST)).any()),
+    )
 
 
 def _join_linear(parts: list[LinearLeaves]) -> LinearLeaves:
