@@ -19,6 +19,7 @@ from sklearn.utils import get_tags
 
 import soop
 from soop import to_sklearn
+from soop.compat.scikit_learn import SKLEARN_VERSION
 from soop.engine.losses.classification import Exponential
 from soop.ensemble import BaggingClassifier, HistGradientBoostingClassifier, RandomForestRegressor
 from soop.export.internals import HAS_CATEGORICAL_TREES
@@ -184,6 +185,8 @@ def test_categories_as_numbers_in_an_array_and_after_a_warm_start(name):
 
 @each("HistGradientBoosting", *["RandomForest"] * HAS_CATEGORICAL_TREES)
 def test_categories_of_polars(name):
+    if SKLEARN_VERSION < (1, 9):  # the copy cannot read the column names of polars 2
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
     X, y = mixed(name)
     X = pl.from_pandas(X.drop(columns="grade"))
     converted(new(name).fit(X, y), X, X)

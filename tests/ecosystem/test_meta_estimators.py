@@ -5,7 +5,6 @@ import pytest
 from sklearn import config_context
 from sklearn.base import is_classifier, is_regressor
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.callback import FitCallback
 from sklearn.compose import ColumnTransformer
 from sklearn.ensemble import StackingClassifier, StackingRegressor
 from sklearn.feature_selection import RFE
@@ -16,6 +15,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cros
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 
+from soop.compat.scikit_learn import SKLEARN_VERSION
 from soop.linear_model import LogisticRegression, Ridge
 from tests.ecosystem.families import ESTIMATORS, each, fitted, is_supervised, mixed, new, numbers, scores
 
@@ -110,6 +110,8 @@ def test_recursive_elimination_keeps_the_columns_that_matter(name):
 
 @each(where=is_supervised)
 def test_partial_dependence(name):
+    if name == "BernoulliNB" and SKLEARN_VERSION < (1, 7):
+        pytest.skip("scikit-learn 1.6 takes a grid of two values for the two classes")
     model, (X, _) = fitted(name, 2), numbers(name, 2)
     found = partial_dependence(model, X, [0], grid_resolution=3)
     rows = [np.c_[np.full(len(X), value), X[:, 1:]] for value in found["grid_values"][0]]
@@ -128,17 +130,21 @@ def test_partial_dependence_on_a_text_column(name):
     np.testing.assert_allclose(found["average"][0], expected)
 
 
-class Recorder(FitCallback):
-    def __init__(self):
-        self.tasks, self.models = [], []
+@pytest.fixture
+def recorder():
+    class Recorder(pytest.importorskip("sklearn.callback").FitCallback):
+        def __init__(self):
+            self.tasks, self.models = [], []
 
-    def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
-        self.tasks.append(context.task_name)
-        self.models += [fitted_estimator] * (fitted_estimator is not None)
+        def on_fit_task_end(self, estimator, context, *, fitted_estimator=None):
+            self.tasks.append(context.task_name)
+            self.models += [fitted_estimator] * (fitted_estimator is not None)
+
+    return Recorder()
 
 
-def test_a_callback_follows_the_iterations_of_logistic_regression():
-    (X, y), recorder = numbers("LogisticRegression"), Recorder()
+def test_a_callback_follows_the_iterations_of_logistic_regression(recorder):
+    X, y = numbers("LogisticRegression")
     model = LogisticRegression().set_callbacks(recorder).fit(X, y)
     losses = [log_loss(y, so_far.predict_proba(X)) for so_far in recorder.models]
     assert recorder.tasks.count("iteration") >= model.n_iter_[0] > 1
@@ -146,8 +152,7 @@ def test_a_callback_follows_the_iterations_of_logistic_regression():
 
 
 @each(where=is_supervised)
-def test_a_callback_on_a_search_sees_each_fit(name):
-    recorder = Recorder()
+def test_a_callback_on_a_search_sees_each_fit(name, recorder):
     search = GridSearchCV(new(name), {}, cv=FOLDS).set_callbacks(recorder).fit(*numbers(name))
     assert recorder.tasks.count("candidate-split-evaluation") == 2
     assert search.best_score_ == pytest.approx(np.mean(fold_scores(name, *numbers(name))))

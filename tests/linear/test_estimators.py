@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 from scipy.sparse import csc_array, csr_array
 from sklearn.base import clone, is_classifier
-from sklearn.callback import CallbackSupportMixin, FitCallback
 from sklearn.datasets import load_breast_cancer, load_iris, make_classification, make_moons
 from sklearn.ensemble import BaggingClassifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
@@ -272,10 +271,15 @@ def test_a_warm_start_begins_at_the_last_fit(n_copies):
     np.testing.assert_allclose(model.predict_proba(X), model.sparsify().predict_proba(X))
 
 
-def test_a_callback_sees_each_iteration_and_can_stop_the_fit():
+@pytest.fixture
+def callback():
+    return pytest.importorskip("sklearn.callback")
+
+
+def test_a_callback_sees_each_iteration_and_can_stop_the_fit(callback):
     seen = []
 
-    class StopAtThree(FitCallback):
+    class StopAtThree(callback.FitCallback):
         def setup(self, estimator, context): ...
         def teardown(self, estimator, context): ...
         def on_fit_task_begin(self, estimator, context): ...
@@ -289,18 +293,18 @@ def test_a_callback_sees_each_iteration_and_can_stop_the_fit():
     np.testing.assert_array_equal(seen[2], model.coef_)
 
 
-def test_a_callback_is_given_the_weights_and_is_torn_down_after_a_failure():
+def test_a_callback_is_given_the_weights_and_is_torn_down_after_a_failure(callback):
     (X, y), given, endings = table(), [], []
     weights = 1.0 + 5 * y
 
-    class Weighing(FitCallback):
+    class Weighing(callback.FitCallback):
         def setup(self, estimator, context): ...
         def teardown(self, estimator, context): ...
         def on_fit_task_end(self, estimator, context): ...
         def _accept_sample_weight(self, hook_name):
             return hook_name == "on_fit_task_begin"
 
-        if hasattr(CallbackSupportMixin, "get_metadata_routing"):  # scikit-learn 1.10
+        if hasattr(callback.CallbackSupportMixin, "get_metadata_routing"):  # scikit-learn 1.10
 
             def on_fit_task_begin(self, estimator, context, *, sample_weight=None):
                 given.append(sample_weight)
@@ -313,7 +317,7 @@ def test_a_callback_is_given_the_weights_and_is_torn_down_after_a_failure():
     assert len(given) > 2
     assert all(each is weights for each in given)
 
-    class Failing(FitCallback):
+    class Failing(callback.FitCallback):
         def setup(self, estimator, context): ...
         def on_fit_task_begin(self, estimator, context): ...
         def on_fit_task_end(self, estimator, context):

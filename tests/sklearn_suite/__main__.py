@@ -8,7 +8,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.sklearn_suite.excuses import LISTED_VERSIONS, VERSION
 from tests.sklearn_suite.modules import MODULES
+
+if VERSION not in LISTED_VERSIONS:
+    print(f"Skipped the tests of scikit-learn {VERSION}: soop follows those of {' and '.join(LISTED_VERSIONS)}.")
+    sys.exit()
 
 chosen = list(takewhile(MODULES.__contains__, sys.argv[1:]))
 packages = Path(find_spec("sklearn").origin).parents[1]

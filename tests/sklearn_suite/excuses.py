@@ -10,6 +10,7 @@ import sklearn
 from tests.sklearn_suite.modules import MODULES
 
 VERSION = ".".join(sklearn.__version__.split(".")[:2])
+LISTED_VERSIONS = ("1.9", "1.10")
 KINDS = ("private internals", "random stream", "download", "deliberate difference")
 
 

@@ -174,7 +174,7 @@ def test_an_open_order_is_questioned(column):
         column(["23.12.25", "24.01.02"])
     with pytest.raises(TableError, match=r"mixes two styles, '25/12/2023' on line 2 and '12/25/2023' on line 3"):
         column(["25/12/2023", "12/25/2023"])
-    assert column(["30/02/2023", "31/04/2023"]).dtype == "str"
+    assert column(["30/02/2023", "31/04/2023"]).tolist() == ["30/02/2023", "31/04/2023"]
 
 
 def test_random_values_come_back(column):

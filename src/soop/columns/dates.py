@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from soop.columns.arrow import TIMESTAMP, Values, distinct, flags, floats, groups, matches, without
+from soop.compat.arrow import nfkc
 from soop.runtime.arrays import Array
 
 SERIAL = r"^[1-6]\d{4}([.,]\d+)?$"  # the years 1927 to 2091, in days as spreadsheets count them
@@ -71,7 +72,7 @@ def parse_dates(cells: Values, last_year: int, *, serials: bool) -> dict[str, Ar
     Two-digit years lie in the century that ends with `last_year`. `serials` admits a spreadsheet's count of days,
     which is safe only in a column that is known to hold dates.
     """
-    parts = groups(pc.utf8_lower(pc.utf8_normalize(cells, "NFKC")), _DATE_AND_TIME)
+    parts = groups(pc.utf8_lower(nfkc(cells)), _DATE_AND_TIME)
     dates, _, indices = distinct(parts["date"].fill_null(""))
     dates = without(dates, pc.match_substring_regex(dates, _TWO_SEPARATORS))
     clear = np.full(len(dates), np.datetime64("NaT", "D"))

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted
 
 from soop.columns.arrow import arrow_table, floats, number_blocks
 from soop.columns.categories import CategoryEncoder, Factorized, ValueCounts
@@ -19,6 +19,7 @@ from soop.columns.records import RecordEncoder
 from soop.columns.scaling import Scaling, learn_scaling
 from soop.columns.spelling import listed
 from soop.columns.typed_table import TypedTable, infer_types
+from soop.compat.scikit_learn import validate_columns
 from soop.model.ngrams import NgramModel
 from soop.runtime.arrays import Array, Bools, FloatTable, Ints
 
@@ -41,7 +42,7 @@ def checked_input(estimator: Any, X: Any, *, reset: bool) -> Any:
         )
     elif reset and (X.shape[0] < 2 or not X.shape[1]):
         raise ValueError(f"X has shape {X.shape}, while {type(estimator).__name__} needs two rows and a column.")
-    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    validate_columns(estimator, X, reset=reset)
     return X
 
 

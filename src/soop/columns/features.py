@@ -14,6 +14,7 @@ from soop.columns.arrow import TIMESTAMP, Values, distinct, floats, matches, who
 from soop.columns.categories import category_codes, learn_categories
 from soop.columns.kinds import ORDERS_ROWS, Column
 from soop.columns.parts import MANY_CATEGORIES, MAX_PARTS, WHOLE, Part, code_parts, whole_cell, write_parts
+from soop.compat.arrow import nfkc
 from soop.model.ngrams import NgramModel
 from soop.runtime.arrays import FloatTable
 
@@ -197,7 +198,7 @@ def _count_words(text: Values) -> tuple[Values, Values, sparse.csr_array]:
     encoded = split.values.dictionary_encode()
     indices, words = np.asarray(encoded.indices), encoded.dictionary
     counts = sparse.csr_array((np.ones(len(indices)), indices, np.asarray(split.offsets)), (len(text), len(words)))
-    return pc.utf8_lower(pc.utf8_normalize(words, "NFKC")), words, counts
+    return pc.utf8_lower(nfkc(words)), words, counts
 
 
 def _count_tokens(words: Values, tokens: Values | None = None) -> tuple[Values, sparse.csr_array]:

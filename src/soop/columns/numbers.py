@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from soop.columns.arrow import Values, flags, floats, groups, matches, without
+from soop.compat.arrow import nfkc
 from soop.runtime.arrays import Array, Bools
 
 PLAIN_NUMBER = re.compile(r"[-+]?(\d+(\.\d+)?|\.\d+)([eE][-+]?\d+)?", re.ASCII)
@@ -96,7 +97,7 @@ def booleans_as_digits(cells: Values) -> Values:
 
 def _normalised(cells: Values) -> Values:
     if not pc.all(pc.string_is_ascii(cells)).as_py():
-        cells = pc.utf8_normalize(pc.replace_substring_regex(cells, r"[²³]$", ""), "NFKC")
+        cells = nfkc(pc.replace_substring_regex(cells, r"[²³]$", ""))
         for lookalike, meant in _LOOKALIKES.items():
             cells = pc.replace_substring(cells, lookalike, meant)
     cells = pc.replace_substring_regex(cells, r"^([-(]?)\\", r"\1₩")  # CP949 has one byte for both

@@ -5,10 +5,11 @@ from typing import Any, Literal
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import assert_all_finite, check_array, validate_data
+from sklearn.utils.validation import assert_all_finite, check_array
 
 from soop.columns.frames import as_known_frame, is_frame, numeric_values
 from soop.columns.series import parse_text_columns
+from soop.compat.scikit_learn import validate_columns
 
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
@@ -29,7 +30,7 @@ def check_columns(estimator: Any, X: Any, *, reset: bool) -> None:
             return
     elif not reset and names is not None and is_frame(X) and np.asarray(X.columns).tolist() == names.tolist():
         return
-    validate_data(estimator, X, reset=reset, skip_check_array=True)
+    validate_columns(estimator, X, reset=reset)
 
 
 def as_matrix(estimator: Any, X: Any, sparse: Literal["csr", "csc", False]) -> Any:

@@ -1,4 +1,4 @@
-"""Every use of scikit-learn's private classes, attributes and methods. It covers versions 1.9 and 1.10."""
+"""Every use of scikit-learn's private classes, attributes and methods. It covers versions 1.6 to 1.10."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -124,8 +124,8 @@ def set_predictors(sk_model: Any, by_round: list[list[Any]], baseline: Floats) -
     sk_model._predictors, sk_model._baseline_prediction = by_round, baseline[None].copy()
 
 
-def set_label_binarizer(sk_model: Any, *, is_multilabel: bool) -> None:
-    labels = np.eye(len(sk_model.classes_), dtype=int) if is_multilabel else sk_model.classes_
+def set_label_binarizer(sk_model: Any, classes: Array, *, is_multilabel: bool) -> None:
+    labels = np.eye(len(classes), dtype=int) if is_multilabel else classes
     sk_model._label_binarizer = LabelBinarizer(neg_label=-1).fit(labels)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OrdinalEncoder
 
+from soop.compat.scikit_learn import logistic_penalty
 from soop.export import internals
 from soop.export.copies import Convert, refuse, table_of_categories, unfitted_copy, with_attributes
 from soop.naive_bayes.base import with_finite_logs
@@ -21,16 +22,16 @@ def linear(model: Any, X: Any, convert: Convert) -> Any:
 def ridge(model: Any, X: Any, convert: Convert) -> Any:
     sk_model = linear(model, X, convert)
     if hasattr(model, "classes_"):
-        internals.set_label_binarizer(sk_model, is_multilabel=vars(model).get("_is_multilabel", False))
+        internals.set_label_binarizer(sk_model, model.classes_, is_multilabel=vars(model).get("_is_multilabel", False))
     return sk_model
 
 
 def logistic(model: Any, X: Any, convert: Convert) -> Any:
-    """scikit-learn 1.9 and 1.10 spell the penalty differently, and soop takes both spellings."""
+    """scikit-learn changed how the penalty is spelled in 1.8 and again in 1.10, and soop takes every spelling."""
     with warnings.catch_warnings(action="ignore"):  # the fit has given them
         penalty = model._penalty()
     strength = penalty.l1 + penalty.l2
-    sk_model = unfitted_copy(model, penalty="deprecated", l1_ratio=penalty.l1 / strength if strength else 0.0)
+    sk_model = unfitted_copy(model, **logistic_penalty(penalty.l1 / strength if strength else 0.0))
     if hasattr(sk_model, "alpha"):
         sk_model.set_params(alpha=strength, C="deprecated")
     else:

@@ -9,6 +9,7 @@ from scipy.special import expit
 from sklearn.metrics.pairwise import laplacian_kernel
 from sklearn.model_selection import FixedThresholdClassifier
 
+from soop.compat.scikit_learn import NO_SVC_PROBABILITY
 from soop.export import internals
 from soop.export.copies import Convert, refuse, unfitted_copy, with_attributes
 
@@ -25,7 +26,7 @@ def kernel_svm(model: Any, X: Any, convert: Convert) -> Any:
             "with probability=True and more than two classes, LIBSVM only approximates the probabilities. "
             "Fit with probability=False, inside CalibratedClassifierCV if you need them.",
         )
-    sk_model = with_attributes(unfitted_copy(model, probability="deprecated"), model)
+    sk_model = with_attributes(unfitted_copy(model, probability=NO_SVC_PROBABILITY), model)
     for name in ("probA_", "probB_"):
         vars(sk_model).pop(name, None)
     internals.set_support_vectors(sk_model, model, model._gamma, deepcopy(model._training_rows))

@@ -1,5 +1,6 @@
 """The list of types that skops, and MLflow through it, must be told to trust."""
 
+from soop.compat.scikit_learn import PIPELINE_TYPES
 from soop.storage.classes import CLASSES, named_class
 
 _OTHERS = (
@@ -34,4 +35,6 @@ def trusted_types() -> list[str]:
     >>> "soop.model.trees.trees.Trees" in soop.trusted_types()
     True
     """
-    return sorted({*_OTHERS, *(f"{kind.__module__}.{kind.__qualname__}" for kind in map(named_class, CLASSES))})
+    return sorted(
+        {*_OTHERS, *PIPELINE_TYPES, *(f"{kind.__module__}.{kind.__qualname__}" for kind in map(named_class, CLASSES))}
+    )

@@ -17,13 +17,13 @@ from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from soop.columns.errors import DriftWarning
+from soop.compat.scikit_learn import AVERAGES_CATEGORIES_BY_BRUTE_FORCE
 from soop.ensemble.boosting.base import Boosting
 from soop.ensemble.delegation import take_rows
 from soop.ensemble.forest.estimators import RandomForestRegressor
 from soop.estimator.arguments import check_arguments, with_python_scalars
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.parameters import ARRAY, DICT, NONE, has_methods, one_of, whole
-from soop.estimator.sklearn_compat import AVERAGES_CATEGORIES_BY_BRUTE_FORCE
 from soop.estimator.weights import row_weights
 from soop.inspection import grid
 from soop.inspection.tree_sums import NotTreeSumError, TreeSum, boosted_trees, tree_sum

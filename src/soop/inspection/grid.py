@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 
 from soop.columns.frames import as_known_frame, is_frame
-from soop.estimator.sklearn_compat import HAS_LINEAR_GRID_QUANTILES
+from soop.compat.scikit_learn import HAS_LINEAR_GRID_QUANTILES
 from soop.runtime.arrays import Array, Bools, Floats
 
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array, csr_matrix, issparse
-from sklearn import get_config
+from scipy.sparse import issparse
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.class_weight import compute_class_weight
 
+from soop.compat.scikit_learn import csr_class
 from soop.engine.linear.solve import Solution
 from soop.estimator.base import Estimator
 from soop.estimator.docstrings import shared_docs
@@ -51,7 +51,7 @@ def coef_dtype(X: Any, matrix: Matrix, intercepts: Floats, unit: float) -> Any:
 
 
 def as_sparse(coef: Any) -> Any:
-    return (csr_array if get_config().get("sparse_interface") == "sparray" else csr_matrix)(coef)
+    return csr_class()(coef)
 
 
 class LinearModel(Estimator):

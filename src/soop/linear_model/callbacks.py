@@ -7,8 +7,8 @@ from typing import Any
 from sklearn import get_config
 from sklearn.utils.metadata_routing import process_routing
 
+from soop.compat.scikit_learn import ROUTES_TO_CALLBACKS
 from soop.engine.linear.solve import Callback
-from soop.estimator.sklearn_compat import ROUTES_TO_CALLBACKS
 from soop.runtime.arrays import Array, FloatTable
 from soop.runtime.progress import progress_bar
 

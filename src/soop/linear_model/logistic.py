@@ -6,6 +6,7 @@ from typing import Any, Self, get_args
 import numpy as np
 from scipy.sparse import issparse
 
+from soop.compat.scikit_learn import CallbackSupportMixin, with_callbacks
 from soop.engine.linear.design import Design
 from soop.engine.linear.objective import Objective, Penalty
 from soop.engine.linear.solve import Method, Settings, solve
@@ -26,7 +27,6 @@ from soop.estimator.parameters import (
     with_parameters,
 )
 from soop.estimator.seeds import seed_from
-from soop.estimator.sklearn_compat import CallbackSupportMixin, with_callbacks
 from soop.estimator.weights import row_weights
 from soop.linear_model.base import CLASS_WEIGHT, LinearClassifier, coef_dtype
 from soop.linear_model.callbacks import callback_metadata, iteration_callback

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array, vstack
 
+from soop.compat.arrow import nfkc
 from soop.runtime.arrays import Bytes, Float32s, Float32Table, FloatTable, Int32s, Ints, read_only
 from soop.runtime.jit.decorators import inline, jit_entry
 from soop.runtime.jit.span import span
@@ -165,7 +166,7 @@ def _blocks(cells: pa.Array) -> list[pa.Array]:
 def _counts(cells: pa.Array, n_characters: int, n_bits: int) -> csr_array:
     """How often each cell holds each bucket, ignoring case and Unicode form."""
     if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
-        cells = pc.utf8_normalize(cells, "NFKC")
+        cells = nfkc(cells)
     cells = pc.utf8_lower(cells)
     _, offset_buffer, text_buffer = cells.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64)[cells.offset : cells.offset + len(cells) + 1].copy()

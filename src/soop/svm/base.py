@@ -6,10 +6,10 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 from scipy import sparse
-from sklearn import get_config
 from sklearn.base import is_classifier
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
+from soop.compat.scikit_learn import csr_class
 from soop.engine.svm.fit_state import NU_SVC, ONE_CLASS, SolverOptions, SvmParams
 from soop.engine.svm.training import NOT_FINITE, SvmJob, SvmResult
 from soop.estimator.base import Estimator
@@ -115,8 +115,7 @@ class KernelSVM(Estimator):
         """Return a read-only matrix, which is sparse if the training input was."""
         if not self._sparse:
             return read_only(matrix)
-        kind = sparse.csr_array if get_config()["sparse_interface"] == "sparray" else sparse.csr_matrix
-        exposed = kind(matrix, copy=True)
+        exposed = csr_class()(matrix, copy=True)
         exposed.data.flags.writeable = False
         return exposed
 

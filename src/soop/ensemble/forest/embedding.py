@@ -9,9 +9,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import sklearn  # its encoders load on first use
-from scipy.sparse import csr_array, csr_matrix
 from sklearn.base import TransformerMixin
 
+from soop.compat.scikit_learn import csr_class
 from soop.engine.cart.targets import TreeTargets
 from soop.ensemble.forest.base import BaseForest
 from soop.ensemble.forest.docstrings import FOREST_ENTRIES
@@ -184,8 +184,7 @@ class RandomTreesEmbedding(TransformerMixin, BaseForest):
             reached = find_leaves(trees, X[start : start + step], self.n_jobs) + trees.starts[:-1, :1]
             columns[start : start + step] = column_of.take(reached).T
         parts = np.ones(columns.size), columns.ravel(), np.arange(n_rows + 1, dtype=index_type) * n_trees
-        kind = csr_array if sklearn.get_config()["sparse_interface"] == "sparray" else csr_matrix
-        code = kind(parts, shape=(n_rows, len(leaves)))
+        code = csr_class()(parts, shape=(n_rows, len(leaves)))
         return code if self.sparse_output else code.toarray()
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
