@@ -186,6 +186,7 @@ class BaseHistGradientBoosting(Boosting):
         binning_seed: int,
         cache: Callable[[Callable[[], Any]], Any],
         callback: RoundCallback,
+        has_random_thresholds: bool = False,
     ) -> BoostedTrees:
         """Boost for a caller that fits many models to the same rows, such as the model search. Nothing is checked.
 
@@ -202,9 +203,9 @@ class BaseHistGradientBoosting(Boosting):
             sets.append(Samples(self._compact(np.where(roles == ABSENT, 0, y)), weight, roles))
         samples = sets[0].concatenate(sets[1]) if len(sets) > 1 else sets[0]
         dataset = cache(lambda: self._build_dataset(parts, n_categories, samples, binning_seed))
-        booster = HistBooster(
-            dataset, samples, self._loss, self._tree_params(), n_threads=thread_count(), with_losses=len(sets) > 1
-        )
+        params = self._tree_params()
+        params.has_random_thresholds = has_random_thresholds
+        booster = HistBooster(dataset, samples, self._loss, params, n_threads=thread_count(), with_losses=len(sets) > 1)
         objective, scores = booster.objective, booster.objective.scores[:, len(parts[0]) :].T
         booster.boost(
             range(self.max_iter), lambda number: callback.should_stop(number, objective.mean_loss(VALIDATION), scores)

@@ -27,6 +27,7 @@ class HistTreeParams(Struct):
     interaction_groups: ByteTable  # [group, column]. If there are any, a branch uses the columns of only one.
     max_interacting: int  # The number of columns that a branch may use, or 0 for any number.
     seed: int
+    has_random_thresholds: bool = False  # Only the model search sets it.
     # The booster derives these from the data and the loss.
     max_nodes: int = 1
     is_monotonic: bool = False

@@ -8,6 +8,9 @@ With G and H for the sums of gradients and Hessians, and the L2 penalty λ added
 sides would take the same step. It also shows without a division that a threshold cannot beat the best so far, which
 holds for nearly all. Categories are sorted by their mean gradient and then split like numbers (Fisher, "On Grouping
 for Maximum Homogeneity", 1958).
+
+For the model search, a numeric feature may offer only one random threshold, which gives smoother models (Geurts, Ernst
+and Wehenkel, "Extremely randomized trees", 2006).
 """
 
 from typing import Any
@@ -25,6 +28,7 @@ from soop.runtime.fixed_point import to_float
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.intrinsics import bit_count
 from soop.runtime.jit.struct import Struct
+from soop.runtime.random import keyed_bits, keyed_uniform
 from soop.runtime.simd import Vector, lane_numbers, load, maximum, minimum, splat, where
 
 _BELOW_ROUNDING = 1 - 1e-12
@@ -49,11 +53,38 @@ class HistSplitter(Struct):
         n_missing, n_rows = quantizer.count(histogram[LANES]), quantizer.count(total_sums(histogram)[1])
         if self.data.is_categorical[feature]:
             self._scan_categories(leaf, feature, histogram, candidate, thread_id)
-        elif n_missing:
-            self._scan(leaf, feature, histogram, True, 0, n_rows, best)
-            self._scan(leaf, feature, histogram, False, n_missing + 1, n_rows, best)
-        elif self._scan(leaf, feature, histogram, False, 0, n_rows, best):
+            return
+        low, high = 0, n_rows  # the rows up to the threshold, with the missing values
+        if self.params.has_random_thresholds:
+            low = high = self._draw_threshold(feature, histogram, n_missing)
+        if n_missing:
+            self._scan(leaf, feature, histogram, True, low - n_missing, high - n_missing, best)
+            self._scan(leaf, feature, histogram, False, max(low, n_missing + 1), high, best)
+        elif self._scan(leaf, feature, histogram, False, low, high, best):
             best.missing_right = 2 * quantizer.count(best.packed) <= n_rows  # They will follow the majority.
+
+    @helper
+    def _draw_threshold(self, feature: int, histogram: Ints, n_missing: int) -> int:
+        """Draw one of the bins that leave enough rows on each side, and return the number of rows up to it.
+
+        The leaf's gradient is the key of the draw. It is an exact sum, so threads and workers all draw alike.
+        """
+        gradient, packed = total_sums(histogram)
+        n_rows, min_rows = self.quantizer.count(packed), self.params.min_samples_leaf
+        first = self._count_bins_below(histogram, max(min_rows, n_missing + 1))
+        stop = self._count_bins_below(histogram, n_rows - min_rows + 1) + (n_missing > 0)
+        drawn = first + int(keyed_uniform(keyed_bits(self.params.seed, gradient), feature) * max(0, stop - first))
+        return self.quantizer.count(sums_through(histogram, drawn)[1])
+
+    @inline
+    def _count_bins_below(self, histogram: Ints, n_rows: int) -> int:
+        """The first bin up to which there are `n_rows` rows, or else the last."""
+        low, n_bins = 0, len(histogram) >> 1
+        while n_bins > 1:
+            half = n_bins >> 1
+            low += half * (self.quantizer.count(sums_through(histogram, low + half - 1)[1]) < n_rows)
+            n_bins -= half
+        return low
 
     @helper
     def _scan(
