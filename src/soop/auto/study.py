@@ -69,7 +69,9 @@ class Study:
         self._fold_scores = partial(text.fold_scores, units=split.units[split.train])
         validator = CrossValidator(problem, self._train, folds, self._fold_scores(folds))
         budget = Budget(clock, validator.folds, len(dataset.y), n_threads, has_booster=BOOSTER.family in families)
-        self.search = Scheduler(validator, PreprocessorFactory(self.encoder, codes), budget, families, executor)
+        validated = split.train[np.concatenate([rows for _, rows in folds])]
+        groups = None if dataset.groups is None else dataset.groups[validated]
+        self.search = Scheduler(validator, PreprocessorFactory(self.encoder, codes), budget, families, executor, groups)
 
     def run(
         self,
@@ -88,8 +90,8 @@ class Study:
 
         self._completes(lambda: search.run(self._train.y, n_trials, progress.update, self._start))
         may_shrink = {BASELINE.family, VOTING} <= set(self._families) and not (self._start and self._start.is_refit)
-        if self.dataset.groups is not None and may_shrink:
-            self._shrink(self.dataset.groups)
+        if search.groups is not None and may_shrink:
+            self._shrink(search.groups)
         self.histories = [
             History.of(self.dataset.scope, self._checksum, self._clock.limit, search.trials, search.blend)
         ]
@@ -129,9 +131,8 @@ class Study:
         return True
 
     def _shrink(self, groups: Ints) -> None:
-        search, split, baseline = self.search, self.dataset.split, self.search.trials[0]
-        rows = split.train[np.concatenate([later for _, later in split.folds[: self.n_folds]])]
-        share = trusted_share(search.validator.rows, search.predictions(), baseline.predictions, groups[rows])
+        search, baseline = self.search, self.search.trials[0]
+        share = trusted_share(search.validator.rows, search.predictions(), baseline.predictions, groups)
         if share < 1 and set(search.blend) != {baseline}:
             blend = {trial: share * weight for trial, weight in search.blend.items()}
             blend[baseline] = blend.get(baseline, 0.0) + 1 - share

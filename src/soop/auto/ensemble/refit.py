@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from soop.auto.ensemble.calibration import Calibration
+from soop.auto.ensemble.cost import affordable_cost
 from soop.auto.ensemble.members import Member
 from soop.auto.ensemble.selection import Blend
 from soop.auto.features.preprocessors import Preprocessor
 from soop.auto.problem import Fold
 from soop.auto.search.boosters import MOST_ROUNDS
-from soop.auto.search.budget import Budget, assign_to_workers, refit_rounds, refit_rows
+from soop.auto.search.budget import DEFAULT_SLOWDOWN, Budget, assign_to_workers, refit_rounds, refit_rows
 from soop.auto.search.candidates import FAILURES, Candidate
 from soop.auto.search.clock import Clock, OutOfTime
 from soop.auto.search.executor import Executor
@@ -20,8 +21,7 @@ from soop.auto.search.trials import Trial
 from soop.runtime.arrays import Ints
 from soop.runtime.parallel.threads import run_tasks, thread_count
 
-# A booster's slowdown divides its learning rate and multiplies its rounds. The default holds without a time limit.
-_MIN_SLOWDOWN, _DEFAULT_SLOWDOWN, _MAX_SLOWDOWN = 0.5, 2.0, 4.0
+_MIN_SLOWDOWN, _MAX_SLOWDOWN = 0.5, 4.0
 _MIN_RATE, _MAX_RATE = 0.015, 0.4
 _MAX_LEAVES = 400_000  # in one booster, which bounds the size of the model
 _ROWS_FOR_ALL_THREADS = 150_000  # with fewer rows, fitting several members at once uses the threads better
@@ -125,7 +125,7 @@ class Refit:
         extended: dict[int, Preprocessor] = {}  # by identity, so that members that shared a preprocessor still do
         for assigned in assign_to_workers(self._blend, self._executor.n_workers()):
             trials, slowdown = self._affordable(assigned)
-            plans = []
+            slowdown, plans = min(slowdown, self._affordable_slowdown()), []
             for trial in trials:
                 old = trial.members[0].preprocessor
                 if id(old) not in extended:
@@ -143,7 +143,13 @@ class Refit:
             if seconds <= max(left, 0.1) or (is_boosted and not chosen and _MIN_SLOWDOWN * seconds <= left):
                 chosen.append(trial)
                 left, boosting_seconds = left - seconds, boosting_seconds + seconds * is_boosted
-        return chosen, 1 + left / boosting_seconds if clock.has_limit and boosting_seconds else _DEFAULT_SLOWDOWN
+        return chosen, 1 + left / boosting_seconds if clock.has_limit and boosting_seconds else DEFAULT_SLOWDOWN
+
+    def _affordable_slowdown(self) -> float:
+        """The slowdown at which prediction costs as much as it may. The selection has allowed for the default."""
+        cost, best = self._budget.prediction_cost, min(self._blend, key=lambda trial: trial.loss)
+        fixed, usual = (sum(cost(trial, each) for trial in self._blend) for each in (0.0, DEFAULT_SLOWDOWN))
+        return DEFAULT_SLOWDOWN * max(1.0, (affordable_cost(cost(best)) - fixed) / max(usual - fixed, 1e-9))
 
     def _plan_trial(self, trial: Trial, preprocessor: Preprocessor, n_all_rows: int, slowdown: float) -> _RefitPlan:
         slowdown = _bounded_slowdown(trial, slowdown, n_all_rows) if _is_boosted(trial) else 1.0

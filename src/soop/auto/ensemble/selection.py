@@ -1,5 +1,8 @@
 """Ensemble selection: the weights of a soft vote, chosen greedily with replacement on out-of-fold predictions.
 
+The picks minimise the loss plus its standard error times the sum of the squared weights. So the less the validation
+rows can tell the trials apart, the more evenly the good ones share the vote.
+
 See Caruana, Niculescu-Mizil, Crew and Ksikes, "Ensemble selection from libraries of models", ICML 2004.
 """
 
@@ -7,15 +10,16 @@ from collections.abc import Callable
 
 import numpy as np
 
+from soop.auto.ensemble.cost import affordable_cost
 from soop.auto.problem import EncodedRows, Problem
 from soop.auto.search.trials import Trial
-from soop.runtime.arrays import Array, FloatTable, Ints
+from soop.runtime.arrays import Array, Floats, FloatTable, Ints
 
 Blend = dict[Trial, float]
 
-_N_PICKS, _FEW_PICKS = 20, 2
+_N_PICKS, _FEW_PICKS = 29, 2
 _MAX_Z_SCORE = 2.5  # a trial whose loss exceeds the best by fewer standard errors is tied with it
-_MAX_TIED_RATIO, _MAX_LUCKY_RATIO = 1.1, 3.0  # to the best loss; the second holds where it is concentrated
+_MAX_LUCKY_RATIO = 3.0  # of a tied trial's loss to the best
 # The loss is concentrated if its effective rows, (sum of losses) ** 2 / (sum of squares), are below both of these.
 _FEW_ROWS, _FEW_SHARE = 20, 0.01
 
@@ -25,44 +29,60 @@ def blended(blend: Blend) -> FloatTable:
     return np.sum([weight * trial.predictions for trial, weight in blend.items()], axis=0)
 
 
-def select_blend(problem: Problem, rows: EncodedRows, trials: list[Trial], max_members: int) -> Blend:
-    """The weights, largest first. `trials` come best first.
+def select_blend(
+    problem: Problem,
+    rows: EncodedRows,
+    trials: list[Trial],
+    max_members: int,
+    costs: Floats | None = None,
+    groups: Ints | None = None,
+) -> Blend:
+    """The weights, largest first. `trials` come best first, `costs` are theirs, and `groups` those of the rows.
 
-    Two things keep the blend from overfitting the validation rows. It starts from the trials that are tied with the
-    best, at one pick each. And where a few rows hold nearly all the loss, as with nearly separable classes, there are
-    few further picks, since the trial that got those rows right was mostly lucky.
+    Where a few rows hold nearly all the loss, as with nearly separable classes, the trial that got those rows right
+    was mostly lucky. The blend is then close to the plain mean of the trials that are tied with the best.
     """
     values, row_losses = _row_values(problem, rows, trials)
     weights = np.float32(1) if rows.weights is None else rows.weights.astype(np.float32)
     leading = (row_losses(values[: max_members // 2 + 1]) * weights).astype(np.float64)
-    effective_rows = leading[0].sum() ** 2 / max((leading[0] ** 2).sum(), np.finfo(float).tiny)
-    is_concentrated = effective_rows < min(_FEW_ROWS, _FEW_SHARE * len(rows.y))
-    excess = leading - leading[0]
-    is_tied = excess.mean(axis=1) * len(rows.y) ** 0.5 < _MAX_Z_SCORE * excess.std(axis=1)
+    costs = np.zeros(len(trials)) if costs is None else costs
+    counts, max_cost = np.zeros(len(trials)), affordable_cost(costs[0])
+    start = _lucky_ties(leading)
+    start = start[costs[start].cumsum() <= max_cost]
+    n_picks, penalty = (_FEW_PICKS, 0.0) if len(start) > 1 else (_N_PICKS, _standard_error(leading[0], groups))
+    counts[start], total = 1, values[start].sum(axis=0)
+    first_loss = (row_losses(total / np.float32(len(start))) * weights).sum()
+    best = first_loss + penalty, counts.copy()
+    for n_picked in range(len(start) + 1, len(start) + n_picks + 1):
+        is_member = counts > 0
+        has_room = (costs <= max_cost - costs[is_member].sum()) & (is_member.sum() < max_members)
+        eligible = np.flatnonzero(is_member | has_room)
+        losses = (row_losses((total + values[eligible]) / np.float32(n_picked)) * weights).sum(axis=1)
+        penalised = losses + penalty * ((counts**2).sum() + 2 * counts[eligible] + 1) / n_picked**2
+        place = penalised.argmin()
+        counts[eligible[place]] += 1
+        total += values[eligible[place]]
+        if penalised[place] < best[0] and losses[place] < first_loss * (1 - 1e-5):  # It must beat its best member.
+            best = penalised[place], counts.copy()
+    shares = best[1] / best[1].sum()
+    return {trials[index]: float(shares[index]) for index in np.argsort(-shares, kind="stable") if shares[index]}
+
+
+def _standard_error(losses: Floats, groups: Ints | None) -> float:
+    """The standard error of the sum of the rows' losses. The rows of a group are not independent of each other."""
+    deviations = losses - losses.mean()
+    return float(np.linalg.norm(deviations if groups is None else np.bincount(groups, deviations)))
+
+
+def _lucky_ties(losses: FloatTable) -> Ints:
+    """The best trial, and if its loss is concentrated, those tied with it. `losses` is (n_trials, n_rows)."""
+    best, n_rows = losses[0], losses.shape[1]
+    effective_rows = best.sum() ** 2 / max((best**2).sum(), np.finfo(float).tiny)
+    excess = losses - best
+    is_tied = excess.mean(axis=1) * n_rows**0.5 < _MAX_Z_SCORE * excess.std(axis=1)
     # A trial that is far worse on a few rows has a large standard error, and would pass for tied.
-    is_tied &= leading.sum(axis=1) <= (_MAX_LUCKY_RATIO if is_concentrated else _MAX_TIED_RATIO) * leading[0].sum()
-    tied = np.union1d(np.flatnonzero(is_tied), [0])
-
-    def grown(start: Ints, n_picks: int) -> tuple[float, Ints]:
-        """The lowest loss on the way from one pick for each of `start`, and the counts of picks that gave it."""
-        counts, total = np.bincount(start, minlength=len(trials)), values[start].sum(axis=0)
-        best = (row_losses(total / np.float32(len(start))) * weights).sum(), counts.copy()
-        for _ in range(n_picks):
-            eligible = np.flatnonzero(counts) if np.count_nonzero(counts) == max_members else np.arange(len(trials))
-            losses = (row_losses((total + values[eligible]) / np.float32(counts.sum() + 1)) * weights).sum(axis=1)
-            pick = eligible[losses.argmin()]
-            counts[pick] += 1
-            total += values[pick]
-            if losses.min() < best[0] * (1 - 1e-5):
-                best = losses.min(), counts.copy()
-        return best
-
-    is_lucky = is_concentrated and len(tied) > 1
-    loss, best_counts = grown(tied, _FEW_PICKS if is_lucky else _N_PICKS)
-    if len(tied) > 1 and not is_lucky and loss > leading[0].sum():  # The tied trials only dilute the best.
-        _, best_counts = grown(tied[:1], _N_PICKS)
-    order = np.argsort(-best_counts, kind="stable")
-    return {trials[index]: float(best_counts[index] / best_counts.sum()) for index in order if best_counts[index]}
+    is_tied &= losses.sum(axis=1) <= _MAX_LUCKY_RATIO * best.sum()
+    return np.union1d(np.flatnonzero(is_tied & (effective_rows < min(_FEW_ROWS, _FEW_SHARE * n_rows))), [0])
 
 
 def _row_values(problem: Problem, rows: EncodedRows, trials: list[Trial]) -> tuple[Array, Callable[[Array], Array]]:

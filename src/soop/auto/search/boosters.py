@@ -8,6 +8,7 @@ import numpy as np
 
 from soop.auto.ensemble.members import Member, learner_targets
 from soop.auto.problem import Fold
+from soop.auto.search.rounds import LearningCurve, select_rounds
 from soop.ensemble.boosting import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from soop.runtime.arrays import FloatTable
 from soop.runtime.parallel.threads import checkpoint
@@ -15,6 +16,7 @@ from soop.runtime.parallel.threads import checkpoint
 MOST_ROUNDS = 4000
 _PATIENCE = 3.0  # rounds times the learning rate
 _MIN_IMPROVEMENT = 1e-5  # as a share of the first round's loss
+_INTERACTIONS = {1: "no_interactions", 2: "pairwise", None: None}  # by the number of columns that a branch may use
 
 
 class Boosted(NamedTuple):
@@ -22,6 +24,7 @@ class Boosted(NamedTuple):
     predictions: FloatTable | None  # of the validation rows
     n_rounds_run: int
     is_cut_short: bool
+    curve: LearningCurve | None
 
 
 def fit_booster(member: Member, fold: Fold, settings: dict[str, Any], is_late: Callable[[], bool]) -> Boosted:
@@ -41,6 +44,7 @@ def fit_booster(member: Member, fold: Fold, settings: dict[str, Any], is_late: C
         l2_regularization=settings["l2"],
         max_features=settings["columns"],
         subsample=settings["rows"] if n_rows > 50 else 1.0,
+        interaction_cst=_INTERACTIONS[settings["interactions"]],
         linear_leaves=settings["linear"] and not is_absolute,
         # Members that draw differently blend better.
         random_state=fold.problem.seed + settings["leaves"] + settings["leaf_rows"],
@@ -55,10 +59,16 @@ def fit_booster(member: Member, fold: Fold, settings: dict[str, Any], is_late: C
         binning_seed=fold.problem.seed,
         cache=partial(fold.cached, preprocessor, ("bins", member.link)),
         callback=watch,
+        has_random_thresholds=settings["thresholds"] == "random",
+        keeps_all_rounds=True,
     )
-    member = member._replace(learner=trees)
+    member, curve = member._replace(learner=select_rounds(trees, 0, watch.n_best_rounds)), None
+    if validates:
+        X, weights = fold.matrices(preprocessor)[1], sets[1].weights
+        losses = np.array(watch.losses) * (len(X) if weights is None else weights.sum())
+        curve = LearningCurve(trees, losses, X, watch.n_best_rounds, watch.best_scores)
     predictions = member.from_scores(watch.best_scores) if fold.validation else None
-    return Boosted(member, predictions, watch.n_run, watch.is_cut_short)
+    return Boosted(member, predictions, watch.n_run, watch.is_cut_short, curve)
 
 
 class _Watch:
@@ -69,10 +79,12 @@ class _Watch:
         self._best_loss, self._min_improvement = np.inf, 0.0
         self.n_best_rounds = self.n_run = 0
         self.is_cut_short = False
+        self.losses: list[float] = []
 
     def should_stop(self, round_number: int, validation_loss: float, validation_scores: FloatTable) -> bool:
         checkpoint()
         self.n_run = round_number + 1
+        self.losses.append(validation_loss)
         if round_number == 0:
             self._min_improvement = _MIN_IMPROVEMENT * validation_loss
         if round_number == 0 or not self._patience or validation_loss < self._best_loss - self._min_improvement:

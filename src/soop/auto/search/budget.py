@@ -6,6 +6,7 @@ portfolio and is replaced by the measurement from its latest trial.
 
 import math
 
+from soop.auto.ensemble.cost import prediction_cost
 from soop.auto.ensemble.selection import Blend
 from soop.auto.features.preprocessors import Preprocessor
 from soop.auto.problem import Fold
@@ -21,6 +22,9 @@ _SPARE_FOLD_SHARE = 0.03  # a booster's trial may take this much on more folds t
 # Past each of these shares, the search ends unless that many times the refit's seconds are left. The refit spends them
 # on lower learning rates.
 _REFIT_RESERVES = ((0.33, 2.0), (0.7, 5.0), (0.85, math.inf))
+
+# A booster's slowdown in the refit divides its learning rate and multiplies its rounds.
+DEFAULT_SLOWDOWN = 2.0
 
 _CELLS_PER_SECOND = 1_000_000  # on a larger table for each second of the limit, a booster stops far too early
 _MIN_TRIAL_ROWS = 500
@@ -59,7 +63,7 @@ def _guessed_cost(learner: Learner, n_classes: int, n_threads: int) -> float:
 
 def affordable_members(limit: float) -> int:
     """The most members in a blend. Each must be refitted, and each slows prediction."""
-    return 6 if limit < 15 else 10 if 100 <= limit < math.inf else 8
+    return 6 if limit < 3 else 8 if limit < 15 else 10
 
 
 def refit_rounds(trial: Trial, n_rows: float) -> float:
@@ -137,6 +141,14 @@ class Budget:
         """Update the learner's cost from a finished trial."""
         work = self._work(trial.candidate, trial.members[0].preprocessor.width(), trial.n_rows)
         self._costs[trial.candidate.learner.name] = trial.row.seconds * (1.5 if trial.is_cut_short else 1) / work
+
+    def prediction_cost(self, trial: Trial, slowdown: float = DEFAULT_SLOWDOWN) -> float:
+        """What the trial will cost to predict with, after a refit with that slowdown if it is a booster."""
+        n_rows, member = refit_rows(trial, self._n_all_rows), trial.members[0]
+        growth = n_rows / trial.n_rows
+        if trial.candidate.learner is BOOSTER and member.learner is not None:
+            growth = slowdown * refit_rounds(trial, n_rows) / member.learner.n_rounds
+        return prediction_cost(member, growth)
 
     def refit_seconds(self, trial: Trial) -> float:
         n_rows = refit_rows(trial, self._n_all_rows)

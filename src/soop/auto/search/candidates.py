@@ -10,12 +10,14 @@ from soop.auto.problem import Fold
 from soop.auto.search.boosters import fit_booster
 from soop.auto.search.networks import fit_network
 from soop.auto.search.portfolio import BASELINE, NETWORK, Learner, LearnerInput, Settings
+from soop.auto.search.rounds import LearningCurve
 from soop.engine.network.training import N_ROUNDS
 from soop.runtime.arrays import FloatTable
 from soop.tree.base import BaseTreeModel
 
 FAILURES = (ValueError, ArithmeticError, MemoryError)  # these fail one trial, and the search goes on
 CandidateKey = tuple[str, str]
+_USUAL = (None, "codes", "best")  # a description leaves out the settings that have these values
 _POWERS = {"plain": 1.0, "root": 0.5, "log": 0.0}
 
 
@@ -24,6 +26,7 @@ class FitResult(NamedTuple):
     predictions: FloatTable | None  # for the fold's validation rows
     n_rounds_run: int = 0
     is_cut_short: bool = False
+    curve: LearningCurve | None = None  # of a booster that had validation rows
 
 
 class Candidate(NamedTuple):
@@ -34,7 +37,7 @@ class Candidate(NamedTuple):
         return Candidate(self.learner, self.settings | settings)
 
     def describe(self) -> str:
-        return ", ".join(f"{name}={value}" for name, value in self.settings.items() if value not in (None, "codes"))
+        return ", ".join(f"{name}={value}" for name, value in self.settings.items() if value not in _USUAL)
 
     def key(self) -> CandidateKey:
         return self.learner.name, self.describe()

@@ -126,15 +126,17 @@ BOOSTER = Learner(
         "rate": (0.025, 0.05, 0.1, 0.2, 0.4),
         "leaves": (2, 4, 8, 16, 32, 64, 128, 256),
         "depth": (3, 4, 6, 8, 12, None),
-        "leaf_rows": (2, 5, 10, 20, 50, 100),
+        "leaf_rows": (1, 2, 5, 10, 20, 50, 100, 300),
         "l2": (0.01, 0.1, 1.0, 5.0, 20.0, 80.0),
         "columns": (0.1, 0.2, 0.35, 0.5, 0.75, 1.0),
         "rows": (0.5, 0.8, 1.0),
         "linear": (False, True),
+        "thresholds": ("best", "random"),
+        "interactions": (1, 2, None),
         "input": ("codes", *DERIVED, "one-hot"),
     },
     {"rate": 0.1, "leaves": 32, "depth": None, "leaf_rows": 10, "l2": 1.0, "columns": 0.35, "rows": 1.0}
-    | {"linear": False, "input": "codes"},
+    | {"linear": False, "thresholds": "best", "interactions": None, "input": "codes"},
     cost=0.4,
 )
 NETWORK = Learner(
@@ -170,7 +172,7 @@ LEARNERS = (
         "linear",
         "linear",
         _linear,
-        {"penalty": (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1000.0), "input": ("scaled", "normalised")},
+        {"penalty": (0.01, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0, 100.0, 1e3, 1e4), "input": ("scaled", "normalised")},
         {"penalty": 1.0, "input": "scaled"},
         cost=0.05,
     ),

@@ -18,8 +18,19 @@ from soop.runtime.arrays import Array
 
 _FEW_ROWS = 2_000
 _MIN_SKEWNESS = 0.7
+_QUICKEST_SHARE = 0.1  # of the slowest parent's seconds; being quicker still does not raise a parent's odds
 
-# Each change is applied to its learner's best settings so far, so the changes that help accumulate.
+
+def _booster(
+    leaves: int, depth: int | None, leaf_rows: int, l2: float, columns: float, rows: float, **more: Any
+) -> Settings:
+    """A change that replaces the shape of the trees, and keeps the best trial's input and target."""
+    shape = {"leaves": leaves, "depth": depth, "leaf_rows": leaf_rows, "l2": l2, "columns": columns, "rows": rows}
+    return shape | {"rate": 0.1, "linear": False, "thresholds": "best", "interactions": None} | more
+
+
+# Each change is applied to its learner's best settings so far, so the changes that help accumulate. The later ones are
+# there to be unlike the best trial: they were chosen greedily, for what they add to the blends of many tables.
 _OPENING: tuple[tuple[str, Settings], ...] = (
     ("histogram boosting", {"target": "log"}),
     ("kernel SVM", {}),
@@ -31,16 +42,28 @@ _OPENING: tuple[tuple[str, Settings], ...] = (
     ("neural network", {}),
     ("extra trees", {}),
     ("histogram boosting", {"depth": 4, "columns": 0.5}),
+    ("histogram boosting", {"thresholds": "random", "columns": 0.75, "leaf_rows": 2}),
     ("histogram boosting", {"linear": True}),
     ("histogram boosting", {"input": "groups"}),
     ("histogram boosting", {"input": "one-hot"}),
     ("kernel SVM", {"input": "scaled"}),
     ("kernel SVM", {"C": 3.0, "gamma": 0.25}),
+    ("kernel SVM", {"C": 30.0, "gamma": 0.25, "input": "stretched"}),
+    ("kernel SVM", {"C": 3.0, "gamma": 0.5, "input": "normalised"}),
+    ("histogram boosting", _booster(8, 3, 5, 1.0, 1.0, 0.8, thresholds="random")),
+    ("histogram boosting", _booster(64, 6, 1, 20.0, 0.2, 0.5)),
     ("random forest", {}),
+    ("histogram boosting", _booster(16, None, 10, 5.0, 0.5, 0.8, thresholds="random", linear=True)),
     ("histogram boosting", {"columns": 0.2, "rows": 0.8, "leaf_rows": 5}),
     ("histogram boosting", {"columns": 0.75, "leaves": 64, "depth": 6, "l2": 0.1}),
     ("linear", {"input": "normalised", "penalty": 10.0}),
     ("linear", {"target": "log"}),
+    ("linear", {"penalty": 1e3}),
+    ("histogram boosting", _booster(16, None, 5, 1.0, 0.35, 0.8, thresholds="random", input="codes")),
+    ("extra trees", {"columns": 4, "leaf_rows": 2}),
+    ("histogram boosting", _booster(64, None, 2, 5.0, 0.2, 0.8, thresholds="random")),
+    ("histogram boosting", _booster(8, None, 5, 1.0, 0.5, 0.8, thresholds="random", interactions=2)),
+    ("histogram boosting", _booster(4, None, 5, 1.0, 0.35, 0.5, interactions=1, rate=0.2)),
     ("bagged trees", {}),
     ("gradient boosting", {}),
     ("AdaBoost", {}),
@@ -55,7 +78,11 @@ class SearchState(Protocol):
 
 
 class Sampler:
-    def __init__(self, problem: Problem, y: Array, learners: Sequence[Learner], search: SearchState) -> None:
+    def __init__(
+        self, problem: Problem, y: Array, learners: Sequence[Learner], search: SearchState, *, counts_seconds: bool
+    ) -> None:
+        """With `counts_seconds`, a quick trial has more neighbours tried than a slow one of the same promise."""
+        self._counts_seconds = counts_seconds
         self._problem, self._n_rows, self._learners, self._search = problem, len(y), learners, search
         self._generator = np.random.default_rng(problem.seed)
         self._targets = _target_transforms(problem, y)
@@ -95,6 +122,9 @@ class Sampler:
                 odds[trial] = odds.get(trial, 0) + weight / 2
         parents = [trial for trial in odds if trial.candidate.learner.space]
         shares = np.array([odds[trial] for trial in parents])
+        if self._counts_seconds:
+            seconds = np.array([trial.row.seconds for trial in parents])
+            shares /= np.sqrt(np.maximum(seconds, max(_QUICKEST_SHARE * seconds.max(), 1e-3)))
         return self._neighbour(parents[self._generator.choice(len(parents), p=shares / shares.sum())].candidate)
 
     def adapted(self, candidate: Candidate) -> Candidate:

@@ -22,15 +22,17 @@ from soop.auto.search.speculation import TOO_SLOW, PendingTrial, TrialQueue
 from soop.auto.search.trials import CrossValidator, LeaderboardRow, Trial, TrialPlan, reported_metrics
 from soop.auto.validation.metrics import METRICS
 from soop.columns.errors import ColumnWarning
-from soop.runtime.arrays import Array, FloatTable
+from soop.runtime.arrays import Array, FloatTable, Ints
 
 ONLY_CLASSES = "skipped: it predicts only classes"
 
-_PATIENCE = 60  # the search ends after this many tuning trials without a gain
+# The search ends after this many tuning trials without a gain, or with a long limit after so many for each second.
+_PATIENCE, _PATIENCE_PER_SECOND = 60, 0.6
 _MIN_GAIN = 0.05  # a relative gain below this, divided by the square root of the validation rows, is noise
 _MAX_REPEATS = 200  # this many proposals in a row that were tried before or are too slow exhaust the space
 _LOADING_SECONDS = 0.7  # a learner's first trial may spend these on loading compiled code
 _N_KEPT = 12  # this many best trials keep their models, beside each learner's best and those in the blend
+_N_KEPT_BOOSTERS = 20  # these do too, since a booster is small, and one that is unlike the best may yet join the blend
 _MAX_BOOSTED_CLASSES = 20  # a booster grows a tree for each class, so with more classes it may be unaffordable
 
 
@@ -52,7 +54,10 @@ class Scheduler:
         budget: Budget,
         families: Sequence[str],
         executor: Executor,
+        groups: Ints | None = None,
     ) -> None:
+        """`groups` are those of `validator.rows`."""
+        self.groups = groups
         self.validator, self.problem, self.budget = validator, validator.problem, budget
         self._factory, self._families, self._executor = factory, families, executor
         self._queue = TrialQueue(executor, keeps_speculative=budget.clock.has_limit)
@@ -77,7 +82,7 @@ class Scheduler:
         for learner in self._learners:
             if learner not in self._suitable:
                 self._skip(Candidate(learner, {}), ONLY_CLASSES)
-        sampler = Sampler(self.problem, y, self._suitable, self)
+        sampler = Sampler(self.problem, y, self._suitable, self, counts_seconds=clock.has_limit)
         with self._executor.sharing(self.validator, clock, n_trials):
             if start is not None:
                 self._repeat(start, sampler, y, report)
@@ -162,7 +167,8 @@ class Scheduler:
 
     def _has_stalled(self) -> bool:
         # Trials that ran at the same time as the last gain could not build on it, so they do not count.
-        return self.budget.clock.has_limit and self.n_without_gain >= _PATIENCE + self._executor.n_workers() - 1
+        patience = max(_PATIENCE, _PATIENCE_PER_SECOND * self.budget.clock.limit)
+        return self.n_without_gain >= patience + self._executor.n_workers() - 1
 
     def _new_candidates(self, sampler: Sampler) -> Iterator[Candidate]:
         yield from (each for each in map(self._canonical, sampler.opening()) if each.key() not in self._tried)
@@ -247,8 +253,7 @@ class Scheduler:
         fitted = sorted((each for each in self.trials if each.members), key=lambda each: each.loss)
         eligible = [each for each in fitted if each.row.family in self._families] or fitted
         best = min(eligible, key=lambda each: self._metric_loss(each.row))
-        rows, max_members = self.validator.rows, affordable_members(self.budget.clock.limit)
-        blend = select_blend(self.problem, rows, eligible, max_members) if VOTING in self._families else {best: 1.0}
+        blend = self._select(eligible) if VOTING in self._families else {best: 1.0}
         if blend != self.blend:
             predictions = blended(blend)
             self.blend, self.row = blend, self._row_of(blend, predictions)
@@ -259,10 +264,16 @@ class Scheduler:
             *self._recipe,
             best,
             *fitted[:_N_KEPT],
+            *[each for each in fitted if each.candidate.learner is BOOSTER][:_N_KEPT_BOOSTERS],
             *(self.best_of(each.candidate.learner) for each in fitted),
         }
         for beaten in set(fitted) - kept:
             beaten.release()
+
+    def _select(self, trials: list[Trial]) -> Blend:
+        costs = np.array([self.budget.prediction_cost(each) for each in trials])
+        max_members = affordable_members(self.budget.clock.limit)
+        return select_blend(self.problem, self.validator.rows, trials, max_members, costs, self.groups)
 
     def _serve_metric(self) -> None:
         """The last choice of the blend. It scores the user's metric too often to be made after every trial."""

@@ -17,6 +17,7 @@ from soop.auto.problem import EncodedRows, Fold, Problem
 from soop.auto.search.candidates import Candidate, FitResult
 from soop.auto.search.clock import Clock
 from soop.auto.search.portfolio import BASELINE
+from soop.auto.search.rounds import common_rounds
 from soop.auto.validation.splits import N_FOLDS
 from soop.runtime.arrays import FloatTable, Ints
 from soop.runtime.parallel.threads import run_tasks, thread_count
@@ -106,6 +107,21 @@ def reported_metrics(problem: Problem) -> list[str]:
     return list(dict.fromkeys([problem.metric, *names]))
 
 
+def _at_common_round(fits: list[FitResult]) -> list[FitResult]:
+    """The folds' boosters after one number of rounds. The fits of any other learner stay as they are."""
+    if len(losses := [fit.curve.losses for fit in fits if fit.curve]) < 2:
+        return fits
+    n_rounds = common_rounds(losses)
+
+    def stopped(fit: FitResult) -> FitResult:
+        if fit.curve is None:
+            return fit
+        trees, scores = fit.curve.after(n_rounds)
+        return fit._replace(member=fit.member._replace(learner=trees), predictions=fit.member.from_scores(scores))
+
+    return run_tasks(lambda index: stopped(fits[index]), len(fits), thread_count())
+
+
 class CrossValidator:
     """Runs and scores trials. `rows` holds the validation rows of all folds, one fold after another."""
 
@@ -140,7 +156,7 @@ class CrossValidator:
                 fold, preprocessor, lambda: next(rounds) >= plan.min_rounds and clock.worked() > deadline
             )
 
-        fits = run_tasks(fit, len(self.folds), n_threads)
+        fits = _at_common_round(run_tasks(fit, len(self.folds), n_threads))
         row = LeaderboardRow.of(candidate)._replace(seconds=clock.worked() - start)
         predictions = np.concatenate([np.asarray(fit.predictions) for fit in fits])
         if not np.isfinite(predictions).all():

@@ -187,6 +187,7 @@ class BaseHistGradientBoosting(Boosting):
         cache: Callable[[Callable[[], Any]], Any],
         callback: RoundCallback,
         has_random_thresholds: bool = False,
+        keeps_all_rounds: bool = False,
     ) -> BoostedTrees:
         """Boost for a caller that fits many models to the same rows, such as the model search. Nothing is checked.
 
@@ -210,7 +211,7 @@ class BaseHistGradientBoosting(Boosting):
         booster.boost(
             range(self.max_iter), lambda number: callback.should_stop(number, objective.mean_loss(VALIDATION), scores)
         )
-        return booster.model(callback.n_best_rounds)
+        return booster.model(None if keeps_all_rounds else callback.n_best_rounds)
 
     def _build_dataset(
         self, parts: list[Array], n_categories: Ints, samples: Samples, seed: int, **more: Any

@@ -28,7 +28,7 @@ from soop.runtime.fixed_point import to_float
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.intrinsics import bit_count
 from soop.runtime.jit.struct import Struct
-from soop.runtime.random import keyed_bits, keyed_uniform
+from soop.runtime.random import keyed_below, keyed_bits
 from soop.runtime.simd import Vector, lane_numbers, load, maximum, minimum, splat, where
 
 _BELOW_ROUNDING = 1 - 1e-12
@@ -73,7 +73,7 @@ class HistSplitter(Struct):
         n_rows, min_rows = self.quantizer.count(packed), self.params.min_samples_leaf
         first = self._count_bins_below(histogram, max(min_rows, n_missing + 1))
         stop = self._count_bins_below(histogram, n_rows - min_rows + 1) + (n_missing > 0)
-        drawn = first + int(keyed_uniform(keyed_bits(self.params.seed, gradient), feature) * max(0, stop - first))
+        drawn = first + keyed_below(keyed_bits(self.params.seed, gradient), feature, max(0, stop - first))
         return self.quantizer.count(sums_through(histogram, drawn)[1])
 
     @inline
