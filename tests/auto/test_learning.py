@@ -11,10 +11,12 @@ from soop import AutoClassifier, AutoRegressor
 from soop.auto.ensemble.calibration import calibrate
 from soop.auto.ensemble.selection import select_blend
 from soop.auto.features.derived import choose_crosses
-from soop.auto.features.preprocessors import NO_PAIRS, TreePreprocessor, learn_group_mean
+from soop.auto.features.factory import PreprocessorFactory
+from soop.auto.features.preprocessors import NO_PAIRS, TreePreprocessor, learn_frequency, learn_group_mean
 from soop.auto.problem import EncodedRows, Problem
 from soop.auto.search.budget import affordable_folds
 from soop.auto.validation.splits import Split
+from soop.columns.encoder import ColumnEncoder
 from soop.ensemble.boosting import hist_base
 from soop.tree import builder
 
@@ -98,6 +100,32 @@ def test_a_number_is_compared_with_the_mean_of_its_category():
     derived = preprocessor.apply(np.r_[codes, [[5, 3]]])[:, 2:]
     missing = [np.nan, np.nan]
     assert_array_equal(derived, [[2, -1], [2, 1], [2, np.nan], missing, [7, 0], missing, missing])
+
+
+def test_common_values_are_counted_and_all_others_are_alike():
+    codes = np.array([5.0] * 4 + [-0.0, 0, 0, 1, 1, 9] + [np.nan] * 3)[:, None]
+    preprocessor = TreePreprocessor(np.array([-1]), NO_PAIRS, [], (), (learn_frequency(codes, 0),))
+    assert preprocessor.apply(np.c_[[5, 0, 1, 9, 4, 99, np.nan]])[:, 1].tolist() == [4, 3, 2, 2, 2, 2, 2]
+
+
+def test_a_target_that_follows_how_common_a_value_is_gets_counts():
+    generator = np.random.default_rng(0)
+    sizes = generator.choice([3, 6], 400)
+    X, y = generator.normal(size=400).repeat(sizes)[:, None], sizes.repeat(sizes)
+    factory = PreprocessorFactory(encoder := ColumnEncoder().fit(X), codes := encoder.transform(X))
+    factory._importances, factory._residuals = np.ones(1), (codes, np.zeros((len(y), 1)))
+    assert factory.canonical_name("groups and counts") == "counts"
+    assert_array_equal(factory.get("counts").apply(codes)[:, -1], y)
+
+
+def test_a_linear_model_follows_the_seasons_smoothly(tmp_path):
+    days = pd.Timestamp("2001") + pd.to_timedelta(np.random.default_rng(0).integers(4000, size=300), "D")
+    X, y = pd.DataFrame({"day": days}), np.cos(2 * np.pi * (days.day_of_year.to_numpy() - 40) / 365.25)
+    soop.save(AutoRegressor(models="linear", trials=1, split="random").fit(X[:200], y[:200]), tmp_path / "model.soop")
+    model = soop.load(tmp_path / "model.soop")
+    assert_allclose(predictions := model.predict(X[200:]), y[200:], atol=0.08)  # Months alone would miss by 0.25.
+    assert_allclose(model.predict(X[200:201]), predictions[:1])
+    assert np.isfinite(model.predict(pd.DataFrame({"day": [pd.NaT]}))).all()
 
 
 def test_the_days_between_two_dates_are_found():

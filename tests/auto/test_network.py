@@ -18,7 +18,9 @@ def random_network(random, n_outputs, embedded=(0, 2)):
     shapes = [(5, 4 * len(embedded) + 4), (7, 6), (n_outputs, 8)]
     layers = [random.normal(0, 0.5, shape).astype(np.float32) for shape in shapes]
     waves = random.normal(0, 0.5, (len(embedded), 3, 6)).astype(np.float32)
-    return Network(random.normal(size=3), 1 + random.random(3), np.array(embedded, np.int64), waves, layers)
+    return Network(
+        np.arange(3), random.normal(size=3), 1 + random.random(3), np.array(embedded, np.int64), waves, layers
+    )
 
 
 def reference_scores(network, z, masks=(1, 1)):
@@ -99,6 +101,7 @@ def test_training_stops_when_validation_worsens_or_time_runs_out():
 @pytest.mark.parametrize(
     "damage",
     [
+        lambda network: {"columns": np.array([0, 1, 3])},
         lambda network: {"embedded": np.array([0, 3])},
         lambda network: {"waves": network.waves[:1]},
         lambda network: {"waves": network.waves[..., :5]},

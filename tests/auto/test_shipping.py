@@ -13,10 +13,12 @@ from soop.auto.ensemble.calibration import Calibration
 from soop.auto.ensemble.members import Route
 from soop.auto.features.preprocessors import (
     NO_PAIRS,
+    Cycle,
     Pairs,
     ScaledPreprocessor,
     TreePreprocessor,
     learn_cross,
+    learn_frequency,
     learn_group_mean,
     quantile_maps,
 )
@@ -58,8 +60,11 @@ def searched(n_classes):
         pairs=Pairs(np.array([[0, 0, 1], [1, 0, 1], [2, 0, 1]]), np.array([1.0, 3.0, 0.3])),
         crosses=[learn_cross(codes, np.array(columns)) for columns in ([1], [1, 2], [1, 2, 10])],
         group_means=(learn_group_mean(codes, 0, 2),),
+        frequencies=tuple(learn_frequency(codes, column) for column in range(3)),
     )
-    scaled = ScaledPreprocessor(scaling, quantile_maps(scaling, codes), np.linspace(0.5, 2, scaling.width()))
+    scaled = ScaledPreprocessor(
+        scaling, quantile_maps(scaling, codes), np.linspace(0.5, 2, scaling.width() + 2), cycles=(Cycle(1, 7.0),)
+    )
     candidates = [(Candidate(one, one.start), plain if one.start["input"] == "codes" else scaled) for one in LEARNERS]
     booster = Candidate(BOOSTER, BOOSTER.start | {"rate": 0.4})
     candidates += [

@@ -12,7 +12,7 @@ from sklearn.model_selection import KFold
 
 import soop
 from soop import ensemble, linear_model, naive_bayes, svm, tree
-from soop.auto.features.preprocessors import Pairs, learn_cross, learn_group_mean
+from soop.auto.features.preprocessors import Pairs, learn_cross, learn_frequency, learn_group_mean
 from soop.cli import main
 from soop.columns.encoder import ColumnEncoder
 
@@ -193,12 +193,15 @@ def fitted(name):
 
 
 def _add_columns(model, X, y):
-    """Give the member a pair, a cross and a group mean, which a search finds only by chance."""
+    """Give the member a pair, a cross, a group mean and a count, which a search finds only by chance."""
     member, codes = model.members_[0], model.encoder_.transform(X)
     means = learn_group_mean(codes, 0, int(model.encoder_.categorical_.argmax()))
     pair = Pairs(np.zeros((1, 3), np.int64), np.array([2.0]))
     preprocessor = member.preprocessor._replace(
-        pairs=pair, crosses=[learn_cross(codes, np.arange(2))], group_means=(means,)
+        pairs=pair,
+        crosses=[learn_cross(codes, np.arange(2))],
+        group_means=(means,),
+        frequencies=(learn_frequency(codes, 1),),
     )
     learner = tree.DecisionTreeRegressor(max_depth=3, random_state=0).fit(
         preprocessor.apply(codes), member.link.forward(y)

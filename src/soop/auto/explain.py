@@ -76,7 +76,7 @@ def _as_tree_sum(member: Member, sources: Ints) -> TreeSum | None:
         has_scores = isinstance(learner, BoostedTrees) or hasattr(learner, "decision_function")
         is_affine = member.calibration == Calibration() and not has_scores
     if isinstance(preprocessor, ScaledPreprocessor):
-        sources = sources[preprocessor.scaling.sources()]
+        sources = sources[preprocessor.sources()]
     # A derived column has several sources, and a route makes the member's weight depend on the row.
     if not is_affine or preprocessor.width() != len(sources) or member.route is not None:
         return None

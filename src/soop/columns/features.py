@@ -37,6 +37,7 @@ _PARTS_OF_ONE_DATE: dict[str, Callable[[datetime], float]] = {
     **{name: attrgetter(name) for name in ("year", "month", "day", "hour")},
 }
 _CYCLES = ("month", "weekday", "hour")
+_PERIODS = {"hour": 24.0, "weekday": 7.0, "day of year": 365.25}
 _TEXT_SIZES = ("length", "digits")
 _VOCABULARY_BYTES = 2**22  # of text; beyond it, tokens are chosen from a sample of the rows
 _RARE_ROWS, _MIN_RARE_SHARE = 20, 0.03  # spelling matters if this share of the rows is in categories of fewer rows
@@ -70,6 +71,10 @@ class Features(NamedTuple):
             *(part.categories for part in self.parts),
             *[None] * len(self.ngrams.names if self.ngrams else []),
         ]
+
+    def periods(self) -> list[float | None]:
+        """For each feature, the period of a date's part that comes round again, and otherwise None."""
+        return list(map(_PERIODS.get, self.terms)) if self.column.kind == "date" else [None] * len(self.roles())
 
     def reads_spelling(self) -> bool:
         """Whether some feature comes from the words or parts of a cell, and not from the cell as a whole."""

@@ -44,8 +44,9 @@ class Scaling(NamedTuple):
         sources = [scaled.source for scaled in self.scaled] + [marks.source for marks in self.marks]
         return bool(sources) and 0 <= min(sources) <= max(sources) < n_columns and all(len(v) for _, v in self.marks)
 
-    def apply(self, codes: FloatTable) -> FloatTable:
-        out = np.zeros((len(codes), self.width()), order="F")
+    def apply(self, codes: FloatTable, n_spare: int = 0) -> FloatTable:
+        """The result ends in `n_spare` columns of zeros, for the caller to fill."""
+        out = np.zeros((len(codes), self.width() + n_spare), order="F")
         for block in _blocks(len(self.scaled), len(codes)):
             sources, fills, centres, spreads = np.array(list(zip(*self.scaled[block], strict=True)))
             values = codes[:, sources.astype(np.int64)]
@@ -54,7 +55,7 @@ class Scaling(NamedTuple):
         if len(codes) == 1 and self.marks:  # For one row, the loop's calls would take longer than the learner.
             sources, marks = zip(*self.marks, strict=True)
             values, marked = codes[0, sources].repeat(list(map(len, marks))), np.concatenate(marks)
-            out[0, start:] = (values == marked) | (np.isnan(values) & np.isnan(marked))
+            out[0, start : start + len(marked)] = (values == marked) | (np.isnan(values) & np.isnan(marked))
             return out
         for source, marked in self.marks:
             values = codes[:, source]

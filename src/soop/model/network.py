@@ -35,9 +35,10 @@ _BLOCK_ROWS = 512
 
 
 class Network(NamedTuple):
-    centres: Floats  # (n_columns,)
+    columns: Ints  # those of its input that it reads
+    centres: Floats  # for each of these
     spreads: Floats
-    embedded: Ints  # the columns that have an embedding
+    embedded: Ints  # the positions in `columns` of those that have an embedding
     waves: Array  # (n_embedded, n_waves, 2 + EMBEDDING_SIZE): a wave's frequency, its phase and its mixture
     layers: list[Array]  # each (n_outputs, n_inputs + 1); the first takes the embeddings, and then the columns
     n_rounds: int = 0  # of its training schedule, at which it was stopped
@@ -55,7 +56,7 @@ class Network(NamedTuple):
         return out
 
     def scaled(self, X: FloatTable) -> FloatTable:
-        z = (X - self.centres) / self.spreads
+        z = (X[:, self.columns] - self.centres) / self.spreads
         return z / np.sqrt(1 + np.square(z / CLIP))
 
     def forward(self, columns: Array) -> Array:
@@ -78,14 +79,15 @@ class Network(NamedTuple):
 
     def is_sound(self, n_columns: int) -> bool:
         """Whether the arrays suit each other and so many columns, as they must in a loaded model."""
-        embedded, waves, layers = self.embedded, self.waves, self.layers
+        columns, embedded, waves, layers = self.columns, self.embedded, self.waves, self.layers
         if not layers or any(layer.ndim != 2 for layer in layers) or waves.ndim != 3:
             return False
-        n_inputs = [EMBEDDING_SIZE * len(embedded) + n_columns, *map(len, layers[:-1])]
+        n_inputs = [EMBEDDING_SIZE * len(embedded) + len(columns), *map(len, layers[:-1])]
         return bool(
-            self.centres.shape == self.spreads.shape == (n_columns,)
+            self.centres.shape == self.spreads.shape == columns.shape
+            and ((columns >= 0) & (columns < n_columns)).all()
             and (self.spreads > 0).all()
-            and ((embedded >= 0) & (embedded < n_columns)).all()
+            and ((embedded >= 0) & (embedded < len(columns))).all()
             and waves.shape[::2] == (len(embedded), 2 + EMBEDDING_SIZE)
             and [layer.shape[1] - 1 for layer in layers] == n_inputs
             and all(each.dtype == np.float32 and np.isfinite(each).all() for each in (waves, *layers))

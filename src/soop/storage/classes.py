@@ -106,6 +106,8 @@ CLASSES = {
     "ScaledView": "soop.auto.features.preprocessors:ScaledPreprocessor",
     "ViewPairs": "soop.auto.features.preprocessors:Pairs",
     "ViewGroupMean": "soop.auto.features.preprocessors:GroupMean",
+    "ViewFrequency": "soop.auto.features.preprocessors:Frequency",
+    "ViewCycle": "soop.auto.features.preprocessors:Cycle",
     "ViewCross": "soop.auto.features.preprocessors:Cross",
     "AutoConformal": "soop.auto.ensemble.conformal:Conformal",
     "AutoErrorModel": "soop.auto.ensemble.conformal:ErrorModel",

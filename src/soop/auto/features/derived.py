@@ -1,17 +1,26 @@
 """Chooses the derived columns that are worth a trial, from the first booster's importances and residuals."""
 
 from functools import cache
-from itertools import combinations
+from itertools import combinations, islice
 
 import numpy as np
 import pandas as pd
 
-from soop.auto.features.preprocessors import OPERATIONS, GroupMean, Pairs, combination_keys, learn_group_mean
+from soop.auto.features.preprocessors import (
+    OPERATIONS,
+    Frequency,
+    GroupMean,
+    Pairs,
+    combination_keys,
+    learn_frequency,
+    learn_group_mean,
+)
 from soop.columns.parts import MANY_CATEGORIES
 from soop.runtime.arrays import Bools, Floats, FloatTable, Ints
 
 _MAX_PAIRED, _MAX_CROSSED, _MAX_CROSSES, _MAX_WITH_TRIPLES = 6, 10, 6, 22
-_MAX_GROUPED, _MAX_GROUPS, _MIN_GROUPS = 4, 2, 8
+_MAX_GROUPED, _MAX_GROUPS, _MIN_GROUPS = 4, 2, 3
+_MAX_COUNTED, _MAX_SCREENED = 8, 30
 _MAX_DATES = 5
 _SAMPLE_ROWS = 20_000
 _MIN_DISTINCT_VALUES = 10
@@ -56,6 +65,13 @@ def choose_group_means(codes: FloatTable, is_number: Bools, n_categories: Ints, 
     numbers = [column for column in order if is_number[column]][:_MAX_GROUPED]
     groups = [column for column in order if _MIN_GROUPS <= n_categories[column] <= len(codes) / 2][:_MAX_GROUPS]
     return [learn_group_mean(codes, column, group) for group in groups for column in numbers]
+
+
+def choose_frequencies(codes: FloatTable, importances: Floats) -> list[Frequency]:
+    """The most important columns in which many values repeat. A common value, such as a round price, may be special."""
+    top = [column for column in np.argsort(-importances, kind="stable")[:_MAX_SCREENED].tolist() if importances[column]]
+    frequencies = (learn_frequency(codes, column) for column in top)
+    return list(islice((each for each in frequencies if len(each.values) >= _MIN_DISTINCT_VALUES), _MAX_COUNTED))
 
 
 def choose_crosses(

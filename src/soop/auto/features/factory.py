@@ -5,9 +5,10 @@ from typing import cast
 import numpy as np
 
 from soop.auto.ensemble.members import Member
-from soop.auto.features.derived import choose_crosses, choose_group_means, choose_pairs
+from soop.auto.features.derived import choose_crosses, choose_frequencies, choose_group_means, choose_pairs
 from soop.auto.features.preprocessors import (
     NO_PAIRS,
+    Cycle,
     Preprocessor,
     ScaledPreprocessor,
     TreePreprocessor,
@@ -73,12 +74,16 @@ class PreprocessorFactory:
                 return self._derived(name)
             own = [cast(TreePreprocessor, self.get(part)) for part in parts]
             crosses = [cross for each in own for cross in each.crosses]
-            return TreePreprocessor(self._plain.n_categories, own[0].pairs, crosses, own[-1].group_means)
-        scaling, weights = encoder.scaling_, np.ones(encoder.scaling_.width())
-        if "stretched" in name and importances is not None:
-            weights = importance_weights(scaling, importances)
+            means = tuple(mean for each in own for mean in each.group_means)
+            frequencies = tuple(frequency for each in own for frequency in each.frequencies)
+            return TreePreprocessor(self._plain.n_categories, own[0].pairs, crosses, means, frequencies)
+        scaling, periods = encoder.scaling_, [period for each in encoder.features_ for period in each.periods()]
+        cycles = tuple(Cycle(column, period) for column, period in enumerate(periods) if period)
         maps = quantile_maps(scaling, codes) if "normalised" in name else {}
-        return ScaledPreprocessor(scaling, maps, weights, learn_limits(scaling, codes))
+        scaled = ScaledPreprocessor(scaling, maps, np.empty(0), learn_limits(scaling, codes), cycles)
+        if "stretched" in name and importances is not None:
+            return scaled._replace(column_weights=importance_weights(scaled.sources(), importances))
+        return scaled._replace(column_weights=np.ones(scaled.width()))
 
     def _derived(self, kind: str) -> TreePreprocessor:
         encoder, codes, importances, plain = self._encoder, self._codes, self._importances, self._plain
@@ -93,8 +98,10 @@ class PreprocessorFactory:
         if kind == "groups":
             means = choose_group_means(codes, is_number, plain.n_categories, importances)
             return plain._replace(group_means=tuple(means))
-        # A text model's scores differ between the folds, so their values cannot be categories.
+        # A text model's scores differ between the folds, so their values cannot be categories or be counted.
         importances = np.where(np.array(encoder.roles()) == "score", 0.0, importances)
+        if kind == "counts":
+            return plain._replace(frequencies=tuple(choose_frequencies(codes, importances)))
         chosen = choose_crosses(*self._residuals, plain.n_categories, importances, with_triples=kind == "triples")
         crosses = [learn_cross(codes, columns) for columns in chosen[: max(_MIN_CROSSES, _CROSSED_CELLS // len(codes))]]
         return plain._replace(crosses=crosses)

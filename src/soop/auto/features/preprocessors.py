@@ -17,6 +17,9 @@ _DAMAGED = "a member's preprocessor is damaged"
 _N_KNOTS = 33
 _KNOT_ROWS = 20_000
 _NEARLY_ALL = 0.9  # a column is nearly constant if this share of its rows has one value
+RARE_COUNT = 2  # a training row counts itself and a new row does not, so lower counts would tell the two apart
+CYCLE_PHASES = np.array([0, np.pi / 2])
+CYCLE_STEP = 2.0**-16  # sines are rounded to this, or a tree could split on a last bit that differs between libraries
 MAX_DEVIATIONS = 1e6  # standardised values are clipped to this, so that an SVM's squared distances cannot overflow
 
 
@@ -40,6 +43,26 @@ class GroupMean(NamedTuple):
     column: int
     group: int  # the categorical column
     means: Floats  # by category code; NaN for a category that has no value
+
+
+class Frequency(NamedTuple):
+    """A derived column: how many training rows have the row's value in a column, but at least `RARE_COUNT`."""
+
+    column: int
+    values: Floats  # those that more rows than that have, in rising order
+    counts: Ints
+
+    def of(self, values: Floats) -> Ints:
+        positions = np.searchsorted(self.values, values)
+        is_known = np.append(self.values, np.nan)[positions] == values
+        return np.where(is_known, np.append(self.counts, 0)[positions], RARE_COUNT)
+
+
+class Cycle(NamedTuple):
+    """Two derived columns, the sine and the cosine of a date's part, so that hour 23 lies beside hour 0."""
+
+    column: int
+    period: float
 
 
 NO_PAIRS = Pairs(np.empty((0, 3), np.int64), np.empty(0))
@@ -71,23 +94,30 @@ def learn_group_mean(codes: FloatTable, column: int, group: int) -> GroupMean:
     return GroupMean(column, group, np.where(counts > 0, shares, np.nan))
 
 
+def learn_frequency(codes: FloatTable, column: int) -> Frequency:
+    values, counts = np.unique(codes[:, column] + 0.0, return_counts=True)
+    is_kept = (counts > RARE_COUNT) & ~np.isnan(values)
+    return Frequency(column, values[is_kept], counts[is_kept].astype(np.int64))
+
+
 class TreePreprocessor(NamedTuple):
-    """The encoder's columns, followed by pairs, crosses and group means. An unknown category becomes missing."""
+    """The encoder's columns, then pairs, crosses, group means and counts. An unknown category becomes missing."""
 
     n_categories: Ints  # for each of the encoder's columns; -1 for a numeric one
     pairs: Pairs
     crosses: list[Cross]
     group_means: tuple[GroupMean, ...] = ()
+    frequencies: tuple[Frequency, ...] = ()
 
     def output_categories(self) -> Ints:
         """The number of categories in each output column; -1 for a numeric one."""
         crossed = np.array([len(cross.keys) for cross in self.crosses], np.int64)
-        return np.r_[
-            self.n_categories, np.full(len(self.pairs.factors), -1), crossed, np.full(2 * len(self.group_means), -1)
-        ]
+        n_last = 2 * len(self.group_means) + len(self.frequencies)
+        return np.r_[self.n_categories, np.full(len(self.pairs.factors), -1), crossed, np.full(n_last, -1)]
 
     def width(self) -> int:
-        return len(self.n_categories) + len(self.pairs.factors) + len(self.crosses) + 2 * len(self.group_means)
+        n_derived = len(self.pairs.factors) + len(self.crosses) + 2 * len(self.group_means) + len(self.frequencies)
+        return len(self.n_categories) + n_derived
 
     def apply(self, codes: FloatTable) -> FloatTable:
         out, start = np.empty((len(codes), self.width()), order="F"), codes.shape[1]
@@ -102,31 +132,35 @@ class TreePreprocessor(NamedTuple):
         for index, cross in enumerate(self.crosses, start + len(self.pairs.factors)):
             out[:, index] = _positions(cross.keys, combination_keys(out, cross.columns))
         for index, (column, group, means) in enumerate(self.group_means):
-            place = self.width() - 2 * (len(self.group_means) - index)
+            place = self.width() - len(self.frequencies) - 2 * (len(self.group_means) - index)
             out[:, place] = np.append(np.nan, means)[category_ids(out[:, group], len(means) + 1)]
             with np.errstate(over="ignore"):
                 deviations = out[:, column] - out[:, place]
             out[:, place + 1] = np.where(np.isfinite(deviations), deviations, np.nan)
+        for index, frequency in enumerate(self.frequencies, -len(self.frequencies)):
+            out[:, index] = frequency.of(out[:, frequency.column])
         return out
 
     def with_all_categories(self, codes: FloatTable, n_categories: Ints) -> "TreePreprocessor":
         """A copy that knows every category in these rows."""
         crosses = [learn_cross(codes, cross.columns) for cross in self.crosses]
         group_means = tuple(learn_group_mean(codes, column, group) for column, group, _ in self.group_means)
-        return TreePreprocessor(n_categories, self.pairs, crosses, group_means)
+        frequencies = tuple(learn_frequency(codes, each.column) for each in self.frequencies)
+        return TreePreprocessor(n_categories, self.pairs, crosses, group_means, frequencies)
 
     def check(self, n_columns: int) -> None:
         recipes, factors = self.pairs
         has_shape = len(self.n_categories) == n_columns and recipes.shape == (len(factors), 3)
         require(has_shape, _DAMAGED)
-        grouped = [each[:2] for each in self.group_means]
+        require(all(len(each.values) == len(each.counts) for each in self.frequencies), _DAMAGED)
+        grouped = [*(each[:2] for each in self.group_means), *(each[:1] for each in self.frequencies)]
         sources = np.concatenate([recipes[:, 1:].ravel(), *(cross.columns for cross in self.crosses), *grouped])
         is_sound = lies_within(sources, n_columns) and lies_within(recipes[:, 0], len(OPERATIONS))
         require(is_sound and all(pd.Index(cross.keys).is_unique for cross in self.crosses), _DAMAGED)
 
 
 class ScaledPreprocessor(NamedTuple):
-    """Imputes, standardises and one-hot encodes. Then some columns are quantile-transformed, and all weighted."""
+    """Imputes, standardises, one-hot encodes and adds cycles. Then it quantile-transforms and weights columns."""
 
     scaling: Scaling
     quantile_maps: dict[
@@ -134,16 +168,24 @@ class ScaledPreprocessor(NamedTuple):
     ]  # by column, (2, n_knots): the knots of a piecewise linear map and their images
     column_weights: Floats
     limits: FloatTable | None = None  # (2, n_scaled), from `learn_limits`; None clips only to MAX_DEVIATIONS
+    cycles: tuple[Cycle, ...] = ()
 
     def output_categories(self) -> Ints:
         return np.full(self.width(), -1)
 
     def width(self) -> int:
-        return self.scaling.width()
+        return self.scaling.width() + 2 * len(self.cycles)
+
+    def sources(self) -> Ints:
+        """For each output column, the column of the codes that it stems from."""
+        return np.r_[self.scaling.sources(), np.array([cycle.column for cycle in self.cycles], np.int64).repeat(2)]
 
     def apply(self, codes: FloatTable) -> FloatTable:
         with np.errstate(over="ignore"):
-            out = self.scaling.apply(codes)
+            out = self.scaling.apply(codes, n_spare=2 * len(self.cycles))
+        for index, (column, period) in enumerate(self.cycles, -len(self.cycles)):
+            waves = np.sin(codes[:, [column]] * (2 * np.pi / period) + CYCLE_PHASES)
+            out[:, [2 * index, 2 * index + 1]] = np.nan_to_num(np.floor(waves / CYCLE_STEP + 0.5)) * CYCLE_STEP
         numbers = out[:, : len(self.scaling.scaled)]
         low, high = (-MAX_DEVIATIONS, MAX_DEVIATIONS) if self.limits is None else self.limits
         np.clip(numbers, low, high, out=numbers)
@@ -158,8 +200,11 @@ class ScaledPreprocessor(NamedTuple):
 
     def check(self, n_columns: int) -> None:
         is_sound = self.scaling.is_sound(n_columns)
-        are_maps = all(0 <= column < self.width() and len(knots) == 2 for column, knots in self.quantile_maps.items())
+        are_maps = all(
+            0 <= column < self.scaling.width() and len(knots) == 2 for column, knots in self.quantile_maps.items()
+        )
         require(self.limits is None or self.limits.shape == (2, len(self.scaling.scaled)), _DAMAGED)
+        require(all(0 <= column < n_columns and period >= 1 for column, period in self.cycles), _DAMAGED)
         require(is_sound and are_maps and len(self.column_weights) == self.width(), _DAMAGED)
 
 
@@ -197,6 +242,6 @@ def quantile_maps(scaling: Scaling, codes: FloatTable) -> dict[int, FloatTable]:
     return maps
 
 
-def importance_weights(scaling: Scaling, importances: Floats) -> Floats:
+def importance_weights(sources: Ints, importances: Floats) -> Floats:
     """An RBF kernel weighs columns by their spread, so important columns are given a larger one."""
-    return (importances[scaling.sources()] / importances.mean()) ** 0.35
+    return (importances[sources] / importances.mean()) ** 0.35

@@ -14,7 +14,7 @@ from soop.runtime.arrays import FloatTable
 Settings = dict[str, Any]
 
 # The kinds of derived columns. A booster's input may join several, as in "pairs and crosses".
-DERIVED = ("pairs", "crosses", "triples", "groups")
+DERIVED = ("pairs", "crosses", "triples", "groups", "counts")
 
 _MAX_CATEGORIES = 32  # with more, exact trees treat a column's codes, which are ranks by frequency, as numbers
 _MAX_LEAVES = 20_000  # in a tree of a forest, which bounds the model's size

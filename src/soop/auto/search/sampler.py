@@ -12,11 +12,11 @@ import numpy as np
 from soop.auto.ensemble.selection import Blend
 from soop.auto.problem import Problem
 from soop.auto.search.candidates import Candidate
-from soop.auto.search.portfolio import BOOSTER, DERIVED, Learner, Settings
+from soop.auto.search.portfolio import BOOSTER, DERIVED, NETWORK, Learner, Settings
 from soop.auto.search.trials import Trial
 from soop.runtime.arrays import Array
 
-_FEW_ROWS = 2_000
+_FEW_ROWS, _FEW_NETWORK_ROWS = 2_000, 20_000
 _MIN_SKEWNESS = 0.7
 _QUICKEST_SHARE = 0.1  # of the slowest parent's seconds; being quicker still does not raise a parent's odds
 
@@ -45,6 +45,7 @@ _OPENING: tuple[tuple[str, Settings], ...] = (
     ("histogram boosting", {"thresholds": "random", "columns": 0.75, "leaf_rows": 2}),
     ("histogram boosting", {"linear": True}),
     ("histogram boosting", {"input": "groups"}),
+    ("histogram boosting", {"input": "counts"}),
     ("histogram boosting", {"input": "one-hot"}),
     ("kernel SVM", {"input": "scaled"}),
     ("kernel SVM", {"C": 3.0, "gamma": 0.25}),
@@ -54,6 +55,7 @@ _OPENING: tuple[tuple[str, Settings], ...] = (
     ("histogram boosting", _booster(64, 6, 1, 20.0, 0.2, 0.5)),
     ("random forest", {}),
     ("histogram boosting", _booster(16, None, 10, 5.0, 0.5, 0.8, thresholds="random", linear=True)),
+    ("neural network", {"dropout": 0.0, "frequency": 1.0}),
     ("histogram boosting", {"columns": 0.2, "rows": 0.8, "leaf_rows": 5}),
     ("histogram boosting", {"columns": 0.75, "leaves": 64, "depth": 6, "l2": 0.1}),
     ("linear", {"input": "normalised", "penalty": 10.0}),
@@ -64,6 +66,7 @@ _OPENING: tuple[tuple[str, Settings], ...] = (
     ("histogram boosting", _booster(64, None, 2, 5.0, 0.2, 0.8, thresholds="random")),
     ("histogram boosting", _booster(8, None, 5, 1.0, 0.5, 0.8, thresholds="random", interactions=2)),
     ("histogram boosting", _booster(4, None, 5, 1.0, 0.35, 0.5, interactions=1, rate=0.2)),
+    ("neural network", {"length": 0.5, "rate": 0.02, "decay": 4.0, "dropout": 0.3, "frequency": 0.3}),
     ("bagged trees", {}),
     ("gradient boosting", {}),
     ("AdaBoost", {}),
@@ -143,6 +146,10 @@ class Sampler:
         if len(self._targets) > 1 or self._targets[0] != "plain":
             boosted = self._search.best_of(BOOSTER)
             candidate = candidate.changed(target=boosted.candidate.settings["target"] if boosted else self._targets[0])
+        if learner is NETWORK and not self._problem.n_classes:  # A number usually carries less noise than a class.
+            candidate = candidate.changed(dropout=0.05)
+        elif learner is NETWORK and self._n_rows < _FEW_NETWORK_ROWS:  # It would overfit early in a longer schedule.
+            candidate = candidate.changed(length=0.5)
         if learner is BOOSTER and self._n_rows < _FEW_ROWS:
             candidate = candidate.changed(rate=0.05, leaves=16, leaf_rows=5, rows=0.8)
         if (

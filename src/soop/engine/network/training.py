@@ -21,9 +21,9 @@ from soop.runtime.parallel.threads import checkpoint
 N_ROUNDS = 20
 _PATIENCE = 6  # rounds
 _N_HIDDEN_LAYERS, _N_WAVES, _MAX_EMBEDDED = 3, 16, 64
-_MAX_BATCH_ROWS = 256
+_MAX_COLUMNS, _MAX_BATCH_ROWS = 2048, 256
 _SAMPLE_ROWS = 10_000  # for the columns' quantiles, and for validation
-_WARMUP_SHARE, _AVERAGED_SHARE = 0.05, 0.03  # of the steps
+_WARMUP_SHARE, _AVERAGED_SHARE = 0.05, 0.05  # of the steps
 _WAVE_RATE, _SCALE_RATE = 1.0, 10.0  # in multiples of the layers' learning rate
 _BLOCK_ROWS = 512
 
@@ -80,7 +80,7 @@ class _Trainer:
         self._n_steps, self._n_done = -(-params.n_steps // N_ROUNDS) * N_ROUNDS, 0
         self._blank = blank = _without_weights(X[:: 1 + len(X) // _SAMPLE_ROWS], importances)
         self._rows, self._targets = _scaled_rows(blank, X), targets.astype(np.float32)
-        self._initialize(importances, np.average(targets, axis=0, weights=weights))
+        self._initialize(importances[blank.columns], np.average(targets, axis=0, weights=weights))
         batch_rows = LANES * int(np.clip(len(X) // (8 * LANES), 2, _MAX_BATCH_ROWS // LANES))
         self._batches = shuffled_batches(np.ones(len(X)) if weights is None else weights, batch_rows, self._random)
         # Each step takes its dropout from a random place in these draws, which is far cheaper than new ones.
@@ -146,19 +146,20 @@ def shuffled_batches(weights: Floats, batch_rows: int, random: np.random.Generat
 
 
 def _without_weights(sample: FloatTable, importances: Floats) -> Network:
-    """A column is scaled by its interquartile range, or if that is 0 by half its range."""
-    ordered = np.sort(sample, axis=0)
+    """It reads the most important columns. Each is scaled by its interquartile range, or else by half its range."""
+    columns = np.sort(np.lexsort((-importances, np.ptp(sample, axis=0) == 0))[:_MAX_COLUMNS])
+    ordered = np.sort(sample[:, columns], axis=0)
     low, lower, median, upper, high = ordered[np.linspace(0, len(ordered) - 1, 5).round().astype(np.int64)]
     is_number = ((ordered > low) & (ordered < high)).any(axis=0)
     spreads = np.where(is_number, np.where(upper > lower, upper - lower, (high - low) / 2), high - low)
     # A narrower spread would leave no resolution for the other half of the rows.
     spreads = np.where(high > low, np.maximum(spreads, 1e-6 * (high - low)), 1.0)
-    order = np.argsort(-importances, kind="stable")
-    return Network(median.copy(), spreads, np.sort(order[is_number[order]][:_MAX_EMBEDDED]), np.empty(0), [])
+    order = np.argsort(-importances[columns], kind="stable")
+    return Network(columns, median.copy(), spreads, np.sort(order[is_number[order]][:_MAX_EMBEDDED]), np.empty(0), [])
 
 
 def _scaled_rows(network: Network, X: FloatTable) -> Float32Table:
-    out = np.empty(X.shape, np.float32)
+    out = np.empty((len(X), len(network.columns)), np.float32)
     for start in range(0, len(X), _BLOCK_ROWS):
         checkpoint()
         out[start : start + _BLOCK_ROWS] = network.scaled(X[start : start + _BLOCK_ROWS])

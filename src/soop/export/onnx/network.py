@@ -8,7 +8,7 @@ from soop.model.network import CLIP, EMBEDDING_SIZE, MAX_LOGIT, WAVE_HEIGHT, Net
 
 def network_scores(network: Network, X: Tensor) -> Tensor:
     """Return the result of `Network.scores`. The waves' mixtures are multiplied into the first layer."""
-    z = (X - network.centres) / network.spreads
+    z = (X.columns(network.columns) - network.centres) / network.spreads
     z = z / (z * z / CLIP**2 + 1).op("Sqrt")
     waves, (first, *others) = network.waves.astype(float), (layer.astype(float).T for layer in network.layers)
     n_embedded, n_waves, _ = waves.shape

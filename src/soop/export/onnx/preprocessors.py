@@ -3,8 +3,11 @@
 import numpy as np
 
 from soop.auto.features.preprocessors import (
+    CYCLE_PHASES,
+    CYCLE_STEP,
     MAX_DEVIATIONS,
     OPERATIONS,
+    RARE_COUNT,
     Cross,
     Preprocessor,
     ScaledPreprocessor,
@@ -40,6 +43,10 @@ def _for_trees(preprocessor: TreePreprocessor, codes: Tensor) -> Tensor:
         categories = known.columns([group]).filled(-1.0).cast(INT64)
         mean = (categories + np.int64(1)).take_from(np.r_[np.nan, means, np.full(int(limits[group]), np.nan)])
         parts += [mean, (known.columns([column]) - mean).finite_or(np.nan)]
+    for column, values, counts in preprocessor.frequencies:
+        # The last key is the bits of no number. It keeps the table from being empty.
+        bits = _float_bits(known.columns([column]).filled(np.inf))
+        parts.append(bits.lookup(np.r_[values.view(np.int64), -1], np.r_[counts, RARE_COUNT], float(RARE_COUNT)))
     if len(limits) + len(parts) - 1 != preprocessor.width():
         raise NotExportableError("there is no converter for one of its derived columns")
     return concat(parts)
@@ -75,15 +82,17 @@ def _float_bits(values: Tensor) -> Tensor:
 
 
 def _scaled(preprocessor: ScaledPreprocessor, codes: Tensor) -> Tensor:
-    limits = np.repeat([[-MAX_DEVIATIONS], [MAX_DEVIATIONS]], preprocessor.width(), axis=1)
+    limits = np.repeat([[-MAX_DEVIATIONS], [MAX_DEVIATIONS]], preprocessor.scaling.width(), axis=1)
     if preprocessor.limits is not None:
         limits[:, : len(preprocessor.scaling.scaled)] = preprocessor.limits
     columns = scaled(preprocessor.scaling, codes).clip(limits[0], limits[1])
     if maps := preprocessor.quantile_maps:
-        order = np.arange(preprocessor.width())
+        order = np.arange(preprocessor.scaling.width())
         order[list(maps)] = len(order) + np.arange(len(maps))
         columns = concat([columns, _interpolated(columns.columns(list(maps)), list(maps.values()))]).columns(order)
-    return columns * preprocessor.column_weights
+    angles = (codes.columns([column]) * (2 * np.pi / period) + CYCLE_PHASES for column, period in preprocessor.cycles)
+    waves = ((each.op("Sin") / CYCLE_STEP + 0.5).op("Floor").filled(0) * CYCLE_STEP for each in angles)
+    return concat([columns, *waves]) * preprocessor.column_weights
 
 
 def _interpolated(values: Tensor, maps: list[FloatTable]) -> Tensor:

@@ -97,9 +97,9 @@ def _migrate_steering(records: list[Record], arrays: list[Array]) -> None:
     for fields in fields_of(records, "AutoCalibration"):
         fields["shift"] = 0.0
     for fields in fields_of(records, "TreeView"):
-        fields["group_means"] = {"tuple": []}
+        fields |= {"group_means": {"tuple": []}, "frequencies": {"tuple": []}}
     for fields in fields_of(records, "ScaledView"):
-        fields["limits"] = None
+        fields |= {"limits": None, "cycles": {"tuple": []}}
 
 
 def _migrate_runs(records: list[Record], arrays: list[Array]) -> None:
