@@ -25,7 +25,7 @@ import soop.distributed
 from benchmarks.memory import added_memory
 from benchmarks.report import write
 from benchmarks.workload import Factory, imported
-from soop.distributed.boosting import TRAFFIC_TOPIC
+from soop.distributed.collective import TRAFFIC_TOPIC
 from soop.ensemble import HistGradientBoostingClassifier
 
 HOST = "127.0.0.1"

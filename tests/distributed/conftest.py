@@ -1,3 +1,4 @@
+import os
 import pickle
 from contextlib import ExitStack
 from functools import cache
@@ -9,6 +10,7 @@ import dask.dataframe as dd
 import distributed
 import pytest
 
+from soop.engine.boosting.hist.booster import HistBooster
 from tests.boosting.conftest import mixed, same_model  # noqa: F401
 
 
@@ -61,6 +63,41 @@ def client(cluster):
     with distributed.Client(cluster) as client:
         client.wait_for_workers(3, timeout=60)
         yield client
+
+
+@pytest.fixture
+def rounds_until_killed(client, tmp_path):
+    """Makes a worker die as it starts a round of a joint fit. The result lists the rounds that the cluster started."""
+    log = tmp_path / "rounds"
+
+    class Saboteur(distributed.WorkerPlugin):
+        def __init__(self, fatal_round):
+            self.fatal_round = fatal_round
+
+        def setup(self, worker):
+            self.add_round = add_round = HistBooster.add_round
+
+            def logged(booster, number):
+                if getattr(booster.objective.comm, "rank", None) == 0:
+                    started = log.read_text().split() if log.exists() else []
+                    log.write_text(" ".join([*started, str(number)]))
+                    if number == self.fatal_round and str(number) not in started:
+                        os._exit(1)
+                add_round(booster, number)
+
+            HistBooster.add_round = logged
+
+        def teardown(self, worker):
+            HistBooster.add_round = self.add_round
+
+    def arrange(fatal_round):
+        client.register_plugin(Saboteur(fatal_round), name="saboteur")
+        return lambda: list(map(int, log.read_text().split()))
+
+    with dask.config.set({"soop.checkpoint-interval": 0}):
+        yield arrange
+    client.wait_for_workers(3, timeout=60)
+    client.unregister_worker_plugin("saboteur")
 
 
 @pytest.fixture

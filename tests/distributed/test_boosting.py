@@ -12,7 +12,7 @@ from sklearn.base import clone
 
 import soop
 from soop.distributed import fit
-from soop.distributed.boosting import TRAFFIC_TOPIC
+from soop.distributed.collective import TRAFFIC_TOPIC
 from soop.ensemble import HistGradientBoostingClassifier as Classifier
 from soop.ensemble import HistGradientBoostingRegressor as Regressor
 
@@ -118,7 +118,7 @@ def test_rows_stay_and_traffic_does_not_grow_with_them(client):
 
 
 def test_rows_heaped_on_one_worker_are_pointed_out(spread, monkeypatch):
-    monkeypatch.setattr("soop.distributed.boosting._ROWS_WORTH_SPREADING", 100)
+    monkeypatch.setattr("soop.distributed.collective._ROWS_WORTH_SPREADING", 100)
     X = np.arange(200.0)[:, None]
     with pytest.warns(UserWarning, match="One of the 3 workers holds"):
         fit(Regressor(**SMALL), spread(X, [180]), X[:, 0])
@@ -128,3 +128,19 @@ def test_progress_is_shown_by_the_client(spread, capsys):
     X = np.arange(200.0)[:, None]
     fit(Regressor(**SMALL, verbose=1), spread(X, [100]), X[:, 0])
     assert "3/3" in capsys.readouterr().err
+
+
+def spread_of_scores(estimator, X, y, sample_weight):
+    """A scorer that reads the rows themselves, in their order."""
+    return float(np.cumsum(X[:, 0] * sample_weight * (estimator.predict(X) == y)).sum())
+
+
+@pytest.mark.parametrize("scoring", ["roc_auc_ovr", None, spread_of_scores])
+def test_early_stopping_takes_any_scorer(spread, same_model, scoring):
+    random = np.random.default_rng(0)
+    X, weights, cuts = random.normal(size=(300, 3)), random.random(300), [50, 50, 120, 200]
+    y = np.array(list("abc"))[(X + random.normal(size=X.shape)).argmax(axis=1)]
+    estimator = Classifier(
+        max_iter=8, max_leaf_nodes=3, early_stopping=True, n_iter_no_change=2, scoring=scoring, random_state=0
+    )
+    same_model(fit(clone(estimator), spread(X, cuts), y, weights), estimator.fit(X, y, weights))

@@ -124,7 +124,6 @@ def test_bad_input_names_its_cause_and_changes_nothing(spread):
         (GaussianNB(), (table, Y), "Unknown label type"),
         (Regressor(loss="poisson"), (table, Y), "non-negative y"),
         (Classifier(class_weight={0: 0, 1: 0}), (table, Y > 0), "at least one non-zero"),
-        (Regressor(early_stopping=True, scoring="r2"), (table, Y), "needs scoring='loss'"),
         (Regressor(categorical_features=None), (spread(words, CUTS), Y), "hold numbers"),  # on one worker only
         (Regressor(), (spread(frame, CUTS), spread(pd.Series(Y)[::-1], CUTS)), "different orders"),
     ]:
@@ -161,14 +160,16 @@ def scattered(client):
     ]
 
 
-def test_a_killed_worker_changes_no_bit(client, spread, same_model):
-    estimator, before = Regressor(max_iter=60, max_leaf_nodes=8, subsample=0.5), set(client.nthreads())
-    with mid_fit(client, killer(client)):
-        model = fit(
-            clone(estimator).set_params(random_state=np.random.RandomState(0)), spread(X, CUTS), spread(Y, CUTS)
-        )
-    same_model(model, estimator.set_params(random_state=np.random.RandomState(0)).fit(X, Y))
-    assert before - set(client.nthreads())
+def test_a_killed_worker_costs_the_rounds_since_the_checkpoint_and_changes_no_bit(
+    client, spread, same_model, rounds_until_killed
+):
+    frame = pd.DataFrame(X).add_prefix("x").assign(shop=pd.Categorical(np.arange(900) % 40))
+    estimator = Regressor(max_iter=12, max_leaf_nodes=8, subsample=0.5, early_stopping=True, scoring="r2")
+    rounds, seed = rounds_until_killed(8), np.random.RandomState
+    model = fit(clone(estimator).set_params(random_state=seed(0)), spread(frame, CUTS), spread(Y, CUTS))
+    same_model(model, estimator.set_params(random_state=seed(0)).fit(frame, Y))
+    assert not model.warm_start
+    assert rounds() == [*range(9), *range(8, 12)]
 
 
 def test_data_that_died_with_its_worker(client):

@@ -1,22 +1,18 @@
 """Histogram boosting on a cluster: every worker runs the one-machine fit on its rows, joined by a `Communicator`."""
 
 import copy
-import uuid
-import zlib
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from functools import partial
+from typing import Any
 
 import numpy as np
-from distributed import Client, get_worker, secede
+from distributed import Client
 from sklearn.base import is_classifier
 
-from soop.distributed.cluster import gather, worker_threads
-from soop.distributed.communicator import DaskCommunicator, Endpoint, start_listener
-from soop.distributed.errors import ClusterError, WorkerLostError
+from soop.distributed.collective import Collective, Outcome, Share
+from soop.distributed.communicator import DaskCommunicator
 from soop.distributed.global_schema import blank_row, global_schema, weights_of
-from soop.distributed.partitions import sent
 from soop.distributed.rows import (
     DistributedTable,
     Partition,
@@ -24,34 +20,14 @@ from soop.distributed.rows import (
     annotating_errors,
     needed_by,
     rows_of,
-    run_on,
     with_recovery,
 )
-from soop.distributed.tasks import on_worker
-from soop.engine.boosting.communicator import LOCAL
 from soop.engine.boosting.gradients import Samples
 from soop.engine.boosting.sampling import VALIDATION, initial_roles
 from soop.estimator.fitting import fitting
 from soop.estimator.targets import encode_classes, regression_target, target_array
 from soop.runtime.arrays import Array, Floats
 from soop.runtime.parallel.threads import run_tasks, thread_count
-from soop.runtime.warning import warn_caller
-
-TRAFFIC_TOPIC = "soop-traffic"  # each worker logs a Dask event with what it sent during a fit
-_ROWS_WORTH_SPREADING, _MAX_IMBALANCE = 1_000_000, 1.75
-
-
-class _BoostingJob(NamedTuple):
-    name: str
-    estimator: Any
-    endpoints: list[Endpoint]
-    n_rows: int  # for training; the numbers of any rows for validation follow theirs
-    is_weighted: list[bool]  # for training, and for validation if such rows are given
-
-
-class _Outcome(NamedTuple):
-    checksum: int
-    estimator: Any  # from the first worker only
 
 
 @fitting
@@ -76,49 +52,32 @@ def fit_booster(
             stack.enter_context(closing(DistributedTable(client, *data, suffix))) for suffix, data in given.items()
         ]
         is_weighted = [weights is not None for _, _, weights in given.values()]
-        fitted = with_recovery(lambda: _attempt(client, estimator, [own.partitions() for own in tables], is_weighted))
+        collective = stack.enter_context(closing(Collective(client)))
+
+        def attempt() -> Any:
+            partitions = [own.partitions() for own in tables]
+            return _attempt(client, collective, collective.latest_checkpoint() or estimator, partitions, is_weighted)
+
+        fitted = with_recovery(attempt)
     parameters = estimator.get_params(deep=False)
     vars(estimator).update({name: value for name, value in vars(fitted).items() if name not in parameters})
 
 
-def _attempt(client: Client, estimator: Any, tables: list[list[Partition]], is_weighted: list[bool]) -> Any:
+def _attempt(
+    client: Client, collective: Collective, estimator: Any, tables: list[list[Partition]], is_weighted: list[bool]
+) -> Any:
+    """A checkpoint is an estimator with the rounds so far, which a warm start continues."""
     _learn_classes_and_categories(client, estimator, *tables)
     partitions = [own for table in tables for own in table]
-    workers, needed = sorted({own.worker for own in partitions}), needed_by(partitions)
-    _warn_if_unbalanced(tables[0], len(worker_threads(client)))
-    endpoints = gather(client, [run_on(client, worker, start_listener) for worker in workers], needed=needed)
-    job = _BoostingJob(
-        f"soop-{uuid.uuid4().hex}", estimator, endpoints, sum(own.n_rows for own in tables[0]), is_weighted
-    )
-    shared = sent(client, job)
-    with _showing_rounds(client, job):
-        tasks = [
-            run_on(client, worker, _fit_on_worker, shared, rank, [_held_by(worker, table) for table in tables])
-            for rank, worker in enumerate(workers)
-        ]
-        outcomes = gather(client, tasks, needed=needed)
-    for outcome in outcomes:
-        if isinstance(outcome, WorkerLostError):
-            raise outcome
-    if len({outcome.checksum for outcome in outcomes}) > 1:
-        raise ClusterError("The workers grew different trees. Give them one version of soop and one kind of processor.")
-    return outcomes[0].estimator
-
-
-def _warn_if_unbalanced(partitions: list[Partition], n_workers: int) -> None:
-    loads = Counter[str]()
-    for own in partitions:
-        loads[own.worker] += own.n_rows
-    most, n_rows = max(loads.values()), loads.total()
-    if most >= _ROWS_WORTH_SPREADING and most > _MAX_IMBALANCE * n_rows / n_workers:
-        warn_caller(
-            f"One of the {n_workers} workers holds {most / n_rows:.0%} of the rows, and the fit goes at its pace. "
-            "For a quicker fit, use several partitions for each worker, persist them and call client.rebalance()."
-        )
-
-
-def _held_by(worker: str, partitions: list[Partition]) -> list[Any]:
-    return [own.contents for own in partitions if own.worker == worker]
+    shares = {own.worker: Share([[] for _ in tables], []) for own in partitions}
+    start = 0  # The numbers of any rows for validation follow those of the training rows.
+    for index, table in enumerate(tables):
+        for own in table:
+            shares[own.worker].contents[index].append(own.contents)
+            shares[own.worker].row_ranges.append(range(start, start := start + own.n_rows))
+    n_rounds = estimator.max_iter - (estimator.n_iter_ if estimator._continues() else 0)
+    fit = partial(_fit_own_rows, estimator, is_weighted)
+    return collective.run(fit, shares, needed_by(partitions), n_rounds if estimator.verbose else 0)
 
 
 def _learn_classes_and_categories(
@@ -136,43 +95,11 @@ def _learn_classes_and_categories(
         estimator._validation_targets(targets, len(targets))
 
 
-@contextmanager
-def _showing_rounds(client: Client, job: _BoostingJob) -> Iterator[None]:
-    if not job.estimator.verbose:
-        yield
-        return
-    n_earlier = job.estimator.n_iter_ if job.estimator._continues() else 0
-    with LOCAL.progress(job.estimator.max_iter - n_earlier, shown=True) as advance:
-        client.subscribe_topic(job.name, lambda event: advance(event[1]))
-        try:
-            yield
-        finally:
-            if client.status == "running":
-                client.unsubscribe_topic(job.name)
-
-
-def _fit_on_worker(job: _BoostingJob, rank: int, contents: list[list[Any]]) -> _Outcome | WorkerLostError:
-    """A lost connection is returned and not raised, so that the client gets the error that caused it, if any did."""
-    worker = get_worker()
-    secede()  # or two fits could each hold the thread that the other waits for
+def _fit_own_rows(
+    estimator: Any, is_weighted: list[bool], comm: DaskCommunicator, contents: list[list[Any]]
+) -> Outcome:
     tables = [[rows_of(own) for own in table] for table in contents]
-    row_ranges = [
-        range(first + rows.start, first + rows.start + rows.X.shape[0])
-        for first, table in zip((0, job.n_rows), tables, strict=False)
-        for rows in table
-    ]
-    comm = DaskCommunicator(worker, job.name, job.endpoints, rank, row_ranges)
-    try:
-        estimator = on_worker(worker.state.nthreads, _fit_own_rows, job, comm, tables)
-    except WorkerLostError as error:
-        return error.with_traceback(None)
-    traffic = {"fit": job.name, "merges": comm.n_allreduces, "messages": comm.n_messages, "bytes": comm.n_bytes}
-    worker.log_event(TRAFFIC_TOPIC, traffic)
-    return _Outcome(zlib.crc32(estimator._model.fitted.trees.nodes.tobytes()), None if rank else estimator)
-
-
-def _fit_own_rows(job: _BoostingJob, comm: DaskCommunicator, tables: list[list[PartitionRows]]) -> Any:
-    estimator, held = copy.copy(job.estimator), [rows for table in tables for rows in table]
+    estimator, held = copy.copy(estimator), [rows for table in tables for rows in table]
 
     def matrix_of(index: int) -> Array:
         with annotating_errors(held[index]):
@@ -180,14 +107,14 @@ def _fit_own_rows(job: _BoostingJob, comm: DaskCommunicator, tables: list[list[P
 
     parts = run_tasks(matrix_of, len(held), thread_count())
     with comm.connected():
-        targets, weights = _targets_and_weights(estimator, tables[0], job.is_weighted[0])
+        targets, weights = _targets_and_weights(estimator, tables[0], is_weighted[0])
         weights = estimator._weigh_classes(targets, weights, comm)
         samples = Samples(targets, weights, initial_roles(weights, len(targets)))
         if has_validation := len(tables) > 1:
-            targets, weights = _targets_and_weights(estimator, tables[1], job.is_weighted[1])
+            targets, weights = _targets_and_weights(estimator, tables[1], is_weighted[1])
             samples = samples.concatenate(Samples(targets, weights, initial_roles(weights, len(targets), VALIDATION)))
         estimator._fit_shard(parts, samples, comm, has_validation=has_validation)
-    return estimator
+    return Outcome.of(estimator._model, estimator)
 
 
 def _targets_and_weights(estimator: Any, table: list[PartitionRows], is_weighted: bool) -> tuple[Array, Floats | None]:

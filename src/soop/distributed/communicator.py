@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import time
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -11,6 +12,7 @@ import numpy as np
 from distributed import Worker, get_worker
 from distributed.comm import Comm, connect
 from distributed.core import Status
+from distributed.protocol.pickle import dumps
 
 from soop.distributed.allreduce import AllReduce
 from soop.distributed.errors import WorkerLostError
@@ -26,6 +28,11 @@ _POLL_SECONDS, _RETRY_SECONDS = 0.1, 0.01
 class Endpoint(NamedTuple):
     address: str
     worker_id: str  # a worker that restarts may have its old address, but none of its old state
+
+
+class CheckpointPlan(NamedTuple):
+    key: str  # in the scheduler's metadata
+    seconds: float  # between two checkpoints
 
 
 def start_listener() -> Endpoint:
@@ -58,8 +65,15 @@ class DaskCommunicator(Communicator):
     is_local = False
 
     def __init__(
-        self, worker: Worker, name: str, endpoints: Sequence[Endpoint], rank: int, row_ranges: list[range]
+        self,
+        worker: Worker,
+        name: str,
+        endpoints: Sequence[Endpoint],
+        rank: int,
+        row_ranges: list[range],
+        checkpoints: CheckpointPlan,
     ) -> None:
+        self._checkpoints, self._saved_at = checkpoints, time.monotonic()
         self.rank, self.n_allreduces, self.n_messages, self.n_bytes = rank, 0, 0, 0
         self._worker, self._name, self._endpoints, self._row_ranges = worker, name, endpoints, row_ranges
         self._allreduce = AllReduce(rank, len(endpoints))
@@ -87,6 +101,12 @@ class DaskCommunicator(Communicator):
     def allreduce(self, part: Array, op: ReduceOp) -> Array:
         self.n_allreduces += 1
         return self._run(self._allreduce.run(self, part, op))
+
+    def save_checkpoint(self, make: Callable[[], object]) -> None:
+        """All workers have the same model, so the first one saves it."""
+        if self.rank == 0 and time.monotonic() - self._saved_at >= self._checkpoints.seconds:
+            self._run(self._worker.scheduler.set_metadata(keys=[self._checkpoints.key], value=dumps(make())))
+            self._saved_at = time.monotonic()
 
     @contextmanager
     def progress(self, n_rounds: int, *, shown: bool) -> Iterator[Callable[[int], None]]:

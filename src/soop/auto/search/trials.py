@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count, pairwise
 from typing import Any, NamedTuple, cast
 
@@ -161,7 +161,7 @@ class CrossValidator:
         predictions = np.concatenate([np.asarray(fit.predictions) for fit in fits])
         if not np.isfinite(predictions).all():
             raise ArithmeticError("its predictions are not finite")
-        calibration = self._calibration(candidate, predictions, fits[0].member)
+        calibration = calibration_for(self.problem, candidate, self.rows, predictions, fits[0].member)
         members = [fit.member._replace(calibration=calibration) for fit in fits]
         trial = Trial(
             candidate,
@@ -181,10 +181,8 @@ class CrossValidator:
         return trial
 
     def loss(self, predictions: FloatTable) -> float:
-        """What tuning and blending minimise. For classes it is the log loss, since other metrics move in steps."""
-        problem = self.problem
-        metric = "log_loss" if problem.n_classes else "rmse" if problem.metric == "r2" else problem.metric
-        return problem.default_decision().loss(metric, self.rows.y, predictions, self.rows.weights) - self._least_loss
+        """The `search_loss`, from 0 up."""
+        return search_loss(self.problem, self.rows, predictions) - self._least_loss
 
     @cached_property
     def _least_loss(self) -> float:
@@ -210,13 +208,23 @@ class CrossValidator:
             spread=float(np.std(parts or [np.nan])),
         )
 
-    def _calibration(self, candidate: Candidate, predictions: FloatTable, member: Member) -> Calibration:
-        _, y, weights = self.rows
-        if self.problem.has_own_loss():
-            return correct_for_loss(y, predictions, self.loss)
-        if candidate.learner is BASELINE:
-            return Calibration()
-        if self.problem.n_classes:
-            return calibrate(y, predictions, weights, member.prior)
-        needs_mean = candidate.power() != 1 and self.problem.metric in ("rmse", "r2")
-        return rescale(y, predictions, weights) if needs_mean else Calibration()
+
+def search_loss(problem: Problem, rows: EncodedRows, predictions: FloatTable) -> float:
+    """What tuning and blending minimise. For classes it is the log loss, since other metrics move in steps."""
+    metric = "log_loss" if problem.n_classes else "rmse" if problem.metric == "r2" else problem.metric
+    return problem.default_decision().loss(metric, rows.y, predictions, rows.weights)
+
+
+def calibration_for(
+    problem: Problem, candidate: Candidate, rows: EncodedRows, predictions: FloatTable, member: Member
+) -> Calibration:
+    """The correction of a member, from its predictions for rows that it has not learned from."""
+    _, y, weights = rows
+    if problem.has_own_loss():
+        return correct_for_loss(y, predictions, partial(search_loss, problem, rows))
+    if candidate.learner is BASELINE:
+        return Calibration()
+    if problem.n_classes:
+        return calibrate(y, predictions, weights, member.prior)
+    needs_mean = candidate.power() != 1 and problem.metric in ("rmse", "r2")
+    return rescale(y, predictions, weights) if needs_mean else Calibration()

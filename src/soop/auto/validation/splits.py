@@ -175,18 +175,23 @@ def sample_rows(strata: Ints, n_rows: int, seed: int, positions: Ints | None = N
     a larger one.
     """
     counts = np.bincount(strata)
-    n_classes, rate = int(np.count_nonzero(counts)), n_rows / len(strata)
-    is_rare = (counts > 0) & (counts < _RARE_SHARE * len(strata) / n_classes)
-    kept = np.where(is_rare, np.minimum(counts, max(1, n_rows // (2 * n_classes))), 0)
-    other_rate = min(rate, (n_rows - kept.sum()) / counts[~is_rare].sum())
-    quotas = np.where(is_rare, np.maximum(kept, rate * counts), other_rate * counts)
-    quotas = np.clip(_rounded(quotas), counts > 0, counts)
+    quotas, has_rare = class_quotas(counts, n_rows)
     draws = random_draws(np.arange(len(strata)) if positions is None else positions, seed)
     rows = np.flatnonzero(_lowest_draws(strata, draws, quotas))
-    if not is_rare.any():
+    if not has_rare:
         return rows, None
     weights = counts[strata[rows]] / quotas[strata[rows]]
     return rows, weights / weights.mean()
+
+
+def class_quotas(counts: Ints, n_rows: int) -> tuple[Ints, bool]:
+    """The rows of each class in a sample of about `n_rows`, and whether any class is rare."""
+    n_classes, rate = int(np.count_nonzero(counts)), n_rows / counts.sum()
+    is_rare = (counts > 0) & (counts < _RARE_SHARE * counts.sum() / n_classes)
+    kept = np.where(is_rare, np.minimum(counts, max(1, n_rows // (2 * n_classes))), 0)
+    other_rate = min(rate, (n_rows - kept.sum()) / counts[~is_rare].sum())
+    quotas = np.where(is_rare, np.maximum(kept, rate * counts), other_rate * counts)
+    return np.clip(_rounded(quotas), counts > 0, counts), bool(is_rare.any())
 
 
 def _rounded(quotas: Floats) -> Ints:

@@ -19,7 +19,7 @@ ReduceOp = Callable[[Array, Array], Array]
 
 
 class Communicator:
-    """The communicator of a fit on one machine. A worker of a cluster overrides every member."""
+    """The communicator of a fit on one machine. A worker of a cluster overrides all but `allgather`."""
 
     is_local = True
 
@@ -30,6 +30,13 @@ class Communicator:
     def allreduce(self, part: Array, op: ReduceOp) -> Array:
         """Combine every worker's `part` in a fixed order. All workers must make the same sequence of calls."""
         return part
+
+    def allgather(self, part: Array) -> Array:
+        """Join every worker's `part` along its last axis."""
+        return self.allreduce(part, lambda first, second: np.concatenate([first, second], axis=-1))
+
+    def save_checkpoint(self, make: Callable[[], object]) -> None:
+        """Between two rounds, offer what the fit could resume from. `make` is called only if one is due."""
 
     def progress(self, n_rounds: int, *, shown: bool) -> AbstractContextManager[Callable[[int], None]]:
         """A context that gives a function for reporting finished rounds to the user."""

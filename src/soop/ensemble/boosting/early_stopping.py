@@ -10,7 +10,7 @@ from sklearn.base import is_classifier
 
 from soop.engine.boosting.hist.booster import HistBooster
 from soop.engine.boosting.sampling import TRAINING, VALIDATION, Purpose, draw_sample, seed_for
-from soop.runtime.arrays import Array, Floats, FloatTable, Ints
+from soop.runtime.arrays import Array, Floats, FloatTable
 
 _NAMES = {TRAINING: "training", VALIDATION: "validation"}
 _SCORED_TRAINING_ROWS = 10_000
@@ -55,43 +55,58 @@ class EarlyStopping:
 
 
 class _RoundScorer:
-    """Calls a scikit-learn scorer on a shallow copy of the unfinished estimator."""
+    """Calls a scikit-learn scorer on a shallow copy of the unfinished estimator.
+
+    On a cluster, every worker gathers the targets and the running scores of all the rows that are scored.
+    """
 
     def __init__(self, estimator: Any, booster: HistBooster) -> None:
-        objective = booster.objective
-        if not objective.comm.is_local:
-            raise ValueError("On a cluster, early stopping needs scoring='loss': a scorer takes all rows at once.")
+        self._objective, comm = booster.objective, booster.objective.comm
         self._scorer, self._model = sklearn.metrics.check_scoring(estimator, estimator.scoring), _PartialModel(booster)
         self._estimator = copy.copy(estimator)
         vars(self._estimator).update(_model=self._model, _schema=None, _plain_row_shape=None)
         vars(self._estimator).pop("feature_names_in_", None)
-        targets, weights, roles = objective.samples
-        sample = draw_sample(objective.comm, roles, _SCORED_TRAINING_ROWS, seed_for(estimator._seed, Purpose.SCORING))
-        labels, X = targets, booster.dataset.matrix()
+        targets, weights, roles = self._objective.samples
+        numbers = comm.row_numbers(len(roles))
+        sample = draw_sample(comm, roles, _SCORED_TRAINING_ROWS, seed_for(estimator._seed, Purpose.SCORING))
         if is_classifier(estimator):  # Some scorers need every class.
-            training, labels = np.flatnonzero(roles == TRAINING), estimator.classes_[targets.astype(np.intp)]
-            sample = np.union1d(sample, training[np.unique(targets[training], return_index=True)[1]])
-        self._sets = {
-            role: (rows, X[rows], labels[rows], {} if weights is None else {"sample_weight": weights[rows]})
-            for role, rows in ((TRAINING, sample), (VALIDATION, np.flatnonzero(roles == VALIDATION)))
-        }
+            training = np.flatnonzero(roles == TRAINING)
+            firsts = training[np.unique(targets[training], return_index=True)[1]]
+            classes, places = comm.allgather(np.array([targets[firsts], numbers[firsts]], np.int64))
+            order = np.argsort(places)
+            lowest = places[order][np.unique(classes[order], return_index=True)[1]]
+            sample = np.union1d(sample, firsts[np.isin(numbers[firsts], lowest)])
+        self._sets = {}
+        for role, rows in ((TRAINING, sample), (VALIDATION, np.flatnonzero(roles == VALIDATION))):
+            order = np.argsort(comm.allgather(numbers[rows]))
+            y = comm.allgather(targets[rows])[order]
+            y = estimator.classes_[y.astype(np.intp)] if is_classifier(estimator) else y
+            more = {} if weights is None else {"sample_weight": comm.allgather(weights[rows])[order]}
+            if callable(estimator.scoring):
+                X = comm.allgather(booster.dataset.take(rows).T).T[order]
+            else:  # A named scorer only hands the rows to the model, so they need not be copied or sent.
+                X = np.zeros((len(y), estimator.n_features_in_))
+            self._sets[role] = rows, order, X, y, more
 
     def __call__(self, role: int) -> float:
-        self._model.rows, self._model.X, y, weights = self._sets[role]
-        return self._scorer(self._estimator, self._model.X, y, **weights)
+        (rows, order, self._model.X, y, more), comm = self._sets[role], self._objective.comm
+        self._model.running_scores = comm.allgather(self._objective.scores[:, rows])[:, order].T
+        score = self._scorer(self._estimator, self._model.X, y, **more)
+        # Workers must stop together even if a scorer's results vary.
+        return comm.allreduce(np.array([score], np.float64), lambda first, _: first).item()
 
 
 class _PartialModel:
     """The model so far. For the rows being scored it answers from the booster's running scores."""
 
     X: Array
-    rows: Ints
+    running_scores: FloatTable
 
     def __init__(self, booster: HistBooster) -> None:
         self._booster = booster
 
     def scores(self, X: Array, start: None) -> FloatTable:
-        return self._booster.objective.scores[:, self.rows].T if X is self.X else self._booster.model().scores(X)
+        return self.running_scores.copy(order="K") if X is self.X else self._booster.model().scores(X)
 
     def row_scores(self, row: Array) -> Floats:
         return self.scores(row, None)[0]

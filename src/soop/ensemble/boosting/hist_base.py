@@ -1,6 +1,7 @@
 """The fit that the two histogram boosters share: on one machine, on a cluster's worker, or for the model search."""
 
 from collections.abc import Callable
+from copy import copy
 from numbers import Integral
 from typing import Any, Protocol, Self
 
@@ -163,21 +164,33 @@ class BaseHistGradientBoosting(Boosting):
             comm=comm,
             earlier=earlier,
         )
-        rounds, verbose = range(0 if earlier is None else earlier.n_rounds, self.max_iter), bool(self.verbose)
+        stopping = None
         if self.do_early_stopping_:
             stopping = EarlyStopping(self, booster, validates=has_validation or size is not None)
-            booster.boost(
-                rounds, stopping.should_stop, at_start=stopping.begin, verbose=verbose and not stopping.prints
-            )
-            self.train_score_, self.validation_score_ = np.array(stopping.training), np.array(stopping.validation)
-        else:
-            booster.boost(rounds, verbose=verbose)
-            self.train_score_, self.validation_score_ = np.empty(0), np.empty(0)
-        self._keep(booster.model())
+
+        def finished(estimator: Self) -> Self:
+            scores = (stopping.training, stopping.validation) if stopping else ([], [])
+            estimator.train_score_, estimator.validation_score_ = map(np.array, scores)
+            estimator._keep(booster.model())
+            return estimator
+
+        def should_stop(round_number: int) -> bool:
+            if stopping and stopping.should_stop(round_number):
+                return True
+            comm.save_checkpoint(lambda: finished(copy(self)).set_params(warm_start=True))
+            return False
+
+        booster.boost(
+            range(0 if earlier is None else earlier.n_rounds, self.max_iter),
+            should_stop,
+            at_start=stopping.begin if stopping else lambda: None,
+            verbose=bool(self.verbose) and not (stopping and stopping.prints),
+        )
+        finished(self)
 
     def _fit_encoded(
         self,
-        parts: list[Array],
+        parts: list[Any],
         targets: list[Array],
         weights: list[Floats | None],
         n_categories: Ints,
@@ -188,6 +201,8 @@ class BaseHistGradientBoosting(Boosting):
         callback: RoundCallback,
         has_random_thresholds: bool = False,
         keeps_all_rounds: bool = False,
+        comm: Communicator = LOCAL,
+        earlier: BoostedTrees | None = None,
     ) -> BoostedTrees:
         """Boost for a caller that fits many models to the same rows, such as the model search. Nothing is checked.
 
@@ -195,6 +210,9 @@ class BaseHistGradientBoosting(Boosting):
         and `n_categories` is -1 for a numeric column. Classes are numbers from 0, and a row of class -1 is ignored.
         `cache(build)` returns `build()`, or its result in an earlier fit on the same rows with the same `max_bins`
         and `binning_seed`. `callback` replaces early stopping. The estimator is not usable afterwards.
+
+        On a cluster, `parts` may be any number of `BinnedRows`, with the training rows first. A checkpoint is the
+        model of a best round, which a later attempt passes as `earlier`, and the callback as it was then.
         """
         self.classes_, self.n_trees_per_iteration_ = np.arange(n_classes), n_classes if n_classes > 2 else 1
         self.n_features_in_, self._seed, self._loss = len(n_categories), self.random_state, self._new_loss()
@@ -203,15 +221,30 @@ class BaseHistGradientBoosting(Boosting):
             roles = np.where((y < 0) & is_classifier(self), ABSENT, role).astype(np.uint8)
             sets.append(Samples(self._compact(np.where(roles == ABSENT, 0, y)), weight, roles))
         samples = sets[0].concatenate(sets[1]) if len(sets) > 1 else sets[0]
-        dataset = cache(lambda: self._build_dataset(parts, n_categories, samples, binning_seed))
-        params = self._tree_params()
+        dataset = cache(lambda: self._build_dataset(parts, n_categories, samples, binning_seed, comm=comm))
+        params, n_earlier = self._tree_params(), 0 if earlier is None else earlier.n_rounds
         params.has_random_thresholds = has_random_thresholds
-        booster = HistBooster(dataset, samples, self._loss, params, n_threads=thread_count(), with_losses=len(sets) > 1)
-        objective, scores = booster.objective, booster.objective.scores[:, len(parts[0]) :].T
-        booster.boost(
-            range(self.max_iter), lambda number: callback.should_stop(number, objective.mean_loss(VALIDATION), scores)
+        booster = HistBooster(
+            dataset,
+            samples,
+            self._loss,
+            params,
+            n_threads=thread_count(),
+            with_losses=len(sets) > 1,
+            comm=comm,
+            earlier=earlier,
         )
-        return booster.model(None if keeps_all_rounds else callback.n_best_rounds)
+        objective, scores = booster.objective, booster.objective.scores[:, len(targets[0]) :].T
+
+        def should_stop(round_number: int) -> bool:
+            if callback.should_stop(round_number, objective.mean_loss(VALIDATION), scores):
+                return True
+            if callback.n_best_rounds > round_number:
+                comm.save_checkpoint(lambda: (booster.model(), callback))
+            return False
+
+        booster.boost(range(n_earlier, self.max_iter), should_stop, verbose=bool(self.verbose))
+        return booster.model(None if keeps_all_rounds else callback.n_best_rounds - n_earlier)
 
     def _build_dataset(
         self, parts: list[Array], n_categories: Ints, samples: Samples, seed: int, **more: Any

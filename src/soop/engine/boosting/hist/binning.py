@@ -103,13 +103,9 @@ def _copy_rows(columns: Array, rows: Ints, target: Array) -> None:
 def _allgather(comm: Communicator, columns: Array, int_weights: Ints | None) -> tuple[Array, Array]:
     """All workers' samples and their weights. Each column is sorted first, so that no whole row leaves a worker."""
     if int_weights is None:
-        return comm.allreduce(np.sort(columns), _joined), np.empty((len(columns), 0), np.int64)
+        return comm.allgather(np.sort(columns)), np.empty((len(columns), 0), np.int64)
     order = np.argsort(columns)
-    return comm.allreduce(np.take_along_axis(columns, order, 1), _joined), comm.allreduce(int_weights[order], _joined)
-
-
-def _joined(first: Array, second: Array) -> Array:
-    return np.concatenate([first, second], axis=-1)
+    return comm.allgather(np.take_along_axis(columns, order, 1)), comm.allgather(int_weights[order])
 
 
 def _column_edges(column: Array, int_weights: Ints, max_bins: int) -> Floats:

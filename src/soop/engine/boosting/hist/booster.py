@@ -48,8 +48,9 @@ class HistBooster(Booster):
         self._baseline = baseline_scores(loss, samples, n_outputs, comm) if earlier is None else earlier.baseline
         require_memory(16 * n_rows * n_outputs, f"boosting {n_rows:,} rows with {n_outputs:,} outputs")
         scores = np.repeat(self._baseline[:, None], n_rows, axis=1)
-        if earlier is not None and n_rows:
-            scores[:] = earlier.add_to(earlier.baselines(n_rows), dataset.feature_matrix()).T
+        if earlier is not None:
+            for rows, X in dataset.feature_blocks():
+                scores[:, rows] = earlier.add_to(earlier.baselines(len(X)), X).T
         _complete(params, dataset, samples, loss, comm)
 
         work = n_rows * len(data.n_bundle_bins) + 4 * int(data.histogram_offsets[-1])
