@@ -13,6 +13,7 @@ import pyarrow as pa
 from soop.auto.dataset import Dataset, FitInputs, prepare_dataset
 from soop.auto.docstrings import ENTRIES
 from soop.auto.fitted import FROM_OLD_FILE, FittedAuto
+from soop.auto.large.table import LargeTable
 from soop.auto.problem import Problem
 from soop.auto.search.clock import Clock, running_clock
 from soop.auto.search.executor import Executor
@@ -23,7 +24,7 @@ from soop.auto.search.scheduler import ignore_learner_warnings
 from soop.auto.steering import CV, with_scorer
 from soop.auto.studies import Studies
 from soop.auto.study import Study
-from soop.auto.validation.assessment import NEW_SCOPE, UNNAMED_TIME, Holdout
+from soop.auto.validation.assessment import NEW_SCOPE, UNNAMED_TIME
 from soop.auto.validation.chosen_folds import Splitter, with_folds
 from soop.auto.validation.leaks import LeakWarning
 from soop.auto.validation.plan import Plan, Structure, plan_fit
@@ -157,6 +158,9 @@ class BaseAuto(FittedAuto):
         if not self._histories:
             raise ValueError(FROM_OLD_FILE.format(purpose))
 
+    def _families(self) -> list[str]:
+        return [self.models] if isinstance(self.models, str) else list(self.models or DEFAULT_FAMILIES)
+
     def _structure(self) -> Structure:
         return Structure.of(self.entity_, self.order_, [each.scope for each in self._histories])
 
@@ -184,13 +188,16 @@ class BaseAuto(FittedAuto):
         return {name: "dropped" if kind == "constant" else kind for name, kind in kinds.items()}
 
     @fitting
-    def _fit(self, inputs: FitInputs, executor: Executor, *, is_refit: bool = False) -> Self:
+    def _fit(
+        self, inputs: FitInputs, executor: Executor, *, is_refit: bool = False, large: LargeTable | None = None
+    ) -> Self:
+        """With `large`, the inputs are a sample of that table."""
         earlier = []
         if is_refit or (self.warm_start and hasattr(self, "members_")):
             self._require_history("continue its search")
             earlier = self._histories
         structure = self._structure() if is_refit else None
-        families = [self.models] if isinstance(self.models, str) else list(self.models or DEFAULT_FAMILIES)
+        families = self._families()
         if set(families) == {VOTING}:
             raise ValueError("Voting combines other families, so models must name some beside it.")
         for name, value in self.get_params().items():
@@ -208,17 +215,21 @@ class BaseAuto(FittedAuto):
             problem = with_scorer(problem, self.metric, getattr(self, "classes_", None), y, inputs.sample_weight)
             problem = problem._replace(is_exportable=self.exportable)
             kinds, split, cv = self._recipe_kinds(X) if is_refit else self.kinds, self.split, self.cv
-            inputs = inputs._replace(X=X, y=y)
+            inputs = inputs._replace(X=large.typed(X, kinds) if large else X, y=y)
             if not isinstance(cv, int | None):
                 cv = Splitter(cv, inputs)
                 inputs = inputs._replace(order=np.arange(len(y))) if cv.is_in_time and inputs.order is None else inputs
             progress = SearchProgress(self.trials, limit, shown=bool(self.verbose))
 
+            made: dict[str, Study] = {}  # by scope
+
             def new_study(dataset: Dataset, own_clock: Clock, encoder: ColumnEncoder | None) -> Study:
                 dataset = with_folds(dataset, problem, cv) if isinstance(cv, int) else dataset
-                return Study(problem, dataset, families, own_clock, executor, encoder, earlier, is_refit=is_refit)
+                study = Study(problem, dataset, families, own_clock, executor, encoder, earlier, is_refit=is_refit)
+                made[dataset.scope] = study
+                return study
 
-            def run_studies() -> tuple[Plan, Study]:
+            def new_plan(inputs: FitInputs, first: Plan | None) -> Plan:
                 # A search that goes on does not get a smaller sample of the rows than it had.
                 sizing_limit = limit if is_refit else max(limit, sum(each.limit for each in earlier))
                 dataset = prepare_dataset(inputs, problem, kinds, sizing_limit)
@@ -228,8 +239,15 @@ class BaseAuto(FittedAuto):
                     )
                 names = [column.name for column in dataset.columns]
                 kept = [Names(names).find(name, "X") for name in np.atleast_1d(self.keep or []).tolist()]
-                plan = plan_fit(dataset, problem, self._test_table(inputs.X_test, names), kept, split, structure)
-                plan = cv.applied_to(plan, problem) if isinstance(cv, Splitter) else plan
+                test = self._test_table(inputs.X_test, names)
+                if first is not None:  # Some of its rows are now held out, and what it found in them stands.
+                    plan = plan_fit(dataset, problem, test, kept, *first.to_repeat())
+                    return plan._replace(order_cause=first.order_cause)
+                plan = plan_fit(dataset, problem, test, kept, split, structure)
+                return cv.applied_to(plan, problem) if isinstance(cv, Splitter) else plan
+
+            def run_studies() -> tuple[Plan, Study]:
+                plan = large.plan(self, problem, inputs, new_plan) if large else new_plan(inputs, None)
                 if plan.suspects:
                     progress.say(f"Warning: {plan.warnings()[-1]}")
                 studies = Studies(
@@ -242,6 +260,8 @@ class BaseAuto(FittedAuto):
                 self.entity_, self.order_ = plan.entity, plan.order
                 self.suspects_, self.leaks_ = list(plan.suspects), list(plan.leaks)
                 self._keep_results(study, len(y))
+        if large:
+            self._within_n_jobs(lambda: large.complete(self, plan, made, progress.say))
         for message in plan.warnings():
             warn_caller(message, LeakWarning)
         return self
@@ -265,21 +285,19 @@ class BaseAuto(FittedAuto):
         self.metric_, self.assessment_, self.decision_ = study.problem.metric, study.assessment, study.decision
         self.leaderboard_rows_, self.best_name_ = study.leaderboard, study.search.row.model
         self.split_, self.n_folds_, self.n_rows_ = dataset.split.kind, study.n_folds, len(dataset.y)
+        self.sample_rows_ = None
         self.notes_, self.interrupted_ = study.notes, study.interrupted
         self.encoder_, self.members_, self._holdout = study.encoder, study.members, None
         self._conformals, self._histories = study.conformals, study.histories
         self._out_of_fold = np.full((n_input_rows, study.out_of_fold.shape[1]), np.nan)
         self._out_of_fold[dataset.rows] = study.out_of_fold
-        if has_names := hasattr(self, "feature_names_in_"):
+        if hasattr(self, "feature_names_in_"):
             study.encoder.feature_names_in_ = study.search_encoder.feature_names_in_ = self.feature_names_in_
         if len(rows):
-            model, frame = copy(self), dataset.table.take(rows).to_pandas()
+            model, weights = copy(self), None if dataset.weights is None else dataset.weights[rows]
             model.encoder_, model.members_ = study.search_encoder, study.fold_members
-            X, weights = (
-                frame if has_names else frame.to_numpy(),
-                None if dataset.weights is None else dataset.weights[rows],
-            )
-            self._holdout = Holdout(X, dataset.rows[rows], dataset.y[rows], weights, study.holdout_predictions, model)
+            table, predictions = dataset.table.take(rows), study.holdout_predictions
+            self._keep_holdout(table, dataset.rows[rows], dataset.y[rows], weights, predictions, model)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -34,6 +34,12 @@ class FitInputs(NamedTuple):
     groups: Any
     order: Any
     X_test: Any = None
+    factors: Weights = None  # if the rows are a sample, those of the table that each stands for; 0 leaves it out
+
+    def take(self, rows: Ints) -> "FitInputs":
+        """Some rows of inputs that have no test table."""
+        others = (None if part is None else part.take(rows) for part in self[1:])
+        return FitInputs._make([take_rows(self.X, rows), *others])
 
 
 class Order(NamedTuple):
@@ -67,7 +73,8 @@ class Dataset(NamedTuple):
 def prepare_dataset(inputs: FitInputs, problem: Problem, kinds: Mapping[str, str] | None, limit: float) -> Dataset:
     X, y, n_input_rows, notes = inputs.X, inputs.y, len(inputs.y), []
     weights = row_weights(inputs.sample_weight, n_input_rows)
-    rows = np.arange(n_input_rows) if weights is None else np.flatnonzero(weights)
+    counted_weights = reweighted(weights, inputs.factors)
+    rows = np.arange(n_input_rows) if counted_weights is None else np.flatnonzero(counted_weights)
     if len(rows) < 2:
         raise ValueError("The search needs two rows with a weight above zero.")
     max_rows: float = max(_MIN_SAMPLE_ROWS, 2 * problem.n_classes)
@@ -77,10 +84,14 @@ def prepare_dataset(inputs: FitInputs, problem: Problem, kinds: Mapping[str, str
     if len(rows) > max_rows:
         sampled, factors = sample_rows(problem.strata(y[rows]), int(max_rows), problem.seed, rows)
         rows = rows[sampled]
-        notes.append(
-            f"Learning from a sample of {len(rows):,} of the {n_input_rows:,} rows: more need a longer time limit."
-            + " The sample favours the rare classes, and its weights undo that." * (factors is not None)
-        )
+        if inputs.factors is None:  # Otherwise the caller tells of its own sample.
+            notes.append(
+                f"Learning from a sample of {len(rows):,} of the {n_input_rows:,} rows: more need a longer time limit."
+                + " The sample favours the rare classes, and its weights undo that." * (factors is not None)
+            )
+    if inputs.factors is not None and np.ptp(earlier := inputs.factors[rows]):
+        factors = earlier if factors is None else earlier * factors
+        factors = factors / factors.mean()
     inferred = infer_types(X if len(rows) == n_input_rows else take_rows(X, rows), kinds)
     if problem.is_exportable and (texts := [column.name for column in inferred.columns if column.kind == "text"]):
         reason = "free text, which an exportable model cannot read"

@@ -72,6 +72,9 @@ n_folds_ : int
     The number of cross-validation folds.
 n_rows_ : int
     The number of rows that were used, without those of zero weight and those that sampling left out.
+sample_rows_ : ndarray of int or None
+    If the table was too large to be held in one place, the positions in it of the rows that the search saw.
+    ``oof_predictions_`` is then for those rows alone. Otherwise it is None.
 suspects_ : list of str
     The columns that may leak the target. The model still learns from them.
 leaks_ : list of str

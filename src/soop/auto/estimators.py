@@ -82,6 +82,7 @@ class AutoClassifier(ClassifierMixin, BaseAuto):
     $order_
     $n_folds_
     $n_rows_
+    $sample_rows_
     $suspects_
     $leaks_
     $notes_
@@ -231,6 +232,7 @@ class AutoRegressor(RegressorMixin, BaseAuto):
     $order_
     $n_folds_
     $n_rows_
+    $sample_rows_
     $suspects_
     $leaks_
     $notes_

@@ -24,7 +24,7 @@ from soop.columns.spelling import Names, listed
 from soop.estimator.base import Estimator
 from soop.estimator.inputs import check_fitted
 from soop.inspection.shap import ShapValues
-from soop.runtime.arrays import Array, FloatTable
+from soop.runtime.arrays import Array, FloatTable, Ints
 from soop.runtime.parallel.threads import Result, run_tasks, thread_count
 from soop.storage.checks import count_classes, require
 
@@ -41,6 +41,7 @@ class FittedAuto(Estimator):
     split_: str
     n_folds_: int
     n_rows_: int
+    sample_rows_: Ints | None
     entity_: str | None
     order_: str | None
     suspects_: list[str]
@@ -81,6 +82,13 @@ class FittedAuto(Estimator):
         predictions = (self._out_of_fold if is_classifier(self) else self._out_of_fold[:, 0]).view()
         predictions.flags.writeable = False
         return predictions
+
+    def _keep_holdout(
+        self, table: pa.Table, rows: Ints, y: Array, weights: Weights, predictions: FloatTable, model: "FittedAuto"
+    ) -> None:
+        frame = table.to_pandas()
+        X = frame if hasattr(self, "feature_names_in_") else frame.to_numpy()
+        self._holdout = Holdout(X, rows, y, weights, predictions, model) if len(rows) else None
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_holdout"}
@@ -190,6 +198,8 @@ class FittedAuto(Estimator):
         is_scored = self.metric_ in METRICS and all(self.metric_ in row.scores for row in self.leaderboard_rows_)
         require(is_scored, "its metric is unknown")
         require(len(self.members_) > 0 and all(member.weight > 0 for member in self.members_), "it has no members")
+        is_aligned = self.sample_rows_ is None or len(self.sample_rows_) == len(np.atleast_1d(self._out_of_fold))
+        require(is_aligned, "its predictions are for other rows")
         require(self._out_of_fold is None or self._out_of_fold.shape[1] == n_outputs, "its predictions are for others")
         routes = [{each.route for each in part} for part in (self._conformals, self.members_)]
         require(not self._conformals or routes[0] == routes[1], "its intervals do not cover the rows")

@@ -49,7 +49,7 @@ class Studies:
         """Return the headline's study, with the members of both uses and with every score in its assessment."""
         plan, self._n_trials = self._plan, n_trials
         dataset, routed_by = plan.headline.dataset, plan.entity or plan.order
-        is_routed = plan.other is not None and routed_by in dataset.typed.column_names
+        is_routed = plan.is_routed()
         is_compared = bool(plan.suspects) and len(plan.suspects) < dataset.typed.num_columns
         other_share = plan.other_share if is_routed else _COMPARISON_SHARE * (plan.other is not None)
         comparison_share = _COMPARISON_SHARE * is_compared

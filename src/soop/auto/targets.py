@@ -14,8 +14,8 @@ from soop.runtime.arrays import Floats
 from soop.tables.cells import Cells
 from soop.tables.options import TableError
 
-_MAX_NUMBERED_CLASSES = 12
-_MAX_CLASSES = 1000
+MAX_NUMBERED_CLASSES = 12
+MAX_CLASSES = 1000
 
 
 class Target(NamedTuple):
@@ -40,7 +40,7 @@ def read_target(cells: Cells, name: str, values: Values, task: str | None) -> Ta
     n_distinct, n_rows = pc.count_distinct(values).as_py(), len(values) - values.null_count
     if n_distinct == 1:
         raise TableError(f"the target {name!r} is {quoted(as_text(values).drop_null()[0].as_py())} in every row")
-    if is_text(values) and task != "classification" and (task or n_distinct > _MAX_NUMBERED_CLASSES):
+    if is_text(values) and task != "classification" and (task or n_distinct > MAX_NUMBERED_CLASSES):
         values = _as_numbers(cells, name, values, required=task is not None)
     if is_number(values):
         y = floats(values)
@@ -48,10 +48,10 @@ def read_target(cells: Cells, name: str, values: Values, task: str | None) -> Ta
             raise TableError(
                 f"the target {name!r} is infinite on {cells.place(np.isinf(y).argmax())}; --na inf leaves it out"
             )
-        few = n_distinct <= min(_MAX_NUMBERED_CLASSES, n_rows / 3) and np.array_equal(y, np.floor(y), equal_nan=True)
+        few = n_distinct <= min(MAX_NUMBERED_CLASSES, n_rows / 3) and np.array_equal(y, np.floor(y), equal_nan=True)
         if task == "regression" or (task is None and not few and n_distinct > 2):
             return Target(values, None, counted(n_distinct, "distinct number"))
-    if task is None and (n_distinct > _MAX_CLASSES or n_distinct > max(20, n_rows / 2)):
+    if task is None and (n_distinct > MAX_CLASSES or n_distinct > max(20, n_rows / 2)):
         raise TableError(
             f"the target {name!r} has {n_distinct:,} different labels in {n_rows:,} rows; "
             "give --task classification if each is a class"

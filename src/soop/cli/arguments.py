@@ -188,7 +188,11 @@ def _add_search(parser: argparse.ArgumentParser) -> None:
         help="continue a run's search, with its options (default: the run in --out, or else the latest in runs)",
     )
     add("--seed", type=_seed, metavar="N", help="the seed of the splits and learners (default: 0)")
-    add("--scheduler", metavar="ADDRESS", help="share the trials among the workers of this Dask scheduler")
+    add(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="share the trials, and the rows of a large table, among this Dask cluster",
+    )
 
 
 def _add_submission(parser: argparse.ArgumentParser) -> None:

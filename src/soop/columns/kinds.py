@@ -91,6 +91,10 @@ def infer_columns(table: pa.Table, kinds: Mapping[str, str] | None = None, *, na
     return columns
 
 
+def is_named_like_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER_NAME.search(name) or _NUMBERED_NAME.search(name))
+
+
 def convert_column(values: Values, column: Column) -> Values:
     """The values as their kind needs them: numbers, timestamps or text. Raises `ColumnError` if they do not fit."""
     if column.kind == "number" and is_number(values):

@@ -11,7 +11,7 @@ _FIT_FUNCTIONS = {
     "soop.naive_bayes": ("bayes", "fit_bayes"),
     "soop.ensemble.forest": ("members", "fit_members"),
     "soop.ensemble.bagging": ("members", "fit_members"),
-    "soop.auto": ("trials", "fit_search"),
+    "soop.auto": ("search", "fit_search"),
 }
 
 

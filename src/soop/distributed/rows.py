@@ -7,7 +7,7 @@ import time
 import zlib
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
 from numbers import Real
@@ -39,6 +39,7 @@ class PartitionRows(NamedTuple):
     X: Any
     y: Any
     weights: Any
+    others: Mapping[str, Any]  # further arguments of the fit with a value for each row, by name
 
 
 class Partition(NamedTuple):
@@ -46,13 +47,14 @@ class Partition(NamedTuple):
 
     worker: str
     n_rows: int
-    contents: tuple[int, Future, list[Future], Any]
+    contents: tuple[int, Future, list[Future], Any, dict[str, list[Future]]]
     needs: set[str]  # the workers to which tasks of its table are tied
 
 
-def rows_of(contents: tuple[int, Any, list[Any], Any]) -> PartitionRows:
-    start, X, y, weights = contents
-    return PartitionRows(start, X, joined(y), joined(weights) if isinstance(weights, list) else weights)
+def rows_of(contents: tuple[int, Any, list[Any], Any, dict[str, list[Any]]]) -> PartitionRows:
+    start, X, y, weights, others = contents
+    weights = joined(weights) if isinstance(weights, list) else weights
+    return PartitionRows(start, X, joined(y), weights, {name: joined(own) for name, own in others.items()})
 
 
 @contextmanager
@@ -78,13 +80,15 @@ class _Fingerprint(NamedTuple):
 class DistributedTable:
     """Starts to compute the collections, and keeps them on the workers until `close`."""
 
-    def __init__(self, client: Client, X: Any, y: Any, weights: Any, suffix: str = "") -> None:
-        self._client = client
+    def __init__(
+        self, client: Client, X: Any, y: Any, weights: Any, suffix: str = "", others: Mapping[str, Any] | None = None
+    ) -> None:
+        self._client, self._others = client, list(others or ())
         self._same_weight = weights if isinstance(weights, Real) else None
         given = {f"X{suffix}": X, f"y{suffix}": y}
         if weights is not None and self._same_weight is None:
             given[f"sample_weight{suffix}"] = weights
-        given = {name: _with_rows(name, data) for name, data in given.items()}
+        given = {name: _with_rows(name, data) for name, data in (given | dict(others or {})).items()}
         lazy = iter(futures_of(client, *filter(is_collection, given.values())))
         self._pieces = {name: next(lazy) if is_collection(own) else [sent(client, own)] for name, own in given.items()}
         self._fingerprints: dict[str, list[_Fingerprint]] = {}
@@ -96,7 +100,7 @@ class DistributedTable:
 
     def partitions(self) -> list[Partition]:
         """Return the non-empty partitions once all are computed. Call this again after the loss of a worker."""
-        worker_of = self._assign_workers()
+        worker_of = holders_of(self._client, [piece for own in self._pieces.values() for piece in own])
         self._check_fingerprints(worker_of)
         (X, pieces), *others = self._pieces.items()
         ends = {
@@ -111,25 +115,12 @@ class DistributedTable:
         partitions, needs = [], set(worker_of.values())
         for piece, start, stop in zip(pieces, ends[X], ends[X][1:], strict=False):
             if stop > start:
-                y, *weights = (self._between(own, ends[name], start, stop, worker_of) for name, own in others)
-                contents = (start, piece, y, weights[0] if weights else self._same_weight)
+                aligned = {name: self._between(own, ends[name], start, stop, worker_of) for name, own in others}
+                more = {name: aligned.pop(name) for name in self._others}
+                y, *weights = aligned.values()
+                contents = (start, piece, y, weights[0] if weights else self._same_weight, more)
                 partitions.append(Partition(worker_of[piece.key], stop - start, contents, needs))
         return partitions
-
-    def _assign_workers(self) -> dict[Any, str]:
-        """Choose for each partition the least loaded of the workers that hold it."""
-        pieces = [piece for own in self._pieces.values() for piece in own]
-        while True:
-            wait_for(self._client, pieces)
-            holders = self._client.who_has(pieces)
-            if all(holders.get(piece.key) for piece in pieces):
-                break
-            time.sleep(_SETTLE_SECONDS)  # the client has yet to hear of a loss
-        worker_of, loads = {}, Counter[str]()
-        for piece in pieces:
-            worker_of[piece.key] = home = min(sorted(holders[piece.key]), key=loads.__getitem__)
-            loads[home] += 1
-        return worker_of
 
     def _check_fingerprints(self, worker_of: dict[Any, str]) -> None:
         tasks = [
@@ -160,9 +151,29 @@ class DistributedTable:
         for place in range(bisect_right(ends, start) - 1, bisect_right(ends, stop - 1)):
             piece, first, last = pieces[place], ends[place], ends[place + 1]
             if first < start or last > stop:
-                piece = run_on(self._client, worker_of[piece.key], _cut, piece, max(start - first, 0), stop - first)
+                piece = run_near(self._client, worker_of[piece.key], _cut, piece, max(start - first, 0), stop - first)
             found.append(piece)
         return found
+
+
+def holders_of(client: Client, pieces: Sequence[Future]) -> dict[Any, str]:
+    """Wait for the pieces, and choose for each one's key the least loaded of the workers that hold it."""
+    while True:
+        wait_for(client, pieces)
+        holders = client.who_has(pieces)
+        if all(holders.get(piece.key) for piece in pieces):
+            break
+        time.sleep(_SETTLE_SECONDS)  # the client has yet to hear of a loss
+    worker_of, loads = {}, Counter[str]()
+    for piece in pieces:
+        worker_of[piece.key] = home = min(sorted(holders[piece.key]), key=loads.__getitem__)
+        loads[home] += 1
+    return worker_of
+
+
+def run_near(client: Client, worker: str, function: Callable[..., Any], *arguments: Any) -> Future:
+    """Submit a task to that worker, or to any if it has gone."""
+    return client.submit(function, *arguments, workers=[worker], allow_other_workers=True, pure=False)
 
 
 def run_on(client: Client, worker: str, function: Callable[..., Any], *arguments: Any) -> Future:
@@ -173,12 +184,17 @@ def run_on(client: Client, worker: str, function: Callable[..., Any], *arguments
 def summed(client: Client, partitions: Sequence[Partition], measure: Callable[..., Result], *arguments: Any) -> Result:
     """Sum ``measure(rows, *arguments)`` over the partitions, in an order that does not depend on the workers."""
     sums = [run_on(client, own.worker, _measured, measure, own.contents, *arguments) for own in partitions]
+    return tree_sum(client, sums, needed_by(partitions))
+
+
+def tree_sum(client: Client, sums: list[Future], needed: Collection[str] = ()) -> Any:
+    """Add up the futures' results on the workers, in their order."""
     with cancelling(client, sums):
         level = sums
         while len(level) > 1:
             groups = (level[first : first + _REDUCE_FAN_IN] for first in range(0, len(level), _REDUCE_FAN_IN))
             level = [client.submit(functools.reduce, operator.add, group, pure=False) for group in groups]
-        return gather(client, level, needed=needed_by(partitions))[0]
+        return gather(client, level, needed=needed)[0]
 
 
 def needed_by(partitions: Sequence[Partition]) -> set[str]:

@@ -12,37 +12,16 @@ from typing import Any
 
 from distributed import Client, Future, get_worker
 
-from soop.auto.dataset import FitInputs
 from soop.auto.search.clock import Clock, running_clock
 from soop.auto.search.executor import Executor, Key, Work
 from soop.auto.search.scheduler import ignore_learner_warnings
 from soop.distributed.cluster import gather, wait_for, worker_threads
-from soop.distributed.partitions import as_single_futures, is_collection, large_graphs, sent
+from soop.distributed.partitions import large_graphs, sent
 from soop.distributed.tasks import on_worker
-from soop.estimator.parameters import check_parameters
 from soop.runtime.linalg.blas import one_blas_thread
 
 _MAX_WORKERS = 32  # a search has under a hundred trials worth making, and the client must blend each
 _POLL_SECONDS = 0.1
-
-
-def fit_search(
-    estimator: Any,
-    client: Client,
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    *,
-    groups: Any = None,
-    order: Any = None,
-    X_test: Any = None,
-) -> None:
-    check_parameters(estimator)
-    given = [X, y, sample_weight, groups, order, X_test]
-    # The client types and splits the rows, and scores every trial on them.
-    collected = iter(gather(client, [*filter(None, as_single_futures(client, *filter(is_collection, given)))]))
-    given = [next(collected) if is_collection(each) else each for each in given]
-    estimator._fit(FitInputs(*given), DaskExecutor(client, estimator.n_jobs))
 
 
 class DaskExecutor(Executor):

@@ -34,6 +34,6 @@ def explained_rows(model: Any, table_rows: Ints, n_predictions: float) -> list[E
         output = 0 if classes is None else int(classes[place])
         score, base = float(scores[row, output]), float(np.ravel(explained.base_values[place])[output])
         predicted = score if classes is None else output
-        number = int(table_rows[holdout.rows[row]]) + 1
+        number = int(table_rows[holdout.rows[row]] if model.sample_rows_ is None else holdout.rows[row]) + 1
         found.append(ExplainedRow(number, holdout.y[row].item(), predicted, score, base, reasons))
     return found

@@ -58,10 +58,11 @@ class TreeSample:
         self._model, self._encoder = model, model.holdout_.model.encoder_
         self._n_classes = len(model.classes_) if is_classifier(model) else 0
         affordable = _CELLS_PER_SECOND * seconds / len(self._encoder.categorical_)
-        others = np.delete(np.arange(len(inputs.y)), model.holdout_.rows)
+        positions = np.arange(len(inputs.y)) if model.sample_rows_ is None else model.sample_rows_
+        others = np.flatnonzero(np.isin(positions, model.holdout_.rows, invert=True))
         n_rows = min(len(others), int(np.clip(affordable, _MIN_ROWS, _MAX_ROWS)))
         rows = np.sort(np.random.default_rng(0).choice(others, n_rows, replace=False))
-        inputs = FitInputs._make([inputs.X[rows], *(None if part is None else part.take(rows) for part in inputs[1:])])
+        inputs = inputs.take(rows)
         y = model.classes_.searchsorted(inputs.y) if self._n_classes else inputs.y.astype(np.float64)
         problem = Problem(self._n_classes, model.metric_, 1, 0)
         dataset = prepare_dataset(inputs._replace(y=y), problem, None, math.inf)

@@ -4,9 +4,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from soop.auto.search.executor import Executor
 from soop.columns.spelling import counted
 from soop.distributed import ClusterError, require_dask
 from soop.runs.log import Log
+
+
+def search_executor(client: Any) -> Executor:
+    if client is None:
+        return Executor()
+    from soop.distributed.trials import DaskExecutor
+
+    return DaskExecutor(client, None)
 
 
 @contextmanager

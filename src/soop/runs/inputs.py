@@ -26,9 +26,18 @@ class TrainingTable(NamedTuple):
 
 
 def read_training_table(options: TrainOptions, log: Log) -> TrainingTable:
+    cells = table_cells(options.table, "the table", options.reading, verbatim_columns(options))
+    return type_training_table(options, cells, log)
+
+
+def verbatim_columns(options: TrainOptions) -> list[str]:
+    """The names, in any way that they may be meant, of the columns whose spelling matters."""
     wanted = [*options.target, *options.id, *options.category, *options.text]
-    verbatim = [f"{start}{part}" for given in wanted for part in (given, *given.split(",")) for start in ("", "column")]
-    cells = table_cells(options.table, "the table", options.reading, verbatim)
+    return [f"{start}{part}" for given in wanted for part in (given, *given.split(",")) for start in ("", "column")]
+
+
+def type_training_table(options: TrainOptions, cells: Cells, log: Log, n_rows: int | None = None) -> TrainingTable:
+    """`n_rows` is given if the cells are a sample of so many."""
     targets = find_columns(options.target, cells)
     kinds = _requested_kinds(options, cells, targets)
     kinds = {name: "category" for name in _categorical_columns(options.table) if name not in targets} | kinds
@@ -38,7 +47,7 @@ def read_training_table(options: TrainOptions, log: Log) -> TrainingTable:
             raise TableError("it has column names but no rows")
         typed = type_cells(cells, replace(options.reading, as_typed=[*options.reading.as_typed, *as_typed]))
     columns = infer_columns(typed.table.drop_columns(targets), kinds)
-    log_reading(log, cells, len(cells.table))
+    log_reading(log, cells, n_rows or len(cells.table))
     log.notes(cells.source, typed.notes)
     return TrainingTable(cells, typed, targets, columns)
 

@@ -53,7 +53,7 @@ def log_holdout_score(log: Log, predictor: Predictor) -> None:
         log.info(f"  That is the score {found.scope}.")
     if predictor.labels and metric != "accuracy" and (holdout := model.holdout_) is not None:
         accuracy = model.decision_.score("accuracy", holdout.y, holdout.predictions, holdout.weights)
-        log.info(f"  accuracy {format_score(accuracy)}")
+        log.info(f"  accuracy {format_score(accuracy)}" + f" on {len(holdout.y):,} of them" * (len(holdout.y) < n_rows))
     for other in found.alternatives:
         log.info(f"  {other.scope[0].upper()}{other.scope[1:]}: {_score_line(other)}")
     _log_periods(log, found)
@@ -124,6 +124,7 @@ def _target_summary(predictor: Predictor) -> dict[str, Any]:
         "task": "regression" if labels is None else "classification",
         "model": model.best_name_,
         "rows": model.n_rows_,
+        "rows_learned": max(member.n_rows for member in model.members_),
         "holdout_rows": model.assessment_.n_rows,
         "split": model.split_,
         "entity": model.entity_,

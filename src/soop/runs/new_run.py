@@ -25,7 +25,7 @@ from soop.runs.options import TrainOptions
 from soop.runs.run import Run, Writers
 from soop.runs.scoring import prediction_columns
 from soop.runs.submission import TestTable
-from soop.runtime.arrays import Bools, FloatTable
+from soop.runtime.arrays import Bools, FloatTable, Ints
 from soop.storage.atomic import atomic_write
 from soop.storage.model_file import save
 from soop.tables.writing import write_table
@@ -34,6 +34,7 @@ from soop.tables.writing import write_table
 class TrainingRows(NamedTuple):
     identifier: pa.Table  # one column as it was typed, or none
     has_target: dict[str, Bools]  # by target
+    positions: Ints | None = None  # in the table, if these rows are a sample of it
 
 
 class NewRun(Run):
@@ -118,11 +119,13 @@ class NewRun(Run):
         return self._test.scorer.predictions(cells, self._test_scores, {}, proba=proba, as_typed=as_typed)
 
     def _out_of_fold_table(self, *, as_typed: bool) -> pa.Table:
-        """A row for each row of the training table. One with no target, or with no prediction, has missing values."""
+        """A row for each row of the training table, or of its sample. One with no prediction has missing values."""
         columns: dict[str, Any] = {name: self._rows.identifier[name] for name in self._rows.identifier.column_names}
-        if not columns:  # A row with no prediction would be an empty line, which readers of CSV skip.
-            name = "row number" if "row" in self._rows.has_target else "row"
-            columns[name] = np.arange(1, len(next(iter(self._rows.has_target.values()))) + 1)
+        positions = self._rows.positions
+        if not columns or positions is not None:  # A row with no prediction would be an empty line, which CSV skips.
+            name = "row number" if "row" in (*self._rows.has_target, *columns) else "row"
+            n_rows = len(next(iter(self._rows.has_target.values())))
+            columns[name] = 1 + (np.arange(n_rows) if positions is None else positions)
         for predictor in self.model.predictors_:
             has_target, scores = self._rows.has_target[predictor.target], predictor.model.oof_predictions_
             scores = scores.reshape(len(scores), -1)

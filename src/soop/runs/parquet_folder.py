@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 from soop.columns.spelling import counted
 from soop.runs.cluster import dask_client
@@ -13,12 +12,10 @@ from soop.runs.log import Log
 from soop.runs.scoring import Findings, TableScorer
 from soop.runtime.progress import progress_bar
 from soop.storage.atomic import draft_folder, replace_files
-from soop.tables.writing import PARQUET_SUFFIXES
+from soop.tables.partitioned import hive_values, parquet_files
 
 # It takes an input file, an output file, and the values of columns that the input file leaves out.
 FileWriter = Callable[[str, Path, Mapping[str, str]], TableScorer]
-
-_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
 def predict_folder(
@@ -49,22 +46,15 @@ def predict_folder(
 
 def _checked_files(source: Path, out: Path) -> list[Path]:
     """List the input files, and refuse an `out` in which predictions would be mixed with other files."""
-    if not (files := _parquet_files(source)):
+    if not (files := parquet_files(source)):
         raise ValueError(f"{source} is a folder with no .parquet files; name the table itself")
     if out.resolve().is_relative_to(source.resolve()) or source.resolve().is_relative_to(out.resolve()):
         raise ValueError(f"--out {out} overlaps the folder {source}; choose a separate folder")
     if out.is_file() or (not out.exists() and out.suffix.lower() in (".csv", ".tsv")):
         raise ValueError(f"{source} is a folder, so --out takes a folder too, and not {out}")
-    if others := sorted(set(_parquet_files(out)) - set(files)):
+    if others := sorted(set(parquet_files(out)) - set(files)):
         raise ValueError(f"{out / others[0]} would pass for one of the predictions; remove it, or choose another --out")
     return files
-
-
-def _parquet_files(folder: Path) -> list[Path]:
-    """Give relative paths. As in Spark and Dask, names that start with a dot or an underscore are not data."""
-    found = (path.relative_to(folder) for path in folder.rglob("*") if path.suffix.lower() in PARQUET_SUFFIXES)
-    visible = (file for file in found if not any(part[0] in "._" for part in file.parts))
-    return sorted(file for file in visible if (folder / file).is_file())
 
 
 def _predict_on_workers(
@@ -85,7 +75,4 @@ def _predict_file(write: FileWriter, source: Path, draft: Path, file: Path) -> F
     for folder in (source, draft):
         if not folder.is_dir():
             raise ValueError(f"{folder} cannot be seen; every worker needs both folders, under the same paths")
-    # In Hive's partitioning, a folder named city=Seoul stands for a column that its files leave out.
-    pairs = (part.split("=", 1) for part in file.parent.parts if "=" in part)
-    constants = {unquote(name): "" if value == _HIVE_NULL else unquote(value) for name, value in pairs}
-    return write(str(source / file), draft / file, constants).findings
+    return write(str(source / file), draft / file, hive_values(file)).findings

@@ -3,7 +3,6 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -12,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-import soop.distributed
 from soop.auto import AutoClassifier, AutoRegressor
 from soop.auto.dataset import FitInputs
+from soop.auto.large.sample import Sample
 from soop.auto.steering import chosen_threshold
 from soop.auto.table_model import Predictor, TableModel
 from soop.auto.targets import Target, label_codes, read_target
@@ -28,11 +27,12 @@ from soop.columns.typed_table import TypedTable
 from soop.estimator.arguments import with_python_scalars
 from soop.estimator.docstrings import shared_docs
 from soop.report.facts import RunFacts
-from soop.runs.cluster import dask_client
+from soop.runs.cluster import dask_client, search_executor
 from soop.runs.commands import command_line, command_without, training_command
 from soop.runs.earlier import EarlierRun, stored_options
 from soop.runs.folder import REPORT, Destination, check_run_folder
-from soop.runs.inputs import TrainingTable, read_training_table, table_cells
+from soop.runs.inputs import TrainingTable, table_cells
+from soop.runs.large import read_source
 from soop.runs.leaderboard import log_holdout_score, log_leaderboard
 from soop.runs.log import Log
 from soop.runs.new_run import NewRun, TrainingRows, input_tables, output_names
@@ -102,6 +102,7 @@ def train(
         By default, words, two values, or up to 12 whole numbers that repeat are classes.
     time : float, default=None
         The most seconds to spend on fitting, shared among the targets. None means 60, unless `trials` is given.
+        A cluster's booster on all rows gets as long again, and at least 100 rounds.
     trials : int, default=None
         Try this many models, however long they take. The result then repeats to the bit.
     metric : str or scorer, default=None
@@ -157,7 +158,8 @@ def train(
     overwrite : bool, default=False
         Whether to replace an earlier run in `out`.
     scheduler : str, default=None
-        The address of a Dask scheduler whose workers share the trials.
+        The address of a Dask scheduler. Its workers share the trials and, if the table is Parquet that is too large
+        for this machine, fit a booster to all of its rows.
     threads : int, default=None
         The most threads to use. By default every core is used.
     $verbose
@@ -171,6 +173,8 @@ def train(
 
     Notes
     -----
+    `table` may be a folder of Parquet files. A folder or a file that is too large for memory is sampled as it is read.
+
     Ctrl-C ends the search and returns the best model so far, with ``run.interrupted`` set. Such a run never replaces
     an earlier one.
 
@@ -207,7 +211,7 @@ def run_training(
 
     def train_and_write(_: int) -> Run:
         with dask_client(scheduler, log) as client:
-            run, missing_value_notes = _fit_run(options, earlier, log, on_cluster=client is not None)
+            run, missing_value_notes = _fit_run(options, earlier, log, client)
             if earlier:
                 run.set_command(earlier.command(given))
             folder = run._write(out, overwrite=overwrite) if out else None  # before the slow closing of the client
@@ -221,13 +225,13 @@ def run_training(
     return run_tasks(train_and_write, 1, thread_count(options.threads))[0] if options.threads else train_and_write(0)
 
 
-def _fit_run(
-    options: TrainOptions, earlier: EarlierRun | None, log: Log, *, on_cluster: bool
-) -> tuple[NewRun, list[str]]:
+def _fit_run(options: TrainOptions, earlier: EarlierRun | None, log: Log, client: Any) -> tuple[NewRun, list[str]]:
     """Return the run, and notes on values of its targets that look like codes for a missing value."""
     start = perf_counter()
-    table = assign_roles(options, read_training_table(options, log))
-    targets, is_refit = _read_targets(options, table, earlier), earlier is not None and earlier.is_refit
+    is_refit = earlier is not None and earlier.is_refit
+    table, source = read_source(options, client, log, resumes=earlier is not None and not is_refit)
+    table = assign_roles(options, table)
+    targets = _read_targets(options, table, earlier)
     table = earlier.with_recipe_columns(table) if earlier and is_refit else table
     _log_columns(table, log)
     # A row counter is no feature, but it may be the time.
@@ -255,12 +259,23 @@ def _fit_run(
         predictor = model.predictors_[len(fit_inputs)]
         if is_interrupted:
             predictor.model.set_params(time_limit=_SECONDS_AFTER_INTERRUPT, trials=None)
-        fit = partial(soop.distributed.fit, predictor.model) if on_cluster else predictor.model.fit
-        fit = predictor.model.refit if is_refit else fit
-        fit = partial(fit, X_test=test.features) if test else fit
         try:
             target = targets[predictor.target]
-            fit_inputs.append(_fit_target(predictor, fit, features, target, parameters, names, log))
+            has_target = flags(target.values.is_valid())
+            _log_target(predictor, target, source.sample if source else None, log)
+            inputs = _fit_inputs(features, target, parameters, names)
+            inputs = inputs._replace(factors=source.sample.factors[has_target]) if source else inputs
+            large = source.for_fit(options, table, model, predictor, has_target) if source else None
+            with warnings.catch_warnings(action="ignore", category=LeakWarning):  # the run closes with its own
+                given_inputs = inputs._replace(X_test=test.features if test else None)
+                if is_refit:
+                    predictor.model._require_same_split(inputs.groups, inputs.order)
+                predictor.model._fit(given_inputs, search_executor(client), is_refit=is_refit, large=large)
+            log.messages += predictor.model.notes_
+            log_leaderboard(log, predictor.model)
+            log_holdout_score(log, predictor)
+            seen = large and np.searchsorted(large.positions, predictor.model.sample_rows_)
+            fit_inputs.append(inputs if seen is None else inputs.take(seen))
         except MissingColumns as error:
             assert test is not None
             raise lacking_columns(test.cells, error.names) from None
@@ -276,10 +291,14 @@ def _fit_run(
     leaked = {each.name: each for each in model.predictors_[0].model.encoder_.columns_ if each.name not in used}
     columns = [leaked.get(column.name, column) for column in table.columns]
     is_exact, notes = bool(options.trials) and not is_interrupted, table.cells.notes + table.typed.notes
-    source, command = Path(table.cells.source).name, training_command(options)
-    facts = RunFacts(source, command, perf_counter() - start, columns, is_exact, notes)
+    name, command = Path(table.cells.source).name, training_command(options)
+    facts = RunFacts(name, command, perf_counter() - start, columns, is_exact, notes)
     identifier = table.cells.table.select([model.key_] if model.key_ else [])
     rows = TrainingRows(identifier, {name: flags(target.values.is_valid()) for name, target in targets.items()})
+    if source:  # Only the rows that the search saw have out-of-fold predictions.
+        positions = model.predictors_[0].model.sample_rows_
+        identifier = identifier.take(np.searchsorted(source.sample.positions, positions))
+        rows = TrainingRows(identifier, dict.fromkeys(targets, np.ones(len(positions), bool)), positions)
     run = NewRun(model, options, facts, fit_inputs, rows, test, log)
     return run, sentinel_notes({name: table.typed.table[name] for name in targets})
 
@@ -354,31 +373,29 @@ def _positive_class(label: str, name: str, target: Target) -> Any:
     return sorted(target.values.drop_null().unique().to_pylist())[int(code)]
 
 
-def _fit_target(
-    predictor: Predictor,
-    fit: Callable[..., Any],
-    features: TypedTable,
-    target: Target,
-    parameters: dict[str, Values],
-    column_names: dict[str, str | None],
-    log: Log,
-) -> FitInputs:
+def _log_target(predictor: Predictor, target: Target, sample: Sample | None, log: Log) -> None:
     description = target.reason
     if target.labels and len(target.labels) == 2:
         is_first = predictor.model.positive == pc.min(target.values).as_py()
         description += f", of which {target.labels[0 if is_first else 1]!r} is positive"
     log.info("", f"Target {predictor.target!r}: {target.task()} ({description})")
-    if n_missing := target.values.null_count:
+    n_missing = target.values.null_count
+    if sample:  # The survey knows an empty cell, and the sample shows any other way of writing a missing value.
+        n_missing = sample.survey.n_rows - sample.survey.n_labelled
+        n_missing += round(sample.factors[flags(target.values.is_null())].sum())
+    if n_missing:
         log.warn(f"Left out {counted(n_missing, 'row')} with no value of {predictor.target!r}", "Note")
+
+
+def _fit_inputs(
+    features: TypedTable, target: Target, parameters: dict[str, Values], column_names: dict[str, str | None]
+) -> FitInputs:
+    """The rows that have a target."""
+    if target.values.null_count:
         features = features[np.flatnonzero(flags(target.values.is_valid()))]
         parameters = {name: values.filter(target.values.is_valid()) for name, values in parameters.items()}
     keywords = {name: values.to_pandas().rename(column_names.get(name)) for name, values in parameters.items()}
     y = np.asarray(target.values.drop_null())
-    with warnings.catch_warnings(action="ignore", category=LeakWarning):  # the run closes with its own
-        fit(features, y, **keywords)
-    log.messages += predictor.model.notes_
-    log_leaderboard(log, predictor.model)
-    log_holdout_score(log, predictor)
     return FitInputs(features, y, *map(keywords.get, ("sample_weight", "groups", "order")))
 
 

@@ -4,6 +4,7 @@ import codecs
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from charset_normalizer import from_bytes
 from soop.columns.formats import MISSING_VALUES
 from soop.columns.numbers import PLAIN_NUMBER
 from soop.columns.spelling import name_key, quoted
-from soop.tables.cells import Cells, Dialect, Row
+from soop.tables.cells import Cells, Dialect, Row, table_of
 from soop.tables.csv_parser import line_end, parse_rows, parse_table, row_end
 from soop.tables.header import HEAD_ROWS, find_layout, head_of
 from soop.tables.options import Options, TableError
@@ -39,32 +40,39 @@ _OTHER_FORMATS = {
 
 
 def read_delimited(source: str, raw: bytes, options: Options, verbatim: Sequence[str] | None) -> Cells:
-    text, encoding, notes = _decoded(raw, options.encoding)
+    text, encoding, notes = decoded(raw, options.encoding)
     start = text[: _head_end(text, options.header or 0)]
     declared = re.match(rb'"?sep=([ -~\t])"?[,;\t ]*[\r\n]', start)
     split_by = cache(partial(parse_rows, start))
     separator = options.separator or (declared[1].decode() if declared else _best_separator(text, split_by, options))
     head = head_of(split_by(separator)[1 if declared else 0 :], options)
     layout = find_layout(head, options)
-    names, convertible = layout.names, set()
-    if len(text) >= LARGE_BYTES and verbatim is not None:
-        as_typed = set(map(name_key, verbatim))
-        convertible = {name for name in names if not as_typed or name_key(name) not in as_typed}
     n_breaks = sum(cell.count("\n") for row in head if row.line == layout.last_line for cell in row.cells)
     first_line, position = layout.last_line + n_breaks + 1, 0
     for _ in range(first_line - 1):
         position = line_end(text, position)
-    parsed = parse_table(text, position, separator, names, len(names), convertible, (*MISSING_VALUES, *options.na))
     dialect = Dialect(encoding, separator, "\r\n" if start[: line_end(start, 0)].endswith(b"\r\n") else "\n")
+    top = Cells(source, table_of([], layout.names), np.empty(0, np.int64), notes + layout.notes, dialect, layout.header)
+    return with_body(top, text, position, first_line, options, verbatim)
+
+
+def with_body(
+    top: Cells, text: bytes, position: int, first_line: int, options: Options, verbatim: Sequence[str] | None
+) -> Cells:
+    """The rows of UTF-8 `text` from a byte on, under the names and in the dialect of `top`."""
+    assert top.dialect is not None
+    names, convertible, missing = top.table.column_names, set(), (*MISSING_VALUES, *options.na)
+    if len(text) >= LARGE_BYTES and verbatim is not None:
+        as_typed = set(map(name_key, verbatim))
+        convertible = {name for name in names if not as_typed or name_key(name) not in as_typed}
+    parsed = parse_table(text, position, top.dialect.separator, names, len(names), convertible, missing)
     uneven = {row.line + first_line: row.cells for row in parsed.odd_rows if row.is_uneven(len(names))}
     lines = parsed.lines[:-1] + first_line
     not_empty = np.r_[lines[parsed.has_missing_word], list(uneven)].astype(np.int64)
-    return Cells(
-        source, parsed.table, lines, notes + layout.notes, dialect, layout.header, uneven=uneven, not_empty=not_empty
-    )
+    return replace(top, table=parsed.table, lines=lines, uneven=uneven, not_empty=not_empty)
 
 
-def _decoded(raw: bytes, encoding: str | None) -> tuple[bytes, str, list[str]]:
+def decoded(raw: bytes, encoding: str | None) -> tuple[bytes, str, list[str]]:
     """The text as UTF-8, the name of the file's encoding, and a note if that is a guess."""
     if encoding is not None:
         try:

@@ -29,11 +29,19 @@ def read_parquet(source: str, path: Path | bytes) -> Cells:
         return _cells(source, file, file.read(), 0)
 
 
-def parquet_batches(source: str, path: Path, n_cells: int) -> Iterator[Cells]:
-    """Memory holds one batch, whatever the length of the file and of its row groups."""
+def parquet_layout(path: Path) -> tuple[list[str], list[int], int]:
+    """From the footer: the columns, the rows of each row group, and the bytes of all before compression."""
     with _opened(path) as file:
-        start = 0
-        for batch in file.iter_batches(max(1, n_cells // max(1, file.metadata.num_columns))):
+        groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
+        names = _cells("", file, file.schema_arrow.empty_table(), 0).table.column_names
+        return names, [each.num_rows for each in groups], sum(each.total_byte_size for each in groups)
+
+
+def parquet_batches(source: str, path: Path, n_cells: int, groups: range | None = None) -> Iterator[Cells]:
+    """Memory holds one batch, whatever the length of the file and of its row groups. By default all are read."""
+    with _opened(path) as file:
+        start = sum(file.metadata.row_group(index).num_rows for index in range(groups.start if groups else 0))
+        for batch in file.iter_batches(max(1, n_cells // max(1, file.metadata.num_columns)), groups and list(groups)):
             yield _cells(source, file, batch, start)
             start += len(batch)
         if not start:

@@ -138,7 +138,7 @@ def read_cells(path: str | os.PathLike[str], options: Options, verbatim: Sequenc
         if file.is_dir():
             files = sorted(str(each) for each in file.iterdir() if each.is_file() and not each.name.startswith("."))
             raise TableError("it is a folder; name one file" + (f", such as {listed(files, 3)}" if files else ""))
-        if _is_parquet(file):
+        if is_parquet(file):
             return read_parquet(source, file)
         raw = read_bytes(source, file)
         if raw.startswith(_PARQUET_START):
@@ -153,7 +153,7 @@ def cell_batches(
 ) -> Iterator[Cells]:
     """Parquet in batches of about so many cells; any other file whole. There is always a first batch."""
     file = Path(path).expanduser()
-    if _is_parquet(file):
+    if is_parquet(file):
         with naming(os.fspath(path)):
             yield from parquet_batches(os.fspath(path), file, n_cells)
     else:
@@ -170,7 +170,7 @@ def naming(source: str) -> Iterator[None]:
         raise kind(f"{source}: {error}") from None
 
 
-def _is_parquet(path: Path) -> bool:
+def is_parquet(path: Path) -> bool:
     """A pipe is not looked at, since it can be read only once."""
     if not path.is_file():
         return False

@@ -6,9 +6,10 @@ import io
 import lzma
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 
@@ -34,7 +35,7 @@ def read_bytes(source: str, path: Path) -> bytes:
     require_memory(2 * path.stat().st_size, f"reading {source}")  # for the bytes, and the text or the table
     raw = path.read_bytes()
     try:
-        if (stream := _unpacking_stream(raw)) is None:
+        if (stream := _unpacking_stream(io.BytesIO(raw))) is None:
             return raw
         unpacked = io.BytesIO()
         with stream:
@@ -47,12 +48,22 @@ def read_bytes(source: str, path: Path) -> bytes:
         raise error if isinstance(error, TableError) else damaged(error) from None
 
 
-def _unpacking_stream(raw: bytes) -> Any:
-    if not raw.startswith(ZIP_START):
-        return next(
-            (unpack(io.BytesIO(raw)) for start, unpack in _DECOMPRESSORS.items() if raw.startswith(start)), None
-        )
-    archive = zipfile.ZipFile(io.BytesIO(raw))
+@contextmanager
+def open_unpacked(path: Path) -> Iterator[IO[bytes]]:
+    """What `read_bytes` gives, as a stream."""
+    with path.open("rb") as file:
+        stream = _unpacking_stream(file)
+        file.seek(0 if stream is None else file.tell())
+        with stream or file as opened:
+            yield opened
+
+
+def _unpacking_stream(file: IO[bytes]) -> Any:
+    head = file.read(max(map(len, _DECOMPRESSORS)))
+    file.seek(0)
+    if not head.startswith(ZIP_START):
+        return next((unpack(file) for start, unpack in _DECOMPRESSORS.items() if head.startswith(start)), None)
+    archive = zipfile.ZipFile(file)
     names = [name for name in archive.namelist() if not name.endswith("/")]
     if any(name.startswith(("xl/", "[Content_Types].xml", "mimetype")) for name in names):
         return None

@@ -60,6 +60,15 @@ class Plan(NamedTuple):
     suspects: Mapping[str, str] = MappingProxyType({})  # the reason for each column that may leak, and stays
     leaks: Mapping[str, str] = MappingProxyType({})  # the reason for each that was left out
 
+    def is_routed(self) -> bool:
+        """Whether the model gets a blend for each use. If not, the other use gives only a score."""
+        return self.other is not None and (self.entity or self.order) in self.headline.dataset.typed.column_names
+
+    def to_repeat(self) -> tuple[str, "Structure"]:
+        """The last two arguments of `plan_fit` that give this plan's entities and times for other rows."""
+        scopes = [use.dataset.scope for use in (self.headline, self.other) if use is not None]
+        return "auto" if self.entity or self.order else "random", Structure.of(self.entity, self.order, scopes)
+
     def warnings(self) -> list[str]:
         """One message for the columns that were left out, and one for those that stay."""
         kinds = (

@@ -87,7 +87,7 @@ def _migrate_steering(records: list[Record], arrays: list[Array]) -> None:
     for fields in fields_of(records, "AutoClassifier", "AutoRegressor"):
         fields |= {"cv": None, "warm_start": False}
         if "members_" in fields:
-            fields |= {"_out_of_fold": None, "_conformals": [], "_histories": []}
+            fields |= {"_out_of_fold": None, "_conformals": [], "_histories": [], "sample_rows_": None}
     for fields in fields_of(records, "TableModel"):
         fields["options_"] = {"dict": []}
     for fields in fields_of(records, "AutoDecision"):
