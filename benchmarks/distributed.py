@@ -12,6 +12,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from itertools import cycle
 from multiprocessing import get_context
 from typing import Any
@@ -29,6 +30,7 @@ from soop.distributed.collective import TRAFFIC_TOPIC
 from soop.ensemble import HistGradientBoostingClassifier
 
 HOST = "127.0.0.1"
+QUIET = {"dashboard_address": None, "scheduler_kwargs": {"dashboard": False, "dashboard_address": f"{HOST}:0"}}
 N_COLUMNS, N_CLUSTERS, N_PARTITIONS, FEW_TREES = 28, 32, 20, 5
 Table = tuple[Any, Any]
 Result = tuple[str, float, float]  # the contender, its seconds and its test loss
@@ -44,16 +46,20 @@ def partition(number: int, n_rows: int) -> Table:
 
 
 def table_on(client: Client, n_rows: int) -> Table:
-    """Made on the workers, half on each."""
-    size, names = n_rows // N_PARTITIONS, [f"{name}-{uuid.uuid4().hex}" for name in "Xy"]
-    X, y = {}, {}
-    for number, worker in zip(range(N_PARTITIONS), cycle(client.nthreads())):
-        both = client.submit(partition, number, size, workers=[worker])
+    size = n_rows // N_PARTITIONS
+    return spread_over(client, [partial(partition, number, size) for number in range(N_PARTITIONS)], (size, N_COLUMNS))
+
+
+def spread_over(client: Client, makers: list[Callable[[], Table]], shape: tuple[int, int]) -> Table:
+    """Partitions of that shape, made on the workers, half on each."""
+    names, X, y = [f"{name}-{uuid.uuid4().hex}" for name in "Xy"], {}, {}
+    for (number, make), worker in zip(enumerate(makers), cycle(client.nthreads())):
+        both = client.submit(make, workers=[worker], pure=False)
         for place, graph, key in [(0, X, (names[0], number, 0)), (1, y, (names[1], number))]:
             graph[key] = client.submit(operator.getitem, both, place, key=key, workers=[worker])
     wait([*X.values(), *y.values()])
-    sizes = (size,) * N_PARTITIONS
-    return da.Array(X, names[0], (sizes, (N_COLUMNS,)), np.float32), da.Array(y, names[1], (sizes,), np.int64)
+    sizes = (shape[0],) * len(makers)
+    return da.Array(X, names[0], (sizes, shape[1:]), np.float32), da.Array(y, names[1], (sizes,), np.int64)
 
 
 def ours(n_trees: int) -> Any:
@@ -163,8 +169,7 @@ def main() -> None:
     parser.add_argument("--quantized", action="store_true", help="also LightGBM with use_quantized_grad")
     parser.add_argument("--write", action="store_true", help="into docs/performance.md")
     options = parser.parse_args()
-    quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard": False, "dashboard_address": f"{HOST}:0"}}
-    with LocalCluster(n_workers=2, threads_per_worker=1, host=HOST, **quiet) as cluster, Client(cluster) as client:
+    with LocalCluster(n_workers=2, threads_per_worker=1, host=HOST, **QUIET) as cluster, Client(cluster) as client:
         client.wait_for_workers(2)
         table, test = table_on(client, options.rows), partition(N_PARTITIONS, 40_000)
         results = list(race(client, table, test, options.trees, options.repeats))

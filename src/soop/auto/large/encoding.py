@@ -14,6 +14,7 @@ import pyarrow as pa
 from soop.auto.features.preprocessors import NO_PAIRS, TreePreprocessor, combination_keys
 from soop.auto.large.holdout import HOLDOUT, SPARE, TRAINING, VALIDATION, SplitRule
 from soop.auto.large.table import TableRows
+from soop.columns.arrow import distinct
 from soop.columns.encoder import ColumnEncoder
 from soop.columns.kinds import convert_column
 from soop.engine.boosting.hist.binned_rows import BinnedRows, Binning
@@ -40,9 +41,10 @@ class Tally:
         return Tally(pa.concat_tables([self.table, other.table]))._merged()
 
     def _merged(self) -> "Tally":
-        sums = self.table.group_by("key", use_threads=False).aggregate([("rows", "sum"), ("sum", "sum")])
-        tally = Tally(pa.table({"key": sums["key"], "rows": sums["rows_sum"], "sum": sums["sum_sum"]}))
-        return Tally(tally.commonest(2 * MAX_CATEGORIES)) if len(sums) > 4 * MAX_CATEGORIES else tally
+        keys, _, places = distinct(self.table["key"])
+        sums = {name: np.bincount(places, np.asarray(self.table[name]), len(keys)) * 1.0 for name in ("rows", "sum")}
+        tally = Tally(pa.table({"key": keys} | sums))
+        return Tally(tally.commonest(2 * MAX_CATEGORIES)) if len(keys) > 4 * MAX_CATEGORIES else tally
 
     def commonest(self, n_keys: int) -> pa.Table:
         return self.table.sort_by([("rows", "descending"), ("key", "ascending")])[:n_keys]
