@@ -15,6 +15,7 @@ from soop.auto.search.boosters import boost
 from soop.auto.search.budget import refit_rounds
 from soop.auto.search.candidates import Candidate
 from soop.auto.search.portfolio import BOOSTER
+from soop.auto.search.rounds import select_rounds
 from soop.auto.search.trials import Trial
 from soop.engine.boosting.communicator import Communicator
 from soop.model.trees.boosted import BoostedTrees
@@ -78,7 +79,7 @@ class BoostingJob(NamedTuple):
             comm=comm,
             resumed=self.resumed,
         )
-        return Boosted(trees, watch.is_cut_short)
+        return Boosted(select_rounds(trees, 0, watch.n_best_rounds), watch.is_cut_short)
 
 
 def _weights(rows: list[Labelled]) -> Floats | None:
