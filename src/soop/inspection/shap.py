@@ -34,6 +34,8 @@ from soop.runtime.parallel.threads import run_tasks, thread_count
 
 Explained = tuple[Array, Floats]  # the values, with shape (n_rows, n_columns, n_outputs), and each output's base value
 
+_PERMUTATIONS = whole(1) | NONE
+
 
 class ShapValues(NamedTuple):
     """The result of `shap_values`. ``shap.Explanation(**result._asdict())`` turns it into the input of shap's plots.
@@ -113,7 +115,7 @@ def shap_values(
     >>> shap_values(tree, [[1, 5]]).values.round(6).tolist()
     [[5.0, 0.0]]
     """
-    check_arguments("shap_values", n_permutations=(n_permutations, whole(1) | NONE), n_jobs=(n_jobs, JOBS))
+    check_arguments("shap_values", n_permutations=(n_permutations, _PERMUTATIONS), n_jobs=(n_jobs, JOBS))
     if hasattr(getattr(estimator, "model", None), "_explain"):  # a run
         estimator = estimator.model
     if hasattr(estimator, "_explain"):  # a searched model, which lies in a higher layer and knows its own members

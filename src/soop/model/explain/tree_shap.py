@@ -329,8 +329,6 @@ def _enter(tile: _Tile, tree: int, depth: int) -> None:
     step.cover = tile.path[step.earlier].cover * step.fraction
     parent.n_entered, tile.last_depth[step.column] = side + 1, depth
     tile.follow(split, side, feature, trees.categories[trees.starts[tree, CATEGORIES] :], depth)
-    for output in range(width_of(tile.has_sum)):
-        tile.has_sum[depth, output] = 0
 
 
 @inline
@@ -349,4 +347,5 @@ def _leave(tile: _Tile, tree: int, depth: int) -> None:
             contributions = tile.contributions[step.column * tile.model.n_outputs + trees.output_columns[tree] + output]
             tile.pass_up(depth, below, factor, above, adds, contributions)
             tile.has_sum[depth - 1, output] = 1
+        tile.has_sum[depth, output] = 0  # for the next node at this depth
     tile.last_depth[step.column] = step.earlier
