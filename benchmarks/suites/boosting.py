@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import log_loss, mean_squared_error
 
+from benchmarks.compiled_predictors import CompiledPredictor, compiled_predictors
 from benchmarks.data import Data, Tables, classes, curve
 from benchmarks.workload import Comparison, Factory, Workload, imported
 
@@ -18,7 +19,7 @@ MEMORY = Comparison("Histogram boosting, peak memory", "peak memory", against=("
 
 
 class Yggdrasil:
-    """ydf, with trees of the same size."""
+    """ydf, with bins and with trees of the same size. Only its predictions are compared."""
 
     def __init__(self, is_regression: bool) -> None:
         import ydf
@@ -34,11 +35,11 @@ class Yggdrasil:
             min_examples=20,
             validation_ratio=0.0,
             early_stopping="NONE",
+            discretize_numerical_columns=True,
         )
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Only its predictions are compared, and its fit is slow: a few rows give trees of the same size."""
-        self._model = self._learner.train({"x": X[:2000], "y": y[:2000]})
+        self._model = self._learner.train({"x": X, "y": y})
         return self
 
     def predict(self, X: Any) -> Any:
@@ -59,7 +60,9 @@ class Converted:
 
 
 def loss_on_test_rows(model: Any, data: Data) -> float:
-    """Log loss or squared error. The peers that only predict have none."""
+    """Log loss or squared error. ydf and intelex, which only predict, have none."""
+    if isinstance(model, CompiledPredictor):
+        return model.loss(data)
     if isinstance(model, Yggdrasil | Converted):
         return np.nan
     if hasattr(model, "predict_proba"):
@@ -83,6 +86,7 @@ def workload(name: str, data: Callable[[], Data], kind: str, *comparisons: Compa
     }
     if BATCH in comparisons:
         peers |= {"ydf": partial(Yggdrasil, kind == "Regressor"), "intelex": partial(Converted, lightgbm())}
+        peers |= compiled_predictors(lightgbm())
     ours = imported(f"soop.ensemble.boosting.HistGradientBoosting{kind}", **like_sklearn)
     return Workload(name, data, ours, peers, (FIT, *comparisons), loss_on_test_rows)
 

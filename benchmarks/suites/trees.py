@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 
 from benchmarks.data import Data, Tables, classes, curve
+from benchmarks.equal_error import against_fastforest
 from benchmarks.workload import Comparison, Workload, imported
 
 TREE = Comparison("One tree, fit", "fit")
@@ -61,11 +62,11 @@ def _tables(tables: Tables) -> list[tuple[str, str, int, Callable[[], Data]]]:
         ("spam", "Classifier", 100, partial(tables.coded, "spam")),
         ("adult", "Classifier", 100, partial(tables.coded, "adult")),
         ("h1n1", "Classifier", 100, partial(tables.coded, "h1n1")),
-        ("airline", "Classifier", 100, partial(tables.coded, "airline")),
-        ("flights", "Classifier", 20, partial(tables.coded, "flights")),
+        ("airline", "Classifier", 50, partial(tables.coded, "airline")),
+        ("flights", "Classifier", 10, partial(tables.coded, "flights")),
         ("letter, 26 classes", "Classifier", 100, partial(tables.coded, "letter")),
         ("california", "Regressor", 100, partial(tables.coded, "california")),
-        ("diamonds", "Regressor", 100, partial(tables.coded, "diamonds")),
+        ("diamonds", "Regressor", 50, partial(tables.coded, "diamonds")),
         ("continuous regression 20k x 20", "Regressor", 20, partial(curve, 20_000, 20)),
         ("continuous 20k x 30, 20 classes", "Classifier", 40, partial(classes, 20_000, 30, 20)),
         ("wide 20k x 500", "Classifier", 20, partial(classes, 20_000, 500)),
@@ -79,7 +80,9 @@ def workloads(tables: Tables) -> Iterator[Workload]:
         is_tall, is_sparse = name.startswith("tall"), name.startswith("sparse")
         tree = {"random_state": 0}
         ours, theirs = (imported(f"{library}.tree.DecisionTree{kind}", **tree) for library in ("soop", "sklearn"))
-        yield Workload(f"{name}, one tree", data, ours, {"scikit-learn": theirs}, [TREE], also_one_thread=True)
+        # On a million rows, scikit-learn's one tree takes a minute.
+        title, rows = ("tall 200k x 28", partial(classes, 200_000, 28)) if is_tall else (name, data)
+        yield Workload(f"{title}, one tree", rows, ours, {"scikit-learn": theirs}, [TREE], also_one_thread=True)
 
         forest = {"n_estimators": n_trees, "n_jobs": 2, **tree}
         for family, label in (("RandomForest", "trees"), ("ExtraTrees", "extra trees")):
@@ -91,3 +94,5 @@ def workloads(tables: Tables) -> Iterator[Workload]:
                 peers |= {} if is_sparse else {"ydf": partial(Ydf, kind, n_trees)}
                 comparisons = [FOREST, BATCH, ONE_ROW, SIZE, *[PEAK] * is_tall]
             yield Workload(f"{name}, {n_trees} {label}", data, ours, peers, comparisons)
+        if name.startswith(("adult", "flights", "letter", "california", "continuous regression")):
+            yield against_fastforest(name, kind, n_trees, data)
