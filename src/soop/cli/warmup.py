@@ -3,14 +3,16 @@
 import os
 import pkgutil
 import signal
+import sys
 import time
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 
 import soop
 from soop.runtime.parallel.threads import thread_count
+from soop.runtime.progress import progress_bar
 
 _MAX_PROCESSES = 8  # each holds Numba and LLVM in memory
 
@@ -23,7 +25,10 @@ def warmup() -> None:
         # Steps of one package share kernels, so those that run side by side should be of different packages.
         steps = [(index, module) for module, count in zip(modules, counts, strict=True) for index in range(count)]
         try:
-            list(pool.map(_run_step, sorted(steps)))
+            with progress_bar("Compiling", len(steps), "step", shown=sys.stderr.isatty()) as advance:
+                for finished in as_completed([pool.submit(_run_step, step) for step in sorted(steps)]):
+                    finished.result()
+                    advance(1)
         finally:
             pool.shutdown(cancel_futures=True)
     print(f"Every learner is compiled for this machine ({time.perf_counter() - start:.0f} s).")
