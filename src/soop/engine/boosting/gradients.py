@@ -19,6 +19,7 @@ from soop.runtime.arrays import Array, Bytes, Float32Table, Floats, FloatTable, 
 from soop.runtime.fixed_point import to_fixed
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.indirect import call_at, kernel_address, struct_address
+from soop.runtime.jit.intrinsics import bit_length
 from soop.runtime.jit.struct import Struct
 from soop.runtime.parallel.spin_pool import SpinPool
 from soop.runtime.simd import (
@@ -31,6 +32,7 @@ from soop.runtime.simd import (
     load_until,
     maximum,
     minimum,
+    reinterpret,
     splat,
     store_until,
     where,
@@ -235,13 +237,22 @@ def _gather_threads(state: GradientState, maxima: Floats) -> None:
             state.totals[index], state.sums[thread_id, index] = state.totals[index] + state.sums[thread_id, index], 0
 
 
+@inline
+def _binary_exponent(value: float) -> int:
+    """``math.frexp(value)[1]``, for which Numba calls a C function that would tie the code to Numba's version."""
+    if not 0 < abs(value) < math.inf:
+        return 0
+    bits = reinterpret(abs(value), np.int64)
+    return (bits >> 52) - 1022 if bits >> 52 else bit_length(bits) - 1074
+
+
 @jit_entry
 def _fit_scales(state: GradientState, maxima: Floats, losses: Floats) -> bool:
     """Set the scales that suit `maxima`. If they were in use already, return True, with each role's total loss."""
     are_same = True
     for index in range(len(maxima)):
-        exponent = (math.frexp(maxima[index])[1] + 2) // 4 * 4 + 1  # Steps of 16 make changes rare.
-        scale = math.ldexp(1.0, max(-1022, min(-exponent, 1023)))
+        exponent = (_binary_exponent(maxima[index]) + 2) // 4 * 4 + 1  # Steps of 16 make changes rare.
+        scale = reinterpret(max(1, min(1023 - exponent, 2046)) << 52, np.float64)  # 2**-exponent, kept normal
         are_same, state.scales[index] = are_same and scale == state.scales[index], scale
     for role in range(len(losses)):
         total = state.totals[role] / state.resolution / state.scales[_LOSS]
