@@ -133,6 +133,8 @@ def test_inspect(soop):
 def test_demo(soop):
     out = soop("demo")
     assert "failed" not in out
+    assert "skipped" not in out
+    assert "gradient boosting" in out
     assert float(out.rpartition("accuracy")[2].split()[0]) > 0.92
     assert len(soop.read("runs/1/predictions.csv")) == 115
 

@@ -12,6 +12,9 @@ from soop.runs import Run
 from soop.runs.folder import RUN_FILES, Destination, check_run_folder
 from soop.runs.new_run import NewRun
 
+# Every family has its turn, and the best are tuned. Under a time limit, a slow or busy machine would skip some.
+_TRIALS = 24
+
 
 def demo(out: Destination, overwrite: bool) -> Run:
     check_run_folder(out, RUN_FILES, [], overwrite=overwrite)
@@ -24,8 +27,8 @@ def demo(out: Destination, overwrite: bool) -> Run:
         training, test = Path(folder, "train.csv"), Path(folder, "test.csv")
         for part, path in zip(parts, (training, test), strict=True):
             part.sort_index().to_csv(path, index=False)
-        print("\n$ soop train train.csv --target diagnosis --test test.csv --time 5")
-        run = soop.train(training, "diagnosis", test=test, time=5, verbose=True)
+        print(f"\n$ soop train train.csv --target diagnosis --test test.csv --trials {_TRIALS}")
+        run = soop.train(training, "diagnosis", test=test, trials=_TRIALS, verbose=True)
         cast(NewRun, run).set_command("soop demo")  # the tables will be gone when the report is read
         print(f"\n$ soop evaluate {run.save(out, overwrite=overwrite)} test.csv")
         soop.evaluate(run, test, verbose=True)
