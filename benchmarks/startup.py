@@ -1,12 +1,14 @@
-"""How long a new process takes to import, fit and predict, to print the help, and to compile everything."""
+"""How long the first run takes from a new wheel, and how long it takes to compile everything without one."""
 
 import argparse
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 from benchmarks import report
 from benchmarks.learners import HOMES
@@ -49,13 +51,33 @@ def first_fit(name: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.startup", description=__doc__)
     parser.add_argument("--write", action="store_true", help="put the figures into docs/performance.md")
+    parser.add_argument("--wheel", type=Path, help="use this wheel, instead of building one from the checkout")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["SOOP_CACHE_DIR"] = folder
-        warmup = seconds("-m", "soop", "warmup")
+    with tempfile.TemporaryDirectory() as name:
+        folder, cache = Path(name), Path(name, "kernels")
+        if not options.wheel:
+            seconds("-m", "pip", "wheel", "--no-deps", "--wheel-dir", name, str(Path(__file__).parents[1]))
+        wheel = options.wheel or next(folder.glob("*.whl"))
+        seconds("-m", "pip", "install", "--no-deps", "--target", str(folder / "site"), str(wheel))
+        os.environ.update(
+            PYTHONPATH=str(folder / "site"), SOOP_CACHE_DIR=str(cache), MPLCONFIGDIR=str(folder / "fonts")
+        )
+        forest = seconds("-c", PROGRAM.format(library="soop", package="ensemble", name="RandomForestClassifier"))
+        demo = seconds("-m", "soop", "demo", "--out", str(folder / "run"))
         lines = report.heading("New process", "soop", "scikit-learn", "Times as long") + list(map(first_fit, LEARNERS))
-    usage = statistics.median(seconds("-m", "soop", "--help") for _ in range(_ROUNDS))
-    lines += ["", f"`soop --help` takes {usage:.2f} s, and `soop warmup` from an empty cache {warmup:.0f} s.", ""]
+        usage = statistics.median(seconds("-m", "soop", "--help") for _ in range(_ROUNDS))
+        if cache.exists():
+            raise SystemExit(f"The wheel left these to compile: {sorted(os.listdir(cache))}")
+        shutil.rmtree(folder / "site/soop/precompiled")
+        before = os.times()
+        warmup = seconds("-m", "soop", "warmup")
+        cpu = os.times().children_user + os.times().children_system - before.children_user - before.children_system
+    lines += [
+        "",
+        f"With empty caches, the first forest takes {forest:.1f} s and `soop demo` {demo:.0f} s. `soop --help` takes",
+        f"{usage:.2f} s. Without the wheel's kernels, `soop warmup` takes {warmup:.0f} s, and {cpu:.0f} s of CPU time.",
+        "",
+    ]
     print(text := "\n".join(lines))
     if options.write:
         report.write("startup", text)
