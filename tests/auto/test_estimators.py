@@ -15,6 +15,7 @@ from soop.auto.features.preprocessors import Pairs, TreePreprocessor
 from soop.auto.problem import Fold
 from soop.auto.search import scheduler
 from soop.auto.search.portfolio import FAMILIES, LEARNERS
+from soop.auto.search.sampler import _OPENING
 from soop.runtime.parallel.threads import thread_count
 
 
@@ -43,9 +44,9 @@ def shop(n_rows, seed):
 def fitted(request):
     (X, y), (X_new, y_new) = shop(300, 0), shop(300, 1)
     if request.param == "amounts":
-        return AutoRegressor(trials=27, models=FAMILIES).fit(X, 1e6 * y), X_new, 1e6 * y_new
+        return AutoRegressor(trials=len(_OPENING), models=FAMILIES).fit(X, 1e6 * y), X_new, 1e6 * y_new
     labels, new_labels = (np.where(amounts > 2.2, "high", "low") for amounts in (y, y_new))
-    return AutoClassifier(trials=27, models=FAMILIES).fit(X, labels), X_new, new_labels
+    return AutoClassifier(trials=len(_OPENING), models=FAMILIES).fit(X, labels), X_new, new_labels
 
 
 def test_every_learner_learns_from_a_raw_frame(fitted):
@@ -59,7 +60,7 @@ def test_every_learner_learns_from_a_raw_frame(fitted):
     assert board.weight.sum() == pytest.approx(1)
     reported = ["accuracy", "precision", "recall", "f1"] if classifies else ["r2", "rmse", "mae"]
     tried = board[board.validation.notna() & ~board.family.isin(["baseline", "voting"])]
-    assert len(tried) == 27
+    assert len(tried) == len(_OPENING)
     assert (tried[[*reported, "training", "spread", "seconds"]] > 0).all(axis=None)
     assert (tried.groupby("learner")[reported[0]].max() > 0.65).all()
     assert model.score(X, y) > 0.88
