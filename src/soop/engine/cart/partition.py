@@ -20,7 +20,6 @@ from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.intrinsics import bit_count, choose
 from soop.runtime.jit.span import view_as
 from soop.runtime.simd import (
-    compress,
     convert,
     lane_max,
     lane_min,
@@ -33,6 +32,7 @@ from soop.runtime.simd import (
     store,
     where,
 )
+from soop.runtime.simd.packing import store_compressed
 
 _ONLY_MISSING = LOW_HALF  # as the neighbour above
 
@@ -117,12 +117,12 @@ def _partition(splitter: Splitter) -> tuple[int, int, int]:
             pairs = convert(key_block, np.int64) << 32 | block & LOW_HALF
             below = where(goes_left, maximum(below, pairs), below)
             above = where(inside & ~goes_left, minimum(above, pairs), above)
-        store(samples, n_left, compress(block, goes_left))
-        store(right_samples, n_right, compress(block, ~goes_left))
+        store_compressed(samples, n_left, block, goes_left)
+        store_compressed(right_samples, n_right, block, ~goes_left)
         if has_weights:
             weight_block = load(weights, i, LANES)
-            store(weights, n_left, compress(weight_block, goes_left))
-            store(right_weights, n_right, compress(weight_block, ~goes_left))
+            store_compressed(weights, n_left, weight_block, goes_left)
+            store_compressed(right_weights, n_right, weight_block, ~goes_left)
         n_left += bit_count(mask_bits(goes_left))
         n_right = i + LANES - n_left
     for i in range(0, size - n_left, LANES):

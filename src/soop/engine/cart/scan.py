@@ -27,7 +27,6 @@ from soop.runtime.jit.intrinsics import bit_count, trailing_zeros
 from soop.runtime.jit.span import view_as
 from soop.runtime.simd import (
     Vector,
-    compress,
     convert,
     lane_max,
     lane_min,
@@ -40,6 +39,7 @@ from soop.runtime.simd import (
     store,
     where,
 )
+from soop.runtime.simd.packing import store_compressed
 
 # A window spans at most an eighth of its subset's keys, so subsets of 31-bit keys nest no deeper than this.
 MAX_SUBSETS = 16
@@ -174,7 +174,7 @@ def _extract_subset(splitter: Splitter, root: int, parent: int, low: int, high: 
         for i in range(edges[run], edges[run + 1], KEY_LANES):
             block = load(keys, i, KEY_LANES)
             inside = (block >= low) & (block <= high) & (key_lane_numbers() < edges[run + 1] - i)
-            store(picked, count, compress(key_lane_numbers() + (i - edges[0]), inside))
+            store_compressed(picked, count, key_lane_numbers() + (i - edges[0]), inside)
             count += bit_count(mask_bits(inside))
         new_edges[run + 1] = start + count
     for i in range(count):

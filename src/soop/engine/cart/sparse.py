@@ -16,7 +16,8 @@ from soop.engine.cart.vectors import LANES, MAX_KEY, first_lanes, sum_up_to
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.intrinsics import bit_count, bit_length, choose
 from soop.runtime.jit.span import view_as
-from soop.runtime.simd import compress, lane_max, lane_min, load, mask_bits, maximum, minimum, splat, store, where
+from soop.runtime.simd import lane_max, lane_min, load, mask_bits, maximum, minimum, splat, store, where
+from soop.runtime.simd.packing import store_compressed
 
 
 @helper
@@ -146,7 +147,7 @@ def merge_zeros(splitter: Splitter, count: int) -> int:
         for entry in range(0, count, LANES):
             block = load(pairs, entry, LANES)
             in_run = (block >> 32 >= terms.edges[0, run]) & (block >> 32 < terms.edges[0, run + 1])
-            store(picked, n_picked, compress(block, in_run))
+            store_compressed(picked, n_picked, block, in_run)
             n_picked += bit_count(mask_bits(in_run & first_lanes(count - entry)))
         for entry in range(n_picked):
             keys[start + entry] = low_half(picked[entry])

@@ -19,7 +19,6 @@ from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.intrinsics import bit_count
 from soop.runtime.jit.span import view_as
 from soop.runtime.simd import (
-    compress,
     lane_max,
     lane_min,
     lane_numbers,
@@ -32,6 +31,7 @@ from soop.runtime.simd import (
     store,
     where,
 )
+from soop.runtime.simd.packing import store_compressed
 
 _WEIGHT_BITS = 50
 
@@ -93,7 +93,7 @@ def sum_classes(splitter: Splitter) -> None:
         return
     for i in range(1, size, LANES):
         starts_run = ((load(samples, i, LANES) ^ load(samples, i - 1, LANES)) >> 32 != 0) & first_lanes(size - i)
-        store(edges, n_runs, compress(lane_numbers(LANES) + i, starts_run))
+        store_compressed(edges, n_runs, lane_numbers(LANES) + i, starts_run)
         n_runs += bit_count(mask_bits(starts_run))
     edges[n_runs] = size
     splitter.terms.n_runs = totals.n_channels = n_runs

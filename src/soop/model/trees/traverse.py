@@ -32,7 +32,6 @@ from soop.runtime.jit.struct import Struct
 from soop.runtime.linalg.sparse import Compressed
 from soop.runtime.simd import (
     Vector,
-    compress,
     lane_numbers,
     load,
     mask_bits,
@@ -43,6 +42,7 @@ from soop.runtime.simd import (
     take,
     where,
 )
+from soop.runtime.simd.packing import store_compressed
 
 N_CURSORS = 256
 _STEPS_PER_COMPACTION = 4
@@ -153,8 +153,8 @@ def _remove_finished(scratch: IntTable, n_active: int, n_finished: int) -> int:
     n_left = 0
     for first in range(0, n_active, _LANES):
         cursors, is_leaf = load(scratch[_CURSOR], first, _LANES), load(scratch[_JUMP_AND_TEST], first, _LANES) == 0
-        store(scratch[_FINISHED], n_finished + first - n_left, compress(cursors, is_leaf))
-        store(scratch[_CURSOR], n_left, compress(cursors, ~is_leaf))
+        store_compressed(scratch[_FINISHED], n_finished + first - n_left, cursors, is_leaf)
+        store_compressed(scratch[_CURSOR], n_left, cursors, ~is_leaf)
         n_left += bit_count(mask_bits(~is_leaf & (lane_numbers(_LANES) < n_active - first)))
     return n_left
 
