@@ -107,3 +107,11 @@ def test_a_weak_signal_is_trusted_only_if_many_groups_or_their_own_rows_show_it(
     signal = 0.4 * (generator.normal(size=4000) if is_within else generator.normal(size=n_groups)[groups])
     rows = EncodedRows(None, signal + generator.normal(size=n_groups)[groups], None)
     assert trusted_share(rows, signal[:, None], np.zeros((4000, 1)), groups) == pytest.approx(share, abs=0.1)
+
+
+def test_importances_do_not_flatter_a_learner_on_a_wide_table_of_noise():
+    generator = np.random.default_rng(0)
+    X, y = generator.normal(size=(75, 300)), generator.normal(size=75)
+    board = AutoRegressor(models=["boosting", "svm"], trials=2).fit(X, y).leaderboard_.set_index("model")
+    assert "stretched" in board.settings["kernel SVM"]
+    assert board.validation["kernel SVM"] > 0.97 * board.validation["baseline"]

@@ -127,7 +127,8 @@ class Refit:
             trials, slowdown = self._affordable(assigned)
             slowdown, plans = min(slowdown, self._affordable_slowdown()), []
             for trial in trials:
-                old = trial.members[0].preprocessor
+                old = trial.preprocessor
+                assert old is not None
                 if id(old) not in extended:
                     extended[id(old)] = old.with_all_categories(data.training.codes, n_categories)
                 plans.append(self._plan_trial(trial, extended[id(old)], len(data.training.y), slowdown))

@@ -32,17 +32,21 @@ class PreprocessorFactory:
         self._plain = TreePreprocessor(encoder.n_categories(), NO_PAIRS, [])
         self._preprocessors: dict[str, Preprocessor] = {"codes": self._plain}
         self._importances: Floats | None = None
+        self._fold_importances: list[Floats] = []
+        self._by_fold: dict[str, list[Preprocessor]] = {}
         self._residuals: tuple[FloatTable, FloatTable] | None = None
 
     def learn_from(self, boosters: list[Member], validation: EncodedRows, predictions: FloatTable) -> None:
         """Record the feature importances and the residuals of the first booster that had no derived columns."""
         n_columns = self._codes.shape[1]
-        gains = np.zeros(n_columns)
-        for trees in (member.learner for member in boosters if member.learner is not None):
-            sources = trees.sources(n_columns)
-            gains += np.bincount(sources, trees.fitted.impurity_decreases(len(sources)))
+        gains = np.zeros((len(boosters), n_columns))
+        for own, member in zip(gains, boosters, strict=True):
+            if (trees := member.learner) is not None:
+                sources = trees.sources(n_columns)
+                own += np.bincount(sources, trees.fitted.impurity_decreases(len(sources)))
         if gains.any() and self._importances is None:
-            self._importances = gains + 1e-3 * gains.mean()
+            gains += 1e-3 * gains.mean()
+            self._importances, self._fold_importances = gains.sum(axis=0), list(gains)
             n_outputs = predictions.shape[1]
             truth = validation.targets(n_outputs)
             self._residuals = validation.codes, (truth - predictions)[:, int(n_outputs == 2) :]
@@ -58,6 +62,18 @@ class PreprocessorFactory:
         if name not in self._preprocessors:
             self._preprocessors[name] = self._build(name)
         return self._preprocessors[name]
+
+    def by_fold(self, name: str) -> list[Preprocessor]:
+        """Each fold's own version of a preprocessor that weighs columns by importance, and none of any other.
+
+        The other folds' boosters have learned from a fold's validation rows. On a wide table, their importances would
+        favour the columns that fit those rows by chance.
+        """
+        if "stretched" in name and name not in self._by_fold:
+            shared = cast(ScaledPreprocessor, self.get(name))
+            weights = (importance_weights(shared.sources(), own) for own in self._fold_importances)
+            self._by_fold[name] = [shared._replace(column_weights=own) for own in weights]
+        return self._by_fold.get(name, [])
 
     def _adds_anything(self, part: str) -> bool:
         if part in DERIVED:

@@ -210,17 +210,17 @@ class Scheduler:
     def _plan(self, candidate: Candidate) -> PendingTrial | None:
         """None if the candidate is too slow, or if the cheaper version that the time allows has been tried."""
         preprocessor = self._factory.get(candidate.settings["input"])
+        by_fold = self._factory.by_fold(candidate.settings["input"])
         if self._repeating:
-            return PendingTrial(
-                candidate, self._repeating.plan(candidate, self.budget.clock.limit), preprocessor, math.inf
-            )
+            repeated = self._repeating.plan(candidate, self.budget.clock.limit)
+            return PendingTrial(candidate, repeated, preprocessor, math.inf, by_fold)
         is_promising = len(self._learners) < 3 or self.is_promising(candidate.learner)
         is_required = self._is_required(candidate.learner)
         plan = self.budget.plan(candidate, preprocessor, is_promising=is_promising, is_required=is_required)
         if plan is None or (plan.candidate != candidate and self._was_started(plan.candidate)):
             return None
         timeout = math.inf if is_required else min(3 * plan.seconds + _LOADING_SECONDS, self.budget.clock.left())
-        return PendingTrial(candidate, plan, preprocessor, timeout)
+        return PendingTrial(candidate, plan, preprocessor, timeout, by_fold)
 
     def _was_started(self, candidate: Candidate) -> bool:
         return candidate.key() in self._tried or any(each.plan.candidate == candidate for each in self._queue.values())

@@ -5,8 +5,9 @@ choose if the pending ones changed nothing. Under a time limit, a speculative tr
 asks for it. With a fixed number of trials it is discarded, so the result does not depend on the number of workers.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from soop.auto.features.preprocessors import Preprocessor
@@ -26,11 +27,13 @@ class PendingTrial:
     plan: TrialPlan
     preprocessor: Preprocessor
     timeout: float  # in seconds
+    by_fold: Sequence[Preprocessor] = ()  # if each fold has its own preprocessor
     outcome: Trial | str | None = None  # the finished trial, or the reason why there is none
 
     def run(self, validator: CrossValidator, clock: Clock) -> Trial | str:
         try:
-            return clock.with_timeout(self.timeout, lambda: validator.run(self.plan, self.preprocessor, clock))
+            work = partial(validator.run, self.plan, self.preprocessor, clock, self.by_fold)
+            return clock.with_timeout(self.timeout, work)
         except OutOfTime:
             return TOO_SLOW
         except FAILURES as error:
@@ -39,7 +42,9 @@ class PendingTrial:
     def finish(self, outcome: Trial | str) -> None:
         if isinstance(outcome, Trial):
             # A worker returns copies. Members that share one preprocessor object apply it once and save it once.
-            outcome.members = [member._replace(preprocessor=self.preprocessor) for member in outcome.members]
+            pairs = zip(outcome.members, self.by_fold or [self.preprocessor] * len(outcome.members), strict=True)
+            outcome.members = [member._replace(preprocessor=own) for member, own in pairs]
+            outcome.preprocessor = self.preprocessor
         self.outcome = outcome
 
 

@@ -88,6 +88,7 @@ class Trial:
     row: LeaderboardRow
     loss: float = np.inf  # see `CrossValidator.loss`
     members: list[Member] = field(default_factory=list)  # one for each fold
+    preprocessor: Preprocessor | None = None  # for the refit
     predictions: FloatTable = field(default_factory=_NO_PREDICTIONS.copy)  # out of fold
     in_sample: FloatTable = field(default_factory=_NO_PREDICTIONS.copy)  # predictions for some training rows
     n_rows: float = 0.0  # this and the next two are means over the folds
@@ -136,24 +137,29 @@ class CrossValidator:
             cast(EncodedRows, fold.validation).codes[:, columns] = validation
         n_training = len(splits[0][0])
         self._in_sample = self.folds[0].training.take(np.arange(0, n_training, 1 + n_training // _IN_SAMPLE_ROWS))
-        self._preprocessors: dict[str, Preprocessor] = {}
+        self._preprocessors: dict[str, Sequence[Preprocessor]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the rows once, and not once for each fold."""
         return CrossValidator, (self.problem, self._data, self._splits, self._scores)
 
-    def run(self, plan: TrialPlan, preprocessor: Preprocessor, clock: Clock) -> Trial:
-        """Fit the folds in parallel, calibrate their out-of-fold predictions, and score them."""
+    def run(
+        self, plan: TrialPlan, preprocessor: Preprocessor, clock: Clock, by_fold: Sequence[Preprocessor] = ()
+    ) -> Trial:
+        """Fit the folds in parallel, calibrate their out-of-fold predictions, and score them.
+
+        If the folds have preprocessors of their own, `preprocessor` is only for the refit.
+        """
         candidate, n_threads, start = plan.candidate, thread_count(), clock.worked()
         # The folds' caches go by the preprocessor's identity, and one from another process is always a new object.
-        preprocessor = self._preprocessors.setdefault(candidate.settings["input"], preprocessor)
+        own = self._preprocessors.setdefault(candidate.settings["input"], by_fold or [preprocessor] * len(self.folds))
         n_waves = math.ceil(len(self.folds) / n_threads)
 
         def fit(index: int) -> FitResult:
             deadline, rounds = start + plan.seconds * (index // n_threads + 1) / n_waves, count(1)
             fold = self.folds[index].subsample(plan.max_rows)
             return candidate.fit(
-                fold, preprocessor, lambda: next(rounds) >= plan.min_rounds and clock.worked() > deadline
+                fold, own[index], lambda: next(rounds) >= plan.min_rounds and clock.worked() > deadline
             )
 
         fits = _at_common_round(run_tasks(fit, len(self.folds), n_threads))
@@ -167,6 +173,7 @@ class CrossValidator:
             candidate,
             row,
             members=members,
+            preprocessor=preprocessor,
             predictions=calibration.apply(predictions, members[0].prior),
             in_sample=vote(members[:1], self._in_sample.codes),
             n_rows=float(np.mean([member.n_rows for member in members])),
