@@ -175,7 +175,7 @@ def test_weights_reach_every_learner_and_the_score():
     assert bests.min(skipna=False) > 0.3, bests.to_dict()  # without the weights there is nothing to learn
 
 
-@pytest.mark.parametrize("family", ["linear", "tree", "boosting", "forest", "svm"])
+@pytest.mark.parametrize("family", ["linear", "tree", "boosting", "forest", "svm", "network"])
 def test_one_extreme_weight_hides_the_split_from_no_family(family):
     groups, weights = np.repeat([0, 1], 50), np.r_[1e6, np.ones(99)]
     model = AutoClassifier(models=family, trials=1).fit(groups[:, None], groups, weights)

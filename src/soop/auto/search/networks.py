@@ -10,6 +10,7 @@ from soop.auto.ensemble.members import Member, learner_targets
 from soop.auto.features.preprocessors import ScaledPreprocessor
 from soop.auto.problem import Fold
 from soop.auto.search.portfolio import Settings
+from soop.engine.cart.bootstrap import extreme_weight_factors
 from soop.engine.network.training import N_ROUNDS, Examples, NetworkParams, train_network
 
 _STEPS = 15  # times the square root of the rows, at a `length` of 1
@@ -20,7 +21,9 @@ def fit_network(member: Member, fold: Fold, settings: Settings, is_late: Callabl
     preprocessor, sets = cast(ScaledPreprocessor, member.preprocessor), []
     for X, rows in zip(fold.matrices(preprocessor), filter(None, [fold.training, fold.validation]), strict=True):
         targets = learner_targets(member, rows.y)[:, None]
-        sets.append(Examples(X, targets if member.link else targets == np.arange(len(member.classes)), rows.weights))
+        # A few extreme weights would take every draw, so they get half.
+        weights = None if rows.weights is None else rows.weights / extreme_weight_factors(rows.weights)
+        sets.append(Examples(X, targets if member.link else targets == np.arange(len(member.classes)), weights))
     params = NetworkParams(
         settings["width"],
         round(settings["length"] * _STEPS * len(fold.training.y) ** 0.5),
