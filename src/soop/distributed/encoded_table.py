@@ -47,7 +47,8 @@ class EncodedTable:
 
     def boost(self, job: BoostingJob) -> Boosted:
         start, n_rounds = time.monotonic(), job.settings.get("rounds", MOST_ROUNDS)
-        sizes = np.array([self._counts[:, parts].sum(axis=(1, 2)) for parts in job.sets])  # [set, partition]
+        # Rows are numbered part by part, so that their numbers, which key the draws, do not depend on the partitions.
+        sizes = self._counts.sum(axis=2).T[[part for parts in job.sets for part in parts]]
         ends = sizes.cumsum().reshape(sizes.shape)
 
         def attempt() -> Boosted:

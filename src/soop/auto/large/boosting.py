@@ -57,7 +57,7 @@ class BoostingJob(NamedTuple):
 
     def run(self, comm: Communicator, batches: Sequence[EncodedBatch]) -> Boosted:
         """Every worker calls this with its own batches."""
-        sets = [[batch.labelled[part] for batch in batches for part in parts] for parts in self.sets]
+        sets = [[batch.labelled[part] for part in parts for batch in batches] for parts in self.sets]
         y, weights = [np.concatenate([each.y for each in own]) for own in sets], list(map(_weights, sets))
         if len(sets) > 1:
             weights[1] = self.rule.scored_weights(y[1], weights[1])
