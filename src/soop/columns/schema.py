@@ -78,7 +78,7 @@ class Schema:
         """The float matrix, in which a missing value or an unseen category is NaN."""
         matrix = np.empty(table.shape, order="F")
         if len(table) <= _FEW_ROWS and self._reads_like_float and (is_frame(table) or table.dtype.kind not in "Mm"):
-            cells = _cells(table) if isinstance(table, pd.DataFrame) else table
+            cells: Any = _cells(table) if isinstance(table, pd.DataFrame) else table
             try:
                 for row, values in enumerate(cells.rows() if is_frame(cells) else cells.tolist()):
                     matrix[row] = [

@@ -3,7 +3,10 @@
 A *cursor* is the position of one row in one tree. Up to `N_CURSORS` cursors advance one level at a time, eight per
 vector, so that no load waits for the previous one and no branch depends on the data. Every few levels, the cursors
 that have reached a leaf are removed. A group of cursors holds many rows in one tree or, if there are few rows, the
-same rows in several trees. While the rows descend one tree, the next tree is prefetched, a cache line for each vector.
+same rows in several trees.
+
+With each step of a vector, a cache line of the next tree and one of the next rows are prefetched. Reading them in
+order, behind the arithmetic, is much cheaper than missing the cache at their first use.
 
 The interleaving follows Asadi, Lin and de Vries, "Runtime Optimizations for Tree-Based Machine Learning Models" (2014).
 """
@@ -50,7 +53,7 @@ _SPARSE_MAX_SCALAR = 32
 
 _LANES = 8
 _NODE_WORDS = 2
-_LINE_NODES = 4
+_LINE_NODES, _LINE_VALUES = 4, 8  # in a cache line
 
 # A cursor is one int64. Its low half is its node, in words from the group's first root. Above that come its id, which
 # is its position before any cursor was removed, and its row in the group.
@@ -68,7 +71,8 @@ class Traversal(Struct):
 
     scratch: IntTable
     step_limit: int = 20_000_000  # for one call, so that Ctrl-C is seen however deep the trees are
-    last_prefetched: int = 0  # the node that was prefetched last
+    prefetched_node: int = 0
+    prefetched_value: int = 0  # counted from the group's first row
 
 
 class _Threads(threading.local):
@@ -119,12 +123,14 @@ def _fetch_nodes(nodes: Nodes, scratch: IntTable, n_active: int, n_features: int
 
 @inline
 def _step(trees: Trees, traversal: Traversal, values: Floats, n_active: int, tree: int, n_rows: int) -> None:
-    """Move each active cursor to the child that its row belongs to. Meanwhile, load the next tree into the cache."""
-    scratch, ahead = traversal.scratch, traversal.last_prefetched
-    cursors, last = scratch[_CURSOR], trees.starts[min(tree + 2, len(trees.output_columns)), NODES] - 1
+    """Move each active cursor to the child that its row belongs to."""
+    scratch, node_ahead, value_ahead = traversal.scratch, traversal.prefetched_node, traversal.prefetched_value
+    cursors, last_node = scratch[_CURSOR], trees.starts[min(tree + 2, len(trees.output_columns)), NODES] - 1
     for first in range(0, n_active, _LANES):
-        ahead = min(ahead + _LINE_NODES, last)
-        prefetch(trees.nodes, ahead)
+        node_ahead = min(node_ahead + _LINE_NODES, last_node)
+        value_ahead = min(value_ahead + _LINE_VALUES, len(values) - 1)
+        prefetch(trees.nodes, node_ahead)
+        prefetch(values, value_ahead)
         x = take(values, load(scratch[_CELL], first, _LANES))
         jumps_and_tests = load(scratch[_JUMP_AND_TEST], first, _LANES)
         tests = jumps_and_tests >> 32
@@ -138,7 +144,7 @@ def _step(trees: Trees, traversal: Traversal, values: Floats, n_active: int, tre
                 side = list_side(trees.nodes[node], values[scratch[_CELL, index]], ids)
                 rights = where(lane_numbers(_LANES) == index - first, side, rights)
         store(cursors, first, load(cursors, first, _LANES) + ((jumps_and_tests & LOW_HALF) + rights) * _NODE_WORDS)
-    traversal.last_prefetched = ahead
+    traversal.prefetched_node, traversal.prefetched_value = node_ahead, value_ahead
 
 
 @inline
@@ -265,7 +271,8 @@ def _traverse(trees: Trees, traversal: Traversal, rows: _Rows, group: int, n_ste
                     rows.sums[row, output] /= len(trees.output_columns)
             return 0, n_steps
         if not start:
-            traversal.last_prefetched = trees.starts[tree + n_trees, NODES]
+            traversal.prefetched_node = trees.starts[tree + n_trees, NODES]
+        traversal.prefetched_value = n_rows * rows.n_features
         n_cursors = _start_cursors(trees, scratch, rows, tree, n_trees, start, n_rows)
         n_steps += _descend(trees, traversal, rows, start, n_cursors, tree, n_rows)
         for offset in range(n_trees):
