@@ -85,7 +85,8 @@ def test_a_file_that_is_open_elsewhere_leaves_both_runs_whole(soop, earlier, mon
         return rename(source, destination)
 
     monkeypatch.setattr(Path, "rename", as_on_windows)
-    assert "predictions.csv: permission denied. The model is kept in run-unfinished." in soop.fails(AGAIN)
+    advice = "; if a program such as Excel has it open, close it" if os.name == "nt" else ""
+    assert f"predictions.csv: permission denied{advice}. The model is kept in run-unfinished." in soop.fails(AGAIN)
     assert (contents("run"), contents("run-unfinished").keys()) == (earlier, earlier.keys())
 
 

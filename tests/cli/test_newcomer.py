@@ -1,5 +1,6 @@
 """The mistakes that a newcomer makes get an answer that says what to do."""
 
+import os
 import re
 import shlex
 from pathlib import Path
@@ -47,7 +48,8 @@ def test_short_forms(soop):
     soop.write("t.csv", "", [[i % 7 + 0.5, i % 2, i * 1.5] for i in range(30)])
     out = soop("inspect t.csv --no-header --target 2,3")
     assert re.search(r"column2 +target +0 +classification.*\n +column3 +target +0 +regression", out)
-    assert out.endswith("Next: soop train t.csv --target 2,3 --no-header\n")
+    targets = '"2,3"' if os.name == "nt" else "2,3"  # PowerShell would make an array of it
+    assert out.endswith(f"Next: soop train t.csv --target {targets} --no-header\n")
 
 
 def test_a_leak_has_the_last_word_and_its_cure_runs(soop):

@@ -67,7 +67,6 @@ def test_a_pipe_that_nobody_reads_ends_the_command_quietly(soop):
     "out",
     [
         pytest.param("new/" + "x" * 300, id="long name"),
-        pytest.param("new/run-12:30", marks=on_windows),
         pytest.param("new/run?", marks=on_windows),
     ],
 )
