@@ -72,7 +72,10 @@ class FullFit(LargeTable):
         if BOOSTER.family not in estimator._families():
             self.remedy = "Only boosting can learn from all rows, and the chosen models leave it out."
             return plan
-        self._problem, self._read = problem, self._reader.completed(self.sample, getattr(estimator, "classes_", None))
+        self._problem, self._read = (
+            problem,
+            self._reader.completed(self.sample, getattr(estimator, "classes_", None)).rows,
+        )
         self._rows = rows = self._read(Batch(self.sample.cells, self.sample.positions))
         self._factors = self.sample.factors[np.searchsorted(self.sample.positions, rows.positions)]
         drawn = np.flatnonzero(self._factors)
@@ -239,7 +242,8 @@ class FullFit(LargeTable):
         if len(uses) > 1 and self._plan.entity is None:  # The sample's model has not seen the latest times.
             last = float(self._rules[_kind(dataset)].times(self._rows).max())
             members, conformals = (
-                [each._replace(route=each.route._replace(last=last)) for each in own] for own in (members, conformals)
+                [each._replace(route=each.route and each.route._replace(last=last)) for each in own]
+                for own in (members, conformals)
             )
         estimator.encoder_, estimator.members_, estimator._conformals = self._encoder, members, conformals
         estimator.decision_, estimator.n_rows_ = headline.decision, headline.n_rows

@@ -81,6 +81,6 @@ def _fit_in_place(estimator: Any, client: Client, given: FitInputs, n_bytes: int
             X_test,
             sample.factors,
         )
-        roles = (name if name in cells.column_names else None for name in (WEIGHT, GROUPS, ORDER))
-        large = FullFit(table, sample, sample.positions, RowReader(cells.schema, TARGET, *roles))
+        weight, group, time = (name if name in cells.column_names else None for name in (WEIGHT, GROUPS, ORDER))
+        large = FullFit(table, sample, sample.positions, RowReader(cells.schema, TARGET, weight, group, time))
         estimator._fit(inputs, DaskExecutor(client, estimator.n_jobs), large=large)

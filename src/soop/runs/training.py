@@ -274,8 +274,9 @@ def _fit_run(options: TrainOptions, earlier: EarlierRun | None, log: Log, client
             log.messages += predictor.model.notes_
             log_leaderboard(log, predictor.model)
             log_holdout_score(log, predictor)
-            seen = large and np.searchsorted(large.positions, predictor.model.sample_rows_)
-            fit_inputs.append(inputs if seen is None else inputs.take(seen))
+            if large:
+                inputs = inputs.take(np.searchsorted(large.positions, predictor.model.sample_rows_))
+            fit_inputs.append(inputs)
         except MissingColumns as error:
             assert test is not None
             raise lacking_columns(test.cells, error.names) from None

@@ -45,7 +45,7 @@ class SplitRule(NamedTuple):
         """A row with no group is a group of its own."""
         columns = [rows.groups] if self.keys is None else [_converted(rows, column) for column in self.keys]
         keys, has_key = np.zeros(len(rows.y), np.uint64), np.zeros(len(rows.y), bool)
-        for values in filter(lambda each: each is not None, columns):
+        for values in (each for each in columns if each is not None):
             keys, has_key = mix_bits(keys + value_keys(values).astype(np.uint64)), has_key | flags(values.is_valid())
         return np.where(has_key, keys.view(np.int64), rows.positions)
 

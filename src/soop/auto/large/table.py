@@ -63,12 +63,12 @@ class RowReader(NamedTuple):
 
     def completed(self, sample: Sample, classes: Array | None) -> "RowReader":
         reader = self._replace(classes=classes)
-        order = self.order and reader(Batch(sample.cells, sample.positions)).order
+        order = self.order and reader.rows(Batch(sample.cells, sample.positions)).order
         if order is None or not is_text(order):
             return reader
         return reader._replace(order_column=infer_columns(pa.table({"order": order}), named=False)[0])
 
-    def __call__(self, batch: Batch) -> TableRows:
+    def rows(self, batch: Batch) -> TableRows:
         """The rows that have a target and a weight above 0."""
         cells = replace(batch.cells, table=(table := conformed(batch.cells.table, self.schema)))
         if self.formats is not None:
