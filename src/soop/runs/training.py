@@ -301,7 +301,7 @@ def _fit_run(options: TrainOptions, earlier: EarlierRun | None, log: Log, client
         identifier = identifier.take(np.searchsorted(source.sample.positions, positions))
         rows = TrainingRows(identifier, dict.fromkeys(targets, np.ones(len(positions), bool)), positions)
     run = NewRun(model, options, facts, fit_inputs, rows, test, log)
-    return run, sentinel_notes({name: table.typed.table[name] for name in targets})
+    return run, sentinel_notes(table.typed.table.select(list(targets)))
 
 
 def _read_targets(options: TrainOptions, table: TrainingTable, earlier: EarlierRun | None) -> dict[str, Target]:
