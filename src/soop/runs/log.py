@@ -100,8 +100,9 @@ def failure_reason(error: OSError) -> str:
     reason, path = (error.strerror or str(error)).lower().rstrip("."), str(error.filename)
     if _IS_WINDOWS and isinstance(error, PermissionError) and os.path.isfile(path):
         return f"{reason}; if a program such as Excel has it open, close it"
-    if _IS_WINDOWS and isinstance(error, FileNotFoundError) and len(os.path.abspath(path)) >= _MAX_WINDOWS_PATH:
-        return f"{reason}; the path may be too long for Windows"
+    if isinstance(error, FileNotFoundError):  # Windows has several messages for it
+        is_long = _IS_WINDOWS and len(os.path.abspath(path)) >= _MAX_WINDOWS_PATH
+        return "no such file or directory" + ("; the path may be too long for Windows" if is_long else "")
     return reason
 
 
