@@ -14,6 +14,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_info
 
+from soop.compat.scikit_learn import SKLEARN_VERSION
 from soop.engine.linear import solve as solve_module
 from soop.engine.linear.design import Design
 from soop.engine.linear.objective import Objective
@@ -59,6 +60,8 @@ def outputs(model, X):
     ),
 )
 def test_scikit_learn_checks(estimator, check):
+    if SKLEARN_VERSION < (1, 7) and "liblinear" in repr(estimator) and "weight_equivalence" in repr(check):
+        pytest.skip("for a binary classifier, this check of scikit-learn 1.6 gives its two fits different labels")
     check(estimator)
 
 

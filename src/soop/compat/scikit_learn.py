@@ -7,6 +7,7 @@ import pandas as pd
 import sklearn
 from narwhals.dependencies import is_polars_dataframe
 from scipy.sparse import csr_array, csr_matrix
+from sklearn.utils.extmath import cartesian
 from sklearn.utils.validation import validate_data
 
 __all__ = ["CallbackSupportMixin", "with_callbacks"]
@@ -36,6 +37,16 @@ def logistic_penalty(l1_ratio: float) -> dict[str, Any]:
     if l1_ratio in (0, 1):
         return {"penalty": "l1" if l1_ratio else "l2", "l1_ratio": None}
     return {"penalty": "elasticnet", "l1_ratio": l1_ratio}
+
+
+def dependence_by_recursion(estimator: Any, X: Any, columns: list[int], axes: list[Any]) -> Any:
+    """Return the partial dependence of scikit-learn's own trees on a given grid, which it accepts from 1.7 on."""
+    if SKLEARN_VERSION < (1, 7):
+        return estimator._compute_partial_dependence_recursion(cartesian(axes), columns)
+    from sklearn.inspection import partial_dependence  # slow to import, and every estimator imports this module
+
+    options = {"custom_values": dict(zip(columns, axes, strict=True)), "categorical_features": columns}
+    return partial_dependence(estimator, X, columns, method="recursion", **options).average
 
 
 def validate_columns(estimator: Any, X: Any, *, reset: bool) -> None:

@@ -10,14 +10,13 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-import sklearn  # its inspection loads on first use
 from scipy.sparse import issparse
 from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import Bunch
 from sklearn.utils.validation import check_is_fitted
 
 from soop.columns.errors import DriftWarning
-from soop.compat.scikit_learn import AVERAGES_CATEGORIES_BY_BRUTE_FORCE
+from soop.compat.scikit_learn import AVERAGES_CATEGORIES_BY_BRUTE_FORCE, dependence_by_recursion
 from soop.ensemble.boosting.base import Boosting
 from soop.ensemble.delegation import take_rows
 from soop.ensemble.forest.estimators import RandomForestRegressor
@@ -224,9 +223,7 @@ def _by_recursion(estimator: Any, X: Any, columns: list[int], axes: list[Array])
     if isinstance(estimator, DecisionTreeRegressor | RandomForestRegressor):
         model = tree_sum(estimator)
     elif not isinstance(estimator, Boosting):  # scikit-learn's own model, whose trees it knows best
-        custom = dict(zip(columns, axes, strict=True))
-        options = {"custom_values": custom, "categorical_features": columns, "method": "recursion"}
-        return sklearn.inspection.partial_dependence(estimator, X, columns, **options).average
+        return dependence_by_recursion(estimator, X, columns, axes)
     elif estimator._model.linear is not None:  # linear leaves need the other features' values, so X supplies them
         baseline = estimator._model.baseline
         return _predict_grid(lambda table: estimator._scores(table) - baseline, X, columns, axes, None, is_mean=True)
