@@ -76,7 +76,9 @@ def _categorical_columns(table: Any) -> list[str]:
     if not is_into_dataframe(table):
         return []
     frame = narwhals.from_native(table, eager_only=True)
-    declared = frame.select(narwhals.selectors.by_dtype(narwhals.Categorical, narwhals.Enum)).iter_columns()
+    declared = (
+        frame.get_column(name) for name, kind in frame.schema.items() if kind in (narwhals.Categorical, narwhals.Enum)
+    )
     return [str(column.name) for column in declared if column.n_unique() < len(frame)]
 
 
