@@ -10,7 +10,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from soop.runtime.jit.numba_compat import HAS_AVX512, cgutils
+from soop.runtime.jit.numba_compat import HAS_AVX512, HAS_VECTOR_COMPRESS, cgutils
 from soop.runtime.jit.span import element_address
 from soop.runtime.simd.vector import call_llvm
 
@@ -59,7 +59,7 @@ def store_compressed(typing: Any, target: Any, start: Any, vector: Any, mask: An
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address, lanes = element_address(context, builder, target, args[0], args[1], vector.lanes), args[2].type
-        if HAS_AVX512:
+        if HAS_AVX512 and HAS_VECTOR_COMPRESS:
             packed = call_llvm(builder, "experimental.vector.compress", lanes, *args[2:], lanes(ir.Undefined))
             builder.store(packed, builder.bitcast(address, lanes.as_pointer()), align=1)
         else:
