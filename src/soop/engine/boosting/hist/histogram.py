@@ -223,7 +223,7 @@ def _add_row(cells: Ints, bins: Bytes, n_bundles: int, cell: Vector) -> None:
 @inline
 def _add_picked(cells: Ints, bins: Bytes, bundles: Ints, first: int, cell: Vector) -> None:
     for index in range(len(bundles)):
-        _add_cell(cells, 2 * np.int64(bins[bundles[index] - first]), cell)
+        _add_cell(cells, 2 * bins[bundles[index] - first], cell)
         cells = pinned(cells[BUNDLE_WORDS:])
 
 

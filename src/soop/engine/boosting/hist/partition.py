@@ -82,7 +82,7 @@ class DataPartition(Struct):
         """
         parent, children = self.bounds[tile][4 * node + kind :], self.bounds[tile][4 * left + kind :]
         rows, right_rows = self.indices[tile][parent[0] :], view_as(self.scratch[thread_id], np.uint16)
-        bins, n_rows, n_left, n_right = bins[self.first_row(tile) :], np.int64(parent[1] - parent[0]), 0, 0
+        bins, n_rows, n_left, n_right = bins[self.first_row(tile) :], int(parent[1] - parent[0]), 0, 0
         for first in range(0, n_rows, LANES):
             sides: Any = 0
             for lane in range(LANES - 1, -1, -1):
