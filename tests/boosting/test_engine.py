@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from soop.engine.boosting.communicator import LOCAL
@@ -24,7 +24,7 @@ from soop.model.trees.quickscorer import leaf_masks, row_scorers
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.jit.span import span
 
-quick = settings(derandomize=True, deadline=None, max_examples=60)
+quick = settings(derandomize=True, deadline=None, max_examples=60, suppress_health_check=[HealthCheck.too_slow])
 
 
 def binned(X, max_bins=255, weights=None):

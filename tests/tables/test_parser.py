@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from soop.columns.arrow import trim
@@ -16,7 +16,7 @@ from soop.columns.numbers import PLAIN_NUMBER, SURELY_DECIMAL_POINT
 from soop.tables import csv_parser, delimited, read_table
 from soop.tables.csv_parser import parse_table
 
-seeded = settings(derandomize=True, deadline=None, max_examples=300)
+seeded = settings(derandomize=True, deadline=None, max_examples=300, suppress_health_check=[HealthCheck.too_slow])
 
 
 def converted(rows, missing=()):
@@ -94,6 +94,9 @@ def test_any_text_gives_the_rows_of_a_slow_reader_wherever_it_is_cut(text, block
         "a,b\n1,2.5\nNA,NA\n,NA\n,\n3,4.5\n",
         "land,2019,2020\nx,1,2.5\ny,3,4.5\nland,2019,2020\nz,5,6.5\n",
         "a,b\n" + "1,2.5\n" * 50 + "007,x\n",
+        "a,b,c\n" + "x,1,2.5\n" * 9 + "*new,NA,NA\n",
+        "a,b,c\n" + "x,1,2.5\n" * 9 + "\nNew York,NA,\n",
+        "a,b,c\n" + "1,2,3\n" * 9 + "NA,18,27\n",
     ],
 )
 @pytest.mark.filterwarnings("ignore::soop.tables.TableWarning")
@@ -104,6 +107,14 @@ def test_converting_numbers_early_changes_no_row(tmp_path, monkeypatch, text):
     monkeypatch.setattr(csv_parser, "_BLOCK_BYTES", 32)
     monkeypatch.setattr(csv_parser, "_BYTES_PER_COLUMN", 0)
     pd.testing.assert_frame_equal(read_table(path), expected)
+
+
+@pytest.mark.parametrize("large_bytes", [0, delimited.LARGE_BYTES])
+@pytest.mark.parametrize(("header", "row"), [("0,1", "0,1"), ("0,1", "0.0,1.0"), ("1,2", "1,2")])
+def test_a_record_that_equals_the_numbers_of_the_columns_is_kept(tmp_path, monkeypatch, large_bytes, header, row):
+    (path := tmp_path / "table.csv").write_text("\n".join([header, *["1,0", row, "2,1"] * 3]))
+    monkeypatch.setattr(delimited, "LARGE_BYTES", large_bytes)
+    assert len(read_table(path, header=1)) == 9
 
 
 @pytest.mark.parametrize("kind", [pa.string(), pa.large_string()])

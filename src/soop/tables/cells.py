@@ -50,8 +50,8 @@ class Cells:
     header: list[str] | None = None  # as typed
     stored_decimals: frozenset[str] = frozenset()  # columns in which a workbook's own numbers became text
     uneven: dict[int, list[str]] = field(default_factory=dict)  # by line, the rows that were padded or cut to fit
-    # The lines that hold something that the table does not show: cells past its last column, or a word such as NA.
-    not_empty: Ints = field(default_factory=lambda: np.empty(0, np.int64))
+    # The lines on which a word such as NA became a null, so that the table shows it like an empty cell.
+    missing_word_lines: Ints = field(default_factory=lambda: np.empty(0, np.int64))
 
     def place(self, row: SupportsInt) -> str:
         return f"{'line' if self.dialect else 'row'} {self.lines[int(row)]:,}"

@@ -68,8 +68,8 @@ def with_body(
     parsed = parse_table(text, position, top.dialect.separator, names, len(names), convertible, missing)
     uneven = {row.line + first_line: row.cells for row in parsed.odd_rows if row.is_uneven(len(names))}
     lines = parsed.lines[:-1] + first_line
-    not_empty = np.r_[lines[parsed.has_missing_word], list(uneven)].astype(np.int64)
-    return replace(top, table=parsed.table, lines=lines, uneven=uneven, not_empty=not_empty)
+    missing_word_lines = lines[parsed.has_missing_word]
+    return replace(top, table=parsed.table, lines=lines, uneven=uneven, missing_word_lines=missing_word_lines)
 
 
 def decoded(raw: bytes, encoding: str | None) -> tuple[bytes, str, list[str]]:

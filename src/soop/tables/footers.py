@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from soop.columns.arrow import Values, as_text, flags, floats, is_number, is_text, matches, trim, trimmed
+from soop.columns.arrow import Values, as_text, flags, floats, is_number, is_text, matches, trim, trim_all, trimmed
 from soop.columns.formats import MISSING_VALUES, guess_readings
 from soop.columns.numbers import PLAIN_NUMBER
 from soop.columns.spelling import counted, quoted
@@ -35,11 +35,12 @@ def keep_data(cells: Cells, options: Options) -> Cells:
     width = cells.table.num_columns
     cells = _without_empty_columns(cells)
     is_empty = _rows_equal_to(cells.table, [""] * cells.table.num_columns)
-    is_empty[np.searchsorted(cells.lines, cells.not_empty)] = False
+    for lines in (list(cells.uneven), cells.missing_word_lines):  # these rows hold more than the table shows
+        is_empty[np.searchsorted(cells.lines, lines)] = False
     below_empty = cells.lines[1:][is_empty[:-1] & ~is_empty[1:]]
     cells = cells.without_rows(is_empty)
     if not options.keep_rows:
-        if cells.header and len(cells.header) > 1:
+        if cells.header and len(cells.header) > 1 and not _counts_columns(cells.header):
             cells = _left_out(cells, _rows_equal_to(cells.table, cells.header), "a repeat of the header")
         cells = _left_out(cells, _footnotes(cells, below_empty), "a footnote")
         cells = _left_out(cells, _subtotals(cells.table), "a subtotal")
@@ -48,6 +49,11 @@ def keep_data(cells: Cells, options: Options) -> Cells:
                 cells = _left_out(cells, cells.lines == cells.lines[row], "a total")
         _note_unproven_totals(cells)
     return _without_uneven_rows(cells, width, options.ragged)
+
+
+def _counts_columns(header: list[str]) -> bool:
+    """Whether the names are 0, 1, 2 ..., as pandas writes them, or 1, 2, 3 ... A record can equal those by chance."""
+    return any(trim_all(header) == [str(first + index) for index in range(len(header))] for first in (0, 1))
 
 
 def _left_out(cells: Cells, rows: Bools, what: str, option: str = " (--keep-rows keeps it)") -> Cells:
@@ -129,9 +135,11 @@ def _footnotes(cells: Cells, below_empty: Ints) -> Bools:
     table, n_rows = cells.table, len(cells.table)
     start = n_rows
     while start > max(1, n_rows - _MOST_FOOTNOTES) and table.num_columns > 1:
-        first = next(rest := _cells(table, start - 1))
-        is_short = len(cells.uneven.get(cells.lines[start - 1], table.schema)) < table.num_columns
-        if not first or looks_like_value(first) or any(map(looks_like_value if is_short else bool, rest)):
+        line, rest = cells.lines[start - 1], _cells(table, start - 1)
+        first = next(rest)
+        is_short = line in cells.uneven and len(cells.uneven[line]) < table.num_columns
+        has_more = any(map(looks_like_value, rest)) if is_short else any(rest) or line in cells.missing_word_lines
+        if not first or looks_like_value(first) or has_more:
             break
         start -= 1
     records = table.column(0).slice(0, start) if start < n_rows else None
@@ -160,7 +168,8 @@ def _is_total(table: pa.Table, row: int) -> bool:
     cells = _cells(table.select([index for index, column in enumerate(table.schema) if is_text(column)]), row)
     words = [cell.strip(":*() ") for cell in cells if cell not in MISSING_VALUES and not looks_like_value(cell)]
     is_labelled, is_mean = (any(map(label.fullmatch, words)) for label in (_TOTAL, _MEAN))
-    is_bare = len(table) > 5 and row > 0 and (len(words) == 1 or not (words or next(_cells(table, row))))
+    has_no_label = not words and next(_cells(table, row)) in MISSING_VALUES
+    is_bare = len(table) > 5 and row > 0 and (len(words) == 1 or has_no_label)
     if not (is_labelled or is_bare or (is_mean and len(words) == 1)):
         return False
     summary = np.mean if is_mean and not is_labelled else np.sum
