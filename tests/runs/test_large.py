@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import soop as library
-from soop.auto.features.preprocessors import NO_PAIRS, TreePreprocessor, learn_cross, learn_group_mean
+from soop.auto.features.preprocessors import NO_PAIRS, TreePreprocessor, learn_cross, learn_frequency, learn_group_mean
 from soop.auto.large import encoding, sample
 from soop.auto.large.survey import Sketch, TargetColumn
 from soop.runtime import memory
@@ -131,10 +131,12 @@ def test_derived_columns_from_batches_are_those_of_the_whole_table():
     from_few = TreePreprocessor(
         n_categories, NO_PAIRS, [learn_cross(codes[:5], np.arange(2))], (learn_group_mean(codes[:5], 2, 0),)
     )
+    from_few = from_few._replace(frequencies=(learn_frequency(codes[:5], 0),))
     first, second = (
         encoding.tally_derived(part, lambda own: SimpleNamespace(table=own), encoding.Coder(encoder, []), from_few)
         for part in (table[:100], table[100:])
     )
     found, expected = encoding.with_derived(from_few, first + second), from_few.with_all_categories(codes, n_categories)
     assert set(found.crosses[0].keys) == set(expected.crosses[0].keys)
+    np.testing.assert_equal(tuple(found.frequencies[0]), tuple(expected.frequencies[0]))
     np.testing.assert_allclose(found.group_means[0].means, expected.group_means[0].means)

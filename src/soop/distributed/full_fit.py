@@ -210,7 +210,7 @@ class FullFit(LargeTable):
         preprocessor = preprocessor or TreePreprocessor(coder.n_categories(), NO_PAIRS, [])
         if isinstance(preprocessor, TreePreprocessor):
             preprocessor = preprocessor._replace(n_categories=coder.n_categories())
-            if preprocessor.crosses or preprocessor.group_means:
+            if preprocessor.crosses or preprocessor.group_means or preprocessor.frequencies:
                 found = self._table.summed(encoding.tally_derived, self._read, coder, preprocessor)
                 preprocessor = encoding.with_derived(preprocessor, found)
         weights = np.maximum(self._factors, 1) * (1.0 if rows.weights is None else rows.weights)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from soop.auto.features.preprocessors import NO_PAIRS, TreePreprocessor, combination_keys
+from soop.auto.features.preprocessors import NO_PAIRS, RARE_COUNT, TreePreprocessor, combination_keys
 from soop.auto.large.holdout import HOLDOUT, SPARE, TRAINING, VALIDATION, SplitRule
 from soop.auto.large.table import TableRows
 from soop.columns.arrow import distinct
@@ -97,11 +97,12 @@ class Coder(NamedTuple):
 
 
 def tally_derived(batch: Batch, read: Reader, coder: Coder, preprocessor: TreePreprocessor) -> Tallies:
-    """The combinations of each cross, and then the sums behind each group mean."""
+    """The combinations of each cross, the sums behind each group mean, and the values that are counted."""
     codes = TreePreprocessor(coder.n_categories(), NO_PAIRS, []).apply(coder.codes(read(batch).table))
     crosses = [Tally.of(combination_keys(codes, cross.columns), np.zeros(len(codes))) for cross in preprocessor.crosses]
     pairs = (codes[:, [each.group, each.column]] for each in preprocessor.group_means)
-    return Tallies(crosses + [Tally.of(*both[~np.isnan(both).any(axis=1)].T) for both in pairs])
+    counted = (codes[:, [each.column] * 2] + 0.0 for each in preprocessor.frequencies)
+    return Tallies(crosses + [Tally.of(*both[~np.isnan(both).any(axis=1)].T) for both in (*pairs, *counted)])
 
 
 def with_derived(preprocessor: TreePreprocessor, found: Tallies) -> TreePreprocessor:
@@ -111,12 +112,17 @@ def with_derived(preprocessor: TreePreprocessor, found: Tallies) -> TreePreproce
         cross._replace(keys=np.array(tally.commonest(n_keys)["key"]))
         for cross, tally in zip(preprocessor.crosses, found.items, strict=False)
     ]
-    for each, tally in zip(preprocessor.group_means, found.items[n_crosses:], strict=True):
+    for each, tally in zip(preprocessor.group_means, found.items[n_crosses:], strict=False):
         groups, n_rows, sums = map(np.asarray, tally.table.columns)
         means = np.full(int(groups.max(initial=0)) + 1, np.nan)
         means[groups.astype(np.int64)] = sums / n_rows
         group_means.append(each._replace(means=np.where(np.isfinite(means), means, np.nan)))
-    return preprocessor._replace(crosses=crosses, group_means=tuple(group_means))
+    frequencies = []
+    for frequency, tally in zip(preprocessor.frequencies, found.items[n_crosses + len(group_means) :], strict=True):
+        values, counts, _ = map(np.asarray, tally.commonest(MAX_CATEGORIES).sort_by("key").columns)
+        is_kept = counts > RARE_COUNT
+        frequencies.append(frequency._replace(values=values[is_kept], counts=counts[is_kept].astype(np.int64)))
+    return preprocessor._replace(crosses=crosses, group_means=tuple(group_means), frequencies=tuple(frequencies))
 
 
 class Labelled(NamedTuple):
