@@ -100,6 +100,14 @@ def test_measurements_grades_and_idle_dates_are_not_structure():
     assert (model.split_, model.entity_, model.order_) == ("random", None, None)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_few_grades_that_settle_the_target_are_no_entities(seed):
+    generator = np.random.default_rng(seed)
+    grades, x = generator.integers(8, size=600), generator.normal(size=600)
+    X = pd.DataFrame({"grade": np.array(list("ABCDEFGH"))[grades], "x": x})
+    assert AutoRegressor(models="baseline", trials=1, random_state=seed).fit(X, 4 * (grades % 2) + x).entity_ is None
+
+
 def test_a_sensor_with_a_jagged_effect_is_no_entity():
     generator = np.random.default_rng(0)
     X = pd.DataFrame({"sensor": generator.normal(50, 8, 1500).round(), "x": generator.normal(size=1500)})

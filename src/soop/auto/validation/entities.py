@@ -163,19 +163,24 @@ def _ratios(probe: Probe, index: int, rows: Ints, codes: Ints) -> tuple[float, f
     are_new = [entity_parts == fold for fold in range(_N_FOLDS)]
     are_seen = [(fold - entity_parts) % _N_FOLDS == row_parts + 1 for fold in range(_N_FOLDS)]
     folds = [(~is_new & ~is_seen, is_new | is_seen) for is_new, is_seen in zip(are_new, are_seen, strict=True)]
-    new, seen = targets.copy(), targets.copy()
+    new, seen, offsets = targets.copy(), targets.copy(), np.zeros((2, *targets.shape))
     for is_new, (_, scored), predictions in zip(are_new, folds, probe.predict(X, targets, folds), strict=True):
         new[is_new] -= predictions[is_new[scored]]
         seen[scored & ~is_new] -= predictions[~is_new[scored]]
+        weights = np.where(is_new[scored], 1, _N_ROW_PARTS)  # so that every entity counts by its size
+        offsets[0, is_new] = offsets[1, scored & ~is_new] = np.average(targets[scored] - predictions, 0, weights)
     new_errors, has_both = np.square(new).sum(axis=1), np.any(are_seen, axis=0)
     by_others = error_ratio(new_errors[has_both], np.square(seen[has_both]).sum(axis=1), codes[has_both])
+    # The mean of a few entities lies closer to them than to the others, even if no column tells them apart.
+    of_new, of_seen = (np.square(each[has_both]).sum(axis=1) for each in (new - offsets[0], seen - offsets[1]))
+    by_others_alone = error_ratio(of_new, of_seen, codes[has_both])
     # What the column itself tells is the shrunken mean residual of the entity's other rows.
     corrected = new - (_sums(codes, new)[codes] - new) / np.bincount(codes)[codes, None]
     if probe.columns[index].kind == "number":  # A measurement tells as much about a new value, through its neighbours.
         ranks = np.unique(probe.values[rows, index], return_inverse=True)[1]
         sums = convolve1d(_sums(ranks, np.c_[new, np.ones(len(new))]), _NEIGHBOURS, axis=0, mode="constant")[ranks]
         new_errors = min(new_errors, np.square(new - sums[:, :-1] / (sums[:, -1:] + 1)).sum(axis=1), key=np.sum)
-    return max(by_others, error_ratio(new_errors, np.square(corrected).sum(axis=1), codes)), by_others
+    return max(by_others, error_ratio(new_errors, np.square(corrected).sum(axis=1), codes)), by_others_alone
 
 
 def targets_within(probe: Probe, entity: Entity, rows: Ints) -> FloatTable:
