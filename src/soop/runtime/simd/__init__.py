@@ -9,7 +9,6 @@ from soop.runtime.simd.elementary import by_precision, exp, log
 from soop.runtime.simd.masked import load_until, store_until
 from soop.runtime.simd.vector import (
     Vector,
-    compress,
     convert,
     lane_max,
     lane_min,
@@ -33,7 +32,6 @@ from soop.runtime.simd.vector import (
 __all__ = [
     "Vector",
     "by_precision",
-    "compress",
     "convert",
     "exp",
     "lane_max",

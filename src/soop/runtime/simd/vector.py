@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from soop.runtime.jit.numba_compat import HAS_VECTOR_COMPRESS, cgutils
+from soop.runtime.jit.numba_compat import cgutils
 from soop.runtime.jit.span import SpanType, element_address, make_span
 
 Vector: TypeAlias = Any
@@ -332,26 +332,6 @@ def mask_bits(typing: Any, mask: Any) -> Any:
         return builder.zext(builder.bitcast(args[0], ir.IntType(mask.lanes)), ir.IntType(64))
 
     return types.int64(mask), generate
-
-
-@intrinsic
-def compress(typing: Any, vector: Any, mask: Any) -> Any:
-    """The lanes where `mask` holds, moved to the front. The lanes behind them hold anything."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        lanes = args[0].type
-        if HAS_VECTOR_COMPRESS:
-            return call_llvm(builder, "experimental.vector.compress", lanes, *args, lanes(ir.Undefined))
-        # Every lane is written, and the position moves on only after a kept one, so there is no branch to mispredict.
-        memory, position = cgutils.alloca_once(builder, lanes), cgutils.intp_t(0)
-        first = builder.bitcast(memory, lanes.element.as_pointer())
-        builder.store(args[0], memory)
-        for lane in map(_INT32, range(lanes.count)):
-            builder.store(builder.extract_element(args[0], lane), builder.gep(first, [position], inbounds=True))
-            position = builder.add(position, builder.zext(builder.extract_element(args[1], lane), position.type))
-        return builder.load(memory)
-
-    return vector(vector, mask), generate
 
 
 @intrinsic
