@@ -112,10 +112,22 @@ def test_a_target_that_follows_how_common_a_value_is_gets_counts():
     generator = np.random.default_rng(0)
     sizes = generator.choice([3, 6], 400)
     X, y = generator.normal(size=400).repeat(sizes)[:, None], sizes.repeat(sizes)
-    factory = PreprocessorFactory(encoder := ColumnEncoder().fit(X), codes := encoder.transform(X))
+    factory = PreprocessorFactory(encoder := ColumnEncoder().fit(X), codes := encoder.transform(X), [])
     factory._importances, factory._residuals = np.ones(1), (codes, np.zeros((len(y), 1)))
     assert factory.canonical_name("groups and counts") == "counts"
     assert_array_equal(factory.get("counts").apply(codes)[:, -1], y)
+
+
+def test_counts_do_not_show_validation_rows_the_size_of_their_group(monkeypatch):
+    monkeypatch.setattr("soop.auto.search.sampler._OPENING", (("histogram boosting", {"input": "counts"}),))
+    generator = np.random.default_rng(0)
+    sizes = generator.integers(3, 14, 100)
+    groups = np.arange(100).repeat(sizes)
+    X, y = np.c_[generator.normal(size=100)[groups], generator.normal(size=len(groups))], sizes[groups] / 2
+    model = AutoRegressor(models="boosting", trials=3, cv=2).fit(X, y + X[:, 1], groups=groups)
+    counted = next(row for row in model.leaderboard_rows_ if "counts" in row.settings)
+    assert counted.scores["rmse"] > 0.8 * y.std()  # Nothing tells the size of a new group.
+    assert model.assessment_.score < 1.5 * y.std()
 
 
 def test_a_linear_model_follows_the_seasons_smoothly(tmp_path):

@@ -122,7 +122,7 @@ def test_values_that_repeat_in_the_table_are_drawn_whole_and_are_no_identifiers(
     assert drawn.revised(columns, drawn.cells.table)[0].kind == "category"
 
 
-def test_derived_columns_from_batches_are_those_of_the_whole_table():
+def test_derived_columns_from_batches_are_those_of_all_training_rows():
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"a": random.choice(list("abcdefghij"), 300), "b": random.choice(list("pqr"), 300)})
     frame["x"] = np.where(random.random(300) < 0.1, np.nan, random.normal(size=300))
@@ -132,11 +132,14 @@ def test_derived_columns_from_batches_are_those_of_the_whole_table():
         n_categories, NO_PAIRS, [learn_cross(codes[:5], np.arange(2))], (learn_group_mean(codes[:5], 2, 0),)
     )
     from_few = from_few._replace(frequencies=(learn_frequency(codes[:5], 0),))
+    parts, coder = np.tile([encoding.HOLDOUT, encoding.TRAINING], 150), encoding.Coder(encoder, [])
+    rule = SimpleNamespace(parts=lambda rows: parts[: len(rows.table)])
     first, second = (
-        encoding.tally_derived(part, lambda own: SimpleNamespace(table=own), encoding.Coder(encoder, []), from_few)
+        encoding.tally_derived(part, lambda own: SimpleNamespace(table=own), coder, from_few, rule)
         for part in (table[:100], table[100:])
     )
     found, expected = encoding.with_derived(from_few, first + second), from_few.with_all_categories(codes, n_categories)
     assert set(found.crosses[0].keys) == set(expected.crosses[0].keys)
+    expected = from_few.with_all_categories(codes[parts == encoding.TRAINING], n_categories)
     np.testing.assert_equal(tuple(found.frequencies[0]), tuple(expected.frequencies[0]))
     np.testing.assert_allclose(found.group_means[0].means, expected.group_means[0].means)

@@ -71,7 +71,8 @@ class Study:
         budget = Budget(clock, validator.folds, len(dataset.y), n_threads, has_booster=BOOSTER.family in families)
         validated = split.train[np.concatenate([rows for _, rows in folds])]
         groups = None if dataset.groups is None else dataset.groups[validated]
-        self.search = Scheduler(validator, PreprocessorFactory(self.encoder, codes), budget, families, executor, groups)
+        factory = PreprocessorFactory(self.encoder, codes, [rows for rows, _ in folds])
+        self.search = Scheduler(validator, factory, budget, families, executor, groups)
 
     def run(
         self,

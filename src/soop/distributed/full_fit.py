@@ -211,7 +211,7 @@ class FullFit(LargeTable):
         if isinstance(preprocessor, TreePreprocessor):
             preprocessor = preprocessor._replace(n_categories=coder.n_categories())
             if preprocessor.crosses or preprocessor.group_means or preprocessor.frequencies:
-                found = self._table.summed(encoding.tally_derived, self._read, coder, preprocessor)
+                found = self._table.summed(encoding.tally_derived, self._read, coder, preprocessor, rule)
                 preprocessor = encoding.with_derived(preprocessor, found)
         weights = np.maximum(self._factors, 1) * (1.0 if rows.weights is None else rows.weights)
         matrix, n_rows = preprocessor.apply(coder.codes(rows.table)), self.sample.survey.n_labelled

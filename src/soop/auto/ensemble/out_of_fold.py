@@ -74,7 +74,8 @@ def _predict(trial: Trial, fold: Fold, row_share: float, is_late: Callable[[], b
     training = Fold(fold.problem, fold.training, None).subsample(max(_MIN_ROWS, row_share * n_rows))
     if trial.n_rounds:
         candidate = candidate.changed(rounds=max(1, round(refit_rounds(trial, len(training.training.y)))))
-    member = candidate.fit(training, model.preprocessor, is_late).member._replace(calibration=model.calibration)
+    preprocessor = model.preprocessor.recounted(fold.training.codes)
+    member = candidate.fit(training, preprocessor, is_late).member._replace(calibration=model.calibration)
     return vote([member], fold.validation.codes)
 
 

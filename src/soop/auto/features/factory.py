@@ -1,5 +1,6 @@
 """Builds the preprocessor that a candidate's `input` setting names, when it is first needed."""
 
+from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
@@ -20,15 +21,16 @@ from soop.auto.features.preprocessors import (
 from soop.auto.problem import EncodedRows
 from soop.auto.search.portfolio import DERIVED
 from soop.columns.encoder import ColumnEncoder
-from soop.runtime.arrays import Floats, FloatTable
+from soop.runtime.arrays import Floats, FloatTable, Ints
 
 _MAX_ONE_HOT = 200  # a booster is offered one-hot input only up to this many columns
 _CROSSED_CELLS, _MIN_CROSSES = 1_000_000, 10  # a long table gets fewer crosses, which bounds the model's size
 
 
 class PreprocessorFactory:
-    def __init__(self, encoder: ColumnEncoder, codes: FloatTable) -> None:
-        self._encoder, self._codes = encoder, codes
+    def __init__(self, encoder: ColumnEncoder, codes: FloatTable, training_rows: Sequence[Ints]) -> None:
+        """`training_rows` are each fold's, as positions in `codes`."""
+        self._encoder, self._codes, self._training_rows = encoder, codes, training_rows
         self._plain = TreePreprocessor(encoder.n_categories(), NO_PAIRS, [])
         self._preprocessors: dict[str, Preprocessor] = {"codes": self._plain}
         self._importances: Floats | None = None
@@ -64,12 +66,14 @@ class PreprocessorFactory:
         return self._preprocessors[name]
 
     def by_fold(self, name: str) -> list[Preprocessor]:
-        """Each fold's own version of a preprocessor that weighs columns by importance, and none of any other.
+        """Each fold's own version of a preprocessor that counts values or weighs columns, and none of any other.
 
         The other folds' boosters have learned from a fold's validation rows. On a wide table, their importances would
         favour the columns that fit those rows by chance.
         """
-        if "stretched" in name and name not in self._by_fold:
+        if "counts" in name and name not in self._by_fold:
+            self._by_fold[name] = [self.get(name).recounted(self._codes[rows]) for rows in self._training_rows]
+        elif "stretched" in name and name not in self._by_fold:
             shared = cast(ScaledPreprocessor, self.get(name))
             weights = (importance_weights(shared.sources(), own) for own in self._fold_importances)
             self._by_fold[name] = [shared._replace(column_weights=own) for own in weights]

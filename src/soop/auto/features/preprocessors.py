@@ -145,8 +145,15 @@ class TreePreprocessor(NamedTuple):
         """A copy that knows every category in these rows."""
         crosses = [learn_cross(codes, cross.columns) for cross in self.crosses]
         group_means = tuple(learn_group_mean(codes, column, group) for column, group, _ in self.group_means)
-        frequencies = tuple(learn_frequency(codes, each.column) for each in self.frequencies)
-        return TreePreprocessor(n_categories, self.pairs, crosses, group_means, frequencies)
+        return TreePreprocessor(n_categories, self.pairs, crosses, group_means, self.frequencies).recounted(codes)
+
+    def recounted(self, codes: FloatTable) -> "TreePreprocessor":
+        """A copy whose counts are those of these rows.
+
+        Counts must come from a learner's training rows alone. A validation row that was counted would show the size of
+        its own group or day, which a new row cannot.
+        """
+        return self._replace(frequencies=tuple(learn_frequency(codes, each.column) for each in self.frequencies))
 
     def check(self, n_columns: int) -> None:
         recipes, factors = self.pairs
@@ -197,6 +204,9 @@ class ScaledPreprocessor(NamedTuple):
     def with_all_categories(self, codes: FloatTable, n_categories: Ints) -> "ScaledPreprocessor":
         """A copy whose limits suit these rows. The one-hot columns stay."""
         return self._replace(limits=learn_limits(self.scaling, codes))
+
+    def recounted(self, codes: FloatTable) -> "ScaledPreprocessor":
+        return self
 
     def check(self, n_columns: int) -> None:
         is_sound = self.scaling.is_sound(n_columns)

@@ -1,4 +1,4 @@
-"""From the batches of a table to a booster's bins. Categories and derived columns are learned from all rows.
+"""From the batches of a table to a booster's bins. Categories and derived columns are learned from all batches.
 
 Nothing here uses the target. The booster does its own target encoding, in an order that leaks none.
 """
@@ -96,10 +96,15 @@ class Coder(NamedTuple):
         return n_categories
 
 
-def tally_derived(batch: Batch, read: Reader, coder: Coder, preprocessor: TreePreprocessor) -> Tallies:
-    """The combinations of each cross, the sums behind each group mean, and the values that are counted."""
-    codes = TreePreprocessor(coder.n_categories(), NO_PAIRS, []).apply(coder.codes(read(batch).table))
+def tally_derived(batch: Batch, read: Reader, coder: Coder, preprocessor: TreePreprocessor, rule: SplitRule) -> Tallies:
+    """The combinations of each cross, the sums behind each group mean, and the values that are counted.
+
+    Means and counts are those of the training rows, since a scored row must get what a new row would.
+    """
+    rows = read(batch)
+    codes = TreePreprocessor(coder.n_categories(), NO_PAIRS, []).apply(coder.codes(rows.table))
     crosses = [Tally.of(combination_keys(codes, cross.columns), np.zeros(len(codes))) for cross in preprocessor.crosses]
+    codes = codes[rule.parts(rows) == TRAINING]
     pairs = (codes[:, [each.group, each.column]] for each in preprocessor.group_means)
     counted = (codes[:, [each.column] * 2] + 0.0 for each in preprocessor.frequencies)
     return Tallies(crosses + [Tally.of(*both[~np.isnan(both).any(axis=1)].T) for both in (*pairs, *counted)])
