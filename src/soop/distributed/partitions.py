@@ -10,10 +10,9 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask.core import flatten
+from dask.task_spec import Alias
 from distributed import Client, Future
 from scipy import sparse
-
-from soop.compat.dask import Alias
 
 
 def is_collection(data: Any) -> bool:
