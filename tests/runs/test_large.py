@@ -122,6 +122,16 @@ def test_values_that_repeat_in_the_table_are_drawn_whole_and_are_no_identifiers(
     assert drawn.revised(columns, drawn.cells.table)[0].kind == "category"
 
 
+def test_whole_entities_lose_no_class(tmp_path):
+    users = np.arange(4 * N) // 10
+    pd.DataFrame({"user_id": users, "y": users % 12}).to_parquet(tmp_path / "t")
+    table = partitioned.open_partitioned(tmp_path / "t", Options(), ())
+    for seed in range(5):  # Each class expects three users.
+        drawn = sample.draw_sample(table, TargetColumn("y", None), None, None, 0, seed)
+        np.testing.assert_allclose(np.bincount(users[drawn.positions] % 12, drawn.factors), np.bincount(users % 12))
+        assert np.bincount(users[drawn.positions[drawn.factors > 0]] % 12).min() > 15
+
+
 def test_derived_columns_from_batches_are_those_of_all_training_rows():
     random = np.random.default_rng(0)
     frame = pd.DataFrame({"a": random.choice(list("abcdefghij"), 300), "b": random.choice(list("pqr"), 300)})

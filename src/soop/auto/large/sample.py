@@ -73,6 +73,7 @@ class _Draw(NamedTuple):
     target: TargetColumn
     labels: pa.Array | None  # of the strata; with None there is one
     rates: Floats
+    single_rates: Floats  # a further chance of each row by itself, for a class that whole entities might miss
     entity: str | None  # a column whose values are drawn with all their rows
     common: Floats  # the hashes of its values that are too common for that
     seed: int
@@ -95,16 +96,20 @@ def draw_sample(
         raise TableError(f"{table.source}: the target {target.name!r} is empty")
     n_rows = min(survey.n_labelled, max(MIN_ROWS, int(n_bytes * survey.n_rows / survey.n_bytes)))
     labels, counts, rates = None, np.array([survey.n_labelled]), np.array([n_rows / survey.n_labelled])
+    entity, common, entity_rows = _hidden_entity(survey, n_rows, target.name, group), np.empty(0), 0.0
+    if entity is not None:
+        sketch, most_rows = survey.sketches[entity], max(_FEW_ROWS, _MAX_ENTITY_SHARE * n_rows)
+        common, entity_rows = sketch.hashes[sketch.counts > most_rows], sketch.n_rows / sketch.n_distinct()
+    single_rates = np.zeros(1)
     if survey.classes and _are_classes(names := sorted(survey.classes), task):
         by_class = np.array([survey.classes[name] for name in names])
-        if (own := class_rates(by_class, n_rows)) is not None:
-            labels, counts, rates = pa.array(names, pa.large_string()), by_class, own
-    entity, common = _hidden_entity(survey, n_rows, target.name, group), np.empty(0)
-    if entity is not None:
-        common = survey.sketches[entity].hashes[
-            survey.sketches[entity].counts > max(_FEW_ROWS, _MAX_ENTITY_SHARE * n_rows)
-        ]
-    draw = _Draw(target, labels, rates, entity, common, seed + _STREAM)
+        own = class_rates(by_class, n_rows)
+        has_few_entities = by_class * (rates if own is None else own) < _MIN_CLASS_ROWS * entity_rows
+        if own is not None or has_few_entities.any():
+            labels, counts = pa.array(names, pa.large_string()), by_class
+            rates = rates.repeat(len(names)) if own is None else own
+            single_rates = has_few_entities * _MIN_CLASS_ROWS / by_class
+    draw = _Draw(target, labels, rates, single_rates, entity, common, seed + _STREAM)
     drawn = table.summed(_drawn_rows, draw)
 
     rows = concatenated([*drawn, telling_rows(survey.telling.table)])
@@ -154,10 +159,11 @@ def _hidden_entity(survey: Survey, n_rows: int, target: str, group: str | None) 
 
 
 def _drawn_rows(batch: Batch, draw: _Draw) -> list[pa.Table]:
-    table, keys = batch.cells.table, batch.positions
-    draws = random_draws(keys, draw.seed)
+    table, strata = batch.cells.table, draw.strata(batch.cells.table)
+    draws = random_draws(batch.positions, draw.seed)
+    is_single = draws < np.append(draw.single_rates, 0)[strata]
     if draw.entity in table.column_names:
         values = comparable(table[draw.entity])
         is_whole = flags(values.is_valid()) & ~np.isin(value_hashes(values), draw.common)
         draws = np.where(is_whole, random_draws(value_keys(values), draw.seed + 1), draws)
-    return [taken(batch, np.flatnonzero(draws < np.append(draw.rates, 0)[draw.strata(table)]))]
+    return [taken(batch, np.flatnonzero(is_single | (draws < np.append(draw.rates, 0)[strata])))]
