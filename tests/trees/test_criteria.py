@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy.sparse import csc_matrix
 
+from soop.engine.cart.absolute_error import AbsoluteErrorCriterion
 from soop.engine.cart.criteria import CRITERIA
 from soop.engine.cart.criterion import ClassImpurity
 from soop.tree import DecisionTreeRegressor
@@ -63,3 +64,9 @@ def test_a_criterion_under_a_new_name_grows_the_same_tree(monkeypatch, name, n_o
 def test_a_criterion_in_plain_python_is_told_to_use_inline():
     with pytest.raises(TypeError, match=r"Plain\.impurity must be decorated"):
         type("Plain", (ClassImpurity,), {"impurity": lambda self, p: p * (1 - p)})
+
+
+def test_equal_targets_keep_the_order_of_their_rows_on_every_processor():
+    targets = np.arange(400.0)[None] % 2
+    ranks = AbsoluteErrorCriterion.create(targets, 1.0).target_ranks[0]
+    assert [*ranks[::2], *ranks[1::2]] == list(range(400))

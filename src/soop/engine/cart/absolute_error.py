@@ -44,7 +44,8 @@ class AbsoluteErrorCriterion(VarianceCriterion):
     def create(cls, targets: FloatTable, scale: float, **fields: Any) -> Self:
         n_outputs, n_rows = targets.shape
         ranks = np.empty(targets.shape, np.int32)
-        np.put_along_axis(ranks, targets.argsort(axis=1), np.arange(n_rows), axis=1)
+        # The order of equal targets affects rounding, and that of NumPy's default sort depends on the processor.
+        np.put_along_axis(ranks, targets.argsort(axis=1, kind="stable"), np.arange(n_rows), axis=1)
         fields |= {"target_ranks": ranks, "links": np.empty((n_outputs, n_rows + 2), LINK), "link_of": ranks.copy()}
         return super().create(targets, scale, costs=np.empty(n_rows), medians=np.empty((2, n_rows)), **fields)
 
