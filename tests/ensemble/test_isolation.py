@@ -125,8 +125,8 @@ def expected_failures(model):
 
 @parametrize_with_checks(
     [IsolationForest(n_estimators=5), RandomTreesEmbedding(5)],
-    expected_failed_checks=expected_failures,
-    xfail_strict=False,
 )
 def test_estimator_checks(estimator, check):
+    if reason := expected_failures(estimator).get(check.func.__name__):
+        pytest.skip(reason)  # not a strict xfail, since on so few rows two draws may give the same predictions
     check(estimator)

@@ -97,8 +97,8 @@ def expected_failures(model):
         *(make(name, estimator=GaussianNB() if is_classifier(make(name)) else Ridge()) for name in NAMES[1:3]),
         make("VotingClassifier", voting="soft"),
     ],
-    expected_failed_checks=expected_failures,
-    xfail_strict=False,  # on so few rows, two draws may give the same predictions
 )
 def test_estimator_checks(estimator, check):
+    if reason := expected_failures(estimator).get(check.func.__name__):
+        pytest.skip(reason)  # not a strict xfail, since on so few rows two draws may give the same predictions
     check(estimator)
