@@ -91,6 +91,18 @@ def test_blocks_of_text_are_the_whole_file(tmp_path, monkeypatch, encoding_name,
         list(text_blocks.text_blocks("text", path, Options(), ()))
 
 
+def test_only_the_last_block_of_a_text_has_footnotes(tmp_path, monkeypatch):
+    monkeypatch.setattr(text_blocks, "_BLOCK_BYTES", 700)
+    lines = ["name,size", *(f"item{i},{i}" for i in range(400))]
+    (path := tmp_path / "text").write_text("\n".join(lines))
+    end = len(next(text_blocks.text_blocks("text", path, Options(), ())).table)
+    lines[end] = "*".ljust(len(lines[end]) - 1, "a") + ","
+    path.write_text("\n".join([*lines, "Source: a survey,"]))
+    blocks = list(text_blocks.text_blocks("text", path, Options(), ()))
+    assert blocks[0].table["name"][-1].as_py().startswith("*")
+    assert sum(len(each.table) for each in blocks) == 400
+
+
 def test_columns_that_differ_get_a_common_type():
     tables = [
         pa.table({"a": [1], "b": [1], "c": pa.nulls(1, pa.float64())}),

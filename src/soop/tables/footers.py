@@ -31,7 +31,8 @@ _SUBTOTALS = [cased(label) for label in _SUBTOTAL_LABELS for cased in (str, str.
 _FOOTNOTE_MARK = re.compile(r"(?i)[*※†]|#(?!\d)|(sources?|notes?|출처|자료|주\d*|단위|비고) *[:)]")
 
 
-def keep_data(cells: Cells, options: Options) -> Cells:
+def keep_data(cells: Cells, options: Options, *, is_first: bool = True, is_last: bool = True) -> Cells:
+    """Of a text that is read in blocks, only the last has footnotes, and none has all the rows that a total adds up."""
     width = cells.table.num_columns
     cells = _without_empty_columns(cells)
     is_empty = _rows_equal_to(cells.table, [""] * cells.table.num_columns)
@@ -42,9 +43,10 @@ def keep_data(cells: Cells, options: Options) -> Cells:
     if not options.keep_rows:
         if cells.header and len(cells.header) > 1 and not _counts_columns(cells.header):
             cells = _left_out(cells, _rows_equal_to(cells.table, cells.header), "a repeat of the header")
-        cells = _left_out(cells, _footnotes(cells, below_empty), "a footnote")
+        if is_last:
+            cells = _left_out(cells, _footnotes(cells, below_empty), "a footnote")
         cells = _left_out(cells, _subtotals(cells.table), "a subtotal")
-        for row in (-1, 0):
+        for row in (-1, 0) if is_first and is_last else ():
             if len(cells.table) > 2 and _is_total(cells.table, row % len(cells.table)):
                 cells = _left_out(cells, cells.lines == cells.lines[row], "a total")
         _note_unproven_totals(cells)

@@ -4,6 +4,7 @@ import codecs
 import io
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import IO
 
@@ -23,15 +24,17 @@ def text_blocks(source: str, path: Path, options: Options, verbatim: Sequence[st
         with open_unpacked(path) as stream:
             encoding, notes = _encoding(stream.read(_BLOCK_BYTES), options)
         with open_unpacked(path) as stream:
-            blocks = _whole_rows(io.TextIOWrapper(stream, encoding, newline=""))
-            text = next(blocks, b"").removeprefix(codecs.BOM_UTF8)
+            blocks = pairwise(chain(_whole_rows(io.TextIOWrapper(stream, encoding, newline="")), [b""]))
+            text, following = next(blocks, (b"", b""))
+            text = text.removeprefix(codecs.BOM_UTF8)
             first = read_delimited(source, text, replace(options, encoding="utf-8"), verbatim)
             assert first.dialect is not None
             first = replace(first, notes=notes + first.notes, dialect=first.dialect._replace(encoding=encoding))
-            yield keep_data(first, options)
+            yield keep_data(first, options, is_last=not following)
             line = 1 + _count_lines(text)
-            for text in blocks:
-                yield keep_data(with_body(replace(first, notes=[]), text, 0, line, options, verbatim), options)
+            for text, following in blocks:
+                cells = with_body(replace(first, notes=[]), text, 0, line, options, verbatim)
+                yield keep_data(cells, options, is_first=False, is_last=not following)
                 line += _count_lines(text)
     except UnicodeError as error:
         raise TableError(f"it is not all in the encoding of its start ({error}); give its --encoding") from None
