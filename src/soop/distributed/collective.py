@@ -18,8 +18,8 @@ from soop.distributed.errors import ClusterError, WorkerLostError
 from soop.distributed.partitions import sent
 from soop.distributed.rows import run_on
 from soop.distributed.tasks import on_worker
-from soop.engine.boosting.communicator import LOCAL
 from soop.model.trees.boosted import BoostedTrees
+from soop.runtime.progress import progress_bar
 from soop.runtime.warning import warn_caller
 
 TRAFFIC_TOPIC = "soop-traffic"  # each worker logs a Dask event with what it sent during a fit
@@ -69,9 +69,16 @@ class Collective:
                 self._client.set_metadata(self._checkpoints.key, None)
 
     def run(
-        self, function: Callable[..., Outcome], shares: Mapping[str, Share], needed: Collection[str], n_shown: int
+        self,
+        function: Callable[..., Outcome],
+        shares: Mapping[str, Share],
+        needed: Collection[str],
+        n_shown: int | None,
     ) -> Any:
-        """Call ``function(comm, contents)`` on each worker of `shares`. A bar counts up to `n_shown` rounds, if any."""
+        """Call ``function(comm, contents)`` on each worker of `shares`.
+
+        A bar counts up to `n_shown` rounds. With 0 there is no bar, and with None it has no known end.
+        """
         client, workers = self._client, sorted(shares)
         _warn_if_unbalanced(shares, len(worker_threads(client)))
         endpoints = gather(client, [run_on(client, worker, start_listener) for worker in workers], needed=needed)
@@ -101,11 +108,11 @@ def _warn_if_unbalanced(shares: Mapping[str, Share], n_workers: int) -> None:
 
 
 @contextmanager
-def _showing_rounds(client: Client, topic: str, n_rounds: int) -> Iterator[None]:
-    if not n_rounds:
+def _showing_rounds(client: Client, topic: str, n_rounds: int | None) -> Iterator[None]:
+    if n_rounds == 0:
         yield
         return
-    with LOCAL.progress(n_rounds, shown=True) as advance:
+    with progress_bar("boosting", n_rounds, "round", shown=True) as advance:
         client.subscribe_topic(topic, lambda event: advance(event[1]))
         try:
             yield

@@ -12,7 +12,6 @@ from soop.auto.ensemble.members import Member
 from soop.auto.large.boosting import Boosted, BoostingJob
 from soop.auto.large.delivery import Scored, predict_part
 from soop.auto.large.encoding import EncodedBatch, Encoding, count_rows
-from soop.auto.search.boosters import MOST_ROUNDS
 from soop.auto.search.scheduler import ignore_learner_warnings
 from soop.distributed.cluster import cancelling, gather
 from soop.distributed.collective import Collective, Outcome, Share
@@ -46,7 +45,7 @@ class EncodedTable:
         )
 
     def boost(self, job: BoostingJob) -> Boosted:
-        start, n_rounds = time.monotonic(), job.settings.get("rounds", MOST_ROUNDS)
+        start, n_rounds = time.monotonic(), job.settings.get("rounds")
         # Rows are numbered part by part, so that their numbers, which key the draws, do not depend on the partitions.
         sizes = self._counts.sum(axis=2).T[[part for parts in job.sets for part in parts]]
         ends = sizes.cumsum().reshape(sizes.shape)
@@ -58,9 +57,11 @@ class EncodedTable:
                     shares.setdefault(worker, []).append(index)
             resumed = collective.latest_checkpoint()
             own = job._replace(resumed=resumed, seconds=job.seconds - (time.monotonic() - start if resumed else 0))
-            n_left = n_rounds - (resumed[0].n_rounds if resumed else 0)
+            n_left = n_rounds and n_rounds - (resumed[0].n_rounds if resumed else 0)
             by_worker = {worker: share_of(indices) for worker, indices in shares.items()}
-            return collective.run(partial(_boost_own_rows, own), by_worker, shares.keys(), n_left * self._verbose)
+            return collective.run(
+                partial(_boost_own_rows, own), by_worker, shares.keys(), n_left if self._verbose else 0
+            )
 
         def share_of(indices: list[int]) -> Share:
             ranges = map(range, (ends - sizes)[:, indices].ravel().tolist(), ends[:, indices].ravel().tolist())
