@@ -98,6 +98,27 @@ def test_a_rare_class_biases_neither_the_probabilities_nor_the_score(spread, mon
     assert model.assessment_.score == pytest.approx(log_loss(y_new, predicted), rel=0.25)
 
 
+def test_free_text_with_a_rare_class_keeps_the_model_of_the_sample(spread):
+    words = np.random.default_rng(0).choice([f"word{each}" for each in range(300)], (2000, 8))
+    X, y = pd.DataFrame({"review": list(map(" ".join, words))}), np.arange(2000) % 70 == 0
+    model = fit(AutoClassifier(split="random", **QUICK), spread(X, [1000]), y)
+    assert "none is left for a booster" in model.notes_[-1]
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.01)
+
+
+def test_duplicates_that_the_sample_does_not_show_stay_on_one_side(spread, scored, monkeypatch):
+    X, y = shops(N // 2)
+    X, y, choose_rule = pd.concat([X, X], ignore_index=True), np.r_[y, y], full_fit.choose_rule
+
+    def blind(problem, plan, dataset, *more):
+        return choose_rule(problem, plan, dataset._replace(duplicates=None), *more)
+
+    monkeypatch.setattr(full_fit, "choose_rule", blind)
+    fit(AutoClassifier(split="random", **QUICK), spread(X, CUTS), y)
+    (held,) = scored[holdout.HOLDOUT]
+    assert {*held} == {*(held + N // 2) % N}
+
+
 def test_groups_and_time_are_kept_apart(spread, scored):
     X, _ = shops()
     y, groups, days = 2 * X.x + np.random.default_rng(0).normal(size=N), np.arange(N) % 40, np.arange(N) // 10

@@ -45,6 +45,10 @@ _SHOWN_CELLS, _MIN_SHOWN_ROWS, _MAX_SHOWN_ROWS = 1_000_000, 2_000, 20_000  # for
 _MAX_UNLEARNED_SHARE = 0.05  # if more rows than this are held out, the booster is fitted again with them
 
 
+class _ClassesInSample(Exception):
+    """The booster must leave out the rows of the text model, and without them it has under two classes."""
+
+
 class _Result(NamedTuple):
     """What all rows gave for one use."""
 
@@ -99,6 +103,11 @@ class FullFit(LargeTable):
             self._encoder, self._n_trained = self._encoder_of_all_rows(uses)
             for use in uses:
                 results.append(self._fit_use(use, studies[use.dataset.scope], results[0].decision if results else None))
+        except _ClassesInSample:
+            self._note(
+                "This is the sample's model. Its text model has learned from all rows of the rare classes, so none is "
+                "left for a booster on the other rows."
+            )
         except KeyboardInterrupt:
             if estimator.on_interrupt != "keep":
                 raise
@@ -139,6 +148,8 @@ class FullFit(LargeTable):
         coded = self._encoding(use, rule, routed[0], trial.members[0].preprocessor if trial else None)
         with closing(EncodedTable(self._table, coded, estimator.n_jobs, verbose=bool(estimator.verbose))) as table:
             counts = table.counts
+            if len(coded.skipped) and problem.n_classes and np.count_nonzero(counts[TRAINING]) == 1:
+                raise _ClassesInSample
             if not counts[:TRAINING].any(axis=1).all() or np.count_nonzero(counts[TRAINING]) < min(2, counts.shape[1]):
                 raise ValueError(f"Too few rows or classes are left on one side of the split {use.dataset.scope}.")
             n_rows = int(counts[TRAINING].sum())
@@ -187,7 +198,7 @@ class FullFit(LargeTable):
             delivery.with_scores(problem, row._replace(weight=share), validation, by_booster),
             delivery.with_scores(problem, LeaderboardRow(SAMPLE_NAME, SAMPLE_NAME, VOTING, {}), validation, by_sample),
         ]
-        self._note(_verdict(problem.metric, leaderboard, use.dataset.scope, len(validation.y), booster.n_rows))
+        self._note(_verdict(problem.metric, leaderboard, use.dataset.scope, len(validation.y), n_rows))
         return _Result(
             [each._replace(route=routed[0].route) for each in _blended(blend, booster, share)],
             scored_members,

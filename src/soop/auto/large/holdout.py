@@ -80,7 +80,7 @@ def choose_rule(problem: Problem, plan: Plan, dataset: Dataset, rows: TableRows,
     keys: list[Column] | None = []
     if is_grouped:
         keys = None if rows.groups is not None else [columns[str(plan.entity)]]
-    elif dataset.duplicates is not None and not is_timed:
+    elif not is_timed:  # The table may have duplicates although the sample has no pair of them.
         keys = [column for column in dataset.columns if column.kind in USED_KINDS]
     rule = SplitRule(problem, problem.seed + _STREAM, keys, columns[plan.order] if plan.order else None)
 
