@@ -15,8 +15,11 @@ import soop as library
 from soop.auto.features.preprocessors import NO_PAIRS, TreePreprocessor, learn_cross, learn_frequency, learn_group_mean
 from soop.auto.large import encoding, sample
 from soop.auto.large.survey import Sketch, TargetColumn
+from soop.auto.large.table import RowReader
+from soop.columns.formats import TEXT
 from soop.runtime import memory
 from soop.tables import partitioned, text_blocks
+from soop.tables.frames import frame_cells
 from soop.tables.options import Options, TableError
 from soop.tables.reading import read_cells
 from tests.cli.conftest import soop  # noqa: F401
@@ -165,3 +168,14 @@ def test_derived_columns_from_batches_are_those_of_all_training_rows():
     expected = from_few.with_all_categories(codes[parts == encoding.TRAINING], n_categories)
     np.testing.assert_equal(tuple(found.frequencies[0]), tuple(expected.frequencies[0]))
     np.testing.assert_allclose(found.group_means[0].means, expected.group_means[0].means)
+
+
+def test_a_label_that_the_sample_lacks_is_refused_and_a_missing_one_is_left_out():
+    def rows(*labels):
+        cells = frame_cells(pa.table({"y": labels}), "table")
+        reader = RowReader(cells.table.schema, "y", None, None, None, {"y": TEXT}, labels=["a", "b"])
+        return reader.rows(partitioned.Batch(cells, np.arange(len(labels))))
+
+    assert rows("b", None, "?", "a").y.tolist() == [1, 0]
+    with pytest.raises(ValueError, match="the sample lacks"):
+        rows("a", "c")

@@ -14,11 +14,11 @@ from soop.auto.problem import Problem
 from soop.auto.study import Study
 from soop.auto.targets import label_codes
 from soop.auto.validation.plan import Plan
-from soop.columns.arrow import Values, as_text, floats, is_text
+from soop.columns.arrow import Values, as_text, flags, floats, is_text
 from soop.columns.formats import Format
 from soop.columns.kinds import Column, convert_column, infer_columns
 from soop.columns.typed_table import TypedTable, infer_types
-from soop.runtime.arrays import Array, Floats, Ints
+from soop.runtime.arrays import Array, Bools, Floats, Ints
 from soop.tables.options import Options
 from soop.tables.partitioned import Batch, conformed
 from soop.tables.reading import naming
@@ -76,10 +76,10 @@ class RowReader(NamedTuple):
                 table = type_cells(cells, self.reading, self.formats).table
         if self.labels is not None:
             y = label_codes(as_text(cells.table[self.target]), self.labels)
+            _check_classes(np.isnan(y) & flags(table[self.target].is_valid()))
         elif self.classes is not None:
             y = pd.Index(self.classes).get_indexer(np.asarray(table[self.target]))
-            if (y < 0).any():
-                raise ValueError("y has so many classes that the sample lacks some of them.")
+            _check_classes(y < 0)
         else:
             y = floats(table[self.target])
         weights = None if self.weight is None else floats(table[self.weight])
@@ -89,6 +89,11 @@ class RowReader(NamedTuple):
         rows = TableRows(table, y, weights, groups, order, batch.positions)
         rows = rows if is_used.all() else rows.take(np.flatnonzero(is_used))
         return rows if self.classes is None else rows._replace(y=rows.y.astype(np.int64))
+
+
+def _check_classes(is_unknown: Bools) -> None:
+    if is_unknown.any():
+        raise ValueError("The target has so many classes that the sample lacks some of them.")
 
 
 def check_parameters_for_sample(cv: Any, *, resumes: bool) -> None:
