@@ -13,7 +13,7 @@ from soop.runs.folder import RUN_FILES, Destination, check_run_folder
 from soop.runs.new_run import NewRun
 
 # Every family has its turn, and the best are tuned. Under a time limit, a slow or busy machine would skip some.
-_TRIALS = 24
+_TRIALS = 45
 
 
 def demo(out: Destination, overwrite: bool) -> Run:
