@@ -10,6 +10,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import train_test_split
 from sklearn.neighbors import KNeighborsRegressor
 
+from soop.compat.scikit_learn import SKLEARN_VERSION
 from soop.ensemble.boosting import GradientBoostingClassifier as Classifier
 from soop.ensemble.boosting import GradientBoostingRegressor as Regressor
 
@@ -35,6 +36,8 @@ SMALL = {"n_estimators": 8, "min_samples_leaf": 15}
 def test_equals_scikit_learn(ours, y):
     parameters = clone(ours).get_params(deep=False)
     del parameters["categorical_features"]
+    if SKLEARN_VERSION < (1, 9):  # which made this the only criterion
+        parameters["criterion"] = "squared_error"
     theirs = getattr(sklearn.ensemble, type(ours).__name__)(**parameters).fit(X, y, WEIGHTS)
     ours.fit(X, y, WEIGHTS)
     method = "staged_predict_proba" if isinstance(ours, Classifier) else "staged_predict"

@@ -49,7 +49,7 @@ def test_runs_are_numbered_and_never_overwritten(soop):
     ("line", "message"),
     [
         ("nothing.csv --target label", "nothing.csv: no such file"),
-        (". --target label", ".: "),
+        (". --target label", ". is a folder with no .parquet files"),
         ("train.csv --target lable", "no column 'lable'; the nearest: 'label'"),
         ("train.csv", "--target"),
         ("train.csv --target label --test nothing.csv", "nothing.csv: no such file"),

@@ -143,7 +143,7 @@ def test_the_derived_members_predict_what_the_joined_trees_do(form, model):
     expected = outputs(model.set_params(random_state=0).fit(X, y > 1), X)
     size = len(pickle.dumps(model))
     assert model.estimators_ is model.estimators_
-    assert len(pickle.dumps(model)) == size
+    assert len(pickle.dumps(model)) <= size  # from Python 3.14, the size depends a little on reference counts
     model.estimators_ = list(model.estimators_)
     np.testing.assert_allclose(outputs(model, X), expected, atol=1e-12)
     assert model._trees is None

@@ -144,7 +144,7 @@ def test_a_parallel_grid_search_or_a_quota_of_one_core_starts_no_threads(model, 
 
 def test_every_kernel_is_in_the_cache_that_survives_races_and_damage(warmed_up):
     assert len(warmed_up) > 50
-    assert all(isinstance(kernel._cache, KernelCache) for kernel in warmed_up)
+    assert all(isinstance(kernel._disk_cache, KernelCache) for kernel in warmed_up)
 
 
 def test_a_tree_100_000_levels_deep(tmp_path):

@@ -7,6 +7,7 @@ from scipy.special import expit, softmax
 from sklearn.base import clone
 
 from soop import ensemble
+from soop.compat.scikit_learn import SKLEARN_VERSION
 from soop.model.trees.predict import find_leaves
 
 
@@ -156,6 +157,8 @@ def check_exact_boosting_equals_scikit_learn(random):
     }
     name = "GradientBoostingClassifier" if n_classes else "GradientBoostingRegressor"
     ours = getattr(ensemble, name)(**parameters).fit(pick(random, X, csr_matrix(X)), y, weights)
+    if SKLEARN_VERSION < (1, 9):  # which made this the only criterion
+        parameters["criterion"] = "squared_error"
     theirs = getattr(sklearn.ensemble, name)(**parameters).fit(X, y, weights)
     method = "decision_function" if n_classes else "predict"
     np.testing.assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), atol=1e-5)

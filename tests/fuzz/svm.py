@@ -21,7 +21,7 @@ def _table(random):
     """Repeated rows, constant columns and offsets, in sizes around a tile and the small solver's limit."""
     n_rows = random.choice([4, 7, 33, 65, 150, 257, 520, 1100], p=[0.15] * 6 + [0.05] * 2)
     if random.random() < 0.2:
-        X = sparse.random_array((n_rows, 600), density=0.01, rng=random).toarray()
+        X = sparse.random_array((n_rows, 600), density=0.01, random_state=random).toarray()
         X[:, : random.integers(3)] = 3 + random.integers(2, size=(n_rows, 1))
         return random.choice([sparse.csr_array, sparse.csc_matrix, sparse.coo_array])(X)
     shape = n_rows, random.choice([1, 2, 9, 70, 130, 240])

@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from scipy.special import expit, softmax
 from sklearn import linear_model, svm
 
+from soop.compat.scikit_learn import SKLEARN_VERSION
 from soop.engine.linear.design import Design
 from soop.engine.linear.objective import Objective, Penalty
 from soop.engine.linear.solve import Settings, solve
@@ -146,7 +147,8 @@ def test_nonsmooth_losses_end_as_low_as_liblinear_run_to_the_end(shape, kind, n_
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_class_weights_mean_what_they_do_in_scikit_learn(n_classes):
     X, y, weights = table("tall", n_classes)
-    for class_weight in ("balanced", {0: 3.0}):
+    # Before 1.7, scikit-learn balanced the classes by their rows and not by their weights.
+    for class_weight in ("balanced", {0: 3.0}) if SKLEARN_VERSION >= (1, 7) else ({0: 3.0},):
         for ours, theirs in [(LinearSVC, svm.LinearSVC), (LogisticRegression, linear_model.LogisticRegression)]:
             fits = [kind(class_weight=class_weight, tol=1e-10).fit(X, y, weights) for kind in (ours, theirs)]
             np.testing.assert_allclose(fits[0].decision_function(X), fits[1].decision_function(X), atol=1e-5)

@@ -90,7 +90,7 @@ def test_kkt_holds_within_tol_on_wide_rows(C, tol):
 @pytest.mark.parametrize("long_value", [0, 1e6])
 def test_a_large_vocabulary_gives_the_model_of_its_kernel_matrix(n_rows, long_value):
     random = np.random.default_rng(0)
-    X = sparse.random_array((n_rows, 30_000), density=2 / n_rows, rng=random, format="csr")
+    X = sparse.random_array((n_rows, 30_000), density=2 / n_rows, random_state=random, format="csr")
     y, far = random.integers(2, size=n_rows), long_value * (np.arange(n_rows)[:, None] % 3 == 0)
     gram = rbf_kernel(X, gamma=0.03) * rbf_kernel(far, gamma=0.03)
     expected = SVC(kernel="precomputed", tol=1e-7).fit(gram, y).decision_function(gram)

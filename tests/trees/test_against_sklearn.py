@@ -10,10 +10,13 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import soop.ensemble
 import soop.tree
+from soop.compat.scikit_learn import SKLEARN_VERSION
 
 TREES = [family + kind for family in ("DecisionTree", "ExtraTree") for kind in ("Classifier", "Regressor")]
 FORESTS = [family + kind for family in ("RandomForest", "ExtraTrees") for kind in ("Classifier", "Regressor")]
-CRITERIA = ["gini", "entropy", "squared_error", "poisson", "absolute_error"]
+# soop follows these versions. Version 1.6 grows other trees with missing values or the absolute error.
+IS_RECENT = SKLEARN_VERSION >= (1, 9)
+CRITERIA = ["gini", "entropy", "squared_error", "poisson", *["absolute_error"] * IS_RECENT]
 
 
 def pair(name, **parameters):
@@ -38,7 +41,7 @@ def assert_same_tree(ours, theirs, X):
     for name in ("threshold", "impurity", "value", "weighted_n_node_samples"):
         np.testing.assert_allclose(getattr(ours.tree_, name), getattr(theirs.tree_, name), atol=1e-9, err_msg=name)
     np.testing.assert_allclose(ours.feature_importances_, theirs.feature_importances_, atol=1e-9)
-    X = np.vstack([X[:200], np.where(np.eye(5), np.nan, X[:5])])
+    X = np.vstack([X[:200], np.where(np.eye(5), np.nan, X[:5])]) if IS_RECENT else X[:200]
     np.testing.assert_array_equal(ours.apply(X), theirs.apply(X))
     np.testing.assert_array_equal(ours.decision_path(X).toarray(), theirs.decision_path(X).toarray())
     np.testing.assert_allclose(ours.predict(X), theirs.predict(X))
@@ -52,7 +55,7 @@ def assert_same_tree(ours, theirs, X):
     [
         ({"max_depth": 6}, {}),
         ({"max_depth": 4}, {"n_outputs": 2}),
-        ({"max_depth": 4}, {"missing": 0.2}),
+        *[({"max_depth": 4}, {"missing": 0.2})] * IS_RECENT,
         ({"max_leaf_nodes": 25}, {}),
         ({"max_leaf_nodes": 9}, {"n_classes": 2}),
         ({"min_impurity_decrease": 0.001}, {}),
