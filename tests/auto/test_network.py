@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit, log_softmax
 
 import soop
+from soop.auto.search import trials
 from soop.engine.network.adam import BETA_1, BETA_2, Parameter
 from soop.engine.network.backpropagation import Backpropagation
 from soop.engine.network.training import N_ROUNDS, Examples, NetworkParams, shuffled_batches, train_network
@@ -90,12 +91,26 @@ def test_rows_are_drawn_in_proportion_to_their_weights(weights):
 def test_training_stops_when_validation_worsens_or_time_runs_out():
     X = np.random.default_rng(0).normal(size=(64, 2))
     rows, opposite = Examples(X, X[:, :1], None), Examples(X, -X[:, :1], None)
-    network, n_run = train_network(rows, opposite, np.ones(2), PARAMS, lambda: False)
-    assert network.n_rounds == 1 < n_run < N_ROUNDS
-    late, n_run = train_network(rows, None, np.ones(2), PARAMS, lambda: True)
-    planned, _ = train_network(rows, None, np.ones(2), PARAMS._replace(n_rounds=1), lambda: False)
-    assert n_run == 1
-    np.testing.assert_array_equal([late.scores(X), planned.scores(X)], [network.scores(X)] * 2)
+    networks, losses = train_network(rows, opposite, np.ones(2), PARAMS, lambda: False)
+    assert networks[losses.argmin()].n_rounds == 1 < len(networks) < N_ROUNDS
+    (late,), _ = train_network(rows, None, np.ones(2), PARAMS, lambda: True)
+    (planned,), _ = train_network(rows, None, np.ones(2), PARAMS._replace(n_rounds=1), lambda: False)
+    np.testing.assert_array_equal([late.scores(X), planned.scores(X)], [networks[0].scores(X)] * 2)
+
+
+def test_all_folds_stop_at_one_round(monkeypatch):
+    rounds, at_common_round = [], trials._at_common_round
+
+    def watched(fits):
+        stopped = at_common_round(fits)
+        rounds.append([[fit.member.learner.n_rounds for fit in each if fit.curve] for each in (fits, stopped)])
+        return stopped
+
+    monkeypatch.setattr(trials, "_at_common_round", watched)
+    X = np.random.default_rng(0).normal(size=(200, 4))
+    AutoRegressor(models="network", trials=1, cv=4).fit(X[:, :3], X[:, 0] + X[:, 3])
+    own, common = rounds[-1]
+    assert len(set(own)) > len(set(common)) == 1
 
 
 @pytest.mark.parametrize(

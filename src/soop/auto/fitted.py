@@ -198,7 +198,8 @@ class FittedAuto(Estimator):
         is_scored = self.metric_ in METRICS and all(self.metric_ in row.scores for row in self.leaderboard_rows_)
         require(is_scored, "its metric is unknown")
         require(len(self.members_) > 0 and all(member.weight > 0 for member in self.members_), "it has no members")
-        is_aligned = self.sample_rows_ is None or len(self.sample_rows_) == len(np.atleast_1d(self._out_of_fold))
+        n_predicted = 0 if self._out_of_fold is None else len(self._out_of_fold)
+        is_aligned = self.sample_rows_ is None or len(self.sample_rows_) == n_predicted
         require(is_aligned, "its predictions are for other rows")
         require(self._out_of_fold is None or self._out_of_fold.shape[1] == n_outputs, "its predictions are for others")
         routes = [{each.route for each in part} for part in (self._conformals, self.members_)]

@@ -20,7 +20,7 @@ def network() -> None:
     X = np.arange(6.0).reshape(3, 2)
     rows = Examples(X, X[:, :1], None)
     params = NetworkParams(width=16, n_steps=1, rate=0.01, decay=0.0, dropout=0.0, frequency=1.0, seed=0, n_rounds=1)
-    train_network(rows, rows, np.ones(2), params, lambda: False)[0].scores(X)
+    train_network(rows, rows, np.ones(2), params, lambda: False)[0][-1].scores(X)
 
 
 STEPS = [text_models, network]

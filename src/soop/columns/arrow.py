@@ -125,7 +125,7 @@ def may_be_padded_or_in(text: pa.Array, words: Sequence[str]) -> Bools:
     """Whether a cell's first or last byte could belong to padding, or its first byte starts one of the words."""
     _, offset_buffer, content = text.buffers()
     width = np.int32 if text.type == pa.string() else np.int64
-    offsets = np.frombuffer(offset_buffer, width, len(text) + 1, text.offset * np.dtype(width).itemsize)
+    offsets: Array = np.frombuffer(offset_buffer, width, len(text) + 1, text.offset * np.dtype(width).itemsize)
     if offsets[0] == offsets[-1]:
         return np.ones(len(text), bool)
     is_first, is_last, content = np.zeros(256, bool), np.zeros(256, bool), np.frombuffer(content, np.uint8)

@@ -10,7 +10,7 @@ from soop.auto.problem import Fold
 from soop.auto.search.boosters import fit_booster
 from soop.auto.search.networks import fit_network
 from soop.auto.search.portfolio import BASELINE, NETWORK, Learner, LearnerInput, Settings
-from soop.auto.search.rounds import LearningCurve
+from soop.auto.search.rounds import LearningCurve, NetworkCurve
 from soop.engine.network.training import N_ROUNDS
 from soop.runtime.arrays import FloatTable
 from soop.tree.base import BaseTreeModel
@@ -26,7 +26,7 @@ class FitResult(NamedTuple):
     predictions: FloatTable | None  # for the fold's validation rows
     n_rounds_run: int = 0
     is_cut_short: bool = False
-    curve: LearningCurve | None = None  # of a booster that had validation rows
+    curve: LearningCurve | NetworkCurve | None = None  # of a booster or a network that had validation rows
 
 
 class Candidate(NamedTuple):
@@ -53,9 +53,11 @@ class Candidate(NamedTuple):
         if rows.y.min() == rows.y.max() or self.learner is BASELINE:
             return FitResult(member, member.predict(fold.validation.codes) if fold.validation else None)
         if self.learner is NETWORK:
-            member, n_run = fit_network(member, fold, self.settings, is_late)
+            member, n_run, curve = fit_network(member, fold, self.settings, is_late)
             predictions = member.predict(fold.matrices(preprocessor)[1]) if fold.validation else None
-            return FitResult(member, predictions, n_run, n_run < N_ROUNDS and is_late())
+            return FitResult(
+                member, predictions, n_run, n_run < self.settings.get("rounds", N_ROUNDS) and is_late(), curve
+            )
         if build is None:
             return FitResult(*fit_booster(member, fold, self.settings, is_late))
         X, *others = fold.matrices(preprocessor)

@@ -10,14 +10,20 @@ from soop.auto.ensemble.members import Member, learner_targets
 from soop.auto.features.preprocessors import ScaledPreprocessor
 from soop.auto.problem import Fold
 from soop.auto.search.portfolio import Settings
+from soop.auto.search.rounds import NetworkCurve
 from soop.engine.cart.bootstrap import extreme_weight_factors
 from soop.engine.network.training import N_ROUNDS, Examples, NetworkParams, train_network
 
 _STEPS = 15  # times the square root of the rows, at a `length` of 1
 
 
-def fit_network(member: Member, fold: Fold, settings: Settings, is_late: Callable[[], bool]) -> tuple[Member, int]:
-    """Return the member and the number of rounds run. Without validation rows, `settings` may say when to stop."""
+def fit_network(
+    member: Member, fold: Fold, settings: Settings, is_late: Callable[[], bool]
+) -> tuple[Member, int, NetworkCurve | None]:
+    """Return the member at its best round, the number of rounds run, and the curve if there are validation rows.
+
+    Without them, `settings` may say when to stop.
+    """
     preprocessor, sets = cast(ScaledPreprocessor, member.preprocessor), []
     for X, rows in zip(fold.matrices(preprocessor), filter(None, [fold.training, fold.validation]), strict=True):
         targets = learner_targets(member, rows.y)[:, None]
@@ -38,5 +44,6 @@ def fit_network(member: Member, fold: Fold, settings: Settings, is_late: Callabl
         n_rounds=settings.get("rounds", N_ROUNDS),
     )
     validation = sets[1] if fold.validation else None
-    network, n_run = train_network(sets[0], validation, preprocessor.column_weights, params, is_late)
-    return member._replace(learner=network), n_run
+    networks, losses = train_network(sets[0], validation, preprocessor.column_weights, params, is_late)
+    curve = validation and NetworkCurve(networks, losses, validation.X)
+    return member._replace(learner=networks[losses.argmin()]), len(networks), curve

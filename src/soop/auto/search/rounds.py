@@ -1,4 +1,4 @@
-"""One number of boosting rounds for all the folds of a trial.
+"""One number of rounds for all the folds of a booster or a network.
 
 A fold that stops at its own best round has fitted that round to its validation rows. On a small table this flatters a
 booster by about 1%, and with few groups by far more: a fold keeps its trees only where they happen to suit its groups.
@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from soop.model.network import Network
 from soop.model.trees.boosted import BoostedTrees
 from soop.model.trees.trees import NODES
 from soop.runtime.arrays import Floats, FloatTable
@@ -32,6 +33,18 @@ class LearningCurve(NamedTuple):
             between = select_rounds(self.trees, *sorted((n_rounds, self.n_best_rounds)))
             scores = scores + np.sign(n_rounds - self.n_best_rounds) * between.scores(self.X, np.zeros(scores.shape))
         return select_rounds(self.trees, 0, n_rounds), scores
+
+
+class NetworkCurve(NamedTuple):
+    """A network's run on one fold."""
+
+    networks: list[Network]  # after each round
+    losses: Floats
+    X: FloatTable
+
+    def after(self, n_rounds: int) -> tuple[Network, FloatTable]:
+        network = self.networks[min(n_rounds, len(self.losses)) - 1]
+        return network, network.scores(self.X)
 
 
 def select_rounds(model: BoostedTrees, first: int, stop: int) -> BoostedTrees:

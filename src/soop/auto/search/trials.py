@@ -109,7 +109,7 @@ def reported_metrics(problem: Problem) -> list[str]:
 
 
 def _at_common_round(fits: list[FitResult]) -> list[FitResult]:
-    """The folds' boosters after one number of rounds. The fits of any other learner stay as they are."""
+    """The folds' boosters or networks after one number of rounds. The fits of any other learner stay as they are."""
     if len(losses := [fit.curve.losses for fit in fits if fit.curve]) < 2:
         return fits
     n_rounds = common_rounds(losses)
@@ -117,8 +117,8 @@ def _at_common_round(fits: list[FitResult]) -> list[FitResult]:
     def stopped(fit: FitResult) -> FitResult:
         if fit.curve is None:
             return fit
-        trees, scores = fit.curve.after(n_rounds)
-        return fit._replace(member=fit.member._replace(learner=trees), predictions=fit.member.from_scores(scores))
+        learner, scores = fit.curve.after(n_rounds)
+        return fit._replace(member=fit.member._replace(learner=learner), predictions=fit.member.from_scores(scores))
 
     return run_tasks(lambda index: stopped(fits[index]), len(fits), thread_count())
 

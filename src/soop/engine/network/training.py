@@ -51,26 +51,25 @@ def train_network(
     importances: Floats,
     params: NetworkParams,
     is_late: Callable[[], bool],
-) -> tuple[Network, int]:
-    """Return the network of the best round, or without `validation` of the last, and the number of rounds run.
+) -> tuple[list[Network], Floats]:
+    """Return the network after each round and its validation loss. Without `validation`, the last one counts as best.
 
     `importances` are the initial scales of the columns. Training stops after any round at which `is_late`.
     """
     with one_blas_thread():
         trainer = _Trainer(training, importances, params)
-        best, least_loss = trainer.averaged(0), math.inf
-        loss_of = validation and _validation_loss(best, validation)
+        loss_of = validation and _validation_loss(trainer.averaged(0), validation)
+        networks, losses = [], []
         for n_run in range(1, min(params.n_rounds, N_ROUNDS) + 1):
             trainer.run_round()
-            network = trainer.averaged(n_run)
-            loss = loss_of(network) if loss_of else -n_run
-            if loss < least_loss:
-                best, least_loss = network, loss
-            if n_run - best.n_rounds >= _PATIENCE or is_late():
+            networks.append(trainer.averaged(n_run))
+            loss = loss_of(networks[-1]) if loss_of else -n_run
+            losses.append(math.inf if math.isnan(loss) else loss)
+            if n_run - 1 - (best := int(np.argmin(losses))) >= _PATIENCE or is_late():
                 break
-    if not best.n_rounds or not best.is_sound(len(importances)):
+    if losses[best] == math.inf or not networks[best].is_sound(len(importances)):
         raise ArithmeticError("the network's training diverged")
-    return best, n_run
+    return networks, np.array(losses, float)
 
 
 class _Trainer:
