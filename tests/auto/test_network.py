@@ -6,6 +6,7 @@ import pytest
 from scipy.special import expit, log_softmax
 
 import soop
+from soop import AutoRegressor
 from soop.auto.search import trials
 from soop.engine.network.adam import BETA_1, BETA_2, Parameter
 from soop.engine.network.backpropagation import Backpropagation
