@@ -4,6 +4,7 @@ from contextlib import closing
 from typing import Any
 
 import pandas as pd
+from dask.sizeof import sizeof
 from distributed import Client
 from scipy import sparse
 from sklearn.base import clone, is_classifier
@@ -13,7 +14,7 @@ from soop.auto.large import table as sizes
 from soop.auto.large.sample import draw_sample
 from soop.auto.large.survey import TargetColumn
 from soop.auto.large.table import RowReader, check_parameters_for_sample
-from soop.distributed.cluster import gather, wait_for
+from soop.distributed.cluster import gather
 from soop.distributed.full_fit import FullFit
 from soop.distributed.global_schema import blank_row
 from soop.distributed.partitions import as_single_futures, futures_of, is_collection
@@ -39,8 +40,8 @@ def fit_search(
     given = FitInputs(X, y, sample_weight, groups, order, X_test)
     pieces = futures_of(client, *filter(is_collection, given[:5]))  # Holding them keeps them from being computed twice.
     if is_collection(X) and not sparse.issparse(X._meta):
-        wait_for(client, pieces[0])
-        n_bytes = sum(client.nbytes([piece.key for piece in pieces[0]], summary=False).values())
+        # Not `client.nbytes`, which gives -1 for a partition that an earlier fit released and Dask is computing again.
+        n_bytes = sum(gather(client, client.map(sizeof, pieces[0], pure=False)))
         if n_bytes > sizes.GATHERED_BYTES:
             _fit_in_place(estimator, client, given, n_bytes)
             return
