@@ -64,7 +64,7 @@ def with_body(
     names, convertible, missing = top.table.column_names, set(), (*MISSING_VALUES, *options.na)
     if len(text) >= LARGE_BYTES and verbatim is not None:
         as_typed = set(map(name_key, verbatim))
-        convertible = {name for name in names if not as_typed or name_key(name) not in as_typed}
+        convertible = {name for name in names if name_key(name) not in as_typed}
     parsed = parse_table(text, position, top.dialect.separator, names, len(names), convertible, missing)
     uneven = {row.line + first_line: row.cells for row in parsed.odd_rows if row.is_uneven(len(names))}
     lines = parsed.lines[:-1] + first_line

@@ -202,7 +202,7 @@ def _unread_note(cells: Cells, name: str, reading: Reading) -> str:
 
 def _without_numbers(values: Values, options: Options) -> Values:
     """`--na -200` also stands for -200.0 and -200,0."""
-    if options.na and is_number(values):
+    if is_number(values):
         for cell in options.na:
             with suppress(ValueError):
                 number = float(cell.replace(",", "."))

@@ -78,10 +78,10 @@ def non_negative_ridge(A: FloatTable, b: Floats, alpha: float) -> Floats | None:
     return None
 
 
-def _step_length(scores: Floats, changes: Floats, slope: float, curvature: float) -> float:
+def _step_length(scores: Floats, changes: Floats, slope: float, hessian: float) -> float:
     """Return the length, up to 1, at which the dual is least, given the derivatives of its terms without ``x``."""
 
     def derivative(length: float) -> float:
-        return slope + length * curvature + np.maximum(scores + length * changes, 0) @ changes
+        return slope + length * hessian + np.maximum(scores + length * changes, 0) @ changes
 
     return optimize.brentq(derivative, 0, 1) if derivative(0) < 0 < derivative(1) else 1.0
