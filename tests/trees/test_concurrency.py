@@ -42,7 +42,7 @@ def test_two_threads_grow_the_tree_that_one_does(monkeypatch):
 def test_ctrl_c_does_not_wait_for_a_long_step(monkeypatch):
     is_over, was_told = threading.Event(), []
 
-    def endless(growth, criterion):
+    def endless(growth, *_):
         _thread.interrupt_main()
         deadline = time.monotonic() + 30
         while not growth.splitter.is_cancelled and time.monotonic() < deadline:

@@ -11,13 +11,16 @@ import numpy as np
 
 from soop.engine.boosting.cart_trees import CartTree, LeafFinder, grow_tree, join_cart_trees
 from soop.engine.boosting.communicator import LOCAL
-from soop.engine.boosting.gradients import BoostingObjective, Samples
+from soop.engine.boosting.gradients import BoostingObjective, Samples, count_gradient_tasks
 from soop.engine.boosting.leaves import leaf_quantiles, leaf_value
 from soop.engine.boosting.loop import Booster
 from soop.engine.boosting.quantiles import group_quantiles
 from soop.engine.boosting.sampling import OUT_OF_BAG, TRAINING, Purpose, row_keys, seed_for
+from soop.engine.cart.builder import CartBuilder
+from soop.engine.cart.feature_parallel import TASKS_PER_THREAD
 from soop.engine.cart.parallel import new_builder
 from soop.engine.cart.params import TreeParams
+from soop.engine.cart.pooled import PooledBuilder, count_search_threads
 from soop.engine.cart.ranking import rank_columns
 from soop.engine.cart.targets import TreeTargets
 from soop.engine.losses.base import Loss
@@ -56,19 +59,28 @@ class ClassicBooster(Booster):
         params: ClassicParams,
         n_threads: int,
     ) -> None:
-        self.objective = BoostingObjective(loss, samples, scores, LOCAL, in_pairs=False, with_losses=True)
-        self.pool, self.params = SpinPool(1, 0), params
+        n_pooled = count_search_threads(X, params.tree, n_threads) if len(scores) == 1 else 1
+        self.objective = BoostingObjective(
+            loss, samples, scores, LOCAL, in_pairs=False, with_losses=True, n_threads=n_pooled
+        )
+        self.pool = SpinPool(n_pooled, TASKS_PER_THREAD * n_pooled + count_gradient_tasks(scores.size, n_pooled))
+        self.params = params
         self._leaves = LeafFinder(X)
         self._training_rows = np.flatnonzero(samples.roles == TRAINING)
         self._weights = self._bag_weights()
         self._is_weighted = params.subsample < 1 or not (self._weights == 1).all()
         columns = rank_columns(X, n_categories, n_threads)
         n_builders = max(1, min(n_threads, len(scores), len(scores) * X.shape[0] * X.shape[1] // _VALUES_PER_THREAD))
-        all_targets = [TreeTargets.from_values(np.zeros((1, X.shape[0]))) for _ in range(n_builders)]
-        self._builders = [
-            (new_builder(columns, targets, params.tree, n_threads // n_builders), targets.values[0])
-            for targets in all_targets
-        ]
+        self._builders: list[tuple[CartBuilder, Floats]] = []  # each with the array from which it reads its targets
+        for _ in range(n_builders):
+            targets = TreeTargets.from_values(np.zeros((1, X.shape[0])))
+            if n_pooled > 1:
+                pooled = PooledBuilder(columns, targets, params.tree, self.pool)
+                builder: CartBuilder = pooled
+                self.worker_loop = pooled.worker_loop
+            else:
+                builder = new_builder(columns, targets, params.tree, n_threads // n_builders)
+            self._builders.append((builder, targets.values[0]))
         self._grown: list[tuple[CartTree, Floats]] = []  # each tree, with what its nodes add to a score
         self.first_out_of_bag_loss = np.nan
 

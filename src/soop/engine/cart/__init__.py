@@ -2,7 +2,8 @@
 
 `ranking` replaces each feature by its ranks, once for all trees. `growth` is the loop that splits node after node,
 and `builder` drives it from Python. For each node, `criteria` compute its impurity, `splitter` finds its best split,
-and `partition` moves its samples to the children.
+and `partition` moves its samples to the children. Threads share a deep tree by subtrees (`parallel`), and a booster's
+shallow trees by features (`pooled` and `feature_parallel`).
 
 The engine's terms:
 

@@ -8,6 +8,7 @@ import numpy as np
 from soop.engine.cart.bootstrap import Bootstrap, Subsamples, new_bootstrap
 from soop.engine.cart.columns import RankedColumns
 from soop.engine.cart.criteria import CRITERIA
+from soop.engine.cart.feature_parallel import NOT_SHARED
 from soop.engine.cart.growth import FINISHED, STACK_RECORD, Growth, StackRecords, grow
 from soop.engine.cart.params import TreeParams
 from soop.engine.cart.state import ANY_WEIGHTS, UNIT_WEIGHTS, WHOLE_WEIGHTS
@@ -18,6 +19,7 @@ from soop.model.trees.statistics import STORED, FittedTrees, NodeTable, with_sta
 from soop.model.trees.trees import Trees
 from soop.runtime.arrays import Array, Floats, Int32s, Ints
 from soop.runtime.heap import new_heap
+from soop.runtime.parallel.spin_pool import MAIN_THREAD
 from soop.runtime.parallel.threads import checkpoint, run_interruptibly
 
 Seeds: TypeAlias = Sequence[int] | Array
@@ -58,6 +60,7 @@ class CartBuilder:
         self._growth = Growth(
             splitter=splitter,
             writer=new_writer(columns.n_rows, targets.width, n_classes, n_slots, self.impurity.merging == STORED),
+            shared=NOT_SHARED,
             seeds=np.empty(0, np.int64),
             features=self._all_features,
             samples=targets.samples,
@@ -109,7 +112,7 @@ class CartBuilder:
         """Grow for about `work` visits of a sample. Returns True once the trees are finished."""
         growth = self._growth
         growth.splitter.work_left = work
-        if (self._grow_in_background() if self._has_long_steps else grow(growth, self._criterion)) == FINISHED:
+        if (self._grow_in_background() if self._has_long_steps else self._call_kernel()) == FINISHED:
             return True
         checkpoint()
         growth.writer.make_room()
@@ -117,10 +120,13 @@ class CartBuilder:
             growth.stack = doubled(growth.stack)
         return False
 
+    def _call_kernel(self) -> int:
+        return grow(self._growth, self._criterion, MAIN_THREAD, 0)
+
     def _grow_in_background(self) -> int:
         """The kernel cannot pause within one feature of one node. On a huge table that would delay Ctrl-C."""
         try:
-            return run_interruptibly(lambda: grow(self._growth, self._criterion))
+            return run_interruptibly(self._call_kernel)
         except BaseException:
             self._growth.splitter.is_cancelled = True
             raise

@@ -11,6 +11,7 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from soop.engine.cart.bootstrap import LEFT_KEY, RIGHT_KEY, SHUFFLE_KEY, Bootstrap, Subsamples
+from soop.engine.cart.feature_parallel import SharedSearch, continue_shared_search, score_features
 from soop.engine.cart.partition import apply_split, place_midpoints, undo_partition
 from soop.engine.cart.scratch import low_half
 from soop.engine.cart.splitter import begin_search, continue_search
@@ -21,6 +22,7 @@ from soop.runtime.arrays import Array, Floats, Int32s, Ints
 from soop.runtime.heap import MaxHeap
 from soop.runtime.jit.decorators import helper, inline, jit_entry
 from soop.runtime.jit.struct import Struct
+from soop.runtime.parallel.spin_pool import MAIN_THREAD, is_for_python
 from soop.runtime.random import keyed_below, keyed_bits
 
 FINISHED, PAUSED, OUT_OF_ROOM = range(3)
@@ -38,6 +40,7 @@ class Growth(Struct):
 
     splitter: Splitter
     writer: TreeWriter
+    shared: SharedSearch
 
     seeds: Ints  # (n_trees,)
     features: Int32s  # those that the trees may use
@@ -57,7 +60,19 @@ class Growth(Struct):
 
 
 @jit_entry
-def grow(growth: Growth, criterion: Any) -> int:
+def grow(growth: Growth, criterion: Any, thread_id: int, batch: int) -> int:
+    """On the main thread, `_grow`. On any other, a `SpinPool`'s worker loop. One entry compiles their search once."""
+    if thread_id == MAIN_THREAD:
+        return _grow(growth, criterion)
+    while True:
+        batch = growth.shared.queue.wait_for_batch(batch)
+        if is_for_python(batch):
+            return batch
+        score_features(growth.shared, growth.splitter, criterion, batch, thread_id)
+
+
+@inline
+def _grow(growth: Growth, criterion: Any) -> int:
     splitter, writer = growth.splitter, growth.writer
     while splitter.work_left >= 0:
         if not writer.has_room() or growth.n_stacked + 2 > len(growth.stack):
@@ -151,7 +166,10 @@ def _split_next_node(growth: Growth, criterion: Any) -> None:
             growth.n_stacked -= 1
             return
         begin_search(splitter, record.seed)
-    growth.is_searching = not continue_search(splitter, criterion)
+    if node.size < growth.shared.min_samples:
+        growth.is_searching = not continue_search(splitter, criterion)
+    else:
+        growth.is_searching = not continue_shared_search(growth.shared, splitter, criterion)
     if not growth.is_searching:
         growth.n_stacked -= 1
         _use_best_split(growth, record)

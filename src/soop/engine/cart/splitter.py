@@ -46,7 +46,7 @@ def continue_search(splitter: Splitter, criterion: Any) -> bool:
             _search_next_eight(splitter, criterion)
         else:
             _search_next(splitter, criterion)
-        if splitter.best.score >= splitter.totals.cost - splitter.tolerance():  # nothing can beat a perfect split
+        if is_unbeatable(splitter):
             break
     if splitter.columns.is_sparse():
         sparse.clear_index(splitter)
@@ -58,12 +58,18 @@ def continue_search(splitter: Splitter, criterion: Any) -> bool:
 
 
 @inline
+def is_unbeatable(splitter: Splitter) -> bool:
+    """Whether the best split so far is perfect."""
+    return splitter.best.score >= splitter.totals.cost - splitter.tolerance()
+
+
+@inline
 def _searches_all(splitter: Splitter) -> bool:
     return splitter.params.max_features >= len(splitter.sampler.features)
 
 
 @inline
-def _draw_feature(splitter: Splitter, position: int) -> int:
+def draw_feature(splitter: Splitter, position: int) -> int:
     """The feature at that position in the order of drawing."""
     sampler, features = splitter.sampler, splitter.sampler.features
     if _searches_all(splitter):  # the order only breaks ties, so a random start is enough
@@ -95,7 +101,7 @@ def _last_allowed_draw(splitter: Splitter) -> int:
 
 
 @inline
-def _may_vary(splitter: Splitter, feature: int) -> bool:
+def may_vary(splitter: Splitter, feature: int) -> bool:
     """False if the feature proved constant in an ancestor of the node."""
     node, extent = splitter.node, splitter.sampler.constant_in[feature]
     return (extent >> 32 > node.start) | (low_half(extent) < node.start + node.size)
@@ -105,18 +111,18 @@ def _may_vary(splitter: Splitter, feature: int) -> bool:
 def _search_next_eight(splitter: Splitter, criterion: Any) -> None:
     lanes, n_lanes, draw, last_draw = splitter.lanes, 0, splitter.sampler.n_drawn, _last_allowed_draw(splitter)
     while (draw < last_draw) & (n_lanes < LANES):
-        feature, draw = _draw_feature(splitter, draw), draw + 1
+        feature, draw = draw_feature(splitter, draw), draw + 1
         assign_lane(splitter, n_lanes, feature, draw)
         if splitter.params.random_splits:
             lanes.fractions[n_lanes] = keyed_uniform(splitter.random.seed, _random_offset(splitter, draw) + 1)
-        n_lanes += _may_vary(splitter, feature)
+        n_lanes += may_vary(splitter, feature)
     _count_draws(splitter, draw)
     splitter.work_left -= LANES * splitter.node.size * len(splitter.terms.table)
     deferred = search_lanes(splitter, criterion, n_lanes) if n_lanes else 0
     while deferred:
         lane, deferred = trailing_zeros(deferred), deferred & (deferred - 1)
         splitter.draw = lanes.info[DRAW, lane]
-        _search_feature(splitter, criterion, lanes.info[FEATURE, lane])
+        search_feature(splitter, criterion, lanes.info[FEATURE, lane])
 
 
 @inline
@@ -125,8 +131,8 @@ def _search_next(splitter: Splitter, criterion: Any) -> None:
     sampler, is_sparse, draw = splitter.sampler, splitter.columns.is_sparse(), splitter.sampler.n_drawn
     last_draw = _last_allowed_draw(splitter) if sampler.has_candidate else len(sampler.features)
     while True:
-        feature, draw = _draw_feature(splitter, draw), draw + 1
-        is_promising = _may_vary(splitter, feature)
+        feature, draw = draw_feature(splitter, draw), draw + 1
+        is_promising = may_vary(splitter, feature)
         if is_sparse:
             is_promising &= sparse.max_entries(splitter, feature) >= splitter.sparse.min_entries
         if is_promising or draw == last_draw:
@@ -134,13 +140,14 @@ def _search_next(splitter: Splitter, criterion: Any) -> None:
     _count_draws(splitter, draw)
     if is_promising and (not is_sparse or sparse.could_beat_best(splitter, criterion, feature)):
         score, splitter.draw = splitter.best.score, draw
-        _search_feature(splitter, criterion, feature)
+        search_feature(splitter, criterion, feature)
         if is_sparse and splitter.best.score > score:
             sparse.raise_min_entries(splitter, criterion)
 
 
 @helper
-def _search_feature(splitter: Splitter, criterion: Any, feature: int) -> None:
+def search_feature(splitter: Splitter, criterion: Any, feature: int) -> None:
+    """Improve `Splitter.best` by one feature, whose position in the order of drawing is `Splitter.draw`."""
     node, terms, sampler, params = splitter.node, splitter.terms, splitter.sampler, splitter.params
     info, subset = splitter.columns.info[feature], 0
     splitter.random.n_drawn = _random_offset(splitter, splitter.draw)

@@ -71,13 +71,11 @@ def sum_few_cuts(splitter: Splitter, subset: int, base: Ints, low: int, count: i
 
 
 @inline
-def _accumulate_histogram(splitter: Splitter, subset: int, index: int, row: int, base: int, fullest: int) -> None:
-    """Write the cumulative histogram of one sum to a row of the table. In any row but its own, terms are absolute."""
+def _add_to_bins(splitter: Splitter, subset: int, index: int, row: int) -> None:
+    """Add one sum's terms to a row of the table. In any row but its own, terms are absolute."""
     bins, sums = view_as(splitter.scratch.pairs, np.int32), splitter.candidates.sum_left(row)
     terms, start, stop = splitter.terms_of(subset, index)
-    width, offset = splitter.candidates.stride - LANES, splitter.terms.edges[subset, 0]
-    for first in range(0, width + LANES, LANES):
-        store(sums, first, splat(0, LANES))
+    offset = splitter.terms.edges[subset, 0]
     bins, terms = bins[start - offset : stop - offset], terms[start:]
     if row == index:
         for i in range(len(bins)):
@@ -85,6 +83,25 @@ def _accumulate_histogram(splitter: Splitter, subset: int, index: int, row: int,
     else:
         for i in range(len(bins)):
             sums[bins[i]] += abs(terms[i])
+
+
+@inline
+def _add_one_target(splitter: Splitter, subset: int, absolute: bool) -> None:
+    """Fill all the rows of a single target in one pass, so that their additions overlap."""
+    candidates, start = splitter.candidates, splitter.terms.edges[subset, 0]
+    bins = view_as(splitter.scratch.pairs, np.int32)[: splitter.terms.size_of(subset)]
+    weights, targets = splitter.terms.table[0][start:], splitter.terms.table[1][start:]
+    target_sums, weight_sums, absolute_sums = candidates.sum_left(0), candidates.sum_left(1), candidates.sum_left(2)
+    for i in range(len(bins)):
+        found, target = bins[i], targets[i]
+        target_sums[found] += target
+        weight_sums[found] += weights[i]
+        if absolute:
+            absolute_sums[found] += abs(target)
+
+
+@inline
+def _cumulate(sums: Ints, width: int, base: int, fullest: int) -> None:
     sums[fullest] = lane_sum(load(sums, width, LANES))
     for first in range(0, width, 2):
         sums[first] = base = base + sums[first]
@@ -110,9 +127,16 @@ def _sum_bins(splitter: Splitter, subset: int, base: Ints, low: int, high: int, 
     for i in range(0, size, KEY_LANES):
         bins = reinterpret(load(keys, i, KEY_LANES) - origin, np.uint32) >> shift
         store(view_as(splitter.scratch.pairs, np.uint32), i, where(bins == fullest, spare_bins, bins))
-    for row in range(totals.n_sums + totals.n_channels * absolute):
-        index, start = (row, base[row]) if row < totals.n_sums else (row - totals.n_sums, 0)
-        _accumulate_histogram(splitter, subset, index, row, start, fullest)
+    n_rows = totals.n_sums + totals.n_channels * absolute
+    for first in range(0, n_rows * candidates.stride, LANES):
+        store(candidates.table, first, splat(0, LANES))
+    if totals.n_sums == 2 and totals.sums[0].series == 1:
+        _add_one_target(splitter, subset, absolute)
+    else:
+        for row in range(n_rows):
+            _add_to_bins(splitter, subset, row if row < totals.n_sums else row - totals.n_sums, row)
+    for row in range(n_rows):
+        _cumulate(candidates.sum_left(row), width, base[row] if row < totals.n_sums else 0, fullest)
     add_up_classes(splitter, width)
 
 

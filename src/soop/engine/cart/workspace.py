@@ -18,6 +18,7 @@ from soop.runtime.random import Stream
 
 _EXTRA_SUMS = 3  # beside the channels: the weight, the count and a spare
 _SAMPLES_PER_LANE = 24  # eight times this must be at most `MAX_SORTED_SAMPLES`
+MAX_SMALL_NODE = LANES * _SAMPLES_PER_LANE  # a larger node is searched one feature at a time
 
 
 def new_splitter(columns: RankedColumns, targets: TreeTargets, params: TreeParams) -> state.Splitter:
@@ -32,7 +33,7 @@ def new_splitter(columns: RankedColumns, targets: TreeTargets, params: TreeParam
         n_slots = min(n_ids, max(n_rows // 2, MAX_UNGUARDED_IDS)) + PADDING
         n_cuts = max(n_slots, 2 ** (MAX_EXHAUSTIVE_CATEGORIES - 1))
     terms = _new_terms(n_rows, targets, has_counts=params.min_samples_leaf > 1)
-    n_cuts = max(n_cuts, min(terms.first_free, MAX_BINS), min(n_rows, LANES * _SAMPLES_PER_LANE) * LANES) + PADDING
+    n_cuts = max(n_cuts, min(terms.first_free, MAX_BINS), min(n_rows, MAX_SMALL_NODE) * LANES) + PADDING
     sums_left = aligned((n_sums + len(targets.values)) * n_cuts, np.int64)
     bases = np.empty((MAX_WINDOWS + 1, n_sums), np.int64)
     bases[0] = 0

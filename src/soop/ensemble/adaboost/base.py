@@ -1,13 +1,15 @@
 """What the AdaBoost classifier and regressor share: the fit, and the members' weights and predictions."""
 
-from collections.abc import Iterator
-from typing import Any, Self
+import operator
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import sklearn  # its metrics load on first use, which spares a new process 0.4 s
 from sklearn.base import is_classifier
 
-from soop.engine.boosting.adaboost.rounds import Algorithm, Learner, boost
+from soop.engine.boosting.adaboost.rounds import Algorithm, Learner, Rounds, boost
 from soop.engine.boosting.adaboost.trees import CartLearner
 from soop.engine.boosting.cart_trees import join_cart_trees
 from soop.ensemble.clones import CloneEnsemble
@@ -31,6 +33,12 @@ from soop.storage.checks import check_types
 from soop.tree.builder import TrainingSet
 
 documented = shared_docs(ENSEMBLE_ENTRIES, ADABOOST_ENTRIES)
+
+
+class Setup(NamedTuple):
+    learn: Learner
+    algorithm: Algorithm
+    run: Callable[[Callable[[], Rounds]], Rounds] = operator.call  # calls the rounds, with any threads that they need
 
 
 @with_parameters
@@ -59,10 +67,10 @@ class BaseAdaBoost(CloneEnsemble):
         X = self._read_table(X)
         weights = row_weights(1.0 if sample_weight is None else sample_weight, X.shape[0])
         assert weights is not None
-        learn, algorithm = self._prepare(X, y, weights)
+        learn, algorithm, run = self._prepare(X, y, weights)
         seeds = member_seeds(self.random_state, self.n_estimators)
         with progress_bar(type(self).__name__, len(seeds), "round", shown=bool(self.verbose)) as advance:
-            rounds = boost(learn, algorithm, weights, seeds, float(self.learning_rate), advance)
+            rounds = run(partial(boost, learn, algorithm, weights, seeds, float(self.learning_rate), advance))
         if is_classifier(self) and rounds.errors[0] == 1:
             raise ValueError("The first member is worse than random, or no better, so there is nothing to boost.")
         if rounds.has_overflowed:
@@ -78,7 +86,7 @@ class BaseAdaBoost(CloneEnsemble):
             self.__dict__.pop("_voting_trees", None)
         return self
 
-    def _prepare(self, X: Any, y: Any, weights: Floats) -> tuple[Learner, Algorithm]:
+    def _prepare(self, X: Any, y: Any, weights: Floats) -> Setup:
         """Check `y`, and return the function that fits one member and the algorithm that reweighs the rows."""
         raise NotImplementedError
 

@@ -8,8 +8,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import has_fit_parameter
 
-from soop.engine.boosting.adaboost.rounds import Algorithm, Learner, Samme
-from soop.ensemble.adaboost.base import BaseAdaBoost, documented
+from soop.engine.boosting.adaboost.rounds import Samme
+from soop.ensemble.adaboost.base import BaseAdaBoost, Setup, documented
 from soop.ensemble.delegation import fit_member, seeded_clone
 from soop.estimator.targets import encode_classes, target_array
 from soop.model.voting.counting import add_votes
@@ -68,15 +68,17 @@ class AdaBoostClassifier(ClassifierMixin, BaseAdaBoost):
     def _default_member(self) -> Any:
         return DecisionTreeClassifier(max_depth=1)
 
-    def _prepare(self, X: Any, y: Any, weights: Floats) -> tuple[Learner, Algorithm]:
+    def _prepare(self, X: Any, y: Any, weights: Floats) -> Setup:
         y = target_array(self, y, X.shape[0])
         self.classes_, labels = encode_classes(y)
         self.n_classes_ = len(self.classes_)
         algorithm = Samme(labels, self.n_classes_)
         if self._grows_trees():
             data = self._training_set(X, y)
-            grow, by_class = self._tree_learner(data).on_weights, data.weights
-            return grow if by_class is None else lambda seed, weights: grow(seed, weights * by_class), algorithm
+            trees, by_class = self._tree_learner(data), data.weights
+            if by_class is None:
+                return Setup(trees.on_weights, algorithm, trees.run)
+            return Setup(lambda seed, weights: trees.on_weights(seed, weights * by_class), algorithm, trees.run)
         if not has_fit_parameter(self.estimator_, "sample_weight"):
             raise ValueError(f"{type(self.estimator_).__name__} doesn't support sample_weight, which boosting needs.")
 
@@ -84,7 +86,7 @@ class AdaBoostClassifier(ClassifierMixin, BaseAdaBoost):
             member = fit_member(seeded_clone(self.estimator_, seed), X, y, {"sample_weight": weights.copy()})
             return member, self._member_predictions(member, X)
 
-        return learn, algorithm
+        return Setup(learn, algorithm)
 
     def _member_predictions(self, member: Any, X: Any) -> Floats:
         labels = np.reshape(member.predict(X), X.shape[0])

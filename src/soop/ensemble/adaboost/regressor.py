@@ -9,9 +9,9 @@ from sklearn.base import RegressorMixin
 from sklearn.utils.validation import has_fit_parameter
 
 from soop.engine.boosting.adaboost.draws import draw_rows
-from soop.engine.boosting.adaboost.rounds import R2, Algorithm, Learner
+from soop.engine.boosting.adaboost.rounds import R2
 from soop.engine.cart.bootstrap import extreme_weight_factors
-from soop.ensemble.adaboost.base import BaseAdaBoost, documented
+from soop.ensemble.adaboost.base import BaseAdaBoost, Setup, documented
 from soop.ensemble.delegation import fit_member, seeded_clone, take_rows
 from soop.ensemble.sampling import factors_for_copies
 from soop.estimator.parameters import (
@@ -78,13 +78,12 @@ class AdaBoostRegressor(RegressorMixin, BaseAdaBoost):
     def _default_member(self) -> Any:
         return DecisionTreeRegressor(max_depth=3)
 
-    def _prepare(self, X: Any, y: Any, sample_weight: Floats) -> tuple[Learner, Algorithm]:
+    def _prepare(self, X: Any, y: Any, sample_weight: Floats) -> Setup:
         y = regression_target(self, y, X.shape[0])
         algorithm = R2(y, self.loss)
         if self._grows_trees():
-            return partial(
-                self._tree_learner(self._training_set(X, y)).on_draws, extreme_weight_factors(sample_weight)
-            ), algorithm
+            trees = self._tree_learner(self._training_set(X, y))
+            return Setup(partial(trees.on_draws, extreme_weight_factors(sample_weight)), algorithm, trees.run)
         takes_weights = has_fit_parameter(self.estimator_, "sample_weight")
         factors = extreme_weight_factors(sample_weight) if takes_weights else factors_for_copies(sample_weight)
         needs_weights = takes_weights and factors.max() > 1
@@ -95,7 +94,7 @@ class AdaBoostRegressor(RegressorMixin, BaseAdaBoost):
             member = fit_member(seeded_clone(self.estimator_, seed), take_rows(X, rows), y[rows], metadata)
             return member, self._member_predictions(member, X)
 
-        return learn, algorithm
+        return Setup(learn, algorithm)
 
     def _member_predictions(self, member: Any, X: Any) -> Floats:
         return np.asarray(member.predict(X), np.float64).reshape(X.shape[0])
