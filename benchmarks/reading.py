@@ -1,13 +1,11 @@
 """`soop.read_table` against `pandas.read_csv` and polars on generated files: `python -m benchmarks.reading [--write]`.
 
-Each reading has a process of its own, which first reads a file of a few rows, so that loading code is not timed. Not
-for Windows.
+Each reading has a process of its own, which first reads a file of a few rows, so that loading code is not timed. For
+Linux only.
 """
 
 import argparse
-import resource
 import statistics
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -22,6 +20,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks import report
+from benchmarks.memory import added_memory
 
 READERS = {"soop": "read_table", "pandas": "read_csv", "polars": "read_csv"}
 
@@ -52,13 +51,21 @@ def write_csv(name: str, path: Path) -> None:
 
 
 def read_once(library: str, path: Path) -> tuple[float, float]:
-    """Return the seconds and the process's peak bytes."""
+    """Return the seconds and the bytes that reading adds at its peak."""
     read = getattr(import_module(library), READERS[library])
     read(path.with_suffix(".first"))
-    start = time.perf_counter()
-    read(path)
-    seconds = time.perf_counter() - start
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    # A virtual machine may hand idle memory back to its host, and whoever touches it next waits several times as long.
+    np.ones(8 * path.stat().st_size, np.uint8)
+    seconds = []
+
+    def timed_read() -> None:
+        start = time.perf_counter()
+        table = read(path)
+        seconds.append(time.perf_counter() - start)
+        del table
+
+    peak = added_memory(timed_read)
+    return seconds[0], peak
 
 
 def main() -> None:
@@ -72,7 +79,7 @@ def main() -> None:
     ):
         path = Path(folder, "table.csv")
         for name in FILES:
-            pool.submit(write_csv, name, path).result()  # a child's peak memory starts from its parent's
+            write_csv(name, path)
             rounds = [[pool.submit(read_once, library, path).result() for library in READERS] for _ in range(3)]
             medians = [
                 [statistics.median(each) for each in zip(*own, strict=True)] for own in zip(*rounds, strict=True)

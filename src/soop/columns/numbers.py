@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from soop.columns.arrow import Values, flags, floats, groups, matches, without
+from soop.columns.arrow import Values, distinct, flags, floats, groups, matches, without
 from soop.compat.arrow import nfkc
 from soop.runtime.arrays import Array, Bools
 
@@ -110,11 +110,10 @@ def _joined(first: Values, second: Values) -> Values:
 
 def _in_one_unit(units: Values, sizes: Array, counts: Array, unit: str | None) -> tuple[Bools, str]:
     bare = flags(pc.equal(units, ""))
-    totals = pa.table({"unit": units, "count": counts}).filter(~bare & ~np.isnan(sizes))
-    totals = totals.group_by("unit", use_threads=False).aggregate([("count", "sum")])
-    n_marked, commonest = max(
-        zip(totals["count_sum"].to_pylist(), totals["unit"].to_pylist(), strict=True), default=(0, "")
-    )
+    is_marked = ~bare & ~np.isnan(sizes)
+    names, _, indices = distinct(units.filter(is_marked))
+    totals = np.bincount(indices, counts[is_marked])
+    n_marked, commonest = max(zip(totals.tolist(), names.to_pylist(), strict=True), default=(0, ""))
     if unit is not None:
         unit = unit or (commonest if commonest in _CURRENCIES else "")
         return bare | flags(pc.equal(units, unit)), unit

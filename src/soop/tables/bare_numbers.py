@@ -12,9 +12,9 @@ import numpy as np
 
 from soop.runtime.arrays import Bools, Bytes, FloatTable, Ints
 from soop.runtime.jit.decorators import helper, inline
-from soop.runtime.jit.intrinsics import choose, trailing_zeros
+from soop.runtime.jit.intrinsics import bit_length, choose
 from soop.runtime.jit.struct import Struct
-from soop.runtime.simd import load, mask_bits, reinterpret
+from soop.runtime.simd import convert, lane_numbers, load, mask_bits, maximum, reinterpret, take, where
 
 # The kinds of cell, as bits, so that a column's are joined by `|`.
 INTEGER = 1  # of up to 15 digits, with no plus sign or leading zero
@@ -26,12 +26,12 @@ OTHER = 32
 
 _PLUS, _MINUS, _POINT, _ZERO, _LOWER_E = b"+-.0e"
 _LARGEST_EXPONENT = 280  # beyond it, the parts of a product could overflow or lose bits
-_TOO_MANY_DIGITS = 10**18
-_POWERS = 10 ** np.arange(19, dtype=np.int64)
+_EXACT_DIGITS = 15  # A float holds every whole number of so many.
+_EXPONENT_DIGITS = 4
+_LONGEST = 32  # A mantissa has fewer bytes than this.
 
 
 class NumberParser(Struct):
-    whole_powers: Ints  # of ten
     powers: FloatTable  # of ten, from the smallest up, each as the nearest float and the remainder
     missing_words: Bytes  # joined together
     word_bounds: Ints
@@ -41,70 +41,48 @@ class NumberParser(Struct):
         """Return the value of ``text[start:stop]``, or NaN, and the kind of cell."""
         if start == stop:
             return np.nan, EMPTY
-        sign = text[start]
-        first = start + ((sign == _MINUS) | (sign == _PLUS))
-        point, digits = self._append_digits(text, first, 0)
-        end, n_whole, n_decimals = point, point - first, 0
-        has_point = point < stop and text[point] == _POINT
-        if has_point:
-            end, digits = self._append_digits(text, point + 1, digits)
-            n_decimals = end - point - 1
-        exponent, has_exponent = 0, end + 1 < stop and text[end] | 32 == _LOWER_E
-        if has_exponent:
-            end, exponent = self._exponent(text, end + 1)
-        value = np.nan
-        if end == stop and (n_decimals if has_point else n_whole) and digits < _TOO_MANY_DIGITS:
-            value = self._nearest_float(digits, exponent - n_decimals)
+        value, n_whole, n_decimals = self._scaled_mantissa(text, start, stop, 0)
         if np.isnan(value):
-            return np.nan, MISSING_WORD if self._is_missing_word(text, start, stop) else OTHER
-        starts_with_zero = text[first] == _ZERO
-        if has_exponent:
-            kind = DECIMAL if has_point and n_whole == 1 else AMBIGUOUS
-        elif has_point:
+            return self._parse_rare(text, start, stop)
+        starts_with_zero = text[stop - n_decimals - (n_decimals > 0) - n_whole] == _ZERO
+        if n_decimals:
             may_group = (n_decimals == 3) & (n_whole > starts_with_zero) & (n_whole <= 3)
-            kind = choose(may_group, AMBIGUOUS, DECIMAL)
-        else:
-            kind = choose((n_whole > 15) | (starts_with_zero & (n_whole > 1)) | (sign == _PLUS), AMBIGUOUS, INTEGER)
-        return choose(sign == _MINUS, -value, value), kind
-
-    @inline
-    def _append_digits(self, text: Bytes, position: int, number: int) -> tuple[int, int]:
-        """Return the end of a run of digits, and `number` followed by them or else `_TOO_MANY_DIGITS`.
-
-        Up to eight digits are converted at once, since a loop over them would mispredict its last branch.
-        """
-        n_digits = 8
-        while n_digits == 8:
-            if position + 8 > len(text):
-                return _append_last_digits(text, position, number)
-            values = load(text, position, 8) - _ZERO
-            n_digits = trailing_zeros(~mask_bits(values < 10))
-            half_shift = 32 - 4 * n_digits  # one shift by 64 bits would be undefined
-            word = reinterpret(values, np.int64)[0] << half_shift << half_shift
-            word = (10 * word + (word >> 8)) & 0x00FF00FF00FF00FF
-            word = (100 * word + (word >> 16)) & 0x0000FFFF0000FFFF
-            word = (10_000 * word + (word >> 32)) & 0xFFFFFFFF
-            fits = number < self.whole_powers[18 - n_digits]
-            number = number * self.whole_powers[n_digits] + word if fits else _TOO_MANY_DIGITS
-            position += n_digits
-        return position, number
+            return value, choose(may_group, AMBIGUOUS, DECIMAL)
+        may_be_code = (n_whole > _EXACT_DIGITS) | (starts_with_zero & (n_whole > 1)) | (text[start] == _PLUS)
+        return value, choose(may_be_code, AMBIGUOUS, INTEGER)
 
     @helper
-    def _exponent(self, text: Bytes, start: int) -> tuple[int, int]:
-        """Return the end of a signed whole number, or -1 if there is none, and its value."""
-        first = start + (text[start] == _MINUS or text[start] == _PLUS)
-        end, size = _append_last_digits(text, first, 0)
-        return end if end > first else -1, -size if text[start] == _MINUS else size
+    def _parse_rare(self, text: Bytes, start: int, stop: int) -> tuple[float, int]:
+        """Do what `parse` does, for a cell that has an exponent or is not a number."""
+        first, exponent = stop, 0
+        while first > max(start, stop - _EXPONENT_DIGITS) and _ZERO <= text[first - 1] <= _ZERO + 9:
+            first -= 1
+        for position in range(first, stop):
+            exponent = 10 * exponent + text[position] - _ZERO
+        if start < first < stop:
+            sign = text[first - 1]
+            end = first - 1 - ((sign == _MINUS) | (sign == _PLUS))
+            if end > start and text[end] | 32 == _LOWER_E:
+                exponent = -exponent if sign == _MINUS else exponent
+                value, n_whole, n_decimals = self._scaled_mantissa(text, start, end, exponent)
+                if not np.isnan(value):
+                    return value, DECIMAL if n_decimals and n_whole == 1 else AMBIGUOUS
+        return np.nan, MISSING_WORD if self._is_missing_word(text, start, stop) else OTHER
 
     @inline
-    def _nearest_float(self, digits: int, exponent: int) -> float:
-        """Return ``digits * 10**exponent``, correctly rounded, or NaN if that is in doubt."""
-        if digits < 2**53 and -22 <= exponent <= 0:  # both numbers are exact as floats, so only the quotient is rounded
-            return digits / self.powers[_LARGEST_EXPONENT - exponent, 0]
-        if abs(exponent) > _LARGEST_EXPONENT:
-            return np.nan
-        power = self.powers[_LARGEST_EXPONENT + exponent]
-        return _rounded_product(digits, power[0], power[1])
+    def _scaled_mantissa(self, text: Bytes, start: int, stop: int, exponent: int) -> tuple[float, int, int]:
+        """Return a cell such as -12.5 times ``10**exponent``, or NaN, and its digits before and after the point."""
+        sign = text[start]
+        digits, n_whole, n_decimals = _read_digits(text, start + ((sign == _MINUS) | (sign == _PLUS)), stop)
+        exponent -= n_decimals
+        if digits < 0 or abs(exponent) > _LARGEST_EXPONENT:
+            return np.nan, 0, 0
+        if n_whole + n_decimals <= _EXACT_DIGITS and -22 <= exponent <= 0:  # Only the quotient is rounded.
+            size = digits / self.powers[_LARGEST_EXPONENT - exponent, 0]
+        else:
+            power = self.powers[_LARGEST_EXPONENT + exponent]
+            size = _rounded_product(digits, power[0], power[1])
+        return choose(sign == _MINUS, -size, size), n_whole, n_decimals
 
     @helper
     def _is_missing_word(self, text: Bytes, start: int, stop: int) -> bool:
@@ -122,7 +100,6 @@ class NumberParser(Struct):
 def number_parser(missing: Sequence[str]) -> NumberParser:
     words = [word.encode(errors="replace") for word in missing]
     return NumberParser(
-        whole_powers=_POWERS,
         powers=_split_powers(),
         missing_words=np.frombuffer(b"".join(words), np.uint8),
         word_bounds=np.cumsum([0, *map(len, words)], dtype=np.int64),
@@ -145,16 +122,32 @@ def _split_powers() -> FloatTable:
     return np.array([(float(power), float(power - Fraction(float(power)))) for power in exact])
 
 
-@helper
-def _append_last_digits(text: Bytes, position: int, number: int) -> tuple[int, int]:
-    """Do what `_append_digits` does, one digit at a time."""
-    while position < len(text) and _ZERO <= text[position] <= _ZERO + 9:
-        number = 10 * number + text[position] - _ZERO if number < _TOO_MANY_DIGITS // 10 else _TOO_MANY_DIGITS
-        position += 1
-    return position, number
+@inline
+def _read_digits(text: Bytes, first: int, stop: int) -> tuple[int, int, int]:
+    """Return the digits of 12 or 12.5 as one integer below 10**18, or else -1, and their counts around the point.
+
+    The cell is read as the end of one vector, since a loop over its digits would mispredict its last branch.
+    """
+    if stop > _LONGEST:
+        last, before = load(text, stop - _LONGEST, _LONGEST), load(text, stop - _LONGEST - 1, _LONGEST)
+    else:
+        positions = lane_numbers(_LONGEST) + (stop - _LONGEST)
+        last, before = take(text, maximum(positions, 0)), take(text, maximum(positions - 1, 0))
+    lanes, length = convert(lane_numbers(_LONGEST), np.int8), min(stop - first, _LONGEST)
+    after_point = bit_length(mask_bits((last == _POINT) & (lanes >= _LONGEST - length)))
+    n_digits, n_decimals = length - (after_point > 0), (_LONGEST - after_point) % _LONGEST
+    values = where(lanes >= _LONGEST - n_digits, where(lanes < after_point, before, last) - _ZERO, 0)
+    pairs = reinterpret(values, np.uint16)
+    fours = reinterpret((pairs & 0xFF) * 10 + (pairs >> 8), np.uint32)
+    eights = reinterpret((fours & 0xFFFF) * 100 + (fours >> 16), np.int64)
+    eights = (eights & 0xFFFF) * 10_000 + (eights >> 32)
+    is_whole_cell = (length > 0) & (length < _LONGEST) & (after_point < _LONGEST) & (mask_bits(values > 9) == 0)
+    if not (is_whole_cell & (eights[0] == 0) & (eights[1] < 100)):
+        return -1, 0, 0
+    return (eights[1] * 10**8 + eights[2]) * 10**8 + eights[3], n_digits - n_decimals, n_decimals
 
 
-@helper
+@inline
 def _rounded_product(digits: int, power: float, remainder: float) -> float:
     """Multiply to about 104 bits, by Dekker's method (1971). Return NaN if the error could change the rounding."""
     number = float(digits)

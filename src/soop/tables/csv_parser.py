@@ -23,6 +23,7 @@ from soop.tables.options import LONGEST_CELL, TableError, check_width
 from soop.tables.tokenizer import VECTOR_BYTES, Block, Source, copy_cells, locate_cells, most_rows, parse_block
 
 _BLOCK_BYTES = 2**20
+_MANY_BLOCKS, _LARGEST_BLOCK = 16, 4  # A long text has larger blocks, since each makes a piece of every column.
 _BYTES_PER_COLUMN = 4096  # in a block, so that a wide table does not fall into millions of pieces
 _SAMPLE_SHARE = 1 / 32  # of a block, to see which columns start with numbers
 _LINE_END = re.compile(rb"\r\n?|\n|\Z")
@@ -67,7 +68,8 @@ def parse_table(
         return Parsed(table_of([], names), np.zeros(1, np.int64), [], np.zeros(0, bool))
     content = np.frombuffer(text, np.uint8)
     source = Source(text=content, separator=ord(separator), width=width, may_be_unquoted=separator in _OFTEN_UNQUOTED)
-    size, cuts = max(_BLOCK_BYTES, _BYTES_PER_COLUMN * len(names)), [start]
+    size = min(max(_BLOCK_BYTES, len(text) // _MANY_BLOCKS), _LARGEST_BLOCK * _BLOCK_BYTES)
+    size, cuts = max(size, _BYTES_PER_COLUMN * len(names)), [start]
     while cuts[-1] < len(text):
         cuts.append(line_end(text, cuts[-1] + size))
     parser, is_number = number_parser(missing), np.array([name in convertible for name in names])
