@@ -23,7 +23,7 @@ Method: TypeAlias = Literal["auto", "primal", "dual", "newton-cholesky", "newton
 
 _COSTLY_HESSIAN = 30  # passes
 _MAX_ROW_SPACE_ROWS = 1500  # their Gram matrix costs about 80 passes
-_FEWEST_LBFGS_PASSES = 40  # even an easy wide problem takes about so many
+_FEWEST_LBFGS_PASSES = 16  # even an easy wide problem takes about so many
 _MAX_NEWTON_VALUES = 2**21
 
 

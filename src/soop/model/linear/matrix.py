@@ -155,13 +155,15 @@ class DenseMatrix(Matrix):
             products.multiply_dense(block, coef, intercepts, scores, start)
             return
         with np.errstate(invalid="ignore", over="ignore"):
+            has_intercepts = intercepts.any()
             # With many outputs, a column of ones is cheaper than a second pass over the scores.
-            if 2 * self.n_columns < len(coef) < len(block):
+            if has_intercepts and 2 * self.n_columns < len(coef) < len(block):
                 with_ones = np.column_stack([block, np.ones(len(block))])
                 np.matmul(np.column_stack([coef, intercepts]), with_ones.T, out=scores[:, start:stop])
             else:
                 np.matmul(coef, block.astype(np.float64, copy=False).T, out=scores[:, start:stop])
-                scores[:, start:stop] += intercepts[:, None]
+                if has_intercepts:
+                    scores[:, start:stop] += intercepts[:, None]
 
     def accumulate(self, factors: FloatTable, start: int, stop: int) -> FloatTable:
         if self._is_packed and len(factors) <= _FEW_OUTPUTS:
