@@ -136,6 +136,7 @@ class RunFacts(NamedTuple):
     columns: list[Column]
     repeats_exactly: bool = False
     notes: Sequence[str] = ()  # from reading the table
+    is_sampled: bool = False  # whether the table was too large to read whole, so that the free memory had a say
 
 
 def most_common_classes(holdout: HoldoutPredictions, limit: int) -> Ints:

@@ -291,9 +291,10 @@ def _fit_run(options: TrainOptions, earlier: EarlierRun | None, log: Log, client
     model.formats_ = {name: format for name, format in model.formats_.items() if name in used}
     leaked = {each.name: each for each in model.predictors_[0].model.encoder_.columns_ if each.name not in used}
     columns = [leaked.get(column.name, column) for column in table.columns]
-    is_exact, notes = bool(options.trials) and not is_interrupted, table.cells.notes + table.typed.notes
+    notes = table.cells.notes + table.typed.notes
+    is_exact = bool(options.trials) and not is_interrupted
     name, command = Path(table.cells.source).name, training_command(options)
-    facts = RunFacts(name, command, perf_counter() - start, columns, is_exact, notes)
+    facts = RunFacts(name, command, perf_counter() - start, columns, is_exact, notes, bool(source))
     identifier = table.cells.table.select([model.key_] if model.key_ else [])
     rows = TrainingRows(identifier, {name: flags(target.values.is_valid()) for name, target in targets.items()})
     if source:  # Only the rows that the search saw have out-of-fold predictions.

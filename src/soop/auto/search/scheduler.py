@@ -214,7 +214,9 @@ class Scheduler:
         if self._repeating:
             repeated = self._repeating.plan(candidate, self.budget.clock.limit)
             return PendingTrial(candidate, repeated, preprocessor, math.inf, by_fold)
-        is_promising = len(self._learners) < 3 or self.is_promising(candidate.learner)
+        # With many classes a booster is slow, and a learner that beats it on all rows may trail it on a sample.
+        has_no_favourite = len(self._learners) < 3 or self.problem.n_classes > _MAX_BOOSTED_CLASSES
+        is_promising = has_no_favourite or self.is_promising(candidate.learner)
         is_required = self._is_required(candidate.learner)
         plan = self.budget.plan(candidate, preprocessor, is_promising=is_promising, is_required=is_required)
         if plan is None or (plan.candidate != candidate and self._was_started(plan.candidate)):
