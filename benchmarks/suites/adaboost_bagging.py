@@ -28,7 +28,7 @@ def _tables(tables: Tables) -> list[tuple[str, str, Callable[[], Data]]]:
     ]
 
 
-def _workload(
+def workload(
     name: str, data: Callable[[], Data], estimator: str, comparison: Comparison, **parameters: Any
 ) -> Workload:
     ours, theirs = (
@@ -40,6 +40,6 @@ def _workload(
 def workloads(tables: Tables) -> Iterator[Workload]:
     for name, kind, data in _tables(tables):
         n_rounds = 25 if name.startswith(("airline", "continuous", "wide")) else 50  # where the peer takes seconds
-        yield _workload(f"{name}, {n_rounds} rounds", data, f"AdaBoost{kind}", ADABOOST, n_estimators=n_rounds)
+        yield workload(f"{name}, {n_rounds} rounds", data, f"AdaBoost{kind}", ADABOOST, n_estimators=n_rounds)
     for name, kind, data in _tables(tables):
-        yield _workload(f"{name}, 10 bagged trees", data, f"Bagging{kind}", BAGGING, n_jobs=2)
+        yield workload(f"{name}, 10 bagged trees", data, f"Bagging{kind}", BAGGING, n_jobs=2)

@@ -19,7 +19,7 @@ def inlier_share(model: Any, data: Data) -> float:
     return (model.predict(data.X_test) == 1).mean()
 
 
-def _workload(
+def workload(
     name: str, data: Callable[[], Data], model: str, *, large: bool = False, too_slow: bool = False, **parameters: Any
 ) -> Workload:
     """`too_slow` leaves out scikit-learn, which would take minutes."""
@@ -44,23 +44,23 @@ def workloads(tables: Tables) -> Iterator[Workload]:
     def table(name: str, rows: int | None = None) -> Callable[[], Data]:
         return partial(tables.scaled, name, rows)
 
-    yield _workload("RBF SVC, generated 2k x 5", partial(classes, 2000, 5), "SVC")
-    yield _workload("RBF SVC, spam 3.7k x 57", table("spam"), "SVC")
-    yield _workload("RBF SVC, generated 5k x 500", partial(classes, 5000, 500), "SVC")
-    yield _workload("RBF SVC, letter 16k x 16, 26 classes", table("letter"), "SVC")
-    yield _workload("RBF SVC, sparse sms_spam 4.5k", partial(tables.word_counts, "sms_spam"), "SVC")
-    yield _workload("RBF SVC, adult 26k x 105", table("adult"), "SVC", large=True)
-    yield _workload("RBF SVC, C=100, airline 20k x 27", table("airline", 20_000), "SVC", large=True, C=100)
-    yield _workload("RBF SVC, C=0.1, airline 104k x 27", table("airline"), "SVC", too_slow=True, C=0.1)
-    yield _workload("Linear SVC, adult 10k x 105", table("adult", 10_000), "SVC", kernel="linear")
-    yield _workload("Polynomial SVC, airline 20k x 27", table("airline", 20_000), "SVC", large=True, kernel="poly")
-    yield _workload("Sigmoid SVC, airline 20k x 27", table("airline", 20_000), "SVC", large=True, kernel="sigmoid")
-    yield _workload("RBF SVR, C=1e5, california 16k x 13", table("california"), "SVR", C=1e5, epsilon=1e4)
-    yield _workload("RBF SVR, generated 20k x 10", partial(curve, 20_000, 10), "SVR", large=True)
-    yield _workload("Polynomial SVR, generated 5k x 20", partial(curve, 5000, 20), "SVR", kernel="poly")
-    yield _workload("Linear SVR, diamonds 10k x 26", table("diamonds", 10_000), "SVR", kernel="linear", C=100)
-    yield _workload("One-class, generated 2k x 5", partial(classes, 2000, 5), "OneClassSVM")
-    yield _workload("One-class, nu=0.05, spam 3.7k x 57", table("spam"), "OneClassSVM", nu=0.05)
-    yield _workload("One-class, nu=0.1, generated 3k x 500", partial(classes, 3000, 500), "OneClassSVM", nu=0.1)
-    yield _workload("One-class, sparse sms_spam 4.5k", partial(tables.word_counts, "sms_spam"), "OneClassSVM")
-    yield _workload("One-class, nu=0.1, airline 20k x 27", table("airline", 20_000), "OneClassSVM", nu=0.1)
+    yield workload("RBF SVC, generated 2k x 5", partial(classes, 2000, 5), "SVC")
+    yield workload("RBF SVC, spam 3.7k x 57", table("spam"), "SVC")
+    yield workload("RBF SVC, generated 5k x 500", partial(classes, 5000, 500), "SVC")
+    yield workload("RBF SVC, letter 16k x 16, 26 classes", table("letter"), "SVC")
+    yield workload("RBF SVC, sparse sms_spam 4.5k", partial(tables.word_counts, "sms_spam"), "SVC")
+    yield workload("RBF SVC, adult 26k x 105", table("adult"), "SVC", large=True)
+    yield workload("RBF SVC, C=100, airline 20k x 27", table("airline", 20_000), "SVC", large=True, C=100)
+    yield workload("RBF SVC, C=0.1, airline 104k x 27", table("airline"), "SVC", too_slow=True, C=0.1)
+    yield workload("Linear SVC, adult 10k x 105", table("adult", 10_000), "SVC", kernel="linear")
+    yield workload("Polynomial SVC, airline 20k x 27", table("airline", 20_000), "SVC", large=True, kernel="poly")
+    yield workload("Sigmoid SVC, airline 20k x 27", table("airline", 20_000), "SVC", large=True, kernel="sigmoid")
+    yield workload("RBF SVR, C=1e5, california 16k x 13", table("california"), "SVR", C=1e5, epsilon=1e4)
+    yield workload("RBF SVR, generated 20k x 10", partial(curve, 20_000, 10), "SVR", large=True)
+    yield workload("Polynomial SVR, generated 5k x 20", partial(curve, 5000, 20), "SVR", kernel="poly")
+    yield workload("Linear SVR, diamonds 10k x 26", table("diamonds", 10_000), "SVR", kernel="linear", C=100)
+    yield workload("One-class, generated 2k x 5", partial(classes, 2000, 5), "OneClassSVM")
+    yield workload("One-class, nu=0.05, spam 3.7k x 57", table("spam"), "OneClassSVM", nu=0.05)
+    yield workload("One-class, nu=0.1, generated 3k x 500", partial(classes, 3000, 500), "OneClassSVM", nu=0.1)
+    yield workload("One-class, sparse sms_spam 4.5k", partial(tables.word_counts, "sms_spam"), "OneClassSVM")
+    yield workload("One-class, nu=0.1, airline 20k x 27", table("airline", 20_000), "OneClassSVM", nu=0.1)

@@ -58,7 +58,7 @@ def _on_one_thread(factory: Factory) -> Any:
     return model
 
 
-def _workload(name: str, data: Callable[[], Data], path: str, **parameters: Any) -> Workload:
+def workload(name: str, data: Callable[[], Data], path: str, **parameters: Any) -> Workload:
     is_direct = path.endswith(("Ridge", "LinearRegression"))
     peers = {"scikit-learn": imported(f"sklearn.{path}", **parameters)}
     if path.endswith("LogisticRegression") and not parameters:
@@ -98,15 +98,15 @@ def workloads(tables: Tables) -> Iterator[Workload]:
     }
     logistic, svc = "linear_model.LogisticRegression", "svm.LinearSVC"
     for name, table in data.items():
-        yield _workload(f"Logistic, {name}", table, logistic)
+        yield workload(f"Logistic, {name}", table, logistic)
         if name not in ("airline", "wide 20k x 500", "tall 1M x 28"):  # the peer takes seconds on these
-            yield _workload(f"LinearSVC, {name}", table, svc)
-    yield _workload("Logistic, liblinear, cancer", data["cancer 455 x 30, unscaled"], logistic, solver="liblinear")
+            yield workload(f"LinearSVC, {name}", table, svc)
+    yield workload("Logistic, liblinear, cancer", data["cancer 455 x 30, unscaled"], logistic, solver="liblinear")
     for name in ("adult", "texts 20k x 30k"):
-        yield _workload(f"Logistic, L1, {name}", data[name], logistic, l1_ratio=1)
+        yield workload(f"Logistic, L1, {name}", data[name], logistic, l1_ratio=1)
     for name in ("spam", "texts 20k x 30k"):
-        yield _workload(f"LinearSVC, hinge, {name}", data[name], svc, loss="hinge")
-    yield _workload("LinearSVR, 30k x 28", partial(curve, 30_000, 28), "svm.LinearSVR")
+        yield workload(f"LinearSVC, hinge, {name}", data[name], svc, loss="hinge")
+    yield workload("LinearSVR, 30k x 28", partial(curve, 30_000, 28), "svm.LinearSVR")
     for name, table in {
         "small 500 x 10": partial(curve, 500, 10),
         "diamonds": partial(tables.scaled, "diamonds"),
@@ -114,8 +114,8 @@ def workloads(tables: Tables) -> Iterator[Workload]:
         "wide 20k x 500": partial(curve, 20_000, 500),
         "tall 1M x 28": partial(curve, 1_000_000, 28),
     }.items():
-        yield _workload(f"LinearRegression, {name}", table, "linear_model.LinearRegression")
-        yield _workload(f"Ridge, {name}", table, "linear_model.Ridge")
+        yield workload(f"LinearRegression, {name}", table, "linear_model.LinearRegression")
+        yield workload(f"Ridge, {name}", table, "linear_model.Ridge")
     yield from _elastic_nets("small 500 x 10", partial(curve, 500, 10), 0.01)
     yield from _elastic_nets("diamonds", partial(tables.scaled, "diamonds"), 1.0)
     yield from _elastic_nets("sms_spam words", data["sms_spam words"], 1e-4)

@@ -75,24 +75,31 @@ def _tables(tables: Tables) -> list[tuple[str, str, int, Callable[[], Data]]]:
     ]
 
 
+def one_tree(name: str, kind: str, data: Callable[[], Data]) -> Workload:
+    ours, theirs = (imported(f"{library}.tree.DecisionTree{kind}", random_state=0) for library in ("soop", "sklearn"))
+    return Workload(f"{name}, one tree", data, ours, {"scikit-learn": theirs}, [TREE], also_one_thread=True)
+
+
+def forests(name: str, kind: str, n_trees: int, data: Callable[[], Data]) -> Iterator[Workload]:
+    is_tall, is_sparse = name.startswith("tall"), name.startswith("sparse")
+    for family, label in (("RandomForest", "trees"), ("ExtraTrees", "extra trees")):
+        ours, theirs, intel = (
+            imported(f"{library}.ensemble.{family}{kind}", n_estimators=n_trees, n_jobs=2, random_state=0)
+            for library in ("soop", "sklearn", "sklearnex")
+        )
+        peers, comparisons = {"scikit-learn": theirs} | ({} if is_sparse else {"intelex": intel}), [EXTRA]
+        if family == "RandomForest":
+            peers |= {} if is_sparse else {"ydf": partial(Ydf, kind, n_trees)}
+            comparisons = [FOREST, BATCH, ONE_ROW, SIZE, *[PEAK] * is_tall]
+        yield Workload(f"{name}, {n_trees} {label}", data, ours, peers, comparisons)
+
+
 def workloads(tables: Tables) -> Iterator[Workload]:
     for name, kind, n_trees, data in _tables(tables):
-        is_tall, is_sparse = name.startswith("tall"), name.startswith("sparse")
-        tree = {"random_state": 0}
-        ours, theirs = (imported(f"{library}.tree.DecisionTree{kind}", **tree) for library in ("soop", "sklearn"))
-        # On a million rows, scikit-learn's one tree takes a minute.
-        title, rows = ("tall 200k x 28", partial(classes, 200_000, 28)) if is_tall else (name, data)
-        yield Workload(f"{title}, one tree", rows, ours, {"scikit-learn": theirs}, [TREE], also_one_thread=True)
-
-        forest = {"n_estimators": n_trees, "n_jobs": 2, **tree}
-        for family, label in (("RandomForest", "trees"), ("ExtraTrees", "extra trees")):
-            ours, theirs, intel = (
-                imported(f"{library}.ensemble.{family}{kind}", **forest) for library in ("soop", "sklearn", "sklearnex")
-            )
-            peers, comparisons = {"scikit-learn": theirs} | ({} if is_sparse else {"intelex": intel}), [EXTRA]
-            if family == "RandomForest":
-                peers |= {} if is_sparse else {"ydf": partial(Ydf, kind, n_trees)}
-                comparisons = [FOREST, BATCH, ONE_ROW, SIZE, *[PEAK] * is_tall]
-            yield Workload(f"{name}, {n_trees} {label}", data, ours, peers, comparisons)
+        if name.startswith("tall"):  # On a million rows, scikit-learn's one tree takes a minute.
+            yield one_tree("tall 200k x 28", kind, partial(classes, 200_000, 28))
+        else:
+            yield one_tree(name, kind, data)
+        yield from forests(name, kind, n_trees, data)
         if name.startswith(("adult", "flights", "letter", "california", "continuous regression")):
             yield against_fastforest(name, kind, n_trees, data)

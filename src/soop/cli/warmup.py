@@ -1,5 +1,6 @@
 """`soop warmup`. Numba compiles under one lock per process, so the steps are spread over processes."""
 
+import gc
 import os
 import pkgutil
 import signal
@@ -20,7 +21,7 @@ _MAX_PROCESSES = 8  # each holds Numba and LLVM in memory
 def warmup() -> None:
     start = time.perf_counter()
     modules = warmup_modules()
-    with ProcessPoolExecutor(min(thread_count(), _MAX_PROCESSES), get_context("spawn"), _exit_on_interrupt) as pool:
+    with ProcessPoolExecutor(min(thread_count(), _MAX_PROCESSES), get_context("spawn"), _start_worker) as pool:
         counts = list(pool.map(_count_steps, modules))
         # Steps of one package share kernels, so those that run side by side should be of different packages.
         steps = [(index, module) for module, count in zip(modules, counts, strict=True) for index in range(count)]
@@ -40,7 +41,8 @@ def warmup_modules() -> list[str]:
     return [f"soop.{name}.warmup" for name in packages if Path(soop.__path__[0], name, "warmup.py").exists()]
 
 
-def _exit_on_interrupt() -> None:
+def _start_worker() -> None:
+    gc.disable()  # Most of what the compiler allocates stays alive, and visiting it takes a fifteenth of the time.
     signal.signal(signal.SIGINT, lambda *_: os._exit(130))
 
 
