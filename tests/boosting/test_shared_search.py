@@ -35,17 +35,18 @@ def awkward_table(seed, with_gaps=True):
 
 @pytest.fixture
 def nodes_on(monkeypatch):
-    """Fit on that many threads, whatever the machine has, and check that they were used."""
+    """Fit on that many threads, whatever the machine has, and check that the pool had them."""
     pools, create = [], pooled.PooledBuilder.__init__
     monkeypatch.setattr(pooled, "_WORK_PER_THREAD", 1)
     monkeypatch.setattr(pooled, "_MIN_SHARED_WORK", 1)
     monkeypatch.setattr(pooled.PooledBuilder, "__init__", lambda *args: pools.append(args[-1]) or create(*args))
 
-    def fit(n_threads, model, X, y):
+    def fit(n_threads, model, X, y, n_rounds=6, **keywords):
         for module in ("soop.ensemble.boosting.classic", "soop.engine.boosting.adaboost.trees"):
             monkeypatch.setattr(f"{module}.thread_count", lambda: n_threads)
         pools.clear()
-        model.set_params(n_estimators=6, random_state=0).fit(X, y > 0 if hasattr(model, "predict_proba") else y)
+        model.set_params(n_estimators=n_rounds, random_state=0)
+        model.fit(X, y > 0 if hasattr(model, "predict_proba") else y, **keywords)
         assert [pool.n_threads for pool in pools] == [n_threads] * (n_threads > 1)
         trees = (model._trees if isinstance(model, BaseAdaBoost) else model._model.fitted).trees
         return trees.nodes.tobytes(), trees.categories.tobytes()
@@ -70,5 +71,21 @@ def test_pausing_between_small_batches_changes_nothing(nodes_on, monkeypatch):
     X, y = awkward_table(1)
     expected = nodes_on(1, GradientBoostingRegressor(), X, y)
     monkeypatch.setattr(builder, "_WORK_PER_CALL", 7)
-    monkeypatch.setattr(pooled, "_WORK_PER_BATCH", 0)
+    monkeypatch.setattr(pooled, "_NANOSECONDS_PER_BATCH", 0)
     assert nodes_on(2, GradientBoostingRegressor(), X, y) == expected
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_nodes_that_are_all_but_pure_by_weight_split_alike(nodes_on, seed):
+    X = np.random.default_rng(seed).normal(size=(4000, 10))
+    model = AdaBoostClassifier(DecisionTreeClassifier(max_depth=3), learning_rate=3)
+    assert nodes_on(1, model, X, X[:, 0] + X[:, 1], 100) == nodes_on(2, model, X, X[:, 0] + X[:, 1], 100)
+
+
+def test_a_monitor_that_fails_ends_the_workers_and_a_warm_start_goes_on(nodes_on):
+    X, y = awkward_table(2)
+    model = GradientBoostingRegressor(warm_start=True)
+    nodes_on(2, model, X, y, 3)
+    with pytest.raises(ZeroDivisionError):
+        nodes_on(2, model, X, y, monitor=lambda *_: 1 / 0)
+    assert nodes_on(2, model, X, y) == nodes_on(1, GradientBoostingRegressor(), X, y)

@@ -63,7 +63,7 @@ def test_every_form_gives_one_sample_with_the_types_of_all_rows(soop):  # noqa: 
         assert kinds == {"n": "identifier", "x": "number", "flag": "number", "amount": "number"}
         assert model.encoder_.columns_[-1].format.has_words
         assert json.loads(Path("run/summary.json").read_text())["rows_learned"] == len(model.sample_rows_) < 500
-        assert "exactly" not in Path("run/report.html").read_text("utf-8").partition("Run it from")[2][:300]
+        assert "Its sample depends on the free memory" in Path("run/report.html").read_text("utf-8")
         rows.append(model.sample_rows_)
     assert_array_equal(rows[0], rows[1])
     assert_array_equal(rows[0], rows[2])

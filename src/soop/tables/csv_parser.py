@@ -23,7 +23,8 @@ from soop.tables.options import LONGEST_CELL, TableError, check_width
 from soop.tables.tokenizer import VECTOR_BYTES, Block, Source, copy_cells, locate_cells, most_rows, parse_block
 
 _BLOCK_BYTES = 2**20
-_MANY_BLOCKS, _LARGEST_BLOCK = 16, 4  # A long text has larger blocks, since each makes a piece of every column.
+# A long text has blocks up to four times as large, since each makes a piece of every column.
+_MANY_BLOCKS, _MOST_GROWTH = 16, 4
 _BYTES_PER_COLUMN = 4096  # in a block, so that a wide table does not fall into millions of pieces
 _SAMPLE_SHARE = 1 / 32  # of a block, to see which columns start with numbers
 _LINE_END = re.compile(rb"\r\n?|\n|\Z")
@@ -68,7 +69,7 @@ def parse_table(
         return Parsed(table_of([], names), np.zeros(1, np.int64), [], np.zeros(0, bool))
     content = np.frombuffer(text, np.uint8)
     source = Source(text=content, separator=ord(separator), width=width, may_be_unquoted=separator in _OFTEN_UNQUOTED)
-    size = min(max(_BLOCK_BYTES, len(text) // _MANY_BLOCKS), _LARGEST_BLOCK * _BLOCK_BYTES)
+    size = min(max(_BLOCK_BYTES, len(text) // _MANY_BLOCKS), _MOST_GROWTH * _BLOCK_BYTES)
     size, cuts = max(size, _BYTES_PER_COLUMN * len(names)), [start]
     while cuts[-1] < len(text):
         cuts.append(line_end(text, cuts[-1] + size))

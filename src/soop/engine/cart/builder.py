@@ -128,8 +128,12 @@ class CartBuilder:
         try:
             return run_interruptibly(self._call_kernel)
         except BaseException:
-            self._growth.splitter.is_cancelled = True
+            self.cancel()
             raise
+
+    def cancel(self) -> None:
+        """Have a kernel that is still running on another thread give up. The builder is then of no further use."""
+        self._growth.splitter.is_cancelled = True
 
     def to_trees(self) -> tuple[Trees, NodeTable]:
         return self._growth.writer.to_trees()

@@ -17,9 +17,11 @@ from soop.runtime.jit.struct import Struct
 from soop.runtime.parallel.spin_pool import MAIN_THREAD, TaskQueue, new_task_queue
 
 TASKS_PER_THREAD = 8
-# A feature this close to the best one, as a fraction of the node's cost, is searched again. That is 16,384 times the
-# tolerance for ties, so that no other feature can have a bearing on how a tie is broken.
+# These are fractions of the node's weight, to which the rounding errors of gains are proportional. A feature this close
+# to the best is searched again. That is thousands of times the tolerance for ties, so no other has a bearing on a tie.
 _MARGIN = 2.0**-30
+# Below this gain, as after many rounds of AdaBoost, the scan's bounds are too inexact for the order not to matter.
+_SMALLEST_SURE_GAIN = 2.0**-24
 
 
 class SharedSearch(Struct):
@@ -82,7 +84,7 @@ def score_features(shared: SharedSearch, splitter: Splitter, criterion: Any, bat
         first, count, n_tasks = shared.first, shared.stop - shared.first, shared.n_tasks
         for feature in range(first + task * count // n_tasks, first + (task + 1) * count // n_tasks):
             splitter.draw, splitter.best.gain = shared.draws[feature], NO_GAIN
-            splitter.best.score = top - _MARGIN * splitter.totals.cost
+            splitter.best.score = top - _MARGIN * splitter.totals.weight
             if splitter.draw:
                 search_feature(splitter, criterion, feature)
             shared.scores[feature] = score = splitter.best.score if splitter.best.gain > NO_GAIN else NO_GAIN
@@ -102,13 +104,14 @@ def _copy_node(shared: SharedSearch, splitter: Splitter, criterion: Any) -> None
 
 @inline
 def _search_leading_features(shared: SharedSearch, splitter: Splitter, criterion: Any) -> None:
-    top, margin = NO_GAIN, _MARGIN * splitter.totals.cost
+    top, weight = NO_GAIN, splitter.totals.weight
     for feature in range(len(shared.scores)):
         top = max(top, shared.scores[feature])
-    splitter.best.score, splitter.best.gain = top - 2 * margin, NO_GAIN  # which spares the scan most of its windows
+    least = top - _MARGIN * weight if top >= _SMALLEST_SURE_GAIN * weight else NO_GAIN
+    splitter.best.score = splitter.best.gain = NO_GAIN
     for position in range(len(shared.scores)):
         feature = draw_feature(splitter, position)
-        if shared.scores[feature] > top - margin:
+        if shared.scores[feature] >= least and may_vary(splitter, feature):
             splitter.draw = position + 1
             search_feature(splitter, criterion, feature)
             if is_unbeatable(splitter):

@@ -16,20 +16,23 @@ from soop.runtime.parallel.spin_pool import SpinPool
 # In visits of a sample.
 _WORK_PER_THREAD = 15_000  # in one tree
 _MIN_SHARED_WORK = 4_000
-_WORK_PER_BATCH = 20_000_000
+
+_NANOSECONDS_PER_BATCH = 200_000_000  # by the criterion's estimate, which is generous
 _FEATURES_PER_THREAD = 4  # Each worker repeats the work of about two features, and needs the memory of five.
 _SHALLOW_DEPTH = 5
 
 
 def count_search_threads(X: Any, params: TreeParams, n_threads: int) -> int:
-    """How many threads should share the features of `X`. Deep trees spend their time in nodes too small for that."""
+    """How many threads should share the features of `X`. Deep trees are better shared by subtrees."""
     n_rows, n_features = X.shape
-    is_shallow = params.max_depth <= max(_SHALLOW_DEPTH, (n_rows // MAX_SMALL_NODE).bit_length())
+    n_useful = min(n_threads, n_features // _FEATURES_PER_THREAD + 1)
+    has_large_nodes = params.max_depth <= (n_rows // MAX_SMALL_NODE).bit_length()
+    is_shallow = params.max_depth <= _SHALLOW_DEPTH or (has_large_nodes and 2 * n_useful > n_threads)
     searches_all = isinstance(X, np.ndarray) and params.max_features >= n_features and not params.random_splits
     if not (searches_all and (is_shallow or params.max_leaf_nodes) and n_rows > MAX_SMALL_NODE):
         return 1
     work = X.size * min(params.max_depth, _SHALLOW_DEPTH)
-    return max(1, min(n_threads, work // _WORK_PER_THREAD, n_features // _FEATURES_PER_THREAD + 1))
+    return max(1, min(n_useful, work // _WORK_PER_THREAD))
 
 
 class PooledBuilder(CartBuilder):
@@ -41,7 +44,7 @@ class PooledBuilder(CartBuilder):
         self._growth.shared = SharedSearch(
             queue=pool.queue,
             min_samples=max(MAX_SMALL_NODE + 1, _MIN_SHARED_WORK // n_features),
-            work_per_batch=_WORK_PER_BATCH,
+            work_per_batch=_NANOSECONDS_PER_BATCH // self._criterion.work_per_sample,
             node=own.node,
             draws=np.empty(n_features, np.int32),
             scores=np.empty(n_features),
@@ -51,6 +54,11 @@ class PooledBuilder(CartBuilder):
             theirs, worker._growth.shared = worker._growth.splitter, self._growth.shared
             theirs.node.tree_samples, theirs.node.tree_weights = own.node.tree_samples, own.node.tree_weights
             theirs.sampler.constant_in = own.sampler.constant_in
+
+    def cancel(self) -> None:
+        super().cancel()
+        for worker in self._workers:
+            worker.cancel()
 
     def worker_loop(self, thread_id: int, last_batch: int) -> int:
         worker = self._workers[thread_id - 1]

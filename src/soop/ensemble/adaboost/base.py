@@ -87,7 +87,7 @@ class BaseAdaBoost(CloneEnsemble):
         return self
 
     def _prepare(self, X: Any, y: Any, weights: Floats) -> Setup:
-        """Check `y`, and return the function that fits one member and the algorithm that reweighs the rows."""
+        """Check `y`, and return how to fit one member, how to reweigh the rows and how to run the rounds."""
         raise NotImplementedError
 
     def _member_predictions(self, member: Any, X: Any) -> Floats:
