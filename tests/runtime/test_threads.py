@@ -1,8 +1,10 @@
+import gc
 import threading
 import time
 import weakref
 
 import joblib
+import numpy as np
 import pytest
 import sklearn  # noqa: F401  (loads OpenMP)
 from threadpoolctl import threadpool_limits
@@ -101,3 +103,19 @@ def test_a_worker_that_has_not_started_keeps_nothing_alive(monkeypatch):
     del argument, results
     assert [reference() for reference in references] == [None] * 3
     pool._requests.get_nowait()()  # the late worker finds nothing to do
+
+
+def test_a_failed_job_frees_its_arrays_without_the_garbage_collector():
+    def fail_with(array):
+        with pytest.raises(ZeroDivisionError):
+            run_tasks(lambda _: len(array) / 0, 1, 1)
+
+    array = np.ones(3)
+    reference = weakref.ref(array)
+    gc.disable()
+    try:
+        fail_with(array)
+        del array
+        assert reference() is None
+    finally:
+        gc.enable()

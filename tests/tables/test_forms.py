@@ -12,6 +12,7 @@ import threading
 import zipfile
 from datetime import timedelta
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -418,3 +419,12 @@ def test_limits_on_unpacking(read, workbook, monkeypatch):
         read(gzip.compress(b"a,b\n" + b"1,2\n" * 500_000))
     with pytest.raises(TableError, match="unpacks to over"):
         read(workbook(data=" " * 2_000_000))
+
+
+@pytest.mark.parametrize("header", ["a b c", "Three columns of noise, from a seed\na b c"])
+@pytest.mark.parametrize("n_rows", [5, 2000])
+@pytest.mark.filterwarnings("ignore:.*above the header")
+def test_the_names_that_numpy_writes_as_a_comment_are_the_header(tmp_path, header, n_rows):
+    values = np.random.default_rng(0).normal(size=(n_rows, 3))
+    np.savetxt(tmp_path / "table.txt", values, header=header)
+    assert_frame_equal(read_table(tmp_path / "table.txt"), pd.DataFrame(values, columns=list("abc")))

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import dropwhile
 
 import numpy as np
 from charset_normalizer import from_bytes
@@ -43,7 +44,7 @@ def read_delimited(source: str, raw: bytes, options: Options, verbatim: Sequence
     text, encoding, notes = decoded(raw, options.encoding)
     start = text[: _head_end(text, options.header or 0)]
     declared = re.match(rb'"?sep=([ -~\t])"?[,;\t ]*[\r\n]', start)
-    split_by = cache(partial(parse_rows, start))
+    split_by = cache(partial(_first_rows, start))
     separator = options.separator or (declared[1].decode() if declared else _best_separator(text, split_by, options))
     head = head_of(split_by(separator)[1 if declared else 0 :], options)
     layout = find_layout(head, options)
@@ -104,6 +105,15 @@ def _head_end(text: bytes, header_line: int) -> int:
     return row_end(text, end)
 
 
+def _first_rows(start: bytes, separator: str) -> list[Row]:
+    """NumPy and gnuplot write the names above columns as a comment, whose mark would count as one more name."""
+    rows = parse_rows(start, separator)
+    first = next((index for index, row in enumerate(rows) if row.cells[0] != "#"), 0)
+    if separator == " " and first and len(rows[first - 1].cells) == len(rows[first].cells) + 1:
+        del rows[first - 1].cells[0]
+    return rows
+
+
 def _best_separator(text: bytes, split_by: Callable[[str], list[Row]], options: Options) -> str:
     """The one that gives the most rows the same number of cells. Formats that are not tables are refused by name."""
     for pattern, what in _OTHER_FORMATS.items():
@@ -126,7 +136,7 @@ def _best_separator(text: bytes, split_by: Callable[[str], list[Row]], options: 
     if any(scores.values()):
         return max(scores, key=scores.__getitem__)
     # Spaces separate columns rather than words if every row has as many cells, and some column holds numbers.
-    spaced = rows(" ")
+    spaced = list(dropwhile(lambda cells: cells[0] == "#", rows(" ")))
     is_even = len(spaced) > 2 and len(set(map(len, spaced))) == 1 and len(spaced[0]) > 1
     has_numbers = any(all(map(PLAIN_NUMBER.fullmatch, column)) for column in zip(*spaced[1:], strict=False))
     return " " if is_even and has_numbers else ","

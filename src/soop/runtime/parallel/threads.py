@@ -171,6 +171,12 @@ class _Job:
         with self._workers_changed:
             return self._workers_changed.wait_for(lambda: not self._n_workers, seconds)
 
+    def take_error(self) -> BaseException:
+        """Its traceback refers to the job, so keeping it would hold the tasks' arrays in a reference cycle."""
+        assert self.error is not None
+        error, self.error = self.error, _Cancelled()
+        return error
+
     def take_results(self) -> list[Any]:
         """Also drop the task, or a worker that has not started yet would keep its arrays in memory."""
         results, self.results = self.results, []
@@ -195,7 +201,7 @@ def run_tasks(task: Callable[[int], Result], n_tasks: int, n_threads: int) -> li
         job.error = error
     if job.error is not None:
         job.wait_for_workers(_GRACE_SECONDS)  # not for ever: a worker may be in the compiler
-        raise job.error
+        raise job.take_error()
     return job.take_results()
 
 
