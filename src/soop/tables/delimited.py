@@ -111,6 +111,8 @@ def _first_rows(start: bytes, separator: str) -> list[Row]:
     first = next((index for index, row in enumerate(rows) if row.cells[0] != "#"), 0)
     if separator == " " and first and len(rows[first - 1].cells) == len(rows[first].cells) + 1:
         del rows[first - 1].cells[0]
+        for comment in rows[: first - 1]:
+            comment.cells[:] = [" ".join(comment.cells)]
     return rows
 
 
@@ -136,7 +138,7 @@ def _best_separator(text: bytes, split_by: Callable[[str], list[Row]], options: 
     if any(scores.values()):
         return max(scores, key=scores.__getitem__)
     # Spaces separate columns rather than words if every row has as many cells, and some column holds numbers.
-    spaced = list(dropwhile(lambda cells: cells[0] == "#", rows(" ")))
+    spaced = list(dropwhile(lambda cells: cells[0].startswith("#"), rows(" ")))
     is_even = len(spaced) > 2 and len(set(map(len, spaced))) == 1 and len(spaced[0]) > 1
     has_numbers = any(all(map(PLAIN_NUMBER.fullmatch, column)) for column in zip(*spaced[1:], strict=False))
     return " " if is_even and has_numbers else ","
