@@ -78,7 +78,8 @@ def warm(factory: Factory, data: Data) -> None:
     """Load or compile the contender's code on a few rows."""
     X, y = data.X, data.y
     if len(y) > 2 * _WARMING_ROWS:
-        X, _, y, _ = train_test_split(X, y, train_size=_WARMING_ROWS, random_state=0)
+        classes = y if y.dtype.kind == "i" else None  # XGBoost refuses labels with gaps
+        X, _, y, _ = train_test_split(X, y, train_size=_WARMING_ROWS, random_state=0, stratify=classes)
     factory().fit(X, y).predict(X[:2])
 
 
