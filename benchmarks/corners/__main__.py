@@ -65,7 +65,7 @@ def run(case: Case, clock: Clock, *, one_thread: bool) -> list[Result]:
         theirs = min(theirs, _time(partial(threaded.fit, X, y, **keywords), clock))
         models.append(threaded)
     rows = X[:_MOST_PREDICTED]
-    scores = ", ".join(f"{model.score(X[:2000], y[:2000]):.3f}" for model in models[:2])
+    scores = ", ".join(f"{model.score(X[:2000], y[:2000]):.3f}" for model in models[:2] if hasattr(model, "score"))
     results = [Result(theirs / ours, case, "fit", ours, theirs, scores)]
     for operation, asked in (("predict", rows), ("one row", X[:1])):
         ours, *others = _race([partial(model.predict, asked) for model in models], clock)

@@ -13,7 +13,7 @@ from sklearn.preprocessing import OrdinalEncoder
 from sklearn.utils import get_tags
 
 from benchmarks.corners.inputs import INPUTS, Table, table
-from benchmarks.learners import HOMES, KERNEL_MACHINES, learner, set_if_taken, shorten
+from benchmarks.learners import HOMES, KERNEL_MACHINES, UNSUPERVISED, learner, set_if_taken, shorten
 
 _COUNTERS = ("BernoulliNB", "CategoricalNB", "ComplementNB", "MultinomialNB")
 _GRIDS = {"max_depth": [2, 6], "n_estimators": [5, 10], "C": [0.1, 1], "nu": [0.3, 0.5], "alpha": [0.1, 1]}
@@ -109,6 +109,7 @@ def cases() -> Iterator[Case]:
                 "sparse text": tags.input_tags.sparse,
                 "text frame": bool(re.search("Tree|Forest|Boost|Bagging|Categorical", name)),
                 "gaps": tags.input_tags.allow_nan,
+                "GridSearchCV": name not in UNSUPERVISED,
             }
             if allowed.get(kind, True) and hasattr(learner("sklearn", name), "predict"):
                 yield Case(name, kind)

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import sklearn
 from scipy.sparse import csr_array
 from scipy.special import logsumexp
 from sklearn.datasets import load_breast_cancer
@@ -102,8 +103,9 @@ def workloads(tables: Tables) -> Iterator[Workload]:
         if name not in ("airline", "wide 20k x 500", "tall 1M x 28"):  # the peer takes seconds on these
             yield workload(f"LinearSVC, {name}", table, svc)
     yield workload("Logistic, liblinear, cancer", data["cancer 455 x 30, unscaled"], logistic, solver="liblinear")
+    solver = {"solver": "liblinear"} if sklearn.__version__.startswith("1.9.") else {}  # Its default takes no L1 term.
     for name in ("adult", "texts 20k x 30k"):
-        yield workload(f"Logistic, L1, {name}", data[name], logistic, l1_ratio=1)
+        yield workload(f"Logistic, L1, {name}", data[name], logistic, l1_ratio=1, **solver)
     for name in ("spam", "texts 20k x 30k"):
         yield workload(f"LinearSVC, hinge, {name}", data[name], svc, loss="hinge")
     yield workload("LinearSVR, 30k x 28", partial(curve, 30_000, 28), "svm.LinearSVR")
