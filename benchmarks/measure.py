@@ -25,7 +25,7 @@ _ROUNDS = 3
 _SHORTEST_TIMING = 0.05  # seconds; a quicker call is repeated
 _SLOW, _VERY_SLOW = 0.3, 10.0  # seconds
 _WARMING_ROWS = 400
-_REST = 0.03  # seconds, for the last contender's threads to stop spinning
+_REST, _MOST_RESTS = 0.02, 50  # seconds, and a count
 
 
 @dataclass
@@ -106,9 +106,18 @@ def _threads_for(name: str) -> Iterator[None]:
         yield
 
 
+def _wait_until_idle() -> None:
+    """The last contender's threads may go on spinning, and take a core from the next. LLVM's OpenMP spins for 0.2 s."""
+    for _ in range(_MOST_RESTS):
+        before = time.process_time()
+        time.sleep(_REST)
+        if time.process_time() - before < _REST / 10:
+            return
+
+
 def _time(call: Callable[[], Any]) -> float:
     gc.collect()
-    time.sleep(_REST)
+    _wait_until_idle()
     n_calls, start = 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < _SHORTEST_TIMING:
         call()
