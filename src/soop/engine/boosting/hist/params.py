@@ -2,11 +2,14 @@
 
 from typing import Any
 
+import numpy as np
+
 from soop.engine.boosting.gradients import FIXED_BITS, GradientState
 from soop.runtime.arrays import ByteTable, Int8s
 from soop.runtime.fixed_point import scale_below
 from soop.runtime.jit.decorators import inline
 from soop.runtime.jit.struct import Struct
+from soop.runtime.simd import reinterpret
 
 NONE = -1
 MAX_ROWS = 2**30  # With more, a packed sum has too few bits left for the Hessian.
@@ -65,7 +68,8 @@ class Quantizer(Struct):
 
     @inline
     def hessian(self, packed: Any) -> Any:
-        return packed >> self.count_bits
+        # A packed sum is never negative, and AVX2 has no signed shift of 64 bits.
+        return reinterpret(reinterpret(packed, np.uint64) >> self.count_bits, np.int64)
 
 
 @inline

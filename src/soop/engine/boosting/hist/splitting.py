@@ -110,19 +110,20 @@ class HistSplitter(Struct):
             g_left = to_float(load(histogram, word, LANES) - missing_gradient)
             h_left, n_left = to_float(quantizer.hessian(packed)) + l2, quantizer.count(packed)
             g_right, h_right = gradient - g_left, hessian - h_left
-            is_valid = (n_left >= min_left) & (n_left <= max_left)
+            # This is negative outside the bounds. With AVX2, two comparisons would take much longer.
+            slack = (n_left - min_left) | (max_left - n_left)
             if is_monotonic:
                 left_steps, left_gains = _bounded_gains(leaf, g_left, h_left)
                 right_steps, right_gains = _bounded_gains(leaf, g_right, h_right)
-                is_valid &= ((right_steps - left_steps) * direction >= 0.0) & (left_steps != right_steps)
-                scores = left_gains + right_gains
+                is_ordered = ((right_steps - left_steps) * direction >= 0.0) & (left_steps != right_steps)
+                scores = where(is_ordered, left_gains + right_gains, 0.0)
             else:
                 contrasts = g_left * h_right - g_right * h_left
                 squares, products = contrasts * contrasts, h_left * h_right
-                if not simd.mask_bits(is_valid & (squares > min_score * products)):
+                if not simd.mask_bits((slack >= 0) & (squares > min_score * products)):
                     continue
                 scores = squares / products
-            scores, has_contender = where(is_valid & (minimum(h_left, h_right) >= min_hessian), scores, 0.0), True
+            scores, has_contender = where((slack >= 0) & (minimum(h_left, h_right) >= min_hessian), scores, 0.0), True
             top_words, top_scores = where(scores > top_scores, word, top_words), maximum(scores, top_scores)
         if not has_contender:
             return False
