@@ -33,6 +33,15 @@ def test_the_top_of_a_tree_large_enough_for_bins_and_windows(criterion, seed):
     check_tree(new_tree(criterion, max_depth=2, **random_limits(rng)).fit(X, y, weights), X, y, weights)
 
 
+@pytest.mark.parametrize("criterion", CRITERIA)
+@pytest.mark.parametrize("n_values", [5, 6, 9, 10, 17, 18])
+def test_long_columns_of_few_values(criterion, n_values):
+    rng = np.random.default_rng(500 + n_values)
+    X = rng.integers(0, n_values, (900, 2)).astype(float)
+    y, weights = random_target(rng, X, criterion, 1), random_weights(rng, len(X))
+    check_tree(new_tree(criterion, max_depth=3).fit(X, y, weights), X, y, weights)
+
+
 @pytest.mark.parametrize("criterion", [name for name in CRITERIA if name != "absolute_error"])
 @pytest.mark.parametrize("seed", range(10))
 def test_the_best_subset_of_few_categories(criterion, seed):

@@ -10,12 +10,15 @@ from soop.engine.cart.vectors import KEY_LANES, LANES, first_lanes, key_lane_num
 from soop.runtime.arrays import Ints
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.intrinsics import bit_length, choose
+from soop.runtime.jit.numba_compat import HAS_AVX512
 from soop.runtime.jit.span import view_as
 from soop.runtime.simd import Vector, convert, lane_numbers, lane_sum, load, minimum, reinterpret, splat, store, where
 
 MAX_BINS = 2048
 _FEW_CUTS = 4
 _FEW_SAMPLES = 64
+# Over a long run of samples, a histogram is quicker than comparing each with more cuts than one register holds.
+_CUTS_IN_A_REGISTER, _LONG_RUN = 8 if HAS_AVX512 else 4, 128
 
 
 @inline
@@ -29,10 +32,10 @@ def _sum_vector_of_cuts(splitter: Splitter, subset: int, base: Ints, first: int,
         terms, start, stop = splitter.terms_of(subset, index)
         even, odd = zeros + base[index], zeros  # two sums, so that an addition need not wait for the one before
         for i in range(start, stop - 1, 2):
-            even = where(keys[i] <= cuts, even + terms[i], even)
-            odd = where(keys[i + 1] <= cuts, odd + terms[i + 1], odd)
+            even += where(keys[i] <= cuts, terms[i], 0)
+            odd += where(keys[i + 1] <= cuts, terms[i + 1], 0)
         last = max(stop - 1, 0)
-        odd = where(keys[last] <= cuts, odd + choose((stop - start) & 1, terms[last], 0), odd)
+        odd += where(keys[last] <= cuts, choose((stop - start) & 1, terms[last], 0), 0)
         store(candidates.sum_left(index), first, even + odd)
         if index < totals.n_channels:
             weight += even + odd
@@ -144,16 +147,17 @@ def _sum_bins(splitter: Splitter, subset: int, base: Ints, low: int, high: int, 
 def sum_every_key(splitter: Splitter, subset: int, base: Ints, low: int, high: int) -> None:
     """Make a candidate of each key from `low` up to, but not including, `high`."""
     candidates, count = splitter.candidates, high - low
-    if count <= _FEW_CUTS and splitter.terms.size_of(subset) > 8 * count * splitter.terms.n_runs:
+    size, n_runs = splitter.terms.size_of(subset), splitter.terms.n_runs
+    if count <= _FEW_CUTS and size > 8 * count * n_runs:
         sum_few_cuts(splitter, subset, base, low, count)
+    elif count > KEY_LANES or (count > _CUTS_IN_A_REGISTER and size > _LONG_RUN * n_runs):
+        _sum_bins(splitter, subset, base, low, high, 0, False)
     elif count <= LANES:
         candidates.count, candidates.stride, candidates.shift = count, LANES, 0
         _sum_vector_of_cuts(splitter, subset, base, 0, minimum(convert(lane_numbers(LANES), np.int32) + low, high))
-    elif count <= KEY_LANES:
+    else:
         candidates.count, candidates.stride, candidates.shift = count, KEY_LANES, 0
         _sum_vector_of_cuts(splitter, subset, base, 0, minimum(key_lane_numbers() + low, high))
-    else:
-        _sum_bins(splitter, subset, base, low, high, 0, False)
 
 
 @helper
