@@ -25,7 +25,7 @@ def test_products_match_numpy_on_any_shape_and_block(seed, monkeypatch):
     random = np.random.default_rng(seed)
     monkeypatch.setattr(matrix_module, "BLOCK_VALUES", 2 ** random.integers(7, 13))
     monkeypatch.setattr(matrix_module, "_PENDING_VALUES", 100)
-    n_rows, n_columns, n_outputs = random.integers(1, 90), random.integers(1, 35), random.choice([1, 2, 3, 8, 11])
+    n_rows, n_columns, n_outputs = random.integers(1, 150), random.integers(1, 45), 1 + seed % 15
     values = random.integers(-3, 4, (n_rows, n_columns)) * (random.random((n_rows, n_columns)) < 0.4) * 1.0
     weights, offsets = random.normal(size=(n_outputs, n_columns)), random.normal(size=n_outputs)
     factors = random.normal(size=(n_outputs, n_rows)) * (random.random(n_rows) < 0.8)
@@ -111,3 +111,22 @@ def test_a_score_that_is_not_finite_is_found_in_any_place(value):
         spoiled = scores.copy()
         spoiled.flat[place] = value
         assert not is_finite(spoiled)
+
+
+@pytest.mark.parametrize("n_classes", range(2, 15))
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_pass_of_several_classes_matches_numpy(n_classes, dtype):
+    random = np.random.default_rng(n_classes)
+    n_rows, n_columns = random.integers(1, 400), random.integers(1, 150)
+    X, classes = random.normal(size=(n_rows, n_columns)).astype(dtype), random.integers(n_classes, size=n_rows)
+    weights, parameters = random.uniform(0, 2, n_rows), 0.2 * random.normal(size=(n_classes, n_columns + 1))
+    objective = Objective(
+        Design(DenseMatrix(X), weights), Multinomial(n_classes=n_classes), 1.0 * classes, Penalty(0.0)
+    )
+    objective.shifts = random.normal(size=(n_classes, n_rows))
+    with_ones, truth = np.c_[X, np.ones(n_rows)], np.eye(n_classes)[:, classes]
+    logarithms = log_softmax(parameters @ with_ones.T + objective.shifts, axis=0)
+    for has_scores in (False, True):
+        point = objective.at(parameters, has_scores=has_scores)
+        assert point.value == pytest.approx(-(weights * truth * logarithms).sum(), rel=1e-12)
+        np.testing.assert_allclose(point.gradient, weights * (np.exp(logarithms) - truth) @ with_ones, atol=1e-10)

@@ -14,8 +14,8 @@ from soop.engine.linear.gram import gram
 from soop.engine.losses.base import Loss, LossBatch, evaluate
 from soop.engine.losses.classification import Multinomial
 from soop.engine.losses.margin import CrammerSinger, Hinge
-from soop.model.linear.matrix import Matrix, NotFiniteError, for_kernel
-from soop.model.linear.products import add_rows, dot_rows
+from soop.model.linear.dense_products import accumulate_rows, multiply_rows
+from soop.model.linear.matrix import MAX_KERNEL_OUTPUTS, Matrix, NotFiniteError, for_kernel
 from soop.runtime.arrays import Array, Floats, FloatTable
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.jit.span import span
@@ -58,35 +58,36 @@ def centered_gradient(gradient: FloatTable, center: Floats) -> FloatTable:
 
 
 @jit_entry(reassociate=True)
-def _add_dense_loss(
+def _dense_loss(
     loss: Loss,
     batch: LossBatch,
     X: Array,
-    parameters: FloatTable,
-    shifts: FloatTable,
     start: int,
     stop: int,
-    sums: Floats,
-) -> None:
-    """Add the gradient of one output to `sums`, and the loss to its last entry, reading ``X[start:stop]`` once.
+    coef: FloatTable,
+    intercepts: Floats,
+    shifts: FloatTable,
+    gradient: FloatTable,
+) -> float:
+    """Return the loss of ``X[start:stop]`` and add its gradient to `gradient`, reading those rows once.
 
-    If `parameters` is empty, `batch` already holds the scores.
+    If `coef` is empty, `batch` already holds the scores.
     """
-    n_columns = X.shape[1]
-    step = LANES * (1 + _CACHED_VALUES // LANES // n_columns)
+    n_columns, value = X.shape[1], 0.0
+    step = LANES * (min(len(gradient), 4) + _CACHED_VALUES // LANES // n_columns)
     for first in range(start, stop, step):
         last = min(first + step, stop)
-        scores, gradients = batch.scores[0][first:last], batch.gradients[0][first:last]
-        if len(parameters):
-            dot_rows(span(X), first, last, span(parameters)[0], parameters[0, n_columns], scores)
-            if len(shifts):
-                add_scaled(scores, 1.0, span(shifts)[0][first:])
-        sums[n_columns + 1] += loss.evaluate(batch, first, last, True)
-        add_rows(span(X), first, last, gradients, span(sums)[:n_columns])
-        total = 0.0
-        for row in range(len(gradients)):
-            total += gradients[row]
-        sums[n_columns] += total
+        multiply_rows(span(X), first, last, span(coef), span(intercepts), batch.scores)
+        for output in range(min(len(coef), len(shifts))):
+            add_scaled(batch.scores[output][first:last], 1.0, span(shifts)[output][first:])
+        value += loss.evaluate(batch, first, last, True)
+        accumulate_rows(span(X), first, last, batch.gradients, span(gradient))
+        for output in range(len(gradient)):
+            slopes, total = batch.gradients[output][first:last], 0.0
+            for row in range(len(slopes)):
+                total += slopes[row]
+            gradient[output, n_columns] += total
+    return value
 
 
 @jit_entry(reassociate=True)
@@ -138,9 +139,11 @@ class Objective:
             return 0.0
         return self.weights.sum() * max(1e-14, 0.0 if self.penalty.l2 or self.penalty.l1 else rtol)
 
-    def _fused_sums(self, parameters: FloatTable, start: int, stop: int) -> Floats:
-        sums = np.zeros(self.n_parameters + 1)
-        _add_dense_loss(self.loss, self.batch, self.design.matrix.values, parameters, self.shifts, start, stop, sums)
+    def _fused_sums(self, coef: FloatTable, intercepts: Floats, start: int, stop: int) -> Floats:
+        """Do what `_block_sums` does in one kernel, for a dense matrix and a few outputs."""
+        X, sums = self.design.matrix.values, np.zeros(self.n_parameters + 1)
+        gradient = sums[:-1].reshape(self.n_outputs, -1)
+        sums[-1] = _dense_loss(self.loss, self.batch, X, start, stop, coef, intercepts, self.shifts, gradient)
         return sums
 
     def _block_sums(self, coef: FloatTable, intercepts: Floats, start: int, stop: int) -> Floats:
@@ -164,10 +167,9 @@ class Objective:
         matrix, batch, unscored = self.design.matrix, self.batch, parameters[:0] if has_scores else parameters
         if not has_scores:
             batch.scores, self.previous_scores = self.previous_scores, batch.scores
-        if self.n_outputs == 1 and not self.design.is_sparse:
-            task = partial(self._fused_sums, unscored)
-        else:
-            task = partial(self._block_sums, matrix.arranged(unscored[:, :-1]), for_kernel(unscored[:, -1]))
+        is_fused = self.n_outputs <= MAX_KERNEL_OUTPUTS and not self.design.is_sparse
+        coef, intercepts = matrix.arranged(unscored[:, :-1]), for_kernel(unscored[:, -1])
+        task = partial(self._fused_sums if is_fused else self._block_sums, coef, intercepts)
         sums = matrix.sum_blocks(task, self._block_rows, self.n_parameters)
         if not self.n_passes and not (np.isfinite(sums).all() and np.isfinite(batch.scores[0]).all()):
             raise NotFiniteError

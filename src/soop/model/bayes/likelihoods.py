@@ -3,7 +3,7 @@
 import numpy as np
 
 from soop.model.linear.matrix import BLOCK_VALUES, Matrix, for_kernel
-from soop.model.linear.products import store_down
+from soop.model.linear.sparse_products import store_down
 from soop.runtime.arrays import Floats, FloatTable, Ints
 from soop.runtime.jit.decorators import jit_entry
 from soop.runtime.jit.span import span

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from soop.model.linear import products
+from soop.model.linear import sparse_products
+from soop.model.linear.dense_products import FEW_OUTPUTS, accumulate_dense, multiply_dense
 from soop.runtime.arrays import Array, Floats, FloatTable, Ints, read_only
 from soop.runtime.linalg.blas import one_blas_thread
 from soop.runtime.linalg.sparse import Compressed
@@ -19,7 +20,7 @@ from soop.runtime.parallel.threads import checkpoint, run_blocks, thread_count
 
 BLOCK_VALUES = 2**19  # about 0.2 ms of work, and small enough to stay in the cache for a second product
 _PENDING_VALUES = 2**23  # the most that the results of blocks may hold before they are added up
-_FEW_OUTPUTS = 2  # for so few, one pass per output is the quickest
+MAX_KERNEL_OUTPUTS = 12  # for more, BLAS is quicker than `dense_products`
 
 
 class NotFiniteError(ValueError):
@@ -150,10 +151,12 @@ class DenseMatrix(Matrix):
         return DenseMatrix(self.values.take(columns, axis=1))
 
     def multiply(self, coef: FloatTable, intercepts: Floats, scores: FloatTable, start: int, stop: int) -> None:
-        block = self.values[start:stop]
-        if self._is_packed and (len(coef) <= _FEW_OUTPUTS or len(block) == 1):
-            products.multiply_dense(block, coef, intercepts, scores, start)
+        # The kernel ends each score by adding up a vector's lanes, which would be most of the work for a short row.
+        is_few = len(coef) <= FEW_OUTPUTS or len(coef) <= min(MAX_KERNEL_OUTPUTS, self.n_columns // 2)
+        if self._is_packed and (is_few or stop - start == 1):
+            multiply_dense(self.values, start, stop, coef, intercepts, scores)
             return
+        block = self.values[start:stop]
         with np.errstate(invalid="ignore", over="ignore"):
             has_intercepts = intercepts.any()
             # With many outputs, a column of ones is cheaper than a second pass over the scores.
@@ -166,9 +169,9 @@ class DenseMatrix(Matrix):
                     scores[:, start:stop] += intercepts[:, None]
 
     def accumulate(self, factors: FloatTable, start: int, stop: int) -> FloatTable:
-        if self._is_packed and len(factors) <= _FEW_OUTPUTS:
+        if self._is_packed and len(factors) <= MAX_KERNEL_OUTPUTS:
             totals = np.zeros((len(factors), self.n_columns))
-            products.accumulate_dense(self.values[start:stop], factors, start, totals)
+            accumulate_dense(self.values, start, stop, factors, totals)
             return totals
         with np.errstate(invalid="ignore", over="ignore"):
             return factors[:, start:stop] @ self.values[start:stop].astype(np.float64, copy=False)
@@ -195,7 +198,7 @@ class SparseMatrix(Matrix):
         return SparseMatrix(part.indptr, part.indices, part.data, len(columns))
 
     def is_well_formed(self, *, distinct: bool) -> bool:
-        return products.is_well_formed(self.rows, self.n_columns, np.zeros(self.n_columns * distinct, np.int64))
+        return sparse_products.is_well_formed(self.rows, self.n_columns, np.zeros(self.n_columns * distinct, np.int64))
 
     def block(self, start: int, stop: int) -> Compressed:
         return self.rows if stop - start == self.n_rows else self.rows.between(start, stop)
@@ -209,20 +212,20 @@ class SparseMatrix(Matrix):
         return for_kernel((self.as_scipy if stop - start == self.n_rows else self.as_scipy[start:stop]).toarray())
 
     def arranged(self, coef: FloatTable) -> FloatTable:
-        interleave = len(coef) > _FEW_OUTPUTS and (coef.flags.f_contiguous or len(self.values) > self.n_columns)
+        interleave = len(coef) > FEW_OUTPUTS and (coef.flags.f_contiguous or len(self.values) > self.n_columns)
         return for_kernel(coef.T).T if interleave else for_kernel(coef)
 
     def multiply(self, coef: FloatTable, intercepts: Floats, scores: FloatTable, start: int, stop: int) -> None:
         if coef.flags.c_contiguous:
-            products.multiply_sparse(self.block(start, stop), coef, intercepts, scores, start)
+            sparse_products.multiply_sparse(self.block(start, stop), coef, intercepts, scores, start)
         else:
-            products.multiply_interleaved(self.block(start, stop), coef.T, intercepts, scores, start)
+            sparse_products.multiply_interleaved(self.block(start, stop), coef.T, intercepts, scores, start)
 
     def accumulate(self, factors: FloatTable, start: int, stop: int) -> FloatTable:
-        if len(factors) <= _FEW_OUTPUTS:
+        if len(factors) <= FEW_OUTPUTS:
             totals = np.zeros((len(factors), self.n_columns))
-            products.accumulate_sparse(self.block(start, stop), factors, start, totals)
+            sparse_products.accumulate_sparse(self.block(start, stop), factors, start, totals)
             return totals
         totals = np.zeros((self.n_columns, len(factors)))
-        products.accumulate_interleaved(self.block(start, stop), factors, start, totals)
+        sparse_products.accumulate_interleaved(self.block(start, stop), factors, start, totals)
         return totals.T

@@ -47,10 +47,11 @@ def choose(typing: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, source: Any, index: Any) -> Any:
-    """Start loading `source[index]` into the cache."""
+    """Start loading `source[index]` into the cache. The index may lie past the end, since a prefetch cannot fail."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(element_address(context, builder, source, *args), cgutils.voidptr_t)
+        first = element_address(context, builder, source, args[0], args[1].type(0), 0)
+        address = builder.bitcast(builder.gep(first, [args[1]]), cgutils.voidptr_t)
         for_reading, keep_close, is_data = map(ir.IntType(32), (0, 3, 1))
         function_type = ir.FunctionType(ir.VoidType(), [address.type, *[is_data.type] * 3])
         function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
