@@ -13,6 +13,7 @@ from soop.compat.scikit_learn import SKLEARN_VERSION
 from soop.engine.linear.design import Design
 from soop.engine.linear.objective import Objective, Penalty
 from soop.engine.linear.solve import Settings, solve
+from soop.engine.losses.classification import Multinomial
 from soop.engine.losses.regression import SquaredError
 from soop.linear_model import LogisticRegression
 from soop.model.linear.matrix import DenseMatrix
@@ -272,3 +273,27 @@ def test_odd_small_problems_converge(seed):
         LinearSVR(epsilon=random.choice([0, 0.5]), **options),
     ):
         assert np.isfinite(model.fit(csr_array(X) if seed % 2 else X, y, weights).coef_).all()
+
+
+@pytest.mark.parametrize("solver", ["lbfgs", "newton-cg"])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_warm_start_whose_classes_do_not_sum_to_zero(shape, solver, either_solver):
+    X, y, _ = table(shape, 3)
+    model = LogisticRegression(solver=solver, tol=1e-8, max_iter=1000, warm_start=True).fit(X, y)
+    coef, intercept = model.coef_.copy(), model.intercept_.copy()
+    model.coef_, model.intercept_ = coef + np.arange(X.shape[1]) % 3, intercept + 2
+    np.testing.assert_allclose(model.fit(X, y).coef_, coef, atol=1e-5)
+    np.testing.assert_allclose(model.intercept_, intercept, atol=1e-5)
+
+
+def test_steps_stay_out_of_the_directions_that_only_the_penalty_curves():
+    random = np.random.default_rng(0)
+    X = np.eye(4)[random.integers(4, size=(2500, 30))].reshape(2500, -1)
+    X = (X - X.mean(axis=0)) / X.std(axis=0)
+    y = (X @ random.normal(size=(120, 3)) / 5 + random.gumbel(size=(2500, 3))).argmax(axis=1)
+    objective = Objective(Design(DenseMatrix(X), None), Multinomial(n_classes=3), 1.0 * y, Penalty(1.0))
+    parameters = solve(objective, objective.zeros(), Settings(tol=1e-4, max_iter=1)).parameters
+    np.testing.assert_allclose(parameters.sum(axis=0), 0, atol=1e-12)
+    # The four columns of one category add up to a constant, once each has its own scale back.
+    spreads = 1 / (X.max(axis=0) - X.min(axis=0))
+    np.testing.assert_allclose((parameters[:, :-1] * spreads).reshape(3, 30, 4).sum(axis=2), 0, atol=1e-10)

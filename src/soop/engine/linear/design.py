@@ -13,7 +13,7 @@ from soop.runtime.arrays import Floats, FloatTable, Ints
 
 _CENTER_ROWS = 32
 _SCALE_ROWS = 1000
-_SIMILAR_VARIANCES = 1000  # a ratio
+_SIMILAR_VARIANCES, _SIMILAR_IF_WIDE = 2, 1000  # ratios
 
 
 def _dense_moments(values: FloatTable, weights: Floats) -> tuple[Floats, Floats]:
@@ -71,15 +71,14 @@ class Design:
     def pooled_variances(self) -> Floats:
         """The column variances that L-BFGS should assume in its diagonal Hessian.
 
-        In a wide matrix only the penalty gives most directions any curvature. Steps stay out of those directions if all
-        columns are scaled alike, which saves more iterations than scaling each column exactly would.
+        Where columns are collinear, as one-hot ones are and as all are in a wide matrix, only the penalty gives some
+        directions any curvature. Steps stay out of those directions if the columns are scaled alike, which saves more
+        iterations than scaling each column exactly would.
         """
         variances = self.moments[1]
-        if not self.is_wide:
-            return variances
-        median = np.median(variances)
-        is_similar = (variances > median / _SIMILAR_VARIANCES) & (variances < median * _SIMILAR_VARIANCES)
-        return np.where(is_similar, median, variances) * (1 + 2 * self.n_columns / self.n_rows)
+        median, ratio = np.median(variances), _SIMILAR_IF_WIDE if self.is_wide else _SIMILAR_VARIANCES
+        pooled = np.where((variances > median / ratio) & (variances < median * ratio), median, variances)
+        return pooled * (1 + 2 * self.n_columns / self.n_rows) if self.is_wide else pooled
 
     def shared_gram(self, center: Floats) -> FloatTable:
         """Return the Gram matrix of all rows, computed once for all threads. The caller must not change it."""

@@ -5,10 +5,11 @@ import numpy as np
 from soop.engine.linear.cholesky import damped_cholesky
 from soop.engine.linear.objective import Objective
 from soop.runtime.arrays import Floats, FloatTable, read_only
-from soop.runtime.jit.decorators import jit_entry
-from soop.runtime.jit.span import span
+from soop.runtime.jit.decorators import inline, jit_entry
+from soop.runtime.jit.span import span, width_of
 from soop.runtime.linalg import cholesky
-from soop.runtime.linalg.vectors import add_scaled, dot
+from soop.runtime.linalg.vectors import LANES, add_scaled, dot, load_doubles
+from soop.runtime.simd import splat, store_until
 
 MAX_FULL_PARAMETERS = 3000  # their Hessian takes 72 MB, and a fifth of a second to factor
 
@@ -79,6 +80,18 @@ def _solve_diagonal(
             moves[column] = scales[column] * (slopes[column] - correction * span(means)[column])
             product += moves[column] * span(means)[column]
         moves[last] = (slopes[last] - total * product) * intercept_inverse
+    if len(step) > 1:
+        _subtract_mean_row(span(step))
+
+
+@inline
+def _subtract_mean_row(table: FloatTable) -> None:
+    for first in range(0, width_of(table), LANES):
+        mean = splat(0.0, LANES)
+        for row in range(len(table)):
+            mean += load_doubles(table[row], first) * (1 / len(table))
+        for row in range(len(table)):
+            store_until(table[row], first, width_of(table), load_doubles(table[row], first) - mean)
 
 
 class DiagonalHessian:
@@ -87,6 +100,9 @@ class DiagonalHessian:
     With ``h`` the sum of those derivatives and ``u = append(means, 1)``, it is
     ``diag(h * variances + l2) + h * outer(u, u)``. Eliminating the intercept leaves a diagonal matrix plus one of rank
     one, which the Sherman-Morrison formula inverts.
+
+    Moving the scores of all classes together changes only the penalty, which is least when their parameters sum to 0.
+    Steps keep that sum, since a direction of so little curvature would take many iterations to correct.
     """
 
     def __init__(self, objective: Objective, variances: Floats) -> None:
