@@ -281,9 +281,19 @@ def test_a_warm_start_whose_classes_do_not_sum_to_zero(shape, solver, either_sol
     X, y, _ = table(shape, 3)
     model = LogisticRegression(solver=solver, tol=1e-8, max_iter=1000, warm_start=True).fit(X, y)
     coef, intercept = model.coef_.copy(), model.intercept_.copy()
-    model.coef_, model.intercept_ = coef + np.arange(X.shape[1]) % 3, intercept + 2
+    model.coef_, model.intercept_ = coef + np.arange(X.shape[1]) % 3 / 100, intercept + 2
     np.testing.assert_allclose(model.fit(X, y).coef_, coef, atol=1e-5)
     np.testing.assert_allclose(model.intercept_, intercept, atol=1e-5)
+
+
+@pytest.mark.parametrize("C", [1e-8, 1e-4, 1.0])
+@pytest.mark.parametrize("seed", [12, 13, 16])
+def test_a_warm_start_with_saturated_probabilities(C, seed):
+    random = np.random.default_rng(seed)
+    X, y = random.normal(size=(40, 200)) + 100 * random.normal(size=200), np.arange(40) % 5
+    model = LogisticRegression(C=C, warm_start=True).fit(X, y)
+    expected, model.coef_ = model.predict_proba(X), random.normal(size=(5, 200))
+    np.testing.assert_allclose(model.fit(X, y).predict_proba(X), expected, atol=1e-6)
 
 
 def test_steps_stay_out_of_the_directions_that_only_the_penalty_curves():

@@ -85,7 +85,7 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
         The most iterations. One iteration is a Hessian with the steps taken from it, or a pass over the dual.
     $verbose
     warm_start : bool, default=False
-        Whether to start from the current `coef_` and `intercept_`.
+        Whether to start from the current `coef_` and `intercept_`, unless a constant model has a lower objective.
     $n_jobs
 
     Attributes
@@ -232,18 +232,20 @@ class LogisticRegression(CallbackSupportMixin, LinearClassifier):
             raise ValueError("Using alpha=0 (C=np.inf) is not supported for the liblinear solver.")
 
     def _start(self, objective: Objective) -> FloatTable:
-        start = objective.zeros()
-        if self.warm_start and hasattr(self, "coef_"):
-            if np.shape(self.coef_) != start[:, :-1].shape:
-                raise ValueError(
-                    f"warm_start: the last fit's coef_ is of shape {np.shape(self.coef_)}, "
-                    f"expected shape {start[:, :-1].shape} for this data."
-                )
-            start[:, :-1] = self.coef_.toarray() if issparse(self.coef_) else self.coef_
-            start[:, -1] = self.intercept_ if self.fit_intercept else 0.0
-        elif objective.has_free_intercept and self.max_iter:
-            start[:, -1] = objective.loss.best_constant(objective.batch.targets, objective.weights)
-        return start
+        cold, warm = objective.zeros(), objective.zeros()
+        if objective.has_free_intercept and self.max_iter:
+            cold[:, -1] = objective.loss.best_constant(objective.batch.targets, objective.weights)
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return cold
+        if np.shape(self.coef_) != warm[:, :-1].shape:
+            raise ValueError(
+                f"warm_start: the last fit's coef_ is of shape {np.shape(self.coef_)}, "
+                f"expected shape {warm[:, :-1].shape} for this data."
+            )
+        warm[:, :-1] = self.coef_.toarray() if issparse(self.coef_) else self.coef_
+        warm[:, -1] = self.intercept_ if self.fit_intercept else 0.0
+        # A model of very different data has saturated probabilities, from which no solver finds its way reliably.
+        return cold if self.max_iter and objective.value(cold) < objective.value(warm) else warm
 
     def _probabilities(self, X: Any, *, as_logarithms: bool) -> Array:
         scores = self._scores(X)

@@ -13,7 +13,7 @@ from soop.runtime.arrays import Floats, FloatTable, Ints
 
 _CENTER_ROWS = 32
 _SCALE_ROWS = 1000
-_SIMILAR_VARIANCES, _SIMILAR_IF_WIDE = 2, 1000  # ratios
+_SIMILAR_VARIANCES, _SIMILAR_WIDE_VARIANCES = 2, 1000  # ratios to the median
 
 
 def _dense_moments(values: FloatTable, weights: Floats) -> tuple[Floats, Floats]:
@@ -76,7 +76,7 @@ class Design:
         iterations than scaling each column exactly would.
         """
         variances = self.moments[1]
-        median, ratio = np.median(variances), _SIMILAR_IF_WIDE if self.is_wide else _SIMILAR_VARIANCES
+        median, ratio = np.median(variances), _SIMILAR_WIDE_VARIANCES if self.is_wide else _SIMILAR_VARIANCES
         pooled = np.where((variances > median / ratio) & (variances < median * ratio), median, variances)
         return pooled * (1 + 2 * self.n_columns / self.n_rows) if self.is_wide else pooled
 

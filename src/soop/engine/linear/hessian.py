@@ -102,7 +102,8 @@ class DiagonalHessian:
     one, which the Sherman-Morrison formula inverts.
 
     Moving the scores of all classes together changes only the penalty, which is least when their parameters sum to 0.
-    Steps keep that sum, since a direction of so little curvature would take many iterations to correct.
+    A fit must start there. Steps leave the sum alone, since an error in a direction of so little curvature would take
+    many iterations to correct.
     """
 
     def __init__(self, objective: Objective, variances: Floats) -> None:

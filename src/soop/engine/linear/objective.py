@@ -74,6 +74,7 @@ def _dense_loss(
     If `coef` is empty, `batch` already holds the scores.
     """
     n_columns, value = X.shape[1], 0.0
+    # Each step also reads and writes all of `gradient`, so several outputs need a few more rows to repay that.
     step = LANES * (min(len(gradient), 4) + _CACHED_VALUES // LANES // n_columns)
     for first in range(start, stop, step):
         last = min(first + step, stop)
@@ -167,6 +168,7 @@ class Objective:
         matrix, batch, unscored = self.design.matrix, self.batch, parameters[:0] if has_scores else parameters
         if not has_scores:
             batch.scores, self.previous_scores = self.previous_scores, batch.scores
+        # The fused kernel is the quicker even for short rows, since their scores stay in the cache for the loss.
         is_fused = self.n_outputs <= MAX_KERNEL_OUTPUTS and not self.design.is_sparse
         coef, intercepts = matrix.arranged(unscored[:, :-1]), for_kernel(unscored[:, -1])
         task = partial(self._fused_sums if is_fused else self._block_sums, coef, intercepts)
@@ -182,6 +184,12 @@ class Objective:
             gradient -= gradient.sum(axis=0) * (abs(gradient) / np.maximum(abs(gradient).sum(axis=0), 1e-300))
         penalty, suboptimality = _add_l2_penalty(parameters, self.l2, gradient)
         return Point(parameters, sums.item(-1) + penalty, gradient, suboptimality)
+
+    def value(self, parameters: FloatTable) -> float:
+        """Return the whole objective, without its gradient. This overwrites `batch`."""
+        self.batch.scores[:] = self.design.matrix.scores(parameters[:, :-1], parameters[:, -1])
+        loss = evaluate(self.loss, self.batch, 0, self.design.n_rows, True)
+        return loss + float(np.vdot(self.l2 * parameters, parameters)) / 2 + self.l1_term(parameters)
 
     def l1_term(self, parameters: FloatTable) -> float:
         return float((abs(parameters) @ self.l1).sum())

@@ -66,7 +66,8 @@ class _Progress:
 def solve(objective: Objective, start: FloatTable, settings: Settings, callback: Callback | None = None) -> Solution:
     """Minimize `objective` from the parameters `start`."""
     if objective.n_outputs > 1 and not objective.penalty.l1:
-        start = start - start.mean(axis=0)  # `DiagonalHessian` leaves the sum over the classes as it is.
+        # A loss of several outputs must ignore what their scores have in common. `DiagonalHessian` relies on that too.
+        start = start - start.mean(axis=0)
     progress, tol, method = _Progress(start, settings.max_iter, callback), settings.tol, settings.method
     # Near a smooth minimum the error of the objective is quadratic in that of the parameters. At a kink it is linear.
     rtol = max(tol / 10, 1e-12) if objective.is_nonsmooth else min(100 * tol * tol, tol)

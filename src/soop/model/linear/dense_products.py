@@ -18,8 +18,9 @@ from soop.runtime.simd import Vector, convert, lane_sum, load_until, multiply_ad
 
 _Four: TypeAlias = tuple[Any, Any, Any, Any]
 
-FEW_OUTPUTS = 2  # for so few, one pass per output is the quickest
-_ROWS_AT_ONCE, _CACHED_ROWS = 16, 64
+FEW_OUTPUTS = 2  # for so few, one pass per output is the quickest, as it is for sparse rows
+_ROWS_AT_ONCE = 16  # that one output adds up in registers before it updates its totals
+_CACHED_ROWS = 64  # that stay in the cache while each group of four outputs passes over them
 _PREFETCH_VALUES = 1024  # The processor's own prefetching falls behind when several rows are read side by side.
 _SHORT_ROW = 5
 _REGISTER_LANES = 8 if HAS_AVX512 else 4  # The eight sums of a tile must stay in registers.
@@ -61,12 +62,12 @@ def accumulate_rows(X: Array, start: int, stop: int, factors: FloatTable, totals
 
 
 @helper
-def _dot_rows(block: Array, start: int, stop: int, vector: Floats, intercept: float, results: Floats) -> None:
-    """Do ``results[: stop - start] = block[start:stop] @ vector + intercept``, four rows at a time."""
+def _dot_rows(X: Array, start: int, stop: int, vector: Floats, intercept: float, results: Floats) -> None:
+    """Do ``results[: stop - start] = X[start:stop] @ vector + intercept``, four rows at a time."""
     last = stop - 1
     for index in range(start, stop, 4):
-        one, two, three = block[index], block[min(index + 1, last)], block[min(index + 2, last)]
-        four, n_columns = block[min(index + 3, last)], len(one)
+        one, two, three = X[index], X[min(index + 1, last)], X[min(index + 2, last)]
+        four, n_columns = X[min(index + 3, last)], len(one)
         first_sums = second_sums = third_sums = fourth_sums = splat(0.0, LANES)
         for first in range(0, n_columns, LANES):
             coef = load_until(vector, first, n_columns, LANES)
@@ -83,23 +84,23 @@ def _dot_rows(block: Array, start: int, stop: int, vector: Floats, intercept: fl
 
 
 @helper
-def _add_rows(block: Array, start: int, stop: int, scales: Floats, totals: Floats) -> None:
-    """Do ``totals += scales[: stop - start] @ block[start:stop]``."""
+def _add_rows(X: Array, start: int, stop: int, scales: Floats, totals: Floats) -> None:
+    """Do ``totals += scales[: stop - start] @ X[start:stop]``."""
     for group in range(start, stop, _ROWS_AT_ONCE):
         for first in range(0, len(totals), LANES):
             sums = splat(0.0, LANES)
             for index in range(group, min(group + _ROWS_AT_ONCE, stop)):
-                sums = multiply_add(load_doubles(block[index], first), scales[index - start], sums)
+                sums = multiply_add(load_doubles(X[index], first), scales[index - start], sums)
             store_until(totals, first, len(totals), sums + load_doubles(totals, first))
 
 
 @helper
-def _dot_short_rows(block: Array, start: int, stop: int, vector: Floats, intercept: float, results: Floats) -> None:
+def _dot_short_rows(X: Array, start: int, stop: int, vector: Floats, intercept: float, results: Floats) -> None:
     """Do what `_dot_rows` does without SIMD, since adding up the lanes would take longer than such a row does."""
     last = stop - 1
     for index in range(start, stop, 4):
-        one, two, three = block[index], block[min(index + 1, last)], block[min(index + 2, last)]
-        four = block[min(index + 3, last)]
+        one, two, three = X[index], X[min(index + 1, last)], X[min(index + 2, last)]
+        four = X[min(index + 3, last)]
         first_sum = second_sum = third_sum = fourth_sum = 0.0
         for column in range(len(vector)):
             first_sum += one[column] * vector[column]

@@ -110,7 +110,7 @@ class HistSplitter(Struct):
             g_left = to_float(load(histogram, word, LANES) - missing_gradient)
             h_left, n_left = to_float(quantizer.hessian(packed)) + l2, quantizer.count(packed)
             g_right, h_right = gradient - g_left, hessian - h_left
-            # This is negative outside the bounds. With AVX2, two comparisons would take much longer.
+            # Only the sign counts, which is negative outside the bounds. AVX2 takes much longer over two comparisons.
             slack = (n_left - min_left) | (max_left - n_left)
             if is_monotonic:
                 left_steps, left_gains = _bounded_gains(leaf, g_left, h_left)
