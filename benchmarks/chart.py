@@ -1,10 +1,11 @@
-"""Draws the README's chart from the tables in docs/performance.md."""
+"""Draws the README's chart from the untuned tables in docs/performance.md."""
 
 import re
 
 from matplotlib.figure import Figure
 
 from benchmarks.report import PAGE
+from benchmarks.suites.untuned import PREFIX
 
 SHOWN = {
     "One tree, fit": "Decision tree",
@@ -13,10 +14,8 @@ SHOWN = {
     "Histogram boosting, fit": "Histogram boosting",
     "Exact gradient boosting, fit": "Gradient boosting",
     "AdaBoost, fit": "AdaBoost",
-    "Bagged trees, fit": "Bagging",
     "Kernel SVM, fit": "Kernel SVM",
     "Linear SVM and logistic regression, fit": "Linear SVM, logistic",
-    "Naive Bayes, fit": "Naive Bayes",
 }
 TICKS = (1, 2, 5, 10, 20, 50, 100)
 GREEN, GREY = "#1b7f4b", "#555555"
@@ -24,13 +23,13 @@ GREEN, GREY = "#1b7f4b", "#555555"
 
 def ratios(title: str) -> tuple[float, list[float]]:
     """The mean of a table, and each of its rows."""
-    section = PAGE.read_text("utf-8").split(f"### {title}\n")[1].split("\n#")[0]
+    section = PAGE.read_text("utf-8").split(f"### {PREFIX}{title}\n")[1].split("\n#")[0]
     mean, *each = map(float, re.findall(r"(?:Mean \*\*|\| )([\d.]+)x", section))
     return mean, each
 
 
 def main() -> None:
-    figure = Figure((7.5, 3.8), layout="constrained")
+    figure = Figure((7.5, 3.3), layout="constrained")
     ax = figure.subplots()
     for place, title in enumerate(SHOWN):
         mean, each = ratios(title)
