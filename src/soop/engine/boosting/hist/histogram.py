@@ -180,26 +180,26 @@ def subtract(parent: Ints, child: Ints) -> None:
 
 @helper
 def cumulate(cells: Ints, histogram: Ints) -> None:
-    """Fill a feature's histogram with the cumulative sums of its cells, and clear the cells."""
-    zeros = gradients_before = packed_before = splat(0, LANES)
+    """Fill a feature's histogram with the cumulative sums of its cells, and clear the cells.
+
+    It takes eight cells at a time, and moves them whole until the end: AVX2 is slow to shuffle across 128 bits.
+    """
+    zeros = before = splat(0, LANES)
+    lanes = lane_numbers(LANES)
+    even_cells, last_cell, interleaved = 2 * lanes - (lanes & 1), 6 + (lanes & 1), (lanes & 6) + LANES * (lanes & 1)
     for word in range(0, len(histogram), 2 * LANES):
         first, second = load(cells, word, LANES), load(cells, word + LANES, LANES)
         store(cells, word, zeros)
         store(cells, word + LANES, zeros)
-        gradients = _prefix_sums(shuffle(first, second, 2 * lane_numbers(LANES)))
-        packed = _prefix_sums(shuffle(first, second, 2 * lane_numbers(LANES) + 1))
-        store(histogram, word, gradients_before + gradients)
-        store(histogram, word + LANES, packed_before + packed)
-        # Taking these from the stored sums would make each step wait for a shuffle in the one before.
-        gradients_before, packed_before = gradients_before + gradients[LANES - 1], packed_before + packed[LANES - 1]
-
-
-@inline
-def _prefix_sums(values: Vector) -> Vector:
-    zeros, lanes = splat(0, LANES), lane_numbers(LANES)
-    values += shuffle(zeros, values, lanes + (LANES - 1))
-    values += shuffle(zeros, values, lanes + (LANES - 2))
-    return values + shuffle(zeros, values, lanes + (LANES - 4))
+        even, odd = shuffle(first, second, even_cells), shuffle(first, second, even_cells + 2)
+        sums = even + odd
+        sums += shuffle(zeros, sums, lanes + (LANES - 2))
+        sums += shuffle(zeros, sums, lanes + (LANES - 4))
+        through_odd = before + sums
+        store(histogram, word, shuffle(through_odd - odd, through_odd, interleaved))
+        store(histogram, word + LANES, shuffle(through_odd - odd, through_odd, interleaved + 1))
+        # Taking this from the stored sums would make each step wait for a shuffle in the one before.
+        before += shuffle(sums, sums, last_cell)
 
 
 @inline
