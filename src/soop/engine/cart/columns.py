@@ -5,7 +5,7 @@ from typing import Annotated, Any, TypeAlias
 import numpy as np
 
 from soop.engine.cart.scratch import low_half
-from soop.engine.cart.vectors import LANES, MAX_KEY, first_lanes
+from soop.engine.cart.vectors import LANES, MAX_KEY, first_keys
 from soop.runtime.arrays import Array, Bytes, ByteTable, Floats, Int32s, Ints
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.intrinsics import prefetch
@@ -140,6 +140,6 @@ def _gather(ranks: Bytes, width: int, samples: Ints, size: int, keys: Int32s) ->
             words = take_words(ranks, shuffle(pairs, pairs, 2 * lane_numbers(LANES)), width)
         block = packed_keys(words, width)
         store(keys, i, block)
-        inside = first_lanes(size - i)
-        low, high = where(inside, minimum(low, block), low), where(inside, maximum(high, block), high)
+        inside = first_keys(size - i)
+        low, high = minimum(low, where(inside, block, MAX_KEY)), maximum(high, where(inside, block, 0))
     return np.int64(lane_min(low)), np.int64(lane_max(high))  # type: ignore[return-value]

@@ -14,12 +14,13 @@ from soop.engine.cart.columns import NO_KEY, NOT_STORED, RankedColumns
 from soop.engine.cart.scratch import low_half
 from soop.engine.cart.sparse import densify, find_entries
 from soop.engine.cart.state import NOT_KEPT, UNIT_WEIGHTS, Splitter
-from soop.engine.cart.vectors import LANES, MAX_KEY, first_lanes
+from soop.engine.cart.vectors import LANES, MAX_KEY, first_keys
 from soop.model.trees.nodes import FEATURE_SHIFT, LOW_HALF, THRESHOLD, Nodes
 from soop.runtime.jit.decorators import helper, inline
 from soop.runtime.jit.intrinsics import bit_count, choose
 from soop.runtime.jit.span import view_as
 from soop.runtime.simd import (
+    Vector,
     convert,
     lane_max,
     lane_min,
@@ -108,15 +109,17 @@ def _partition(splitter: Splitter) -> tuple[int, int, int]:
         load(samples, size, LANES),
         load(weights, size, LANES) if has_weights else splat(0.0, LANES),
     )
-    below, above = splat(NO_KEY << 32, LANES), splat(MAX_KEY << 32, LANES)
+    below, above = splat(np.int32(NO_KEY), LANES), splat(np.int32(MAX_KEY), LANES)
+    rows_below = rows_above = splat(np.uint32(0), LANES)
     n_left, n_right, has_midpoint = 0, 0, not splitter.params.random_splits
     for i in range(0, size, LANES):
-        key_block, block, inside = load(keys, i, LANES), load(samples, i, LANES), first_lanes(size - i)
+        key_block, block, inside = load(keys, i, LANES), load(samples, i, LANES), first_keys(size - i)
         goes_left = (key_block <= cut) & inside
         if has_midpoint:
-            pairs = convert(key_block, np.int64) << 32 | block & LOW_HALF
-            below = where(goes_left, maximum(below, pairs), below)
-            above = where(inside & ~goes_left, minimum(above, pairs), above)
+            rows = convert(block, np.uint32)
+            left_keys, right_keys = where(goes_left, key_block, below), where(inside & ~goes_left, key_block, above)
+            rows_below, below = where(left_keys > below, rows, rows_below), maximum(below, left_keys)
+            rows_above, above = where(right_keys < above, rows, rows_above), minimum(above, right_keys)
         store_compressed(samples, n_left, block, goes_left)
         store_compressed(right_samples, n_right, block, ~goes_left)
         if has_weights:
@@ -132,7 +135,12 @@ def _partition(splitter: Splitter) -> tuple[int, int, int]:
     store(samples, size, next_samples)
     if has_weights:
         store(weights, size, next_weights)
-    return n_left, lane_max(below), lane_min(above)
+    return n_left, lane_max(_pairs(below, rows_below)), lane_min(_pairs(above, rows_above))
+
+
+@inline
+def _pairs(keys: Vector, rows: Vector) -> Vector:
+    return convert(keys, np.int64) << 32 | convert(rows, np.int64)
 
 
 @helper

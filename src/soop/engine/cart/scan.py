@@ -68,14 +68,16 @@ def allowed_gains(splitter: Splitter, criterion: Any, first: int) -> Vector:
     """The gains of the eight candidates from `first` on, with `NO_GAIN` for those that the parameters forbid."""
     totals, candidates = splitter.totals, splitter.candidates
     weight_left = load_floats(candidates.sum_left(totals.weight_index), first)
+    gains = criterion.gains(splitter, first, weight_left)
     allowed = (weight_left >= splitter.min_weight_left) & (weight_left <= totals.weight - splitter.min_weight_leaf)
+    gains = where(allowed, gains, NO_GAIN)
     if splitter.terms.has_counts:
         n_left, least = load(candidates.sum_left(totals.n_sums - 1), first, LANES), splitter.params.min_samples_leaf
-        allowed &= (n_left >= least) & (n_left <= splitter.node.size - least)
+        gains = where((n_left >= least) & (n_left <= splitter.node.size - least), gains, NO_GAIN)
     if splitter.monotonic:
         sum_left = load_floats(candidates.sum_left(totals.n_channels - 1), first)
-        allowed &= is_monotonic(splitter, *_child_values(splitter, sum_left, weight_left))
-    return where(allowed, criterion.gains(splitter, first, weight_left), NO_GAIN)
+        gains = where(is_monotonic(splitter, *_child_values(splitter, sum_left, weight_left)), gains, NO_GAIN)
+    return gains
 
 
 @inline

@@ -29,7 +29,6 @@ from soop.runtime.simd import (
     mask_bits,
     maximum,
     minimum,
-    reinterpret,
     shuffle,
     splat,
     store,
@@ -102,16 +101,19 @@ def _accumulate(splitter: Splitter, terms: Ints, sums: Ints) -> None:
 
 
 @inline
+def _wide_items(splitter: Splitter, first: int) -> Vector:
+    """One sorted item of each lane, in 64 bits, so that comparing them gives masks as wide as the sums."""
+    return convert(load(splitter.lanes.items, first, LANES), np.int64)
+
+
+@inline
 def _accumulate_run(splitter: Splitter, start: int, stop: int, sums: Ints) -> None:
     """Add up the weights of one class, which are the steps of the left weight at its samples."""
     weights = splitter.candidates.sum_left(splitter.totals.weight_index)
     total = before = splat(0, LANES)
     for first in range(0, (splitter.node.size - 1) * LANES, LANES):
-        positions, after = (
-            load(splitter.lanes.items, first, LANES) & MAX_SORTED_SAMPLES - 1,
-            load(weights, first, LANES),
-        )
-        total, before = where(positions - start < stop - start, total + (after - before), total), after
+        positions, after = _wide_items(splitter, first) & MAX_SORTED_SAMPLES - 1, load(weights, first, LANES)
+        total, before = where((positions >= start) & (positions < stop), total + (after - before), total), after
         store(sums, first, total)
 
 
@@ -129,17 +131,15 @@ def _best_cuts(splitter: Splitter, criterion: Any) -> tuple[Vector, Vector]:
             splitter, splitter.terms.edges[0, run], splitter.terms.edges[0, run + 1], candidates.sum_left(run)
         )
     top = needed = splat(NO_GAIN, LANES)
-    cuts = keys = load(lanes.items, 0, LANES) >> POSITION_BITS
+    cuts = keys = _wide_items(splitter, 0) >> POSITION_BITS
     for first in range(0, (size - 1) * LANES, LANES):
-        gains, next_keys = (
-            allowed_gains(splitter, criterion, first),
-            load(lanes.items, first + LANES, LANES) >> POSITION_BITS,
-        )
+        gains = allowed_gains(splitter, criterion, first)
+        next_keys = _wide_items(splitter, first + LANES) >> POSITION_BITS
         gains = where(keys != next_keys, gains, NO_GAIN)
         is_better, needed = gains > needed, maximum(gains + splitter.tolerance(), needed)
         top = where(is_better, gains, top)
         cuts, keys = where(is_better, keys, cuts), next_keys
-    return top, reinterpret(cuts, np.int32)
+    return top, convert(cuts, np.int32)
 
 
 @inline

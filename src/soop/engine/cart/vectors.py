@@ -36,6 +36,12 @@ def first_lanes(count: int) -> Vector:
 
 
 @inline
+def first_keys(count: int) -> Vector:
+    """`first_lanes`, for eight keys. On AVX2 a mask is as wide as the lanes compared, and resizing it is slow."""
+    return convert(lane_numbers(LANES), np.int32) < count
+
+
+@inline
 def key_lane_numbers() -> Vector:
     return convert(lane_numbers(KEY_LANES), np.int32)
 

@@ -19,16 +19,14 @@ _WORDS = ir.VectorType(_INT32, 8)
 
 
 def _permutations(n_lanes: int) -> list[int]:
-    """For each mask, the words that its lanes consist of, as four bits each."""
+    """For each mask, the words that its lanes consist of, as a byte each."""
     size = _WORDS.count // n_lanes
     chosen = ([word for word in range(_WORDS.count) if mask >> word // size & 1] for mask in range(2**n_lanes))
-    return [sum(word << 4 * place for place, word in enumerate(words)) for words in chosen]
+    return [sum(word << 8 * place for place, word in enumerate(words)) for words in chosen]
 
 
 def _permuted(builder: Any, words: Any, packed_picks: Any) -> Any:
-    spread = builder.insert_element(_WORDS(ir.Undefined), packed_picks, _INT32(0))
-    spread = builder.shuffle_vector(spread, spread, _WORDS(None))
-    picks = builder.and_(builder.lshr(spread, _WORDS(list(range(0, 32, 4)))), _WORDS([7] * _WORDS.count))
+    picks = builder.zext(builder.bitcast(packed_picks, ir.VectorType(ir.IntType(8), _WORDS.count)), _WORDS)
     result = _WORDS(ir.Undefined)
     for lane in map(_INT32, range(_WORDS.count)):
         word = builder.extract_element(words, builder.extract_element(picks, lane))
@@ -38,7 +36,7 @@ def _permuted(builder: Any, words: Any, packed_picks: Any) -> Any:
 
 def _store_by_table(builder: Any, address: Any, vector: Any, mask: Any, n_lanes: int) -> None:
     """`n_lanes` of the vector's lanes make 256 bits."""
-    entries = ir.ArrayType(_INT32, 2**n_lanes)(_permutations(n_lanes))
+    entries = ir.ArrayType(ir.IntType(64), 2**n_lanes)(_permutations(n_lanes))
     table = cgutils.global_constant(builder.module, "permutations", entries)
     bits = builder.zext(builder.bitcast(mask, ir.IntType(vector.type.count)), ir.IntType(64))
     for first in range(0, vector.type.count, n_lanes):
