@@ -40,7 +40,7 @@ def main() -> None:
     ax.set_xscale("log")
     ax.set_xticks(TICKS, [f"{tick}x" for tick in TICKS])
     ax.set_yticks(range(len(SHOWN)), SHOWN.values())
-    ax.set_xlabel("A dot is one table, and the mark their geometric mean", color=GREY)
+    ax.set_xlabel("A dot is one workload, and the mark their geometric mean", color=GREY)
     ax.set_title("How many times faster soop fits than its fastest peer", loc="left")
     ax.tick_params(which="both", length=0)
     ax.grid(axis="x", color="#e5e5e5")
