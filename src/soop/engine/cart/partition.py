@@ -109,6 +109,7 @@ def _partition(splitter: Splitter) -> tuple[int, int, int]:
         load(samples, size, LANES),
         load(weights, size, LANES) if has_weights else splat(0.0, LANES),
     )
+    # Keys and rows are kept apart until the end, since AVX2 has no minimum or maximum of 64-bit lanes.
     below, above = splat(np.int32(NO_KEY), LANES), splat(np.int32(MAX_KEY), LANES)
     rows_below = rows_above = splat(np.uint32(0), LANES)
     n_left, n_right, has_midpoint = 0, 0, not splitter.params.random_splits

@@ -70,7 +70,7 @@ def allowed_gains(splitter: Splitter, criterion: Any, first: int) -> Vector:
     weight_left = load_floats(candidates.sum_left(totals.weight_index), first)
     gains = criterion.gains(splitter, first, weight_left)
     allowed = (weight_left >= splitter.min_weight_left) & (weight_left <= totals.weight - splitter.min_weight_leaf)
-    gains = where(allowed, gains, NO_GAIN)
+    gains = where(allowed, gains, NO_GAIN)  # On AVX2 it is slower to combine the masks across the branches.
     if splitter.terms.has_counts:
         n_left, least = load(candidates.sum_left(totals.n_sums - 1), first, LANES), splitter.params.min_samples_leaf
         gains = where((n_left >= least) & (n_left <= splitter.node.size - least), gains, NO_GAIN)
