@@ -86,6 +86,17 @@ def test_text_stays_as_typed(column, cells):
     assert column(cells).tolist() == cells
 
 
+@pytest.mark.parametrize(("first", "second"), [("", " kg"), (" kg", " lb"), ("%", "")])
+def test_numbers_in_mixed_units_stay_text_with_a_note(read, first, second):
+    rows = [
+        f"{i}{first if i % 2 else second},{i % 3 + 1}{('st', 'nd', 'rd')[i % 3]},{i} Elm Street\n" for i in range(1, 41)
+    ]
+    frame = read("size,place,address\n" + "".join(rows) + "NA,1st,2 Elm Street\n")
+    assert frame["size"][1] == f"2{second}"
+    (note,) = frame.attrs["notes"]
+    assert f"'size' stays text, since its numbers are not all in one unit: '1{first}' and '2{second}'" in note
+
+
 @pytest.mark.parametrize("large", [False, True])
 def test_every_row_decides_the_type(read, monkeypatch, large):
     monkeypatch.setattr(delimited, "LARGE_BYTES", 0 if large else 2**40)

@@ -76,19 +76,28 @@ def parse_numbers(cells: Values, counts: Array, unit: str | None) -> tuple[dict[
     signs = sum(has[name].astype(int) for name in ("open", "sign", "inner", "trailing"))
     negative = (signs == 1) & ~flags(pc.equal(parts["sign"], "+"))
     is_valid = (signs <= 1) & (has["open"] == has["close"])
-    units = pc.utf8_trim_whitespace(_joined(parts["before"], parts["after"]))
     readings = {}
     for style, (pattern, separators) in _STYLES.items():
         digits = without(parts["digits"], pa.array(~(is_valid & matches(parts["digits"], pattern))))
         digits = pc.replace_substring(pc.replace_substring_regex(digits, separators, ""), ",", ".")
         readings[style] = floats(_joined(digits, parts["exponent"])) * np.where(negative, -1, 1)
-    fitting, unit = _in_one_unit(units, np.fmin(*map(np.abs, readings.values())), counts, unit)
+    fitting, unit = _in_one_unit(_units(parts), np.fmin(*map(np.abs, readings.values())), counts, unit)
     readings = {style: np.where(fitting, numbers, np.nan) for style, numbers in readings.items()}
     if _commas_group(parts["digits"]):
         del readings["comma"]
     elif not (np.abs(readings["point"]) > np.abs(readings["comma"])).any():
         _allow_mixed_marks(readings)
     return readings, unit
+
+
+def first_in_another_unit(cells: Values) -> int | None:
+    """If all cells are numbers but their units differ, the index of the first whose unit is not the first cell's."""
+    parts = groups(_normalised(cells), _SHAPE)
+    if not flags(pc.not_equal(parts["digits"], "")).all():
+        return None
+    units = _units(parts)
+    differs = flags(pc.not_equal(units, units[0]))
+    return int(differs.argmax()) if differs.any() else None
 
 
 def booleans_as_digits(cells: Values) -> Values:
@@ -106,6 +115,10 @@ def _normalised(cells: Values) -> Values:
 
 def _joined(first: Values, second: Values) -> Values:
     return pc.binary_join_element_wise(first, second, pa.scalar("", first.type))
+
+
+def _units(parts: dict[str, Values]) -> Values:
+    return pc.utf8_trim_whitespace(_joined(parts["before"], parts["after"]))
 
 
 def _in_one_unit(units: Values, sizes: Array, counts: Array, unit: str | None) -> tuple[Bools, str]:

@@ -25,6 +25,7 @@ from soop.columns.arrow import (
 from soop.columns.dates import SERIAL
 from soop.columns.formats import (
     MISSING_CELLS,
+    MISSING_VALUES,
     STRAY_SHARE,
     TEXT,
     Format,
@@ -37,6 +38,7 @@ from soop.columns.formats import (
     plain_reading,
     unread_by_all,
 )
+from soop.columns.numbers import first_in_another_unit
 from soop.columns.spelling import Names, counted, quoted
 from soop.runtime.arrays import Ints
 from soop.runtime.parallel.threads import run_tasks, thread_count
@@ -45,8 +47,10 @@ from soop.tables.options import Options, TableError
 from soop.tables.sentinel_values import sentinel_notes
 
 _EAST_ASIAN = re.compile("[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7a3]")
+_STARTS_AS_NUMBER = re.compile(r"\W{0,3}\d")
 _THREADED_ROWS = 20_000
 _SAMPLE = 1000
+_FEW_VALUES = 10  # so few are categories, such as 1st, 2nd and 3rd
 
 
 class Typed(NamedTuple):
@@ -111,7 +115,7 @@ def _read_column(table: Cells, name: str, cells: Values, options: Options, known
     if known is None and text.null_count == len(text):
         text = pa.nulls(len(text), pa.float64())
     note = _stray_note(table, name, readings[0], unread_by_all(readings)) if readings else ""
-    return _Found([Reading(TEXT, text)], note)
+    return _Found([Reading(TEXT, text)], note or ("" if known else _units_note(name, text)))
 
 
 def _read_known(table: Cells, name: str, cells: Values, options: Options, known: Format) -> _Found:
@@ -133,6 +137,18 @@ def _stray_note(cells: Cells, name: str, reading: Reading, strays: Ints) -> str:
         f"{name!r} holds {reading.format.type}s but for {counted(len(strays), 'cell')} such as {cell} on "
         f"{cells.place(strays[0])}; if that means missing, give --na {cell}"
     )
+
+
+def _units_note(name: str, text: Values) -> str:
+    """Say why a column of numbers stays text, if that is because its units differ."""
+    if not any(cell and _STARTS_AS_NUMBER.match(cell) for cell in text.slice(0, _FEW_VALUES).to_pylist()):
+        return ""
+    sample = text.take(np.arange(0, len(text), 1 + len(text) // _SAMPLE))
+    spellings = pc.unique(mask_missing(sample, MISSING_VALUES).drop_null())
+    if len(spellings) <= _FEW_VALUES or (other := first_in_another_unit(spellings)) is None:
+        return ""
+    shown = " and ".join(quoted(spellings[index].as_py()) for index in (0, other))
+    return f"{name!r} stays text, since its numbers are not all in one unit: {shown}; convert them to one"
 
 
 def _shared_style(format: Format, styles: set[tuple[str, str]]) -> str:
