@@ -106,6 +106,23 @@ def test_conjugate_gradients_find_the_short_solution_of_a_wide_problem_under_a_w
     np.testing.assert_allclose(Ridge(alpha, solver="sparse_cg", tol=1e-6).fit(X, y).coef_, expected, atol=1e-3)
 
 
+@pytest.mark.parametrize("n_columns", [330, 2000])
+@pytest.mark.parametrize(("n_large", "decades"), [(5, (5, 5)), (50, (2, 6)), (None, (0, 5)), (None, (0, 8))])
+@pytest.mark.parametrize("model", [LinearRegression(), Ridge()], ids=repr)
+def test_a_wide_sparse_table_in_mixed_units_predicts_new_rows_as_the_minimum_does(model, n_large, decades, n_columns):
+    X, y, weights = table(600, n_columns, density=0.03)
+    X[:, :n_large] *= np.logspace(*decades, n_large or n_columns)
+    X[1], weights = X[0], weights[:300] + 1
+    X, new, y = X[:300], X[300:], y[:300, 0]
+    means, mean, roots = np.average(X, axis=0, weights=weights), np.average(y, weights=weights), np.sqrt(weights)
+    U, s, Vt = np.linalg.svd(roots[:, None] * (X - means), full_matrices=False)
+    rank = len(X) - 2  # less the intercept and the repeated row
+    filters = s[:rank] / (s[:rank] ** 2 + getattr(model, "alpha", 0))
+    expected = (new - means) @ (roots * (y - mean) @ U[:, :rank] * filters @ Vt[:rank]) + mean
+    errors = model.fit(csr_array(X), y, weights).predict(new) - expected
+    assert np.linalg.norm(errors) < 5e-3 * np.linalg.norm(expected - mean)
+
+
 def test_a_line_extrapolates_a_trend():
     years = np.linspace(1957, 2015, 300)[:, None]
     prices, before = 800 - 0.4 * years[:, 0], years[:, 0] < 2000

@@ -11,6 +11,7 @@ from sklearn.base import MultiOutputMixin
 from soop.engine.linear.design import Design
 from soop.engine.linear.iterative import solve_iteratively
 from soop.engine.linear.least_squares import LeastSquares, LeastSquaresFit
+from soop.engine.linear.solve import Solution
 from soop.estimator.docstrings import shared_docs
 from soop.estimator.fitting import fitting
 from soop.estimator.matrices import naming_bad_values
@@ -30,6 +31,7 @@ from soop.runtime.arrays import Floats, FloatTable
 from soop.runtime.linalg.blas import one_blas_thread
 
 _CHEAP_GRAM = 20  # passes over a sparse matrix; conjugate gradients seldom need fewer
+_MAX_DENSE_VALUES = 2**25  # a direct solver may need a dense copy of X and its SVD
 
 
 class LeastSquaresModel(LinearModel):
@@ -66,6 +68,12 @@ class LeastSquaresRegressor(MultiOutputMixin, LinearRegressor, LeastSquaresModel
 def suits_direct_solver(problem: LeastSquares) -> bool:
     design = problem.design
     return not design.is_sparse or design.hessian_cost(1, design.n_rows) <= _CHEAP_GRAM
+
+
+def needs_direct_solver(problem: LeastSquares, solutions: list[Solution]) -> bool:
+    """Whether conjugate gradients failed to converge on a problem that is small enough to be solved directly."""
+    is_small = problem.design.n_rows * problem.design.n_columns <= _MAX_DENSE_VALUES
+    return is_small and not all(solution.is_converged for solution in solutions)
 
 
 @shared_docs(ENTRIES, LEAST_SQUARES_ENTRIES)
@@ -142,7 +150,10 @@ class LinearRegression(LeastSquaresRegressor):
                 fit = problem.non_negative(alphas) if self.positive else problem.minimum_norm(self.tol)
             else:
                 fit, solutions = solve_iteratively(problem, alphas, self.tol, None, positive=self.positive)
-                self._count_iterations(solutions, "L-BFGS-B" if self.positive else "sparse_cg")
+                if not self.positive and needs_direct_solver(problem, solutions):
+                    fit = problem.minimum_norm(self.tol)
+                else:
+                    self._count_iterations(solutions, "L-BFGS-B" if self.positive else "sparse_cg")
         self._set_fitted(fit, X, matrix, y, flat_coef=is_flat, flat_intercept=is_flat)
         if fit.singular_values is not None:
             self.rank_, self.singular_ = fit.rank, fit.singular_values

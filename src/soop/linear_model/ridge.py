@@ -25,7 +25,12 @@ from soop.estimator.targets import encode_classes, target_array
 from soop.estimator.weights import row_weights
 from soop.linear_model.base import CLASS_WEIGHT, LinearClassifier
 from soop.linear_model.docstrings import ENTRIES, LEAST_SQUARES_ENTRIES, RIDGE_ENTRIES
-from soop.linear_model.least_squares import LeastSquaresModel, LeastSquaresRegressor, suits_direct_solver
+from soop.linear_model.least_squares import (
+    LeastSquaresModel,
+    LeastSquaresRegressor,
+    needs_direct_solver,
+    suits_direct_solver,
+)
 from soop.runtime.arrays import Array, Bools, Floats
 from soop.storage.checks import check_types
 
@@ -65,6 +70,10 @@ class _RidgeModel(LeastSquaresModel):
             fit = problem.ridge_by_svd(alphas)
         else:
             fit, solutions = solve_iteratively(problem, alphas, self.tol, self.max_iter, positive=self.positive)
+            is_default = self.solver == "auto" and self.max_iter is None and not self.positive
+            if is_default and needs_direct_solver(problem, solutions):
+                self.solver_ = "cholesky"
+                return problem.ridge_by_cholesky(alphas)
             self._count_iterations(solutions, "L-BFGS-B" if self.positive else solver)
             self.n_iter_ = np.array([solution.n_iterations for solution in solutions], np.int32)
         return fit

@@ -1,6 +1,6 @@
 """Iterative solvers for the problem of `least_squares`, which need only products with ``X``.
 
-They are conjugate gradients on the normal equations, and L-BFGS-B for non-negative coefficients.
+They are conjugate gradients on the normal equations or on their dual, and L-BFGS-B for non-negative coefficients.
 """
 
 import math
@@ -34,6 +34,9 @@ def solve_iteratively(
 
     solutions = []
     for targets, alpha in zip(problem.targets, alphas, strict=True):
+        if problem.is_wide and alpha and not positive and (dual := _solve_dual(problem, targets, alpha, tol, max_iter)):
+            solutions.append(dual)
+            continue
         scales, output_tol = None, tol
         if diagonal is not None:
             # A preconditioner leads into the null space of a wide X, where only the penalty makes an error show in the
@@ -41,9 +44,29 @@ def solve_iteratively(
             visibility = min(1.0, alpha / (np.median(diagonal) + 1e-300)) if problem.is_wide else 1.0
             if visibility > 1e-8:
                 scales, output_tol = 1 / np.where(diagonal + alpha > 0, diagonal + alpha, np.inf), tol * visibility
+            elif diagonal.any():  # The largest columns would otherwise meet the tolerance by themselves.
+                output_tol = tol * math.sqrt(np.median(diagonal[diagonal > 0]) / diagonal.max())
         b = problem.correlate(targets[None])
         solutions.append(method(partial(multiply, alpha), b, scales, output_tol, max_iter))
     return problem.result(np.concatenate([solution.parameters for solution in solutions])), solutions
+
+
+def _solve_dual(problem: LeastSquares, targets: Floats, alpha: float, tol: float, max_iter: int) -> Solution | None:
+    """Solve ``(A @ A.T + alpha * I) @ dual = targets``, or return None if that is too ill-conditioned.
+
+    The coefficients ``A.T @ dual`` stay out of the null space of a wide ``X``, whatever the units of its columns.
+    """
+    roots = problem.roots
+
+    def multiply(dual: FloatTable) -> FloatTable:
+        return problem.predict(problem.combine_rows(dual * roots)) * roots + alpha * dual
+
+    b = (targets * roots)[None]
+    dual, n_iterations, is_converged = _solve_by_cg(multiply, b, None, tol, max_iter)
+    # The residual that the iteration updates can drift from the true one.
+    if not is_converged or np.linalg.norm(multiply(dual) - b) > 10 * max(tol, 1e-12) * np.linalg.norm(b):
+        return None
+    return Solution(problem.combine_rows(dual * roots), n_iterations, True)
 
 
 def _preconditioner(problem: LeastSquares) -> Floats | None:

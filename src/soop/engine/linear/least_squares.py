@@ -82,13 +82,14 @@ class LeastSquares:
 
     def correlate(self, residuals: FloatTable) -> FloatTable:
         """Return ``(weights * residuals) @ (X - means)``."""
-        return self._combine_rows(residuals * self.design.weights if self.design.is_weighted else residuals)
+        return self.combine_rows(residuals * self.design.weights if self.design.is_weighted else residuals)
 
     def _right_sides(self, residuals: FloatTable) -> FloatTable:
         """Return `correlate` without the rounding errors in constant columns, which a solver would amplify."""
         return np.where(self._is_constant, 0.0, self.correlate(residuals))
 
-    def _combine_rows(self, factors: FloatTable) -> FloatTable:
+    def combine_rows(self, factors: FloatTable) -> FloatTable:
+        """Return ``factors @ (X - means)``."""
         sums = self.design.matrix.weighted_sums(factors)
         sums -= factors.sum(axis=1, keepdims=True) * self.means
         return sums
@@ -147,7 +148,7 @@ class LeastSquares:
     def _solve_normal_equations(self, solve: Operator, alphas: Floats, rcond: float) -> FloatTable:
         """Return the coefficients, given a solver for `_smaller_gram` plus the penalty."""
         if self.is_wide:
-            return self._combine_rows(solve(self.targets * self.roots) * self.roots)
+            return self.combine_rows(solve(self.targets * self.roots) * self.roots)
         coef = solve(self._right_sides(self.targets))
         if rcond < _WELL_CONDITIONED:  # Solving again for the residuals wins back the digits that were lost.
             for _ in range(_MAX_REFINEMENTS):
